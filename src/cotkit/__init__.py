@@ -1,0 +1,1 @@
+"""Chain-of-thought prompting for open models, without labels."""

@@ -1,0 +1,36 @@
+"""The errors that cotkit raises on purpose. Each message names the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class Error(Exception):
+    """Base of every cotkit error. The command line prints it without a traceback."""
+
+
+class InputError(Error, ValueError):
+    """A name, setting or file is wrong, and the same call will fail again."""
+
+
+class ModelError(Error):
+    """The model cannot serve any request: it is down, or refuses the key or the address."""
+
+
+class RequestError(Error):
+    """One request failed. Others may still succeed."""
+
+
+class ContextError(RequestError):
+    """A prompt does not fit in the model's context."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
+    """Return the error for a name that is not among `known`, with the nearest one if it is close.
+
+    >>> print(unknown("task", "gsm8", ["gsm8k", "svamp"]))
+    Unknown task 'gsm8'. Did you mean 'gsm8k'? Choose from: gsm8k, svamp.
+    """
+    names = list(known)
+    close = get_close_matches(name.lower(), names, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return InputError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(names)}.")
