@@ -1,0 +1,28 @@
+"""Read answers and scores out of a model's replies, and compare them. Standard library only."""
+
+from cotkit.answers.comparing import format_answer, same_answer
+from cotkit.answers.equations import false_equations
+from cotkit.answers.kinds import KINDS, Answer, Kind
+from cotkit.answers.options import listed_choices, with_choices
+from cotkit.answers.reading import kind_of_replies, read_answer, read_continuation, read_marked_answer
+from cotkit.answers.replies import split_thought, trim_run_on
+from cotkit.answers.scores import read_factor_scores, read_score
+
+__all__ = [
+    "KINDS",
+    "Answer",
+    "Kind",
+    "false_equations",
+    "format_answer",
+    "kind_of_replies",
+    "listed_choices",
+    "read_answer",
+    "read_continuation",
+    "read_factor_scores",
+    "read_marked_answer",
+    "read_score",
+    "same_answer",
+    "split_thought",
+    "trim_run_on",
+    "with_choices",
+]

@@ -1,0 +1,161 @@
+"""Decide which option a reply picks, by its letter or by its text."""
+
+import re
+from collections.abc import Sequence
+from string import ascii_uppercase
+
+from cotkit.answers.kinds import UNDECIDED, Reading
+from cotkit.answers.marks import REACH, Mark
+from cotkit.answers.markup import plain
+from cotkit.answers.number import marked_number
+from cotkit.answers.numerals import as_number, numerals
+from cotkit.answers.replies import first_sentence, refuses, sentences
+
+_LETTER = re.compile(
+    r"""
+      (?<![A-Za-z\d]) [(\[] ([A-Za-z]) [)\]]
+    | \b(?i:option|choice|letter) :?[ ] (?! a[ ] | I[ ][a-z] ) ([A-Za-z]) \b(?!')
+    | (?<![A-Za-z\d'°^/.-]) (?<![Vv]itamin[ ])
+      (?: ([B-HJ-Z])
+          # A and I are words, unless what follows could not follow the article or the pronoun.
+        | ([AI]) (?= [ ]?(?:[^\w ]|$) | [ ](?:because|since|as|is|and|or|but|which|seems|fits)\b )
+        | (A) (?= [ ](?:would|must|should)\b ) )
+      (?! [A-Za-z\d'] | [.-][A-Za-z] | [ ]?[=+*] )
+    """,
+    re.VERBOSE,
+)
+_LOWER_CASE = re.compile(r"([a-z])(?=[).,:\"']| ?$| (?:because|since|or)\b)(?!\.\w)")
+_FILLER = re.compile(
+    r"""(?: [\s:"'{>,*-] | \.{2,}+
+          | (?: therefore | thus | then | probably | (?:most[ ])?likely | clearly | definitely | actually
+              | indeed | either | both | the(?=[ ](?:option|choice|letter)) )\b )*+""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_LIST_LINK = re.compile(r"(?:, | ?[/&,] ?|,? (?:or|and|nor) (?:maybe |perhaps |possibly )?)", re.IGNORECASE)
+_REJECTED_BEFORE = re.compile(
+    r"""(?: \bnot | n't | cannot | \bn?either | \bnor | rather[ ]than | instead[ ]of | unlike | except
+          | eliminat\w{1,3} | rul\w{1,3}[ ]out ) [ ](?:be[ ])? (?:(?:the|an?|option)[ ])? $""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_REJECTED_AFTER = re.compile(
+    r"""[^,;.]{0,30}? \b(?: (?:is|are|seems)[ ](?:\w+ly[ ]|also[ ])?(?:wrong|incorrect|false|too|not|out)
+                        | (?:is|are|does|do|ca|would|wo)n't | does[ ]not | cannot | fails
+                        | (?:ruled[ ]out|eliminated) )\b""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_NO_OPTION = re.compile(
+    r"\bnone of (?:the|these)\b|\bnot (?:one of|among|in|listed in) the (?:\w+ )?(?:options|choices)",
+    re.IGNORECASE,
+)
+_LISTED = re.compile(r"^[ *-]{0,8}(?:Option )?\(?([A-Z])[.):].*", re.MULTILINE)
+_APPROVED = re.compile(r"(?<!not )\bcorrect\b|[✓✔✅]", re.IGNORECASE)
+_CLAUSE = re.compile(r"\b(?:so|therefore|thus|hence|leav(?:es|ing))\b", re.IGNORECASE)
+
+
+def marked_choice(mark: Mark, choices: Sequence[str]) -> Reading:
+    """Return the letter of the option that a mark points at. A letter outweighs the text beside it."""
+    text = plain(mark.text)
+    sentence = first_sentence(text)
+    filler = _FILLER.match(sentence)
+    sentence = sentence[filler.end() if filler else 0 :]
+    whole = [letter for letter, option in _lettered(choices) if option == _folded(sentence)]
+    if whole and len(_folded(sentence)) > 1:
+        return whole[0]
+    if lead := _LETTER.match(sentence) or _LOWER_CASE.match(sentence):
+        if _opens_a_list(text):
+            return None
+        link = _LIST_LINK.match(sentence, lead.end())
+        other = link and (_LETTER.match(sentence, link.end()) or _LOWER_CASE.match(sentence, link.end()))
+        if other and not _REJECTED_AFTER.match(sentence, other.end()):
+            return UNDECIDED
+        if not _REJECTED_AFTER.match(sentence[lead.end() : lead.end() + 14]):
+            return _letter(lead) if _letter(lead) in _letters(choices) else UNDECIDED
+    if mark.style == "label" and len(sentences(text.strip().partition("\n\n")[0])) > 1:
+        return None  # "Answer:" heads the working
+    return _picked(sentence, choices) or _by_value(mark, choices)
+
+
+def unmarked_choice(text: str, choices: Sequence[str]) -> Reading:
+    """Return the letter that a reply without a mark opens with, or else the last one it settles on."""
+    text = _without_listing(plain(text))
+    if opening := re.match(r"\s*\(?([A-Za-z])(?:[.):](?:\s|$)|\n|$)(?<!A: )", text):
+        letter = opening[1].upper()
+        return letter if letter in _letters(choices) else None
+    parts = sentences(text)
+    for sentence in reversed(parts):
+        if picked := _picked(sentence[-REACH:], choices):
+            return UNDECIDED if sentence.endswith("?") else picked
+    return _by_value(Mark(parts[0][:REACH], "phrase", 0), choices) if len(parts) == 1 else None
+
+
+def _letters(choices: Sequence[str]) -> str:
+    return ascii_uppercase[: len(choices) or None]
+
+
+def _letter(match: re.Match[str]) -> str:
+    return match[match.lastindex or 0].upper()
+
+
+def _folded(text: str) -> str:
+    return re.sub(r"^(?:the|an?) ", "", text.lower().strip(" .!\"'"))
+
+
+def _lettered(choices: Sequence[str]) -> list[tuple[str, str]]:
+    pairs = zip(ascii_uppercase, choices, strict=False)
+    return [(letter, option) for letter, text in pairs if (option := _folded(plain(str(text))))]
+
+
+def _opens_a_list(text: str) -> bool:
+    return [line[1] for line in _LISTED.finditer(text)][:2] == ["A", "B"] and bool(
+        _LISTED.match(text.lstrip())
+    )
+
+
+def _without_listing(text: str) -> str:
+    """Drop the lines that go through the options one by one, but for any that is called correct."""
+    if not {"A", "B"} <= {line[1] for line in _LISTED.finditer(text)}:
+        return text
+    return _LISTED.sub(lambda line: f"So ({line[1]})." if _APPROVED.search(line[0]) else "", text)
+
+
+def _picked(sentence: str, choices: Sequence[str]) -> Reading:
+    """Return the one option that a sentence names without rejecting it."""
+    for clause in (_CLAUSE.split(sentence)[-1], sentence):
+        letters = [(_letter(match), *match.span()) for match in _LETTER.finditer(clause)]
+        letters = [each for each in letters if each[0] in _letters(choices)]
+        if not letters and _NO_OPTION.search(clause):
+            return next((key for key, text in _lettered(choices) if text.startswith("none")), UNDECIDED)
+        if refuses(clause) and not _named(clause, choices):
+            return UNDECIDED
+        for mentions in (letters, _named(clause, choices)):
+            if kept := {letter for letter, start, end in mentions if not _is_rejected(clause, start, end)}:
+                return kept.pop() if len(kept) == 1 else UNDECIDED
+            if mentions:
+                return None
+    return None
+
+
+def _is_rejected(clause: str, start: int, end: int) -> bool:
+    before = clause[max(0, start - 30) : start]
+    return bool(_REJECTED_BEFORE.search(before) or _REJECTED_AFTER.match(clause, end))
+
+
+def _named(clause: str, choices: Sequence[str]) -> list[tuple[str, int, int]]:
+    """Find the options' texts in a clause. The longest wins, so "sea lion" is not "sea"."""
+    letters = {option: letter for letter, option in reversed(_lettered(choices))}
+    if not letters:
+        return []
+    texts = "|".join(map(re.escape, sorted(letters, key=len, reverse=True)))
+    found = re.finditer(rf"(?<![\w/-])(?<!\d[.,])(?:{texts})(?![\w/]|[.,]\d)", clause.lower())
+    return [(letters[match[0]], *match.span()) for match in found]
+
+
+def _by_value(mark: Mark, choices: Sequence[str]) -> Reading:
+    """Match a bare number to the one option that has its value, as 18 to "18 minutes"."""
+    value = marked_number(mark)
+    matching = []
+    for letter, option in _lettered(choices):
+        values = [each.value for each in numerals(option)]
+        if len(values) == 1 and values[0] is not None and as_number(values[0]) == value:
+            matching.append(letter)
+    return matching[0] if len(matching) == 1 else None

@@ -1,0 +1,134 @@
+"""Find the places where a reply says outright that its answer stands."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+# No answer is longer, and the bound keeps the work per mark constant.
+REACH = 600
+
+_MARK = re.compile(
+    r"""
+      (?P<box> \\(?:boxed|fbox|framebox) [ ]?\{? )
+    | (?P<json> ["'](?:final[_ ]?)?answer["'] [ ]?: \s{0,20} )
+    | (?P<field> \[\[[ ]?\#\#[ ]?(?:final_)?answer[ ]?\#\#[ ]?\]\] | <(?:final_)?answer> )
+    | (?P<hashes> (?<!\#)\#{4}(?!\#) (?! [ *]{0,4} (?:(?:final[ ])?answer | \d{1,2}[.)][ ]\S) ) )
+    | (?P<label>
+          (?:\b|(?<=_))(?: answer | ans | correct[ ](?:option|choice) | final[ ](?:result|verdict) )
+          (?:[ ]\([^()\n]{1,30}\))? [*_ ]{0,4} [:：=]
+        | ^[ \#*]{0,8} (?:[^\w\s]{1,2}[ ])? (?:final[ ])?answer [* ]{0,4} \r?$
+        | 答案[*]{0,2}[:：] | 答[:：] )
+    | (?P<phrase>
+          \b(?: answer | (?:correct|right|best|final|closest|my)[ ](?:option|choice) | final[ ]result )
+          (?: [ ]\([^()\n]{1,30}\) | [ ](?:to|for)[ ](?:th(?:e|is)|your)[ ]\w{1,12} (?:[ ]"[^"\n]{1,200}")?
+            | [ ](?:choice|option|here) | ,?[ ](?:then|therefore),? )?
+          \*{0,2} [ ]\*{0,2} (?: is | (?:would|should|must|will|has[ ]to|(?:seems|appears)[ ]to)[ ]be )\b
+        | 答案(?:应该?)?[是为] | 故选 )
+    | (?P<after>
+          \bis[ ](?:the|my|our)[ ](?:(?:correct|right|best|final)[ ](?:answer|option|choice)|answer)
+          (?= [*]{0,2}(?:[.!,\n]|$|[ ](?:because|since|as|here)\b) )
+        | (?<=(?-i:\b[A-Z]\)|[ *][A-Z]|[A-Z)]\*))\*?[ ]is[ ]correct
+          (?= [*]{0,2}(?:[.!,\n]|$|[ ](?:because|since|as)\b) ) )
+    """,
+    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
+)
+
+# What stands before a mark that is supposed, checked or disowned, not asserted.
+_UNASSERTED = re.compile(
+    r"""
+    \b(?: if | whether | unless | suppose | assum(?:e|ing) | check(?:ing)? | verify(?:ing)? | confirm
+        | (?:might|may)[ ](?:think|say|guess) | wrong | incorrect | tempting | naive )
+    (?:[ ]that)? (?:[ ](?:the|my|our|this|your))? (?:[ ](?:final|correct))? [ ]$
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_RETRACTION = re.compile(
+    r"""
+    \b(?: (?:that|this)(?:['’]s|[ ]is|[ ]was)[ ](?:wrong|incorrect|not[ ](?:right|correct))
+        | I[ ](?:made[ ]an?[ ](?:mistake|error) | was[ ]wrong | mis(?:read|counted|calculated) )
+        | wait,[ ](?:no\b|I[ ](?:forgot|missed|counted)) | no,?[ ]wait | scratch[ ]that | correction:
+        | on[ ]second[ ]thought
+        | (?:actually|sorry|oops),?[ ](?:no,[ ])?(?=it['’]s|it[ ]is|it[ ]should[ ]be|I[ ]mean|make[ ]that) )
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_JSON_VALUE = re.compile(r""" "((?:[^"\\]|\\.)*+)" | '([^']*+)' | ((?:[^,}\n]|,(?=\d{3}))*+) """, re.VERBOSE)
+_FIELD_END = re.compile(r"\[\[ ?##|</(?:final_)?answer>", re.IGNORECASE)
+_CLAUSE_START = re.compile(r"[.!?,;:] |\n|\b(?:so|thus|therefore|hence|that|think)\b", re.IGNORECASE)
+_BARE_VALUE = re.compile(r" ?(?:\W{0,3}\d.*|\S+)\s*")
+
+Style = Literal["value", "label", "phrase"]
+
+
+@dataclass(frozen=True)
+class Mark:
+    """What a mark points at, and where the mark ends in the reply.
+
+    A `value` is fenced off, as in a box. After a `label` ("Answer:") may come a whole sentence, and
+    after a `phrase` ("the answer is") comes the rest of one.
+    """
+
+    text: str
+    style: Style
+    end: int
+
+
+def marks(text: str) -> Iterator[Mark]:
+    r"""Yield the marks of a reply from last to first, since a model that corrects itself ends right.
+
+    >>> [mark.text for mark in marks(r"The answer is 52. No: \boxed{48}")]
+    ['48', ' 52. No: ']
+    """
+    limit = len(text)
+    found = list(_MARK.finditer(text))
+    for index, match in reversed(list(enumerate(found))):
+        start, end = match.span()
+        if match["after"]:
+            before = text[max(found[index - 1].end() if index else 0, start - REACH) : start]
+            yield Mark(_CLAUSE_START.split(before)[-1], "value", end)
+        elif not _UNASSERTED.search(text[max(0, start - 40) : start]):
+            following = text[end : min(limit, end + REACH)]
+            if mark := _mark(match, following):
+                yield mark
+        limit = start
+
+
+def _mark(match: re.Match[str], following: str) -> Mark | None:
+    value: str | None
+    if match["box"]:
+        value = _braced(following) if match[0].endswith("{") else following.partition("$")[0]
+    elif match["json"]:
+        value = _json_value(following)
+    elif match["hashes"]:
+        # Four hashes also open a Markdown heading, which has words and a section under it.
+        line, _, below = following.partition("\n")
+        is_heading = below.strip() and not re.match(r" ?\W{0,3}\d", line)
+        value = line if _BARE_VALUE.fullmatch(line) and not is_heading else None
+    else:
+        style: Style = "phrase" if match["phrase"] else "label"
+        return Mark(_FIELD_END.split(following)[0], style, match.end())
+    return None if value is None else Mark(value, "value", match.end())
+
+
+def _braced(text: str) -> str | None:
+    """Return what precedes the brace that closes a box, or None when the reply was cut off in it."""
+    depth = 1
+    for brace in re.finditer("[{}]", text):
+        depth += 1 if brace[0] == "{" else -1
+        if depth == 0:
+            return text[: brace.start()]
+    return None
+
+
+def _json_value(text: str) -> str:
+    # Most JSON that models write does not parse, so only this one value is read.
+    match = _JSON_VALUE.match(text)
+    value = match[match.lastindex or 0] if match else ""
+    return "unknown" if value.strip() in ("null", "None") else re.sub(r'\\(["\\])', r"\1", value)
+
+
+def after_retraction(text: str, mark: Mark) -> str | None:
+    """Return the rest of the reply when the model takes back the answer at `mark`."""
+    retraction = _RETRACTION.search(text, mark.end)
+    return text[retraction.end() :] if retraction else None

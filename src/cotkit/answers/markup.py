@@ -1,0 +1,78 @@
+"""Turn LaTeX, Markdown and typographic characters into plain text."""
+
+import re
+import unicodedata
+
+_CHARACTERS = str.maketrans(
+    {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # full-width forms
+    | {part: " " + unicodedata.normalize("NFKC", part).replace("⁄", "/") for part in "½⅓⅔¼¾⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"}
+    | dict.fromkeys("−–‐‑﹣", "-")
+    | dict.fromkeys("×·⋅∗", "*")
+    | dict.fromkeys("\t\r\u00a0\u2007\u2009\u202f\u3000", " ")
+    | {"，": ", ", "⁄": "/", "—": " — ", "’": "'", "“": '"', "”": '"', "\u200b": ""}
+)
+_SYMBOLS = {"times": "*", "cdot": "*", "div": "÷", "approx": "≈", "pi": "π", "sqrt": "√", "pm": "±"}
+_SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+
+_STYLE = r"\\(?:text(?:bf|it|rm|tt|sf|normal)?|math(?:bf|rm|it|sf)|mbox|boxed|fbox|underline|emph|boldsymbol)"
+_STYLED = re.compile(_STYLE + r" ?\{([^{}]*+)\}")
+_EMPHASIS = re.compile(
+    r"""
+      \*{2,}+ | _{2,}+ | `++ | \\[()\[\]] | </?(?:b|i|u|p|em|strong|code)>
+    | (?<![\w*)])\*(?=\w) | (?<=[\w.])\*(?![ ]?[\w*($\\])     # italics, but not a product
+    """,
+    re.VERBOSE,
+)
+_FENCE = re.compile(r"```[a-z]{1,12}\n")
+_FRACTION = re.compile(r"\\[dtc]?frac ?(?:\{([^{}]*+)\}|(\d)) ?(?:\{([^{}]*+)\}|(\d))")
+_ATOM = re.compile(r"-?[\d,.]+")
+_COMMAND = re.compile(r"\\([A-Za-z]+)")
+
+# Applied in order, before the commands with arguments are unwrapped.
+_REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
+        (r"<<[^<>]*+>>", ""),  # GSM8K's calculator notes
+        (r"\{([,.])\}", r"\1"),
+        (r"\\!|\\left\b|\\right\b|\\displaystyle|\^\{?\\circ\}?", ""),
+        (r"\\[,;: ]|\\q?quad\b|&(?==)", " "),
+        (r"\\%", "%"),
+        (r"(?:US)?\\?[$€£¥₹]|\bRs\.? ?", ""),
+        (r"(?<=\d)\*\*(?=\d)", "^"),
+        (r"\^\{(-?\d+)\}", r"^\1"),
+        (r"(?<=[\d)])x(?=\d)|(?<=[\d)] )[xX](?= [\d(.])", "*"),
+    ]
+]
+
+
+def unstyled(text: str) -> str:
+    r"""Return `text` without emphasis and LaTeX wrappers. Its characters are otherwise kept.
+
+    >>> unstyled(r"**Answer:** \(\textbf{\text{½ cup}}\)")
+    'Answer: ½ cup'
+    """
+    for _ in range(3):  # a fixed depth keeps endless nesting linear
+        text = _STYLED.sub(r"\1", text)
+    return _EMPHASIS.sub("", _FENCE.sub("\n", text))
+
+
+def plain(text: str) -> str:
+    r"""Return `text` with its mathematics written one way, and without currency signs.
+
+    >>> plain(r"$3\frac{1}{2} \times \$4{,}620$")
+    '3 1/2 * 4,620'
+    """
+    text = _SUPERSCRIPT.sub(lambda power: "^" + unicodedata.normalize("NFKC", power[0]), text)
+    text = text.translate(_CHARACTERS)
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    text = _FRACTION.sub(_slashed, unstyled(text))
+    text = _COMMAND.sub(lambda command: _SYMBOLS.get(command[1], command[0]), unstyled(text))
+    return re.sub(" {2,}", " ", text)
+
+
+def _slashed(fraction: re.Match[str]) -> str:
+    parts = [part.strip() for part in fraction.groups() if part is not None]
+    slashed = "/".join(part if _ATOM.fullmatch(part) else f"({part})" for part in parts)
+    after_whole_number = fraction.string[fraction.start() - 1 : fraction.start()].isdigit()
+    return " " + slashed if after_whole_number else slashed

@@ -1,0 +1,180 @@
+"""Decide which of the numbers in a reply is its answer."""
+
+import re
+from fractions import Fraction
+
+from cotkit.answers.kinds import UNDECIDED, Reading
+from cotkit.answers.marks import Mark
+from cotkit.answers.markup import plain
+from cotkit.answers.numerals import Numeral, as_number, lone_word_value, numeral_at, numerals
+from cotkit.answers.replies import first_sentence, refuses, sentences
+
+_FLAGS = re.VERBOSE | re.IGNORECASE
+# How far to either side of a number its context is read.
+_NEAR = 40
+
+_FILLER = re.compile(
+    r"""(?: [\s:=≈~"'(\[{+>,] | \.{2,}+ | -[ ] | [a-z][ ]?=
+          | (?: about | approx(?:imately|\.)? | around | roughly | nearly | exactly | just | only | simply
+              | therefore | thus | then | still | indeed | actually | also | probably | likely | clearly
+              | equal[ ]to | a[ ]total[ ]of | either | usd | eur )(?![a-z])
+          | not[ ][^ ]{1,20}(?:[ ][a-z]{1,15})?[,;]?[ ](?:but(?:[ ]rather)?|it[ ]is|it's)\b )*+""",
+    _FLAGS,
+)
+_UNITS = r"%?(?:[ /]?[a-z]{1,15}\b){0,3}"
+_OPERATOR = r"(?: [-+*/÷^] | \b(?:x|plus|minus|times|(?:divided|multiplied)[ ]by)\b )"
+_OPERATION_FOLLOWS = re.compile(rf"{_UNITS} \)? [ ]?{_OPERATOR}[ ]? \(? -?\.?\d", _FLAGS)
+_OPERATION_PRECEDES = re.compile(rf"[\d)]{_UNITS} [ ]?{_OPERATOR}[ ]? \(? $", _FLAGS)
+_EQUALS = re.compile(r"[=≈] | \b(?:equals|(?:which|that)[ ](?:is|gives|makes)|i\.e\.,?)(?![a-z])", _FLAGS)
+_ALTERNATIVE = re.compile(
+    r"%?(?P<unit>[ ][a-z]{1,15})?,?(?:[ ](?:or|to)[ ](?:maybe[ ]|perhaps[ ]|possibly[ ])?|-)", _FLAGS
+)
+_SYMBOLIC = re.compile(r"[ ]?\*?[ ]?(?:[π√]|pi\b) | \^ | [xyn]\b | /[(a-z]\b", _FLAGS)
+_NO_VALUE = re.compile(
+    r"(?:between|unknown|undefined|undetermined|unclear|n/a|infinit)|[-\d/( ]*[√π]", _FLAGS
+)
+_REASON = re.compile(r"\b(?:because|since)\b|;", _FLAGS)
+
+_BOLD = re.compile(r"\*\*([^*\n]{1,80})\*\*")
+_LIST_NUMBER = re.compile(
+    r"^[ \t#*]{0,8}(?:step \d{1,3}\b|\d{1,2}[.)](?= +\S))", re.IGNORECASE | re.MULTILINE
+)
+_ASIDE = re.compile(r"\((?=[^()]{0,80}[a-z]{2})[^()]{1,80}\)(?! ?[-+*/=])")
+_AFTERTHOUGHT = re.compile(
+    r"^[ *(]{0,4}(?:(?:double-)?check|verification|verify|to[ ](?:check|verify)|note|confidence)\b",
+    _FLAGS | re.MULTILINE,
+)
+_CONCLUSION = re.compile(r"= | \b(?:so|therefore|thus|hence|in[ ]total|altogether)\b", _FLAGS)
+_REJECTED = re.compile(r"(?: \bnot | n't | instead[ ]of | rather[ ]than | \bstep )[ ](?:be[ ])?$", _FLAGS)
+_PRONOUN = re.compile(
+    r"\b(?:no|each|every|this|that|which|the|any)[ ]one\b | \bone[ ](?:of|can|could)\b", _FLAGS
+)
+# "after 10 hours" and "for the 3 boys" restate the question's terms beside the answer.
+_CIRCUMSTANCE = re.compile(
+    r"\b(?:after|in|over|within|during|across|among|per|every|out[ ]of|the|all|those|these|his|her)[ ]$",
+    _FLAGS,
+)
+
+
+def marked_number(mark: Mark) -> Reading:
+    """Return the number that a mark points at."""
+    text = plain(mark.text)
+    sentence = re.sub(r"(?i)^\W*minus ", "-", first_sentence(text))
+    start = _skip_filler(sentence, 0)
+    if (word := lone_word_value(sentence[start:])) is not None:
+        return as_number(word)
+    if _NO_VALUE.match(sentence, start):
+        return UNDECIDED
+    if (lead := numeral_at(sentence, start)) and not _PRONOUN.match(sentence, start):
+        return _led_by(lead, _REASON.split(sentence)[0])
+    if refuses(sentence):
+        return UNDECIDED
+    if mark.style == "value" or re.match(r"\W*that\b", sentence):
+        return unmarked_number(sentence)
+    if mark.style == "label":
+        # With more than a sentence after it, "Answer:" heads the working and marks nothing.
+        paragraph = mark.text.strip("* \n").partition("\n\n")[0]
+        return unmarked_number(paragraph) if len(sentences(_before_afterthought(paragraph))) == 1 else None
+    result = _result(sentence)
+    return _value(result, sentence) if result else None
+
+
+def unmarked_number(text: str) -> Reading:
+    """Return the number that a reply without a mark concludes with."""
+    parts = sentences(_before_afterthought(_LIST_NUMBER.sub("", text)))
+    has_digits = any(map(str.isdigit, "".join(parts)))
+    for index in reversed(range(len(parts))):
+        sentence = _ASIDE.sub("", plain(parts[index]))
+        if refuses(sentence):
+            return UNDECIDED
+        concludes = _CONCLUSION.search(sentence) is not None
+        if found := _candidates(sentence, words=concludes or not has_digits):
+            if sentence.endswith("?") or (not concludes and any(map(refuses, parts[:index]))):
+                return UNDECIDED
+            chosen = _pick(found, sentence, parts[index], parts[max(0, index - 3) : index])
+            return _value(chosen, sentence)
+    return None
+
+
+def _skip_filler(text: str, position: int) -> int:
+    filler = _FILLER.match(text, position, position + 2 * _NEAR)
+    return filler.end() if filler else position
+
+
+def _before_afterthought(text: str) -> str:
+    """Drop a check or a note that follows the result."""
+    digit = re.search(r"\d", text)
+    afterthought = digit and _AFTERTHOUGHT.search(text, digit.end())
+    if afterthought and not re.search(r"(?i)\b(?:therefore|thus|so)\b", text[afterthought.end() :]):
+        return text[: afterthought.start()]
+    return text
+
+
+def _before(numeral: Numeral, sentence: str) -> str:
+    return sentence[max(0, numeral.start - _NEAR) : numeral.start]
+
+
+def _led_by(lead: Numeral, sentence: str) -> Reading:
+    """Read a statement that opens with a number: that number, or the result of the sum that it opens."""
+    opens_sum = _OPERATION_FOLLOWS.match(sentence, lead.end) or re.match(r" ?=|% of \d", sentence[lead.end :])
+    return _value((opens_sum and _result(sentence)) or lead, sentence)
+
+
+def _result(sentence: str) -> Numeral | None:
+    """Return the last number that stands alone after an equals sign."""
+    for equals in reversed(list(_EQUALS.finditer(sentence))):
+        numeral = numeral_at(sentence, _skip_filler(sentence, equals.end()))
+        if numeral and not _OPERATION_FOLLOWS.match(sentence, numeral.end):
+            return numeral
+    return None
+
+
+def _candidates(sentence: str, words: bool) -> list[Numeral]:
+    """Return the numbers that could be the answer. Those in words count only where none has digits."""
+    found = [each for each in numerals(sentence) if not _REJECTED.search(_before(each, sentence))]
+    written = [each for each in found if not each.spelled]
+    return written or (found if words and not _PRONOUN.search(sentence) else [])
+
+
+def _pick(found: list[Numeral], sentence: str, styled: str, earlier: list[str]) -> Numeral:
+    """Choose among a closing sentence's numbers: in bold, computed here, computed just before, or last."""
+    bold = {each.value for text in _BOLD.findall(styled) for each in numerals(plain(text))}
+    if len(bold) == 1 and (stressed := [each for each in found if each.value in bold]):
+        return stressed[-1]
+    if result := _result(sentence):
+        later = _CONCLUSION.search(sentence, result.end)
+        if not later or found[-1].start < later.end():
+            return result
+        found = [each for each in found if each.start >= later.end()]
+    reason = _REASON.search(sentence, found[0].end)
+    found = [each for each in found if not reason or each.start < reason.start()]
+    main = [each for each in found if not _CIRCUMSTANCE.search(_before(each, sentence))] or found
+    computed = _result(plain("\n".join(earlier)))
+    return next((each for each in main if computed and each.value == computed.value), main[-1])
+
+
+def _value(numeral: Numeral, sentence: str) -> Reading:
+    """Return a numeral's value, unless it is only a part of a sum, a range, a hedge or a formula."""
+    before = _before(numeral, sentence)
+    if (
+        numeral.value is None
+        or _SYMBOLIC.match(sentence, numeral.end)
+        or re.search(r"√[{(]?$|between [^ ]+ and $|\d (?:or|to) $", before)
+        or _OPERATION_PRECEDES.search(before)
+        or re.match(r"%? ?[+*/÷] ?\(?\d| - [\d.]+\W*$", sentence[numeral.end : numeral.end + _NEAR])
+        or _has_alternative(numeral.value, sentence, numeral.end)
+    ):
+        return UNDECIDED
+    return as_number(numeral.value)
+
+
+def _has_alternative(value: Fraction, sentence: str, end: int) -> bool:
+    """Tell "5 or 6" from one quantity said twice, as in "1/2 or 50%" and "90 minutes or 1.5 hours"."""
+    link = _ALTERNATIVE.match(sentence, end)
+    other = link and numeral_at(sentence, link.end())
+    if not link or not other or other.value is None:
+        return False
+    if link["unit"] and not sentence.startswith(link["unit"].rstrip("s"), other.end):
+        return False
+    rounded = value.denominator > 1 and abs(other.value - value) < Fraction(1, 100)
+    return not rounded and other.value not in (value, value * 100, value / 100)

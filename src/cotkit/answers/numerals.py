@@ -1,0 +1,135 @@
+"""Find the numbers in plain text, in digits or in English words, with their exact values."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+# Beyond this a float overflows, and the digits come from a model stuck in a loop.
+_MAX_DIGITS = 300
+
+_SMALL_WORDS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen"""
+_TENS_WORDS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_ORDINAL_WORDS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
+_SMALL = {word: value for value, word in enumerate(_SMALL_WORDS.split())}
+_TENS = {word: 10 * value for value, word in enumerate(_TENS_WORDS.split(), 2)}
+_ORDINALS = {word: value for value, word in enumerate(_ORDINAL_WORDS.split(), 1)}
+_PARTS = {"half": 2, "quarter": 4} | {word: value for word, value in _ORDINALS.items() if value > 2}
+_SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SUFFIXES = _SCALES | {"k": 10**3, "万": 10**4, "亿": 10**8}
+_SMALL_ANY, _TENS_ANY, _SCALE_ANY, _PART_ANY = map("|".join, (_SMALL, _TENS, _SCALES, _PARTS))
+
+_DECIMAL = r"""(?:
+      [1-9]\d{0,2} (?: (?:,\d\d){0,9}(?:,\d{3})++ | (?:[ ]\d{3})++(?![-/]) | (?:'\d{3})++ ) (?!\d) (?:\.\d++)?
+    | \d{1,3} (?: (?:\.\d{3}){1,9},\d++ | (?:\.\d{3}){2,9}(?!\d) )     # 1.234,5 and 1.234.567
+    | (?<!\d,) \d++ ,\d\d? (?!,?\d)                                    # a decimal comma
+    | \d++ (?:\.\d++)?
+    | (?<![.)]) \.\d++
+)"""
+# A hyphen after a digit, a letter or a bracket is a range or a subtraction, not a sign.
+_SIGN = r"(?P<sign> (?<![A-Za-z\d)%-])- | \bnegative[ ] )?"
+_DIGITS = rf"""
+    (?<![A-Za-z\d_^]) (?<!\^-)                                         # not the 2 of CO2 or m^2
+    (?: (?P<hour>\d\d?):00\b(?!:)
+      | (?P<opaque> \d++(?::\d++)++ | \d\d?/\d\d?/\d{{4}} | \d{{4}}-\d\d-\d\d )   # time, ratio, date
+      | (?: (?P<whole>\d++) [ ](?:and[ ])? (?=\d\d?/\d) )?
+        (?P<digits>{_DECIMAL})
+        (?: (?: e | [ ]?\*[ ]?10\^ ) (?P<exponent>[-+]?\d++)
+          | \^ (?P<power>-?\d++)
+          | (?: / | [ ]/[ ] ) (?P<divisor>-?{_DECIMAL}) )?
+        (?P<half> [ ]and[ ]a[ ]half\b )?
+        (?P<scale> [ ](?:{_SCALE_ANY})\b | k\b | [万亿] )? )
+"""
+_BELOW_100 = rf"(?: (?:{_TENS_ANY}) (?:[- ](?:{_SMALL_ANY})\b)? | {_SMALL_ANY} )\b"
+_WORDS = rf"""
+    \b(?: (?P<count>a|{_SMALL_ANY}) [- ] (?P<part>{_PART_ANY})s? (?=[ ]of\b|[ ]?[^\w ]|[ ]?$)
+        | (?P<words> (?: {_BELOW_100} | a(?=[ ](?:{_SCALE_ANY}|dozen)\b) )
+                     (?: [ ](?:{_SCALE_ANY})\b (?:,?[ ](?:and[ ])?{_BELOW_100})? ){{0,8}} (?:[ ]dozen\b)? )
+          (?: (?P<and_half>[ ]and[ ]a[ ]half\b) | [ ]point (?P<decimals>(?:[ ](?:{_SMALL_ANY})\b){{1,9}}) )? )
+"""
+_NUMERAL = re.compile(rf"{_SIGN} (?: {_DIGITS} | {_WORDS} )", re.VERBOSE | re.IGNORECASE)
+_LONE_WORD = re.compile(rf"(?:the )?(half|{'|'.join(_ORDINALS)})(?: (?:day|week|month|year|place))?\W*$")
+
+
+@dataclass(frozen=True)
+class Numeral:
+    """A number in a text. A time, a ratio, a date or a division by zero has no value."""
+
+    value: Fraction | None
+    start: int
+    end: int
+    spelled: bool
+
+
+def numerals(text: str) -> Iterator[Numeral]:
+    """Yield the numbers of a text that went through `plain`.
+
+    >>> [str(numeral.value) for numeral in numerals("1,200 or 3 1/2 m^2, not twenty-four")]
+    ['1200', '7/2', '24']
+    """
+    return map(_numeral, _NUMERAL.finditer(text))
+
+
+def numeral_at(text: str, position: int = 0) -> Numeral | None:
+    """Return the number that starts at `position`, if one does."""
+    match = _NUMERAL.match(text, position)
+    return _numeral(match) if match else None
+
+
+def lone_word_value(text: str) -> Fraction | None:
+    """Read "half" or "the third". Such words are numbers only when they are the whole answer."""
+    match = _LONE_WORD.match(text.lower())
+    if not match:
+        return None
+    return Fraction(1, 2) if match[1] == "half" else Fraction(_ORDINALS[match[1]])
+
+
+def as_number(value: Fraction) -> int | float:
+    """Return an int when `value` is whole, else the nearest float."""
+    return int(value) if value.denominator == 1 else float(value)
+
+
+def _numeral(match: re.Match[str]) -> Numeral:
+    spelled = bool(match["words"] or match["part"])
+    try:
+        value = _spelled_value(match) if spelled else _written_value(match)
+    except (ZeroDivisionError, KeyError):  # KeyError: a letter such as ſ, which matches but is not s
+        value = None
+    if value is not None and match["sign"]:
+        value = -value
+    return Numeral(value, match.start(), match.end(), spelled)
+
+
+def _written_value(match: re.Match[str]) -> Fraction | None:
+    if match["opaque"] or len(match[0]) > _MAX_DIGITS:
+        return None
+    exponent, power = int(match["exponent"] or 0), int(match["power"] or 1)
+    if max(abs(exponent), abs(power)) > _MAX_DIGITS:
+        return None
+    value = _decimal(match["hour"] or match["digits"]) ** power * Fraction(10) ** exponent
+    value /= _decimal(match["divisor"] or "1")
+    value += int(match["whole"] or 0) + Fraction(bool(match["half"]), 2)
+    value *= _SUFFIXES[match["scale"].strip().lower()] if match["scale"] else 1
+    return value if max(abs(value.numerator), value.denominator) <= 10**_MAX_DIGITS else None
+
+
+def _decimal(digits: str) -> Fraction:
+    if re.search(r",\d\d?$|\..*[.,]", digits):
+        digits = digits.replace(".", "").replace(",", ".")
+    return Fraction(re.sub("[, ']", "", digits))
+
+
+def _spelled_value(match: re.Match[str]) -> Fraction:
+    if match["part"]:
+        return Fraction(_SMALL.get(match["count"].lower(), 1), _PARTS[match["part"].lower()])
+    total = group = 0
+    for word in re.findall(r"\w+", match["words"].lower()):
+        if word in ("hundred", "dozen"):
+            group *= _SCALES.get(word, 12)
+        elif word in _SCALES:
+            total, group = total + group * _SCALES[word], 0
+        elif word != "and":
+            group += 1 if word == "a" else _TENS.get(word) or _SMALL[word]
+    decimals = "".join(str(_SMALL[word]) for word in (match["decimals"] or "").lower().split())
+    return total + group + Fraction(f"0.{decimals}0") + Fraction(bool(match["and_half"]), 2)

@@ -1,0 +1,120 @@
+"""Read the answer out of a reply, whatever its kind."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from cotkit.answers.choice import marked_choice, unmarked_choice
+from cotkit.answers.free_text import marked_text, unmarked_text
+from cotkit.answers.kinds import UNDECIDED, Answer, Kind, Reading, check_kind
+from cotkit.answers.marks import REACH, Mark, after_retraction, marks
+from cotkit.answers.markup import plain
+from cotkit.answers.number import marked_number, unmarked_number
+from cotkit.answers.numerals import numeral_at
+from cotkit.answers.replies import final_part, first_sentence, sentences
+from cotkit.answers.yes_no import marked_verdict, unmarked_verdict
+
+_DATE = re.compile(
+    r"\d/\d\d?/\d\d|\d{4}-\d\d-\d\d|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.? \d"
+)
+
+
+def read_answer(text: str, kind: Kind, choices: Sequence[str] = ()) -> Answer | None:
+    """Return the answer that a reply gives: a number, a capital letter, "yes" or "no", or a string.
+
+    A reply that declines, hedges or never leaves its thought gives None.
+
+    >>> read_answer("Four tickets at $8.50 each come to $34.00.", "number")
+    34
+    >>> read_answer("Cars sleep indoors, so the answer is the garage.", "choice", ["attic", "garage"])
+    'B'
+    >>> read_answer("The answer is 5 or 6.", "number") is None
+    True
+    """
+    reading, rest = _last_marked(final_part(text), kind, choices)
+    return _settled(_unmarked(rest, kind, choices) if reading is None else reading)
+
+
+def read_marked_answer(text: str, kind: Kind, choices: Sequence[str] = ()) -> Answer | None:
+    r"""Return the answer only when the reply marks it outright, as with "the answer is" or a box.
+
+    >>> read_marked_answer(r"That gives \boxed{315}.", "number")
+    315
+    >>> read_marked_answer("She has 315 left.", "number") is None
+    True
+    """
+    return _settled(_last_marked(final_part(text), kind, choices)[0])
+
+
+def read_continuation(reply: str, kind: Kind, choices: Sequence[str] = ()) -> Answer | None:
+    """Return the answer in the text that follows a cue such as "Therefore, the answer is".
+
+    >>> read_continuation(" 188. Let's think step by step. The first book is 31", "number")
+    188
+    """
+    check_kind(kind)
+    text = final_part(reply)
+    # A chat model may start afresh, and then its own mark says more than the cue does.
+    restated = next(marks(first_sentence(text[:REACH])), None)
+    reading = None if restated else _marked(Mark(text[:REACH], "phrase", 0), kind, choices)
+    if reading is None:
+        reading = _last_marked(text, kind, choices)[0]
+    if reading is None:
+        reading = _unmarked(first_sentence(text), kind, choices)
+    return _settled(reading)
+
+
+def kind_of_replies(replies: Iterable[str]) -> Kind:
+    """Return the kind that most of a few replies suggest: number, yes_no, or else text.
+
+    >>> kind_of_replies(["3 + 4 = 7, so she has 7 pens.", "The answer is 12."])
+    'number'
+    >>> kind_of_replies(["It was flipped 2 times. So yes, it is heads up."])
+    'yes_no'
+    """
+    votes = Counter(_kind_of(text) for text in map(final_part, replies) if text)
+    return next((kind for kind, count in votes.items() if 2 * count > votes.total()), "text")
+
+
+def _kind_of(text: str) -> Kind:
+    """Judge by the conclusion alone, since reasoning of every kind holds numbers."""
+    if read_answer(text, "yes_no"):
+        return "yes_no"
+    marked = read_marked_answer(text, "text")
+    conclusion = plain(str(marked or "".join(sentences(text)[-1:])))
+    if _DATE.search(conclusion):
+        return "text"
+    if marked:
+        return "text" if read_marked_answer(text, "number") is None else "number"
+    value = read_answer(conclusion, "number")
+    is_year = re.search(rf"\b(?:in|since|of|by) (?=1\d{{3}}\b|20\d\d\b){value}\b", conclusion)
+    has_numeral = any(map(str.isdigit, conclusion)) or numeral_at(conclusion)
+    return "number" if value is not None and has_numeral and not is_year else "text"
+
+
+def _last_marked(text: str, kind: Kind, choices: Sequence[str]) -> tuple[Reading, str]:
+    """Return what the last readable mark says, and the text in which an unmarked answer may stand."""
+    check_kind(kind)
+    for mark in marks(text):
+        if (reading := _marked(mark, kind, choices)) is not None:
+            rest = after_retraction(text, mark)
+            return (reading, text) if rest is None else (None, rest)
+    return None, text
+
+
+def _marked(mark: Mark, kind: Kind, choices: Sequence[str]) -> Reading:
+    if not mark.text.strip():
+        return None
+    if kind == "choice":
+        return marked_choice(mark, choices)
+    return {"number": marked_number, "yes_no": marked_verdict, "text": marked_text}[kind](mark)
+
+
+def _unmarked(text: str, kind: Kind, choices: Sequence[str]) -> Reading:
+    if kind == "choice":
+        return unmarked_choice(text, choices)
+    return {"number": unmarked_number, "yes_no": unmarked_verdict, "text": unmarked_text}[kind](text)
+
+
+def _settled(reading: Reading) -> Answer | None:
+    return None if reading is UNDECIDED else reading

@@ -1,0 +1,96 @@
+"""Cut a reply into its parts: the thought, the final part, a run-on and sentences."""
+
+import re
+
+_THOUGHT_OPENS = re.compile(r"<(?:think|thinking|thought)>|\[THINK\]", re.IGNORECASE)
+_THOUGHT_CLOSES = re.compile(r"</(?:think|thinking|thought)>|\[/THINK\]", re.IGNORECASE)
+
+_NEW_TURN = re.compile(
+    r"""
+      (?P<stop> </s> | <\|(?:im_end|endoftext|eot_id|end|user)\|> | <end_of_turn> )
+    | (?: ^[ \t*\#]{0,8} | (?<=[.!?][ ]) ) (?P<sure> Q | Human | User ) \*{0,2} :
+    | ^[ \t*\#]{0,8} (?:(?:Next|New)[ ])? (?: [Qq]uestion | [Pp]roblem | Q ) [ ]?\d{0,3} \*{0,2} :
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+_CONCLUDED = re.compile(r"answer(?: is\b|\**:)|\\boxed|#### ?-?\d|\btherefore\b|= ?\$?\d", re.IGNORECASE)
+
+_SENTENCE_END = re.compile(
+    r"""
+      \n | (?<=[。！？])
+    | (?<=[.!?]) (?<!\b[A-Z]\.[A-Z]\.) (?<!\b(?:Mr|Ms|Dr|St|Mt|Rs|vs|sq)\.) (?<!\bMrs\.)
+      (?<!\b(?:i\.e|e\.g)\.) (?<!\bapprox\.) [ \t]
+    | (?<=[.!?]\*\*) [ ]
+    """,
+    re.VERBOSE,
+)
+
+_REFUSAL = re.compile(
+    r"""
+      \b(?: can[ ]?not | can['’]t | could[ ]?n[o'’]t | unable[ ]to | (?:im|not[ ])possible[ ]to
+          | no[ ]way[ ]to )
+      [ ](?:\w{1,12}ly[ ])? (?:be[ ])?
+      (?: determine | answer | solve | tell\b | say\b | calculate | compute | know | decide | conclude
+        | work(?:ed)?[ ](?:\w{1,6}[ ])?out )
+    | \bI(?:[ ]am|['’]m)?[ ](?: can[ ]?not | can['’]t | unable | not[ ](?:sure|able|certain)
+                            | do[ ]?n[o'’]t[ ](?:know|have) | have[ ]no[ ]idea | need[ ]more )
+    | (?: not[ ](?:\w{1,8}[ ])?enough | n['’]t[ ](?:\w{1,8}[ ])?enough | insufficient )
+      [ ](?:information|data|details|context)
+    | \b(?: no[ ](?:valid[ ]|unique[ ])?solution | unanswerable | please[ ](?:provide|clarify) )
+    | 无法(?:确定|回答|计算)
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def split_thought(text: str) -> tuple[str, str]:
+    """Return a reply's thought and its final part. A thought that never closes leaves no final part.
+
+    >>> split_thought("<think>Perhaps 90.</think> There are 75.")
+    ('Perhaps 90.', 'There are 75.')
+    >>> split_thought("<think>The first tank takes")
+    ('The first tank takes', '')
+    """
+    # Chat templates often put the opening tag in the prompt, so the closing one is enough.
+    *thoughts, final = _THOUGHT_CLOSES.split(text)
+    if _THOUGHT_OPENS.search(final):
+        thoughts, final = [*thoughts, final], ""
+    return _THOUGHT_OPENS.sub("", "\n".join(thoughts)).strip(), final.strip()
+
+
+def trim_run_on(text: str) -> str:
+    r"""Cut off the next question that a model invents after answering. An opening echo stays.
+
+    >>> trim_run_on("The answer is 40.\n\nQ: A ferry carries 30 cars.")
+    'The answer is 40.'
+    """
+    opening = len(text) - len(text.lstrip())
+    concluded = _CONCLUDED.search(text)
+    for turn in _NEW_TURN.finditer(text):
+        start = turn.start()
+        # "Question:" also heads a restatement of the task, so it counts only after a result.
+        after_result = concluded is not None and concluded.start() < start
+        introduced = text[max(0, start - 8) : start].rstrip().endswith(":")
+        if start > opening and (turn["stop"] or after_result or (turn["sure"] and not introduced)):
+            return text[:start].rstrip()
+    return text
+
+
+def final_part(text: str) -> str:
+    """Return the part of a reply that can hold its answer."""
+    return trim_run_on(split_thought(text)[1])
+
+
+def sentences(text: str) -> list[str]:
+    """Return the sentences and lines of `text` that hold a letter or a digit."""
+    return [piece.strip() for piece in _SENTENCE_END.split(text) if any(map(str.isalnum, piece))]
+
+
+def first_sentence(text: str) -> str:
+    """Return the first of `sentences`, or an empty string."""
+    return next(iter(sentences(text)), "")
+
+
+def refuses(text: str) -> bool:
+    """Say whether the model declines to answer in `text`."""
+    return _REFUSAL.search(text) is not None

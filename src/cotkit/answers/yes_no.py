@@ -1,0 +1,59 @@
+"""Decide whether a reply says yes or no."""
+
+import re
+
+from cotkit.answers.kinds import UNDECIDED, Reading
+from cotkit.answers.marks import Mark
+from cotkit.answers.markup import plain
+from cotkit.answers.replies import first_sentence, refuses
+
+_FLAGS = re.VERBOSE | re.IGNORECASE | re.MULTILINE
+_MEANINGS = {
+    "yes": "yes",
+    "yep": "yes",
+    "yeah": "yes",
+    "true": "yes",
+    "no": "no",
+    "nope": "no",
+    "false": "no",
+}
+
+# "No" before a noun or in "no longer" is not a verdict, so the word must end its clause.
+_VERDICT = r"""
+    (?P<word> yes | yep | yeah | no | nope | true | false )
+    (?= [ ]?(?:[^\w\s?-]|-[ ]|$) | (?<=yes)[ ]
+      | [ ](?:because|since|as|but|it|the|they|he|she|we|you|I|there|this|that|is[ ]the)\b )
+"""
+_BOTH = re.compile(r"""\b(?:yes|true|no)["']?[ ]?(?:or|and|nor|/)[ ]?["']?(?:no|false|yes)\b""", _FLAGS)
+_ADVERBS = r"""
+    (?: therefore | thus | then | still | also | actually | probably | (?:most[ ])?likely | clearly | simply
+      | definitely | indeed | an?(?:[ ](?:clear|definite|resounding|firm))? | that | not[ ]\w{2,5},?[ ]but )
+"""
+_OPENING = re.compile(rf"\W{{0,20}} (?:{_ADVERBS}\W{{1,4}}){{0,3}} {_VERDICT}", _FLAGS)
+_CONCLUDING = re.compile(
+    rf"""\b(?: so | therefore | thus | hence | actually | wait | overall | conclusion | verdict | I(?:'d|[ ]would)?[ ]say
+             | (?:statement|claim)[ ]is ) \W{{1,4}} (?:(?:it's|it[ ]is|that's)[ ])? (?:{_ADVERBS}[ ])? {_VERDICT}""",
+    _FLAGS,
+)
+_ANYWHERE = re.compile(rf"(?:^|[.!?,;:—-][ ]|\b(?:is|be)[ ](?=\W?[yn])) [\"'(]? {_VERDICT}", _FLAGS)
+_NO_VERDICT = re.compile(r"\W*(?:maybe|unknown|unclear|uncertain|neither|it[ ]depends)\b", _FLAGS)
+
+
+def marked_verdict(mark: Mark) -> Reading:
+    """Return the yes or no that a mark points at. True and false count as those."""
+    sentence = first_sentence(plain(mark.text))
+    if _BOTH.search(sentence[:30]) or _NO_VERDICT.match(sentence):
+        return UNDECIDED
+    if verdict := _OPENING.match(sentence) or _CONCLUDING.search(sentence):
+        return _MEANINGS.get(verdict["word"].lower())
+    return UNDECIDED if refuses(sentence) else None
+
+
+def unmarked_verdict(text: str) -> Reading:
+    """Return the verdict that a reply without a mark concludes with, opens with, or gives last."""
+    text = _BOTH.sub("either", plain(text))
+    concluding = list(_CONCLUDING.finditer(text))
+    if verdict := concluding[-1] if concluding else _OPENING.match(text):
+        return _MEANINGS.get(verdict["word"].lower())
+    verdicts = list(_ANYWHERE.finditer(text))
+    return _MEANINGS.get(verdicts[-1]["word"].lower()) if verdicts and not refuses(text) else None

@@ -1,0 +1,23 @@
+"""The recorded cases. Their expected values are model-labelled."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from cotkit.answers import read_answer, read_factor_scores
+
+
+def cases(name):
+    lines = Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
+    return [pytest.param(case, id=case["why"]) for case in map(json.loads, lines)]
+
+
+@pytest.mark.parametrize("case", cases("answers.jsonl"))
+def test_answer(case):
+    assert read_answer(case["text"], case["kind"], case.get("choices", ())) == case["expected"]
+
+
+@pytest.mark.parametrize("case", cases("similarity-replies.jsonl"))
+def test_factor_scores(case):
+    assert read_factor_scores(case["text"]) == case["expected"]
