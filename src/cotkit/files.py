@@ -1,0 +1,56 @@
+"""Read and write cotkit's own stored files, so that a crash never leaves half of one."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from cotkit.errors import InputError
+
+MAX_STORED_BYTES = 64 * 2**20
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path to write, which takes the place of `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".draft-{path.name}")
+    try:
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(value, indent=2, default=str) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path, what: str) -> dict[str, Any]:
+    """Return the object in a JSON file. `what` names the file's purpose in errors."""
+    try:
+        if path.stat().st_size > MAX_STORED_BYTES:
+            raise ValueError(f"it is larger than {MAX_STORED_BYTES // 2**20} MiB")
+        value = json.loads(path.read_bytes())
+        if not isinstance(value, dict):
+            raise ValueError("it holds no JSON object")
+    except (OSError, ValueError, RecursionError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise InputError(f"Cannot read {path} as {what}: {cause}. Check the path, or make it again.") from error
+    return value
+
+
+def check_format(found: Any, current: int, what: str) -> None:
+    if found != current:
+        raise InputError(f"{what} has format {found!r}, and this cotkit reads format {current}. Upgrade cotkit.")
+
+
+def digest(value: Any) -> str:
+    """Return a hash of JSON data that does not depend on the order of its keys."""
+    return sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()

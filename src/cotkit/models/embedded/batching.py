@@ -1,0 +1,163 @@
+"""The fast path: every pass of the model mixes new prompts with the next tokens of running replies."""
+
+import threading
+from collections import deque
+from concurrent.futures import CancelledError
+
+import torch
+from transformers import PreTrainedConfig, PreTrainedModel
+
+from cotkit.errors import RequestError
+from cotkit.models.embedded import attention, linear
+from cotkit.models.embedded.drafts import draft
+from cotkit.models.embedded.job import Job
+from cotkit.models.embedded.pages import PAGE, Pages, Sequence
+from cotkit.models.embedded.sampling import Logits
+
+# Models whose tokens meet only in causal attention, which they run through `AttentionInterface`.
+ARCHITECTURES = ("granite", "llama", "mistral", "olmo2", "qwen2", "qwen3", "smollm3")
+
+MAX_ROWS = 256
+"""Tokens in one pass. Matrix products gain nothing from more."""
+MAX_RUNNING = 128
+MIN_WAIT_TOKENS = 8
+"""A request waits for a prefix that another is computing, if that saves this many tokens."""
+PASS_COST = 20
+"""Reading the weights, which every pass does, takes about as long as computing this many tokens."""
+
+
+def fits(config: PreTrainedConfig) -> bool:
+    """Return whether this path computes the model exactly."""
+    if config.model_type not in ARCHITECTURES:
+        return False
+    windowed = getattr(config, "sliding_window", None) and getattr(config, "use_sliding_window", True)
+    # These rotations depend on the longest sequence in the batch.
+    return not windowed and config.rope_parameters["rope_type"] not in ("dynamic", "longrope")
+
+
+class BatchRunner:
+    """Serves jobs in order of arrival, as many at once as the pages hold."""
+
+    def __init__(self, model: PreTrainedModel, pool: Pages, stopping: threading.Event) -> None:
+        def check_stopping(*_: object) -> None:
+            if stopping.is_set():
+                raise CancelledError
+
+        model.set_attn_implementation(attention.NAME)
+        # A pass can take seconds on a CPU, which is too long to wait after Ctrl-C.
+        for layer in model.model.layers:
+            layer.register_forward_pre_hook(check_stopping)
+        linear.pack(model)
+        self._model = model
+        self._pool = pool
+        self._waiting: deque[Sequence] = deque()
+        self._running: list[Sequence] = []
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting or self._running)
+
+    def add(self, job: Job) -> None:
+        if job.tokens.max() >= self._model.config.vocab_size:
+            job.fail(
+                RequestError("The prompt has a token that the model lacks. Use the model's own tokenizer.")
+            )
+        self._waiting.append(Sequence(job))
+
+    def step(self) -> None:
+        self._make_room()
+        self._admit()
+        if feeds := self._choose_feeds():
+            for (sequence, feed), logits in zip(feeds.items(), self._forward(feeds), strict=True):
+                self._advance(sequence, feed, logits)
+        for sequence in [sequence for sequence in self._running if sequence.job.done.is_set()]:
+            self._running.remove(sequence)
+            self._pool.retire(sequence)
+
+    def _make_room(self) -> None:
+        """Give every running sequence pages for its tokens. If there are too few, the newest start over."""
+        while not all(self._pool.grow(sequence, len(sequence.job.tokens)) for sequence in self._running):
+            newest = self._running.pop()
+            self._pool.release(newest)
+            self._waiting.appendleft(newest)
+
+    def _admit(self) -> None:
+        """Start waiting sequences while the next pass has rows to spare, and the pool has pages."""
+        rows = sum(sequence.pending for sequence in self._running)
+        postponed = []
+        while self._waiting and rows < MAX_ROWS and len(self._running) < MAX_RUNNING:
+            sequence = self._waiting.popleft()
+            if sequence.job.done.is_set():
+                continue
+            common = {other: sequence.common(other) for other in (*self._pool.retired, *self._running)}
+            donor = max(common, key=lambda other: min(common[other], other.computed), default=sequence)
+            ready = min(common.get(donor, 0), donor.computed)
+            if any(common[other] >= ready + MIN_WAIT_TOKENS for other in self._running):
+                postponed.append(sequence)
+            elif self._start(sequence, donor, ready):
+                rows += sequence.pending
+            else:
+                postponed.append(sequence)
+                break
+        self._waiting.extendleft(reversed(postponed))
+
+    def _start(self, sequence: Sequence, donor: Sequence, ready: int) -> bool:
+        length = len(sequence.job.tokens)
+        used = {page for other in self._running for page in other.pages} | {*donor.pages[: ready // PAGE]}
+        needed = -(-length // PAGE) - ready // PAGE
+        # Running replies need room to grow, or they would soon push this one out again.
+        reserved = sum(min(-(-other.job.room // PAGE), 2) for other in self._running)
+        if len(used) + needed + reserved > self._pool.count:
+            return False
+        self._pool.inherit(sequence, donor, ready)
+        self._pool.grow(sequence, length)
+        if length == sequence.job.prompt_length:
+            sequence.job.cached = sequence.computed
+        self._running.append(sequence)
+        return True
+
+    def _choose_feeds(self) -> dict[Sequence, list[int]]:
+        """Return the tokens that each sequence puts in the next pass: those pending, then any guesses."""
+        feeds, spare = {}, MAX_ROWS
+        for sequence in self._running:
+            if spare:
+                feeds[sequence] = sequence.job.tokens[sequence.computed :][:spare].tolist()
+                spare -= len(feeds[sequence])
+        # A guess costs a row. A right one saves a row, and its share of a pass.
+        rows = MAX_ROWS - spare
+        for sequence, feed in feeds.items():
+            if len(feed) == sequence.pending == 1:
+                guesses = draft(sequence.job.tokens, rows / (rows + PASS_COST))[: sequence.job.room - 1]
+                if self._pool.grow(sequence, len(sequence.job.tokens) + len(guesses)):
+                    feed += guesses
+        return feeds
+
+    def _forward(self, feeds: dict[Sequence, list[int]]) -> list[Logits]:
+        """Run one pass. Return each sequence's logits, from its last pending token on."""
+        tokens: list[int] = []
+        spans, wanted = [], []
+        for sequence, feed in feeds.items():
+            rows = range(len(tokens), len(tokens) + len(feed))
+            spans.append(attention.Span(rows, sequence.computed, sequence.pages))
+            wanted.append(rows[sequence.pending - 1 :])
+            tokens += feed
+        plan = attention.Plan(self._pool, spans, self._model.config.num_attention_heads)
+        device = plan.positions.device
+        output = self._model(
+            input_ids=torch.tensor([tokens], device=device),
+            position_ids=plan.positions[None],
+            logits_to_keep=torch.tensor([row for rows in wanted for row in rows] or [0], device=device),
+            use_cache=False,
+            plan=plan,
+        )
+        sizes = [len(rows) for rows in wanted]
+        return [part.numpy() for part in output.logits[0, : sum(sizes)].cpu().float().split(sizes)]
+
+    def _advance(self, sequence: Sequence, feed: list[int], logits: Logits) -> None:
+        """Take tokens from `logits` for as long as they confirm the guesses."""
+        guesses = [*feed[sequence.pending :], None]
+        sequence.computed += min(len(feed), sequence.pending)
+        for row, guess in zip(logits, guesses, strict=False):
+            if sequence.job.done.is_set() or sequence.job.advance(row) != guess:
+                break
+            sequence.computed += 1

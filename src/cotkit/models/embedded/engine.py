@@ -1,0 +1,93 @@
+"""The engine that DSPy calls."""
+
+import threading
+from typing import Self
+
+from dspy.lm15 import Request, Response
+
+from cotkit.errors import ContextError, InputError
+from cotkit.models.embedded import batching, loading
+from cotkit.models.embedded.job import Job
+from cotkit.models.embedded.pages import PAGE, Pages, page_count
+from cotkit.models.embedded.plain import PlainRunner
+from cotkit.models.embedded.prompts import encode
+from cotkit.models.embedded.worker import Runner, Worker
+
+
+class EmbeddedEngine:
+    """Runs a causal language model in this process, and batches the calls of concurrent threads.
+
+    Args:
+        model: A Hub id or a folder. Only its configuration and tokenizer are read at first.
+        dtype: `bfloat16`, `float16`, `float32`, or `auto` for one that the device runs fast.
+        device: A torch device, or `auto` for CUDA, MPS or the CPU, in that order.
+        cache_bytes: The most memory for attention keys and values. Requests queue when it is full, and it
+            bounds `context_length`. The default is 3 GiB, or a quarter of a CUDA device if that is more.
+    """
+
+    def __init__(
+        self, model: str, *, dtype: str = "auto", device: str = "auto", cache_bytes: int | None = None
+    ) -> None:
+        self.model = model
+        self.device = loading.choose_device(device)
+        self.dtype = loading.choose_dtype(dtype, self.device)
+        self._config, self._tokenizer = loading.read_description(model)
+        self.context_length = loading.context_length(self._config, self._tokenizer)
+        self._pages = 0
+        if batching.fits(self._config):
+            self._pages = page_count(self._config, self.dtype, self.device, cache_bytes)
+            if not self._pages:
+                raise InputError(f"cache_bytes={cache_bytes} holds too few tokens of {model}. Raise it.")
+            self.context_length = min(self.context_length, self._pages * PAGE)
+        self._end_tokens: frozenset[int] = frozenset()
+        self._worker: Worker | None = None
+        self._lock = threading.Lock()
+
+    def count_tokens(self, request: Request) -> int:
+        """Return the length of the request's prompt, without loading the weights."""
+        return len(encode(self._tokenizer, request))
+
+    def complete(self, request: Request) -> Response:
+        """Answer one request. Call it from many threads to have them batched."""
+        prompt = encode(self._tokenizer, request)
+        if len(prompt) >= self.context_length:
+            raise ContextError(
+                f"The prompt has {len(prompt):,} tokens, and {self.model} has room for "
+                f"{self.context_length:,} with the reply. Shorten the prompt, or use fewer demos."
+            )
+        worker = self._running_worker()
+        job = Job(request, prompt, self._tokenizer, self._end_tokens, self.context_length)
+        worker.run(job)
+        return job.response()
+
+    def load(self) -> None:
+        """Load the weights, unless they are loaded."""
+        self._running_worker()
+
+    def close(self) -> None:
+        """Fail the requests in progress and free the weights. A later request loads them again."""
+        with self._lock:
+            if self._worker:
+                self._worker.stop()
+            self._worker = None
+
+    def __deepcopy__(self, memo: object) -> Self:
+        # Copies of a DSPy program share one set of weights.
+        return self
+
+    def _running_worker(self) -> Worker:
+        with self._lock:
+            if self._worker is None or self._worker.stopping.is_set():
+                self._worker = Worker(self._load_runner)
+                self._worker.start()
+            worker = self._worker
+        worker.wait_until_ready()
+        return worker
+
+    def _load_runner(self, stopping: threading.Event) -> Runner:
+        model = loading.read_weights(self.model, self.dtype, self.device)
+        self._end_tokens = loading.end_tokens(model, self._tokenizer)
+        if not self._pages:
+            return PlainRunner(model)
+        pages = Pages(self._config, self.dtype, self.device, self._pages)
+        return batching.BatchRunner(model, pages, stopping)

@@ -1,0 +1,136 @@
+"""Choose a device and a dtype, and read a model from a folder, the Hub's cache or the Hub."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    PreTrainedConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
+from transformers.utils import logging
+
+from cotkit.errors import InputError, unknown
+
+DTYPES = ("auto", "bfloat16", "float16", "float32")
+
+
+def choose_device(name: str) -> str:
+    """Resolve `auto`, and check that any other device is present."""
+    if name == "auto":
+        return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        torch.empty(0, device=name)
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise InputError(f"Cannot use the device {name!r}: {_gist(error)}. Use 'auto' or 'cpu'.") from error
+    return name
+
+
+def choose_dtype(name: str, device: str) -> str:
+    """Resolve `auto` to a 16-bit type where the hardware has one, as emulating it is slower than float32."""
+    if name not in DTYPES:
+        raise unknown("dtype", name, DTYPES)
+    if name != "auto":
+        return name
+    match torch.device(device).type:
+        case "cpu":
+            features = torch.cpu.get_capabilities()
+            return "bfloat16" if features.get("avx512_bf16") or features.get("amx_bf16") else "float32"
+        case "cuda":
+            return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+        case _:
+            return "float16"
+
+
+def read_description(model: str) -> tuple[PreTrainedConfig, PreTrainedTokenizerBase]:
+    """Return the configuration and tokenizer of a causal language model."""
+    config = _read(AutoConfig, model)
+    # BERT and its kin have a causal head too, so the class that the weights were saved from decides.
+    saved_as = config.architectures or ["CausalLM"]
+    generates = any(name.endswith(("CausalLM", "LMHeadModel", "Generation")) for name in saved_as)
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or config.is_encoder_decoder or not generates:
+        raise InputError(
+            f"{model} is a {config.model_type} model that cannot continue a text. "
+            "Name a causal language model, such as HuggingFaceTB/SmolLM2-1.7B-Instruct."
+        )
+    tokenizer = _read(AutoTokenizer, model)
+    # The first call also sets the tokenizer's options, which threads cannot do at once.
+    if not tokenizer.encode("a", add_special_tokens=False):
+        raise InputError(f"{model} has no tokenizer. Save one beside its config.json.")
+    return config, tokenizer
+
+
+def read_weights(model: str, dtype: str, device: str) -> PreTrainedModel:
+    """Return the model, ready for inference on `device`."""
+    loaded, report = _read(
+        AutoModelForCausalLM, model, dtype=dtype, use_safetensors=True, output_loading_info=True
+    )
+    # transformers fills the gaps with random numbers.
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(
+            f"{model} lacks {len(missing)} weights, such as {missing[0]}. Save or fetch it again."
+        )
+    return loaded.to(device).requires_grad_(False)
+
+
+def context_length(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -> int:
+    """Return the most tokens that the model takes, prompt and reply together."""
+    stated = getattr(config.get_text_config(), "max_position_embeddings", None)
+    # A tokenizer with no limit reports 10**30.
+    return int(stated or min(tokenizer.model_max_length, 32768))
+
+
+def end_tokens(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> frozenset[int]:
+    """Return the tokens that end a reply."""
+    stated = model.generation_config.eos_token_id
+    tokens = [*stated] if isinstance(stated, list | tuple) else [stated]
+    return frozenset(token for token in [*tokens, tokenizer.eos_token_id] if token is not None)
+
+
+def _read(auto_class: Any, model: str, **options: Any) -> Any:
+    options["trust_remote_code"] = False
+    # The cache comes first, so that a model once fetched never waits on the network.
+    with _quiet(), suppress(Exception):
+        found = auto_class.from_pretrained(model, local_files_only=True, **options)
+        # With no vocabulary in the cache, transformers makes an empty tokenizer.
+        if auto_class is not AutoTokenizer or found.encode("a", add_special_tokens=False):
+            return found
+    try:
+        return auto_class.from_pretrained(model, **options)
+    except Exception as error:  # The Hub client, JSON, safetensors and tokenizers each raise their own.
+        raise InputError(_explain(model, auto_class, error)) from error
+
+
+def _explain(model: str, auto_class: Any, error: Exception) -> str:
+    if "trust_remote_code" in str(error):
+        return f"{model} needs its own code, which cotkit does not run. Serve it with vLLM, and pass the URL."
+    if auto_class is AutoConfig and isinstance(error, OSError) and not Path(model).is_dir():
+        return (
+            f"Cannot find the model {model!r}: it is not a folder, and the Hugging Face Hub did not give it. "
+            "Check the name and the network; a private or gated model also needs `hf auth login`."
+        )
+    return f"Cannot load {model}: {_gist(error)}. It needs config.json, a tokenizer and safetensors weights."
+
+
+def _gist(error: Exception) -> str:
+    return str(error).strip().split("\n")[0].split(". ")[0].rstrip(".")
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

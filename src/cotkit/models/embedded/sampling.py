@@ -1,0 +1,50 @@
+"""Choose a token from logits, with vLLM's options and defaults."""
+
+import numpy as np
+from dspy.lm15 import Config
+from numpy.typing import NDArray
+
+from cotkit.errors import RequestError
+
+Logits = NDArray[np.float32]
+Tokens = NDArray[np.int64]
+
+
+class Sampler:
+    """One request's sampling. It has its own generator, so a seed means the same in any batch."""
+
+    def __init__(self, config: Config) -> None:
+        self._temperature = 1.0 if config.temperature is None else config.temperature
+        self._top_p = 1.0 if config.top_p is None else config.top_p
+        self._presence = config.presence_penalty or 0.0
+        self._frequency = config.frequency_penalty or 0.0
+        self._random = np.random.default_rng(None if config.seed is None else config.seed % 2**64)
+        top_k = (config.extensions or {}).get("top_k") or config.top_k or 0
+        if not isinstance(top_k, int) or top_k < -1:
+            raise RequestError(f"top_k is {top_k!r}. Give a whole number, or 0 for no limit.")
+        self._top_k = top_k
+
+    def choose(self, logits: Logits, reply: Tokens) -> int:
+        """Return the token that follows `reply`."""
+        if self._presence or self._frequency:
+            counts = np.bincount(reply, minlength=len(logits))
+            logits = logits - (self._frequency * counts + self._presence * (counts > 0)).astype(np.float32)
+        if self._temperature < 1e-5:
+            return int(logits.argmax())
+        weights = np.exp((logits - logits.max()) / self._temperature)
+        if self._top_k > 0 or self._top_p < 1:
+            ranked = np.sort(weights)[::-1][: self._top_k if self._top_k > 0 else None]
+            mass = ranked.cumsum(dtype=np.float64)
+            weights[weights < ranked[mass.searchsorted(self._top_p * mass[-1])]] = 0
+        mass = weights.cumsum(dtype=np.float64)
+        return int(mass.searchsorted(self._random.random() * mass[-1], side="right"))
+
+
+def log_softmax(logits: Logits) -> Logits:
+    """Return log probabilities.
+
+    >>> np.exp(log_softmax(np.zeros(2, np.float32))).tolist()
+    [0.5, 0.5]
+    """
+    shifted: Logits = logits - logits.max()
+    return shifted - np.log(np.exp(shifted).sum())
