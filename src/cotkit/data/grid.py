@@ -1,0 +1,88 @@
+"""Find the header in rows of cells, as a delimited file or a sheet gives them, and make a table."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+from cotkit.data import limits
+from cotkit.data.cells import cell_text, quoted
+from cotkit.data.columns import Columns
+from cotkit.data.table import Table, is_blank
+from cotkit.errors import InputError
+
+NumberedRow = tuple[int, Sequence[object]]
+
+
+def filled_rows(rows: Iterable[Sequence[object]]) -> Iterator[NumberedRow]:
+    """Number the rows from 1, and leave out the empty ones."""
+    return ((number, row) for number, row in enumerate(rows, 1) if not all(map(is_blank, row)))
+
+
+def first_rows(rows: Iterator[NumberedRow]) -> list[NumberedRow]:
+    """Take the rows among which the header must be."""
+    return list(islice(rows, limits.MAX_TITLE_ROWS + 1))
+
+
+def find_header(head: list[NumberedRow], columns: Columns) -> tuple[int, int]:
+    """Return the header's position in `head`, and how many roles it names (0 if it is only a guess).
+
+    >>> find_header([(1, ["Questions"]), (3, ["question", "answer"]), (4, ["Why?", "Because"])], Columns())
+    (1, 2)
+    """
+    roles = [columns.roles_in(row) for _, row in head]
+    widths = [_width(row) for _, row in head]
+    # A title such as "Questions" is alone on its row, so a wider row that names as many roles beats it.
+    best = max(range(len(head)), key=lambda at: (roles[at], widths[at] > 1, -at), default=0)
+    return best, max(roles, default=0)
+
+
+def fill_table(table: Table, rows: Iterator[NumberedRow], columns: Columns) -> Table:
+    """Fill `table` with the rows below the header, and return it."""
+    head = first_rows(rows)
+    if not head:
+        return table
+    at, roles = find_header(head, columns)
+    if not roles and not columns.named and _is_bare_list(head):
+        cells = (
+            (number, next(cell for cell in row if not is_blank(cell)))
+            for number, row in _single(table, head, rows)
+        )
+        return table.add_records((number, {"question": cell}) for number, cell in cells)
+
+    headings = list(head[at][1])
+    while is_blank(headings[-1]):
+        headings.pop()
+    names = [table.add_column(cell if isinstance(cell, str) else cell_text(cell)) for cell in headings]
+    for number, row in chain(head[at + 1 :], rows):
+        # Files that were joined end to end repeat their header.
+        if list(row[: len(headings)]) == headings:
+            continue
+        if _width(row[len(names) :]):
+            if len(row) > len(head[at][1]) and table.suffix != ".xlsx" and roles:
+                raise InputError(
+                    f"{table.origin}, row {number} has {len(row)} cells, but the header has {len(names)}. "
+                    f"Put quotation marks around any cell that holds {table.separator!r}, or add a heading."
+                )
+            last = max(position for position, cell in enumerate(row) if not is_blank(cell))
+            names += [table.add_column("") for _ in range(len(names), last + 1)]
+        table.add_row(number, dict(zip(names, row, strict=False)))
+    return table
+
+
+def _is_bare_list(head: list[NumberedRow]) -> bool:
+    """Whether the rows are one column whose first cell reads as a question rather than a heading."""
+    first = next(cell_text(cell) for cell in head[0][1] if not is_blank(cell))
+    return all(_width(row) == 1 for _, row in head) and (first.endswith("?") or len(first.split()) > 3)
+
+
+def _single(table: Table, head: list[NumberedRow], rest: Iterator[NumberedRow]) -> Iterator[NumberedRow]:
+    for number, row in chain(head, rest):
+        if _width(row) > 1:
+            raise InputError(
+                f"{table.origin}, row {number} has several cells, {quoted(list(row))}, and there is no "
+                "header to name them. Add a header row."
+            )
+        yield number, row
+
+
+def _width(row: Sequence[object]) -> int:
+    return sum(not is_blank(cell) for cell in row)

@@ -1,0 +1,176 @@
+"""Write answers beside the rows that they answer."""
+
+import csv
+import json
+import math
+import re
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, time, timedelta
+from pathlib import Path
+
+from cotkit.data.cells import cell_text
+from cotkit.data.table import Table, is_blank
+from cotkit.data.task import Task
+from cotkit.errors import InputError
+
+# A spreadsheet looks past white space for the start of a formula.
+_FORMULA_START = re.compile(r"[\t\r]|\s*[-+=@－＋＝＠]")
+_SIGNED_NUMBER = re.compile(r"\s*[-+][$€£]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?%?\s*|-")
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d{1,2}")
+_DECIMAL_POINT = re.compile(r"-?\d+\.\d+")
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_XLSX_CELL_CHARS = 32_767
+_XLSX_DIGITS = 15
+
+
+def answers_suffix(task: Task) -> str:
+    """Return the suffix of the format nearest to the task's own: .csv, .tsv, .jsonl or .xlsx."""
+    return task.table.suffix if task.table else ".csv"
+
+
+def as_spreadsheet_text(cell: object) -> str:
+    """Return a cell for a CSV file, after an apostrophe if a spreadsheet would run it as a formula.
+
+    >>> [as_spreadsheet_text(cell) for cell in ("=1+1", "- first step", "-5", "007", None)]
+    ["'=1+1", "'- first step", '-5', '007', '']
+    """
+    text = cell if isinstance(cell, str) else cell_text(cell)
+    return f"'{text}" if _FORMULA_START.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
+
+
+def write_answers(task: Task, answers: Mapping[int, Mapping[str, object]], path: Path) -> None:
+    """Write the answered rows in the input's order: its own columns, then the new ones.
+
+    Args:
+        task: The task that was answered.
+        answers: The new columns for each example, by its position in `task.examples`. A name that the
+            input already has is prefixed with `cotkit_`.
+        path: Where to write, in the format that its suffix names. It is replaced whole or not at all.
+    """
+    path = Path(path)
+    write = _WRITERS.get(path.suffix.lower())
+    if write is None:
+        raise InputError(f"Cannot write answers to {path}. End its name with one of: {', '.join(_WRITERS)}.")
+    table = _joined(task, answers, path.suffix.lower())
+    draft = path.with_name(f".{secrets.token_hex(8)}{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            write(table, draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Close it if another program has it open, "
+            "or choose another place."
+        ) from error
+
+
+def _joined(task: Task, answers: Mapping[int, Mapping[str, object]], suffix: str) -> Table:
+    source = task.table
+    own = source.rows if source else [dict(example.items()) for example in task.examples]
+    header = dict(source.header) if source else {name: name for row in own for name in row}
+    positions = sorted(answers)
+    if positions and not 0 <= positions[0] <= positions[-1] < len(own):
+        raise InputError(
+            f"Answers run from position {positions[0]} to {positions[-1]}, but {task.name} has "
+            f"{len(own)} examples. Key them by position in `task.examples`."
+        )
+
+    new_names = {}
+    for name in dict.fromkeys(name for position in positions for name in answers[position]):
+        free = name
+        while free.casefold() in {taken.strip().casefold() for taken in header}:
+            free = f"cotkit_{free}"
+        header[free] = new_names[name] = free
+
+    # Whoever saved with semicolons or decimal commas has a spreadsheet that expects them back.
+    separator = ";" if source and source.separator == ";" else ","
+    commas = (
+        separator == ";"
+        and suffix == ".csv"
+        and any(_DECIMAL_COMMA.fullmatch(str(cell)) for row in own for cell in row.values())
+    )
+    rows = [
+        own[position]
+        | {new_names[name]: _with_comma(cell) if commas else cell for name, cell in answers[position].items()}
+        for position in positions
+    ]
+    return Table(task.name, separator="\t" if suffix == ".tsv" else separator, header=header, rows=rows)
+
+
+def _with_comma(cell: object) -> object:
+    return str(cell).replace(".", ",") if _DECIMAL_POINT.fullmatch(str(cell)) else cell
+
+
+def _grid(table: Table) -> Iterable[Iterable[object]]:
+    yield table.header.values()
+    for row in table.rows:
+        yield map(row.get, table.header)
+
+
+def _write_delimited(table: Table, path: Path) -> None:
+    # Without the byte-order mark, Excel reads UTF-8 as its local code page.
+    with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+        csv.writer(file, delimiter=table.separator).writerows(
+            map(as_spreadsheet_text, row) for row in _grid(table)
+        )
+
+
+def _write_jsonl(table: Table, path: Path) -> None:
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+        for row in table.rows:
+            file.write(json.dumps(_finite(row), ensure_ascii=False, default=cell_text, skipkeys=True) + "\n")
+
+
+def _finite(value: object) -> object:
+    """Replace NaN and the infinities, which JSON cannot hold, with None."""
+    if isinstance(value, dict):
+        return {key: _finite(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(part) for part in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _write_xlsx(table: Table, path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    def stored(value: object) -> object:
+        if value is None or (is_blank(value) and not isinstance(value, str)):
+            return None
+        if _is_native(value):
+            return value
+        text = _NOT_IN_XML.sub("\ufffd", value if isinstance(value, str) else cell_text(value))
+        cell = WriteOnlyCell(
+            sheet, text if len(text) <= _XLSX_CELL_CHARS else text[: _XLSX_CELL_CHARS - 1] + "…"
+        )
+        # openpyxl would take "=..." for a formula, and "#N/A" for an error.
+        cell.data_type = "s"
+        return cell
+
+    with path.open("wb") as file:
+        book = Workbook(write_only=True)
+        sheet = book.create_sheet("answers")
+        for row in _grid(table):
+            sheet.append([stored(value) for value in row])
+        book.save(file)
+
+
+def _is_native(value: object) -> bool:
+    """Whether a workbook can hold `value` as something other than text, and lose nothing."""
+    if isinstance(value, int):
+        return abs(value) < 10**_XLSX_DIGITS
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return isinstance(value, date | time | timedelta) and getattr(value, "tzinfo", None) is None
+
+
+_WRITERS: dict[str, Callable[[Table, Path], None]] = {
+    ".csv": _write_delimited,
+    ".tsv": _write_delimited,
+    ".jsonl": _write_jsonl,
+    ".xlsx": _write_xlsx,
+}
