@@ -1,0 +1,23 @@
+"""DSPy signatures and modules: chain of thought, the similarity flows, and voting."""
+
+from cotkit.programs.cot import CoT, Direct
+from cotkit.programs.factors import TOP_SCORE
+from cotkit.programs.saving import load
+from cotkit.programs.soft_sts import EmbeddingSTS, FusedSTS, SoftSTS
+from cotkit.programs.sts import CoTSTS, StandardSTS, ZeroShotCoTSTS
+from cotkit.programs.voting import SelfConsistency, Vote
+
+__all__ = [
+    "TOP_SCORE",
+    "CoT",
+    "CoTSTS",
+    "Direct",
+    "EmbeddingSTS",
+    "FusedSTS",
+    "SelfConsistency",
+    "SoftSTS",
+    "StandardSTS",
+    "Vote",
+    "ZeroShotCoTSTS",
+    "load",
+]

@@ -1,0 +1,91 @@
+"""Save programs as plain JSON that says what they are, so that they load with no other code."""
+
+import os
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import dspy
+
+from cotkit.errors import InputError, unknown
+from cotkit.files import check_format, read_json
+
+FORMAT = 1
+HEADER = "cotkit"
+
+
+class Saved(dspy.Module):
+    """A module whose settings are saved beside DSPy's state.
+
+    Each name in `SETTINGS` is both an argument of the constructor and an attribute.
+    """
+
+    SETTINGS: ClassVar[tuple[str, ...]] = ()
+    _classes: ClassVar[dict[str, type["Saved"]]] = {}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("cotkit."):
+            Saved._classes[cls.__name__] = cls
+
+    def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
+        settings = {name: getattr(self, name) for name in self.SETTINGS}
+        header = {"format": FORMAT, "program": type(self).__name__, "settings": settings}
+        return {HEADER: header, **super().dump_state(json_mode)}
+
+    def load_state(self, state: dict[str, Any], *, allow_unsafe_lm_state: bool = False) -> Self:
+        """Take over a saved state. If a part is missing or wrong, nothing changes."""
+        saved_as = part(part(state, HEADER), "program")
+        if saved_as != type(self).__name__:
+            raise InputError(f"The saved program is a {saved_as}, not a {type(self).__name__}. Use cotkit.load.")
+        loaded = self._restored(state, self)
+        # The model and the callbacks belong to this process, not to the file.
+        kept = {name: vars(self)[name] for name in ("lm", "callbacks", "history") if name in vars(self)}
+        vars(self).update(vars(loaded) | kept)
+        return self
+
+    def load(self, path: str | os.PathLike[str], **_unused: Any) -> None:
+        self.load_state(read_json(Path(path), "a saved program"))
+
+    @classmethod
+    def _restored(cls, state: dict[str, Any], like: "Saved | None" = None) -> Self:
+        header = part(state, HEADER)
+        check_format(part(header, "format"), FORMAT, "The saved program")
+        settings = {name: part(part(header, "settings"), name) for name in cls.SETTINGS}
+        try:
+            return cls._build(settings, state, like)
+        except InputError:
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f"The saved program is damaged ({error!r}). Save it again.") from error
+
+    @classmethod
+    def _build(cls, settings: dict[str, Any], state: dict[str, Any], like: Any) -> Self:
+        """Return a new program from a state. `like` is the one being loaded into, if there is one."""
+        return cls(**settings)
+
+
+def load(path: str | os.PathLike[str]) -> dspy.Module:
+    """Return the program saved at `path`, with its demos and settings. No code in the file is run."""
+    state = read_json(Path(path), "a saved program")
+    try:
+        return from_state(state)
+    except InputError as error:
+        raise InputError(f"Cannot load {path}. {error}") from error
+
+
+def from_state(state: dict[str, Any]) -> dspy.Module:
+    if HEADER not in state:
+        raise InputError(
+            f"It lacks the part {HEADER!r}, so it is not one of cotkit's own programs. "
+            "Build your program in Python and call its load method."
+        )
+    name = str(part(state[HEADER], "program"))
+    if name not in Saved._classes:
+        raise unknown("program", name, Saved._classes)
+    return Saved._classes[name]._restored(state)
+
+
+def part(state: Any, name: str) -> Any:
+    if not isinstance(state, dict) or name not in state:
+        raise InputError(f"The saved program lacks the part {name!r}. Save it again.")
+    return state[name]

@@ -1,0 +1,128 @@
+"""Similarity for small models: a yes-or-no question for each factor, read from log-probabilities."""
+
+import asyncio
+import math
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+import dspy
+from dspy.lm15 import TokenLogprob
+
+from cotkit.errors import InputError, ModelError
+from cotkit.models import DEFAULT_EMBEDDER, embed
+from cotkit.programs.dialogue import Ask, Dialogue
+from cotkit.programs.factors import TOP_SCORE, Factors, FactorScorer, show_pair
+from cotkit.programs.saving import Saved
+
+EMBEDDING = "embedding"
+_ONE_TOKEN = {"max_tokens": 1, "temperature": 0.0, "logprobs": True, "top_logprobs": 20}
+_NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
+_SLOPE, _SHIFT = 1.0, 0.0
+
+
+class SoftSTS(FactorScorer):
+    """Ask one yes-or-no question for each factor, and score it by the odds of Yes against No.
+
+    It takes `factors` and `weights` as `CoTSTS` does; a factor of your own needs a yes-or-no question.
+    """
+
+    QUESTIONS = MappingProxyType(
+        {
+            "theme": "Do the two sentences have the same theme?",
+            "objects": "Do the two sentences involve the same objects?",
+            "activities": "Do the two sentences describe the same activities?",
+            "other": "Do the two sentences agree in their other details?",
+        }
+    )
+
+    def _dialogue(self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]) -> Dialogue:
+        demos = self._complete_demos(demos, "factors", label="score")
+        scores: dict[str, float | None] = {}
+        for name, question in self.factors.items():
+            turns = [(_asked(demo, question), _yes_or_no(demo["factors"].get(name))) for demo in demos]
+            reply = yield Ask(self._chat(signature, turns, _asked(inputs, question)), _ONE_TOKEN, "", _NO_THINKING)
+            log_odds = _log_odds_of_yes(reply.logprobs)
+            if log_odds is None:
+                return {"factors": None, "score": None, "reply": reply.text}
+            scores[name] = TOP_SCORE * (1 + math.tanh((_SLOPE * log_odds + _SHIFT) / 2)) / 2
+        scores |= self._more_scores(inputs)
+        return {"factors": scores, "score": self.combine(scores), "reply": ""}
+
+    def _more_scores(self, pair: dict[str, Any]) -> dict[str, float]:
+        return {}
+
+
+class FusedSTS(SoftSTS):
+    """`SoftSTS` with one more factor, "embedding": the cosine similarity of the two sentences."""
+
+    SETTINGS = (*SoftSTS.SETTINGS, "embedder")
+
+    def __init__(
+        self,
+        factors: Factors | None = None,
+        weights: Mapping[str, float] | None = None,
+        *,
+        embedder: str = DEFAULT_EMBEDDER,
+        **config: Any,
+    ) -> None:
+        super().__init__(factors, weights, **config)
+        if EMBEDDING in self.factors:
+            raise InputError(f"The name {EMBEDDING!r} is taken by the cosine. Give your factor another.")
+        self.embedder = embedder
+
+    def _default_weights(self) -> dict[str, float]:
+        return super()._default_weights() | {EMBEDDING: float(len(self.factors))}
+
+    def _more_scores(self, pair: dict[str, Any]) -> dict[str, float]:
+        return {EMBEDDING: _cosine_score(pair["sentence1"], pair["sentence2"], self.embedder)}
+
+
+class EmbeddingSTS(Saved):
+    """The cosine similarity alone, from 0 to 4. It needs no language model."""
+
+    SETTINGS = ("embedder",)
+
+    def __init__(self, embedder: str = DEFAULT_EMBEDDER) -> None:
+        super().__init__()
+        self.embedder = embedder
+
+    def forward(self, sentence1: str, sentence2: str) -> dspy.Prediction:
+        return dspy.Prediction(score=_cosine_score(sentence1, sentence2, self.embedder))
+
+    async def aforward(self, sentence1: str, sentence2: str) -> dspy.Prediction:
+        return await asyncio.to_thread(self, sentence1, sentence2)
+
+
+def _asked(pair: Any, question: str) -> str:
+    # The sentences come first, so that a pair's questions share them as a prefix.
+    return f"{show_pair(pair)}\n{question} Answer Yes or No."
+
+
+def _yes_or_no(score: float | None) -> str:
+    return "Yes" if (score or 0) >= TOP_SCORE / 2 else "No"
+
+
+def _log_odds_of_yes(logprobs: Sequence[TokenLogprob]) -> float | None:
+    """Return None when neither word is among the likeliest tokens."""
+    if not logprobs or not logprobs[0].top:
+        raise ModelError(
+            "The server sent no log-probabilities, which cot-sts-soft and cot-sts-fused need. "
+            "Use vLLM or the embedded model, or the method cot-sts."
+        )
+    likeliest = logprobs[0].top
+    yes, no = (
+        sum(math.exp(top.logprob) for top in likeliest if top.token.strip(" \n▁Ġ").lower() == word)
+        for word in ("yes", "no")
+    )
+    if not yes and not no:
+        return None
+    # A word that is not listed is at most as likely as what the list leaves over, or its last entry.
+    chances = [math.exp(top.logprob) for top in likeliest]
+    unlisted = max(min(*chances, 1 - sum(chances)), 1e-12)
+    return math.log(yes or unlisted) - math.log(no or unlisted)
+
+
+def _cosine_score(sentence1: str, sentence2: str, embedder: str) -> float:
+    first, second = embed([sentence1, sentence2], embedder)
+    return TOP_SCORE * min(max(float(first @ second), 0.0), 1.0)
