@@ -1,0 +1,18 @@
+"""DSPy metrics, and the intervals and paired tests that say how far to trust them."""
+
+from cotkit.metrics.grading import SimilarityMetric, answer_match
+from cotkit.metrics.intervals import Estimate, correlation, why_undefined, wilson
+from cotkit.metrics.paired import Difference, accuracy_difference, correlation_difference, holm
+
+__all__ = [
+    "Difference",
+    "Estimate",
+    "SimilarityMetric",
+    "accuracy_difference",
+    "answer_match",
+    "correlation",
+    "correlation_difference",
+    "holm",
+    "why_undefined",
+    "wilson",
+]

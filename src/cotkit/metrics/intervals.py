@@ -1,0 +1,85 @@
+"""Accuracy and correlation, each with its 95% interval."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+RESAMPLES = 2000
+MIN_PAIRS = 3
+_VALUES_PER_BATCH = 1_000_000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+
+
+def wilson(right: int, n: int) -> Estimate:
+    """Return the share `right / n` with Wilson's interval, which stays sound at small n and near 0 or 1.
+
+    >>> accuracy = wilson(30, 40)
+    >>> accuracy.value, round(accuracy.low, 3), round(accuracy.high, 3)
+    (0.75, 0.598, 0.858)
+    """
+    from scipy.stats import binomtest
+
+    interval = binomtest(right, n).proportion_ci(method="wilson")
+    return Estimate(right / n, float(interval.low), float(interval.high))
+
+
+def why_undefined(predicted: Sequence[float], gold: Sequence[float]) -> str | None:
+    """Return the reason why these scores have no correlation, or None when they have one."""
+    if len(predicted) < MIN_PAIRS:
+        return f"only {len(predicted)} pairs have both a prediction and a gold score"
+    if min(predicted) == max(predicted):
+        return f"every prediction is {predicted[0]:g}"
+    if min(gold) == max(gold):
+        return f"every gold score is {gold[0]:g}"
+    return None
+
+
+def correlation(predicted: Sequence[float], gold: Sequence[float], *, ranks: bool = False) -> Estimate | None:
+    """Return Pearson's r, or Spearman's with `ranks`, with a percentile bootstrap interval.
+
+    The sign is kept. None means that it is undefined, and `why_undefined` says why.
+    """
+    if why_undefined(predicted, gold):
+        return None
+    value, resampled = bootstrap(spearman if ranks else pearson, predicted, gold)
+    return Estimate(value, *central_95(resampled))
+
+
+def pearson(x: Floats, y: Floats) -> Floats:
+    """Correlate along the last axis; a constant row gives NaN."""
+    varies = (np.ptp(x, axis=-1) > 0) & (np.ptp(y, axis=-1) > 0)
+    x, y = x - x.mean(-1, keepdims=True), y - y.mean(-1, keepdims=True)
+    spread = np.sqrt((x * x).sum(-1) * (y * y).sum(-1))
+    return np.clip((x * y).sum(-1) / np.where(varies, spread, np.nan), -1, 1)
+
+
+def spearman(x: Floats, y: Floats) -> Floats:
+    from scipy.stats import rankdata
+
+    return pearson(rankdata(x, axis=-1), rankdata(y, axis=-1))
+
+
+def bootstrap(statistic: Callable[..., Floats], *columns: Sequence[float]) -> tuple[float, Floats]:
+    """Return the statistic, and its values on those resamples of the rows where it is defined."""
+    data = np.array(columns, dtype=float)
+    n = data.shape[1]
+    rng = np.random.default_rng(0)  # The same rows always give the same interval.
+    batch = max(1, _VALUES_PER_BATCH // n)
+    sizes = [min(batch, RESAMPLES - done) for done in range(0, RESAMPLES, batch)]
+    resampled = np.concatenate([statistic(*data[:, rng.integers(n, size=(size, n))]) for size in sizes])
+    return float(statistic(*data)), resampled[~np.isnan(resampled)]
+
+
+def central_95(values: Floats) -> tuple[float, float]:
+    low, high = np.percentile(values, [2.5, 97.5])
+    return float(low), float(high)

@@ -1,0 +1,64 @@
+"""Compare two methods on the same rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+from cotkit.metrics.intervals import Estimate, bootstrap, central_95, pearson, why_undefined
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Difference(Estimate):
+    """A method's score minus the baseline's over `n` shared rows, with a two-sided p-value."""
+
+    p: float
+    n: int
+
+    @property
+    def verdict(self) -> str:
+        if self.p >= ALPHA:
+            return "within noise"
+        return "better" if self.value > 0 else "worse"
+
+
+def accuracy_difference(method: Sequence[bool], baseline: Sequence[bool]) -> Difference:
+    """Compare by McNemar's exact test, with Bonett and Price's (2012) interval for paired shares."""
+    from scipy.stats import binomtest
+
+    n = len(method)
+    gained = sum(ours and not theirs for ours, theirs in zip(method, baseline, strict=True))
+    lost = gained - (sum(method) - sum(baseline))
+    p = float(binomtest(gained, gained + lost).pvalue) if gained + lost else 1.0
+
+    gain, loss = (gained + 1) / (n + 2), (lost + 1) / (n + 2)
+    margin = NormalDist().inv_cdf(1 - ALPHA / 2) * math.sqrt((gain + loss - (gain - loss) ** 2) / (n + 2))
+    return Difference((gained - lost) / n, max(gain - loss - margin, -1), min(gain - loss + margin, 1), p, n)
+
+
+def correlation_difference(
+    method: Sequence[float], baseline: Sequence[float], gold: Sequence[float]
+) -> Difference | None:
+    """Compare Pearson's r by a paired bootstrap. None means that one of the two is undefined."""
+    if why_undefined(method, gold) or why_undefined(baseline, gold):
+        return None
+    value, resampled = bootstrap(lambda x, y, truth: pearson(x, truth) - pearson(y, truth), method, baseline, gold)
+    rarer_side = int(min((resampled <= 0).sum(), (resampled >= 0).sum()))
+    p = min(1.0, 2 * (rarer_side + 1) / (len(resampled) + 1))
+    return Difference(value, *central_95(resampled), p, len(gold))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Correct p-values for the number of comparisons, by Holm's step-down method.
+
+    >>> holm([0.01, 0.04, 0.03])
+    [0.03, 0.06, 0.06]
+    """
+    corrected = [0.0] * len(p_values)
+    highest = 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
+        corrected[index] = highest
+    return corrected
