@@ -1,0 +1,1 @@
+"""Teleprompters that pick demos without labels."""

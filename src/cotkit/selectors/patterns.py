@@ -1,0 +1,93 @@
+"""Describe how a rationale reasons: the number of its steps, and the operations in them."""
+
+import re
+from collections.abc import Callable, Sequence
+
+# Returns the symbols or keywords of a rationale, in the order in which they occur.
+Process = Callable[[str], Sequence[str]]
+
+OPERATORS = ("+", "-", "*", "/", "%", ">", "<")
+
+_STEP_END = re.compile(r"\. |\n")
+_LIST_NUMBER = re.compile(r"[\s*#>(]*\d{1,2}[.):*\s]*")
+_HAS_CONTENT = re.compile(r"\w")
+
+_NOT_ARITHMETIC = re.compile(
+    r"""
+      (?<![\d/])\d{1,4}([/-])\d{1,2}\1\d{2,4}(?![\d/]|\s*=)   # a date
+    | ^[ \t]*[-*+>•]+(?=[ \t])                                # a bullet or a quotation mark
+    | \*{2,}|-{2,}|[-=]>|<<|>>                                # bold, rules, arrows, calculator notes
+    | </?[a-z]{2,12}>                                         # a tag
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+_STARTS_A_NUMBER = r"(?:[$€£(\[]|\\[$(a-z]|-?\.?\d)"
+_VARIABLE = r"(?<![\w'’])[a-zA-Z](?![\w'’])"
+_OPERATOR = re.compile(
+    rf"""
+    (?=[-+*/%<>×÷−–·∗x\\])                                    # rules out most places at once
+    (?:
+      (?P<times>[×·∗] | \\times | \\cdot(?!s)
+        | (?<=[\w)\]}}%])(?:\*(?={_STARTS_A_NUMBER}|[a-zA-Z])) | (?<=[ ])\*(?=[ \d$(]) | (?<=\d)\*(?=[ ]\d)
+        | (?<=[\d)])x(?=\d) | (?<=[\w)%][ ])x(?=[ ](?:[$€£(]|\\\$|\.?\d)))
+    | (?P<over>÷ | \\div | \\[dt]?frac
+        | (?<=[\d)\]}}%])/(?=[ ]?{_STARTS_A_NUMBER}|[a-zA-Z]\b) | (?<=[a-zA-Z])/(?=[\d$(]) | (?<=[ ])/(?=[ \d]))
+    | (?P<minus>(?<=[\w)\]}}%][ ])[-−–](?=[ ]{_STARTS_A_NUMBER}|[ ][a-z]\b(?<![ ]a))
+        | (?<=[\d)][ ])[-−–](?=\d)
+        | (?<=[\d)])[-−](?={_STARTS_A_NUMBER})(?![\d.]+[ ][a-z]) | (?<=\b[a-z])[-−](?=[\d(]) | (?<=\w[ ])−(?=[ ]))
+    | (?P<plus>\+)
+    | (?P<percent>%)
+    | (?P<compare>[<>])(?=[ =]{{0,2}}(?:{_STARTS_A_NUMBER}|{_VARIABLE}))
+    )
+    """,
+    re.VERBOSE,
+)
+_SYMBOLS = {"times": "*", "over": "/", "minus": "-"}
+
+
+def count_steps(rationale: str) -> int:
+    """Count the steps, which end at ". " or a line break. Empty pieces and bare list numbers are not steps.
+
+    >>> count_steps("1. Add 2.5 and 4. That is 6.5.\\n\\n2. Double it.")
+    3
+    """
+    return sum(1 for piece in _STEP_END.split(rationale) if _HAS_CONTENT.search(piece) and not _LIST_NUMBER.fullmatch(piece))
+
+
+def operators(rationale: str) -> list[str]:
+    """Return the arithmetic operators in order, each in one spelling. Look-alikes do not count.
+
+    >>> operators("- **Total**: 3 boxes x 4 = 12, and on 05/01/2021 a well-known 12 − 2 ÷ 2")
+    ['*', '-', '/']
+    """
+    text = _NOT_ARITHMETIC.sub(" ", rationale)
+    return [_SYMBOLS.get(found.lastgroup or "", found[0]) for found in _OPERATOR.finditer(text)]
+
+
+def keywords(vocabulary: Sequence[str]) -> Process:
+    """Return a process that finds these words or phrases, in any case and inflection.
+
+    >>> keywords(["day", "yesterday", "swap"])("Yesterday they swapped; two days on, they swap again.")
+    ['yesterday', 'swap', 'day', 'swap']
+    """
+    # The longest comes first, so that "heads up" is not taken for "heads".
+    ordered = sorted({word.strip() for word in vocabulary} - {""}, key=lambda word: (-len(word), word))
+    pattern = re.compile("|".join(f"({_any_inflection(word)})" for word in ordered) or "(?!)", re.IGNORECASE)
+    return lambda rationale: [ordered[(found.lastindex or 1) - 1] for found in pattern.finditer(rationale)]
+
+
+def _any_inflection(phrase: str) -> str:
+    pattern = r"[\s-]+".join(_inflected(word) if word.isalpha() else re.escape(word) for word in phrase.split())
+    start = r"(?<!\w)" if phrase[0].isalnum() else ""
+    end = r"(?!\w)" if phrase[-1].isalnum() else ""
+    return f"{start}{pattern}{end}"
+
+
+def _inflected(word: str) -> str:
+    if word.endswith("e"):
+        return f"{word[:-1]}(?:e|es|ed|ing)"
+    if re.search("[^aeiou]y$", word):
+        return f"{word[:-1]}(?:y|ies|ied|ying)"
+    if re.search("[^sui]s$", word):
+        return f"{word}?"
+    return f"{word}(?:e?s|{word[-1]}?(?:ed|ing))?"

@@ -1,0 +1,1 @@
+"""Find a task's process vocabulary in its pool, with no labels."""
