@@ -1,0 +1,1 @@
+"""Specs, the runner, run folders, MLflow and reports."""

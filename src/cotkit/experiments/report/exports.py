@@ -1,0 +1,86 @@
+"""Write the table of results as CSV, Markdown and LaTeX. Names stay text in each."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+
+from cotkit.data import as_spreadsheet_text
+from cotkit.experiments.report import text
+from cotkit.experiments.report.tables import Table
+from cotkit.experiments.results import Result
+
+# A dotted name is a field of a field, and is empty where the first is None.
+_CSV_FIELDS = (
+    "model task method seed n graded metric score low high undefined "
+    "spearman.value spearman.low spearman.high "
+    "baseline difference.value difference.low difference.high difference.p difference.verdict "
+    "failed unanswered cut_off requests cached_requests prompt_tokens completion_tokens seconds"
+).split()
+
+# Beside Markdown's own marks, those that would make a link of an address.
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$@:]|(?<=www)\.", re.IGNORECASE)
+
+_LATEX = str.maketrans(
+    {mark: "\\" + mark for mark in "&%$#_{}"}
+    # At the start of a row, [ and * would be read as part of the \\ that ends the row before.
+    | {mark: "{" + mark + "}" for mark in "[]*`"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+
+
+def as_csv(results: Sequence[Result]) -> str:
+    """Return unrounded figures, with accuracy from 0 to 1."""
+    out = io.StringIO()
+    writer = csv.writer(out)
+    writer.writerow(name.removesuffix(".value").replace(".", "_") for name in _CSV_FIELDS)
+    writer.writerows([_csv_value(result, name) for name in _CSV_FIELDS] for result in results)
+    return out.getvalue()
+
+
+def as_markdown(table: Table) -> str:
+    alignment = [":--" if column < table.names else "--:" for column in range(len(table.header))]
+    rows = [table.header, alignment, *_escaped(table, _markdown, str)]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def as_latex(table: Table) -> str:
+    header = " & ".join(map(_latex, table.header))
+    rows = _escaped(table, _latex, lambda figure: _latex(figure).replace("-", "$-$"))
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        r"\begin{tabular}{" + ("l" * table.names).ljust(len(table.header), "r") + "}",
+        r"\toprule",
+        header + r" \\",
+        r"\midrule",
+        *(" & ".join(row) + r" \\" for row in rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _csv_value(result: Result, name: str) -> object:
+    value: object = result
+    for part in name.split("."):
+        value = None if value is None else getattr(value, part)
+    return as_spreadsheet_text(text.printable(value)) if isinstance(value, str) else value
+
+
+def _escaped(table: Table, name: Callable[[str], str], figure: Callable[[str], str]) -> list[list[str]]:
+    return [[*map(name, row[: table.names]), *map(figure, row[table.names :])] for row in table.rows]
+
+
+def _markdown(name: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", name)
+
+
+def _latex(name: str) -> str:
+    return re.sub("-(?=-)", "-{}", name.translate(_LATEX))

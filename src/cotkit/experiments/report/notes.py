@@ -1,0 +1,91 @@
+"""The sentences under a table of results. Each appears only where it applies."""
+
+from collections.abc import Iterator, Sequence
+
+from cotkit.experiments.report import costs, text
+from cotkit.experiments.report.contests import grouped, label, place, varying
+from cotkit.experiments.results import Result, spreads
+from cotkit.models import Cost
+
+SMALL_SAMPLE = 100
+_MOST_NAMED = 6
+_ERROR_CHARACTERS = 400
+
+
+def details(results: Sequence[Result]) -> Iterator[str]:
+    """Yield the figures that have no column in the terminal. The page has tables for them."""
+    axes = varying(results)
+    for spread in spreads(results):
+        where = [getattr(spread, axis) for axis in axes if axis != "seed"]
+        yield (
+            f"{label(spread.method, where)}: mean {text.score(spread.mean, spread.metric)}, "
+            f"standard deviation {text.amount(spread.stdev, spread.metric)} over {spread.seeds} seeds."
+        )
+    for result in results:
+        if any(result.annotators):
+            each = (text.amount(r.value, "pearson") if r else "undefined" for r in result.annotators)
+            yield f"{_name(result, axes)}: r against each annotator is {', '.join(each)}."
+    if (pool := costs.pool_cost(results)).requests:
+        yield f"Apart from the table, answering the pool took {_spent(pool)}."
+    if (selection := costs.selection_cost(results)).requests or selection.seconds >= 0.05:
+        yield f"Apart from the table, selecting demos took {_spent(selection)}."
+
+
+def cautions(results: Sequence[Result]) -> Iterator[str]:
+    """Yield what a reader must know before quoting the figures."""
+    axes = varying(results)
+    for reason, alike in grouped(results, lambda result: result.undefined).items():
+        if reason:
+            yield f"The correlation is undefined for {_names(alike, axes)}: {reason}."
+    if partial := [r for r in results if r.metric == "pearson" and 0 < r.graded < r.n]:
+        yield f"Pairs with no answer or no gold score are not in the correlation of {_names(partial, axes)}."
+    if failing := [result for result in results if result.failed]:
+        error = text.clipped(failing[0].first_error or "none was recorded", _ERROR_CHARACTERS)
+        yield (
+            f"{text.counted(sum(result.failed for result in failing), 'row')} failed; run the same "
+            f"command again to retry. The first error, in {_name(failing[0], axes)}: {error}"
+        )
+    if doubtful := [result for result in results if _interval_outruns_test(result)]:
+        yield (
+            f"For {_names(doubtful, axes)} the interval excludes 0 but the test does not: "
+            "the test is stricter, and allows for the number of methods compared."
+        )
+    yield from _scored_demos(results, axes)
+    if cached := sum(result.cached_requests for result in results):
+        yield (
+            f"{cached:,} of {sum(result.requests for result in results):,} replies came from the cache, "
+            "so times are not comparable."
+        )
+    if small := [result.graded for result in results if result.score is not None and result.n < SMALL_SAMPLE]:
+        yield f"A sample as small as {text.counted(min(small), 'row')} proves little: mind the intervals."
+
+
+def _scored_demos(results: Sequence[Result], axes: list[str]) -> Iterator[str]:
+    shares = [
+        f"{scored} of {len(result.compilation.demos)} in {_name(result, axes)}"
+        for result in results
+        if result.compilation and (scored := sum(demo.scored for demo in result.compilation.demos))
+    ]
+    if shares:
+        yield f"Some demos are also scored questions: {text.listed(shares, _MOST_NAMED)}."
+
+
+def _interval_outruns_test(result: Result) -> bool:
+    difference = result.difference
+    return bool(difference and difference.verdict == "within noise" and difference.low * difference.high > 0)
+
+
+def _spent(cost: Cost) -> str:
+    if not cost.requests:
+        return text.duration(cost.seconds)
+    cached = f" ({cost.cached_requests:,} from the cache)" if cost.cached_requests else ""
+    tokens = text.counted(cost.prompt_tokens + cost.completion_tokens, "token")
+    return f"{text.counted(cost.requests, 'request')}{cached}, {tokens} and {text.duration(cost.seconds)}"
+
+
+def _name(result: Result, axes: list[str]) -> str:
+    return label(result.method, place(result, axes))
+
+
+def _names(results: Sequence[Result], axes: list[str]) -> str:
+    return text.listed((_name(result, axes) for result in results), _MOST_NAMED)

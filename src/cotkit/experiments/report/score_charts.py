@@ -1,0 +1,155 @@
+"""Figures drawn from the results alone. Each function returns None where it does not apply."""
+
+from collections.abc import Sequence
+from statistics import mean
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.collections import LineCollection
+from matplotlib.patches import Patch
+
+from cotkit.experiments.report import canvas, text
+from cotkit.experiments.report.canvas import Chart
+from cotkit.experiments.report.contests import Contest, estimate_of, grouped
+from cotkit.experiments.report.palette import INK, Colours
+
+_MARKERS = "osD^vPX<>ph*"  # Shape tells the methods apart where colour alone would have to.
+
+
+def differences(contest: Contest, colours: Colours) -> Chart | None:
+    compared = grouped((result for result in contest.results if result.difference), lambda r: r.method)
+    if not compared:
+        return None
+    factor = _factor(contest)
+    baseline = text.listed(result.baseline for runs in compared.values() for result in runs)
+    unit = "Points of accuracy" if contest.metric == "accuracy" else "Pearson r"
+    row_height = 0.3 + 0.07 * min(len(contest.seeds), 8)
+    axes = canvas.row_plot(list(compared), f"{unit} against {canvas.short(baseline)}", row_height=row_height)
+    axes.axvline(0, color=INK, linewidth=0.9)
+    for row, (method, runs) in enumerate(compared.items()):
+        seen = [result.difference for result in runs if result.difference]
+        heights, colour = row + offsets(len(seen), 0.7), colours[method]
+        axes.hlines(
+            heights, [factor * d.low for d in seen], [factor * d.high for d in seen], colour, linewidth=2
+        )
+        fills = ["white" if d.verdict == "within noise" else colour for d in seen]
+        axes.scatter(
+            [factor * d.value for d in seen], heights, 36, fills, edgecolors=colour, linewidths=1.5, zorder=3
+        )
+    caption = "Paired on the same rows, with 95% intervals. A hollow dot is within noise."
+    caption += " Each seed has its own line." if contest.seeds[1:] else ""
+    return canvas.chart(axes, "differences", "Difference from the baseline", caption)
+
+
+def score_against_tokens(contest: Contest, colours: Colours) -> Chart | None:
+    if len(contest.means) < 2 or not any(r.prompt_tokens + r.completion_tokens for r in contest.results):
+        return None
+    factor = _factor(contest)
+    axes = canvas.plot(
+        "Tokens per row, in and out", "Accuracy (%)" if factor == 100 else "Pearson r", height=2.5
+    )
+    handles: dict[str, Artist] = {}
+    for index, (method, score) in enumerate(contest.means.items()):
+        runs = contest.methods[method]
+        tokens = mean((result.prompt_tokens + result.completion_tokens) / result.n for result in runs)
+        estimates = [estimate for result in runs if (estimate := estimate_of(result))]
+        ends = [e.value for e in estimates] if contest.seeds[1:] else [estimates[0].low, estimates[0].high]
+        axes.vlines(tokens, factor * min(ends), factor * max(ends), colours[method], linewidth=1.3)
+        (handles[method],) = axes.plot(
+            tokens, factor * score, marker(index), color=colours[method], markersize=7, clip_on=False
+        )
+    axes.set_xlim(0, 1.05 * axes.get_xlim()[1])
+    canvas.legend(axes, handles)
+    lines = "run from the lowest seed to the highest" if contest.seeds[1:] else "are 95% intervals"
+    caption = f"Higher and further left is better. Lines {lines}. The pool's tokens are not counted."
+    return canvas.chart(axes, "score-against-tokens", "Score against tokens", caption)
+
+
+def annotators(contest: Contest, colours: Colours) -> Chart | None:
+    judged = [result for result in contest.showcase if any(result.annotators)]
+    if not judged:
+        return None
+    axes = canvas.plot("Annotator", "Pearson r", height=2.5)
+    handles: dict[str, Artist] = {}
+    for index, (result, shift) in enumerate(zip(judged, offsets(len(judged), 0.6), strict=True)):
+        x, value, low, high = np.array(
+            [(at + shift, r.value, r.low, r.high) for at, r in enumerate(result.annotators, 1) if r]
+        ).T
+        axes.vlines(x, low, high, colours[result.method], linewidth=1.2)
+        (handles[result.method],) = axes.plot(
+            x, value, marker(index), color=colours[result.method], markersize=5
+        )
+    axes.set_xticks(range(1, 1 + max(len(result.annotators) for result in judged)))
+    canvas.legend(axes, handles)
+    caption = "Each method against one person's scores at a time, with 95% intervals." + _which_seed(contest)
+    return canvas.chart(axes, "annotators", "Correlation by annotator", caption)
+
+
+def clusters(contest: Contest, colours: Colours) -> Chart | None:
+    maps = {
+        r.method: r.compilation.points for r in contest.showcase if r.compilation and r.compilation.points
+    }
+    if not maps:
+        return None
+    panels = canvas.panels(list(maps), "First principal component", "Second principal component")
+    for axes, (method, points) in zip(panels, maps.items(), strict=True):
+        table = np.array(points, dtype=float)
+        places, cluster, count, chosen = table[:, :2], table[:, 2], table[:, 3].clip(1), table[:, 4] > 0
+        centres = {
+            each: np.average(places[cluster == each], 0, count[cluster == each]) for each in set(cluster)
+        }
+        spokes = [(point, centres[each]) for point, each in zip(places, cluster, strict=True)]
+        axes.add_collection(LineCollection(spokes, colors=colours[method], linewidths=0.5, alpha=0.45))
+        sizes = 9 * count * min(1, 16 / count.max())
+        axes.scatter(*places.T, s=sizes.clip(4), color=colours[method], alpha=0.7, linewidths=0)
+        axes.scatter(
+            *places[chosen].T, s=70, marker="*", color=INK, edgecolors="white", linewidths=0.4, zorder=3
+        )
+        axes.set(xticks=[], yticks=[])
+        axes.margins(0.1)
+    caption = (
+        "A dot is one distinct pattern, larger when more of the pool shares it, and joined to the centre of "
+        "its cluster. Stars are the chosen demos."
+    )
+    return canvas.chart(panels[0], "clusters", "Clusters under PCA", caption + _which_seed(contest))
+
+
+def wrong_demos(contests: Sequence[Contest], colours: Colours) -> Chart | None:
+    """Draw the share of wrong demos for the tasks of one model."""
+    shares = {}
+    for contest in contests:
+        for method, runs in contest.methods.items():
+            demos = [demo for result in runs if result.compilation for demo in result.compilation.demos]
+            if wrong := [not demo.correct for demo in demos if demo.correct is not None]:
+                shares[contest.task, method] = 100 * mean(wrong)
+    if not shares:
+        return None
+    tasks, methods = (list(dict.fromkeys(names)) for names in zip(*shares, strict=True))
+    axes = canvas.row_plot(tasks, "Wrong demos (%)", row_height=0.15 + min(0.18 * len(methods), 0.55))
+    for method, shift in zip(methods, offsets(len(methods), 0.8), strict=True):
+        rows = [row for row, task in enumerate(tasks) if (task, method) in shares]
+        widths = [shares[tasks[row], method] for row in rows]
+        # The outline leaves a mark where no demo is wrong.
+        colour = colours[method]
+        axes.barh(rows + shift, widths, 0.62 / len(methods), color=colour, edgecolor=colour, clip_on=False)
+    axes.set_xlim(0, 100)
+    canvas.legend(axes, {method: Patch(color=colours[method]) for method in methods})
+    caption = "Demos are chosen without labels, so some are wrong. The labels were looked up afterwards."
+    return canvas.chart(axes, "wrong-demos", "Share of wrong demos", caption)
+
+
+def offsets(count: int, span: float) -> "np.ndarray[tuple[int], np.dtype[np.float64]]":
+    """Spread `count` marks evenly over `span`, centred on 0."""
+    return (np.arange(count, dtype=np.float64) - (count - 1) / 2) * span / count
+
+
+def marker(index: int) -> str:
+    return _MARKERS[index % len(_MARKERS)]
+
+
+def _factor(contest: Contest) -> int:
+    return 100 if contest.metric == "accuracy" else 1
+
+
+def _which_seed(contest: Contest) -> str:
+    return f" Seed {contest.showcase[0].seed} is shown." if contest.seeds[1:] else ""

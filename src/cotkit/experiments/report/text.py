@@ -1,0 +1,90 @@
+"""Turn foreign text and raw numbers into what a reader sees."""
+
+import re
+from collections.abc import Iterable
+
+from cotkit.metrics import Estimate
+
+# Control characters other than tab and newline, the marks that reorder a line, and the lone
+# surrogates that JSON allows and UTF-8 does not.
+_UNSAFE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+METRIC_NAMES = {"accuracy": "accuracy", "pearson": "Pearson r"}
+
+
+def printable(text: str) -> str:
+    r"""Return `text` with its control characters spelt out, so that it cannot drive a terminal.
+
+    >>> print(printable("\x1b[2Jgone"))
+    \x1b[2Jgone
+    """
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def clipped(text: str, limit: int) -> str:
+    """Shorten from the middle, because a rationale's answer is at its end.
+
+    >>> clipped("a" * 50 + "z" * 50, 6)
+    'aaaa [94 characters left out] zz'
+    """
+    if len(text) <= limit + 30:  # The notice would be longer than what it replaces.
+        return text
+    tail = limit // 3
+    return f"{text[: limit - tail]} [{len(text) - limit:,} characters left out] {text[len(text) - tail :]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[object], most: int | None = None) -> str:
+    """Join the distinct names as a sentence would.
+
+    >>> listed("abca"), listed("abcde", most=2)
+    ('a, b and c', 'a, b and 3 more')
+    """
+    distinct = list(dict.fromkeys(map(str, names)))
+    if most is not None and len(distinct) > most + 1:
+        distinct[most:] = [f"{len(distinct) - most} more"]
+    return " and ".join(filter(None, [", ".join(distinct[:-1]), *distinct[-1:]]))
+
+
+def amount(value: float, metric: str | None, *, signed: bool = False) -> str:
+    """Write accuracy in points and a correlation as it is, with no unit."""
+    sign = "+" if signed else ""
+    return f"{100 * value:{sign}z.1f}" if metric == "accuracy" else f"{value:{sign}z.3f}"
+
+
+def score(value: float, metric: str | None) -> str:
+    return amount(value, metric) + ("%" if metric == "accuracy" else "")
+
+
+def interval(estimate: Estimate, metric: str | None, *, signed: bool = False) -> str:
+    return f"[{amount(estimate.low, metric, signed=signed)}, {amount(estimate.high, metric, signed=signed)}]"
+
+
+def p_value(p: float) -> str:
+    # Rounding down keeps a p just under the threshold from being shown as 0.050.
+    return "<0.001" if p < 0.001 else f"{int(p * 1000 + 1e-9) / 1000:.3f}"
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> duration(3.14), duration(754), duration(9000)
+    ('3.1 s', '12.6 min', '2.5 h')
+    """
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def answer(value: object) -> str:
+    if value is None:
+        return "no answer"
+    return f"{value:.10g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,37 @@
+"""Write the page, its figures and the exported tables into the run folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cotkit.experiments.folder import RunFolder
+from cotkit.experiments.report import exports
+from cotkit.experiments.report.tables import results_table
+from cotkit.experiments.results import Result
+from cotkit.files import replacing
+
+
+def write_report(folder: RunFolder, results: Sequence[Result]) -> Path:
+    """Write report.html, results.csv, results.md, results.tex and figures/, and return the page's path.
+
+    No model and no network are used. `results` are the finished cells; the page names the rest.
+    """
+    from cotkit.experiments.report.page import render  # This brings in matplotlib and jinja2.
+
+    table = results_table(results)
+    _write(folder.path / "results.csv", exports.as_csv(results).encode())
+    _write(folder.path / "results.md", exports.as_markdown(table).encode())
+    _write(folder.path / "results.tex", exports.as_latex(table).encode())
+
+    page, charts = render(folder, results)
+    figures = {folder.path / "figures" / f"{chart.name}.png": chart.png for chart in charts}
+    for path, png in figures.items():
+        _write(path, png)
+    for stale in set(folder.path.glob("figures/*.png")) - figures.keys():
+        stale.unlink(missing_ok=True)
+    return _write(folder.path / "report.html", page.encode())
+
+
+def _write(path: Path, content: bytes) -> Path:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+    return path

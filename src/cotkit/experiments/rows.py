@@ -1,0 +1,101 @@
+"""The log of a method's replies: one JSON line for each example, written as it finishes."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, Literal, NotRequired, TypedDict
+
+from cotkit.files import replacing
+from cotkit.models import Cost
+
+Status = Literal["answered", "cut_off", "empty", "no_answer", "failed"]
+
+
+class Row(TypedDict):
+    id: int  # The example's position in its task, from 0.
+    question: NotRequired[str]
+    sentence1: NotRequired[str]
+    sentence2: NotRequired[str]
+    status: Status
+    answer: Any  # For a pair, its score. None unless the status is "answered".
+    rationale: NotRequired[str]
+    thought: NotRequired[str]  # The start of the rationale, when a thinking model wrote it apart.
+    reply: NotRequired[str]  # The raw text, when it holds more than the rationale.
+    factors: NotRequired[dict[str, float | None]]
+    confidence: NotRequired[float]
+    cut_off: NotRequired[bool]
+    error: NotRequired[str]
+    gold: NotRequired[Any]
+    annotators: NotRequired[list[float]]
+    correct: NotRequired[bool]
+    requests: int
+    cached_requests: int
+    prompt_tokens: int
+    completion_tokens: int
+    seconds: float  # Time since the row before it finished, so that the rows add up to the wall time.
+
+
+def cost_of(row: Mapping[str, Any]) -> Cost:
+    return Cost(**{field.name: row[field.name] for field in fields(Cost)})
+
+
+class RowLog:
+    """A JSON Lines file of rows. It is streamed, so memory never holds all the replies."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def __iter__(self) -> Iterator[Row]:
+        return (row for _, row in self._located())
+
+    def by_id(self) -> "RowIndex":
+        return RowIndex(self.path, {row["id"]: offset for offset, row in self._located()})
+
+    def append(self, row: Row) -> None:
+        with self.path.open("ab") as file:
+            file.write(json.dumps(row, default=str).encode() + b"\n")
+
+    def tidy(self, *, drop_failed: bool = False) -> None:
+        """Rewrite the file in the input's order, without torn lines."""
+        if not self.path.exists():
+            return
+        kept = {row["id"]: at for at, row in self._located() if not drop_failed or row["status"] != "failed"}
+        with self.path.open("rb") as old, replacing(self.path) as draft, draft.open("wb") as new:
+            for _, offset in sorted(kept.items()):
+                old.seek(offset)
+                new.write(old.readline().rstrip() + b"\n")
+
+    def _located(self) -> Iterator[tuple[int, Row]]:
+        if not self.path.exists():
+            return
+        offset = 0
+        with self.path.open("rb") as file:
+            for line in file:
+                try:
+                    row = json.loads(line)
+                except ValueError:
+                    row = None  # Torn by a crash or a full disk: that example is asked again.
+                if isinstance(row, dict) and row.keys() >= Row.__required_keys__:
+                    yield offset, row  # type: ignore[misc]
+                offset += len(line)
+
+
+class RowIndex(Mapping[int, Row]):
+    """Rows by id, each read from the disk when it is asked for."""
+
+    def __init__(self, path: Path, offsets: dict[int, int]) -> None:
+        self._path = path
+        self._offsets = offsets
+
+    def __getitem__(self, row_id: int) -> Row:
+        offset = self._offsets[row_id]
+        with self._path.open("rb") as file:
+            file.seek(offset)
+            return json.loads(file.readline())
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._offsets)
+
+    def __len__(self) -> int:
+        return len(self._offsets)
