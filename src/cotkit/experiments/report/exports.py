@@ -1,4 +1,4 @@
-"""Write the table of results as CSV, Markdown and LaTeX. Names stay text in each."""
+"""Write the table of results as CSV, Markdown and LaTeX. Names and errors stay text in each."""
 
 import csv
 import io
@@ -7,19 +7,24 @@ from collections.abc import Callable, Sequence
 
 from cotkit.data import as_spreadsheet_text
 from cotkit.experiments.report import text
-from cotkit.experiments.report.tables import Table
+from cotkit.experiments.report.notes import all_notes
+from cotkit.experiments.report.tables import Table, results_table
 from cotkit.experiments.results import Result
 
-# A dotted name is a field of a field, and is empty where the first is None.
-_CSV_FIELDS = (
-    "model task method seed n graded metric score low high undefined "
-    "spearman.value spearman.low spearman.high "
-    "baseline difference.value difference.low difference.high difference.p difference.verdict "
-    "failed unanswered cut_off requests cached_requests prompt_tokens completion_tokens seconds"
-).split()
+# A dotted path is a field of a field, and is empty where the first is None.
+_RESULT_FIELDS = """
+    model task method seed n graded metric score low high undefined spearman.value spearman.low spearman.high
+    baseline difference.value difference.low difference.high difference.p difference.verdict
+    failed unanswered cut_off requests cached_requests prompt_tokens completion_tokens seconds
+"""
+_CSV_COLUMNS = {path.removesuffix(".value").replace(".", "_"): path for path in _RESULT_FIELDS.split()} | {
+    f"{stage}_{part}": f"compilation.{cost}.{part}"
+    for stage, cost in (("pool", "pool_cost"), ("selection", "cost"))
+    for part in ("requests", "prompt_tokens", "completion_tokens", "seconds")
+}
 
 # Beside Markdown's own marks, those that would make a link of an address.
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$@:]|(?<=www)\.", re.IGNORECASE)
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$@#]|:(?=\S)|^[-+]|(?<=www)\.", re.IGNORECASE)
 
 _LATEX = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}
@@ -36,22 +41,33 @@ _LATEX = str.maketrans(
 )
 
 
-def as_csv(results: Sequence[Result]) -> str:
+def exported(results: Sequence[Result]) -> dict[str, bytes]:
+    """Return the content of each export, by the name of its file."""
+    table, notes = results_table(results), all_notes(results)
+    return {
+        "results.csv": _as_csv(results).encode(),
+        "results.md": _as_markdown(table, notes).encode(),
+        "results.tex": _as_latex(table, notes).encode(),
+    }
+
+
+def _as_csv(results: Sequence[Result]) -> str:
     """Return unrounded figures, with accuracy from 0 to 1."""
     out = io.StringIO()
     writer = csv.writer(out)
-    writer.writerow(name.removesuffix(".value").replace(".", "_") for name in _CSV_FIELDS)
-    writer.writerows([_csv_value(result, name) for name in _CSV_FIELDS] for result in results)
+    writer.writerow(_CSV_COLUMNS)
+    writer.writerows([_csv_value(result, path) for path in _CSV_COLUMNS.values()] for result in results)
     return out.getvalue()
 
 
-def as_markdown(table: Table) -> str:
+def _as_markdown(table: Table, notes: list[str]) -> str:
     alignment = [":--" if column < table.names else "--:" for column in range(len(table.header))]
     rows = [table.header, alignment, *_escaped(table, _markdown, str)]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    grid = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return grid + "".join(f"\n{_markdown(note)}\n" for note in notes)
 
 
-def as_latex(table: Table) -> str:
+def _as_latex(table: Table, notes: list[str]) -> str:
     header = " & ".join(map(_latex, table.header))
     rows = _escaped(table, _latex, lambda figure: _latex(figure).replace("-", "$-$"))
     lines = [
@@ -63,13 +79,14 @@ def as_latex(table: Table) -> str:
         *(" & ".join(row) + r" \\" for row in rows),
         r"\bottomrule",
         r"\end{tabular}",
+        *(f"% {_latex(note)}" for note in notes),
     ]
     return "\n".join(lines) + "\n"
 
 
-def _csv_value(result: Result, name: str) -> object:
+def _csv_value(result: Result, path: str) -> object:
     value: object = result
-    for part in name.split("."):
+    for part in path.split("."):
         value = None if value is None else getattr(value, part)
     return as_spreadsheet_text(text.printable(value)) if isinstance(value, str) else value
 

@@ -7,13 +7,17 @@ from cotkit.experiments.report.contests import grouped, label, place, varying
 from cotkit.experiments.results import Result, spreads
 from cotkit.models import Cost
 
-SMALL_SAMPLE = 100
+_SMALL_SAMPLE = 100
 _MOST_NAMED = 6
 _ERROR_CHARACTERS = 400
 
 
-def details(results: Sequence[Result]) -> Iterator[str]:
-    """Yield the figures that have no column in the terminal. The page has tables for them."""
+def all_notes(results: Sequence[Result]) -> list[str]:
+    return [text.one_line(note) for note in (*_details(results), *cautions(results))]
+
+
+def _details(results: Sequence[Result]) -> Iterator[str]:
+    """Yield the figures that have no column. The page has tables and charts for them instead."""
     axes = varying(results)
     for spread in spreads(results):
         where = [getattr(spread, axis) for axis in axes if axis != "seed"]
@@ -42,8 +46,8 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
     if failing := [result for result in results if result.failed]:
         error = text.clipped(failing[0].first_error or "none was recorded", _ERROR_CHARACTERS)
         yield (
-            f"{text.counted(sum(result.failed for result in failing), 'row')} failed; run the same "
-            f"command again to retry. The first error, in {_name(failing[0], axes)}: {error}"
+            f"{text.counted(sum(result.failed for result in failing), 'row')} failed; repeat the run "
+            f"to retry. The first error, in {_name(failing[0], axes)}: {error}"
         )
     if doubtful := [result for result in results if _interval_outruns_test(result)]:
         yield (
@@ -56,7 +60,7 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
             f"{cached:,} of {sum(result.requests for result in results):,} replies came from the cache, "
             "so times are not comparable."
         )
-    if small := [result.graded for result in results if result.score is not None and result.n < SMALL_SAMPLE]:
+    if small := [r.graded for r in results if r.score is not None and r.graded < _SMALL_SAMPLE]:
         yield f"A sample as small as {text.counted(min(small), 'row')} proves little: mind the intervals."
 
 

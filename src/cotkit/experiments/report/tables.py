@@ -45,20 +45,22 @@ def spread_table(contest: Contest) -> Table:
 def published_table(contest: Contest) -> Table:
     metric = contest.metric or "accuracy"
     means = contest.means
-    theirs = {name: published(metric, contest.methods[name][0].cell.benchmark, name) for name in means}
+    theirs = {
+        name: published(metric, contest.methods[name][0].cell.benchmark, name) for name in contest.methods
+    }
     models = list(dict.fromkeys(model for figures in theirs.values() for model in figures))
     unit = "%" if metric == "accuracy" else ""
     rows = [
-        [method, text.score(means[method], metric)]
+        [method, text.score(means[method], metric) if method in means else "undefined"]
         + [f"{figures[model]:.2f}{unit}" if model in figures else "" for model in models]
         for method, figures in theirs.items()
-        if figures
+        if figures and contest.metric
     ]
     return Table(
         "Beside the published figures",
-        ["method", f"this run: {contest.model}", *(f"published: {model}" for model in models)],
+        ["method", "this run", *models],
         rows,
-        caption=f"The published figures were measured with {text.listed(models)} by {source(metric)}.",
+        caption=f"Under each model's name is its figure in {source(metric)}.",
     )
 
 

@@ -25,14 +25,25 @@ _LAYOUTS = (
     "method | n | score score_interval | spearman spearman_interval | difference difference_interval"
     " | verdict | faults | requests | prompt_tokens | completion_tokens | time",
     "method | n | score / score_interval | spearman / spearman_interval | difference / difference_interval"
-    " | verdict | faults | requests | prompt_tokens / completion_tokens | time",
-    "method | n | score / score_interval | spearman / spearman_interval | outcome / difference_interval"
-    " | faults | requests / time | prompt_tokens / completion_tokens",
+    " | verdict | faults | requests | in_and_out | time",
+    "method / size | score / score_interval | spearman / spearman_interval | outcome / difference_interval"
+    " | faults | requests / time | in_and_out",
+    "method / size | score / score_interval | spearman / spearman_interval"
+    " | difference / difference_interval / verdict | faults | requests / time | in_and_out",
     "method / size | score score_interval / spearman spearman_interval"
     " | difference / difference_interval / verdict | faults | requests / tokens / time",
-    "method / size | score / score_interval / spearman / spearman_interval"
+    # Without a column for them, names of any length fit: each goes on a line above its figures.
+    "score score_interval / spearman spearman_interval / size"
+    " | difference / difference_interval / verdict | faults | requests / time | in_and_out",
+    "score / score_interval / spearman / spearman_interval / size"
     " | difference / difference_interval / verdict | faults | requests / tokens / time",
 )
+_JOINED_HEADINGS = {
+    "faults": "failed/\nunanswered/\ncut off",
+    "outcome": "vs baseline",
+    "in_and_out": "tokens\nin/out",
+    "size": "",
+}
 _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "within noise": "yellow", "baseline": "dim"}
 
 
@@ -50,62 +61,62 @@ def print_results(results: Sequence[Result], console: Console) -> None:
     if not results:
         _say(console, "No method has finished yet.")
         return
-    heading = headings(results)
-    heading |= {"faults": "failed/\nunanswered/\ncut off", "outcome": heading["difference"], "size": ""}
-    rows = [_with_joined(entry) for entry in entries(results)]
-    for layout in _LAYOUTS:
-        columns = _columns(layout, heading, rows)
-        width = sum(column.width for column in columns) + len(_GAP) * (len(columns) - 1)
-        if width <= console.width:
-            break
-
     axes = varying(results)
     title = place(results[0], [axis for axis in ("task", "model", "seed") if axis not in axes])
+    heading = headings(results) | _JOINED_HEADINGS
+    rows = [_with_joined(entry) for entry in entries(results)]
+    if len({row["n"] for row in rows}) == 1:
+        title.append(rows[0]["size"])
+        rows = [row | {"n": "", "size": ""} for row in rows]
+    columns = _fitting(heading, rows, console.width)
+    rule = ("-" if console.options.ascii_only else "─") * _width(columns)
+
     if title:
         _say(console, text.one_line(", ".join(title)), "bold")
-    for line in _lines(columns, heading):
-        _say(console, line, "bold")
-    rule = ("-" if console.options.ascii_only else "─") * width
+    _say(console, "\n".join(_lines(columns, heading)), "bold")
     sections = grouped(zip(results, rows, strict=True), lambda pair: ", ".join(place(pair[0], axes)))
     for name, members in sections.items():
         _say(console, rule, "dim")
         if name:
-            metric = (
-                text.METRIC_NAMES.get(members[0][0].metric or "") if heading["score"] == "score" else None
-            )
-            _say(console, text.one_line(f"{name}: {metric}" if metric else name), "bold")
+            metric = members[0][0].metric if heading["score"] == "score" else None
+            _say(console, text.one_line(f"{name}: {text.METRIC_NAMES[metric]}" if metric else name), "bold")
         for _, row in members:
-            _print_row(console, list(_lines(columns, row)), row)
+            _print_row(console, columns, row)
     _say(console, rule, "dim")
-    for note in [*notes.details(results), *notes.cautions(results)]:
-        _say(console, text.one_line(note), wrap=console.is_terminal)
+    for note in notes.all_notes(results):
+        _say(console, note, wrap=console.is_terminal)  # In a file, a note stays on one line for grep.
 
 
 def print_demos(demos: Sequence[ChosenDemo], console: Console) -> None:
     """Print each demo under a line that says why it was chosen."""
     for number, demo in enumerate(demos, 1):
-        _say(console, text.one_line("; ".join([f"Demo {number} of {len(demos)}", *demo_facts(demo)])), "bold")
+        _say(
+            console,
+            text.one_line("; ".join([f"Demo {number} of {len(demos)}", *text.demo_facts(demo)])),
+            "bold",
+        )
         if demo.note:
             _say(console, text.one_line(f"Note: {demo.note}"), "yellow")
         _say(console, f"Q: {demo.question.strip()}\nA: {demo.rationale.strip()}")
         _say(console, f"Answer: {text.answer(demo.answer)}\n", "cyan")
 
 
-def demo_facts(demo: ChosenDemo) -> Iterator[str]:
-    # Some methods cluster the whole question or rationale, which is shown anyway.
-    if demo.pattern and demo.pattern.strip() not in (demo.question.strip(), demo.rationale.strip()):
-        yield f"pattern {demo.pattern}"
-    if demo.cluster is not None:
-        size = f" ({text.counted(demo.cluster_size, 'member')})" if demo.cluster_size else ""
-        yield f"cluster {demo.cluster}{size}"
-
-
 def _with_joined(entry: Entry) -> Entry:
     return entry | {
         "faults": "{failed}/{unanswered}/{cut_off}".format_map(entry),
         "outcome": "{difference} {verdict}".format_map(entry).strip(),
+        "in_and_out": "{prompt_tokens}\n{completion_tokens}".format_map(entry),
         "size": f"n = {entry['n']}",
     }
+
+
+def _fitting(heading: Entry, rows: list[Entry], width: int) -> list[_Column]:
+    layouts = [_columns(layout, heading, rows) for layout in _LAYOUTS]
+    return next((columns for columns in layouts if _width(columns) <= width), layouts[-1])
+
+
+def _width(columns: list[_Column]) -> int:
+    return sum(column.width for column in columns) + len(_GAP) * (len(columns) - 1)
 
 
 def _columns(layout: str, heading: Entry, rows: list[Entry]) -> list[_Column]:
@@ -130,7 +141,10 @@ def _lines(columns: list[_Column], entry: Entry) -> Iterator[str]:
         yield _GAP.join([parts[0] + pads[0], *figures]).rstrip()
 
 
-def _print_row(console: Console, lines: list[str], row: Entry) -> None:
+def _print_row(console: Console, columns: list[_Column], row: Entry) -> None:
+    lines = list(_lines(columns, row))
+    if columns[0].lines[0] != ["method"]:
+        lines.insert(0, row["method"])
     shown = _text(console, "\n".join(lines))
     shown.stylize("bold", 0, len(row["method"]))
     shown.highlight_regex(r"\[[-+]?\d\S*, [-+]?\d\S*\]", "dim")

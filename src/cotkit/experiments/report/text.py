@@ -1,8 +1,12 @@
 """Turn foreign text and raw numbers into what a reader sees."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
+from cotkit.answers import format_answer
+from cotkit.experiments.folder import ChosenDemo
+from cotkit.experiments.rows import Row
 from cotkit.metrics import Estimate
 
 # Control characters other than tab and newline, the marks that reorder a line, and the lone
@@ -75,7 +79,8 @@ def p_value(p: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    """
+    """Write a time in the unit that suits it.
+
     >>> duration(3.14), duration(754), duration(9000)
     ('3.1 s', '12.6 min', '2.5 h')
     """
@@ -84,7 +89,25 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
-def answer(value: object) -> str:
+def answer(value: Any) -> str:
+    """Write an answer with no exponent and no needless decimals.
+
+    >>> answer(12345678901.0), answer(2 / 3), answer(0.00001), answer(None)
+    ('12345678901', '0.6667', '0.00001', 'no answer')
+    """
     if value is None:
         return "no answer"
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    return format_answer(round(value, 4) if isinstance(value, float) and abs(value) >= 0.01 else value)
+
+
+def reply(row: Row) -> str:
+    return row.get("reply") or row.get("rationale") or ""
+
+
+def demo_facts(demo: ChosenDemo) -> Iterator[str]:
+    # Some methods cluster the whole question or rationale, which is shown anyway.
+    if demo.pattern and demo.pattern.strip() not in (demo.question.strip(), demo.rationale.strip()):
+        yield f"pattern {demo.pattern}"
+    if demo.cluster is not None:
+        size = f" ({counted(demo.cluster_size, 'member')})" if demo.cluster_size else ""
+        yield f"cluster {demo.cluster}{size}"

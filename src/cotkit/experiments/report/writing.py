@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cotkit.experiments.folder import RunFolder
-from cotkit.experiments.report import exports
-from cotkit.experiments.report.tables import results_table
+from cotkit.experiments.report.exports import exported
 from cotkit.experiments.results import Result
 from cotkit.files import replacing
 
@@ -15,14 +14,13 @@ def write_report(folder: RunFolder, results: Sequence[Result]) -> Path:
 
     No model and no network are used. `results` are the finished cells; the page names the rest.
     """
-    from cotkit.experiments.report.page import render  # This brings in matplotlib and jinja2.
+    from cotkit.experiments.report.page.render import render  # This brings in matplotlib and jinja2.
 
-    table = results_table(results)
-    _write(folder.path / "results.csv", exports.as_csv(results).encode())
-    _write(folder.path / "results.md", exports.as_markdown(table).encode())
-    _write(folder.path / "results.tex", exports.as_latex(table).encode())
+    exports = exported(results)
+    for name, content in exports.items():
+        _write(folder.path / name, content)
 
-    page, charts = render(folder, results)
+    page, charts = render(folder, results, exports)
     figures = {folder.path / "figures" / f"{chart.name}.png": chart.png for chart in charts}
     for path, png in figures.items():
         _write(path, png)

@@ -8,7 +8,7 @@ from math import ceil, inf
 from cotkit.experiments.folder import RunFolder
 from cotkit.experiments.report import text
 from cotkit.experiments.results import Result
-from cotkit.experiments.rows import Row
+from cotkit.selectors.patterns import operators
 
 MOST_POINTS = 2000
 _ANSWER_CHARACTERS = 40
@@ -41,19 +41,13 @@ class Tally:
         return curve
 
 
-def reply_of(row: Row) -> str:
-    return row.get("reply") or row.get("rationale") or ""
-
-
 def tally(folder: RunFolder, runs: Sequence[Result]) -> Tally:
-    from cotkit.selectors.patterns import operators
-
     counts = Tally()
     stride = ceil(sum(result.n for result in runs) / MOST_POINTS)
     for result in runs:
         kind = result.cell.kind
         for position, row in enumerate(folder.rows(result.cell)):
-            if reply := reply_of(row):
+            if reply := text.reply(row):
                 counts.words[len(reply.split())] += 1
             if "correct" in row:
                 # A row with no confidence, such as a failed one, is the last to be kept.

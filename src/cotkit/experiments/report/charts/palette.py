@@ -1,4 +1,4 @@
-"""Give each method one colour for the whole report."""
+"""Give each method one colour and one shape for the whole report."""
 
 from collections.abc import Iterable
 from itertools import cycle
@@ -22,11 +22,16 @@ COLOURS = (
     "#117733",
     "#aa4499",
 )
-BASELINE = "#7b828c"
+_BASELINE = "#7b828c"
+_MARKERS = "osD^vPX<>ph*"  # Shape tells the methods apart where colour alone would have to.
 
 Colours = dict[str, str]
 
 
 def method_colours(methods: Iterable[str], baseline: str | None) -> Colours:
     others = dict.fromkeys(method for method in methods if method != baseline)
-    return dict(zip(others, cycle(COLOURS))) | ({baseline: BASELINE} if baseline else {})
+    return ({baseline: _BASELINE} if baseline else {}) | dict(zip(others, cycle(COLOURS)))
+
+
+def marker(method: str, colours: Colours) -> str:
+    return _MARKERS[list(colours).index(method) % len(_MARKERS)]

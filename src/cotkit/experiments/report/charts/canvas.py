@@ -9,15 +9,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from numpy.typing import NDArray
 from PIL import Image
 
 from cotkit.experiments.report import text
-from cotkit.experiments.report.palette import GRID, INK, MUTED
+from cotkit.experiments.report.charts.palette import GRID, INK, MUTED
 
 FONT_SIZE = 9
 _WIDTH = 4.8  # Inches. At this width the labels can still be read on a phone.
@@ -88,6 +90,11 @@ def legend(axes: Axes, handles: dict[str, Artist]) -> None:
         label.set_text(name)
 
 
+def offsets(count: int, span: float) -> NDArray[np.float64]:
+    """Spread `count` marks evenly over `span`, centred on 0."""
+    return (np.arange(count, dtype=np.float64) - (count - 1) / 2) * span / count
+
+
 def short(name: str, limit: int = _LABEL_CHARACTERS) -> str:
     name = text.one_line(name)
     return name if len(name) <= limit else f"{name[: limit // 2]}…{name[-((limit - 1) // 2) :]}"
@@ -103,10 +110,17 @@ def chart(axes: Axes, name: str, title: str, caption: str) -> Chart:
         warnings.filterwarnings("ignore", r"Glyph \d+ .*missing from|Matplotlib currently does not support")
         surface.draw()
     image = Image.frombuffer("RGBA", surface.get_width_height(), bytes(surface.buffer_rgba())).convert("RGB")
-    png = io.BytesIO()
+    return Chart(name, title, caption, _small_png(image))
+
+
+def _small_png(image: Image.Image) -> bytes:
     # A palette makes the file a third of the size, and a large grid's page holds a hundred of them.
-    image.quantize(128, Image.Quantize.FASTOCTREE).save(png, "png", dpi=(_DPI, _DPI))
-    return Chart(name, title, caption, png.getvalue())
+    reduced = image.quantize(128, Image.Quantize.FASTOCTREE)
+    # Averaging leaves the background just off white, which shows as a box on the page.
+    reduced.putpalette([255 if level > 250 else level for level in reduced.getpalette() or ()])
+    png = io.BytesIO()
+    reduced.save(png, "png", dpi=(_DPI, _DPI))
+    return png.getvalue()
 
 
 def _figure(height: float) -> Figure:

@@ -8,12 +8,11 @@ from matplotlib.artist import Artist
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Patch
 
-from cotkit.experiments.report import canvas, text
-from cotkit.experiments.report.canvas import Chart
+from cotkit.experiments.report import text
+from cotkit.experiments.report.charts import canvas
+from cotkit.experiments.report.charts.canvas import Chart, offsets
+from cotkit.experiments.report.charts.palette import COLOURS, GRID, INK, Colours, marker
 from cotkit.experiments.report.contests import Contest, estimate_of, grouped
-from cotkit.experiments.report.palette import INK, Colours
-
-_MARKERS = "osD^vPX<>ph*"  # Shape tells the methods apart where colour alone would have to.
 
 
 def differences(contest: Contest, colours: Colours) -> Chart | None:
@@ -45,24 +44,29 @@ def score_against_tokens(contest: Contest, colours: Colours) -> Chart | None:
     if len(contest.means) < 2 or not any(r.prompt_tokens + r.completion_tokens for r in contest.results):
         return None
     factor = _factor(contest)
-    axes = canvas.plot(
-        "Tokens per row, in and out", "Accuracy (%)" if factor == 100 else "Pearson r", height=2.5
-    )
+    y_label = "Accuracy (%)" if contest.metric == "accuracy" else "Pearson r"
+    generated, in_all = canvas.panels(["Generated", "With the prompt"], "Tokens per row", y_label)
     handles: dict[str, Artist] = {}
-    for index, (method, score) in enumerate(contest.means.items()):
-        runs = contest.methods[method]
-        tokens = mean((result.prompt_tokens + result.completion_tokens) / result.n for result in runs)
+    for method, score in contest.means.items():
+        runs, colour = contest.methods[method], colours[method]
         estimates = [estimate for result in runs if (estimate := estimate_of(result))]
         ends = [e.value for e in estimates] if contest.seeds[1:] else [estimates[0].low, estimates[0].high]
-        axes.vlines(tokens, factor * min(ends), factor * max(ends), colours[method], linewidth=1.3)
-        (handles[method],) = axes.plot(
-            tokens, factor * score, marker(index), color=colours[method], markersize=7, clip_on=False
-        )
-    axes.set_xlim(0, 1.05 * axes.get_xlim()[1])
-    canvas.legend(axes, handles)
+        reply = mean(result.completion_tokens / result.n for result in runs)
+        prompt = mean(result.prompt_tokens / result.n for result in runs)
+        for axes, tokens in ((generated, reply), (in_all, prompt + reply)):
+            axes.vlines(tokens, factor * min(ends), factor * max(ends), colour, linewidth=1.3)
+            (handles[method],) = axes.plot(
+                tokens, factor * score, marker(method, colours), color=colour, markersize=6, clip_on=False
+            )
+    for axes in (generated, in_all):
+        axes.set_xlim(0, 1.08 * axes.get_xlim()[1])
+        axes.locator_params(axis="x", nbins=4)
+        axes.yaxis.grid(True, color=GRID, linewidth=0.7)
+    in_all.tick_params(labelleft=False)
+    canvas.legend(generated, handles)
     lines = "run from the lowest seed to the highest" if contest.seeds[1:] else "are 95% intervals"
     caption = f"Higher and further left is better. Lines {lines}. The pool's tokens are not counted."
-    return canvas.chart(axes, "score-against-tokens", "Score against tokens", caption)
+    return canvas.chart(generated, "score-against-tokens", "Score against tokens", caption)
 
 
 def annotators(contest: Contest, colours: Colours) -> Chart | None:
@@ -71,45 +75,48 @@ def annotators(contest: Contest, colours: Colours) -> Chart | None:
         return None
     axes = canvas.plot("Annotator", "Pearson r", height=2.5)
     handles: dict[str, Artist] = {}
-    for index, (result, shift) in enumerate(zip(judged, offsets(len(judged), 0.6), strict=True)):
+    for result, shift in zip(judged, offsets(len(judged), 0.6), strict=True):
         x, value, low, high = np.array(
             [(at + shift, r.value, r.low, r.high) for at, r in enumerate(result.annotators, 1) if r]
         ).T
         axes.vlines(x, low, high, colours[result.method], linewidth=1.2)
         (handles[result.method],) = axes.plot(
-            x, value, marker(index), color=colours[result.method], markersize=5
+            x, value, marker(result.method, colours), color=colours[result.method], markersize=5
         )
     axes.set_xticks(range(1, 1 + max(len(result.annotators) for result in judged)))
     canvas.legend(axes, handles)
-    caption = "Each method against one person's scores at a time, with 95% intervals." + _which_seed(contest)
+    caption = "Each method against one annotator's scores at a time, with 95% intervals." + _which_seed(
+        contest
+    )
     return canvas.chart(axes, "annotators", "Correlation by annotator", caption)
 
 
-def clusters(contest: Contest, colours: Colours) -> Chart | None:
+def clusters(contest: Contest) -> Chart | None:
     maps = {
         r.method: r.compilation.points for r in contest.showcase if r.compilation and r.compilation.points
     }
     if not maps:
         return None
     panels = canvas.panels(list(maps), "First principal component", "Second principal component")
-    for axes, (method, points) in zip(panels, maps.items(), strict=True):
+    for axes, points in zip(panels, maps.values(), strict=True):
         table = np.array(points, dtype=float)
         places, cluster, count, chosen = table[:, :2], table[:, 2], table[:, 3].clip(1), table[:, 4] > 0
         centres = {
             each: np.average(places[cluster == each], 0, count[cluster == each]) for each in set(cluster)
         }
         spokes = [(point, centres[each]) for point, each in zip(places, cluster, strict=True)]
-        axes.add_collection(LineCollection(spokes, colors=colours[method], linewidths=0.5, alpha=0.45))
+        shades = [COLOURS[int(each) % len(COLOURS)] for each in cluster]
+        axes.add_collection(LineCollection(spokes, colors=shades, linewidths=0.5, alpha=0.45))
         sizes = 9 * count * min(1, 16 / count.max())
-        axes.scatter(*places.T, s=sizes.clip(4), color=colours[method], alpha=0.7, linewidths=0)
+        axes.scatter(*places.T, s=sizes.clip(4), color=shades, alpha=0.75, linewidths=0)
         axes.scatter(
             *places[chosen].T, s=70, marker="*", color=INK, edgecolors="white", linewidths=0.4, zorder=3
         )
         axes.set(xticks=[], yticks=[])
         axes.margins(0.1)
     caption = (
-        "A dot is one distinct pattern, larger when more of the pool shares it, and joined to the centre of "
-        "its cluster. Stars are the chosen demos."
+        "A dot is one distinct pattern, larger when more of the pool shares it. Here colour is its cluster, "
+        "and a line joins it to the centre. Stars are the chosen demos."
     )
     return canvas.chart(panels[0], "clusters", "Clusters under PCA", caption + _which_seed(contest))
 
@@ -134,17 +141,10 @@ def wrong_demos(contests: Sequence[Contest], colours: Colours) -> Chart | None:
         axes.barh(rows + shift, widths, 0.62 / len(methods), color=colour, edgecolor=colour, clip_on=False)
     axes.set_xlim(0, 100)
     canvas.legend(axes, {method: Patch(color=colours[method]) for method in methods})
-    caption = "Demos are chosen without labels, so some are wrong. The labels were looked up afterwards."
+    caption = (
+        "A demo chosen without labels may be wrong. The labels were looked up afterwards, for this figure."
+    )
     return canvas.chart(axes, "wrong-demos", "Share of wrong demos", caption)
-
-
-def offsets(count: int, span: float) -> "np.ndarray[tuple[int], np.dtype[np.float64]]":
-    """Spread `count` marks evenly over `span`, centred on 0."""
-    return (np.arange(count, dtype=np.float64) - (count - 1) / 2) * span / count
-
-
-def marker(index: int) -> str:
-    return _MARKERS[index % len(_MARKERS)]
 
 
 def _factor(contest: Contest) -> int:

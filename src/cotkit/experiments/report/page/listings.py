@@ -3,20 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from heapq import nsmallest
-from itertools import islice, zip_longest
+from itertools import islice
 from math import inf
-from typing import Any, cast
 
-from cotkit.answers import Kind, same_answer
 from cotkit.experiments.folder import ChosenDemo, RunFolder
 from cotkit.experiments.report import text
 from cotkit.experiments.report.contests import Contest, label
-from cotkit.experiments.report.tallies import reply_of
-from cotkit.experiments.report.terminal import demo_facts
+from cotkit.experiments.report.page.disagreements import disagreements, outcomes
 from cotkit.experiments.results import Result
 from cotkit.experiments.rows import Row
 
-SIMILARITY_GAP = 0.5  # Two scores nearer than this agree.
 _PAGE_ROWS = 300  # For each kind of listing.
 _PAGE_CHARACTERS = 1_500_000
 _LISTING_ROWS = 20
@@ -57,7 +53,7 @@ class Lister:
         self._every_seed = sum(len(contest.results) for contest in contests) <= _FEW_CELLS
         cells = max(1, sum(len(self._shown(contest)) for contest in contests))
         self._rows = max(2, min(_LISTING_ROWS, _PAGE_ROWS // cells))
-        # A cell quotes two texts for each of about eight demos, and about six for each listed row.
+        # A cell quotes two texts for each of about eight demos, and three for each listed row.
         self._characters = max(
             200, min(_TEXT_CHARACTERS, _PAGE_CHARACTERS // (cells * (16 + 3 * self._rows)))
         )
@@ -65,9 +61,7 @@ class Lister:
     def sections(self, contest: Contest) -> dict[str, list[Listing]]:
         shown = self._shown(contest)
         # Failures are sought in every seed, and each method's first is listed.
-        failing = [
-            next(r for r in runs if r.failed) for runs in contest.methods.values() if _any_failed(runs)
-        ]
+        failing = [run for runs in contest.methods.values() for run in [r for r in runs if r.failed][:1]]
         sections = {
             "Answers": [
                 self._answers(r, contest) for r in shown if not r.metric or len(contest.methods) == 1
@@ -88,7 +82,7 @@ class Lister:
             Item(
                 [
                     self._clip(fact)
-                    for fact in (*demo_facts(demo), demo.note, demo.scored and "a scored question")
+                    for fact in (*text.demo_facts(demo), demo.note, demo.scored and "a scored question")
                     if fact
                 ],
                 [self._clip(demo.question)],
@@ -105,7 +99,7 @@ class Lister:
 
     def _answers(self, result: Result, contest: Contest) -> Listing:
         answered = (row for row in self._folder.rows(result.cell) if row["status"] == "answered")
-        rows = nsmallest(self._rows, answered, key=lambda row: (_or(row.get("confidence"), inf), row["id"]))
+        rows = nsmallest(self._rows, answered, key=_least_confident)
         total = result.n - result.failed - result.unanswered
         order = ", the least confident first" if any("confidence" in row for row in rows) else ""
         items = [self._item({None: row}) for row in rows]
@@ -132,41 +126,24 @@ class Lister:
         names = {self._folder.manifest.baseline, *(result.baseline for result in results)}
         baseline = next((result for result in results if result.method in names), results[0])
         log = self._folder.rows(baseline.cell)
-        marks = {row["id"]: (row["answer"], row.get("correct")) for row in log if row["status"] != "failed"}
-        theirs = log.by_id()
+        expected, theirs = outcomes(log), log.by_id()
         for result in results:
             if result is baseline:
                 continue
-            groups = self._differing(result, marks)
-            # Taking from each group in turn shows losses as well as gains.
-            tops = (nsmallest(self._rows, group, key=lambda each: -each[0]) for group in groups.values())
-            chosen = [each[1] for turn in zip_longest(*tops) for each in turn if each][: self._rows]
-            ours = self._folder.rows(result.cell).by_id() if chosen else {}
-            yield Listing(
-                result.method,
-                label(f"{result.method} against {baseline.method}", _seed(result, contest)),
-                "; ".join(f"{len(group):,} {words}" for words, group in groups.items() if group),
-                sum(map(len, groups.values())),
-                [self._item({baseline.method: theirs[at], result.method: ours[at]}) for at in chosen],
+            log = self._folder.rows(result.cell)
+            found = disagreements(outcomes(log), expected, result.cell.kind)
+            ours = log.by_id()
+            pairs = (
+                {baseline.method: theirs[at], result.method: ours[at]} for at in found.widest(self._rows)
             )
-
-    def _differing(
-        self, result: Result, marks: dict[int, tuple[Any, bool | None]]
-    ) -> dict[str, list[tuple[float, int]]]:
-        """Return the size of each disagreement and its row, by the words that describe it."""
-        groups: dict[str, list[tuple[float, int]]] = {"gained": [], "lost": []}
-        for row in self._folder.rows(result.cell):
-            if row["status"] != "failed" and row["id"] in marks:
-                words, gap = _disagreement(row, *marks[row["id"]], result.cell.kind)
-                if words:
-                    groups.setdefault(words, []).append((gap, row["id"]))
-        return groups
+            title = label(f"{result.method} against {baseline.method}", _seed(result, contest))
+            yield Listing(result.method, title, found.summary, found.total, [self._item(p) for p in pairs])
 
     def _item(self, rows: dict[str | None, Row]) -> Item:
         first = next(iter(rows.values()))
-        facts = [f"row {first['id']}"]
+        facts = [f"id {first['id']}"]
         if "gold" in first:
-            facts.append(f"gold: {self._clip(_short(first['gold']))}")
+            facts.append(f"gold: {self._clip(text.answer(first['gold']))}")
         inputs = (first.get("question"), first.get("sentence1"), first.get("sentence2"))
         replies = [self._reply(row, method) for method, row in rows.items()]
         return Item(facts, [self._clip(each) for each in inputs if each], replies)
@@ -174,44 +151,22 @@ class Lister:
     def _reply(self, row: Row, method: str | None) -> Reply:
         if row["status"] == "failed":
             return Reply("error", self._clip(row.get("error") or ""), method=method)
-        answer = [_short(row["answer"])]
+        answer = [text.answer(row["answer"])]
         if row.get("cut_off"):
             answer.append("cut off")
         if (confidence := row.get("confidence")) is not None:
             answer.append(f"confidence {confidence:.2f}")
-        factors = [f"{name}: {_short(score)}" for name, score in (row.get("factors") or {}).items()]
-        body = "\n\n".join(filter(None, [reply_of(row).strip(), ", ".join(factors)]))
+        factors = [f"{name}: {text.answer(score)}" for name, score in (row.get("factors") or {}).items()]
+        body = "\n\n".join(filter(None, [text.reply(row).strip(), ", ".join(factors)]))
         return Reply(self._clip(", ".join(answer)), self._clip(body), row.get("correct"), method)
 
     def _clip(self, words: object) -> str:
         return text.clipped(text.printable(str(words).strip()), self._characters)
 
 
-def _disagreement(row: Row, answer: Any, correct: bool | None, kind: str) -> tuple[str | None, float]:
-    if correct is not None and row.get("correct") != correct:
-        return "lost" if correct else "gained", 0
-    if correct or (answer is None and row["answer"] is None):
-        return None, 0
-    if kind == "similarity":
-        if answer is None or row["answer"] is None:
-            return "scored by one alone", 0
-        gap = abs(row["answer"] - answer)
-        return f"differ by more than {SIMILARITY_GAP}" if gap > SIMILARITY_GAP else None, gap
-    if None not in (answer, row["answer"]) and same_answer(row["answer"], answer, cast(Kind, kind)):
-        return None, 0
-    return "answered differently" if correct is None else "wrong in different ways", 0
-
-
-def _any_failed(runs: list[Result]) -> bool:
-    return any(result.failed for result in runs)
-
-
-def _or(value: float | None, default: float) -> float:
-    return default if value is None else value
-
-
-def _short(value: object) -> str:
-    return text.answer(round(value, 4) if isinstance(value, float) and abs(value) >= 0.01 else value)
+def _least_confident(row: Row) -> tuple[float, int]:
+    confidence = row.get("confidence")
+    return inf if confidence is None else confidence, row["id"]
 
 
 def _seed(result: Result, contest: Contest) -> list[str]:

@@ -1,7 +1,7 @@
 """Say in a sentence which method leads a contest, and whether that is more than noise."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isclose
 from statistics import mean
 from typing import Literal
@@ -19,6 +19,15 @@ class Finding:
 
 
 def finding(contest: Contest) -> Finding:
+    found = _standing(contest)
+    failed = sum(result.failed for result in contest.results)
+    if failed and contest.metric == "accuracy":
+        warning = f" With {text.counted(failed, 'failed row')} counted as wrong, this is provisional."
+        return replace(found, evidence=found.evidence + warning, tone="unclear")
+    return found
+
+
+def _standing(contest: Contest) -> Finding:
     means = contest.means
     if not means:
         return _unscored(contest)
@@ -35,10 +44,11 @@ def finding(contest: Contest) -> Finding:
 def _unscored(contest: Contest) -> Finding:
     if contest.metric:
         return Finding("No method has a defined correlation", "The reasons are under the table.")
-    asked = sum(result.n for result in contest.results)
-    answered = asked - sum(result.failed + result.unanswered for result in contest.results)
+    answered = [result.n - result.failed - result.unanswered for result in contest.results]
+    who = "Each method" if len(contest.methods) > 1 else contest.results[0].method
+    count = ("at least " if len(set(answered)) > 1 else "") + f"{min(answered):,}"
     return Finding(
-        f"{answered:,} of {text.counted(asked, 'row')} got an answer",
+        f"{who} answered {count} of {text.counted(contest.results[0].n, 'row')}",
         "The data has no labels, so nothing is scored and no method can be called better.",
     )
 
@@ -80,11 +90,9 @@ def _challenger_leads(contest: Contest, leaders: list[str], compared: list[Resul
     evidence = f"It scores {_score(contest, leader)}, {gain}{unit} against {baseline}"
     if len(differences) == 1:
         (only,) = differences
-        p = text.p_value(only.p)
-        evidence += (
-            f" on the same {text.counted(only.n, 'row')} (95% interval "
-            f"{text.interval(only, metric, signed=True)}, p {p.replace('<', '< ') if '<' in p else f'= {p}'})."
-        )
+        interval, p = text.interval(only, metric, signed=True), text.p_value(only.p)
+        relation = p.replace("<", "< ") if "<" in p else f"= {p}"
+        evidence += f" on the same {text.counted(only.n, 'row')} (95% interval {interval}, p {relation})."
     else:
         evidence += f", as a mean over {len(differences)} seeds."
     if leaders[1:]:
@@ -97,6 +105,8 @@ def _challenger_leads(contest: Contest, leaders: list[str], compared: list[Resul
         return Finding(f"{leader} leads, and beats {baseline} by more than noise", evidence, "clear")
     if verdicts["within noise"] == len(differences):
         return Finding(f"{leader} leads, but its gap to {baseline} is within noise", evidence, "unclear")
+    if not verdicts["better"]:
+        return Finding(f"{leader} leads, but does not beat {baseline} on the same rows", evidence, "unclear")
     seeds = f"{verdicts['better']} of {text.counted(len(differences), 'seed')}"
     return Finding(f"{leader} leads, and beats {baseline} by more than noise in {seeds}", evidence, "unclear")
 

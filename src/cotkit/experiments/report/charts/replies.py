@@ -6,14 +6,13 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.patches import Patch
 
-from cotkit.experiments.report import canvas
-from cotkit.experiments.report.canvas import Chart
+from cotkit.experiments.report.charts import canvas
+from cotkit.experiments.report.charts.canvas import Chart, offsets
+from cotkit.experiments.report.charts.palette import INK, Colours, marker
+from cotkit.experiments.report.charts.tallies import MOST_POINTS, Tally
 from cotkit.experiments.report.contests import Contest
-from cotkit.experiments.report.palette import INK, Colours
-from cotkit.experiments.report.score_charts import marker, offsets
-from cotkit.experiments.report.tallies import MOST_POINTS, Tally
+from cotkit.selectors.patterns import OPERATORS
 
-_OPERATORS = "+-*/%><"
 _ARITHMETIC_SHARE = 0.2  # Below this share of replies, a multiple-choice task is not about arithmetic.
 _MOST_ANSWERS = 8
 
@@ -33,6 +32,7 @@ def reply_lengths(contest: Contest, tallies: dict[str, Tally], colours: Colours)
     caption = (
         "The box holds the middle half of the replies and the line 90% of them. The dark mark is the median."
     )
+    axes.locator_params(axis="x", integer=True)
     return canvas.chart(axes, "reply-lengths", "Reply lengths", caption)
 
 
@@ -41,7 +41,7 @@ def by_operator(contest: Contest, tallies: dict[str, Tally], colours: Colours) -
     share = max(tally.arithmetic / max(1, tally.confidences.total()) for tally in tallies.values())
     if not counts or (contest.results[0].cell.kind != "number" and share < _ARITHMETIC_SHARE):
         return None
-    used = [sign for sign in _OPERATORS if any(c[sign, True] + c[sign, False] for c in counts.values())]
+    used = [sign for sign in OPERATORS if any(c[sign, True] + c[sign, False] for c in counts.values())]
     axes = canvas.plot("Operator in the rationale", "Replies", height=2.5)
     width = 0.72 / len(counts)
     for (method, count), shift in zip(counts.items(), offsets(len(counts), 0.8), strict=True):
@@ -62,11 +62,16 @@ def share_kept(contest: Contest, tallies: dict[str, Tally], colours: Colours) ->
         return None
     axes = canvas.plot("Rows kept, the most confident first (%)", "Accuracy of those kept (%)", height=2.5)
     handles: dict[str, Artist] = {}
-    for index, (method, curve) in enumerate(curves.items()):
+    for method, curve in curves.items():
         kept, accuracy = 100 * np.array(curve).T
         size = 5 if len(curve) <= 30 else 1.5
         (handles[method],) = axes.plot(
-            kept, accuracy, marker(index) + ":", color=colours[method], markersize=size, clip_on=False
+            kept,
+            accuracy,
+            marker(method, colours) + ":",
+            color=colours[method],
+            markersize=size,
+            clip_on=False,
         )
     axes.set_xlim(0, 102)
     canvas.legend(axes, handles)

@@ -10,24 +10,26 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from cotkit.experiments.folder import RunFolder, folder_name
-from cotkit.experiments.report import notes, reply_charts, score_charts, tables, text
-from cotkit.experiments.report.canvas import Chart
+from cotkit.experiments.report import notes, tables, text
+from cotkit.experiments.report.charts import replies, scores
+from cotkit.experiments.report.charts.canvas import Chart
+from cotkit.experiments.report.charts.palette import Colours, method_colours
+from cotkit.experiments.report.charts.tallies import tally
 from cotkit.experiments.report.contests import Contest, contests, grouped
 from cotkit.experiments.report.entries import Entry, entries, headings
-from cotkit.experiments.report.findings import Finding, finding
-from cotkit.experiments.report.listings import Lister, Listing
-from cotkit.experiments.report.palette import Colours, method_colours
+from cotkit.experiments.report.page.findings import Finding, finding
+from cotkit.experiments.report.page.listings import Lister, Listing
+from cotkit.experiments.report.page.overview import overview
 from cotkit.experiments.report.tables import Table
-from cotkit.experiments.report.tallies import tally
 from cotkit.experiments.results import Result
 
-_SCORE_CHARTS = (score_charts.differences, score_charts.score_against_tokens)
+_SCORE_CHARTS = (scores.differences, scores.score_against_tokens)
 _REPLY_CHARTS = (
-    reply_charts.answers_given,
-    reply_charts.share_kept,
-    reply_charts.predicted_against_gold,
-    reply_charts.reply_lengths,
-    reply_charts.by_operator,
+    replies.answers_given,
+    replies.share_kept,
+    replies.predicted_against_gold,
+    replies.reply_lengths,
+    replies.by_operator,
 )
 
 
@@ -48,7 +50,9 @@ class Section:
     settings: Table
 
 
-def render(folder: RunFolder, results: Sequence[Result]) -> tuple[str, list[Chart]]:
+def render(
+    folder: RunFolder, results: Sequence[Result], exports: dict[str, bytes]
+) -> tuple[str, list[Chart]]:
     """Return the page, and its figures under names that are unique."""
     baseline = next((result.baseline for result in results if result.baseline), folder.manifest.baseline)
     methods = [cell.method for cell in (*folder.manifest.cells, *(result.cell for result in results))]
@@ -58,18 +62,17 @@ def render(folder: RunFolder, results: Sequence[Result]) -> tuple[str, list[Char
     sections = [_section(folder, contest, colours, lister, alone=len(every) == 1) for contest in every]
     models = grouped(sections, lambda section: section.contest.model)
 
-    across_tasks = []
-    for model, members in models.items() if len(every) > 1 else ():
-        for chart in _named(
-            [score_charts.wrong_demos([member.contest for member in members], colours)], model
-        ):
-            across_tasks.append(replace(chart, title=f"{chart.title}: {model}"))
+    across_tasks = [
+        replace(chart, title=f"{chart.title}: {model}")
+        for model, members in models.items()
+        if len(every) > 1
+        for chart in _named([scores.wrong_demos([member.contest for member in members], colours)], model)
+    ]
 
     # Results may be one run's share of a folder, so a cell that has none is not always unfinished.
     reported = {result.cell.name for result in results}
-    absent = (
-        (cell, len(folder.rows(cell).by_id())) for cell in folder.manifest.cells if cell.name not in reported
-    )
+    cells = folder.manifest.cells
+    absent = [(cell, len(folder.rows(cell).by_id())) for cell in cells if cell.name not in reported]
     style = _read("page.css")
     page = (
         _environment()
@@ -80,7 +83,9 @@ def render(folder: RunFolder, results: Sequence[Result]) -> tuple[str, list[Char
             sections=sections,
             models=models,
             across_tasks=across_tasks,
-            absent=list(absent),
+            absent=absent,
+            exports=exports,
+            overview=overview,
             colours=colours,
             style=Markup(style),
             style_hash=b64encode(sha256(style.encode()).digest()).decode(),
@@ -96,9 +101,9 @@ def _section(
     tallies = {method: tally(folder, runs) for method, runs in contest.methods.items()}
     analyses = [
         *(draw(contest, tallies, colours) for draw in _REPLY_CHARTS),
-        score_charts.annotators(contest, colours),
-        score_charts.clusters(contest, colours),
-        score_charts.wrong_demos([contest], colours) if alone else None,
+        scores.annotators(contest, colours),
+        scores.clusters(contest),
+        scores.wrong_demos([contest], colours) if alone else None,
     ]
     prefix = () if alone else (contest.task, contest.model)
     made = (tables.spread_table(contest), tables.published_table(contest), tables.cost_table(contest))
@@ -133,8 +138,6 @@ def _environment() -> Environment:
     environment.filters |= {
         "base64": lambda data: b64encode(data).decode(),
         "counted": text.counted,
-        "listed": text.listed,
-        "score": text.score,
     }
     return environment
 
