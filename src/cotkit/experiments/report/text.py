@@ -8,6 +8,7 @@ from cotkit.answers import format_answer
 from cotkit.experiments.folder import ChosenDemo
 from cotkit.experiments.rows import Row
 from cotkit.metrics import Estimate
+from cotkit.metrics.paired import ALPHA
 
 # Control characters other than tab and newline, the marks that reorder a line, and the lone
 # surrogates that JSON allows and UTF-8 does not.
@@ -74,8 +75,12 @@ def interval(estimate: Estimate, metric: str | None, *, signed: bool = False) ->
 
 
 def p_value(p: float) -> str:
-    # Rounding down keeps a p just under the threshold from being shown as 0.050.
-    return "<0.001" if p < 0.001 else f"{int(p * 1000 + 1e-9) / 1000:.3f}"
+    """Round to three decimals, but never up to the threshold, which would contradict the verdict.
+
+    >>> p_value(0.0004), p_value(0.00195), p_value(0.0498), p_value(0.05)
+    ('<0.001', '0.002', '0.049', '0.050')
+    """
+    return "<0.001" if p < 0.001 else f"{min(p, ALPHA - 0.001) if p < ALPHA else p:.3f}"
 
 
 def duration(seconds: float) -> str:

@@ -4,6 +4,7 @@ Styles are set on each figure, never in matplotlib's settings, which belong to t
 """
 
 import io
+import textwrap
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -63,8 +64,9 @@ def panels(titles: Sequence[str], x_label: str, y_label: str) -> list[Axes]:
     made = [figure.add_subplot(grid[index]) for index in range(len(titles))]
     for axes, title in zip(made, titles, strict=True):
         _style(axes)
+        wrapped = textwrap.fill(short(title), 56 // columns)
         # A fixed y spares matplotlib a search for room, which is much of a panel's time.
-        axes.set_title(short(title, 56 // columns), fontsize=FONT_SIZE, color=INK, loc="left", y=1, pad=4)
+        axes.set_title(wrapped, fontsize=FONT_SIZE, color=INK, loc="left", y=1, pad=4)
     return made
 
 
@@ -95,9 +97,9 @@ def offsets(count: int, span: float) -> NDArray[np.float64]:
     return (np.arange(count, dtype=np.float64) - (count - 1) / 2) * span / count
 
 
-def short(name: str, limit: int = _LABEL_CHARACTERS) -> str:
-    name = text.one_line(name)
-    return name if len(name) <= limit else f"{name[: limit // 2]}…{name[-((limit - 1) // 2) :]}"
+def short(name: str) -> str:
+    name, half = text.one_line(name), _LABEL_CHARACTERS // 2
+    return name if len(name) <= _LABEL_CHARACTERS else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def chart(axes: Axes, name: str, title: str, caption: str) -> Chart:

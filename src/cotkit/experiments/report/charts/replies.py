@@ -95,7 +95,7 @@ def predicted_against_gold(contest: Contest, tallies: dict[str, Tally], colours:
     for axes, (method, cloud) in zip(panels, clouds.items(), strict=True):
         axes.update_datalim(corners)  # Every panel gets the same range.
         size, alpha = (14, 0.55) if len(cloud) <= 300 else (5, 0.3)
-        axes.scatter(*cloud.T, s=size, color=colours[method], alpha=alpha, linewidths=0)
+        axes.scatter(cloud[:, 0], cloud[:, 1], s=size, color=colours[method], alpha=alpha, linewidths=0)
     caption = "A dot is one pair; darker dots are several in one place."
     if any(sum(result.n for result in runs) > MOST_POINTS for runs in contest.methods.values()):
         caption += f" An even sample of about {MOST_POINTS:,} pairs at most is drawn."

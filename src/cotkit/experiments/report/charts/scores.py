@@ -108,9 +108,16 @@ def clusters(contest: Contest) -> Chart | None:
         shades = [COLOURS[int(each) % len(COLOURS)] for each in cluster]
         axes.add_collection(LineCollection(spokes, colors=shades, linewidths=0.5, alpha=0.45))
         sizes = 9 * count * min(1, 16 / count.max())
-        axes.scatter(*places.T, s=sizes.clip(4), color=shades, alpha=0.75, linewidths=0)
+        axes.scatter(table[:, 0], table[:, 1], s=sizes.clip(4), color=shades, alpha=0.75, linewidths=0)
         axes.scatter(
-            *places[chosen].T, s=70, marker="*", color=INK, edgecolors="white", linewidths=0.4, zorder=3
+            table[chosen, 0],
+            table[chosen, 1],
+            s=70,
+            marker="*",
+            color=INK,
+            edgecolors="white",
+            linewidths=0.4,
+            zorder=3,
         )
         axes.set(xticks=[], yticks=[])
         axes.margins(0.1)

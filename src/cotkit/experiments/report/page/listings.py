@@ -133,11 +133,12 @@ class Lister:
             log = self._folder.rows(result.cell)
             found = disagreements(outcomes(log), expected, result.cell.kind)
             ours = log.by_id()
-            pairs = (
-                {baseline.method: theirs[at], result.method: ours[at]} for at in found.widest(self._rows)
-            )
+            items = [
+                self._item({baseline.method: theirs[at], result.method: ours[at]})
+                for at in found.widest(self._rows)
+            ]
             title = label(f"{result.method} against {baseline.method}", _seed(result, contest))
-            yield Listing(result.method, title, found.summary, found.total, [self._item(p) for p in pairs])
+            yield Listing(result.method, title, found.summary, found.total, items)
 
     def _item(self, rows: dict[str | None, Row]) -> Item:
         first = next(iter(rows.values()))
