@@ -94,3 +94,20 @@ def printed(folder: RunFolder, width: int = 100, **console) -> str:
     out = io.StringIO()
     print_results(read_results(folder), Console(file=out, width=width, **console))
     return out.getvalue()
+
+
+def unanswered(row: dict, **more) -> dict:
+    return (
+        row
+        | {"status": "no_answer", "answer": None}
+        | ({"correct": False} if "correct" in row else {})
+        | more
+    )
+
+
+def unlabelled(n: int, **more) -> list[dict]:
+    return [question(at, None, **more) for at in range(n)]
+
+
+def constant(rows: list[dict]) -> list[dict]:
+    return [row | {"answer": 3.0} for row in rows]
