@@ -9,7 +9,7 @@ from cotkit.answers.marks import REACH, Mark
 from cotkit.answers.markup import plain
 from cotkit.answers.number import marked_number
 from cotkit.answers.numerals import as_number, numerals
-from cotkit.answers.replies import first_sentence, refuses, sentences
+from cotkit.answers.replies import breaks_off, first_sentence, refuses, sentences
 
 _LETTER = re.compile(
     r"""
@@ -19,7 +19,8 @@ _LETTER = re.compile(
       (?: ([B-HJ-Z])
           # A and I are words, unless what follows could not follow the article or the pronoun.
         | ([AI]) (?= [ ]?(?:[^\w ]|$) | [ ](?:because|since|as|is|and|or|but|which|seems|fits)\b )
-        | (A) (?= [ ](?:would|must|should)\b ) )
+        | (A) (?= [ ](?:would|must|should)\b )
+        | (?: (?<=\b(?:pick|with)[ ]) | (?<=\b(?:choose|select)[ ]) ) (A) )
       (?! [A-Za-z\d'] | [.-][A-Za-z] | [ ]?[=+*] )
     """,
     re.VERBOSE,
@@ -49,6 +50,8 @@ _NO_OPTION = re.compile(
 )
 _LISTED = re.compile(r"^[ *-]{0,8}(?:Option )?\(?([A-Z])[.):].*", re.MULTILINE)
 _APPROVED = re.compile(r"(?<!not )\bcorrect\b|[✓✔✅]", re.IGNORECASE)
+_OPENING = re.compile(r"\s*+\(?([A-Za-z])(?:[.):](?:\s|$)|\n|$)")
+_CHOOSES = re.compile(r"\bI(?:'d|'ll| would| will)? (?:choose|pick|select|go with)\b")
 _CLAUSE = re.compile(r"\b(?:so|therefore|thus|hence|leav(?:es|ing))\b", re.IGNORECASE)
 
 
@@ -68,7 +71,7 @@ def marked_choice(mark: Mark, choices: Sequence[str]) -> Reading:
         other = link and (_LETTER.match(sentence, link.end()) or _LOWER_CASE.match(sentence, link.end()))
         if other and not _REJECTED_AFTER.match(sentence, other.end()):
             return UNDECIDED
-        if not _REJECTED_AFTER.match(sentence[lead.end() : lead.end() + 14]):
+        if not _rejected_at_once(sentence, lead.end()):
             return _letter(lead) if _letter(lead) in _letters(choices) else UNDECIDED
     if mark.style == "label" and len(sentences(text.strip().partition("\n\n")[0])) > 1:
         return None  # "Answer:" heads the working
@@ -77,12 +80,16 @@ def marked_choice(mark: Mark, choices: Sequence[str]) -> Reading:
 
 def unmarked_choice(text: str, choices: Sequence[str]) -> Reading:
     """Return the letter that a reply without a mark opens with, or else the last one it settles on."""
-    text = _without_listing(plain(text))
-    if opening := re.match(r"\s*\(?([A-Za-z])(?:[.):](?:\s|$)|\n|$)(?<!A: )", text):
+    text = _without_listing(plain(text)).lstrip().removeprefix("A: ")
+    opening = _OPENING.match(text)
+    if opening and not _rejected_at_once(text, opening.end()) and not re.match(r"\(?A\).{1,80}\bB\)", text):
         letter = opening[1].upper()
         return letter if letter in _letters(choices) else None
     parts = sentences(text)
-    for sentence in reversed(parts):
+    chosen = list(filter(_CHOOSES.search, parts))
+    if breaks_off(text) and not chosen:
+        return None
+    for sentence in dict.fromkeys(reversed(parts + chosen)):
         if picked := _picked(sentence[-REACH:], choices):
             return UNDECIDED if sentence.endswith("?") else picked
     return _by_value(Mark(parts[0][:REACH], "phrase", 0), choices) if len(parts) == 1 else None
@@ -125,14 +132,21 @@ def _picked(sentence: str, choices: Sequence[str]) -> Reading:
         letters = [each for each in letters if each[0] in _letters(choices)]
         if not letters and _NO_OPTION.search(clause):
             return next((key for key, text in _lettered(choices) if text.startswith("none")), UNDECIDED)
-        if refuses(clause) and not _named(clause, choices):
+        named = _named(clause, choices)
+        # "Cannot be determined" may itself be an option.
+        if refuses(clause) and not any(refuses(clause[start:end]) for _, start, end in named):
             return UNDECIDED
-        for mentions in (letters, _named(clause, choices)):
+        for mentions in (letters, named):
             if kept := {letter for letter, start, end in mentions if not _is_rejected(clause, start, end)}:
                 return kept.pop() if len(kept) == 1 else UNDECIDED
             if mentions:
                 return None
     return None
+
+
+def _rejected_at_once(text: str, end: int) -> bool:
+    """Tell "(A) is wrong" from "(A), as the others are wrong"."""
+    return _REJECTED_AFTER.match(text[end : end + 14]) is not None
 
 
 def _is_rejected(clause: str, start: int, end: int) -> bool:
@@ -146,8 +160,10 @@ def _named(clause: str, choices: Sequence[str]) -> list[tuple[str, int, int]]:
     if not letters:
         return []
     texts = "|".join(map(re.escape, sorted(letters, key=len, reverse=True)))
-    found = re.finditer(rf"(?<![\w/-])(?<!\d[.,])(?:{texts})(?![\w/]|[.,]\d)", clause.lower())
-    return [(letters[match[0]], *match.span()) for match in found]
+    found = re.finditer(
+        rf"(?<![\w/-])(?<!\d[.,])({texts})(?:(?<=[a-z]{{3}})s)?(?![\w/]|[.,]\d)", clause.lower()
+    )
+    return [(letters[match[1]], *match.span()) for match in found]
 
 
 def _by_value(mark: Mark, choices: Sequence[str]) -> Reading:

@@ -11,8 +11,8 @@ from cotkit.answers.numerals import numeral_at
 _NUMBER = r"(?:\d{1,3}(?:,\d{3}){1,6}|\d{1,20})(?:\.\d{1,20})?|\.\d{1,20}"
 _TOKEN = re.compile(rf"(?:{_NUMBER})(?!\d)%?|[-+*/÷()]")
 # Words that compute or join, where a unit would only name.
-_CONNECTIVE = r"""(?: of | and | or | to | so | is | are | was | plus | minus | times | by | than | from | over
-    | more | less | fewer | squared | cubed | percent | half | twice | double | triple | mod | pi
+_CONNECTIVE = r"""(?: of | and | or | to | so | is | are | was | plus | minus | times | by | than | from
+    | over | more | less | fewer | squared | cubed | percent | half | twice | double | triple | mod | pi
     | dozens? | hundreds? | thousands? | millions? | billions? )\b"""
 _UNIT = rf"(?: [ ](?!{_CONNECTIVE})[a-z]{{2,20}}\b (?:/[a-z]{{2,20}}\b)? ){{0,3}}"
 _TERM = rf"\({{0,4}} -? (?:{_NUMBER})(?!\d) %? {_UNIT} \){{0,4}}"

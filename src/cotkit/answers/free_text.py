@@ -5,7 +5,7 @@ import re
 from cotkit.answers.kinds import UNDECIDED, Reading
 from cotkit.answers.marks import REACH, Mark
 from cotkit.answers.markup import unstyled
-from cotkit.answers.replies import refuses, sentences
+from cotkit.answers.replies import breaks_off, refuses, sentences
 
 _FENCED = r"""
       \*\*(?P<bold>[^*\n]{1,200})\*\* | `(?P<code>[^`\n]{1,200})`
@@ -43,9 +43,11 @@ def marked_text(mark: Mark) -> Reading:
 def unmarked_text(text: str) -> Reading:
     """Return what a reply without a mark sets apart at its end, or the reply if it is one sentence."""
     parts = sentences(text)
-    if not parts or len(parts[-1]) > REACH or refuses(parts[-1]) or parts[-1].endswith(("?", ":")):
+    if not parts or len(parts[-1]) > REACH or refuses(parts[-1]) or parts[-1].endswith("?"):
         return None
     last = parts[-1]
+    if last.endswith(":") or (" " in last and breaks_off(last)):
+        return None
     if fenced := _ENDS_FENCED.search(last):
         return _bare(fenced[fenced.lastindex or 0]) or None
     on_own_line = last == text.strip("`\n ").rpartition("\n")[2].strip() and not last.endswith((".", "!"))

@@ -48,7 +48,8 @@ _RETRACTION = re.compile(
     \b(?: (?:that|this)(?:['’]s|[ ]is|[ ]was)[ ](?:wrong|incorrect|not[ ](?:right|correct))
         | I[ ](?:made[ ]an?[ ](?:mistake|error) | was[ ]wrong | mis(?:read|counted|calculated) )
         | wait,[ ](?:no\b|I[ ](?:forgot|missed|counted)) | no,?[ ]wait | scratch[ ]that | correction:
-        | on[ ]second[ ]thought
+        | on[ ]second[ ]thought | actually,?[ ](?=no[.!])
+        | (?:wait|hold[ ]on)[,.!:] (?![ ]let) (?=[^\n]{0,120}\b(?:so[ ]it(?:['’]s|[ ]is)|should[ ]be)\b)
         | (?:actually|sorry|oops),?[ ](?:no,[ ])?(?=it['’]s|it[ ]is|it[ ]should[ ]be|I[ ]mean|make[ ]that) )
     """,
     re.VERBOSE | re.IGNORECASE,
@@ -98,6 +99,7 @@ def _mark(match: re.Match[str], following: str) -> Mark | None:
     value: str | None
     if match["box"]:
         value = _braced(following) if match[0].endswith("{") else following.partition("$")[0]
+        value = value and re.sub(r"^ ?- ", "-", value)  # LaTeX ignores spaces, so this is no bullet
     elif match["json"]:
         value = _json_value(following)
     elif match["hashes"]:

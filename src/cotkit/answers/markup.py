@@ -3,9 +3,10 @@
 import re
 import unicodedata
 
+_PARTS = "½⅓⅔¼¾⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
 _CHARACTERS = str.maketrans(
     {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # full-width forms
-    | {part: " " + unicodedata.normalize("NFKC", part).replace("⁄", "/") for part in "½⅓⅔¼¾⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"}
+    | {part: unicodedata.normalize("NFKC", part).replace("⁄", "/") for part in _PARTS}
     | dict.fromkeys("−–‐‑﹣", "-")
     | dict.fromkeys("×·⋅∗", "*")
     | dict.fromkeys("\t\r\u00a0\u2007\u2009\u202f\u3000", " ")
@@ -63,7 +64,8 @@ def plain(text: str) -> str:
     '3 1/2 * 4,620'
     """
     text = _SUPERSCRIPT.sub(lambda power: "^" + unicodedata.normalize("NFKC", power[0]), text)
-    text = text.translate(_CHARACTERS)
+    text = re.sub(rf"(?<=\w)(?=[{_PARTS}])", " ", text)
+    text = re.sub(r"(?<=\d)，(?=\d{3}(?!\d))", ",", text).translate(_CHARACTERS)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     text = _FRACTION.sub(_slashed, unstyled(text))

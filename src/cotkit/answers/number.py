@@ -2,16 +2,20 @@
 
 import re
 from fractions import Fraction
+from itertools import takewhile
 
 from cotkit.answers.kinds import UNDECIDED, Reading
 from cotkit.answers.marks import Mark
 from cotkit.answers.markup import plain
 from cotkit.answers.numerals import Numeral, as_number, lone_word_value, numeral_at, numerals
-from cotkit.answers.replies import first_sentence, refuses, sentences
+from cotkit.answers.replies import breaks_off, first_sentence, refuses, sentences
 
 _FLAGS = re.VERBOSE | re.IGNORECASE
 # How far to either side of a number its context is read.
 _NEAR = 40
+# A longer sentence comes from a loop, and one over the second limit is too diffuse to answer in words.
+_LONGEST_SENTENCE = 2000
+_LONGEST_SPELLED = 200
 
 _FILLER = re.compile(
     r"""(?: [\s:=≈~"'(\[{+>,] | \.{2,}+ | -[ ] | [a-z][ ]?=
@@ -33,13 +37,23 @@ _SYMBOLIC = re.compile(r"[ ]?\*?[ ]?(?:[π√]|pi\b) | \^ | [xyn]\b | /[(a-z]\b"
 _NO_VALUE = re.compile(
     r"(?:between|unknown|undefined|undetermined|unclear|n/a|infinit)|[-\d/( ]*[√π]", _FLAGS
 )
-_REASON = re.compile(r"\b(?:because|since)\b|;", _FLAGS)
+_REASON = re.compile(r"\b(?:because|since|if|when)\b|;", _FLAGS)
+_MISSING_FACT = re.compile(
+    r"""(?: (?:does|do|did)[ ]?n[o']t[ ](?:say|state|give|specify|provide|tell)
+          | \b(?:is|are|was)[ ]?(?:(?:n[o']t|never)[ ](?:given|stated|specified|provided)|missing[ ]from) )
+        (?! .{0,120} (?:\bso\b|assum|otherwise|=) )""",
+    _FLAGS,
+)
 
 _BOLD = re.compile(r"\*\*([^*\n]{1,80})\*\*")
 _LIST_NUMBER = re.compile(
     r"^[ \t#*]{0,8}(?:step \d{1,3}\b|\d{1,2}[.)](?= +\S))", re.IGNORECASE | re.MULTILINE
 )
-_ASIDE = re.compile(r"\((?=[^()]{0,80}[a-z]{2})[^()]{1,80}\)(?! ?[-+*/=])")
+_ASIDE = re.compile(
+    r"""  \( (?=[^()]{0,80}[a-z]{2}) [^()]{1,80} \) (?![ ]?[-+*/=])
+        | (?<=[a-z][ ]) (?<!\bis[ ]) \( [\d.,]{1,20} [ ][-+*/÷][ ] [^()]{1,40} \) \.?$  # the working""",
+    re.VERBOSE,
+)
 _AFTERTHOUGHT = re.compile(
     r"^[ *(]{0,4}(?:(?:double-)?check|verification|verify|to[ ](?:check|verify)|note|confidence)\b",
     _FLAGS | re.MULTILINE,
@@ -69,7 +83,7 @@ def marked_number(mark: Mark) -> Reading:
         return _led_by(lead, _REASON.split(sentence)[0])
     if refuses(sentence):
         return UNDECIDED
-    if mark.style == "value" or re.match(r"\W*that\b", sentence):
+    if mark.style == "value" or (re.match(r"\W*that\b", sentence) and len(list(numerals(sentence))) == 1):
         return unmarked_number(sentence)
     if mark.style == "label":
         # With more than a sentence after it, "Answer:" heads the working and marks nothing.
@@ -81,19 +95,28 @@ def marked_number(mark: Mark) -> Reading:
 
 def unmarked_number(text: str) -> Reading:
     """Return the number that a reply without a mark concludes with."""
-    parts = sentences(_before_afterthought(_LIST_NUMBER.sub("", text)))
+    text = _before_afterthought(_LIST_NUMBER.sub("", text))
+    if breaks_off(text):
+        return UNDECIDED
+    parts = sentences(text)
     has_digits = any(map(str.isdigit, "".join(parts)))
     for index in reversed(range(len(parts))):
         sentence = _ASIDE.sub("", plain(parts[index]))
-        if refuses(sentence):
+        if len(sentence) > _LONGEST_SENTENCE or refuses(sentence) or _MISSING_FACT.search(sentence):
             return UNDECIDED
-        concludes = _CONCLUSION.search(sentence) is not None
-        if found := _candidates(sentence, words=concludes or not has_digits):
-            if sentence.endswith("?") or (not concludes and any(map(refuses, parts[:index]))):
+        concludes = _CONCLUSION.search(sentence) or re.search(r"\b(?:remains?|left)\W*$", sentence)
+        words = bool(concludes or not has_digits) and len(sentence) <= _LONGEST_SPELLED
+        if found := _candidates(sentence, words):
+            if sentence.endswith("?") or _still_refuses(parts[: index + 1]):
                 return UNDECIDED
             chosen = _pick(found, sentence, parts[index], parts[max(0, index - 3) : index])
             return _value(chosen, sentence)
     return None
+
+
+def _still_refuses(parts: list[str]) -> bool:
+    """Say whether the model declined, and worked nothing out afterwards."""
+    return any(map(refuses, takewhile(lambda part: not _CONCLUSION.search(part), reversed(parts))))
 
 
 def _skip_filler(text: str, position: int) -> int:

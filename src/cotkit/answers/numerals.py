@@ -28,7 +28,7 @@ _DECIMAL = r"""(?:
     | (?<![.)]) \.\d++
 )"""
 # A hyphen after a digit, a letter or a bracket is a range or a subtraction, not a sign.
-_SIGN = r"(?P<sign> (?<![A-Za-z\d)%-])- | \bnegative[ ] )?"
+_SIGN = r"(?P<sign> (?<![A-Za-z\d)%-])- | \bnegative[ ] | (?<=\b(?:is|be|at|to|of)[ ])minus[ ] )?"
 _DIGITS = rf"""
     (?<![A-Za-z\d_^]) (?<!\^-)                                         # not the 2 of CO2 or m^2
     (?: (?P<hour>\d\d?):00\b(?!:)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from cotkit.answers.choice import marked_choice, unmarked_choice
 from cotkit.answers.free_text import marked_text, unmarked_text
@@ -17,6 +18,9 @@ from cotkit.answers.yes_no import marked_verdict, unmarked_verdict
 _DATE = re.compile(
     r"\d/\d\d?/\d\d|\d{4}-\d\d-\d\d|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.? \d"
 )
+
+# An equation with no full stop, then more numbers: the model works the problem out again.
+_WORKING = re.compile(r"[:\s]*+[^=\n]*+=[^\n]*[^.\s] *+\n\s*+[^\d\n]*+\d")
 
 
 def read_answer(text: str, kind: Kind, choices: Sequence[str] = ()) -> Answer | None:
@@ -54,6 +58,8 @@ def read_continuation(reply: str, kind: Kind, choices: Sequence[str] = ()) -> An
     """
     check_kind(kind)
     text = final_part(reply)
+    if kind == "number" and _WORKING.match(text[:REACH]):
+        return read_answer(text, kind)
     # A chat model may start afresh, and then its own mark says more than the cue does.
     restated = next(marks(first_sentence(text[:REACH])), None)
     reading = None if restated else _marked(Mark(text[:REACH], "phrase", 0), kind, choices)
@@ -95,8 +101,9 @@ def _kind_of(text: str) -> Kind:
 def _last_marked(text: str, kind: Kind, choices: Sequence[str]) -> tuple[Reading, str]:
     """Return what the last readable mark says, and the text in which an unmarked answer may stand."""
     check_kind(kind)
+    read = cache(lambda words, style: _marked(Mark(words, style, 0), kind, choices))  # loops repeat marks
     for mark in marks(text):
-        if (reading := _marked(mark, kind, choices)) is not None:
+        if (reading := read(mark.text, mark.style)) is not None:
             rest = after_retraction(text, mark)
             return (reading, text) if rest is None else (None, rest)
     return None, text

@@ -42,6 +42,13 @@ _REFUSAL = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
+_LOOSE_END = re.compile(
+    r"""(?: [+=×÷:({] | \d[ ][-*/x] | \\boxed\{[^{}]*
+          | \b(?: [Tt]he | an | of | and | is | to | by | with | equals
+              | [Ss]o,? | [Tt]herefore,? | In ) )\Z""",
+    re.VERBOSE,
+)
+
 
 def split_thought(text: str) -> tuple[str, str]:
     """Return a reply's thought and its final part. A thought that never closes leaves no final part.
@@ -89,6 +96,11 @@ def sentences(text: str) -> list[str]:
 def first_sentence(text: str) -> str:
     """Return the first of `sentences`, or an empty string."""
     return next(iter(sentences(text)), "")
+
+
+def breaks_off(text: str) -> bool:
+    """Say whether `text` stops where no sentence can, so that its conclusion was still to come."""
+    return _LOOSE_END.search(text.rstrip()[-40:]) is not None
 
 
 def refuses(text: str) -> bool:

@@ -17,19 +17,28 @@ _SCORE = rf"""
     (?: [ ]?(?:points?[ ])? (?:/|\(?out[ ]of|of(?=[ ]\d)) [ ]? (?P<top>\d++(?:\.0)?|four|five|ten)
       | (?P<vague> [ ]?% | (?:-|[ ]to[ ]|[ ]or[ ])\d ) )?
 """
-_ENDS_CLAUSE = r"(?= [ ]?(?:[^\w\s]|$) | [ ](?:points?|because|since|as|and|for|on|with|while|which)\b )"
+_ENDS_CLAUSE = r"""
+    (?= [ ]?(?:[^\w\s]|$)
+      | [ ](?: points? | because | since | as | and | for | on | with | while | which | both | the | they
+             | very | somewhat | [a-z]{3,12}ly | (?:similar|same|identical|low|moderate|high)(?![ ]\w) )\b )
+"""
 # The ways to give a score, the surest first. A bare number in an explanation is none of them.
 _LEADING = re.compile(rf"""[\s:=|"'(\[{{>—]{{0,20}} (?:-[ ])? {_SCORE} {_ENDS_CLAUSE}""", _FLAGS)
 _NAMED = re.compile(
-    rf"""\b(?: scored? | scores | rating | rated? | give | assign | answer | similarity | gets | receives )
+    rf"""\b(?: scored? | scores | rating | rated? | give | assign | answer | similarity
+           | gets? | receives? | deserves? | earns? )
          (?:[ ][a-z]{{1,12}}){{0,6}}? [\s:="'(]{{1,6}} {_SCORE} {_ENDS_CLAUSE}""",
     _FLAGS,
 )
 _OVER_TOP = re.compile(rf"{_SCORE} (?(top)|(?!))", _FLAGS)
 _TRAILING = re.compile(
-    rf"(?:^|[.:,=(|—>-]|\b(?:is|so|at|a))[ ]? {_SCORE} (?=[ .,;)|]{{0,4}}(?:$|and\b[ a-z]{{0,12}}$))", _FLAGS
+    rf"""(?:^|[.:,=(|—>-]|\b(?:is|are|so|at|a))[ ]? {_SCORE}
+         (?= [ .,;)|]{{0,4}} (?: $ | and\b[ a-z]{{0,12}}$ | the[ ]\Z ) )""",
+    _FLAGS,
 )
-_NOT_APPLICABLE = re.compile(r"\W{0,20}(?:n/?a|null|not[ ]applicable)\b", _FLAGS)
+_NOT_APPLICABLE = re.compile(
+    r"\W{0,20}(?:n/?a|null|not[ ]applicable|none(?=\.?\n(?!\W{0,9}score)))\b", _FLAGS
+)
 
 _SCALE = re.compile(
     r"""(?: [(\[] (?:(?:scale|score)[ a-z:]{0,6})? | \b(?:scale(?:[ ]of|[ ]from)?|from|between|on[ ]an?)[ ] )
@@ -39,12 +48,16 @@ _SCALE = re.compile(
 )
 _NOT_SCORES = re.compile(
     r"""^[ \#]{0,8}\d[.)][ ](?=\S)                                   # a list's numbers
+      | (?<=\d[ ])\d[.)][ ](?=[a-z])                                 # the same, all in one line
       | \b(?:sentences?|factor|step)[ ]\#?\d\b(?![./]\d)(?:[ ]and[ ]\d\b)?
       | \b(?:where|with)[ ]0[ ](?:is|means|being|indicates)[^.:\n]{0,120}   # the scale, explained
       | \[\[[ ]\#\#[ ]completed[ ]\#\#[ ]\]\]""",
     _FLAGS,
 )
 _FIELD = re.compile(r"\[\[ ## (\w{1,60}) ## \]\]|<(\w{1,60})>")
+_CAMEL_CASE = re.compile(r"(?<=[a-z])(?=Score|Rating|Similarity|Factor|Object)")
+_WIDE_TABLE = re.compile(r"^\|(.*+)\n(?:\|[-:| ]*+\n)?\|((?:[^|\n]{1,10}\|){2,}+) ?$(?!\n\|)", re.MULTILINE)
+_NEXT_PAIR = re.compile(r"(?<=\n)[ *]{0,4}Sentence 1\*{0,2}:")
 _SUMMARY = r"overall|average|mean|total|final|sum"
 _SYNONYMS = {
     "theme": r"themes?|thematic|topics?",
@@ -73,9 +86,13 @@ def read_factor_scores(text: str, factors: Sequence[str] = FACTORS) -> dict[str,
     >>> read_factor_scores("Word choice: 5", ["word_choice"]) is None
     True
     """
+    text = final_part(text)
+    first_pair = _NEXT_PAIR.split(text, maxsplit=1)[0]
     try:
-        text = _prepared(text)
-        found = _in_order(text, factors) or _by_name(text, factors)
+        # After a full set of scores, another pair is one that the model has invented.
+        found = _factor_scores(first_pair, factors)
+        if len(found) < len(factors) and first_pair != text:
+            found = _factor_scores(text, factors)
     except _UnusableError:
         return None
     return {factor: found.get(factor) for factor in factors} if found else None
@@ -88,7 +105,7 @@ def read_score(text: str) -> float | None:
     (3.0, None)
     """
     try:
-        text = _prepared(text)
+        text = _prepared(final_part(text))
         summaries = list(re.finditer(rf"\b(?:{_SUMMARY}|answer)\b", text, re.IGNORECASE))
         score = _score_in(text[summaries[-1].end() :]) if summaries else None
         return _score_in(text, last=True) if score is None and not refuses(text) else score
@@ -96,9 +113,23 @@ def read_score(text: str) -> float | None:
         return None
 
 
+def _factor_scores(text: str, factors: Sequence[str]) -> dict[str, float]:
+    text = _WIDE_TABLE.sub(_as_lines, _prepared(text))
+    return _in_order(text, factors) or _by_name(text, factors)
+
+
+def _as_lines(table: re.Match[str]) -> str:
+    """Rewrite a row of names over a row of scores as a "name: score" line for each column."""
+    names, values = (row.strip("| ").split("|") for row in table.groups())
+    if len(names) != len(values) or any(map(str.isdigit, table[1])):
+        return table[0]
+    return "\n".join(f"{name.strip()}: {value.strip()}" for name, value in zip(names, values, strict=True))
+
+
 def _prepared(text: str) -> str:
     """Return the reply as plain text, without the numbers that are known not to be scores."""
-    text = _FIELD.sub(lambda field: f"\n{field[1] or field[2]}: ", _NOT_SCORES.sub("", final_part(text)))
+    text = _FIELD.sub(lambda field: f"\n{field[1] or field[2]}: ", _NOT_SCORES.sub("", text))
+    text = _CAMEL_CASE.sub(" ", text)
     text = _NOT_SCORES.sub("", plain(re.sub(r"</\w{1,60}>", "\n", text)).replace("_", " "))
     return _SCALE.sub(_without_scale, text).replace("  ", " ").strip()
 

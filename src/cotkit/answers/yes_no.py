@@ -31,8 +31,9 @@ _ADVERBS = r"""
 """
 _OPENING = re.compile(rf"\W{{0,20}} (?:{_ADVERBS}\W{{1,4}}){{0,3}} {_VERDICT}", _FLAGS)
 _CONCLUDING = re.compile(
-    rf"""\b(?: so | therefore | thus | hence | actually | wait | overall | conclusion | verdict | I(?:'d|[ ]would)?[ ]say
-             | (?:statement|claim)[ ]is ) \W{{1,4}} (?:(?:it's|it[ ]is|that's)[ ])? (?:{_ADVERBS}[ ])? {_VERDICT}""",
+    rf"""\b(?: so | therefore | thus | hence | actually | wait | overall | conclusion | verdict
+             | I(?:'d|[ ]would)?[ ]say | (?:statement|claim)[ ]is )
+         \W{{1,4}} (?:(?:it's|it[ ]is|that's)[ ])? (?:{_ADVERBS}[ ])? {_VERDICT}""",
     _FLAGS,
 )
 _ANYWHERE = re.compile(rf"(?:^|[.!?,;:—-][ ]|\b(?:is|be)[ ](?=\W?[yn])) [\"'(]? {_VERDICT}", _FLAGS)
