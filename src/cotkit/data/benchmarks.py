@@ -27,7 +27,7 @@ _SPACE_BEFORE_PUNCTUATION = re.compile(r" +(?=(?:[.,;:?!]|'s)(?:\s|$))")
 
 
 def load_builtin(name: str, split: str | None, data_dir: Path | None) -> Task:
-    """Return the task `name` of `TASKS`, with its test split as the examples unless `split` says otherwise."""
+    """Return the task `name` of `TASKS`. Its examples are the test split, unless `split` names another."""
     info = TASKS[name]
     splits = list(info.splits) or ["test"]
     chosen = (split or "test").lower()

@@ -167,7 +167,7 @@ TASKS: Mapping[str, TaskInfo] = {
     "date": TaskInfo(
         kind="choice",
         rows=369,
-        description="Work out a date from its context",
+        description="Work out a date from its context (28 published answers are wrong)",
         credit="Srivastava et al. (BIG-bench), 2022",
         licence="Apache-2.0",
         splits={

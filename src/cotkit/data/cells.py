@@ -10,6 +10,7 @@ from cotkit.data.table import Table, is_blank
 
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff\xad\ud800-\udfff]")
 _FIXED_SPACE = re.compile("[\xa0\u2007\u2009\u202f]")
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _LINE_END = re.compile("\r\r\n|\r\n|\r")
 
 _SHORT = reprlib.Repr()
@@ -29,7 +30,9 @@ def cell_text(cell: object) -> str:
     if isinstance(cell, str):
         if not cell.isascii():
             cell = unicodedata.normalize("NFC", _FIXED_SPACE.sub(" ", _INVISIBLE.sub("", cell)))
-        return (_LINE_END.sub("\n", cell) if "\r" in cell else cell).strip()
+        if not cell.isprintable():
+            cell = _LINE_END.sub("\n", _TERMINAL_COLOUR.sub("", cell.replace("\0", "")))
+        return cell.strip()
     if is_blank(cell):
         return ""
     if isinstance(cell, float):

@@ -35,8 +35,8 @@ class Columns:
         for role in self.named:
             if role not in ROLES:
                 raise unknown("column role", role, ROLES)
-        self._keys = {role: {_key(name)} for role, name in self.named.items()}
-        self._keys = {role: set(names) for role, names in _NAMES.items()} | self._keys
+        chosen = {role: {_key(name)} for role, name in self.named.items()}
+        self._keys = {role: set(names) for role, names in _NAMES.items()} | chosen
 
     def roles_in(self, headings: Iterable[object]) -> int:
         """Count the roles that a row would fill as the header: 0 without a question or a sentence.
@@ -47,6 +47,10 @@ class Columns:
         keys = {_key(heading) for heading in headings if isinstance(heading, str)}
         roles = {role for role, names in self._keys.items() if names & keys}
         return len(roles) if roles & {"question", "sentence1", "sentence2"} else 0
+
+    def fits(self, heading: str, role: str) -> bool:
+        """Whether `heading` is a name of `role`."""
+        return _key(heading) in self._keys[role]
 
     def find(self, table: Table, role: str) -> str | None:
         """Return the column for `role`, or None if the table has none."""
@@ -76,9 +80,8 @@ class Columns:
         """Whether the table is of sentence pairs rather than questions."""
         if self.named:
             return bool(_PAIR_ROLES & set(self.named)) or ("question" not in self.named and _has_pair(table))
-        return _has_pair(table) or (
-            self.find(table, "question") is None and self.find(table, "sentence1") is not None
-        )
+        has_sentence = any(self.find(table, role) for role in ("sentence1", "sentence2"))
+        return _has_pair(table) or (has_sentence and self.find(table, "question") is None)
 
     def options(self, table: Table) -> list[str]:
         """Return the columns that hold one option each, such as A, B, C or option_1, option_2."""

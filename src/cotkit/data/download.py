@@ -33,7 +33,7 @@ def _fetch(download: Download, path: Path) -> Path:
         raise _failed(download, path, "what arrived does not have the expected sha256") from error
     except OSError as error:  # The errors of `requests` are OSErrors too.
         response = getattr(error, "response", None)
-        cause = type(error).__name__ if response is None else f"HTTP {response.status_code}"
+        cause = "the connection failed" if response is None else f"HTTP {response.status_code}"
         raise _failed(download, path, error.strerror or cause) from error
     return path
 
@@ -48,11 +48,14 @@ def _failed(download: Download, path: Path, cause: str) -> InputError:
 def _verify(download: Download, path: Path) -> Path:
     import pooch
 
-    if not path.is_file():
+    try:
+        sha256 = pooch.file_hash(path)
+    except OSError as error:
         raise InputError(
-            f"There is no file {path}. Save {download.url} there, or leave out --data-dir to download it."
-        )
-    if pooch.file_hash(path) != download.sha256:
+            f"Cannot read {path}: {error.strerror}. Save {download.url} there, "
+            "or leave out --data-dir to download it."
+        ) from error
+    if sha256 != download.sha256:
         raise InputError(
             f"{path} is not the published file: its sha256 should be {download.sha256}. Replace it with "
             f"{download.url}, or pass your own data by its path instead of a task's name."

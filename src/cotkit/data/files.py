@@ -1,5 +1,6 @@
 """Choose the reader for a user's file."""
 
+import re
 from pathlib import Path
 
 from cotkit.data import limits
@@ -15,7 +16,11 @@ _JSON = (".json", ".jsonl", ".ndjson")
 SUFFIXES = (".csv", ".tsv", *_JSON, ".parquet", ".xlsx", ".txt")
 
 # What spreadsheets and editors save in. Given every code page to choose from, chardet misreads short files.
-_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 cp1250 cp1251 cp932 cp949 gb18030"
+_ENCODINGS = (
+    "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 cp1250 cp1251 cp932 cp949 gb18030"
+)
+# A table that was copied out of a chat comes inside a Markdown code block.
+_CODE_BLOCK = re.compile(r"\s*```\w*(?=[\r\n])(.*[\r\n])```\s*", re.S)
 
 
 def read_file(path: Path, columns: Columns, split: str | None) -> Table:
@@ -32,9 +37,11 @@ def read_file(path: Path, columns: Columns, split: str | None) -> Table:
             return read_workbook(path, columns, split)
         if suffix == ".parquet":
             return read_parquet(path)
-        text = _text(path)
+        text = _unwrapped(_decoded(path))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not valid {error.encoding}: {error.reason}. Save it again.") from error
     if suffix in _JSON:
         return read_json(text, str(path), columns, split)
     if suffix == ".txt":
@@ -42,21 +49,26 @@ def read_file(path: Path, columns: Columns, split: str | None) -> Table:
     return read_delimited(text, str(path), suffix, columns)
 
 
-def _text(path: Path) -> str:
+def _decoded(path: Path) -> str:
     import chardet
 
     content = path.read_bytes()
-    found = chardet.detect(
-        content, max_bytes=len(content) or 1, include_encodings=_ENCODINGS.split(), compat_names=False
-    )
-    problem = (
-        f"{path} is not text in an encoding that cotkit knows. Save it as UTF-8 text, or correct its suffix."
-    )
-    try:
-        text = content.decode(found["encoding"] or "utf-8")
-    except UnicodeDecodeError as error:
-        raise InputError(problem) from error
-    if "\0" in text:
-        raise InputError(problem)
-    # DOS tools end a file with Ctrl-Z.
-    return text.lstrip("\ufeff").removesuffix("\x1a")
+    encoding = chardet.detect(
+        content,
+        max_bytes=limits.MAX_BYTES,
+        include_encodings=_ENCODINGS.split(),
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
+    if encoding is None:
+        raise InputError(
+            f"{path} is not text in an encoding that cotkit knows. Save it as UTF-8, or correct its suffix."
+        )
+    return content.decode(encoding)
+
+
+def _unwrapped(text: str) -> str:
+    """Drop what is no part of the content: padding NULs, the Ctrl-Z that ends a DOS file, a code fence."""
+    text = text.replace("\0", "").lstrip("\ufeff").removesuffix("\x1a")
+    block = _CODE_BLOCK.fullmatch(text)
+    return block[1] if block else text

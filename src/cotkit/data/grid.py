@@ -29,9 +29,12 @@ def find_header(head: list[NumberedRow], columns: Columns) -> tuple[int, int]:
     (1, 2)
     """
     roles = [columns.roles_in(row) for _, row in head]
-    widths = [_width(row) for _, row in head]
     # A title such as "Questions" is alone on its row, so a wider row that names as many roles beats it.
-    best = max(range(len(head)), key=lambda at: (roles[at], widths[at] > 1, -at), default=0)
+    ranks = [(count, _width(row) > 1) for count, (_, row) in zip(roles, head, strict=True)]
+    best = max(range(len(head)), key=ranks.__getitem__, default=0)
+    # So does a lone heading right below it.
+    if ranks[best : best + 2] == [(1, False)] * 2:
+        best += 1
     return best, max(roles, default=0)
 
 
@@ -42,11 +45,7 @@ def fill_table(table: Table, rows: Iterator[NumberedRow], columns: Columns) -> T
         return table
     at, roles = find_header(head, columns)
     if not roles and not columns.named and _is_bare_list(head):
-        cells = (
-            (number, next(cell for cell in row if not is_blank(cell)))
-            for number, row in _single(table, head, rows)
-        )
-        return table.add_records((number, {"question": cell}) for number, cell in cells)
+        return table.add_records(_bare_questions(table.origin, chain(head, rows)))
 
     headings = list(head[at][1])
     while is_blank(headings[-1]):
@@ -74,14 +73,14 @@ def _is_bare_list(head: list[NumberedRow]) -> bool:
     return all(_width(row) == 1 for _, row in head) and (first.endswith("?") or len(first.split()) > 3)
 
 
-def _single(table: Table, head: list[NumberedRow], rest: Iterator[NumberedRow]) -> Iterator[NumberedRow]:
-    for number, row in chain(head, rest):
+def _bare_questions(origin: str, rows: Iterable[NumberedRow]) -> Iterator[tuple[int, dict[str, object]]]:
+    for number, row in rows:
         if _width(row) > 1:
             raise InputError(
-                f"{table.origin}, row {number} has several cells, {quoted(list(row))}, and there is no "
+                f"{origin}, row {number} has several cells, {quoted(list(row))}, and there is no "
                 "header to name them. Add a header row."
             )
-        yield number, row
+        yield number, {"question": next(cell for cell in row if not is_blank(cell))}
 
 
 def _width(row: Sequence[object]) -> int:

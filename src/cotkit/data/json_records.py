@@ -20,10 +20,10 @@ def read_json(text: str, origin: str, columns: Columns, split: str | None) -> Ta
     values = list(_values(text, origin))
     if len(values) == 1 and not isinstance(values[0][1], str):
         rows = _rows(values[0][1], origin, columns, split)
-        return records_table(Table(origin, unit="item", suffix=".jsonl"), enumerate(rows, 1))
+        return records_table(Table(origin, unit="item", suffix=".jsonl"), enumerate(rows, 1), columns)
     if split is not None:
         raise InputError(f"{origin} has no splits. Leave out --split.")
-    return records_table(Table(origin, unit="line", suffix=".jsonl"), values)
+    return records_table(Table(origin, unit="line", suffix=".jsonl"), values, columns)
 
 
 def _values(text: str, origin: str) -> Iterator[tuple[int, Any]]:
@@ -41,7 +41,8 @@ def _values(text: str, origin: str) -> Iterator[tuple[int, Any]]:
             begun = f", in the value that starts on line {line}" if error.lineno != line else ""
             raise InputError(
                 f"{origin}, line {error.lineno}, column {error.colno} is not valid JSON{begun}: "
-                f"{error.msg.removesuffix(' at')}. Correct it; JSON allows no comments, single quotes or trailing commas."
+                f"{error.msg.removesuffix(' at')}. Correct it; "
+                "JSON allows no comments, single quotes or trailing commas."
             ) from error
         except RecursionError as error:
             raise limits.too_deep(f"{origin}, line {line}") from error
@@ -67,45 +68,45 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _rows(value: Any, origin: str, columns: Columns, split: str | None) -> list[Any]:
     """Find the rows in a document: under a key such as "examples", or laid out as pandas writes them."""
-    if isinstance(value, dict) and not columns.roles_in(value) and not _is_pandas_split(value):
-        lists = [key for key, part in value.items() if _holds_records(part, columns)]
-        lists = lists or [key for key, part in value.items() if isinstance(part, list)]
-        if split is not None and lists:
-            if split not in lists:
-                raise unknown(f"split of {origin}", split, lists)
-            return list(value[split])
-        if len(lists) > 1:
+    if lists := _lists_of_rows(value, columns):
+        if split is None and len(lists) > 1:
             raise InputError(f"{origin} holds several lists: {quoted(lists)}. Choose one with --split NAME.")
-        if lists:
-            return list(value[lists[0]])
+        if split is not None and split not in lists:
+            raise unknown(f"split of {origin}", split, lists)
+        return list(value[split or lists[0]])
     if split is not None:
         raise InputError(f"{origin} has no splits. Leave out --split.")
     if not isinstance(value, dict):
         return value if isinstance(value, list) else [value]
-
-    parts = list(value.values())
     if _is_pandas_split(value):
         return [dict(zip(map(str, value["columns"]), row, strict=False)) for row in value["data"]]
-    if parts and all(isinstance(part, dict) for part in parts):
-        return _by_row(value) if columns.roles_in(value) else parts
-    questions = [part for key, part in value.items() if columns.roles_in([key]) and isinstance(part, list)]
-    if not questions:
+    if value and all(isinstance(part, dict) for part in value.values()):
+        return _by_row(value) if columns.roles_in(value) else list(value.values())
+
+    by_column = {key: dict(enumerate(part)) for key, part in value.items() if isinstance(part, list)}
+    if not columns.roles_in(by_column):
         return [value]
-    if len(questions) == 1 and _holds_records(questions[0], columns):
-        return questions[0]
-    lists_by_key = {key: part for key, part in value.items() if isinstance(part, list)}
-    if len({len(part) for part in lists_by_key.values()}) > 1:
-        sizes = {key: len(part) for key, part in lists_by_key.items()}
+    sizes = {key: len(cells) for key, cells in by_column.items()}
+    if len(set(sizes.values())) > 1:
         raise InputError(
             f"{origin} has columns of different lengths: {quoted(sizes)}. Fill the gaps with null."
         )
-    return _by_row({key: dict(enumerate(part)) for key, part in lists_by_key.items()})
+    return _by_row(by_column)
 
 
-def _holds_records(part: Any, columns: Columns) -> bool:
-    return isinstance(part, list) and any(
-        isinstance(row, dict) and columns.roles_in(row) for row in part[:10]
-    )
+def _lists_of_rows(value: Any, columns: Columns) -> list[str]:
+    """Return the keys of a document under which its rows may be."""
+    if not isinstance(value, dict) or _is_pandas_split(value):
+        return []
+    lists = [
+        key for key, part in value.items() if isinstance(part, list) and not columns.fits(key, "choices")
+    ]
+    of_records = [key for key in lists if _holds_records(value[key], columns)]
+    return of_records or ([] if columns.roles_in(value) else lists)
+
+
+def _holds_records(rows: list[Any], columns: Columns) -> bool:
+    return any(isinstance(row, dict) and columns.roles_in(row) for row in rows[:10])
 
 
 def _is_pandas_split(value: dict[str, Any]) -> bool:

@@ -52,7 +52,7 @@ def load_task(
             raise InputError(f"The task {source.name} is already loaded. Pass `split` with its name instead.")
         return _as_asked(source, wanted, finder)
     if not isinstance(source, str | os.PathLike):
-        return table_task("data", object_table(source, split), wanted, finder)
+        return table_task("data", object_table(source, finder, split), wanted, finder)
 
     name = os.fspath(source)
     path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path.expanduser raises for an unknown user)

@@ -62,7 +62,8 @@ def _read(path: Path, columns: Columns, split: str | None, stack: ExitStack) -> 
         known = [name for name in roles if roles[name]]
         if len(known) > 1:
             raise InputError(
-                f"{path} has data on several sheets: {', '.join(map(repr, known))}. Choose one with --split NAME."
+                f"{path} has data on several sheets: {', '.join(map(repr, known))}. "
+                "Choose one with --split NAME."
             )
         split = [*known, *roles, *names][0]
     elif split not in names:

@@ -4,7 +4,6 @@ import csv
 import json
 import math
 import re
-import secrets
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, time, timedelta
 from pathlib import Path
@@ -13,6 +12,7 @@ from cotkit.data.cells import cell_text
 from cotkit.data.table import Table, is_blank
 from cotkit.data.task import Task
 from cotkit.errors import InputError
+from cotkit.files import replacing
 
 # A spreadsheet looks past white space for the start of a formula.
 _FORMULA_START = re.compile(r"[\t\r]|\s*[-+=@－＋＝＠]")
@@ -53,14 +53,9 @@ def write_answers(task: Task, answers: Mapping[int, Mapping[str, object]], path:
     if write is None:
         raise InputError(f"Cannot write answers to {path}. End its name with one of: {', '.join(_WRITERS)}.")
     table = _joined(task, answers, path.suffix.lower())
-    draft = path.with_name(f".{secrets.token_hex(8)}{path.suffix}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with replacing(path) as draft:
             write(table, draft)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Close it if another program has it open, "
