@@ -51,6 +51,8 @@ AMONG_ROOMS = {
     "listing in one line": ("(A) cellar (B) attic (C) kitchen (D) garage (E) porch", None),
     "listing with a verdict": ("A) cellar: incorrect\nB) attic: correct\nC) kitchen: incorrect", "B"),
     "correction without a mark": ("The answer is A. No wait, it's D.", "D"),
+    "correction with actually": ("The answer is (A). Actually, (C) fits better.", "C"),
+    "single quotes": ("The correct answer is 'A'.", "A"),
     "closed thought": ("<think>The answer is (A).</think>\n(E)", "E"),
     "run-on": ("(B)\n\nQ: Where do cars go?\nA: (D)", "B"),
     "answer prefix": ("A: It must be the kitchen.", "C"),

@@ -24,6 +24,7 @@ CASES = {
     "apostrophe": ("The answer is O'Brien's dog.", "O'Brien's dog"),
     "initial": ("The answer is John F. Kennedy.", "John F. Kennedy"),
     "several initials": ("The answer is J. R. R. Tolkien.", "J. R. R. Tolkien"),
+    "letter that is no initial": ("The answer is vitamin C. It is in fruit.", "vitamin C"),
     "abbreviation": ("The answer is St. Louis.", "St. Louis"),
     "own full stop": ("The answer is Washington, D.C.", "Washington, D.C."),
     "inner point": ("The answer is Node.js.", "Node.js"),

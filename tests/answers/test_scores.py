@@ -59,6 +59,14 @@ LAYOUTS = {
     "sentences quoted midway": "Theme: 3\nSentence 1: cats\nSentence 2: dogs\nObjects: 2\nActivities: 4\n"
     "Other: 1",
     "prose with is": "The theme is 3. The objects are 2. The activities are 4. The other factors are 1.",
+    "arrows": "Theme → 3\nObjects → 2\nActivities → 4\nOther → 1",
+    "of the": "The similarity of the themes is 3, of the objects 2, of the activities 4, "
+    "and of other factors 1.",
+    "question echoed": "Theme: How alike are the themes? 3\nObjects: How alike are they? 2\nActivities: 4\n"
+    "Other: 1",
+    "range in a reason": "Theme: 3\nObjects: 2 (between 1 and 5 mice)\nActivities: 4\nOther: 1",
+    "percent in a reason": "Theme: 80% of the words match; score 3\nObjects: 2\nActivities: 4\nOther: 1",
+    "correction in the line": "Theme: 2. Actually, 3.\nObjects: 2\nActivities: 4\nOther: 1",
     "total": "Theme: 3\nObjects: 2\nActivities: 4\nOther: 1\nTotal: 10/16",
     "remark after": "Theme: 3\nObjects: 2\nActivities: 4\nOther: 1\n\nThe theme is shared by 2 sentences.",
     "correction": "Theme: 1\nObjects: 2\nActivities: 4\nOther: 1\nCorrection:\nTheme: 3",

@@ -20,6 +20,8 @@ CASES = {
     "determiner opens": ("No mammal has gills, so the answer is yes.", "yes"),
     "no one": ("No one flipped it. Yes, it is heads up.", "yes"),
     "no doubt": ("There is no doubt about it: yes.", "yes"),
+    "qualified": ("The answer is no in this case.", "no"),
+    "reconsidered": ("Yes, at first glance. But on reflection, no.", "no"),
     "no longer": ("The answer is no longer clear.", None),
     "determiner alone": ("There is no evidence either way.", None),
     "hyphenated": ("No-one can say.", None),

@@ -60,7 +60,7 @@ def marked_choice(mark: Mark, choices: Sequence[str]) -> Reading:
     text = plain(mark.text)
     sentence = first_sentence(text)
     filler = _FILLER.match(sentence)
-    sentence = sentence[filler.end() if filler else 0 :]
+    sentence = re.sub(r"^([A-Za-z])'(?!\w)", r"\1", sentence[filler.end() if filler else 0 :])
     whole = [letter for letter, option in _lettered(choices) if option == _folded(sentence)]
     if whole and len(_folded(sentence)) > 1:
         return whole[0]

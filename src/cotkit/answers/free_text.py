@@ -19,7 +19,7 @@ _LEAD = re.compile(r"(?:[\s:：,>]|\*\*(?=[\s:])|- |\.{3}|(?:therefore|thus)\b)*
 _EXPLANATION = re.compile(
     r",? (?:because|since(?! \d))\b|, (?:which|as|so)\b| \((?:i\.e\.|since|because)| — "
 )
-_INITIAL = re.compile(r"(?:^| )[A-Z]\.$")
+_INITIAL = re.compile(r"(?:[A-Z]\w* )?[A-Z]\.")
 _NO_ANSWER = re.compile(r"unknown|unclear|n/a|not .*|correct|as follows|<[^>]*>|\.+", re.IGNORECASE)
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "$": "$", "*": "*", "_": "_", "「": "」"}
 # An unmarked line with more words than this is a part of the reasoning.
@@ -60,7 +60,7 @@ def _first_statement(text: str) -> str:
     statement = ""
     for sentence in sentences(text.strip().partition("\n")[0]):
         statement = f"{statement} {sentence}".strip()
-        if not (_INITIAL.search(sentence) and len(sentence.split()) <= 2):  # "John F. Kennedy" goes on
+        if not _INITIAL.fullmatch(sentence):  # "John F. Kennedy" goes on
             break
     return _EXPLANATION.split(statement)[0]
 

@@ -7,6 +7,8 @@ from typing import Literal
 
 # No answer is longer, and the bound keeps the work per mark constant.
 REACH = 600
+# Stands for a null or an empty field. Every kind reads it as declining.
+_NOTHING = "unknown"
 
 _MARK = re.compile(
     r"""
@@ -15,7 +17,7 @@ _MARK = re.compile(
     | (?P<field> \[\[[ ]?\#\#[ ]?(?:final_)?answer[ ]?\#\#[ ]?\]\] | <(?:final_)?answer> )
     | (?P<hashes> (?<!\#)\#{4}(?!\#) (?! [ *]{0,4} (?:(?:final[ ])?answer | \d{1,2}[.)][ ]\S) ) )
     | (?P<label>
-          (?:\b|(?<=_))(?: answer | ans | correct[ ](?:option|choice) | final[ ](?:result|verdict) )
+          (?:\b|(?<=_))(?: answer | ans | correct[ ](?:option|choice) | final[ ](?:result|verdict) | ^result )
           (?:[ ]\([^()\n]{1,30}\))? [*_ ]{0,4} [:：=]
         | ^[ \#*]{0,8} (?:[^\w\s]{1,2}[ ])? (?:final[ ])?answer [* ]{0,4} \r?$
         | 答案[*]{0,2}[:：] | 答[:：] )
@@ -47,7 +49,9 @@ _RETRACTION = re.compile(
     r"""
     \b(?: (?:that|this)(?:['’]s|[ ]is|[ ]was)[ ](?:wrong|incorrect|not[ ](?:right|correct))
         | I[ ](?:made[ ]an?[ ](?:mistake|error) | was[ ]wrong | mis(?:read|counted|calculated) )
-        | wait,[ ](?:no\b|I[ ](?:forgot|missed|counted)) | no,?[ ]wait | scratch[ ]that | correction:
+        | wait,[ ]no\b | (?:wait|oops|sorry|no|actually)[,:!][ ]I[ ](?:forgot|missed|counted)
+        | actually,[ ](?=(?:option[ ])?\(?(?-i:[A-Z])\)?[ ](?:is|fits)\b)
+        | no,?[ ]wait | scratch[ ]that | correction:
         | on[ ]second[ ]thought | actually,?[ ](?=no[.!])
         | (?:wait|hold[ ]on)[,.!:] (?![ ]let) (?=[^\n]{0,120}\b(?:so[ ]it(?:['’]s|[ ]is)|should[ ]be)\b)
         | (?:actually|sorry|oops),?[ ](?:no,[ ])?(?=it['’]s|it[ ]is|it[ ]should[ ]be|I[ ]mean|make[ ]that) )
@@ -108,8 +112,10 @@ def _mark(match: re.Match[str], following: str) -> Mark | None:
         is_heading = below.strip() and not re.match(r" ?\W{0,3}\d", line)
         value = line if _BARE_VALUE.fullmatch(line) and not is_heading else None
     else:
+        words, *rest = _FIELD_END.split(following)
+        left_empty = match["field"] and rest and not words.strip()
         style: Style = "phrase" if match["phrase"] else "label"
-        return Mark(_FIELD_END.split(following)[0], style, match.end())
+        return Mark(_NOTHING if left_empty else words, style, match.end())
     return None if value is None else Mark(value, "value", match.end())
 
 
@@ -127,7 +133,7 @@ def _json_value(text: str) -> str:
     # Most JSON that models write does not parse, so only this one value is read.
     match = _JSON_VALUE.match(text)
     value = match[match.lastindex or 0] if match else ""
-    return "unknown" if value.strip() in ("null", "None") else re.sub(r'\\(["\\])', r"\1", value)
+    return _NOTHING if value.strip() in ("null", "None") else re.sub(r'\\(["\\])', r"\1", value)
 
 
 def after_retraction(text: str, mark: Mark) -> str | None:

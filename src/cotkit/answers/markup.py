@@ -10,7 +10,7 @@ _CHARACTERS = str.maketrans(
     | dict.fromkeys("−–‐‑﹣", "-")
     | dict.fromkeys("×·⋅∗", "*")
     | dict.fromkeys("\t\r\u00a0\u2007\u2009\u202f\u3000", " ")
-    | {"，": ", ", "⁄": "/", "—": " — ", "’": "'", "“": '"', "”": '"', "\u200b": ""}
+    | {"，": ", ", "→": "->", "⁄": "/", "—": " — ", "’": "'", "“": '"', "”": '"', "\u200b": ""}
 )
 _SYMBOLS = {"times": "*", "cdot": "*", "div": "÷", "approx": "≈", "pi": "π", "sqrt": "√", "pm": "±"}
 _SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+")

@@ -29,18 +29,31 @@ _UNITS = r"%?(?:[ /]?[a-z]{1,15}\b){0,3}"
 _OPERATOR = r"(?: [-+*/÷^] | \b(?:x|plus|minus|times|(?:divided|multiplied)[ ]by)\b )"
 _OPERATION_FOLLOWS = re.compile(rf"{_UNITS} \)? [ ]?{_OPERATOR}[ ]? \(? -?\.?\d", _FLAGS)
 _OPERATION_PRECEDES = re.compile(rf"[\d)]{_UNITS} [ ]?{_OPERATOR}[ ]? \(? $", _FLAGS)
+_SHARE_OR_EQUALS = re.compile(r"(?:%| percent) of \d| ?=")
 _EQUALS = re.compile(r"[=≈] | \b(?:equals|(?:which|that)[ ](?:is|gives|makes)|i\.e\.,?)(?![a-z])", _FLAGS)
 _ALTERNATIVE = re.compile(
-    r"%?(?P<unit>[ ][a-z]{1,15})?,?(?:[ ](?:or|to)[ ](?:maybe[ ]|perhaps[ ]|possibly[ ])?|-)", _FLAGS
+    r"""%? (?P<unit>[ ][a-z]{1,15})?
+        (?: (?:,[ ][\d.]{1,12}){0,5},?[ ]or[ ](?:maybe[ ]|perhaps[ ]|possibly[ ])? | [ ]to[ ] | - )""",
+    _FLAGS,
+)
+# In "6 feet 2 inches" neither number is the quantity.
+_COMPOUND = re.compile(
+    r"""[ ](?:dollars?|f(?:ee|oo)?t|hours?|minutes?|pounds?),? (?:[ ]and)?
+        [ ]\d{1,2}[ ](?:cents?|inch(?:es)?|minutes?|seconds?|ounces?)\b""",
+    _FLAGS,
 )
 _SYMBOLIC = re.compile(r"[ ]?\*?[ ]?(?:[π√]|pi\b) | \^ | [xyn]\b | /[(a-z]\b", _FLAGS)
 _NO_VALUE = re.compile(
-    r"(?:between|unknown|undefined|undetermined|unclear|n/a|infinit)|[-\d/( ]*[√π]", _FLAGS
+    r"(?:between|unknown|not[ ](?:known|given|clear)|undefined|undetermined|unclear|n/a|infinit)"
+    r"|[-\d/( ]*[√π]",
+    _FLAGS,
 )
 _REASON = re.compile(r"\b(?:because|since|if|when)\b|;", _FLAGS)
 _MISSING_FACT = re.compile(
     r"""(?: (?:does|do|did)[ ]?n[o']t[ ](?:say|state|give|specify|provide|tell)
-          | \b(?:is|are|was)[ ]?(?:(?:n[o']t|never)[ ](?:given|stated|specified|provided)|missing[ ]from) )
+          | \b(?:is|are|was)[ ]?(?:n[o']t|never)[ ](?:given|stated|specified|provided)
+          | \b(?:is|are)[ ]missing[ ](?:from|the)[ ](?:the[ ])?(?:question|problem|number|price|value)
+          | \bI[ ]need[ ][^,.]{1,60}[ ]to[ ](?:answer|solve) )
         (?! .{0,120} (?:\bso\b|assum|otherwise|=) )""",
     _FLAGS,
 )
@@ -55,7 +68,9 @@ _ASIDE = re.compile(
     re.VERBOSE,
 )
 _AFTERTHOUGHT = re.compile(
-    r"^[ *(]{0,4}(?:(?:double-)?check|verification|verify|to[ ](?:check|verify)|note|confidence)\b",
+    r"""(?:^|(?<=\.[ ])) [ *(]{0,4} (?:(?:to|let's|let[ ]me|we[ ]can)[ ])?
+        (?: (?:double-)?check | verification | verify | note | confidence )
+        (?= [*]{0,2}[:,.] | [ ](?:by|this|it|(?:the|our|my)[ ](?:answer|result|work))\b )""",
     _FLAGS | re.MULTILINE,
 )
 _CONCLUSION = re.compile(r"= | \b(?:so|therefore|thus|hence|in[ ]total|altogether)\b", _FLAGS)
@@ -80,7 +95,9 @@ def marked_number(mark: Mark) -> Reading:
     if _NO_VALUE.match(sentence, start):
         return UNDECIDED
     if (lead := numeral_at(sentence, start)) and not _PRONOUN.match(sentence, start):
-        return _led_by(lead, _REASON.split(sentence)[0])
+        # In "Answer: 3 * 4 = 12. Then 12 + 5 = 17" the label heads the working.
+        goes_on = "=" in sentence and "=" in _before_afterthought(text).partition(sentence)[2]
+        return None if mark.style == "label" and goes_on else _led_by(lead, _REASON.split(sentence)[0])
     if refuses(sentence):
         return UNDECIDED
     if mark.style == "value" or (re.match(r"\W*that\b", sentence) and len(list(numerals(sentence))) == 1):
@@ -139,7 +156,7 @@ def _before(numeral: Numeral, sentence: str) -> str:
 
 def _led_by(lead: Numeral, sentence: str) -> Reading:
     """Read a statement that opens with a number: that number, or the result of the sum that it opens."""
-    opens_sum = _OPERATION_FOLLOWS.match(sentence, lead.end) or re.match(r" ?=|% of \d", sentence[lead.end :])
+    opens_sum = _OPERATION_FOLLOWS.match(sentence, lead.end) or _SHARE_OR_EQUALS.match(sentence, lead.end)
     return _value((opens_sum and _result(sentence)) or lead, sentence)
 
 
@@ -182,6 +199,7 @@ def _value(numeral: Numeral, sentence: str) -> Reading:
     if (
         numeral.value is None
         or _SYMBOLIC.match(sentence, numeral.end)
+        or any(each.start() <= numeral.end <= each.end() for each in _COMPOUND.finditer(sentence))
         or re.search(r"√[{(]?$|between [^ ]+ and $|\d (?:or|to) $", before)
         or _OPERATION_PRECEDES.search(before)
         or re.match(r"%? ?[+*/÷] ?\(?\d| - [\d.]+\W*$", sentence[numeral.end : numeral.end + _NEAR])

@@ -33,7 +33,8 @@ _REFUSAL = re.compile(
       (?: determine | answer | solve | tell\b | say\b | calculate | compute | know | decide | conclude
         | work(?:ed)?[ ](?:\w{1,6}[ ])?out )
     | \bI(?:[ ]am|['’]m)?[ ](?: can[ ]?not | can['’]t | unable | not[ ](?:sure|able|certain)
-                            | do[ ]?n[o'’]t[ ](?:know|have) | have[ ]no[ ]idea | need[ ]more )
+                            | do[ ]?n[o'’]t[ ](?:know|have|understand)
+                            | have[ ]no[ ]idea | need[ ]more )
     | (?: not[ ](?:\w{1,8}[ ])?enough | n['’]t[ ](?:\w{1,8}[ ])?enough | insufficient )
       [ ](?:information|data|details|context)
     | \b(?: no[ ](?:valid[ ]|unique[ ])?solution | unanswerable | please[ ](?:provide|clarify) )

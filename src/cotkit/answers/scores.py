@@ -15,10 +15,10 @@ _WORDS = {"zero": 0, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5}
 _SCORE = rf"""
     (?<![\w.-]) (?P<score> -?\d++(?:[.,]\d{{1,9}}(?!,?\d))? | -?\.\d++ | {"|".join(_WORDS)} ) (?![a-z\d])
     (?: [ ]?(?:points?[ ])? (?:/|\(?out[ ]of|of(?=[ ]\d)) [ ]? (?P<top>\d++(?:\.0)?|four|five|ten)
-      | (?P<vague> [ ]?% | (?:-|[ ]to[ ]|[ ]or[ ])\d ) )?
+      | (?P<vague> [ ]?%(?![ ]of\b) | (?:-|[ ]to[ ]|[ ]or[ ])\d ) )?
 """
 _ENDS_CLAUSE = r"""
-    (?= [ ]?(?:[^\w\s]|$)
+    (?= [ ]?(?:[^\w\s%]|$)
       | [ ](?: points? | because | since | as | and | for | on | with | while | which | both | the | they
              | very | somewhat | [a-z]{3,12}ly | (?:similar|same|identical|low|moderate|high)(?![ ]\w) )\b )
 """
@@ -32,10 +32,11 @@ _NAMED = re.compile(
 )
 _OVER_TOP = re.compile(rf"{_SCORE} (?(top)|(?!))", _FLAGS)
 _TRAILING = re.compile(
-    rf"""(?:^|[.:,=(|—>-]|\b(?:is|are|so|at|a))[ ]? {_SCORE}
-         (?= [ .,;)|]{{0,4}} (?: $ | and\b[ a-z]{{0,12}}$ | the[ ]\Z ) )""",
+    rf"""(?:^|[.:,=(|?—>-]|\b(?:is|are|so|at|a))[ ]? {_SCORE}
+         (?= [ .,;)|]{{0,4}} (?: $ | and\b[ a-z]{{0,12}}$ | (?:of[ ]|for[ ])?the[ ]\Z ) )""",
     _FLAGS,
 )
+_CORRECTION = re.compile(r"\b(?:actually|wait|no|correction)[,:] (?:make that )?(?=\d\W*$)", re.IGNORECASE)
 _NOT_APPLICABLE = re.compile(
     r"\W{0,20}(?:n/?a|null|not[ ]applicable|none(?=\.?\n(?!\W{0,9}score)))\b", _FLAGS
 )
@@ -63,7 +64,7 @@ _SYNONYMS = {
     "theme": r"themes?|thematic|topics?",
     "objects": r"objects?|participants?|entities",
     "activities": r"activit(?:y|ies)|actions?",
-    "other": r"others?(?![ ](?:sentence|hand|one|is|does|has))|additional[ ]factors?",
+    "other": r"other[ ]factors?|others?(?![ ](?:sentence|hand|one|is|does|has))|additional[ ]factors?",
 }
 # What follows a factor's name when the name heads its score.
 _HEADS = re.compile(
@@ -136,7 +137,10 @@ def _prepared(text: str) -> str:
 
 def _without_scale(scale: re.Match[str]) -> str:
     top = int(scale["top"] or scale["out_of"])
-    if top in (5, 10, 100) or (top == 1 and "scale" in scale[0].lower()):
+    # "From 0 to 10 days" is a part of an explanation.
+    is_named = "scale" in scale[0].lower()
+    has_unit = re.match(r" (?!where|with|for|points)[a-z]", scale.string[scale.end() : scale.end() + 8])
+    if (top in (5, 10, 100) and (is_named or not has_unit)) or (top == 1 and is_named):
         raise _UnusableError
     return "" if top == _TOP else scale[0]
 
@@ -155,6 +159,7 @@ def _score_in(text: str, last: bool = False) -> float | None:
         return None
     # In "(3 + 2) / 2 = 2.5" the score is the result.
     text = re.sub(r"(?<![\d.])\(?\d[\d.]{0,8} ?\+[\d.+/() ]{1,60}=", "", text)
+    text = _CORRECTION.split(text)[-1]
     if leading := _LEADING.match(text):
         return _value(leading)
     for pattern in (_NAMED, _OVER_TOP, _TRAILING):

@@ -22,7 +22,8 @@ _MEANINGS = {
 _VERDICT = r"""
     (?P<word> yes | yep | yeah | no | nope | true | false )
     (?= [ ]?(?:[^\w\s?-]|-[ ]|$) | (?<=yes)[ ]
-      | [ ](?:because|since|as|but|it|the|they|he|she|we|you|I|there|this|that|is[ ]the)\b )
+      | [ ](?:because|since|as|but|it|the|they|he|she|we|you|I|there|this|that|is[ ]the)\b
+      | [ ](?:in|for|here|at|on|given)\b )
 """
 _BOTH = re.compile(r"""\b(?:yes|true|no)["']?[ ]?(?:or|and|nor|/)[ ]?["']?(?:no|false|yes)\b""", _FLAGS)
 _ADVERBS = r"""
@@ -32,7 +33,7 @@ _ADVERBS = r"""
 _OPENING = re.compile(rf"\W{{0,20}} (?:{_ADVERBS}\W{{1,4}}){{0,3}} {_VERDICT}", _FLAGS)
 _CONCLUDING = re.compile(
     rf"""\b(?: so | therefore | thus | hence | actually | wait | overall | conclusion | verdict
-             | I(?:'d|[ ]would)?[ ]say | (?:statement|claim)[ ]is )
+             | on[ ](?:reflection|second[ ]thought) | I(?:'d|[ ]would)?[ ]say | (?:statement|claim)[ ]is )
          \W{{1,4}} (?:(?:it's|it[ ]is|that's)[ ])? (?:{_ADVERBS}[ ])? {_VERDICT}""",
     _FLAGS,
 )
