@@ -146,6 +146,7 @@ NO_ANSWER = {
     "blank": " \n\t",
     "punctuation": "...",
     "no number": "Add the apples to the pears.",
+    "number word in passing": "There are two ways to do it. " + "Think it over. " * 20,
     "pronoun one": "No one knows how many there are.",
     "cut off after the mark": "There are 3 bags of 4. The answer is",
     "cut off in a box": r"There are 3 bags of 40. So \boxed{12",

@@ -13,9 +13,10 @@ from cotkit.answers.replies import breaks_off, first_sentence, refuses, sentence
 _FLAGS = re.VERBOSE | re.IGNORECASE
 # How far to either side of a number its context is read.
 _NEAR = 40
-# A longer sentence comes from a loop, and one over the second limit is too diffuse to answer in words.
+# A longer sentence comes from a loop.
 _LONGEST_SENTENCE = 2000
-_LONGEST_SPELLED = 200
+# In the middle of a longer reply, a number word is only a word.
+_SHORT_REPLY = 200
 
 _FILLER = re.compile(
     r"""(?: [\s:=≈~"'(\[{+>,] | \.{2,}+ | -[ ] | [a-z][ ]?=
@@ -122,8 +123,8 @@ def unmarked_number(text: str) -> Reading:
         if len(sentence) > _LONGEST_SENTENCE or refuses(sentence) or _MISSING_FACT.search(sentence):
             return UNDECIDED
         concludes = _CONCLUSION.search(sentence) or re.search(r"\b(?:remains?|left)\W*$", sentence)
-        words = bool(concludes or not has_digits) and len(sentence) <= _LONGEST_SPELLED
-        if found := _candidates(sentence, words):
+        closes = index == len(parts) - 1 or len(text) <= _SHORT_REPLY
+        if found := _candidates(sentence, words=bool(concludes) or (closes and not has_digits)):
             if sentence.endswith("?") or _still_refuses(parts[: index + 1]):
                 return UNDECIDED
             chosen = _pick(found, sentence, parts[index], parts[max(0, index - 3) : index])
