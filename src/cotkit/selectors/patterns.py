@@ -8,9 +8,12 @@ Process = Callable[[str], Sequence[str]]
 
 OPERATORS = ("+", "-", "*", "/", "%", ">", "<")
 
+NUMERIC = re.compile(r"\s*[-+]?[$€£]?\.?\d[\d,.]*(?:e[-+]\d+|/\d+)?%?(?: [a-z]+){0,2}\.?\s*")
+
 _STEP_END = re.compile(r"\. |\n")
 _LIST_NUMBER = re.compile(r"[\s*#>(]*\d{1,2}[.):*\s]*")
 _HAS_CONTENT = re.compile(r"\w")
+_SPACED_SCRIPT = re.compile(r"(?![\u0e00-\u0eff\u3000-\u9fff])\w")
 
 _NOT_ARITHMETIC = re.compile(
     r"""
@@ -76,18 +79,24 @@ def keywords(vocabulary: Sequence[str]) -> Process:
     return lambda rationale: [ordered[(found.lastindex or 1) - 1] for found in pattern.finditer(rationale)]
 
 
-def _any_inflection(phrase: str) -> str:
-    pattern = r"[\s-]+".join(_inflected(word) if word.isalpha() else re.escape(word) for word in phrase.split())
-    start = r"(?<!\w)" if phrase[0].isalnum() else ""
-    end = r"(?!\w)" if phrase[-1].isalnum() else ""
-    return f"{start}{pattern}{end}"
+def inflections(word: str) -> list[str]:
+    """Return a word and its regular English forms. Some are no words, which does no harm.
 
-
-def _inflected(word: str) -> str:
+    >>> inflections("trade")
+    ['trade', 'trades', 'traded', 'trading']
+    """
     if word.endswith("e"):
-        return f"{word[:-1]}(?:e|es|ed|ing)"
+        return [word[:-1] + ending for ending in ("e", "es", "ed", "ing")]
     if re.search("[^aeiou]y$", word):
-        return f"{word[:-1]}(?:y|ies|ied|ying)"
+        return [word[:-1] + ending for ending in ("y", "ies", "ied", "ying")]
     if re.search("[^sui]s$", word):
-        return f"{word}?"
-    return f"{word}(?:e?s|{word[-1]}?(?:ed|ing))?"
+        return [word, *inflections(word[:-1])]
+    return [word + ending for ending in ("", "s", "es", "ed", "ing", f"{word[-1]}ed", f"{word[-1]}ing")]
+
+
+def _any_inflection(phrase: str) -> str:
+    words = (f"(?:{'|'.join(inflections(word))})" if word.isalpha() else re.escape(word) for word in phrase.split())
+    # Scripts with no spaces between words have no boundary to look for.
+    start = r"(?<!\w)" if _SPACED_SCRIPT.match(phrase[0]) else ""
+    end = r"(?!\w)" if _SPACED_SCRIPT.match(phrase[-1]) else ""
+    return start + r"[\s-]+".join(words) + end

@@ -1,0 +1,66 @@
+"""Fit a similarity scorer to a user's own scale, from some labelled pairs."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import dspy
+import numpy as np
+from dspy.teleprompt import Teleprompter
+
+from cotkit.data import Task
+from cotkit.errors import InputError
+from cotkit.programs.factors import Calibration, FactorScorer
+from cotkit.programs.parallel import DEFAULT_CONCURRENCY, in_order
+from cotkit.selectors.trainset import Item, inputs_of, items_of
+
+# Factors rise and fall together, so with few pairs an unpenalised fit gives them wild weights.
+_PENALTY = 1.0
+_PAIR = {"sentence1": True, "sentence2": True}
+
+
+class Calibrate(Teleprompter):
+    """Fit the weights of `CoTSTS`, `SoftSTS` or `FusedSTS` to gold scores. It uses the labels.
+
+        scorer = cotkit.Calibrate().compile(cotkit.FusedSTS(), trainset=pairs)
+
+    Each pair has `sentence1`, `sentence2` and `score`. No weight is negative, and the calibrated
+    scores stay within `scale`, which by default runs from the lowest gold score to the highest.
+    """
+
+    def __init__(self, scale: tuple[float, float] | None = None, *, concurrency: int = DEFAULT_CONCURRENCY):
+        self.scale = scale
+        self.concurrency = concurrency
+
+    def compile(
+        self, student: dspy.Module, *, trainset: Task | Iterable[Item], teacher: Any = None, valset: Any = None
+    ) -> dspy.Module:
+        if not isinstance(student, FactorScorer):
+            raise InputError(f"A {type(student).__name__} has no factors to weigh. Use CoTSTS, SoftSTS or FusedSTS.")
+        names = list(student.weights)
+        pairs = [item for item in items_of(trainset) if not isinstance(item, str) and item.get("score") is not None]
+        _check_enough([float(pair["score"]) for pair in pairs], len(names), "have a score")
+
+        scored = in_order(lambda pair: student(**inputs_of(pair, _PAIR)).factors, pairs, self.concurrency)
+        usable = [(factors, float(pair["score"])) for factors, pair in zip(scored, pairs, strict=True) if factors]
+        gold = [score for _, score in usable]
+        _check_enough(gold, len(names), "got a usable reply")
+
+        from sklearn.linear_model import Ridge
+
+        table = np.array([[factors[name] or 0 for name in names] for factors, _ in usable], dtype=float)
+        fit = Ridge(_PENALTY, positive=True).fit(table, gold)
+        if not fit.coef_.any():
+            raise InputError("No factor rises with these scores. Check that a higher score means more alike.")
+        low, high = self.scale or (min(gold), max(gold))
+        calibrated = student.deepcopy()
+        weights = dict(zip(names, fit.coef_.tolist(), strict=True))
+        calibrated.calibration = Calibration(weights=weights, offset=float(fit.intercept_), low=low, high=high)
+        return calibrated
+
+
+def _check_enough(gold: list[float], factors: int, which: str) -> None:
+    if len(gold) <= factors or len(set(gold)) < 2:
+        raise InputError(
+            f"Cannot fit {factors} weights: {len(gold)} pairs {which}, with {len(set(gold))} different values. "
+            f"Give more than {factors} labelled pairs, with high scores and low ones."
+        )
