@@ -20,7 +20,8 @@ def pack(model: nn.Module) -> None:
     """Replace the model's linear layers, if oneDNN runs its dtype on its device."""
     if model.device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return
-    if not (model.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()):
+    has_bfloat16 = model.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    if not (has_bfloat16 or model.dtype == torch.float32):
         return
     for name in [name for name, module in model.named_modules() if type(module) is nn.Linear]:
         model.set_submodule(name, PackedLinear(model.get_submodule(name)))
