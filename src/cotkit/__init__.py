@@ -1,1 +1,73 @@
-"""Chain-of-thought prompting for open models, without labels."""
+"""Chain-of-thought prompting for open models, with no labels.
+
+dspy.configure(lm=cotkit.connect())
+solver = cotkit.PACoT(k=8).compile(cotkit.CoT(), trainset=questions)
+solver(question="...").answer
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cotkit.errors import Error, InputError, ModelError, RequestError
+
+if TYPE_CHECKING:
+    from cotkit.answers import read_answer, read_factor_scores
+    from cotkit.data import Task, load_task
+    from cotkit.experiments.runner import run
+    from cotkit.experiments.spec import Spec
+    from cotkit.metrics import SimilarityMetric, answer_match
+    from cotkit.models import connect
+    from cotkit.programs import CoT, CoTSTS, FusedSTS, SelfConsistency, SoftSTS, load
+    from cotkit.selectors import AutoCoT, Calibrate, PACoT, Pool, explain
+
+__version__ = "0.1.0"
+__all__ = [
+    "AutoCoT",
+    "Calibrate",
+    "CoT",
+    "CoTSTS",
+    "Error",
+    "FusedSTS",
+    "InputError",
+    "ModelError",
+    "PACoT",
+    "Pool",
+    "RequestError",
+    "SelfConsistency",
+    "SimilarityMetric",
+    "SoftSTS",
+    "Spec",
+    "Task",
+    "answer_match",
+    "connect",
+    "explain",
+    "load",
+    "load_task",
+    "read_answer",
+    "read_factor_scores",
+    "run",
+]
+
+# From the lightest to the heaviest. Each name is imported on first use, so that `cotkit --help` is quick.
+_HOMES = (
+    "answers",
+    "data",
+    "models",
+    "programs",
+    "metrics",
+    "selectors",
+    "experiments.spec",
+    "experiments.runner",
+)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'cotkit' has no attribute {name!r}")
+    homes = (import_module(f"cotkit.{home}") for home in _HOMES)
+    globals()[name] = next(getattr(home, name) for home in homes if hasattr(home, name))
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

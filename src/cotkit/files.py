@@ -42,13 +42,17 @@ def read_json(path: Path, what: str) -> dict[str, Any]:
             raise ValueError("it holds no JSON object")
     except (OSError, ValueError, RecursionError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
-        raise InputError(f"Cannot read {path} as {what}: {cause}. Check the path, or make it again.") from error
+        raise InputError(
+            f"Cannot read {path} as {what}: {cause}. Check the path, or make it again."
+        ) from error
     return value
 
 
 def check_format(found: Any, current: int, what: str) -> None:
     if found != current:
-        raise InputError(f"{what} has format {found!r}, and this cotkit reads format {current}. Upgrade cotkit.")
+        raise InputError(
+            f"{what} has format {found!r}, and this cotkit reads format {current}. Upgrade cotkit."
+        )
 
 
 def digest(value: Any) -> str:

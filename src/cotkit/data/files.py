@@ -37,7 +37,7 @@ def read_file(path: Path, columns: Columns, split: str | None) -> Table:
             return read_workbook(path, columns, split)
         if suffix == ".parquet":
             return read_parquet(path)
-        text = _unwrapped(_decoded(path))
+        text = _unwrapped(decoded(path))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
     except UnicodeDecodeError as error:
@@ -49,7 +49,7 @@ def read_file(path: Path, columns: Columns, split: str | None) -> Table:
     return read_delimited(text, str(path), suffix, columns)
 
 
-def _decoded(path: Path) -> str:
+def decoded(path: Path) -> str:
     import chardet
 
     content = path.read_bytes()

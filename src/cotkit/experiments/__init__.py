@@ -1,1 +1,1 @@
-"""Specs, the runner, run folders, MLflow and reports."""
+"""Experiments: specs, the runner, run folders, MLflow and reports."""

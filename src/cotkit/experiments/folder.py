@@ -1,6 +1,7 @@
 """The run folder: the record of an experiment, from which MLflow and the report are filled."""
 
 import re
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -85,7 +86,9 @@ class RunFolder:
     def open(cls, path: Path) -> "RunFolder":
         """Open an existing run folder to read it."""
         if not (path / "run.json").exists():
-            raise InputError(f"{path} is not a run folder: it has no run.json. Name a folder made by cotkit run.")
+            raise InputError(
+                f"{path} is not a run folder: it has no run.json. Name a folder made by cotkit run."
+            )
         stored = read_json(path / "run.json", "a run's manifest")
         check_format(stored.get("format"), FORMAT, f"The run folder {path}")
         return cls(path, _validated(Manifest, stored, path / "run.json"))
@@ -101,12 +104,14 @@ class RunFolder:
         try:
             lock = FileLock(path / ".lock").acquire(blocking=False)
         except Timeout:
-            raise InputError(f"Another process is writing {path}. Wait for it, or give another --out.") from None
+            raise InputError(
+                f"Another process is writing {path}. Wait for it, or give another --out."
+            ) from None
         with lock:
             yield cls.open(path) if (path / "run.json").exists() else cls(path, Manifest(name))
 
     def admit(self, cells: list[Cell]) -> None:
-        """Add the cells that are new, and refuse all if one is already here with other settings."""
+        """Add the cells that are new, and refuse all if one has replies here from other settings."""
         known = {cell.name: cell for cell in self.manifest.cells}
         for cell in cells:
             earlier = known.get(cell.name, cell)
@@ -115,6 +120,8 @@ class RunFolder:
                     f"{self.path} holds {cell.method} on {cell.task} with other settings "
                     f"({_changes(earlier, cell)}). Restore them, or give a new folder with --out."
                 )
+            if earlier != cell:
+                shutil.rmtree(self.file(cell, ""), ignore_errors=True)
             known[cell.name] = cell
         self.manifest.cells = list(known.values())
         self.save()
@@ -139,10 +146,12 @@ class RunFolder:
         return _validated(Compilation, read_json(path, "a record of demos"), path) if path.exists() else None
 
     def record_compilation(self, cell: Cell, compilation: Compilation) -> None:
-        write_json(self.file(cell, "demos.json"), TypeAdapter(Compilation).dump_python(compilation, mode="json"))
+        write_json(
+            self.file(cell, "demos.json"), TypeAdapter(Compilation).dump_python(compilation, mode="json")
+        )
 
     def _has_work(self, cell: Cell) -> bool:
-        return self.program(cell).exists() or self.rows(cell).path.exists()
+        return any(row["status"] != "failed" for row in self.rows(cell))
 
 
 def folder_name(*parts: str) -> str:
@@ -151,8 +160,14 @@ def folder_name(*parts: str) -> str:
     >>> folder_name("my data", "org/model")
     'my-data_model_1d6f26'
     """
-    readable = (re.sub(r"[^A-Za-z0-9.]+", "-", part.rpartition("/")[2]).strip(".-")[:40] for part in parts)
-    return "_".join([*readable, digest(parts)[:6]])
+    return "_".join([*map(safe_name, parts), digest(parts)[:6]])
+
+
+def safe_name(name: str) -> str:
+    return (
+        re.sub(r"[^\w.]+", "-", name.rpartition("/")[2]).strip(".-").encode()[:40].decode(errors="ignore")
+        or "run"
+    )
 
 
 def _validated(record: Any, stored: dict[str, Any], path: Path) -> Any:
@@ -161,7 +176,9 @@ def _validated(record: Any, stored: dict[str, Any], path: Path) -> Any:
     except ValidationError as error:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"]))
-        raise InputError(f"{path} is damaged at {where}: {fault['msg']}. Restore it, or use a new folder.") from None
+        raise InputError(
+            f"{path} is damaged at {where}: {fault['msg']}. Restore it, or use a new folder."
+        ) from None
 
 
 def _changes(earlier: Cell, now: Cell) -> str:

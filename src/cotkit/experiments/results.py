@@ -124,7 +124,9 @@ def _score(folder: RunFolder, cell: Cell) -> tuple[Result, _Grades]:
         result.spearman = metrics.correlation(predicted, gold, ranks=True)
         result.undefined = metrics.why_undefined(predicted, gold)
         by_annotator = zip(*(marks for _, marks in panel), strict=False)
-        result.annotators = [metrics.correlation([ours for ours, _ in panel], marks) for marks in by_annotator]
+        result.annotators = [
+            metrics.correlation([ours for ours, _ in panel], marks) for marks in by_annotator
+        ]
     if score:
         result.score, result.low, result.high = score.value, score.low, score.high
     return result, grades
@@ -135,6 +137,7 @@ def _compare(family: list[tuple[Result, _Grades]], baseline_name: str | None) ->
     baseline, baseline_grades = next((each for each in family if each[0].method == baseline_name), family[0])
     compared = []
     for result, grades in family:
+        result.baseline = None if result is baseline else baseline.method
         shared = sorted(grades.keys() & baseline_grades.keys())
         if result is baseline or not shared:
             continue
@@ -145,4 +148,4 @@ def _compare(family: list[tuple[Result, _Grades]], baseline_name: str | None) ->
             compared.append((result, difference))
     corrected = metrics.holm([difference.p for _, difference in compared])
     for (result, difference), p in zip(compared, corrected, strict=True):
-        result.baseline, result.difference = baseline.method, replace(difference, p=p)
+        result.difference = replace(difference, p=p)

@@ -56,11 +56,15 @@ class RowLog:
         with self.path.open("ab") as file:
             file.write(json.dumps(row, default=str).encode() + b"\n")
 
+    def failures(self) -> dict[int, bool]:
+        """Return whether each row that is here failed, by its id."""
+        return {row["id"]: row["status"] == "failed" for row in self}
+
     def tidy(self, *, drop_failed: bool = False) -> None:
         """Rewrite the file in the input's order, without torn lines."""
-        if not self.path.exists():
-            return
         kept = {row["id"]: at for at, row in self._located() if not drop_failed or row["status"] != "failed"}
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.touch()
         with self.path.open("rb") as old, replacing(self.path) as draft, draft.open("wb") as new:
             for _, offset in sorted(kept.items()):
                 old.seek(offset)

@@ -1,5 +1,7 @@
 """Metrics for `dspy.Evaluate` and DSPy's optimizers."""
 
+from collections.abc import Sequence
+from string import ascii_uppercase
 from typing import Any
 
 import dspy
@@ -21,7 +23,17 @@ def answer_match(example: dspy.Example, prediction: dspy.Prediction, *_trace: An
         gold = typed_answer(gold, kind, choices)
     else:
         kind = _kind_of(gold)
-    return same_answer(typed_answer(prediction.answer, kind, choices), gold, kind)
+    return is_correct(typed_answer(prediction.answer, kind, choices), gold, kind, choices)
+
+
+def is_correct(answer: Answer | None, gold: Answer | None, kind: Kind, choices: Sequence[str] = ()) -> bool:
+    """Compare typed answers. Some questions list the right option twice, and either letter will do.
+
+    >>> is_correct("C", "A", "choice", ["12", "15", "12"]), is_correct("B", "A", "choice", ["12", "15", "12"])
+    (True, False)
+    """
+    options: dict[Any, str] = dict(zip(ascii_uppercase, choices, strict=False)) if kind == "choice" else {}
+    return same_answer(answer, gold, kind) or (gold in options and options[gold] == options.get(answer))
 
 
 def typed_answer(answer: Any, kind: Kind, choices: Any = ()) -> Answer | None:
@@ -54,7 +66,12 @@ class SimilarityMetric:
         self.threshold = threshold
 
     def __call__(
-        self, example: dspy.Example, prediction: dspy.Prediction, trace: Any = None, *_more: Any, **_named: Any
+        self,
+        example: dspy.Example,
+        prediction: dspy.Prediction,
+        trace: Any = None,
+        *_more: Any,
+        **_named: Any,
     ) -> float | bool:
         answer, score = prediction[self.field], None
         if answer is not None and str(answer).strip():

@@ -44,7 +44,9 @@ def correlation_difference(
     """Compare Pearson's r by a paired bootstrap. None means that one of the two is undefined."""
     if why_undefined(method, gold) or why_undefined(baseline, gold):
         return None
-    value, resampled = bootstrap(lambda x, y, truth: pearson(x, truth) - pearson(y, truth), method, baseline, gold)
+    value, resampled = bootstrap(
+        lambda x, y, truth: pearson(x, truth) - pearson(y, truth), method, baseline, gold
+    )
     rarer_side = int(min((resampled <= 0).sum(), (resampled >= 0).sum()))
     p = min(1.0, 2 * (rarer_side + 1) / (len(resampled) + 1))
     return Difference(value, *central_95(resampled), p, len(gold))

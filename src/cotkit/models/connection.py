@@ -41,7 +41,10 @@ def connect(
     name = None if model is None else os.fspath(model)
     backend, source = _served(url, name, timeout) if url else _embedded(name or DEFAULT_MODEL, dtype, device)
     if thinking is not None:
-        options["chat_template_kwargs"] = {**options.get("chat_template_kwargs", {}), "enable_thinking": thinking}
+        options["chat_template_kwargs"] = {
+            **options.get("chat_template_kwargs", {}),
+            "enable_thinking": thinking,
+        }
     return LM(
         backend,
         source,

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cotkit.errors import InputError
+from cotkit.models.quiet import quiet_loading
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -26,6 +28,9 @@ def embed(texts: Sequence[str], embedder: str = DEFAULT_EMBEDDER) -> NDArray[np.
 def _load(embedder: str) -> Any:
     from sentence_transformers import SentenceTransformer
 
+    # The cache comes first, so that an embedder once fetched never waits on the network.
+    with quiet_loading(), suppress(OSError, ValueError):
+        return SentenceTransformer(embedder, local_files_only=True)
     try:
         return SentenceTransformer(embedder)
     except (OSError, ValueError) as error:

@@ -66,11 +66,15 @@ class LM(dspy.LM):
         self.backend = backend
         self.source = source
 
-    def __call__(self, prompt: Any = None, *, cache: bool | None = None, rollout_id: Any = None, **options: Any) -> Any:
+    def __call__(
+        self, prompt: Any = None, *, cache: bool | None = None, rollout_id: Any = None, **options: Any
+    ) -> Any:
         with self._calling(cache, rollout_id):
             return super().__call__(prompt, cache=False, **options)
 
-    async def acall(self, prompt: Any = None, *, cache: bool | None = None, rollout_id: Any = None, **options: Any) -> Any:
+    async def acall(
+        self, prompt: Any = None, *, cache: bool | None = None, rollout_id: Any = None, **options: Any
+    ) -> Any:
         with self._calling(cache, rollout_id):
             return await super().acall(prompt, cache=False, **options)
 
@@ -92,7 +96,9 @@ class LM(dspy.LM):
             if is_retryable_lm_error(error):
                 status = f"HTTP {error.status}, " if error.status else ""
                 tries = self.num_retries + 1
-                raise RequestError(f"{self.source.url} failed {tries} times ({status}{error.message}).") from None
+                raise RequestError(
+                    f"{self.source.url} failed {tries} times ({status}{error.message})."
+                ) from None
             raise
         finally:
             _call.reset(token)
@@ -114,7 +120,9 @@ class _CachingEngine:
         if key and not stored and _worth_keeping(request, response):
             self._cache.put(key, response)
         call.replies += 1
-        charge(Cost(1, int(bool(stored)), response.usage.input_tokens or 0, response.usage.output_tokens or 0))
+        charge(
+            Cost(1, int(bool(stored)), response.usage.input_tokens or 0, response.usage.output_tokens or 0)
+        )
         return response
 
 
@@ -132,4 +140,6 @@ class _AsyncEngine:
         self._threads = ThreadPoolExecutor(_MAX_ASYNC_REQUESTS)
 
     async def complete(self, request: Request) -> Response:
-        return await asyncio.wrap_future(self._threads.submit(copy_context().run, self._engine.complete, request))
+        return await asyncio.wrap_future(
+            self._threads.submit(copy_context().run, self._engine.complete, request)
+        )

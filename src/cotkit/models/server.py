@@ -46,7 +46,9 @@ class ServerEngine:
             return self._router.complete(replace(request, model=f"vllm:{self.model}"))
         except lm15.RETRYABLE_ERRORS as error:
             # DSPy retries these with backoff. Servers may echo the key, which must reach no log.
-            raise type(error)(self._cause(error), status=error.status, retry_after=error.retry_after) from None
+            raise type(error)(
+                self._cause(error), status=error.status, retry_after=error.retry_after
+            ) from None
         except lm15.LM15Error as error:
             raise self._refusal(error.status, self._cause(error)) from None
         except (ValueError, TypeError) as error:
@@ -98,21 +100,29 @@ class ServerEngine:
         with requests.Session() as session:
             # Only busy answers are retried here: a refused connection should be reported at once.
             busy = requests.adapters.Retry(
-                3, connect=0, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504), raise_on_status=False
+                3,
+                connect=0,
+                backoff_factor=0.5,
+                status_forcelist=(429, 500, 502, 503, 504),
+                raise_on_status=False,
             )
             session.mount(url, requests.adapters.HTTPAdapter(max_retries=busy))
             return session.request(method, url, json=body, headers=headers, timeout=_PROBE_SECONDS)
 
     def _refusal(self, status: int | None, cause: str) -> Error:
         if status in (401, 403):
-            return ModelError(f"{self.url} refused the key (HTTP {status}). Set {KEY_VARIABLES[0]} to its key.")
+            return ModelError(
+                f"{self.url} refused the key (HTTP {status}). Set {KEY_VARIABLES[0]} to its key."
+            )
         if status in (404, 405):
             return ModelError(
                 f"{self.url} answered HTTP {status}: {cause}. "
                 "Check the model's name and the URL's path, which usually ends in /v1."
             )
         if _TOO_LONG.search(cause):
-            return ContextError(f"The prompt overflowed: {cause}. Use fewer demos (--k) or a shorter question.")
+            return ContextError(
+                f"The prompt overflowed: {cause}. Use fewer demos (--k) or a shorter question."
+            )
         return RequestError(f"{self.url} answered HTTP {status}: {cause}")
 
     def _cause(self, error: Exception) -> str:
@@ -130,7 +140,9 @@ def _checked(url: str) -> str:
         valid = False
     # A URL is stored and printed, so one that may hold a secret is refused without being repeated.
     if "@" in url or "?" in url:
-        raise InputError(f"The URL holds a user name or a query. Remove it, and put the key in {KEY_VARIABLES[0]}.")
+        raise InputError(
+            f"The URL holds a user name or a query. Remove it, and put the key in {KEY_VARIABLES[0]}."
+        )
     if not valid:
         raise InputError(f"{url!r} is not a server's address. Write it like http://localhost:8000/v1.")
     return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/') or '/v1'}"

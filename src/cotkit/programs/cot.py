@@ -24,7 +24,9 @@ class AnswerDirectly(dspy.Signature):
     """Answer the question."""
 
     question: str = dspy.InputField()
-    choices: list[str] | tuple[str, ...] | None = dspy.InputField(default=None, desc="options, if not in the question")
+    choices: list[str] | tuple[str, ...] | None = dspy.InputField(
+        default=None, desc="options, if not in the question"
+    )
     answer: Answer | None = dspy.OutputField(desc="None when the reply holds no answer")
 
 
@@ -32,7 +34,9 @@ class ReasonThenAnswer(dspy.Signature):
     """Reason step by step, then answer the question."""
 
     question: str = dspy.InputField()
-    choices: list[str] | tuple[str, ...] | None = dspy.InputField(default=None, desc="options, if not in the question")
+    choices: list[str] | tuple[str, ...] | None = dspy.InputField(
+        default=None, desc="options, if not in the question"
+    )
     rationale: str = dspy.OutputField()
     answer: Answer | None = dspy.OutputField(desc="None when the reply holds no answer")
 
@@ -67,7 +71,9 @@ class CoT(PlainPredict):
         self.layout = layout
         self.always_ask = always_ask
 
-    def _dialogue(self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]) -> Dialogue:
+    def _dialogue(
+        self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]
+    ) -> Dialogue:
         question, choices = _question_and_choices(inputs)
         ask = self._first_ask(signature, self._complete_demos(demos, "rationale", label="answer"), question)
         reply = yield ask
@@ -76,7 +82,9 @@ class CoT(PlainPredict):
         # A model that ran on into a question of its own had finished with ours.
         cut_off = reply.cut_off and rationale == reply.text
         kind = self.kind or ("choice" if choices else answers.kind_of_replies([rationale]))
-        answer = answers.read_marked_answer(_whole_sentences(rationale) if cut_off else rationale, kind, choices)
+        answer = answers.read_marked_answer(
+            _whole_sentences(rationale) if cut_off else rationale, kind, choices
+        )
         raw = reply.text
         if rationale and (self.always_ask or (answer is None and not cut_off)):
             cue = f"Therefore, {_answer_cue(kind, choices)}"
@@ -84,7 +92,13 @@ class CoT(PlainPredict):
             answer = answers.read_continuation(ending, kind, choices)
             raw = f"{raw}\n{cue} {ending}"
         rationale = f"{reply.thought}\n\n{rationale}".strip()
-        return {"rationale": rationale, "answer": answer, "cut_off": cut_off, "reply": raw, "thought": reply.thought}
+        return {
+            "rationale": rationale,
+            "answer": answer,
+            "cut_off": cut_off,
+            "reply": raw,
+            "thought": reply.thought,
+        }
 
     def _first_ask(self, signature: type[dspy.Signature], demos: list[Any], question: str) -> Ask:
         turns = [(f"Q: {_question_and_choices(demo)[0]}\n{THINK}", _worked_answer(demo)) for demo in demos]
@@ -105,7 +119,9 @@ class Direct(PlainPredict):
         super().__init__(**config)
         self.kind = _checked(kind)
 
-    def _dialogue(self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]) -> Dialogue:
+    def _dialogue(
+        self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]
+    ) -> Dialogue:
         question, choices = _question_and_choices(inputs)
         kind = self.kind or ("choice" if choices else "text")
         cue = _answer_cue(kind, choices)
@@ -136,7 +152,9 @@ def _question_and_choices(fields: Any) -> tuple[str, Sequence[str]]:
 def _answer_cue(kind: Kind, choices: Sequence[str]) -> str:
     if kind == "choice" and choices:
         return f"among A through {ascii_uppercase[len(choices) - 1]}, the answer is"
-    return {"number": "the answer (arabic numerals) is", "yes_no": "the answer (Yes or No) is"}.get(kind, "the answer is")
+    return {"number": "the answer (arabic numerals) is", "yes_no": "the answer (Yes or No) is"}.get(
+        kind, "the answer is"
+    )
 
 
 def _worked_answer(demo: Any) -> str:

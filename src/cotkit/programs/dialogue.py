@@ -14,7 +14,7 @@ import dspy
 from dspy.adapters import Prompt
 from dspy.clients.call_result import response_text
 from dspy.clients.requests import build_request
-from dspy.lm15 import Message, Response, ThinkingPart, TokenLogprob
+from dspy.lm15 import Message, Request, Response, ThinkingPart, TokenLogprob
 
 from cotkit.answers import split_thought
 from cotkit.models import LM
@@ -44,7 +44,12 @@ class Reply:
     def of(cls, response: Response) -> "Reply":
         thought, text = split_thought(response_text(response) or "")
         apart = "".join(part.text for part in response.message.parts if isinstance(part, ThinkingPart))
-        return cls(text.strip(), (apart or thought).strip(), response.finish_reason == "length", response.logprobs or ())
+        return cls(
+            text.strip(),
+            (apart or thought).strip(),
+            response.finish_reason == "length",
+            response.logprobs or (),
+        )
 
     @property
     def continuation(self) -> str:
@@ -56,7 +61,9 @@ Dialogue = Generator[Ask, Reply, dict[str, Any]]
 
 
 class PlainAdapter(dspy.Adapter):
-    def __init__(self, dialogue: Callable[[type[dspy.Signature], list[Any], dict[str, Any]], Dialogue]) -> None:
+    def __init__(
+        self, dialogue: Callable[[type[dspy.Signature], list[Any], dict[str, Any]], Dialogue]
+    ) -> None:
         super().__init__()
         self._dialogue = dialogue
 
@@ -64,7 +71,12 @@ class PlainAdapter(dspy.Adapter):
         return _with_prefill(next(self._dialogue(signature, demos, inputs)), continues=True)
 
     def __call__(
-        self, lm: dspy.BaseLM, lm_kwargs: dict[str, Any], signature: Any, demos: list[Any], inputs: dict[str, Any]
+        self,
+        lm: dspy.BaseLM,
+        lm_kwargs: dict[str, Any],
+        signature: Any,
+        demos: list[Any],
+        inputs: dict[str, Any],
     ) -> list[dict[str, Any]]:
         completions = []
         for options in _samples(lm, lm_kwargs):
@@ -78,7 +90,12 @@ class PlainAdapter(dspy.Adapter):
         return completions
 
     async def acall(
-        self, lm: dspy.BaseLM, lm_kwargs: dict[str, Any], signature: Any, demos: list[Any], inputs: dict[str, Any]
+        self,
+        lm: dspy.BaseLM,
+        lm_kwargs: dict[str, Any],
+        signature: Any,
+        demos: list[Any],
+        inputs: dict[str, Any],
     ) -> list[dict[str, Any]]:
         completions = []
         for options in _samples(lm, lm_kwargs):
@@ -100,14 +117,21 @@ def _samples(lm: dspy.BaseLM, options: dict[str, Any]) -> Iterator[dict[str, Any
 
 
 def _call(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "prompt": request_for(lm, ask, options),
+        "cache": options.get("cache"),
+        "rollout_id": options.get("rollout_id"),
+    }
+
+
+def request_for(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> Request:
     is_vllm = isinstance(lm, LM) and lm.source.vllm_options
     options = options | ask.options
     if is_vllm:
         options |= ask.vllm_options
         if ask.prefill:
             options |= {"continue_final_message": True, "add_generation_prompt": False}
-    request = build_request(lm, _with_prefill(ask, continues=is_vllm), options)
-    return {"prompt": request, "cache": options.get("cache"), "rollout_id": options.get("rollout_id")}
+    return build_request(lm, _with_prefill(ask, continues=is_vllm), options)
 
 
 def _with_prefill(ask: Ask, *, continues: bool) -> Prompt:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict
+from typing import Any, ClassVar, TypedDict
 
 import dspy
 
@@ -35,7 +35,7 @@ class Calibration(TypedDict):
 
 class FactorScorer(PlainPredict):
     SIGNATURE = ScoreFactors
-    SETTINGS: tuple[str, ...] = ("factors", "weights", "calibration")  # type: ignore[misc]
+    SETTINGS: ClassVar[tuple[str, ...]] = ("factors", "weights", "calibration")
     QUESTIONS: Mapping[str, str]
 
     def __init__(
@@ -54,7 +54,9 @@ class FactorScorer(PlainPredict):
     def combine(self, scores: Mapping[str, float | None]) -> float:
         """Return the weighted mean. As in the paper, a factor that was left out counts 0."""
         if fit := self.calibration:
-            value = fit["offset"] + sum(weight * (scores[name] or 0) for name, weight in fit["weights"].items())
+            value = fit["offset"] + sum(
+                weight * (scores[name] or 0) for name, weight in fit["weights"].items()
+            )
             return min(max(value, fit["low"]), fit["high"])
         total = sum(weight * (scores[name] or 0) for name, weight in self.weights.items())
         return min(total / sum(self.weights.values()), TOP_SCORE)
@@ -63,12 +65,20 @@ class FactorScorer(PlainPredict):
         return dict.fromkeys(self.factors, 1.0)
 
     def _questions(self, factors: Factors) -> dict[str, str]:
-        given = factors if isinstance(factors, Mapping) else dict.fromkeys([factors] if isinstance(factors, str) else factors)
+        given = (
+            factors
+            if isinstance(factors, Mapping)
+            else dict.fromkeys([factors] if isinstance(factors, str) else factors)
+        )
         if not given:
-            raise InputError(f"No factors were given. Choose from {', '.join(self.QUESTIONS)}, or bring your own.")
+            raise InputError(
+                f"No factors were given. Choose from {', '.join(self.QUESTIONS)}, or bring your own."
+            )
         for name, question in given.items():
             if not question and name not in self.QUESTIONS:
-                raise InputError(f"{unknown('factor', name, self.QUESTIONS)} A factor of your own needs a question.")
+                raise InputError(
+                    f"{unknown('factor', name, self.QUESTIONS)} A factor of your own needs a question."
+                )
         return {name: question or self.QUESTIONS[name] for name, question in given.items()}
 
     def _weights(self, given: Mapping[str, float]) -> dict[str, float]:

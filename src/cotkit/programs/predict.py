@@ -10,7 +10,8 @@ from dspy.adapters import Prompt
 from dspy.lm15 import Message
 
 from cotkit.errors import InputError
-from cotkit.programs.dialogue import Dialogue, PlainAdapter
+from cotkit.models import LM
+from cotkit.programs.dialogue import Dialogue, PlainAdapter, request_for
 from cotkit.programs.saving import Saved, part
 
 _SAVED_OPTIONS = ("temperature", "max_tokens", "top_p", "stop", "seed")
@@ -42,21 +43,34 @@ class PlainPredict(Saved, dspy.Predict):
         """Return the first request for these inputs as text, without asking a model."""
         return show_prompt(self._adapter(inputs).format(self.signature, self.demos, inputs))
 
+    def prompt_tokens(self, lm: LM, **inputs: Any) -> int | None:
+        """Return the length of the first request for these inputs, or None if the server cannot count."""
+        ask = next(self._dialogue(self.signature, self.demos, inputs))
+        return lm.backend.count_tokens(request_for(lm, ask, self.config))
+
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
         config = {name: self.config[name] for name in _SAVED_OPTIONS if name in self.config}
         return super().dump_state(json_mode) | {"config": config, "lm": None}
 
-    def _dialogue(self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]) -> Dialogue:
+    def _dialogue(
+        self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]
+    ) -> Dialogue:
         raise NotImplementedError
 
     def _adapter(self, inputs: dict[str, Any]) -> PlainAdapter:
         if missing := [name for name in self._required_inputs() if inputs.get(name) is None]:
-            raise InputError(f"{type(self).__name__} needs the argument {missing[0]}=..., and got {list(inputs)}.")
+            raise InputError(
+                f"{type(self).__name__} needs the argument {missing[0]}=..., and got {list(inputs)}."
+            )
         return PlainAdapter(self._dialogue)
 
-    def _chat(self, signature: type[dspy.Signature], turns: Iterable[tuple[str, str]], question: str) -> Prompt:
+    def _chat(
+        self, signature: type[dspy.Signature], turns: Iterable[tuple[str, str]], question: str
+    ) -> Prompt:
         """Lay out demos as turns before the question, so that all requests share them as a prefix."""
-        messages = [message for asked, said in turns for message in (Message.user(asked), Message.assistant(said))]
+        messages = [
+            message for asked, said in turns for message in (Message.user(asked), Message.assistant(said))
+        ]
         # The papers' prompts have no instructions. Those that a user or an optimizer has set are sent.
         changed = signature.instructions != self.SIGNATURE.instructions
         return Prompt((*messages, Message.user(question)), signature.instructions if changed else None)
@@ -71,7 +85,9 @@ class PlainPredict(Saved, dspy.Predict):
                 )
         complete = [demo for demo in demos if demo.get(needed) not in (None, "") and demo[label] is not None]
         if len(complete) < len(demos):
-            _warn_once(f"Left out {len(demos) - len(complete)} of {len(demos)} demos with no {needed} or {label}.")
+            _warn_once(
+                f"Left out {len(demos) - len(complete)} of {len(demos)} demos with no {needed} or {label}."
+            )
         return complete
 
     @classmethod

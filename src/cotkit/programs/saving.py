@@ -36,11 +36,13 @@ class Saved(dspy.Module):
         """Take over a saved state. If a part is missing or wrong, nothing changes."""
         saved_as = part(part(state, HEADER), "program")
         if saved_as != type(self).__name__:
-            raise InputError(f"The saved program is a {saved_as}, not a {type(self).__name__}. Use cotkit.load.")
+            raise InputError(
+                f"The saved program is a {saved_as}, not a {type(self).__name__}. Use cotkit.load."
+            )
         loaded = self._restored(state, self)
         # The model and the callbacks belong to this process, not to the file.
         kept = {name: vars(self)[name] for name in ("lm", "callbacks", "history") if name in vars(self)}
-        vars(self).update(vars(loaded) | kept)
+        self.__dict__.update(vars(loaded) | kept)
         return self
 
     def load(self, path: str | os.PathLike[str], **_unused: Any) -> None:

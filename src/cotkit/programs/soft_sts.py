@@ -36,12 +36,16 @@ class SoftSTS(FactorScorer):
         }
     )
 
-    def _dialogue(self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]) -> Dialogue:
+    def _dialogue(
+        self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]
+    ) -> Dialogue:
         demos = self._complete_demos(demos, "factors", label="score")
         scores: dict[str, float | None] = {}
         for name, question in self.factors.items():
             turns = [(_asked(demo, question), _yes_or_no(demo["factors"].get(name))) for demo in demos]
-            reply = yield Ask(self._chat(signature, turns, _asked(inputs, question)), _ONE_TOKEN, "", _NO_THINKING)
+            reply = yield Ask(
+                self._chat(signature, turns, _asked(inputs, question)), _ONE_TOKEN, "", _NO_THINKING
+            )
             log_odds = _log_odds_of_yes(reply.logprobs)
             if log_odds is None:
                 return {"factors": None, "score": None, "reply": reply.text}

@@ -38,11 +38,18 @@ class StandardSTS(PlainPredict):
 
     SIGNATURE = ScorePair
 
-    def _dialogue(self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]) -> Dialogue:
+    def _dialogue(
+        self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]
+    ) -> Dialogue:
         def question(pair: Any) -> str:
-            return f"{show_pair(pair)}\nScore how similar the two sentences are, {SCALE}. Give only the score."
+            return (
+                f"{show_pair(pair)}\nScore how similar the two sentences are, {SCALE}. Give only the score."
+            )
 
-        turns = [(question(demo), f"{demo['score']:g}") for demo in self._complete_demos(demos, "score", label="score")]
+        turns = [
+            (question(demo), f"{demo['score']:g}")
+            for demo in self._complete_demos(demos, "score", label="score")
+        ]
         prompt = self._chat(signature, turns, question(inputs))
         reply = yield Ask(prompt, vllm_options={"structured_outputs": {"regex": r"[0-3](\.[0-9])?|4"}})
         return {"score": read_score(reply.text), "cut_off": reply.cut_off, "reply": reply.text}
@@ -53,7 +60,9 @@ class ZeroShotCoTSTS(PlainPredict):
 
     SIGNATURE = ReasonThenScorePair
 
-    def _dialogue(self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]) -> Dialogue:
+    def _dialogue(
+        self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]
+    ) -> Dialogue:
         def question(pair: Any) -> str:
             return f"{show_pair(pair)}\nHow similar are the two sentences, {SCALE}? Let's think step by step."
 
@@ -94,9 +103,14 @@ class CoTSTS(FactorScorer):
         }
     )
 
-    def _dialogue(self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]) -> Dialogue:
+    def _dialogue(
+        self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]
+    ) -> Dialogue:
         turns = [
-            (self._question(demo), self._form({name: f"{score or 0:g}" for name, score in demo["factors"].items()}))
+            (
+                self._question(demo),
+                self._form({name: f"{score or 0:g}" for name, score in demo["factors"].items()}),
+            )
             for demo in self._complete_demos(demos, "factors", label="score")
         ]
         prompt = self._chat(signature, turns, self._question(inputs))

@@ -23,7 +23,9 @@ class SelfConsistency(Saved):
 
     SETTINGS = ("samples", "temperature", "field")
 
-    def __init__(self, module: dspy.Module, samples: int = 5, *, temperature: float = 0.7, field: str = "answer"):
+    def __init__(
+        self, module: dspy.Module, samples: int = 5, *, temperature: float = 0.7, field: str = "answer"
+    ):
         super().__init__()
         if samples < 1 or temperature <= 0:
             raise InputError(
@@ -60,7 +62,9 @@ class Vote(Saved):
 
     SETTINGS = ("lead", "field")
 
-    def __init__(self, voters: Sequence[dspy.Module], *, lead: int | None = None, field: str = "answer") -> None:
+    def __init__(
+        self, voters: Sequence[dspy.Module], *, lead: int | None = None, field: str = "answer"
+    ) -> None:
         super().__init__()
         if not voters:
             raise InputError("A vote needs at least one program. Give it a list of them.")
@@ -113,7 +117,9 @@ def agree(first: Any, second: Any) -> bool:
         return False
     if any(character.isalpha() for character in f"{first}{second}"):
         return first == second or same_answer(str(first), str(second), "text")
-    numbers = [each if isinstance(each, int | float) else _plain_number(str(each)) for each in (first, second)]
+    numbers = [
+        each if isinstance(each, int | float) else _plain_number(str(each)) for each in (first, second)
+    ]
     return first == second or (None not in numbers and same_answer(numbers[0], numbers[1], "number"))
 
 
@@ -122,12 +128,16 @@ def _plain_number(text: str) -> Any:
     return read_answer(text, "number") if is_one_number else None
 
 
-def _tally(ballots: Iterable[dspy.Prediction], most: int, field: str, lead: int | None = None) -> dspy.Prediction:
+def _tally(
+    ballots: Iterable[dspy.Prediction], most: int, field: str, lead: int | None = None
+) -> dspy.Prediction:
     drawn: list[dspy.Prediction] = []
     camps: list[list[dspy.Prediction]] = []
     for ballot in ballots:
         if field not in ballot:
-            raise InputError(f"Cannot vote on {field!r}: the outputs are {list(ballot.keys())}. Set field= to one.")
+            raise InputError(
+                f"Cannot vote on {field!r}: the outputs are {list(ballot.keys())}. Set field= to one."
+            )
         drawn.append(ballot)
         if camp := next((camp for camp in camps if agree(camp[0][field], ballot[field])), None):
             camp.append(ballot)
@@ -138,4 +148,6 @@ def _tally(ballots: Iterable[dspy.Prediction], most: int, field: str, lead: int 
             break
     winners = max(camps, key=len, default=[])
     outputs = dict((winners or drawn)[0].items())
-    return dspy.Prediction(**outputs | {"confidence": len(winners) / len(drawn), "votes": [b[field] for b in drawn]})
+    return dspy.Prediction(
+        **outputs | {"confidence": len(winners) / len(drawn), "votes": [b[field] for b in drawn]}
+    )

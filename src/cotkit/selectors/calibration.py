@@ -32,16 +32,27 @@ class Calibrate(Teleprompter):
         self.concurrency = concurrency
 
     def compile(
-        self, student: dspy.Module, *, trainset: Task | Iterable[Item], teacher: Any = None, valset: Any = None
+        self,
+        student: dspy.Module,
+        *,
+        trainset: Task | Iterable[Item],
+        teacher: Any = None,
+        valset: Any = None,
     ) -> dspy.Module:
         if not isinstance(student, FactorScorer):
-            raise InputError(f"A {type(student).__name__} has no factors to weigh. Use CoTSTS, SoftSTS or FusedSTS.")
+            raise InputError(
+                f"A {type(student).__name__} has no factors to weigh. Use CoTSTS, SoftSTS or FusedSTS."
+            )
         names = list(student.weights)
-        pairs = [item for item in items_of(trainset) if not isinstance(item, str) and item.get("score") is not None]
+        pairs = [
+            item for item in items_of(trainset) if not isinstance(item, str) and item.get("score") is not None
+        ]
         _check_enough([float(pair["score"]) for pair in pairs], len(names), "have a score")
 
         scored = in_order(lambda pair: student(**inputs_of(pair, _PAIR)).factors, pairs, self.concurrency)
-        usable = [(factors, float(pair["score"])) for factors, pair in zip(scored, pairs, strict=True) if factors]
+        usable = [
+            (factors, float(pair["score"])) for factors, pair in zip(scored, pairs, strict=True) if factors
+        ]
         gold = [score for _, score in usable]
         _check_enough(gold, len(names), "got a usable reply")
 
@@ -54,7 +65,9 @@ class Calibrate(Teleprompter):
         low, high = self.scale or (min(gold), max(gold))
         calibrated = student.deepcopy()
         weights = dict(zip(names, fit.coef_.tolist(), strict=True))
-        calibrated.calibration = Calibration(weights=weights, offset=float(fit.intercept_), low=low, high=high)
+        calibrated.calibration = Calibration(
+            weights=weights, offset=float(fit.intercept_), low=low, high=high
+        )
         return calibrated
 
 

@@ -54,7 +54,11 @@ def count_steps(rationale: str) -> int:
     >>> count_steps("1. Add 2.5 and 4. That is 6.5.\\n\\n2. Double it.")
     3
     """
-    return sum(1 for piece in _STEP_END.split(rationale) if _HAS_CONTENT.search(piece) and not _LIST_NUMBER.fullmatch(piece))
+    return sum(
+        1
+        for piece in _STEP_END.split(rationale)
+        if _HAS_CONTENT.search(piece) and not _LIST_NUMBER.fullmatch(piece)
+    )
 
 
 def operators(rationale: str) -> list[str]:
@@ -95,7 +99,9 @@ def inflections(word: str) -> list[str]:
 
 
 def _any_inflection(phrase: str) -> str:
-    words = (f"(?:{'|'.join(inflections(word))})" if word.isalpha() else re.escape(word) for word in phrase.split())
+    words = (
+        f"(?:{'|'.join(inflections(word))})" if word.isalpha() else re.escape(word) for word in phrase.split()
+    )
     # Scripts with no spaces between words have no boundary to look for.
     start = r"(?<!\w)" if _SPACED_SCRIPT.match(phrase[0]) else ""
     end = r"(?!\w)" if _SPACED_SCRIPT.match(phrase[-1]) else ""

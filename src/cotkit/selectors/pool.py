@@ -76,7 +76,9 @@ class Pool:
     def of_rationales(cls, items: Iterable[Any], parameters: dict[str, bool], kind: Kind | None) -> "Pool":
         """Return the pool of items that already have a `rationale`. No model is asked."""
         traces = [
-            Trace.of_rationale(inputs_of(item, parameters), str(item.get("rationale") or ""), kind, item.get("answer"))
+            Trace.of_rationale(
+                inputs_of(item, parameters), str(item.get("rationale") or ""), kind, item.get("answer")
+            )
             for item in items
         ]
         return cls({"self": traces})

@@ -59,7 +59,9 @@ class RecipeSelector(Selector):
             for group, member in picked
         ]
         chosen = {descriptions[member] for _, member in picked}
-        points = [(at.x, at.y, at.cluster, at.count, description in chosen) for description, at in places.items()]
+        points = [
+            (at.x, at.y, at.cluster, at.count, description in chosen) for description, at in places.items()
+        ]
         return Selection(choices, points=points)
 
 
@@ -121,7 +123,9 @@ class AutoCoT(RecipeSelector):
 class Baseline(RecipeSelector):
     """Pick the rationales with the fewest steps ("simple"), the most ("complex"), or "random" ones."""
 
-    def __init__(self, rule: Literal["simple", "complex", "random"], k: int = DEFAULT_K, **options: Any) -> None:
+    def __init__(
+        self, rule: Literal["simple", "complex", "random"], k: int = DEFAULT_K, **options: Any
+    ) -> None:
         if rule not in recipes.BASELINES:
             raise unknown("rule", rule, recipes.BASELINES)
         super().__init__(recipes.BASELINES[rule], k, **options)

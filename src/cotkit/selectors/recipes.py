@@ -69,7 +69,9 @@ PA_COT_VARIANTS: Mapping[str, Recipe] = {
     "mean": Recipe(_step_and_process, averaged),
     "heuristic": Recipe(_step, join=None, by_steps=True),
 }
-AUTO_COT = Recipe(lambda trace, process: (trace.question,), prefer=_steps_if_too_long, caveat=_over_the_limits)
+AUTO_COT = Recipe(
+    lambda trace, process: (trace.question,), prefer=_steps_if_too_long, caveat=_over_the_limits
+)
 BASELINES: Mapping[str, Recipe] = {
     "simple": Recipe(_step, join=None, prefer=lambda trace: count_steps(trace.rationale)),
     "complex": Recipe(_step, join=None, prefer=lambda trace: -count_steps(trace.rationale)),

@@ -20,7 +20,12 @@ class Choice:
 
     @property
     def reason(self) -> dict[str, Any]:
-        return {"pattern": self.pattern, "cluster": self.cluster, "cluster_size": self.cluster_size, "note": self.note}
+        return {
+            "pattern": self.pattern,
+            "cluster": self.cluster,
+            "cluster_size": self.cluster_size,
+            "note": self.note,
+        }
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,11 @@ def explain(program: dspy.Module) -> list[dict[str, Any]]:
     Beside the demo's own fields, each has `predictor`, `pattern`, `cluster`, `cluster_size` and `note`.
     """
     return [
-        {"predictor": name, **{key: demo[key] for key in predictor.signature.fields if key in demo}, **demo[REASON]}
+        {
+            "predictor": name,
+            **{key: demo[key] for key in predictor.signature.fields if key in demo},
+            **demo[REASON],
+        }
         for name, predictor in program.named_predictors()
         for demo in predictor.demos
         if REASON in demo

@@ -66,10 +66,14 @@ class Selector(Teleprompter):
         reasoners = self._reasoners(compiled)
         pool = trainset if isinstance(trainset, Pool) else self._pool(student, items_of(trainset), teacher)
         if len(pool.traces) == 1 < len(reasoners) and not pool.traces.keys() & reasoners.keys():
-            raise InputError(f"The pool is from one predictor, and the program has {list(reasoners)}. Draw its own.")
+            raise InputError(
+                f"The pool is from one predictor, and the program has {list(reasoners)}. Draw its own."
+            )
         compiled.selections = {}
         for name, (predictor, reasoning) in reasoners.items():
-            selection = compiled.selections[name] = self.select(self._candidates(pool, name, student), predictor)
+            selection = compiled.selections[name] = self.select(
+                self._candidates(pool, name, student), predictor
+            )
             predictor.demos = [
                 choice.trace.as_demo(predictor, reasoning).copy(**{REASON: choice.reason})
                 for choice in selection.choices
@@ -81,17 +85,23 @@ class Selector(Teleprompter):
         raise NotImplementedError
 
     def _reasoners(self, program: dspy.Module) -> dict[str, tuple[dspy.Predict, str]]:
-        fields = {name: (each, reasoning_field(each, self.reasoning)) for name, each in program.named_predictors()}
+        fields = {
+            name: (each, reasoning_field(each, self.reasoning)) for name, each in program.named_predictors()
+        }
         reasoners = {name: (each, field) for name, (each, field) in fields.items() if field}
         others = ", ".join(_titled(name, program) for name in fields if name not in reasoners)
         remedy = "Use dspy.ChainOfThought or cotkit.CoT, or name the output with reasoning=."
         if not reasoners:
-            raise InputError(f"No reasoning field to pick demos by in {others or 'a program of no predictors'}. {remedy}")
+            raise InputError(
+                f"No reasoning field to pick demos by in {others or 'a program of no predictors'}. {remedy}"
+            )
         if others:
             logger.warning("No demos for %s: no reasoning field. %s", others, remedy)
         return reasoners
 
-    def _pool(self, student: dspy.Module, items: list[Item], teacher: dspy.Module | dspy.BaseLM | None) -> Pool:
+    def _pool(
+        self, student: dspy.Module, items: list[Item], teacher: dspy.Module | dspy.BaseLM | None
+    ) -> Pool:
         if teacher is None and any(not isinstance(item, str) and "rationale" in item for item in items):
             records = ({"question": item} if isinstance(item, str) else item for item in items)
             kind = getattr(student.predictors()[0], "kind", None)
@@ -116,16 +126,24 @@ class Selector(Teleprompter):
         questions = len({question_key(trace.question) for trace in usable})
         losses = pool.losses(name)
         if questions < self.k:
-            causes = ", ".join(filter(None, [losses, len(usable) > questions and f"{len(usable) - questions} repeated"]))
+            causes = ", ".join(
+                filter(None, [losses, len(usable) > questions and f"{len(usable) - questions} repeated"])
+            )
             remedy = "Raise max_tokens" if "cut off" in losses else "Give more questions"
             raise InputError(
                 f"Cannot pick {self.k} demos for {_titled(name, program)}: only {questions} of "
                 f"{len(traces) + len(pool.errors)} traces are usable ({causes or 'it was called too seldom'}). "
-                + (f"{remedy}, or lower k to {questions}." if questions else f"{remedy}, or check the model's replies.")
+                + (
+                    f"{remedy}, or lower k to {questions}."
+                    if questions
+                    else f"{remedy}, or check the model's replies."
+                )
             )
         if losses:
             left_out = len(traces) + len(pool.errors) - len(usable)
-            logger.warning("Left %d traces out of the pool of %s: %s.", left_out, _titled(name, program), losses)
+            logger.warning(
+                "Left %d traces out of the pool of %s: %s.", left_out, _titled(name, program), losses
+            )
         return usable
 
 

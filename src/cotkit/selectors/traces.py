@@ -32,7 +32,9 @@ class Trace:
         signature = predictor.signature
         rationale = str(prediction.get(reasoning) or "")
         # Chat templates drop the thoughts of earlier turns, so a demo keeps only the final part.
-        rationale = rationale.removeprefix(prediction.get("thought") or "") if reasoning != "thought" else rationale
+        rationale = (
+            rationale.removeprefix(prediction.get("thought") or "") if reasoning != "thought" else rationale
+        )
         return cls(
             {name: inputs[name] for name in signature.input_fields if inputs.get(name) is not None},
             answers.trim_run_on(rationale).strip(),
@@ -41,14 +43,20 @@ class Trace:
         )
 
     @classmethod
-    def of_rationale(cls, inputs: dict[str, Any], rationale: str, kind: Kind | None, given: Any = None) -> "Trace":
+    def of_rationale(
+        cls, inputs: dict[str, Any], rationale: str, kind: Kind | None, given: Any = None
+    ) -> "Trace":
         """Return the trace of a rationale written earlier. Its own conclusion outranks a `given` answer."""
         rationale = answers.trim_run_on(answers.split_thought(rationale)[1])
         choices = inputs.get("choices") or answers.listed_choices(str(next(iter(inputs.values()))))
         kind = kind or ("choice" if choices else answers.kind_of_replies([rationale]))
         answer = answers.read_answer(rationale, kind, choices)
         # A rationale always shows its number, but it can end with no word for yes, no or an option.
-        if given is not None and kind != "number" and answers.read_marked_answer(rationale, kind, choices) is None:
+        if (
+            given is not None
+            and kind != "number"
+            and answers.read_marked_answer(rationale, kind, choices) is None
+        ):
             answer = given
         return cls(inputs, rationale, {"answer": answer})
 

@@ -2,19 +2,21 @@
 
 import inspect
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import dspy
 
 from cotkit.data import Task
 from cotkit.errors import InputError
 
-Item = dspy.Example | Mapping[str, Any] | str
+Item: TypeAlias = dspy.Example | Mapping[str, Any] | str
 
 
 def items_of(trainset: Task | Iterable[Item]) -> list[Item]:
     if isinstance(trainset, str | Mapping):
-        raise InputError("The trainset must be a list of questions. To read a file, pass cotkit.load_task(path).")
+        raise InputError(
+            "The trainset must be a list of questions. To read a file, pass cotkit.load_task(path)."
+        )
     if isinstance(trainset, Task):
         return list(trainset.examples)
     # A DataFrame iterates over its column names, which would pass for questions.
@@ -31,7 +33,9 @@ def parameters_of(program: dspy.Module) -> dict[str, bool]:
     }
     if named or not program.predictors():
         return named
-    return {name: field.is_required() for name, field in program.predictors()[0].signature.input_fields.items()}
+    return {
+        name: field.is_required() for name, field in program.predictors()[0].signature.input_fields.items()
+    }
 
 
 def inputs_of(item: Item, parameters: dict[str, bool]) -> dict[str, Any]:
@@ -49,10 +53,14 @@ def inputs_of(item: Item, parameters: dict[str, bool]) -> dict[str, Any]:
     elif isinstance(item, Mapping):
         fields = dict(item)
     else:
-        raise InputError(f"A trainset holds examples, dicts or strings, and this one has a {type(item).__name__}.")
+        raise InputError(
+            f"A trainset holds examples, dicts or strings, and this one has a {type(item).__name__}."
+        )
     if len(required) == 1 and required[0] not in fields and "question" in fields:
         fields[required[0]] = fields["question"]
     if missing := [name for name in required if name not in fields]:
         given = "is a plain string" if isinstance(item, str) else f"has the fields {list(fields)}"
-        raise InputError(f"The program takes {missing}, and an item of the trainset {given}. Give it those fields.")
+        raise InputError(
+            f"The program takes {missing}, and an item of the trainset {given}. Give it those fields."
+        )
     return {name: fields[name] for name in parameters if name in fields}

@@ -14,7 +14,23 @@ ENOUGH_RATIONALES = 2000
 # A word that is ever in lower case is no name, and one at the start of a sentence adds little.
 _WORD = re.compile(r"(?<![\w'’])[a-z]{3,}(?![\w'’])")
 # Every rationale talks like this, whatever it does.
-_TALK = "answer correct does final given just know let means need option question result step yes".split()
+_TALK = [
+    "answer",
+    "correct",
+    "does",
+    "final",
+    "given",
+    "just",
+    "know",
+    "let",
+    "means",
+    "need",
+    "option",
+    "question",
+    "result",
+    "step",
+    "yes",
+]
 
 
 def find_vocabulary(rationales: Sequence[str], size: int = SIZE) -> list[str]:
@@ -35,7 +51,9 @@ def find_vocabulary(rationales: Sequence[str], size: int = SIZE) -> list[str]:
         roots |= {word: root for word in inflections(root) if word in words}
 
     def content_words(rationale: str) -> Iterator[str]:
-        return (roots[word] for word in _WORD.findall(rationale) if word in roots and roots[word] not in _TALK)
+        return (
+            roots[word] for word in _WORD.findall(rationale) if word in roots and roots[word] not in _TALK
+        )
 
     if set(roots.values()) <= set(_TALK):
         return []

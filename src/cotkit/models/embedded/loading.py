@@ -1,7 +1,6 @@
 """Choose a device and a dtype, and read a model from a folder, the Hub's cache or the Hub."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,9 @@ from transformers import (
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
-from transformers.utils import logging
 
 from cotkit.errors import InputError, unknown
+from cotkit.models.quiet import quiet_loading
 
 DTYPES = ("auto", "bfloat16", "float16", "float32")
 
@@ -97,7 +96,7 @@ def end_tokens(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> fr
 def _read(auto_class: Any, model: str, **options: Any) -> Any:
     options["trust_remote_code"] = False
     # The cache comes first, so that a model once fetched never waits on the network.
-    with _quiet(), suppress(Exception):
+    with quiet_loading(), suppress(Exception):
         found = auto_class.from_pretrained(model, local_files_only=True, **options)
         # With no vocabulary in the cache, transformers makes an empty tokenizer.
         if auto_class is not AutoTokenizer or found.encode("a", add_special_tokens=False):
@@ -121,16 +120,3 @@ def _explain(model: str, auto_class: Any, error: Exception) -> str:
 
 def _gist(error: Exception) -> str:
     return str(error).strip().split("\n")[0].split(". ")[0].rstrip(".")
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()

@@ -70,17 +70,17 @@ class Pages:
         self._free = list(range(count))
 
     def inherit(self, sequence: Sequence, donor: Sequence, length: int) -> None:
-        """Give an empty sequence the first `length` tokens of `donor`: whole pages shared, the rest copied."""
+        """Give an empty sequence the first `length` tokens of `donor`. Whole pages are shared."""
         whole, rest = divmod(length, PAGE)
         sequence.pages, sequence.computed = donor.pages[:whole], whole * PAGE
         for page in sequence.pages:
             self._users[page] += 1
         source = donor.pages[whole] if rest else None
-        if source is not None and (page := self._take()) is not None:
+        if source is not None and (copy := self._take()) is not None:
             # Taking a page may have freed the donor's, but nothing has written over it yet.
-            if page != source:
-                self.keys[:, page], self.values[:, page] = self.keys[:, source], self.values[:, source]
-            sequence.pages.append(page)
+            if copy != source:
+                self.keys[:, copy], self.values[:, copy] = self.keys[:, source], self.values[:, source]
+            sequence.pages.append(copy)
             sequence.computed = length
 
     def grow(self, sequence: Sequence, length: int) -> bool:

@@ -1,0 +1,81 @@
+"""Pick demos for one task and save the program, with no scoring."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cotkit.answers import kind_of_replies
+from cotkit.errors import InputError
+from cotkit.experiments import grid, models
+from cotkit.experiments.answering import Asker
+from cotkit.experiments.compiling import compile_job, load_embedder
+from cotkit.experiments.folder import ChosenDemo, safe_name
+from cotkit.experiments.job import Job
+from cotkit.experiments.methods import DEFAULT_SELECTOR, METHODS
+from cotkit.experiments.progress import Progress
+from cotkit.experiments.rows import RowLog
+from cotkit.experiments.spec import Spec
+from cotkit.files import read_json, replacing
+from cotkit.models import LM
+from cotkit.selectors import Pool
+
+
+def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]:
+    """Compile the spec's one method on its one task. Return the demos, and where the program is saved."""
+    job = _only_job(spec)
+    out = _checked(out or Path(f"{safe_name(job.task_label)}-{safe_name(job.label)}.json"))
+    progress = Progress()
+    rationales = [example.rationale for example in job.task.examples if "rationale" in example]
+    with ExitStack() as stack:
+        lm: LM | None = None
+        ready = None
+        if rationales or not job.needs_pool:
+            kind = job.task.kind or kind_of_replies(
+                rationales[:200] or [demo.rationale for demo in job.program(None).demos]
+            )
+            ready = Pool.of_rationales(job.task.examples, {"question": True}, kind)  # type: ignore[arg-type]
+        else:
+            grid.check(job)
+            lm = models.tuned_for(job, models.connect_for(job))
+            stack.callback(lm.backend.close)
+            kind = job.task.kind or models.told_kind(job, lm, job.pool)
+        if job.task.kind is None:
+            progress.say(
+                f"{job.task_label}: the answer kind is {kind}, by its rationales; --kind sets another."
+            )
+        load_embedder(job, job.program(kind))
+        # The reply cache is what lets an interrupted selection carry on.
+        pool_log = RowLog(Path(stack.enter_context(TemporaryDirectory())) / "pool.jsonl")
+        program, compilation = compile_job(
+            job, Asker(lm, kind, job.settings.concurrency, progress), pool_log, ready
+        )
+    with replacing(out) as draft:
+        program.save(draft)
+    return compilation.demos if compilation else [], out
+
+
+def _only_job(spec: Spec) -> Job:
+    jobs = grid.lay_out(spec if spec.methods else spec.overridden(methods=[DEFAULT_SELECTOR]))
+    if len(jobs) > 1:
+        raise InputError(
+            f"select saves one program, and this makes {len(jobs)}. Give one task, method and seed."
+        )
+    if not (jobs[0].needs_pool or "demos" in jobs[0].method.uses):
+        selecting = ", ".join(name for name, method in METHODS.items() if method.selector)
+        raise InputError(f"The method {jobs[0].label} picks no demos. Choose from: {selecting}.")
+    return jobs[0]
+
+
+def _checked(out: Path) -> Path:
+    if out.suffix != ".json" or out.is_dir():
+        raise InputError(
+            f"A program is saved as one JSON file. Give --out a name such as {out.stem or 'solver'}.json."
+        )
+    try:
+        if not out.exists() or "metadata" in read_json(out, "a saved program"):
+            return out
+    except InputError:
+        pass
+    raise InputError(
+        f"{out} exists and is not a saved program, so it is left alone. Give --out another name."
+    )

@@ -1,0 +1,183 @@
+"""An experiment as data: a grid of models, tasks, methods and seeds, with settings for each."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from cotkit.errors import InputError, unknown
+from cotkit.models import DEFAULT_EMBEDDER
+from cotkit.models.connection import DEFAULT_MAX_TOKENS, DEFAULT_RETRIES, DEFAULT_TIMEOUT
+from cotkit.programs.cot import Layout
+from cotkit.programs.parallel import DEFAULT_CONCURRENCY
+from cotkit.selectors.selector import DEFAULT_K
+
+FORMAT = 1
+_AXES = ("models", "tasks", "methods")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple | range) else [value]
+
+
+def _entries(value: Any) -> Any:
+    return [each if isinstance(each, dict | BaseModel) else {"name": each} for each in _listed(value)]
+
+
+def _no_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number")
+    return value
+
+
+Count = Annotated[int, BeforeValidator(_no_flag), Field(ge=1)]
+Seed = Annotated[int, BeforeValidator(_no_flag), Field(ge=0, lt=2**32)]
+Amount = Annotated[float, BeforeValidator(_no_flag), Field(ge=0, allow_inf_nan=False)]
+
+
+class MethodSettings(BaseModel):
+    """Settings that may stand anywhere. A method's outrank a task's, which outrank a model's and the spec's."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    k: Count = DEFAULT_K
+    pool_size: Count = 128
+    protocol: Literal["disjoint", "paper"] = "disjoint"
+    temperature: Amount = 0.0
+    max_tokens: Count = DEFAULT_MAX_TOKENS
+    layout: Layout = "turns"
+    always_ask: bool = False
+    keywords: list[str] | None = None
+    pattern: Any = None
+    embedder: str = DEFAULT_EMBEDDER
+    demos: Path | None = None
+    samples: Count = 5
+    factors: list[str] | dict[str, str] | None = None
+    weights: dict[str, Amount] | None = None
+    labels: bool = False
+    concurrency: Annotated[Count, Field(le=1024)] = DEFAULT_CONCURRENCY
+    cache: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        settings = {}
+        for written, value in given.items():
+            key = str(written).strip().lower().replace("-", "_")
+            key = f"{key}s" if key not in cls.model_fields and f"{key}s" in cls.model_fields else key
+            if key not in cls.model_fields:
+                misplaced = (
+                    f"The key {written!r} does not belong here. Put it at the top, above any [[table]]."
+                )
+                raise (
+                    InputError(misplaced)
+                    if key in Spec.model_fields
+                    else unknown("key", written, cls.model_fields)
+                )
+            if key in settings:
+                raise InputError(f"The key {key!r} is given twice, once as {written!r}. Remove one.")
+            settings[key] = value
+        return settings
+
+    def given(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
+
+class ModelSettings(MethodSettings):
+    url: str | None = None
+    thinking: bool | None = None
+    dtype: str = "auto"
+    device: str = "auto"
+    timeout: Annotated[Amount, Field(gt=0)] = DEFAULT_TIMEOUT
+    retries: Annotated[int, Field(ge=0)] = DEFAULT_RETRIES
+
+
+class TaskSettings(MethodSettings):
+    data_dir: Path | None = None
+    kind: str | None = None
+    columns: dict[str, str] | None = None
+    split: str | None = None
+    limit: Count | None = None
+
+
+class Settings(ModelSettings, TaskSettings):
+    """Every setting of one cell of the grid."""
+
+    @classmethod
+    def layered(cls, *layers: MethodSettings) -> "Settings":
+        given = {name: value for layer in layers for name, value in layer.given().items()}
+        return Settings(**{name: value for name, value in given.items() if name in Settings.model_fields})
+
+
+class ModelEntry(ModelSettings):
+    name: str | None = None
+    label: str | None = None
+
+
+class TaskEntry(TaskSettings):
+    name: Any  # Whatever `load_task` takes.
+    label: str | None = None
+
+
+class MethodEntry(MethodSettings):
+    name: str | None = None
+    label: str | None = None
+    program: Any = None  # A saved program's path, "module:attribute", or the object itself.
+    teleprompter: Any = None
+
+
+class Spec(Settings):
+    """An experiment, with the same keys as its TOML file.
+
+    >>> Spec(tasks=["svamp", {"name": "aqua", "k": 4}], methods=["zero-shot", "pa-cot"], limit=50).tasks[1].k
+    4
+    """
+
+    format: Literal[1] = 1
+    name: str | None = None
+    models: Annotated[list[ModelEntry], BeforeValidator(_entries), Field(min_length=1)] = [ModelEntry()]
+    tasks: Annotated[list[TaskEntry], BeforeValidator(_entries), Field(min_length=1)]
+    methods: Annotated[list[MethodEntry], BeforeValidator(_entries)] = []
+    seeds: Annotated[list[Seed], BeforeValidator(_listed), Field(min_length=1)] = [0]
+    baseline: str | None = None
+    out: Path | None = None
+    tracing: bool = False
+    base: Path = Path()  # Where relative paths start from: the folder of the spec's file.
+
+    def __init__(self, /, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            raise InputError(_explained(error)) from None
+
+    def overridden(self, **settings: Any) -> Self:
+        """Return this spec with `settings` in force everywhere, whatever its entries say."""
+        kept = _without(self.given(), settings)
+        for axis in kept.keys() & _AXES:
+            kept[axis] = [_without(entry.given(), settings) for entry in kept[axis]]
+        return type(self)(**kept, **settings)
+
+
+def _without(given: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name, value in given.items() if name not in names}
+
+
+def _explained(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    first, *deeper = fault["loc"] or ("",)
+    steps = [
+        f"entry {step + 1}" if isinstance(step, int) else step for step in deeper if "[" not in str(step)
+    ]
+    where = ", ".join([str(first), *steps])
+    cause = fault.get("ctx", {}).get("error")
+    if isinstance(cause, InputError):
+        return f"In {where}: {cause}" if where else str(cause)
+    if fault["type"] == "missing":
+        return f"The key {where} is missing. Add it."
+    if first == "format":
+        return f"Its format is {fault['input']!r}, and this cotkit reads format {FORMAT}. Upgrade cotkit."
+    expected = str(cause or fault["msg"]).replace("Input should", "it should")
+    return f"The setting {where} is {repr(fault['input'])[:60]}, but {expected[0].lower()}{expected[1:]}. Correct it."

@@ -1,0 +1,179 @@
+"""A loopback server that answers in the shapes of the real vLLM replies in vllm-replies.jsonl."""
+
+import copy
+import json
+import math
+import re
+import threading
+import time
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+RECORDED = {
+    exchange["name"]: exchange
+    for exchange in map(json.loads, Path(__file__).with_name("vllm-replies.jsonl").read_text().splitlines())
+}
+DROP = object()  # A reply that closes the connection with no answer.
+
+
+@dataclass
+class Says:
+    text: str | None
+    finish: str = "stop"
+    reasoning: str | None = None
+    top: dict | None = None  # The chance of each first token.
+
+
+@dataclass
+class Refuses:
+    status: int
+    message: str = "Try again."
+
+
+def asked(body):
+    """Return the question of the last turn."""
+    content = [message["content"] for message in body["messages"] if message["role"] == "user"][-1]
+    return content.rpartition("Q: ")[2].removesuffix("\nA: Let's think step by step.")
+
+
+def overlap(body):
+    """Return the share of their words that the last pair of sentences has in common."""
+    text = "\n".join(message["content"] for message in body["messages"])
+    first, second = (set(re.findall(rf"Sentence {n}: (.*)", text)[-1].lower().split()) for n in (1, 2))
+    return len(first & second) / len(first | second)
+
+
+def solver(body):
+    """Add up a question's numbers a step at a time, and score a pair by its words."""
+    last = body["messages"][-1]["content"]
+    if body.get("logprobs"):
+        yes = 0.001 + 0.997 * overlap(body)
+        return Says("Yes", "length", top={"Yes": yes, "No": 0.999 - yes})
+    if any("Sentence 1:" in message["content"] for message in body["messages"]):
+        shape = body.get("structured_outputs", {}).get("regex", "")
+        score = str(round(4 * overlap(body)))
+        return shape.replace("[0-4]", score) if ":" in shape else score
+    total, *rest = [int(number) for number in re.findall(r"\d+", asked(body))] or [0]
+    steps = [f"We start with {total}."]
+    for number in rest:
+        steps.append(f"{total} + {number} = {(total := total + number)}.")
+    return f" {total}." if last.endswith(" is") else " ".join([*steps, f"The answer is {total}."])
+
+
+class FakeVllm(ThreadingHTTPServer):
+    """`reply` maps a request's body to a string, `Says`, `Refuses` or `DROP`."""
+
+    request_queue_size = 512
+
+    def __init__(
+        self, reply=solver, *, models=("org/fake",), context=4096, key=None, owner="vllm", delay=0.0
+    ):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.reply, self.models, self.context, self.key, self.owner = reply, models, context, key, owner
+        self.delay = delay
+        self.requests = []
+        self.in_flight = self.most_in_flight = 0
+        self.lock = threading.Lock()
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    @property
+    def questions(self):
+        return [asked(body) for body in self.requests]
+
+    def __exit__(self, *_error):
+        self.shutdown()
+        self.socket.close()
+
+    def handle_error(self, *_request):
+        """Clients are killed on purpose."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        if self._admitted():
+            card = RECORDED["models"]["response"]["data"][0]
+            served = {"max_model_len": self.server.context, "owned_by": self.server.owner}
+            cards = [card | served | {"id": name, "root": name} for name in self.server.models]
+            self._send(
+                200, {"object": "list", "data": cards}
+            ) if self.path == "/v1/models" else self._recorded("wrong route")
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if not self._admitted():
+            return
+        tokens = sum(len(message["content"].split()) for message in body["messages"])
+        if self.path == "/tokenize":
+            self._send(200, RECORDED["tokenize"]["response"] | {"count": tokens})
+        elif self.path != "/v1/chat/completions":
+            self._recorded("wrong route")
+        elif body["model"] not in self.server.models:
+            self._recorded("unknown model")
+        elif self.server.context and tokens > self.server.context:
+            self._recorded("prompt too long")
+        else:
+            self._complete(body, tokens)
+
+    def _complete(self, body, tokens):
+        server = self.server
+        with server.lock:
+            server.requests.append(body)
+            server.in_flight += 1
+            server.most_in_flight = max(server.most_in_flight, server.in_flight)
+        time.sleep(server.delay)
+        said = server.reply(body)
+        with server.lock:
+            server.in_flight -= 1
+        if said is DROP:
+            self.close_connection = True
+        elif isinstance(said, Refuses):
+            self._send(
+                said.status, {"error": {"message": said.message, "type": "Error", "code": said.status}}
+            )
+        else:
+            self._send(200, _completion(Says(said) if isinstance(said, str) else said, body, tokens))
+
+    def _admitted(self):
+        if self.server.key and self.headers["Authorization"] != f"Bearer {self.server.key}":
+            self._send(401, {"error": "Unauthorized"})
+            return False
+        return True
+
+    def _recorded(self, name):
+        self._send(RECORDED[name]["status"], RECORDED[name]["response"])
+
+    def _send(self, status, reply):
+        content = json.dumps(reply).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_line):
+        pass
+
+
+def _completion(said, body, prompt_tokens):
+    completion = copy.deepcopy(RECORDED["cut off"]["response"]) | {"model": body["model"]}
+    choice = completion["choices"][0]
+    choice["message"] |= {"content": said.text, "reasoning": said.reasoning}
+    choice["finish_reason"] = said.finish
+    if said.top:
+        top = [
+            {"token": token, "logprob": math.log(chance), "bytes": None} for token, chance in said.top.items()
+        ]
+        choice["logprobs"] = {"content": [top[0] | {"top_logprobs": top}]}
+    written = len((said.text or "").split())
+    completion["usage"] |= {
+        "prompt_tokens": prompt_tokens,
+        "completion_tokens": written,
+        "total_tokens": prompt_tokens + written,
+        "prompt_tokens_details": None,
+    }
+    return completion
