@@ -202,7 +202,8 @@ def main() -> None:
     except OSError as error:
         where = f" ({error.filename})" if error.filename else ""
         _say(
-            f"Error: {error.strerror or error}{where}. Mend that and repeat the command; finished rows are kept."
+            f"Error: {error.strerror or error}{where}. "
+            "Mend that and repeat the command; finished rows are kept."
         )
         sys.exit(1)
 

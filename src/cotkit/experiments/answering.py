@@ -51,7 +51,7 @@ class Asker:
         def ask(position: int) -> Row:
             return self._row(program, inputs_of(examples[position], parameters), position, examples[position])
 
-        # A server reuses the demos' prefix only once it has finished it. The embedded model sees to that itself.
+        # A server reuses the demos only once it has computed them. The embedded model sees to that itself.
         alone = int(bool(self.lm and self.lm.source.url) and any(each.demos for each in program.predictors()))
         failures, last = 0, time.monotonic()
         with (

@@ -131,6 +131,7 @@ def _check_context(job: Job, program: dspy.Module, lm: LM) -> None:
         if prompt and prompt + reply > room:
             raise InputError(
                 f"The prompt of {job.label} overflows the model's context of {room:,} tokens: its "
-                f"{len(predictor.demos)} demos and a question take {prompt:,}, and the reply up to {reply:,}. "
+                f"{len(predictor.demos)} demos and a question take {prompt:,}, "
+                f"and the reply up to {reply:,}. "
                 "Lower --k or --max-tokens, or serve the model with a longer context."
             )

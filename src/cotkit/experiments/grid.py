@@ -55,8 +55,8 @@ def check(job: Job) -> None:
     if job.method.selector and len(job.pool) < job.settings.k:
         more = "Raise --pool-size" if len(job.pool) == job.settings.pool_size else "Add questions"
         raise InputError(
-            f"The pool of {job.task_label} has {len(job.pool)} questions, too few for k={job.settings.k} demos. "
-            f"{more}, or lower --k."
+            f"The pool of {job.task_label} has {len(job.pool)} questions, "
+            f"too few for k={job.settings.k} demos. {more}, or lower --k."
         )
     if not job.pool:
         raise InputError(

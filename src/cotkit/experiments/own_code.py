@@ -29,7 +29,8 @@ def find(reference: Any, base: Path) -> Any:
         return getattr(importlib.import_module(parts["module"]), parts["name"])
     except Exception as error:  # Importing runs the user's code, which can raise anything.
         raise InputError(
-            f"Cannot import {reference}: {type(error).__name__}: {error}. Put the module beside the spec, or install it."
+            f"Cannot import {reference}: {type(error).__name__}: {error}. "
+            "Put the module beside the spec, or install it."
         ) from error
     finally:
         sys.path.remove(folder)
@@ -69,7 +70,7 @@ def fingerprint(reference: Any, base: Path) -> str:
     if isinstance(found, dspy.Module):
         state = found.dump_state()
     else:
-        simple = str | int | float | list | tuple
+        simple = (str, int, float, list, tuple)
         state = (
             {}
             if defined is found
@@ -96,5 +97,6 @@ def _made(factory: Any, reference: Any, **arguments: Any) -> Any:
         return factory(**arguments)
     except Exception as error:
         raise InputError(
-            f"Cannot make {reference}: {type(error).__name__}: {error}. Name an instance, or a function that makes one."
+            f"Cannot make {reference}: {type(error).__name__}: {error}. "
+            "Name an instance, or a function that makes one."
         ) from error

@@ -22,7 +22,7 @@ class Progress:
 
     @contextmanager
     def counting(self, title: str, done: int, total: int) -> Iterator[Callable[[], None]]:
-        """Yield a function to call for each finished row. A terminal gets a bar, and a log a line at times."""
+        """Yield a function to call for each finished row. A terminal gets a bar, and a log some lines."""
         columns = (
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),

@@ -125,7 +125,8 @@ def _kind_without_labels(job: Job, lm: LM | None, folder: RunFolder, progress: P
         kinds[job.task.digest] = saved[0] if saved else models.told_kind(job, lm, first) if lm else "text"
         told_by = "the program" if saved else "the first replies"
         progress.say(
-            f"{job.task_label}: the answer kind is {kinds[job.task.digest]}, by {told_by}; --kind sets another."
+            f"{job.task_label}: the answer kind is {kinds[job.task.digest]}, by {told_by}; "
+            "--kind sets another."
         )
     return kinds[job.task.digest]
 

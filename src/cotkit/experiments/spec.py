@@ -37,7 +37,7 @@ Amount = Annotated[float, BeforeValidator(_no_flag), Field(ge=0, allow_inf_nan=F
 
 
 class MethodSettings(BaseModel):
-    """Settings that may stand anywhere. A method's outrank a task's, which outrank a model's and the spec's."""
+    """Settings that may stand anywhere. A method's outrank a task's, a model's and the spec's, in turn."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -180,4 +180,5 @@ def _explained(error: ValidationError) -> str:
     if first == "format":
         return f"Its format is {fault['input']!r}, and this cotkit reads format {FORMAT}. Upgrade cotkit."
     expected = str(cause or fault["msg"]).replace("Input should", "it should")
-    return f"The setting {where} is {repr(fault['input'])[:60]}, but {expected[0].lower()}{expected[1:]}. Correct it."
+    given = repr(fault["input"])[:60]
+    return f"The setting {where} is {given}, but {expected[0].lower()}{expected[1:]}. Correct it."

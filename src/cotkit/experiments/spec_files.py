@@ -49,5 +49,6 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is nested too deeply for a spec. Flatten it.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}. Write text in straight quotes, paths with /, and decimals with a point."
+            f"{path} is not valid TOML: {error}. "
+            "Write text in straight quotes, paths with /, and decimals with a point."
         ) from error

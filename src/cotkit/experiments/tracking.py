@@ -64,9 +64,7 @@ class Tracker:
             if database:
                 database.parent.mkdir(parents=True, exist_ok=True)
             self._client = mlflow.MlflowClient(self.uri)
-            self._experiment = self._experiment_id(
-                database and (database.parent / "mlflow-artifacts").as_uri()
-            )
+            self._experiment = self._experiment_id(database)
             self._find_runs()
             self._parent = self._run("", self._folder.manifest.name, {}).info.run_id
             if self._tracing:
@@ -134,7 +132,9 @@ class Tracker:
         client.set_tag(run_id, _STATE, state)  # Last, so that a half-logged run is logged again.
         return run_id
 
-    def _experiment_id(self, artifacts: str | None) -> str:
+    def _experiment_id(self, database: Path | None) -> str:
+        # Left to itself, MLflow would put artifacts wherever the first run was started.
+        artifacts = (database.parent / "mlflow-artifacts").as_uri() if database else None
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
         found = self._client.get_experiment_by_name(name)
         return found.experiment_id if found else self._client.create_experiment(name, artifacts)

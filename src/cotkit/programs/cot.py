@@ -54,7 +54,7 @@ class CoT(PlainPredict):
     Args:
         kind: "number", "choice", "yes_no" or "text". By default each question and reply tells it.
         layout: demos as chat "turns", or as the paper's single "block".
-        always_ask: ask for the answer in a second request even when the first reply marks one, or was cut off.
+        always_ask: ask for the answer in a second request, even if the first reply marks one or is cut off.
         config: options for every request, such as `temperature`.
     """
 

@@ -29,7 +29,8 @@ class SelfConsistency(Saved):
         super().__init__()
         if samples < 1 or temperature <= 0:
             raise InputError(
-                f"Got {samples} samples at temperature {temperature}. Ask for 1 or more, at a temperature above 0."
+                f"Got {samples} samples at temperature {temperature}. "
+                "Ask for 1 or more, at a temperature above 0."
             )
         self.module = module
         self.samples = samples

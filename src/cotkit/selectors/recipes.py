@@ -57,7 +57,8 @@ def _steps_if_too_long(trace: Trace) -> int:
 def _over_the_limits(trace: Trace) -> str | None:
     if not _steps_if_too_long(trace):
         return None
-    return f"No member of its cluster has at most {AUTO_COT_WORDS} words and {AUTO_COT_STEPS} steps; this is the shortest."
+    limits = f"{AUTO_COT_WORDS} words and {AUTO_COT_STEPS} steps"
+    return f"No member of its cluster is within {limits}; this is the shortest."
 
 
 PA_COT_VARIANTS: Mapping[str, Recipe] = {

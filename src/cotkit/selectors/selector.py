@@ -126,13 +126,12 @@ class Selector(Teleprompter):
         questions = len({question_key(trace.question) for trace in usable})
         losses = pool.losses(name)
         if questions < self.k:
-            causes = ", ".join(
-                filter(None, [losses, len(usable) > questions and f"{len(usable) - questions} repeated"])
-            )
+            repeats = f"{len(usable) - questions} repeated" if len(usable) > questions else ""
+            causes = ", ".join(filter(None, [losses, repeats])) or "it was called too seldom"
             remedy = "Raise max_tokens" if "cut off" in losses else "Give more questions"
             raise InputError(
                 f"Cannot pick {self.k} demos for {_titled(name, program)}: only {questions} of "
-                f"{len(traces) + len(pool.errors)} traces are usable ({causes or 'it was called too seldom'}). "
+                f"{len(traces) + len(pool.errors)} traces are usable ({causes}). "
                 + (
                     f"{remedy}, or lower k to {questions}."
                     if questions

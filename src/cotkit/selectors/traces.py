@@ -92,8 +92,8 @@ class Trace:
 def reasoning_field(predictor: dspy.Predict, named: str | None = None) -> str | None:
     """Return the output in which a predictor reasons, if it has one beside its answer.
 
-    >>> reasoning_field(dspy.Predict("problem -> working, result")), reasoning_field(dspy.Predict("text -> title"))
-    ('working', None)
+    >>> reasoning_field(dspy.Predict("problem -> working, result"))
+    'working'
     """
     outputs = predictor.signature.output_fields
     if len(outputs) < 2:

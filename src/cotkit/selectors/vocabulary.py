@@ -14,23 +14,8 @@ ENOUGH_RATIONALES = 2000
 # A word that is ever in lower case is no name, and one at the start of a sentence adds little.
 _WORD = re.compile(r"(?<![\w'’])[a-z]{3,}(?![\w'’])")
 # Every rationale talks like this, whatever it does.
-_TALK = [
-    "answer",
-    "correct",
-    "does",
-    "final",
-    "given",
-    "just",
-    "know",
-    "let",
-    "means",
-    "need",
-    "option",
-    "question",
-    "result",
-    "step",
-    "yes",
-]
+_TALK = {"answer", "correct", "does", "final", "given", "just", "know", "let", "means", "need", "option"}
+_TALK |= {"question", "result", "step", "yes"}
 
 
 def find_vocabulary(rationales: Sequence[str], size: int = SIZE) -> list[str]:
@@ -47,7 +32,7 @@ def find_vocabulary(rationales: Sequence[str], size: int = SIZE) -> list[str]:
     sample = rationales[:ENOUGH_RATIONALES]
     words = {word for rationale in sample for word in _WORD.findall(rationale)} - ENGLISH_STOP_WORDS
     roots = {word: word for word in words}
-    for root in sorted(words | set(_TALK), key=lambda word: (-len(word), word)):
+    for root in sorted(words | _TALK, key=lambda word: (-len(word), word)):
         roots |= {word: root for word in inflections(root) if word in words}
 
     def content_words(rationale: str) -> Iterator[str]:
@@ -55,7 +40,7 @@ def find_vocabulary(rationales: Sequence[str], size: int = SIZE) -> list[str]:
             roots[word] for word in _WORD.findall(rationale) if word in roots and roots[word] not in _TALK
         )
 
-    if set(roots.values()) <= set(_TALK):
+    if set(roots.values()) <= _TALK:
         return []
     counter = CountVectorizer(analyzer=content_words, dtype=np.float64)
     counts = counter.fit_transform(sample)
