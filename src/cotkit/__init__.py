@@ -48,25 +48,24 @@ __all__ = [
     "run",
 ]
 
-# From the lightest to the heaviest. Each name is imported on first use, so that `cotkit --help` is quick.
-_HOMES = (
-    "answers",
-    "data",
-    "models",
-    "programs",
-    "metrics",
-    "selectors",
-    "experiments.spec",
-    "experiments.runner",
-)
+# Each name is imported on first use, so that `cotkit --help` does not wait for DSPy.
+_HOMES = {
+    "answers": ("read_answer", "read_factor_scores"),
+    "data": ("Task", "load_task"),
+    "experiments.runner": ("run",),
+    "experiments.spec": ("Spec",),
+    "metrics": ("SimilarityMetric", "answer_match"),
+    "models": ("connect",),
+    "programs": ("CoT", "CoTSTS", "FusedSTS", "SelfConsistency", "SoftSTS", "load"),
+    "selectors": ("AutoCoT", "Calibrate", "PACoT", "Pool", "explain"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'cotkit' has no attribute {name!r}")
-    homes = (import_module(f"cotkit.{home}") for home in _HOMES)
-    globals()[name] = next(getattr(home, name) for home in homes if hasattr(home, name))
-    return globals()[name]
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"cotkit.{home}"), name)
+    raise AttributeError(f"module 'cotkit' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -158,7 +158,7 @@ def folder_name(*parts: str) -> str:
     """Join names into one that is safe on any file system; the hash keeps look-alikes apart.
 
     >>> folder_name("my data", "org/model")
-    'my-data_model_1d6f26'
+    'my-data_model_a3d323'
     """
     return "_".join([*map(safe_name, parts), digest(parts)[:6]])
 

@@ -32,7 +32,16 @@ def catalogue() -> dict[str, list[dict[str, Any]]]:
 
 
 def print_catalogue(console: Console) -> None:
-    for rows in catalogue().values():
+    listed = catalogue()
+    tasks = [
+        {
+            "task": task["task"],
+            "rows": task["rows"],
+            "about": "{description}; kind: {kind}\n{credit}. Licence: {licence}".format_map(task),
+        }
+        for task in listed["tasks"]
+    ]
+    for rows in (tasks, listed["methods"], listed["specs"]):
         console.print(_table(rows))
 
 
@@ -66,5 +75,7 @@ def _table(rows: Iterable[Mapping[str, Any]]) -> Table:
     )
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for row in rows:
-        table.add_row(*(Text(printable(str(value))) for value in row.values()))
+        table.add_row(
+            *(Text(f"{value:,}" if type(value) is int else printable(value)) for value in row.values())
+        )
     return table

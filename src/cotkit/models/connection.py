@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from cotkit.models.lm import LM, Engine, Source
+from cotkit.models.lm import LM, TEMPLATE_OPTIONS, Engine, Source
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_MAX_TOKENS = 512
@@ -40,11 +40,11 @@ def connect(
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     name = None if model is None else os.fspath(model)
     backend, source = _served(url, name, timeout) if url else _embedded(name or DEFAULT_MODEL, dtype, device)
-    if thinking is not None:
-        options["chat_template_kwargs"] = {
-            **options.get("chat_template_kwargs", {}),
-            "enable_thinking": thinking,
-        }
+    template = options.pop("chat_template_kwargs", {}) | (
+        {} if thinking is None else {"enable_thinking": thinking}
+    )
+    if template:
+        options[TEMPLATE_OPTIONS] = template
     return LM(
         backend,
         source,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 import dspy
@@ -17,6 +17,8 @@ from cotkit.models.cache import ReplyCache
 from cotkit.models.cost import Cost, charge
 from cotkit.paths import cache_dir
 
+# DSPy refuses vLLM's `chat_template_kwargs` as an option, so they travel to the engine under this name.
+TEMPLATE_OPTIONS = "template_options"
 _MAX_ASYNC_REQUESTS = 256
 
 
@@ -78,6 +80,10 @@ class LM(dspy.LM):
         with self._calling(cache, rollout_id):
             return await super().acall(prompt, cache=False, **options)
 
+    def count_tokens(self, request: Request) -> int | None:
+        """Return the length of the request's prompt, or None if the server cannot count."""
+        return self.backend.count_tokens(_as_sent(request))
+
     def __deepcopy__(self, memo: Any) -> Self:
         return self.copy()  # Copies of a program share the weights and the connections.
 
@@ -111,7 +117,7 @@ class _CachingEngine:
         self._cache = ReplyCache(cache_dir())
 
     def complete(self, request: Request) -> Response:
-        call = _call.get()
+        call, request = _call.get(), _as_sent(request)
         # Every sample of a greedy request is the same reply.
         sample = None if request.config.temperature == 0 else (call.rollout, call.replies)
         key = ReplyCache.key(self._source, request, sample) if call.cached else None
@@ -124,6 +130,14 @@ class _CachingEngine:
             Cost(1, int(bool(stored)), response.usage.input_tokens or 0, response.usage.output_tokens or 0)
         )
         return response
+
+
+def _as_sent(request: Request) -> Request:
+    extensions = dict(request.config.extensions or {})
+    if TEMPLATE_OPTIONS not in extensions:
+        return request
+    extensions["chat_template_kwargs"] = extensions.pop(TEMPLATE_OPTIONS)
+    return replace(request, config=replace(request.config, extensions=extensions))
 
 
 def _worth_keeping(request: Request, response: Response) -> bool:

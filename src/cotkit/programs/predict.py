@@ -46,7 +46,7 @@ class PlainPredict(Saved, dspy.Predict):
     def prompt_tokens(self, lm: LM, **inputs: Any) -> int | None:
         """Return the length of the first request for these inputs, or None if the server cannot count."""
         ask = next(self._dialogue(self.signature, self.demos, inputs))
-        return lm.backend.count_tokens(request_for(lm, ask, self.config))
+        return lm.count_tokens(request_for(lm, ask, self.config))
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
         config = {name: self.config[name] for name in _SAVED_OPTIONS if name in self.config}

@@ -11,13 +11,14 @@ from dspy.lm15 import TokenLogprob
 
 from cotkit.errors import InputError, ModelError
 from cotkit.models import DEFAULT_EMBEDDER, embed
+from cotkit.models.lm import TEMPLATE_OPTIONS
 from cotkit.programs.dialogue import Ask, Dialogue
 from cotkit.programs.factors import TOP_SCORE, Factors, FactorScorer, show_pair
 from cotkit.programs.saving import Saved
 
 EMBEDDING = "embedding"
 _ONE_TOKEN = {"max_tokens": 1, "temperature": 0.0, "logprobs": True, "top_logprobs": 20}
-_NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
+_NO_THINKING = {TEMPLATE_OPTIONS: {"enable_thinking": False}}
 _SLOPE, _SHIFT = 1.0, 0.0
 
 

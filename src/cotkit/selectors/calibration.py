@@ -75,5 +75,6 @@ def _check_enough(gold: list[float], factors: int, which: str) -> None:
     if len(gold) <= factors or len(set(gold)) < 2:
         raise InputError(
             f"Cannot fit {factors} weights: {len(gold)} pairs {which}, "
-            f"with {len(set(gold))} different values. Give more than {factors} labelled pairs, with high scores and low ones."
+            f"with {len(set(gold))} different values. "
+            f"Give more than {factors} labelled pairs, with high scores and low ones."
         )

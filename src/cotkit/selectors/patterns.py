@@ -20,7 +20,7 @@ _NOT_ARITHMETIC = re.compile(
       (?<![\d/])\d{1,4}([/-])\d{1,2}\1\d{2,4}(?![\d/]|\s*=)   # a date
     | ^[ \t]*[-*+>•]+(?=[ \t])                                # a bullet or a quotation mark
     | \*{2,}|-{2,}|[-=]>|<<|>>                                # bold, rules, arrows, calculator notes
-    | </?[a-z]{2,12}>                                         # a tag
+    | </?[a-z]{1,12}>                                         # a tag
     """,
     re.VERBOSE | re.MULTILINE,
 )
@@ -39,7 +39,8 @@ _OPERATOR = re.compile(
         | (?<=[a-zA-Z])/(?=[\d$(]) | (?<=[ ])/(?=[ \d]))
     | (?P<minus>(?<=[\w)\]}}%][ ])[-−–](?=[ ]{_STARTS_A_NUMBER}|[ ][a-z]\b(?<![ ]a))
         | (?<=[\d)][ ])[-−–](?=\d)
-        | (?<=[\d)])[-−](?={_STARTS_A_NUMBER})(?![\d.]+[ ][a-z]) | (?<=\b[a-z])[-−](?=[\d(]) | (?<=\w[ ])−(?=[ ]))
+        | (?<=[\d)])[-−](?={_STARTS_A_NUMBER})(?![\d.]+[ ][a-z])
+        | (?<=\b[a-z])[-−](?=[\d(]) | (?<=\w[ ])−(?=[ ]))
     | (?P<plus>\+)
     | (?P<percent>%)
     | (?P<compare>[<>])(?=[ =]{{0,2}}(?:{_STARTS_A_NUMBER}|{_VARIABLE}))

@@ -1,0 +1,116 @@
+import json
+import os
+from pathlib import Path
+
+import mlflow
+import pytest
+
+import cotkit
+from tests.fake_vllm import Refuses, solver
+from tests.models.test_server import KEY, closed_port
+from tests.questions import sums, write_csv
+
+
+@pytest.fixture
+def client(store):
+    return mlflow.MlflowClient(store)
+
+
+@pytest.fixture
+def spec(server, monkeypatch, tmp_path):
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", tmp_path.name)
+    return {"tasks": write_csv("sums.csv", sums(12)), "url": server.url, "limit": 4, "k": 2, "out": "run"}
+
+
+def runs(client):
+    return client.search_runs(
+        [client.get_experiment_by_name(os.environ["MLFLOW_EXPERIMENT_NAME"]).experiment_id]
+    )
+
+
+def files(client, run_id, folder=None):
+    return {file.path for file in client.list_artifacts(run_id, folder)}
+
+
+def test_a_parent_and_comparable_children(client, spec):
+    results = cotkit.run(spec | {"methods": ["zero-shot", "random"]})
+    zero_shot, few_shot = (client.get_run(result.mlflow_run_id) for result in results)
+    parent = few_shot.data.tags["mlflow.parentRunId"]
+    assert {run.info.run_id for run in runs(client)} == {parent, zero_shot.info.run_id, few_shot.info.run_id}
+    assert {run.info.status for run in runs(client)} == {"FINISHED"}
+    assert zero_shot.data.params.keys() == few_shot.data.params.keys()
+    assert zero_shot.data.metrics.keys() == few_shot.data.metrics.keys()
+
+    params, metrics = few_shot.data.params, few_shot.data.metrics
+    assert (params["method"], params["k"], params["version.cotkit"]) == ("random", "2", cotkit.__version__)
+    assert params["data_digest"] == cotkit.load_task("sums.csv").digest
+    assert params["data_digest"].startswith(few_shot.inputs.dataset_inputs[0].dataset.digest)
+    assert (metrics["score"], metrics["low"], metrics["pool_requests"]) == (1, results[1].low, 12)
+
+    assert files(client, few_shot.info.run_id) == {"rows.json", "rows.jsonl", "program.json", "demos.json"}
+    assert "figures/differences.png" in files(client, parent, "figures")
+    table = json.loads(Path(client.download_artifacts(few_shot.info.run_id, "rows.json")).read_text())
+    assert [row[table["columns"].index("correct")] for row in table["data"]] == [True] * 4
+    assert len(cotkit.load(client.download_artifacts(few_shot.info.run_id, "program.json")).demos) == 2
+
+
+def test_resuming_updates_runs_and_makes_no_twins(client, server, spec):
+    server.reply = lambda body: Refuses(400) if len(server.requests) == 1 else solver(body)
+    [first] = cotkit.run(spec | {"concurrency": 1})
+    [mended] = cotkit.run(spec)
+    cotkit.run(spec | {"seeds": [0, 1]})
+    assert (first.failed, first.mlflow_run_id, len(runs(client))) == (1, mended.mlflow_run_id, 3)
+    assert client.get_run(first.mlflow_run_id).data.metrics["score"] == 1
+
+
+def test_results_reach_a_store_that_was_down(cli, client, server, spec, monkeypatch, store):
+    line = f"run sums.csv --url {server.url} --limit 4 --json"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:{KEY}@127.0.0.1:{closed_port()}")
+    down = cli(line)
+    assert (down.json[0]["score"], down.json[0]["mlflow_run_id"]) == (1, None)
+    assert "Cannot log to MLflow" in down.err
+    assert KEY not in down.err
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", store)
+    assert client.get_run(cli(line).json[0]["mlflow_run_id"]).data.metrics["n"] == len(server.requests) == 4
+
+
+def test_a_long_setting_is_whole_in_an_artifact(client, spec):
+    question = "How alike? " * 1000
+    [result] = cotkit.run(
+        spec | {"tasks": "sample-pairs", "methods": "cot-sts", "factors": {"long": question}}
+    )
+    assert question in Path(client.download_artifacts(result.mlflow_run_id, "program.json")).read_text()
+
+
+def test_the_default_store_is_local_and_holds_no_key(cli, serve, monkeypatch, tmp_path):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    monkeypatch.setattr(mlflow.tracking._tracking_service.utils, "_tracking_uri", None)
+    monkeypatch.setenv("VLLM_API_KEY", KEY)
+    server = serve(
+        lambda body: Refuses(400, f"Bad {KEY}") if len(server.requests) == 6 else solver(body), key=KEY
+    )
+    outcome = cli(
+        f"run sample --url {server.url} --method random --k 2 --pool-size 4 --limit 3 --concurrency 1"
+    )
+    assert f"sqlite:///{tmp_path}/cotkit-runs/mlflow.db" in outcome.err
+    stored = [
+        path
+        for root in (tmp_path, Path(os.environ["COTKIT_CACHE_DIR"]))
+        for path in root.rglob("*")
+        if path.is_file()
+    ]
+    assert any("mlflow-artifacts" in path.parts for path in stored)
+    assert "Bad [key]" in outcome.out
+    assert KEY not in outcome.out + outcome.err
+    assert [path for path in stored if KEY.encode() in path.read_bytes()] == []
+
+
+@pytest.mark.parametrize("tracing", [False, True])
+def test_tracing_is_opt_in(client, spec, python, tracing, monkeypatch):
+    monkeypatch.setenv("VLLM_API_KEY", KEY)
+    run = f"import cotkit; cotkit.run({spec | {'tracing': tracing}})"
+    # Tracing changes MLflow's settings for the whole process.
+    python(run) if tracing else cotkit.run(spec)
+    traces = client.search_traces(locations=[runs(client)[0].info.experiment_id])
+    assert len(traces) == 4 * tracing
+    assert KEY not in str([trace.to_json() for trace in traces])

@@ -1,0 +1,48 @@
+import dspy
+import pytest
+
+import cotkit
+
+OPTIONS = "Which? Answer Choices: (A) 12 (B) 15 (C) 12"
+MATCHES = {
+    "another spelling of a number": ({"answer": "1,000"}, 1000.0, True),
+    "an answer in words": ({"answer": 18}, "She makes $18.", True),
+    "a wrong number": ({"answer": 18}, 19, False),
+    "no answer": ({"answer": 0}, None, False),
+    "a boolean": ({"answer": "yes"}, True, True),
+    "text": ({"answer": "Paris"}, "paris.", True),
+    "the twin of the right option": ({"question": OPTIONS, "answer": "A"}, "C", True),
+    "another option": ({"question": OPTIONS, "answer": "A"}, "B", False),
+}
+
+
+@pytest.mark.parametrize(("example", "answer", "right"), MATCHES.values(), ids=MATCHES)
+def test_answer_match(example, answer, right):
+    assert cotkit.answer_match(dspy.Example(**example), dspy.Prediction(answer=answer)) is right
+
+
+class Parrot(dspy.Module):
+    def forward(self, question):
+        return dspy.Prediction(answer=question)
+
+
+def test_dspy_evaluate_grades_by_meaning(lm):
+    gold = "A dog runs on the beach."
+    devset = [
+        dspy.Example(question=said, answer=gold).with_inputs("question") for said in (gold, "Rates fell.", "")
+    ]
+    results = dspy.Evaluate(devset=devset, metric=cotkit.SimilarityMetric())(Parrot()).results
+    assert [grade for *_, grade in results] == pytest.approx([1, 0, 0], abs=0.1)
+
+
+def test_an_optimizer_keeps_only_demos_that_mean_the_same(server, lm):
+    solve = server.reply
+    server.reply = lambda body: solve(body) if body.get("logprobs") else "So.\nAnswer: the blue whale"
+    golds = {"Tallest?": "a giraffe", "Largest?": "the blue whale"}
+    trainset = [
+        dspy.Example(question=asked, answer=gold).with_inputs("question") for asked, gold in golds.items()
+    ]
+    optimizer = dspy.BootstrapFewShot(metric=cotkit.SimilarityMetric(), max_labeled_demos=0)
+    assert [demo.question for demo in optimizer.compile(cotkit.CoT("text"), trainset=trainset).demos] == [
+        "Largest?"
+    ]

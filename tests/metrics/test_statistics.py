@@ -1,0 +1,87 @@
+import random
+
+import pytest
+from scipy import stats
+from statsmodels.stats.contingency_tables import mcnemar
+from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.proportion import proportion_confint
+
+from cotkit import metrics
+
+
+@pytest.mark.parametrize(("right", "n"), [(0, 10), (1, 1), (30, 40), (81, 263), (1319, 1319)])
+def test_wilson_agrees_with_statsmodels(right, n):
+    estimate = metrics.wilson(right, n)
+    assert (estimate.low, estimate.high) == pytest.approx(proportion_confint(right, n, method="wilson"))
+
+
+def paired(both, only_ours, only_theirs, neither):
+    ours = [True] * (both + only_ours) + [False] * (only_theirs + neither)
+    theirs = [True] * both + [False] * only_ours + [True] * only_theirs + [False] * neither
+    return metrics.accuracy_difference(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    "table", [(1, 1, 7, 12), (50, 20, 5, 25), (10, 3, 3, 10), (5, 0, 0, 5), (0, 9, 0, 0)]
+)
+def test_mcnemar_agrees_with_statsmodels(table):
+    assert paired(*table).p == pytest.approx(mcnemar([table[:2], table[2:]], exact=True).pvalue)
+
+
+def test_the_paired_interval_agrees_with_a_published_example():
+    # Fagerland, Lydersen and Laake (2014), airway hyper-responsiveness in 21 children: Bonett-Price.
+    difference = paired(1, 1, 7, 12)
+    assert (difference.value, difference.low, difference.high) == pytest.approx(
+        (-0.286, -0.508, -0.013), abs=1e-3
+    )
+    assert difference.verdict == "within noise"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_holm_agrees_with_statsmodels(seed):
+    rng = random.Random(seed)
+    p_values = [rng.random() ** 3 for _ in range(seed + 1)]
+    assert metrics.holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
+
+
+def noisy(gold, spread, seed):
+    rng = random.Random(seed)
+    return [value + rng.gauss(0, spread) for value in gold]
+
+
+GOLD = noisy([0] * 300, 1, seed=0)
+
+
+def test_correlations_keep_their_sign_and_agree_with_scipy():
+    predicted = [-value for value in noisy(GOLD, 1, seed=1)]
+    theirs = stats.pearsonr(predicted, GOLD)
+    ours = metrics.correlation(predicted, GOLD)
+    assert ours.value == pytest.approx(theirs.statistic)
+    assert (ours.low, ours.high) == pytest.approx(theirs.confidence_interval(), abs=0.015)
+    ranked = metrics.correlation([round(value) for value in predicted], GOLD, ranks=True)
+    assert ranked.value == pytest.approx(
+        stats.spearmanr([round(value) for value in predicted], GOLD).statistic
+    )
+
+
+def test_the_paired_bootstrap_agrees_with_scipy():
+    good, poor = noisy(GOLD, 0.5, seed=1), noisy(GOLD, 1, seed=2)
+    theirs = stats.bootstrap(
+        (good, poor, GOLD),
+        lambda x, y, gold, axis: (
+            stats.pearsonr(x, gold, axis=axis)[0] - stats.pearsonr(y, gold, axis=axis)[0]
+        ),
+        paired=True,
+        method="percentile",
+        n_resamples=2000,
+        rng=1,
+    )
+    ours = metrics.correlation_difference(good, poor, GOLD)
+    assert (ours.low, ours.high) == pytest.approx(theirs.confidence_interval, abs=0.01)
+    assert ours.verdict == "better"
+    assert metrics.correlation_difference(good, good, GOLD).verdict == "within noise"
+
+
+def test_constant_predictions_have_no_correlation():
+    assert metrics.correlation([3, 3, 3], [1, 2, 3]) is None
+    assert metrics.why_undefined([3, 3, 3], [1, 2, 3]) == "every prediction is 3"
