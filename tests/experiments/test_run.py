@@ -26,7 +26,8 @@ def rows_of(method, folder="run"):
 
 
 def test_the_main_job(cli, server, data):
-    line = f"run {data} --url {server.url} --method zero-shot,auto-cot,pa-cot --limit 10 --pool-size 12 --k 3 --out run"
+    line = f"run {data} --url {server.url} --method zero-shot,auto-cot,pa-cot"
+    line += " --limit 10 --pool-size 12 --k 3 --out run"
     results = cli(line, "--json").json
     assert [(r["method"], r["n"], r["score"], r["requests"]) for r in results] == [
         (method, 10, 1, 10) for method in ("zero-shot", "auto-cot", "pa-cot")
@@ -179,7 +180,8 @@ def test_a_wrong_path_is_bad_input(cli, server):
 
 def test_demos_that_overflow_stop_before_scoring_and_fewer_then_fit(cli, serve, data):
     server = serve(context=200)
-    line = f"run {data} --url {server.url} --method zero-shot,pa-cot --limit 5 --pool-size 10 --max-tokens 100 --out run"
+    line = f"run {data} --url {server.url} --method zero-shot,pa-cot"
+    line += " --limit 5 --pool-size 10 --max-tokens 100 --out run"
     outcome = cli(line)
     assert (outcome.status, len(server.requests)) == (2, 10)
     assert all(words in outcome.err for words in ("overflows", "200 tokens", "8 demos", "--k"))

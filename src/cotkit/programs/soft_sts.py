@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any
 
 import dspy
+from dspy.adapters import Prompt
 from dspy.lm15 import TokenLogprob
 
 from cotkit.errors import InputError, ModelError
@@ -19,7 +20,12 @@ from cotkit.programs.saving import Saved
 EMBEDDING = "embedding"
 _ONE_TOKEN = {"max_tokens": 1, "temperature": 0.0, "logprobs": True, "top_logprobs": 20}
 _NO_THINKING = {TEMPLATE_OPTIONS: {"enable_thinking": False}}
-_SLOPE, _SHIFT = 1.0, 0.0
+_INSTRUCTION = "Compare the two sentences. Answer Yes or No."
+
+# Set on STS-B dev with SmolLM2-1.7B-Instruct, which leans to No and is seldom sure. `Calibrate` refits.
+_NEUTRAL_LOG_ODDS = -1.2
+_SHARPNESS = 2.0
+_COSINE_TO_FACTORS = 1.5
 
 
 class SoftSTS(FactorScorer):
@@ -33,7 +39,7 @@ class SoftSTS(FactorScorer):
             "theme": "Do the two sentences have the same theme?",
             "objects": "Do the two sentences involve the same objects?",
             "activities": "Do the two sentences describe the same activities?",
-            "other": "Do the two sentences agree in their other details?",
+            "other": "Do the two sentences give the same details?",
         }
     )
 
@@ -44,13 +50,13 @@ class SoftSTS(FactorScorer):
         scores: dict[str, float | None] = {}
         for name, question in self.factors.items():
             turns = [(_asked(demo, question), _yes_or_no(demo["factors"].get(name))) for demo in demos]
-            reply = yield Ask(
-                self._chat(signature, turns, _asked(inputs, question)), _ONE_TOKEN, "", _NO_THINKING
-            )
+            chat = self._chat(signature, turns, _asked(inputs, question))
+            prompt = Prompt(chat.messages, " ".join(filter(None, [chat.system, _INSTRUCTION])))
+            reply = yield Ask(prompt, _ONE_TOKEN, vllm_options=_NO_THINKING)
             log_odds = _log_odds_of_yes(reply.logprobs)
             if log_odds is None:
                 return {"factors": None, "score": None, "reply": reply.text}
-            scores[name] = TOP_SCORE * (1 + math.tanh((_SLOPE * log_odds + _SHIFT) / 2)) / 2
+            scores[name] = TOP_SCORE * _logistic(_SHARPNESS * (log_odds - _NEUTRAL_LOG_ODDS))
         scores |= self._more_scores(inputs)
         return {"factors": scores, "score": self.combine(scores), "reply": ""}
 
@@ -77,7 +83,7 @@ class FusedSTS(SoftSTS):
         self.embedder = embedder
 
     def _default_weights(self) -> dict[str, float]:
-        return super()._default_weights() | {EMBEDDING: float(len(self.factors))}
+        return super()._default_weights() | {EMBEDDING: _COSINE_TO_FACTORS * len(self.factors)}
 
     def _more_scores(self, pair: dict[str, Any]) -> dict[str, float]:
         return {EMBEDDING: _cosine_score(pair["sentence1"], pair["sentence2"], self.embedder)}
@@ -101,7 +107,11 @@ class EmbeddingSTS(Saved):
 
 def _asked(pair: Any, question: str) -> str:
     # The sentences come first, so that a pair's questions share them as a prefix.
-    return f"{show_pair(pair)}\n{question} Answer Yes or No."
+    return f"{show_pair(pair)}\n{question}"
+
+
+def _logistic(value: float) -> float:
+    return (1 + math.tanh(value / 2)) / 2
 
 
 def _yes_or_no(score: float | None) -> str:

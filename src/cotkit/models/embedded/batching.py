@@ -22,6 +22,8 @@ MAX_ROWS = 256
 MAX_RUNNING = 128
 MIN_WAIT_TOKENS = 8
 """A request waits for a prefix that another is computing, if that saves this many tokens."""
+USUAL_REPLY = 160
+"""Tokens that a running reply is expected to reach, unless its limit is lower."""
 PASS_COST = 20
 """Reading the weights, which every pass does, takes about as long as computing this many tokens."""
 
@@ -35,8 +37,13 @@ def fits(config: PreTrainedConfig) -> bool:
     return not windowed and config.rope_parameters["rope_type"] not in ("dynamic", "longrope")
 
 
+def _pages_to_come(sequence: Sequence) -> int:
+    written = len(sequence.job.tokens) - sequence.job.prompt_length
+    return -(-min(sequence.job.room, max(USUAL_REPLY - written, PAGE)) // PAGE)
+
+
 class BatchRunner:
-    """Serves jobs in order of arrival, as many at once as the pages hold."""
+    """Serves jobs in order of arrival, short ones first, as many at once as the pages hold."""
 
     def __init__(self, model: PreTrainedModel, pool: Pages, stopping: threading.Event) -> None:
         def check_stopping(*_: object) -> None:
@@ -62,7 +69,10 @@ class BatchRunner:
             job.fail(
                 RequestError("The prompt has a token that the model lacks. Use the model's own tokenizer.")
             )
-        self._waiting.append(Sequence(job))
+        # A short request is often the end of a finished one, whose pages would be gone after a long wait.
+        longer = (place for place, other in enumerate(self._waiting) if other.job.room > PAGE)
+        last = len(self._waiting)
+        self._waiting.insert(next(longer, last) if job.room <= PAGE else last, Sequence(job))
 
     def step(self) -> None:
         self._make_room()
@@ -106,7 +116,7 @@ class BatchRunner:
         used = {page for other in self._running for page in other.pages} | {*donor.pages[: ready // PAGE]}
         needed = -(-length // PAGE) - ready // PAGE
         # Running replies need room to grow, or they would soon push this one out again.
-        reserved = sum(min(-(-other.job.room // PAGE), 2) for other in self._running)
+        reserved = sum(map(_pages_to_come, self._running)) if sequence.job.room > PAGE else 0
         if len(used) + needed + reserved > self._pool.count:
             return False
         self._pool.inherit(sequence, donor, ready)
