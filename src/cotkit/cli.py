@@ -221,7 +221,7 @@ def _spec(targets: list[str], options: dict[str, Any]) -> "Spec":
     saved = [{"program": Path(options["program"]).absolute()}] if options.get("program") else []
     listed = {
         "methods": [*_split(options["method"]), *saved],
-        "models": [options["model"]] if options["model"] or options["url"] else [],
+        "models": [options["model"]] if options["model"] else [],
         "seeds": _split(options["seed"]),
         "keywords": _split(options["keywords"]),
         "columns": dict(map(_role_and_name, options["column"] or ())),

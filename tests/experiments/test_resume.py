@@ -156,6 +156,15 @@ def test_a_lasting_fault_stops_the_run_early(server, fault, cause):
     assert cotkit.run(spec)[0].score == 1
 
 
+def test_an_outage_during_the_pool_does_not_decide_the_demos(cli, server, line):
+    line += " --method random --limit 5 --pool-size 10 --k 2"
+    server.reply = lambda body: Refuses(400) if server.requests.index(body) > 6 else solver(body)
+    stopped = cli(line)
+    assert (stopped.status, "3 of the pool's 10" in stopped.err) == (1, True)
+    server.reply = solver
+    assert (cli(line).status, len(server.requests)) == (0, 10 + 3 + 5)
+
+
 def test_rows_that_always_fail_do_not_look_like_an_outage(server):
     bad = questions(30)[::3]
     server.reply = lambda body: Refuses(400) if asked(body) in bad else solver(body)

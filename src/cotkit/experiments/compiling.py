@@ -8,7 +8,7 @@ from typing import Any, cast
 import dspy
 
 from cotkit.answers import Kind
-from cotkit.errors import Error, InputError
+from cotkit.errors import Error, InputError, ModelError
 from cotkit.experiments import sampling
 from cotkit.experiments.answering import Asker
 from cotkit.experiments.folder import ChosenDemo, Compilation
@@ -22,6 +22,8 @@ from cotkit.selectors import Pool, Trace
 from cotkit.selectors.selection import REASON
 from cotkit.selectors.traces import question_key, reasoning_field
 from cotkit.selectors.trainset import inputs_of, parameters_of
+
+_TOLERATED_SHARE = 0.1
 
 
 def compile_job(
@@ -61,14 +63,22 @@ def load_embedder(job: Job, program: dspy.Module) -> None:
 
 
 def _logged_pool(job: Job, program: dspy.Module, asker: Asker, log: RowLog) -> tuple[Pool, Cost]:
+    asked_before = log.failures().keys()
     asker.fill(log, program, dict(enumerate(job.pool)), f"{job.task_label}, pool")
-    pool, cost = Pool({"self": []}), Cost()
+    pool, cost, newly_failed = Pool({"self": []}), Cost(), 0
     for row in log:
         cost.add(cost_of(row))
         if row["status"] == "failed":
             pool.errors.append(row["error"])
+            newly_failed += row["id"] not in asked_before
         else:
             pool.traces["self"].append(Trace.of_call(cast(CoT, program), "rationale", row, row))
+    # Demos are picked once for good, so an outage must not decide them.
+    if newly_failed > _TOLERATED_SHARE * len(job.pool):
+        raise ModelError(
+            f"{newly_failed} of the pool's {len(job.pool)} questions failed. The first: {pool.errors[0]} "
+            "Repeat the command to retry them; any that fail again are left out."
+        )
     return pool, cost
 
 

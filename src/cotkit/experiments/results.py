@@ -49,6 +49,7 @@ class Result:
         """Return the figures as plain data, as `cotkit run --json` prints them."""
         figures = asdict(replace(self, compilation=None))
         del figures["cell"], figures["compilation"]
+        figures["kind"] = self.cell.kind
         if self.compilation:
             figures["pool"] = asdict(self.compilation.pool_cost)
             figures["selection"] = asdict(self.compilation.cost)

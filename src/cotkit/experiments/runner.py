@@ -71,6 +71,8 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
         folder = stack.enter_context(RunFolder.writing(results.folder, spec.name or results.folder.name))
         work = [_prepare(job, lms[id(job.model)], folder, progress) for job in jobs]
         _admit(folder, spec, [each.cell for each in work])
+        for task, kind in {each.cell.task: each.cell.kind for each in work if each.job.task.table}.items():
+            progress.say(f"{task}: the answer kind is {kind}. If that is wrong, set --kind.")
         tracker = stack.enter_context(Tracker(folder, progress, tracing=spec.tracing))
 
         for model, of_model in groupby(work, lambda each: id(each.job.model)):
@@ -98,7 +100,7 @@ def _connect(jobs: list[Job], stack: ExitStack) -> dict[int, LM | None]:
 
 def _prepare(job: Job, connected: LM | None, folder: RunFolder, progress: Progress) -> _Work:
     lm = models.tuned_for(job, connected) if connected and job.needs_model else None
-    kind = job.task.kind or _kind_without_labels(job, lm, folder, progress)
+    kind = job.task.kind or _kind_without_labels(job, lm, folder)
     settings = job.record | (
         {"model_weights": lm.source.weights, "thinking": job.settings.thinking} if lm else {}
     )
@@ -117,17 +119,12 @@ def _prepare(job: Job, connected: LM | None, folder: RunFolder, progress: Progre
     return _Work(job, cell, Asker(lm, kind, job.settings.concurrency, progress))
 
 
-def _kind_without_labels(job: Job, lm: LM | None, folder: RunFolder, progress: Progress) -> str:
+def _kind_without_labels(job: Job, lm: LM | None, folder: RunFolder) -> str:
     kinds = folder.manifest.kinds
     if job.task.digest not in kinds:
         saved = [kind for each in job.program(None).predictors() if (kind := getattr(each, "kind", None))]
         first = [job.task.examples[position] for position in job.scored[:100]]
         kinds[job.task.digest] = saved[0] if saved else models.told_kind(job, lm, first) if lm else "text"
-        told_by = "the program" if saved else "the first replies"
-        progress.say(
-            f"{job.task_label}: the answer kind is {kinds[job.task.digest]}, by {told_by}; "
-            "--kind sets another."
-        )
     return kinds[job.task.digest]
 
 

@@ -1,0 +1,55 @@
+"""The manual's code runs, and its links lead somewhere."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+import dspy
+import mlflow
+import pytest
+
+import cotkit
+from cotkit.experiments import dry_run
+from cotkit.experiments.methods import METHODS
+from cotkit.experiments.spec_files import read_spec
+from tests.questions import sums, write_csv
+
+ROOT = Path(__file__).parents[1]
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[name].read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "python")])
+def test_python_examples_run(name, server, lm, monkeypatch):
+    monkeypatch.setattr(cotkit, "connect", partial(cotkit.connect, url=server.url), raising=False)
+    # The `lm` fixture has set the model, and these two would outlive the test.
+    monkeypatch.setattr(dspy, "configure", lambda lm: None)
+    monkeypatch.setattr(mlflow, "set_tracking_uri", lambda uri: None)
+    write_csv("questions.csv", sums(12))
+    names = {}
+    exec("\n".join(blocks(name, "python")), names)
+    assert len(names) > 1
+
+
+def test_the_example_spec_lays_out():
+    Path("study.toml").write_text(blocks("experiments.md", "toml")[0])
+    assert len(dry_run.plan(read_spec("study.toml")).cells) == 2 * 3 * 5
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links(name):
+    targets = re.findall(r"\]\((?!https:)([^)#]+)", PAGES[name].read_text(encoding="utf-8"))
+    assert [target for target in targets if not (PAGES[name].parent / target).exists()] == []
+
+
+def test_every_method_and_key_is_documented():
+    assert [
+        name for name in METHODS if f"`{name}`" not in PAGES["methods.md"].read_text(encoding="utf-8")
+    ] == []
+    page = PAGES["experiments.md"].read_text(encoding="utf-8") + PAGES["formats.md"].read_text(
+        encoding="utf-8"
+    )
+    assert [key for key in cotkit.Spec.model_fields if f"`{key}`" not in page] == []
