@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from cotkit.metrics import SimilarityMetric, answer_match
     from cotkit.models import connect
     from cotkit.programs import CoT, CoTSTS, FusedSTS, SelfConsistency, SoftSTS, load
-    from cotkit.selectors import AutoCoT, Calibrate, PACoT, Pool, explain
+    from cotkit.selectors import AutoCoT, Calibrate, PACoT, PACoTPlus, PACoTVote, Pool, explain
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,6 +31,8 @@ __all__ = [
     "InputError",
     "ModelError",
     "PACoT",
+    "PACoTPlus",
+    "PACoTVote",
     "Pool",
     "RequestError",
     "SelfConsistency",
@@ -57,7 +59,7 @@ _HOMES = {
     "metrics": ("SimilarityMetric", "answer_match"),
     "models": ("connect",),
     "programs": ("CoT", "CoTSTS", "FusedSTS", "SelfConsistency", "SoftSTS", "load"),
-    "selectors": ("AutoCoT", "Calibrate", "PACoT", "Pool", "explain"),
+    "selectors": ("AutoCoT", "Calibrate", "PACoT", "PACoTPlus", "PACoTVote", "Pool", "explain"),
 }
 
 

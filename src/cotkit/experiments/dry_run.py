@@ -56,8 +56,8 @@ def plan(spec: Spec) -> Plan:
                 job.seed,
                 rows,
                 pool,
-                (rows + pool) * fewest,
-                (rows + pool) * most,
+                rows * fewest + pool * (1 + job.settings.always_ask),
+                rows * most + pool * 2 + job.settings.k * job.method.requests_a_demo,
             )
         )
     return Plan(cells, str(grid.folder_of(spec, jobs)), next(filter(None, map(_first_prompt, jobs)), None))
@@ -66,7 +66,7 @@ def plan(spec: Spec) -> Plan:
 def _requests_a_row(job: Job) -> tuple[int, int]:
     settings, (fewest, most) = job.settings, job.method.requests
     if settings.always_ask and "always_ask" in job.method.uses:
-        fewest = most
+        fewest *= 2
     if "samples" in job.method.uses:
         return fewest * (settings.samples // 2 + 1), most * settings.samples
     # Those that ask about each factor apart make one request for each.

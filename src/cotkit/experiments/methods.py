@@ -11,6 +11,7 @@ from cotkit import programs, selectors
 from cotkit.answers import Kind
 from cotkit.errors import unknown
 from cotkit.experiments.spec import Settings
+from cotkit.selectors.confirmed import CANDIDATES_PER_DEMO, CONFIRMATIONS, VOTING_SETS
 
 DEFAULT_FOR_QUESTIONS = "zero-shot"
 DEFAULT_FOR_PAIRS = "cot-sts-fused"
@@ -39,7 +40,8 @@ class Method:
     Attributes:
         uses: the settings that decide its replies. They are recorded, and may not change within a run folder.
         selector: makes its teleprompter from k, the seed and those of `uses` that are a selector's own.
-        requests: the fewest and the most for one reply to one row.
+        requests: the fewest and the most for one row, or for one sample of it.
+        requests_a_demo: the most that its selector makes for each demo, beyond the pool.
     """
 
     summary: str
@@ -48,6 +50,7 @@ class Method:
     selector: Callable[..., selectors.Selector] | None = None
     pairs: bool = False
     requests: tuple[int, int] = (1, 2)
+    requests_a_demo: int = 0
 
 
 def _selecting(summary: str, selector: Callable[..., selectors.Selector], *uses: str) -> Method:
@@ -57,6 +60,16 @@ def _selecting(summary: str, selector: Callable[..., selectors.Selector], *uses:
 def _pa_cot(variant: str, clustered: str) -> Method:
     selector = partial(selectors.PACoT, variant=variant)
     return _selecting(f"PA-CoT, clustering {clustered}", selector, "embedder", "keywords", "pattern")
+
+
+def _confirming(summary: str, selector: type[selectors.PACoTPlus], replies: tuple[int, int]) -> Method:
+    return replace(
+        _pa_cot("concat", ""),
+        summary=summary,
+        selector=selector,
+        requests=(replies[0], 2 * replies[1]),
+        requests_a_demo=2 * CANDIDATES_PER_DEMO * CONFIRMATIONS,
+    )
 
 
 def _scoring(
@@ -82,6 +95,8 @@ METHODS: Mapping[str, Method] = {
     "pa-cot-heuristic": _selecting(
         "A demo for each step count", partial(selectors.PACoT, variant="heuristic")
     ),
+    "pa-cot-plus": _confirming("Short demos that further samples confirm", selectors.PACoTPlus, (1, 1)),
+    "pa-cot-vote": _confirming("Vote across sets of those demos", selectors.PACoTVote, (2, VOTING_SETS + 1)),
     "auto-cot": _selecting("A short demo from each cluster of questions", selectors.AutoCoT, "embedder"),
     "cot-simple": _selecting("The demos with the fewest steps", partial(selectors.Baseline, "simple")),
     "cot-complex": _selecting("The demos with the most steps", partial(selectors.Baseline, "complex")),

@@ -161,6 +161,7 @@ def _program(work: _Work, folder: RunFolder) -> dspy.Module:
     load_embedder(job, program)
     if job.needs_pool and folder.program(cell).exists():
         # The rest of the rows must get the demos that the first ones had.
+        program = job.teleprompter().shell(program) if job.method.selector else program
         program.load(folder.program(cell))
         return program
     shared = digest({name: value for name, value in cell.settings.items() if name in _DECIDES_A_POOL})

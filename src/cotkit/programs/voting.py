@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
+from itertools import cycle, islice
 from typing import Any, Self
 
 import dspy
@@ -88,7 +89,8 @@ class Vote(Saved):
         states = part(state, "voters")
         if like is None or all(HEADER in voter for voter in states):
             return cls([from_state(voter) for voter in states], **settings)
-        voters = [voter.deepcopy() for voter in like.voters]
+        # One voter stands for any number of its own class.
+        voters = [voter.deepcopy() for voter in islice(cycle(like.voters), len(states))]
         for voter, saved in zip(voters, states, strict=True):
             voter.load_state(saved)
         return cls(voters, **settings)

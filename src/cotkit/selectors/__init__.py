@@ -1,6 +1,7 @@
 """Teleprompters that pick demos without labels, and one that calibrates a scorer with them."""
 
 from cotkit.selectors.calibration import Calibrate
+from cotkit.selectors.confirmed import PACoTPlus, PACoTVote
 from cotkit.selectors.patterns import count_steps, operators
 from cotkit.selectors.pool import Pool
 from cotkit.selectors.published import AutoCoT, Baseline, PACoT
@@ -14,6 +15,8 @@ __all__ = [
     "Baseline",
     "Calibrate",
     "PACoT",
+    "PACoTPlus",
+    "PACoTVote",
     "Pool",
     "Selector",
     "Trace",

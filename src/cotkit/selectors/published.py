@@ -30,7 +30,14 @@ class RecipeSelector(Selector):
     def select(self, traces: list[Trace], predictor: dspy.Predict) -> Selection:
         return self._select(traces, patterns.operators, self.k)
 
-    def _select(self, traces: list[Trace], process: Process, count: int) -> Selection:
+    def _select(
+        self,
+        traces: list[Trace],
+        process: Process,
+        count: int,
+        vet: Callable[[list[Choice]], list[Choice]] = list,
+    ) -> Selection:
+        """Pick `count` traces, and keep those that `vet` returns."""
         recipe = self.recipe
         descriptions = [recipe.describe(trace, process) for trace in traces]
         places = {}
@@ -48,17 +55,19 @@ class RecipeSelector(Selector):
         groups = [sorted(members, key=lambda member: recipe.prefer(traces[member])) for members in groups]
         picked = recipes.go_round(groups, traces, count)
         grouped = bool(recipe.join or recipe.by_steps)
-        choices = [
-            Choice(
-                traces[member],
-                " ".join(descriptions[member]).strip(),
-                group if grouped else None,
-                len(groups[group]) if grouped else None,
-                recipe.caveat(traces[member]),
-            )
-            for group, member in picked
-        ]
-        chosen = {descriptions[member] for _, member in picked}
+        choices = vet(
+            [
+                Choice(
+                    traces[member],
+                    " ".join(descriptions[member]).strip(),
+                    group if grouped else None,
+                    len(groups[group]) if grouped else None,
+                    recipe.caveat(traces[member]),
+                )
+                for group, member in picked
+            ]
+        )
+        chosen = {recipe.describe(choice.trace, process) for choice in choices}
         points = [
             (at.x, at.y, at.cluster, at.count, description in chosen) for description, at in places.items()
         ]

@@ -84,6 +84,10 @@ class Selector(Teleprompter):
         """Choose among usable traces, which are in seeded order and hold at least `k` questions."""
         raise NotImplementedError
 
+    def shell(self, student: dspy.Module) -> dspy.Module:
+        """Return the program into which the saved result of compiling `student` loads."""
+        return student
+
     def _reasoners(self, program: dspy.Module) -> dict[str, tuple[dspy.Predict, str]]:
         fields = {
             name: (each, reasoning_field(each, self.reasoning)) for name, each in program.named_predictors()

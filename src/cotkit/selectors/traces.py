@@ -77,12 +77,15 @@ class Trace:
             return "with no reasoning"
         return "with no answer" if self.answer in (None, "") else None
 
+    def inputs_for(self, predictor: dspy.Predict) -> dict[str, Any]:
+        return _renamed(self.inputs, predictor.signature.input_fields)
+
     def as_demo(self, predictor: dspy.Predict, reasoning: str) -> dspy.Example:
         """Return this trace in the field names of `predictor`, which need not be the one that wrote it."""
-        signature = predictor.signature
-        outputs = {name: field for name, field in signature.output_fields.items() if name != reasoning}
+        fields = predictor.signature.output_fields
+        outputs = {name: field for name, field in fields.items() if name != reasoning}
         return dspy.Example(
-            **_renamed(self.inputs, signature.input_fields),
+            **self.inputs_for(predictor),
             **{reasoning: self.rationale},
             **_renamed(self.outputs, outputs),
             augmented=True,
