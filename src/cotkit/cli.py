@@ -193,7 +193,7 @@ def list_(as_json: Json = False) -> None:
 
 
 def main() -> None:
-    logging.getLogger("cotkit").addHandler(_Messages())
+    logging.getLogger("cotkit").addHandler(messages := _Messages())
     try:
         app(prog_name="cotkit")
     except Error as error:
@@ -206,6 +206,8 @@ def main() -> None:
             "Mend that and repeat the command; finished rows are kept."
         )
         sys.exit(1)
+    finally:
+        logging.getLogger("cotkit").removeHandler(messages)
 
 
 def _spec(targets: list[str], options: dict[str, Any]) -> "Spec":
@@ -257,5 +259,11 @@ def _say(message: str) -> None:
 
 
 class _Messages(logging.Handler):
+    """Says a warning once, though every selector that shares a pool finds the same fault in it."""
+
+    last = ""
+
     def emit(self, record: logging.LogRecord) -> None:
-        _say(record.getMessage())
+        if (message := record.getMessage()) != self.last:
+            self.last = message
+            _say(message)

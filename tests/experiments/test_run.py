@@ -44,6 +44,12 @@ def test_the_main_job(cli, server, data):
     assert again.err.splitlines()[-1].startswith("MLflow: mlflow ui --backend-store-uri sqlite:///")
 
 
+def test_a_fault_of_a_shared_pool_is_told_once(cli, server, data):
+    server.reply = lambda body: Says("We", "length") if asked(body) == questions(1)[0] else solver(body)
+    outcome = cli(f"run {data} --url {server.url} --method random,cot-simple --k 2")
+    assert outcome.err.count("1 cut off.") == 1
+
+
 def test_every_method_runs(cli, server):
     write_csv("demos.csv", [{"Question": "Add 1 and 1.", "Rationale": "Mine: 1 + 1 = 2.", "Answer": 2}])
     line = (
