@@ -1,11 +1,15 @@
-"""Linear layers whose weights are laid out once for oneDNN, which otherwise does so in every product."""
+"""Linear layers whose weights are laid out once for the CPU's kernels, and not in every product."""
+
+import math
 
 import torch
 from torch import Tensor, nn
 
+_BITS_THAT_FLOAT16_LACKS = 2**13 - 1
+
 
 class PackedLinear(nn.Module):
-    """Stands in for `nn.Linear` on the CPU, through the operators that `torch.compile` uses for this."""
+    """Stands in for `nn.Linear`, through the oneDNN operators that `torch.compile` uses for this."""
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
@@ -16,6 +20,30 @@ class PackedLinear(nn.Module):
         return torch.ops.mkldnn._linear_pointwise(rows, self._weight, self._bias, "none", [], "")
 
 
+class NarrowLinear(nn.Module):
+    """Computes in float32 from weights that are held in the 16 bits they were saved in, through FBGEMM.
+
+    A small batch waits on memory, so half the bytes take about half the time.
+    """
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        # A power of two moves the weights to the top of float16's narrow range, and rounds none.
+        low, high = linear.weight.aminmax()
+        self._scale = 2.0 ** (15 - math.frexp(max(-low.item(), high.item(), 2.0**-30))[1])
+        bias = None if linear.bias is None else linear.bias * self._scale
+        self._packed = torch.ops.quantized.linear_prepack_fp16(linear.weight * self._scale, bias)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return torch.ops.quantized.linear_dynamic_fp16(rows, self._packed).div_(self._scale)
+
+    @staticmethod
+    def fits(weight: Tensor) -> bool:
+        if weight.dtype != torch.float32 or torch.backends.quantized.engine not in ("x86", "fbgemm"):
+            return False
+        return not (weight.view(torch.int32) & _BITS_THAT_FLOAT16_LACKS).count_nonzero()
+
+
 def pack(model: nn.Module) -> None:
     """Replace the model's linear layers, if oneDNN runs its dtype on its device."""
     if model.device.type != "cpu" or not torch.backends.mkldnn.is_available():
@@ -24,7 +52,10 @@ def pack(model: nn.Module) -> None:
     if not (has_bfloat16 or model.dtype == torch.float32):
         return
     for name in [name for name, module in model.named_modules() if type(module) is nn.Linear]:
-        model.set_submodule(name, PackedLinear(model.get_submodule(name)))
+        linear = model.get_submodule(name)
+        model.set_submodule(
+            name, (NarrowLinear if NarrowLinear.fits(linear.weight) else PackedLinear)(linear)
+        )
     # Any weight left in the checkpoint's memory map would keep the whole file resident.
     for parameter in model.parameters():
         parameter.data = parameter.data.clone()
