@@ -64,6 +64,8 @@ NOTATION = {
 }
 
 MARKS = {
+    "a final result that is given": ("The final result is 69.\nUndo it: 63 / 7 = 9\nSo your number is 9.", 9),
+    "a final result that is checked": ("The final result is 9.\nWe can verify that 9 * 7 = 63 holds.", 9),
     "final answer": ("The final answer is $72$. I hope it is correct.", 72),
     "colon after is": ("The answer is: 19", 19),
     "value on the next line": ("The answer is:\n\n19\n\nIt took 3 steps.", 19),

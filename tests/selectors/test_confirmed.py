@@ -20,6 +20,7 @@ SHORTENED = {
     "a decimal is no list mark": ("Well.\n1.5 * 8 = 12 cups of tea.", "1.5 * 8 = 12 cups of tea."),
     "a repeat goes": ("It is 6 + 6 = 12. It is 6 + 6 = 12.", "It is 6 + 6 = 12."),
     "the last step is in words": ("He has 2 * 3 = 6. Twice that is 12.", None),
+    "the last sum is left open": ("Rows = 24 / 2. That makes 12.", None),
     "no arithmetic": ("The coin is flipped. So it is tails.", None),
     "a definition is no step": ("One box = 12 eggs. That is it.", None),
 }

@@ -61,6 +61,7 @@ _RETRACTION = re.compile(
 _JSON_VALUE = re.compile(r""" "((?:[^"\\]|\\.)*+)" | '([^']*+)' | ((?:[^,}\n]|,(?=\d{3}))*+) """, re.VERBOSE)
 _FIELD_END = re.compile(r"\[\[ ?##|</(?:final_)?answer>", re.IGNORECASE)
 _CLAUSE_START = re.compile(r"[.!?,;:] |\n|\b(?:so|thus|therefore|hence|that|think)\b", re.IGNORECASE)
+_WORKS_ON = re.compile(r"(?!.*(?:check|verif|confirm))(?=[^\n]*\d)[^\n]*\n.*=", re.IGNORECASE | re.DOTALL)
 _BARE_VALUE = re.compile(r" ?(?:\W{0,3}\d.*|\S+)\s*")
 
 Style = Literal["value", "label", "phrase"]
@@ -111,6 +112,9 @@ def _mark(match: re.Match[str], following: str) -> Mark | None:
         line, _, below = following.partition("\n")
         is_heading = below.strip() and not re.match(r" ?\W{0,3}\d", line)
         value = line if _BARE_VALUE.fullmatch(line) and not is_heading else None
+    elif match["phrase"] and "result" in match[0].lower() and _WORKS_ON.match(following):
+        # In "I add 6, and the final result is 69" the result is a given, and the working is yet to come.
+        return None
     else:
         words, *rest = _FIELD_END.split(following)
         left_empty = match["field"] and rest and not words.strip()

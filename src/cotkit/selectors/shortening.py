@@ -31,5 +31,5 @@ def shorten(rationale: str, answer: Any) -> str:
 
 
 def _gives(equation: str, answer: Any) -> bool:
-    result = read_answer(equation.rpartition("=")[2], "number")
-    return same_answer(result, read_answer(str(answer), "number"), "number")
+    result = equation.rpartition("=")[2]
+    return not operators(result) and same_answer(read_answer(result, "number"), answer, "number")
