@@ -138,7 +138,7 @@ def _compare(family: list[tuple[Result, _Grades]], baseline_name: str | None) ->
     baseline, baseline_grades = next((each for each in family if each[0].method == baseline_name), family[0])
     compared = []
     for result, grades in family:
-        result.baseline = None if result is baseline else baseline.method
+        result.baseline = None if result is baseline or result.metric is None else baseline.method
         shared = sorted(grades.keys() & baseline_grades.keys())
         if result is baseline or not shared:
             continue
