@@ -11,7 +11,7 @@ setup: .venv/.installed
 	touch $@
 
 demo: setup
-	$(BIN)/cotkit run sample --method zero-shot,pa-cot --limit 16 --pool-size 16 --k 4 --max-tokens 320
+	$(BIN)/cotkit run sample --method zero-shot,pa-cot --limit 12 --pool-size 12 --k 3 --max-tokens 320
 
 test: setup
 	$(BIN)/pytest
