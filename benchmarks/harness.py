@@ -1,0 +1,80 @@
+"""A server that does no work, and questions for it, so that only the client is measured."""
+
+import asyncio
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing import Process
+from pathlib import Path
+
+MODEL = "instant"
+COTKIT = [sys.executable, "-m", "cotkit"]
+
+# The tags are those of DSPy's own adapter, so that every client can read the reply.
+_TEXT = f"<reasoning>{'First we add the two amounts, so 2 + 3 = 5. ' * 12}</reasoning>\n<answer>5</answer>"
+_MODELS = {"data": [{"id": MODEL, "owned_by": "vllm", "max_model_len": 4096}]}
+_COMPLETION = {
+    "id": "1",
+    "object": "chat.completion",
+    "created": 0,
+    "model": MODEL,
+    "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": _TEXT}}],
+    "usage": {"prompt_tokens": 40, "completion_tokens": 180, "total_tokens": 220},
+}
+
+
+def output_of(command: list[str], folder: Path) -> str:
+    """Run a command with its reply cache and its MLflow store in `folder`."""
+    own = {"COTKIT_CACHE_DIR": str(folder), "MLFLOW_TRACKING_URI": f"sqlite:///{folder / 'mlflow.db'}"}
+    return subprocess.check_output(command, cwd=folder, env=os.environ | own, text=True)
+
+
+def write_questions(folder: Path, rows: int) -> str:
+    name = f"questions-{rows}.jsonl"
+    questions = (f"Stall {row} has 2 pears and gets 3 more. How many has it now?" for row in range(rows))
+    (folder / name).write_text("".join(json.dumps({"question": q, "answer": "5"}) + "\n" for q in questions))
+    return name
+
+
+@contextmanager
+def server(delay: float = 0.0) -> Iterator[str]:
+    """Yield the URL of a process that answers every request after `delay` seconds."""
+    with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
+        process = Process(target=_serve, args=(listener, delay), daemon=True)
+        process.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+        finally:
+            process.kill()
+
+
+def _serve(listener: socket.socket, delay: float) -> None:
+    models, completion = map(_response, (_MODELS, _COMPLETION))
+
+    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            while head := await reader.readuntil(b"\r\n\r\n"):
+                if length := re.search(rb"(?i)content-length: *(\d+)", head):
+                    await reader.readexactly(int(length[1]))
+                    await asyncio.sleep(delay)
+                writer.write(models if head.startswith(b"GET") else completion)
+        except (asyncio.IncompleteReadError, ConnectionError):
+            writer.close()
+
+    async def listen() -> None:
+        await (await asyncio.start_server(answer, sock=listener, backlog=1024)).serve_forever()
+
+    asyncio.run(listen())
+
+
+def _response(body: object) -> bytes:
+    content = json.dumps(body).encode()
+    return b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (
+        len(content),
+        content,
+    )
