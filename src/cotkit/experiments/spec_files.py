@@ -50,5 +50,5 @@ def _read_toml(path: Path) -> dict[str, Any]:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. "
-            "Use straight quotes, plain spaces, / in paths and a point in decimals."
+            "Write text in straight quotes, spaces plain, paths with /, and decimals with a point."
         ) from error
