@@ -21,11 +21,13 @@ def test_concurrent_requests_compute_their_demos_once(tiny, start):
     assert sum(response.usage.cache_read_tokens < demos for response in responses) == 1
 
 
+def job_for(request, engine, tokenizer):
+    return Job(request, encode(tokenizer, request), tokenizer, frozenset(), engine.context_length)
+
+
 def finishing_order(engine, tokenizer, requests):
     runner = engine._load_runner(threading.Event())
-    jobs = [
-        Job(each, encode(tokenizer, each), tokenizer, frozenset(), engine.context_length) for each in requests
-    ]
+    jobs = [job_for(request, engine, tokenizer) for request in requests]
     for job in jobs:
         runner.add(job)
     order = []
@@ -46,6 +48,24 @@ def test_a_long_reply_does_not_hold_up_those_that_come_after_it(tiny, start, tok
     room_for_two = start(tiny(), cache_bytes=416 * 512)
     requests = [ask(f"{n} is mine.", max_tokens=tokens) for n, tokens in enumerate([250, 40, 40, 40, 40])]
     assert finishing_order(room_for_two, tokenizer, requests)[-1] == 0
+
+
+@torch.inference_mode()
+def test_a_follow_up_is_served_before_a_queue_can_push_its_prefix_out(tiny, start, tokenizer):
+    engine = start(tiny(), cache_bytes=1024 * 512)
+    runner = engine._load_runner(threading.Event())
+    pairs = [f"{n} " + "is mine, and " * 20 for n in range(30)]
+    first, *others, follow_up = (
+        job_for(ask(text, max_tokens=1), engine, tokenizer) for text in [*pairs, f"{pairs[0]}yours?"]
+    )
+    for job in [first, *others]:
+        runner.add(job)
+    while not first.done.is_set():
+        runner.step()
+    runner.add(follow_up)
+    while runner.busy:
+        runner.step()
+    assert follow_up.prompt_length - follow_up.cached < 12
 
 
 def test_a_bad_request_fails_alone(tiny, start):

@@ -44,6 +44,16 @@ def test_a_trained_model_equals_generate(small):
     assert_equal(together(small, requests), generated(SMALL, requests))
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_16_bits_give_nearly_the_chances_of_32(small, start, dtype):
+    requests = [ask(*DEMOS, question, max_tokens=1, logprobs=0) for question in QUESTIONS[1:4]]
+    narrow, wide = (
+        [response.logprobs[0].logprob for response in together(engine, requests)]
+        for engine in (start(SMALL, dtype=dtype), small)
+    )
+    assert narrow == pytest.approx(wide, abs=0.15)
+
+
 @pytest.mark.parametrize("tokens", [128, 320], ids=["room for one", "room for a few"])
 def test_a_full_cache_queues_requests(tiny, start, tokens):
     engine = start(tiny(), cache_bytes=tokens * 512)

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 from transformers import AttentionInterface
 
+from cotkit.models.embedded.linear import product_type
 from cotkit.models.embedded.pages import PAGE, Pages
 
 NAME = "cotkit_paged"
@@ -99,6 +100,7 @@ class _Shared:
         _, _, heads, width, _ = pool.keys.shape
         device = pool.keys.device
         self.rows = torch.tensor(rows, device=device)
+        self._type = product_type(pool.keys.dtype, device)
         self._blocks = (
             torch.tensor(pages, device=device) * heads + torch.arange(heads, device=device)[:, None]
         )
@@ -108,15 +110,16 @@ class _Shared:
         shape, width = query.shape, query.shape[-1]
         heads, pages = self._blocks.shape
         # Query heads that share a key head count as more rows.
-        query = query.view(heads, -1, width)
+        query = query.view(heads, -1, width).to(self._type)
         at_once = max(MAX_SCORES // (max(query.shape[1], width) * pages * PAGE), 2)
         outputs, masses = [], []
         for part, lines, blocks in zip(
             *(t.split(at_once) for t in (query, self._lines, self._blocks)), strict=True
         ):
-            scores = part @ keys.view(-1, PAGE).index_select(0, lines.flatten()).view(len(part), width, -1)
+            gathered = keys.view(-1, PAGE).index_select(0, lines.flatten()).to(self._type)
+            scores = part @ gathered.view(len(part), width, -1)
             weights = scores.softmax(-1)
-            gathered = values.view(-1, PAGE * width).index_select(0, blocks.flatten())
+            gathered = values.view(-1, PAGE * width).index_select(0, blocks.flatten()).to(self._type)
             outputs.append(weights @ gathered.view(len(part), -1, width))
             # The largest weight is exp(largest score - log-sum-exp), which saves a second pass of exp.
             masses.append(scores.amax(-1).float() - weights.amax(-1).float().log())

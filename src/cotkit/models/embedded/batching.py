@@ -1,6 +1,7 @@
 """The fast path: every pass of the model mixes new prompts with the next tokens of running replies."""
 
 import threading
+from bisect import insort
 from collections import deque
 from concurrent.futures import CancelledError
 
@@ -24,7 +25,7 @@ MIN_WAIT_TOKENS = 8
 """A request waits for a prefix that another is computing, if that saves this many tokens."""
 USUAL_REPLY = 160
 """Tokens that a running reply is expected to reach, unless its limit is lower."""
-PASS_COST = 20
+PASS_COST = 15
 """Reading the weights, which every pass does, takes about as long as computing this many tokens."""
 
 
@@ -43,7 +44,7 @@ def _pages_to_come(sequence: Sequence) -> int:
 
 
 class BatchRunner:
-    """Serves jobs in order of arrival, short ones first, as many at once as the pages hold."""
+    """Serves as many jobs at once as the pages hold: short ones first, then the rest in order of arrival."""
 
     def __init__(self, model: PreTrainedModel, pool: Pages, stopping: threading.Event) -> None:
         def check_stopping(*_: object) -> None:
@@ -69,10 +70,11 @@ class BatchRunner:
             job.fail(
                 RequestError("The prompt has a token that the model lacks. Use the model's own tokenizer.")
             )
-        # A short request is often the end of a finished one, whose pages would be gone after a long wait.
-        longer = (place for place, other in enumerate(self._waiting) if other.job.room > PAGE)
-        last = len(self._waiting)
-        self._waiting.insert(next(longer, last) if job.room <= PAGE else last, Sequence(job))
+        sequence = Sequence(job)
+        # A short request often goes on from a finished one, whose pages would be gone after a long wait.
+        if job.room <= PAGE:
+            sequence.rank = sequence.pending - max(map(sequence.common, self._pool.retired), default=0)
+        insort(self._waiting, sequence, key=lambda each: each.rank)
 
     def step(self) -> None:
         self._make_room()
@@ -89,6 +91,7 @@ class BatchRunner:
         while not all(self._pool.grow(sequence, len(sequence.job.tokens)) for sequence in self._running):
             newest = self._running.pop()
             self._pool.release(newest)
+            newest.rank = 0
             self._waiting.appendleft(newest)
 
     def _admit(self) -> None:

@@ -22,7 +22,8 @@ class EmbeddedEngine:
         dtype: `bfloat16`, `float16`, `float32`, or `auto` for one that the device runs fast.
         device: A torch device, or `auto` for CUDA, MPS or the CPU, in that order.
         cache_bytes: The most memory for attention keys and values. Requests queue when it is full, and it
-            bounds `context_length`. The default is 3 GiB, or a quarter of a CUDA device if that is more.
+            bounds `context_length`. The default is 3 GiB, 6 GiB in float32, or a quarter of a CUDA device
+            if that is more.
     """
 
     def __init__(

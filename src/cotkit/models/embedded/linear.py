@@ -31,31 +31,40 @@ class NarrowLinear(nn.Module):
         # A power of two moves the weights to the top of float16's narrow range, and rounds none.
         low, high = linear.weight.aminmax()
         self._scale = 2.0 ** (15 - math.frexp(max(-low.item(), high.item(), 2.0**-30))[1])
-        bias = None if linear.bias is None else linear.bias * self._scale
-        self._packed = torch.ops.quantized.linear_prepack_fp16(linear.weight * self._scale, bias)
+        bias = None if linear.bias is None else linear.bias.float() * self._scale
+        self._packed = torch.ops.quantized.linear_prepack_fp16(linear.weight.float() * self._scale, bias)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return torch.ops.quantized.linear_dynamic_fp16(rows, self._packed).div_(self._scale)
+        scaled = torch.ops.quantized.linear_dynamic_fp16(rows.float(), self._packed)
+        return scaled.div_(self._scale).to(rows.dtype)
 
     @staticmethod
     def fits(weight: Tensor) -> bool:
-        if weight.dtype != torch.float32 or torch.backends.quantized.engine not in ("x86", "fbgemm"):
+        if torch.backends.quantized.engine not in ("x86", "fbgemm"):
             return False
-        return not (weight.view(torch.int32) & _BITS_THAT_FLOAT16_LACKS).count_nonzero()
+        return not (weight.float().view(torch.int32) & _BITS_THAT_FLOAT16_LACKS).count_nonzero()
+
+
+def product_type(dtype: torch.dtype, device: torch.device) -> torch.dtype:
+    """Return the type to multiply in. Emulating 16 bits is many times slower than float32."""
+    if device.type != "cpu":
+        return dtype
+    features = torch.cpu.get_capabilities()
+    native = dtype == torch.bfloat16 and (features.get("avx512_bf16") or features.get("amx_bf16"))
+    return dtype if native else torch.float32
 
 
 def pack(model: nn.Module) -> None:
-    """Replace the model's linear layers, if oneDNN runs its dtype on its device."""
+    """Replace the model's linear layers, if it is on a CPU that has a faster kernel for them."""
     if model.device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return
-    has_bfloat16 = model.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    if not (has_bfloat16 or model.dtype == torch.float32):
-        return
+    product = product_type(model.dtype, model.device)
     for name in [name for name, module in model.named_modules() if type(module) is nn.Linear]:
         linear = model.get_submodule(name)
-        model.set_submodule(
-            name, (NarrowLinear if NarrowLinear.fits(linear.weight) else PackedLinear)(linear)
-        )
+        if product == torch.float32 and NarrowLinear.fits(linear.weight):
+            model.set_submodule(name, NarrowLinear(linear))
+        elif product == linear.weight.dtype:
+            model.set_submodule(name, PackedLinear(linear))
     # Any weight left in the checkpoint's memory map would keep the whole file resident.
     for parameter in model.parameters():
         parameter.data = parameter.data.clone()

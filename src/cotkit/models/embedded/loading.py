@@ -16,6 +16,7 @@ from transformers import (
 )
 
 from cotkit.errors import InputError, unknown
+from cotkit.models.embedded.linear import product_type
 from cotkit.models.quiet import quiet_loading
 
 DTYPES = ("auto", "bfloat16", "float16", "float32")
@@ -40,8 +41,7 @@ def choose_dtype(name: str, device: str) -> str:
         return name
     match torch.device(device).type:
         case "cpu":
-            features = torch.cpu.get_capabilities()
-            return "bfloat16" if features.get("avx512_bf16") or features.get("amx_bf16") else "float32"
+            return str(product_type(torch.bfloat16, torch.device(device))).removeprefix("torch.")
         case "cuda":
             return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
         case _:

@@ -1,6 +1,7 @@
 """Attention keys and values, in pages that sequences with a common prefix share."""
 
 import heapq
+import math
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -13,6 +14,8 @@ from cotkit.models.embedded.job import Job
 PAGE = 32
 """Tokens in a page."""
 
+# 3 GiB in a 16-bit type. Twice that in float32 keeps the batch as large, and is less than loading takes.
+DEFAULT_NUMBERS = 3 * 2**29
 # Every new prompt is compared with each of these.
 MAX_RETIRED = 256
 
@@ -24,6 +27,7 @@ class Sequence:
     job: Job
     pages: list[int] = field(default_factory=list)
     computed: int = 0
+    rank: float = math.inf  # Its place in the queue, lowest first.
 
     @property
     def pending(self) -> int:
@@ -39,11 +43,11 @@ class Sequence:
 
 def page_count(config: PreTrainedConfig, dtype: str, device: str, cache_bytes: int | None) -> int:
     """Return how many pages fit in `cache_bytes`, or in the default for the device."""
+    layers, heads, width, kind = _layout(config, dtype)
     if cache_bytes is None:
-        cache_bytes = 3 * 2**30
+        cache_bytes = DEFAULT_NUMBERS * getattr(torch, dtype).itemsize
         if torch.device(device).type == "cuda":
             cache_bytes = max(cache_bytes, torch.cuda.get_device_properties(device).total_memory // 4)
-    layers, heads, width, kind = _layout(config, dtype)
     return max(cache_bytes, 0) // (2 * layers * heads * width * PAGE * kind.itemsize)
 
 
