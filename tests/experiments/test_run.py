@@ -218,3 +218,19 @@ def test_help_and_import_leave_the_heavy_libraries_alone(python):
     code = f"import sys, cotkit.cli; print({heavy} & set(sys.modules)); "
     code += f"[getattr(cotkit, name) for name in cotkit.__all__]; print({heavy} & set(sys.modules))"
     assert python(code).splitlines() == ["set()", "{'dspy'}"]
+
+
+def test_importing_changes_no_global_setting(python):
+    code = """
+import logging, os, signal, warnings, dspy, numpy, pydantic, requests
+
+def settings():
+    loggers = [logging.root, *map(logging.getLogger, ["cotkit", "dspy", "dspy.clients.lm"])]
+    logs = [(each.level, each.handlers, each.filters) for each in loggers]
+    return repr([os.environ, logs, warnings.filters, signal.getsignal(signal.SIGINT), dspy.settings.config])
+
+before = settings()
+from cotkit import *
+print(settings() == before)
+"""
+    assert python(code) == "True\n"

@@ -194,3 +194,13 @@ def test_bootstrap_few_shot_optimizes_it(server, lm):
     assert compiled(question="Add 20 and 3.").answer == 23
     assert server.requests[-1]["messages"][1]["content"] == "We start with 1. 1 + 2 = 3. The answer is 3."
     assert len(server.requests[-1]["messages"]) == 5
+
+
+def test_dspy_warns_of_a_cut_off_reply_only_for_programs_that_do_not_report_it(
+    lm, server, caplog, monkeypatch
+):
+    monkeypatch.setattr(logging.getLogger("dspy"), "propagate", True)
+    server.reply = lambda body: Says("First we", "length")
+    assert (cotkit.CoT()(question="Q").cut_off, caplog.text) == (True, "")
+    lm("Q")
+    assert "truncated" in caplog.text

@@ -66,6 +66,8 @@ class PlainAdapter(dspy.Adapter):
     ) -> None:
         super().__init__()
         self._dialogue = dialogue
+        # Not at import, which must change nothing. A logger holds a filter once, however often it is added.
+        logging.getLogger("dspy.clients.lm").addFilter(_is_not_our_cut_off)
 
     def format(self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]) -> Prompt:
         return _with_prefill(next(self._dialogue(signature, demos, inputs)), continues=True)
@@ -147,6 +149,3 @@ def _with_prefill(ask: Ask, *, continues: bool) -> Prompt:
 def _is_not_our_cut_off(record: logging.LogRecord) -> bool:
     """These programs report a cut-off reply in their result, and some ask for one token on purpose."""
     return not (isinstance(dspy.settings.adapter, PlainAdapter) and "truncated" in str(record.msg))
-
-
-logging.getLogger("dspy.clients.lm").addFilter(_is_not_our_cut_off)
