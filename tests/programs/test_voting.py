@@ -58,3 +58,9 @@ def test_a_vote_across_programs_survives_saving(server, lm):
         "Q: Demo 1",
         "Q: Demo 2",
     ]
+
+
+def test_a_vote_does_not_load_into_one_of_another_size():
+    Vote([dspy.Predict("question -> answer") for _ in range(3)]).save("vote.json")
+    with pytest.raises(cotkit.InputError, match="has 3 voters, and this one 2"):
+        Vote([dspy.Predict("question -> answer") for _ in range(2)]).load("vote.json")

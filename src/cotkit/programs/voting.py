@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
-from itertools import cycle, islice
 from typing import Any, Self
 
 import dspy
@@ -90,7 +89,12 @@ class Vote(Saved):
         if like is None or all(HEADER in voter for voter in states):
             return cls([from_state(voter) for voter in states], **settings)
         # One voter stands for any number of its own class.
-        voters = [voter.deepcopy() for voter in islice(cycle(like.voters), len(states))]
+        shells = like.voters * len(states) if len(like.voters) == 1 else like.voters
+        if len(shells) != len(states):
+            raise InputError(
+                f"The saved vote has {len(states)} voters, and this one {len(shells)}. Give it as many."
+            )
+        voters = [shell.deepcopy() for shell in shells]
         for voter, saved in zip(voters, states, strict=True):
             voter.load_state(saved)
         return cls(voters, **settings)
