@@ -18,6 +18,7 @@ SHORTENED = {
     "list marks go": ("**Step 1:** He buys 5 + 7 = 12 eggs\n- Done", "He buys 5 + 7 = 12 eggs."),
     "a bare equation keeps its lead": ("Hm. Add the boxes:\n5 + 7 = 12", "Add the boxes: 5 + 7 = 12."),
     "a decimal is no list mark": ("Well.\n1.5 * 8 = 12 cups of tea.", "1.5 * 8 = 12 cups of tea."),
+    "a title is no end": ("Hm. Mr. Li has 6 + 6 = 12 cats.", "Mr. Li has 6 + 6 = 12 cats."),
     "a repeat goes": ("It is 6 + 6 = 12. It is 6 + 6 = 12.", "It is 6 + 6 = 12."),
     "the last step is in words": ("He has 2 * 3 = 6. Twice that is 12.", None),
     "the last sum is left open": ("Rows = 24 / 2. That makes 12.", None),
@@ -73,6 +74,13 @@ def test_with_nothing_confirmed_there_are_no_demos_and_a_warning(lm, server, cap
     assert plus().demos == []
     assert "Using 0 demos, not 4" in caplog.text
     assert sum(map(sampled, server.requests)) == 12
+
+
+def test_samples_are_compared_by_their_answer_when_the_reasoning_comes_last(lm, server):
+    wordings = count()
+    server.reply = lambda body: f"<total>7</total><working>Way {next(wordings)}.</working>"
+    compiled = cotkit.PACoTPlus(2).compile(dspy.Predict("problem -> total, working"), trainset=questions(4))
+    assert [demo.total for demo in compiled.demos] == ["7", "7"]
 
 
 def test_a_ready_pool_needs_no_model_and_says_what_it_skipped():

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from math import inf
 from typing import Any
 
@@ -17,7 +18,7 @@ from cotkit.selectors.published import PACoT
 from cotkit.selectors.selection import Choice, Selection
 from cotkit.selectors.selector import DEFAULT_K
 from cotkit.selectors.shortening import shorten
-from cotkit.selectors.traces import Trace, question_key
+from cotkit.selectors.traces import Trace, answer_among, question_key, reasoning_field
 
 CANDIDATES_PER_DEMO = 3
 CONFIRMATIONS = 2
@@ -66,13 +67,13 @@ class PACoTPlus(PACoT):
             return [replace(choice, note="No model was set to confirm it.") for choice in waiting[: self.k]]
         zero_shot = predictor.deepcopy()
         zero_shot.demos = []
+        holds = partial(_holds, zero_shot, reasoning_field(predictor, self.reasoning))
         confirmed: list[Choice] = []
         while waiting and (missing := self.k - len(confirmed)):
             demos_of = Counter(choice.cluster for choice in confirmed)
             waiting.sort(key=lambda choice: demos_of[choice.cluster])
             asked, waiting = waiting[:missing], waiting[missing:]
-            verdicts = in_order(partial(_holds, zero_shot), asked, self.concurrency)
-            confirmed += [choice for choice, holds in zip(asked, verdicts, strict=True) if holds]
+            confirmed += compress(asked, in_order(holds, asked, self.concurrency))
         return confirmed
 
 
@@ -88,12 +89,13 @@ class PACoTVote(PACoTPlus):
     def __init__(self, k: int = DEFAULT_K, *, field: str = "answer", **options: Any) -> None:
         super().__init__(k, **options)
         self.field = field
+        self._sets = min(k, VOTING_SETS)
 
     def compile(self, student: dspy.Module, **sources: Any) -> dspy.Module:
         compiled = super().compile(student, **sources)
         selections = vars(compiled).pop("selections")
-        sets = min(self.k, VOTING_SETS)
-        first, *others = (_with_share(compiled, selections, slice(at, None, sets)) for at in range(sets))
+        shares = (slice(at, None, self._sets) for at in range(self._sets))
+        first, *others = (_with_share(compiled, selections, share) for share in shares)
         # The zero-shot voter differs most from the rest, so it has a say before the vote can end.
         voters = [first, _with_share(compiled, selections, slice(0)), *others]
         vote = Vote(voters, lead=_SETTLING_LEAD, field=self.field)
@@ -112,20 +114,21 @@ class PACoTVote(PACoTPlus):
             for choice in shortlist
             if choice.trace.question not in taken
         ]
-        return (confirmed + spare)[: max(len(confirmed), min(self.k, VOTING_SETS))]
+        return (confirmed + spare)[: max(len(confirmed), self._sets)]
 
 
 def _length_if_sound(trace: Trace) -> float:
     return inf if false_equations(trace.rationale) else len(trace.rationale)
 
 
-def _holds(predictor: dspy.Predict, choice: Choice) -> bool:
+def _holds(predictor: dspy.Predict, reasoning: str | None, choice: Choice) -> bool:
     trace = choice.trace
-    field = "answer" if "answer" in predictor.signature.output_fields else [*predictor.signature.fields][-1]
+    fields = [name for name in predictor.signature.output_fields if name != reasoning]
     inputs = trace.inputs_for(predictor)
     try:
         samples = (sample(predictor, inputs, number, _TEMPERATURE) for number in range(CONFIRMATIONS))
-        return all(agree(drawn[field], trace.answer) for drawn in samples)
+        answers = (answer_among({name: drawn[name] for name in fields}) for drawn in samples)
+        return all(agree(answer, trace.answer) for answer in answers)
     except (InputError, ModelError):
         raise
     except Exception as error:  # A user's predictor can fail in any way, on one sample alone.

@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from cotkit.answers import read_answer, same_answer
+from cotkit.answers.replies import sentences
 from cotkit.selectors.patterns import operators
 
-_STEP_END = re.compile(r"(?<=[.!?])\s+|\n")
 _LIST_MARK = re.compile(r"^[\s#>*•-]*(?:(?:step )?\d{1,2}[.:)](?:\*\*)?(?:\s+|$))?", re.IGNORECASE)
 _RESULT = re.compile(r"=\s*[-$€£]*\d")
 _PHRASE = re.compile(r"[^\W\d]{2,} [^\W\d]{2,}")
@@ -18,7 +18,7 @@ def shorten(rationale: str, answer: Any) -> str:
     >>> shorten("Let's see.\\n1. First, count the pens.\\n2. She has 3 * 12 = 36 pens.\\nThat is all.", 36)
     'She has 3 * 12 = 36 pens.'
     """
-    steps = [step for piece in _STEP_END.split(rationale) if (step := _LIST_MARK.sub("", piece).strip())]
+    steps = [step for piece in sentences(rationale) if (step := _LIST_MARK.sub("", piece).strip())]
     kept: list[str] = []
     for before, step in zip(["", *steps], steps, strict=False):
         if _RESULT.search(step) and operators(step):

@@ -66,7 +66,7 @@ class Trace:
 
     @property
     def answer(self) -> Any:
-        return self.outputs.get("answer", next(reversed(self.outputs.values()), None))
+        return answer_among(self.outputs)
 
     @property
     def fault(self) -> str | None:
@@ -105,6 +105,11 @@ def reasoning_field(predictor: dspy.Predict, named: str | None = None) -> str | 
         return named
     typed = [name for name, field in outputs.items() if field.annotation is dspy.Reasoning]
     return next(iter(typed), None) or next(filter(_REASONING_NAME.search, outputs), None)
+
+
+def answer_among(outputs: Mapping[str, Any]) -> Any:
+    """Return the output named "answer", or else the last."""
+    return outputs.get("answer", next(reversed(list(outputs.values())), None))
 
 
 def question_key(question: str) -> str:
