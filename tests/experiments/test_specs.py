@@ -55,6 +55,19 @@ def test_options_outrank_the_spec_and_a_dry_run_asks_nothing(cli, server):
     assert (server.requests, Path("cotkit-runs").exists()) == ([], False)
 
 
+@pytest.mark.parametrize("always_ask", ["false", "true"])
+def test_a_dry_run_brackets_the_requests_that_are_made(cli, server, always_ask):
+    spec = f'tasks = "sample"\nlimit = 3\npool_size = 6\nk = 2\ncache = false\nalways_ask = {always_ask}'
+    line = (
+        f"run {written(spec)} --url {server.url} --method direct,pa-cot-vote,self-consistency,random --json"
+    )
+    cells = cli(line, "--dry-run").json["cells"]
+    fewest, most = (sum(cell[name] for cell in cells) for name in ("fewest_requests", "most_requests"))
+    cli(line)
+    confirmations = 2 * 2 * (1 + (always_ask == "true"))
+    assert fewest + confirmations == len(server.requests) < most
+
+
 SAVED = {
     "Windows line ends and a byte-order mark": (SPEC.replace("\n", "\r\n"), "utf-8-sig"),
     "UTF-16": (SPEC, "utf-16"),

@@ -6,8 +6,8 @@ import dspy
 
 from cotkit.experiments import grid
 from cotkit.experiments.job import Job
-from cotkit.experiments.methods import POOL, REASONING
-from cotkit.experiments.spec import Spec
+from cotkit.experiments.methods import METHODS, POOL, REASONING, Method
+from cotkit.experiments.spec import Settings, Spec
 from cotkit.models import DEFAULT_MODEL
 from cotkit.programs.predict import PlainPredict, show_prompt
 from cotkit.selectors.trainset import inputs_of, parameters_of
@@ -45,7 +45,8 @@ def plan(spec: Spec) -> Plan:
         )
         pool = len(job.pool) if job.needs_pool and shared not in pools else 0
         pools |= {shared} if job.needs_pool else set()
-        fewest, most = _requests_a_row(job)
+        fewest, most = _requests_a_row(job.method, job.settings)
+        fewest_in_pool, most_in_pool = _requests_a_row(METHODS["zero-shot"], job.settings)
         model = job.model.label or job.model.name or job.settings.url or DEFAULT_MODEL
         rows = len(job.scored)
         cells.append(
@@ -56,21 +57,21 @@ def plan(spec: Spec) -> Plan:
                 job.seed,
                 rows,
                 pool,
-                rows * fewest + pool * (1 + job.settings.always_ask),
-                rows * most + pool * 2 + job.settings.k * job.method.requests_a_demo,
+                rows * fewest + pool * fewest_in_pool,
+                rows * most + pool * most_in_pool + job.settings.k * job.method.requests_a_demo,
             )
         )
     return Plan(cells, str(grid.folder_of(spec, jobs)), next(filter(None, map(_first_prompt, jobs)), None))
 
 
-def _requests_a_row(job: Job) -> tuple[int, int]:
-    settings, (fewest, most) = job.settings, job.method.requests
-    if settings.always_ask and "always_ask" in job.method.uses:
+def _requests_a_row(method: Method, settings: Settings) -> tuple[int, int]:
+    fewest, most = method.requests
+    if settings.always_ask and "always_ask" in method.uses:
         fewest *= 2
-    if "samples" in job.method.uses:
+    if "samples" in method.uses:
         return fewest * (settings.samples // 2 + 1), most * settings.samples
     # Those that ask about each factor apart make one request for each.
-    if settings.factors and "factors" in job.method.uses and most > 1:
+    if settings.factors and "factors" in method.uses and most > 1:
         return len(settings.factors), len(settings.factors)
     return fewest, most
 

@@ -20,6 +20,7 @@ DEFAULT_SELECTOR = "pa-cot"
 _SAMPLING = ("temperature", "max_tokens")
 REASONING = (*_SAMPLING, "layout", "always_ask")
 POOL = ("pool_size", "protocol")
+_PATTERNS = ("embedder", "keywords", "pattern")
 _FACTORS = ("factors", "weights")
 
 
@@ -59,16 +60,16 @@ def _selecting(summary: str, selector: Callable[..., selectors.Selector], *uses:
 
 def _pa_cot(variant: str, clustered: str) -> Method:
     selector = partial(selectors.PACoT, variant=variant)
-    return _selecting(f"PA-CoT, clustering {clustered}", selector, "embedder", "keywords", "pattern")
+    return _selecting(f"PA-CoT, clustering {clustered}", selector, *_PATTERNS)
 
 
 def _confirming(summary: str, selector: type[selectors.PACoTPlus], replies: tuple[int, int]) -> Method:
+    method = _selecting(summary, selector, *_PATTERNS)
+    fewest, most = method.requests
     return replace(
-        _pa_cot("concat", ""),
-        summary=summary,
-        selector=selector,
-        requests=(replies[0], 2 * replies[1]),
-        requests_a_demo=2 * CANDIDATES_PER_DEMO * CONFIRMATIONS,
+        method,
+        requests=(fewest * replies[0], most * replies[1]),
+        requests_a_demo=most * CANDIDATES_PER_DEMO * CONFIRMATIONS,
     )
 
 
@@ -86,7 +87,7 @@ METHODS: Mapping[str, Method] = {
         "Answer with no reasoning", lambda _, kind: programs.Direct(kind), _SAMPLING, requests=(1, 1)
     ),
     "pa-cot": _pa_cot("concat", "the step count and the process"),
-    "pa-cot-concat": replace(_pa_cot("concat", ""), summary="The paper's name for pa-cot"),
+    "pa-cot-concat": _selecting("The paper's name for pa-cot", selectors.PACoT, *_PATTERNS),
     "pa-cot-step": _pa_cot("step", "the step count"),
     "pa-cot-process": _pa_cot("process", "the operators or keywords"),
     "pa-cot-semantic": _pa_cot("semantic", "the rationale's text"),
