@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from cotkit import answers
 from cotkit.answers import KINDS, format_answer, read_answer, same_answer
+from cotkit.answers import marks as marks_module
 
 seeded = settings(
     derandomize=True,
@@ -88,3 +89,27 @@ def test_an_equation_is_false_exactly_when_it_is_off(left, operator, right, erro
     result = {"+": left + right, "-": left - right, "*": left * right}[operator]
     equation = f"{left} {operator} {right} = {result + error}"
     assert answers.false_equations(f"So {equation}.") == ([equation] if error else [])
+
+
+FAR_FROM_A_HINT = [
+    "\\framebox{",
+    "[[ ## final_answer ## ]]",
+    "\n######## 🎯️ FINAL ANSWER\n",
+    "closest option is",
+]
+FAR_FROM_A_HINT += [
+    "final verdict:",
+    "my choice is",
+    " is the correct answer.",
+    "B is correct.",
+    "故选",
+    "İ" * 30,
+]
+
+
+@seeded
+@given(st.lists(st.sampled_from(PIECES + FAR_FROM_A_HINT), max_size=6).map("".join))
+def test_skipping_to_the_first_hint_loses_no_mark(reply):
+    text = f"So we go on and on, and on and on. {reply}"
+    first = marks_module._MARK.search(text)
+    assert not first or marks_module._first_hint(text) - marks_module._BEFORE_A_HINT <= first.start()

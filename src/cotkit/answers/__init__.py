@@ -5,7 +5,7 @@ from cotkit.answers.equations import false_equations
 from cotkit.answers.kinds import KINDS, Answer, Kind
 from cotkit.answers.options import listed_choices, with_choices
 from cotkit.answers.reading import kind_of_replies, read_answer, read_continuation, read_marked_answer
-from cotkit.answers.replies import split_thought, trim_run_on
+from cotkit.answers.replies import final_part, split_thought, trim_run_on
 from cotkit.answers.scores import read_factor_scores, read_score
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Answer",
     "Kind",
     "false_equations",
+    "final_part",
     "format_answer",
     "kind_of_replies",
     "listed_choices",

@@ -35,6 +35,9 @@ _MARK = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
+# Every mark holds one of these near its start, and they are ten times quicker to look for.
+_HINTS = ("ans", "box", "choice", "correct", "option", "result", "verdict", "####", "答", "选")
+_BEFORE_A_HINT = 20
 
 # What stands before a mark that is supposed, checked or disowned, not asserted.
 _UNASSERTED = re.compile(
@@ -87,7 +90,7 @@ def marks(text: str) -> Iterator[Mark]:
     ['48', ' 52. No: ']
     """
     limit = len(text)
-    found = list(_MARK.finditer(text))
+    found = list(_MARK.finditer(text, _first_hint(text) - _BEFORE_A_HINT))
     for index, match in reversed(list(enumerate(found))):
         start, end = match.span()
         if match["after"]:
@@ -98,6 +101,12 @@ def marks(text: str) -> Iterator[Mark]:
             if mark := _mark(match, following):
                 yield mark
         limit = start
+
+
+def _first_hint(text: str) -> int:
+    # The dotted I is the one letter whose lower case is longer, which would shift the position.
+    lowered = text.replace("İ", "i").lower()
+    return min((at for at in map(lowered.find, _HINTS) if at >= 0), default=len(text))
 
 
 def _mark(match: re.Match[str], following: str) -> Mark | None:

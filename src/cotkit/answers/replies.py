@@ -7,9 +7,12 @@ _THOUGHT_CLOSES = re.compile(r"</(?:think|thinking|thought)>|\[/THINK\]", re.IGN
 
 _NEW_TURN = re.compile(
     r"""
+    (?: (?=[<QHU]) | ^ )  # rules out most places at once
+    (?:
       (?P<stop> </s> | <\|(?:im_end|endoftext|eot_id|end|user)\|> | <end_of_turn> )
     | (?: ^[ \t*\#]{0,8} | (?<=[.!?][ ]) ) (?P<sure> Q | Human | User ) \*{0,2} :
     | ^[ \t*\#]{0,8} (?:(?:Next|New)[ ])? (?: [Qq]uestion | [Pp]roblem | Q ) [ ]?\d{0,3} \*{0,2} :
+    )
     """,
     re.VERBOSE | re.MULTILINE,
 )

@@ -17,10 +17,13 @@ _SPACED_SCRIPT = re.compile(r"(?![\u0e00-\u0eff\u3000-\u9fff])\w")
 
 _NOT_ARITHMETIC = re.compile(
     r"""
+    (?: (?=[-\d*=<>]) | ^ )                                   # rules out most places at once
+    (?:
       (?<![\d/])\d{1,4}([/-])\d{1,2}\1\d{2,4}(?![\d/]|\s*=)   # a date
     | ^[ \t]*[-*+>•]+(?=[ \t])                                # a bullet or a quotation mark
     | \*{2,}|-{2,}|[-=]>|<<|>>                                # bold, rules, arrows, calculator notes
     | </?[a-z]{1,12}>                                         # a tag
+    )
     """,
     re.VERBOSE | re.MULTILINE,
 )

@@ -47,8 +47,10 @@ class Trace:
         cls, inputs: dict[str, Any], rationale: str, kind: Kind | None, given: Any = None
     ) -> "Trace":
         """Return the trace of a rationale written earlier. Its own conclusion outranks a `given` answer."""
-        rationale = answers.trim_run_on(answers.split_thought(rationale)[1])
-        choices = inputs.get("choices") or answers.listed_choices(str(next(iter(inputs.values()))))
+        rationale = answers.final_part(rationale)
+        choices = inputs.get("choices") or ()
+        if not choices and kind in (None, "choice"):
+            choices = answers.listed_choices(str(next(iter(inputs.values()))))
         kind = kind or ("choice" if choices else answers.kind_of_replies([rationale]))
         answer = answers.read_answer(rationale, kind, choices)
         # A rationale always shows its number, but it can end with no word for yes, no or an option.
