@@ -85,3 +85,9 @@ def test_the_paired_bootstrap_agrees_with_scipy():
 def test_constant_predictions_have_no_correlation():
     assert metrics.correlation([3, 3, 3], [1, 2, 3]) is None
     assert metrics.why_undefined([3, 3, 3], [1, 2, 3]) == "every prediction is 3"
+
+
+@pytest.mark.parametrize("ranks", [False, True])
+def test_two_odd_predictions_among_constant_ones_are_no_evidence(ranks):
+    estimate = metrics.correlation([2] * 98 + [3] * 2, [*range(98), 70, 80], ranks=ranks)
+    assert estimate.low == 0 < estimate.value

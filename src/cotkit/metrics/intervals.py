@@ -56,11 +56,14 @@ def correlation(predicted: Sequence[float], gold: Sequence[float], *, ranks: boo
 
 
 def pearson(x: Floats, y: Floats) -> Floats:
-    """Correlate along the last axis; a constant row gives NaN."""
+    """Correlate along the last axis.
+
+    A constant row gives 0. Leaving such resamples out would make two odd predictions look like evidence.
+    """
     varies = (np.ptp(x, axis=-1) > 0) & (np.ptp(y, axis=-1) > 0)
     x, y = x - x.mean(-1, keepdims=True), y - y.mean(-1, keepdims=True)
     spread = np.sqrt((x * x).sum(-1) * (y * y).sum(-1))
-    return np.clip((x * y).sum(-1) / np.where(varies, spread, np.nan), -1, 1)
+    return np.clip((x * y).sum(-1) / np.where(varies, spread, np.inf), -1, 1)
 
 
 def spearman(x: Floats, y: Floats) -> Floats:
@@ -70,14 +73,14 @@ def spearman(x: Floats, y: Floats) -> Floats:
 
 
 def bootstrap(statistic: Callable[..., Floats], *columns: Sequence[float]) -> tuple[float, Floats]:
-    """Return the statistic, and its values on those resamples of the rows where it is defined."""
+    """Return the statistic, and its values on resamples of the rows."""
     data = np.array(columns, dtype=float)
     n = data.shape[1]
     rng = np.random.default_rng(0)  # The same rows always give the same interval.
     batch = max(1, _VALUES_PER_BATCH // n)
     sizes = [min(batch, RESAMPLES - done) for done in range(0, RESAMPLES, batch)]
     resampled = np.concatenate([statistic(*data[:, rng.integers(n, size=(size, n))]) for size in sizes])
-    return float(statistic(*data)), resampled[~np.isnan(resampled)]
+    return float(statistic(*data)), resampled
 
 
 def central_95(values: Floats) -> tuple[float, float]:
