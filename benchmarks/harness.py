@@ -7,8 +7,10 @@ import re
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from multiprocessing import Process
 from pathlib import Path
 
@@ -16,7 +18,7 @@ MODEL = "instant"
 COTKIT = [sys.executable, "-m", "cotkit"]
 
 # The tags are those of DSPy's own adapter, so that every client can read the reply.
-_TEXT = f"<reasoning>{'First we add the two amounts, so 2 + 3 = 5. ' * 12}</reasoning>\n<answer>5</answer>"
+_TEXT = f"<plan>{'First we add the two amounts, so 2 + 3 = 5. ' * 12}</plan>\n<answer>5</answer>"
 _MODELS = {"data": [{"id": MODEL, "owned_by": "vllm", "max_model_len": 4096}]}
 _COMPLETION = {
     "id": "1",
@@ -28,10 +30,26 @@ _COMPLETION = {
 }
 
 
-def output_of(command: list[str], folder: Path) -> str:
-    """Run a command with its reply cache and its MLflow store in `folder`."""
-    own = {"COTKIT_CACHE_DIR": str(folder), "MLFLOW_TRACKING_URI": f"sqlite:///{folder / 'mlflow.db'}"}
-    return subprocess.check_output(command, cwd=folder, env=os.environ | own, text=True)
+@dataclass
+class Done:
+    output: str
+    seconds: float
+    peak_bytes: int
+
+
+def measured(command: list[str], folder: Path) -> Done:
+    """Run a command with its caches and its MLflow store in `folder`."""
+    own = dict.fromkeys(["COTKIT_CACHE_DIR", "DSPY_CACHEDIR", "HF_DATASETS_CACHE"], str(folder))
+    own["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder / 'mlflow.db'}"
+    own |= {"HF_HUB_OFFLINE": "1", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    with (folder / "out.txt").open("w+") as output, (folder / "errors.txt").open("w+") as errors:
+        started = time.monotonic()
+        process = subprocess.Popen(command, cwd=folder, env=os.environ | own, stdout=output, stderr=errors)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        seconds = time.monotonic() - started
+    if process.returncode:
+        raise SystemExit((folder / "errors.txt").read_text()[-2000:])
+    return Done((folder / "out.txt").read_text(), seconds, usage.ru_maxrss * 1024)
 
 
 def write_questions(folder: Path, rows: int) -> str:
