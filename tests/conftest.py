@@ -51,6 +51,14 @@ def lm(server):
         yield dspy.settings.lm
 
 
+@pytest.fixture
+def no_global_model(monkeypatch):
+    """Keep a script's `dspy.configure` from outliving the test."""
+    with ExitStack() as contexts:
+        monkeypatch.setattr(dspy, "configure", lambda lm: contexts.enter_context(dspy.context(lm=lm)))
+        yield
+
+
 @dataclass
 class Outcome:
     status: int

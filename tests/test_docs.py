@@ -4,7 +4,6 @@ import re
 from functools import partial
 from pathlib import Path
 
-import dspy
 import mlflow
 import pytest
 
@@ -23,11 +22,9 @@ def blocks(name, language):
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "python")])
-def test_python_examples_run(name, server, lm, monkeypatch):
+def test_python_examples_run(name, server, lm, no_global_model, monkeypatch):
     monkeypatch.setattr(cotkit, "connect", partial(cotkit.connect, url=server.url), raising=False)
-    # The `lm` fixture has set the model, and these two would outlive the test.
-    monkeypatch.setattr(dspy, "configure", lambda lm: None)
-    monkeypatch.setattr(mlflow, "set_tracking_uri", lambda uri: None)
+    monkeypatch.setattr(mlflow, "set_tracking_uri", lambda uri: None)  # It would outlive the test.
     write_csv("questions.csv", sums(12))
     names = {}
     exec("\n".join(blocks(name, "python")), names)

@@ -1,24 +1,26 @@
-"""The examples run as they stand, against a loopback server."""
+"""The examples run as they stand on a loopback server, and on fewer rows with a real small model."""
 
 import csv
 import runpy
 import sys
 from pathlib import Path
 
-import dspy
 import pytest
+
+import cotkit
+from cotkit.experiments import runner
+from cotkit.experiments.spec_files import read_spec
+from tests.models.embedded.helpers import SMALL
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 @pytest.fixture
-def script(server, lm, monkeypatch, capsys):
+def script(server, no_global_model, monkeypatch, capsys):
     """Return a function that runs an example, and returns what it prints."""
-    # The `lm` fixture has set the model, and this would outlive the test.
-    monkeypatch.setattr(dspy, "configure", lambda lm: None)
 
-    def run(name):
-        monkeypatch.setattr(sys, "argv", [name, server.url])
+    def run(name, arguments=(server.url,)):
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
         runpy.run_path(str(EXAMPLES / name))
         return capsys.readouterr().out.strip().splitlines()
 
@@ -29,7 +31,7 @@ def test_answer_a_spreadsheet(script):
     assert script("answer_a_spreadsheet.py")[-1] == "25 1.0"
     [answers] = Path().glob("cotkit-runs/*/cells/*/answers.csv")
     rows = answers.read_text(encoding="utf-8-sig").splitlines()
-    assert (len(rows), rows[1][:3], "confidence" in rows[0]) == (13, "007", True)
+    assert (len(rows), rows[1][:3], "confidence" in rows[0]) == (61, "007", True)
 
 
 def test_pipeline(script):
@@ -55,3 +57,40 @@ def test_two_models(cli, serve):
     Path("study.toml").write_text(spec)
     results = cli("run study.toml --pool-size 12 --json").json
     assert [result["model"] for result in results] == ["org/8000"] * 4 + ["org/8001"] * 4
+
+
+@pytest.fixture
+def small_run(monkeypatch):
+    """Make the small model the default, and cut every run down to a few short replies."""
+    # In float32 the replies, and so which of them are cut off, are the same on every CPU.
+    lm = cotkit.connect(SMALL, max_tokens=160, dtype="float32")
+    monkeypatch.setattr(cotkit, "connect", lambda url: lm, raising=False)
+    few = {"models": [SMALL], "limit": 2, "pool_size": 6, "k": 1, "max_tokens": 160, "dtype": "float32"}
+
+    def run(spec):
+        spec = cotkit.Spec(**spec) if isinstance(spec, dict) else read_spec(spec)
+        return runner.run(spec.overridden(**few))
+
+    monkeypatch.setattr(cotkit, "run", run, raising=False)
+    yield run
+    lm.backend.close()
+
+
+def test_a_real_model_answers_the_spreadsheet(script, small_run):
+    confidence = script("answer_a_spreadsheet.py", ())[-1].split()[-1]
+    assert 0 < float(confidence) <= 1
+
+
+def test_a_real_model_runs_the_pipeline(script, small_run):
+    demos, score = script("pipeline.py", ())
+    assert (demos, float(score) in [100 * right / 8 for right in range(9)]) == ("3 demos", True)
+
+
+def test_a_real_model_scores_own_factors(script, small_run):
+    scores = [float(row["fault"]) for row in csv.DictReader(script("own_factors.py", ())) if row["fault"]]
+    assert [0 < score < 4 for score in scores] == [True, True]
+
+
+@pytest.mark.parametrize(("name", "methods"), [("own_pattern.toml", 3), ("two_models.toml", 4)])
+def test_a_real_model_runs_the_specs(small_run, name, methods):
+    assert [(result.n, result.failed) for result in small_run(EXAMPLES / name)] == [(2, 0)] * methods
