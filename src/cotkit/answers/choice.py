@@ -92,7 +92,7 @@ def unmarked_choice(text: str, choices: Sequence[str]) -> Reading:
     for sentence in dict.fromkeys(reversed(parts + chosen)):
         if picked := _picked(sentence[-REACH:], choices):
             return UNDECIDED if sentence.endswith("?") else picked
-    return _by_value(Mark(parts[0][:REACH], "phrase", 0), choices) if len(parts) == 1 else None
+    return _by_value(Mark(parts[0][:REACH], "phrase"), choices) if len(parts) == 1 else None
 
 
 def _letters(choices: Sequence[str]) -> str:

@@ -72,7 +72,7 @@ Style = Literal["value", "label", "phrase"]
 
 @dataclass(frozen=True)
 class Mark:
-    """What a mark points at, and where the mark ends in the reply.
+    """What a mark points at.
 
     A `value` is fenced off, as in a box. After a `label` ("Answer:") may come a whole sentence, and
     after a `phrase` ("the answer is") comes the rest of one.
@@ -80,13 +80,12 @@ class Mark:
 
     text: str
     style: Style
-    end: int
 
 
-def marks(text: str) -> Iterator[Mark]:
-    r"""Yield the marks of a reply from last to first, since a model that corrects itself ends right.
+def marks(text: str) -> Iterator[tuple[Mark, int]]:
+    r"""Yield each mark and where it ends, from last to first, since a model that corrects itself ends right.
 
-    >>> [mark.text for mark in marks(r"The answer is 52. No: \boxed{48}")]
+    >>> [mark.text for mark, _ in marks(r"The answer is 52. No: \boxed{48}")]
     ['48', ' 52. No: ']
     """
     limit = len(text)
@@ -95,11 +94,11 @@ def marks(text: str) -> Iterator[Mark]:
         start, end = match.span()
         if match["after"]:
             before = text[max(found[index - 1].end() if index else 0, start - REACH) : start]
-            yield Mark(_CLAUSE_START.split(before)[-1], "value", end)
+            yield Mark(_CLAUSE_START.split(before)[-1], "value"), end
         elif not _UNASSERTED.search(text[max(0, start - 40) : start]):
             following = text[end : min(limit, end + REACH)]
             if mark := _mark(match, following):
-                yield mark
+                yield mark, end
         limit = start
 
 
@@ -128,8 +127,8 @@ def _mark(match: re.Match[str], following: str) -> Mark | None:
         words, *rest = _FIELD_END.split(following)
         left_empty = match["field"] and rest and not words.strip()
         style: Style = "phrase" if match["phrase"] else "label"
-        return Mark(_NOTHING if left_empty else words, style, match.end())
-    return None if value is None else Mark(value, "value", match.end())
+        return Mark(_NOTHING if left_empty else words, style)
+    return None if value is None else Mark(value, "value")
 
 
 def _braced(text: str) -> str | None:
@@ -149,7 +148,7 @@ def _json_value(text: str) -> str:
     return _NOTHING if value.strip() in ("null", "None") else re.sub(r'\\(["\\])', r"\1", value)
 
 
-def after_retraction(text: str, mark: Mark) -> str | None:
-    """Return the rest of the reply when the model takes back the answer at `mark`."""
-    retraction = _RETRACTION.search(text, mark.end)
+def after_retraction(text: str, mark_end: int) -> str | None:
+    """Return the rest of the reply when the model takes back the answer that it has marked."""
+    retraction = _RETRACTION.search(text, mark_end)
     return text[retraction.end() :] if retraction else None

@@ -8,7 +8,7 @@ from functools import lru_cache
 from cotkit.answers.choice import marked_choice, unmarked_choice
 from cotkit.answers.free_text import marked_text, unmarked_text
 from cotkit.answers.kinds import UNDECIDED, Answer, Kind, Reading, check_kind
-from cotkit.answers.marks import REACH, Mark, Style, after_retraction, marks
+from cotkit.answers.marks import REACH, Mark, after_retraction, marks
 from cotkit.answers.markup import plain
 from cotkit.answers.number import marked_number, unmarked_number
 from cotkit.answers.numerals import numeral_at
@@ -62,7 +62,7 @@ def read_continuation(reply: str, kind: Kind, choices: Sequence[str] = ()) -> An
         return read_answer(text, kind)
     # A chat model may start afresh, and then its own mark says more than the cue does.
     restated = next(marks(first_sentence(text[:REACH])), None)
-    reading = None if restated else _marked(text[:REACH], "phrase", kind, tuple(choices))
+    reading = None if restated else _marked(Mark(text[:REACH], "phrase"), kind, tuple(choices))
     if reading is None:
         reading = _last_marked(text, kind, choices)[0]
     if reading is None:
@@ -101,19 +101,18 @@ def _kind_of(text: str) -> Kind:
 def _last_marked(text: str, kind: Kind, choices: Sequence[str]) -> tuple[Reading, str]:
     """Return what the last readable mark says, and the text in which an unmarked answer may stand."""
     check_kind(kind)
-    for mark in marks(text):
-        if (reading := _marked(mark.text, mark.style, kind, tuple(choices))) is not None:
-            rest = after_retraction(text, mark)
+    for mark, end in marks(text):
+        if (reading := _marked(mark, kind, tuple(choices))) is not None:
+            rest = after_retraction(text, end)
             return (reading, text) if rest is None else (None, rest)
     return None, text
 
 
 # The same words follow a mark again and again, both in a model's loop and across a pool.
 @lru_cache(maxsize=4096)
-def _marked(words: str, style: Style, kind: Kind, choices: tuple[str, ...]) -> Reading:
-    if not words.strip():
+def _marked(mark: Mark, kind: Kind, choices: tuple[str, ...]) -> Reading:
+    if not mark.text.strip():
         return None
-    mark = Mark(words, style, 0)
     if kind == "choice":
         return marked_choice(mark, choices)
     return {"number": marked_number, "yes_no": marked_verdict, "text": marked_text}[kind](mark)
