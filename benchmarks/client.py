@@ -8,6 +8,7 @@ Install `lm-eval[api]` in an environment of its own. Each tool keeps its replies
 import json
 import sys
 from argparse import ArgumentParser
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -49,12 +50,12 @@ def dspy_evaluate(data: str, url: str, folder: Path) -> tuple[float, float]:
     return done.seconds, float(done.output.split()[-1])
 
 
-def lm_eval(data: str, url: str, folder: Path) -> tuple[float, float]:
+def lm_eval(command: str, data: str, url: str, folder: Path) -> tuple[float, float]:
     (folder / "stalls.yaml").write_text(LM_EVAL_TASK.replace("DATA", data))
     model = f"model={MODEL},base_url={url}/chat/completions,num_concurrent={IN_FLIGHT}"
     flags = "--model local-chat-completions --tasks stalls --include_path . --apply_chat_template"
     keeping = "--use_cache replies --log_samples --output_path out"
-    done = measured([options.lm_eval, *flags.split(), *keeping.split(), "--model_args", model], folder)
+    done = measured([command, *flags.split(), *keeping.split(), "--model_args", model], folder)
     results = json.loads(next(folder.glob("out/*/results_*.json")).read_text())
     return done.seconds, results["results"]["stalls"]["exact_match,last"]
 
@@ -64,15 +65,20 @@ if __name__ == "__main__":
     parser.add_argument("--lm-eval", default="lm_eval", help="lm-evaluation-harness's command")
     options = parser.parse_args()
 
-    times: dict[str, list[float]] = {}
+    tools = {
+        "cotkit": cotkit_run,
+        "dspy.Evaluate": dspy_evaluate,
+        "lm-eval": partial(lm_eval, options.lm_eval),
+    }
+    times: dict[str, list[float]] = {name: [] for name in tools}
     with server() as url:
-        for tool in [cotkit_run, dspy_evaluate, lm_eval] * REPEATS:
+        for name, tool in list(tools.items()) * REPEATS:
             with TemporaryDirectory() as folder:
                 seconds, accuracy = tool(write_questions(Path(folder), ROWS), url, Path(folder))
-            assert accuracy == 1, f"{tool.__name__} misread the replies"
-            times.setdefault(tool.__name__, []).append(seconds)
+            assert accuracy == 1, f"{name} misread the replies"
+            times[name].append(seconds)
     for name, each in times.items():
         print(
             f"{name}: {ROWS / median(each):.0f} rows a second ({min(each):.1f} to {max(each):.1f} s). "
-            f"cotkit is {median(each) / median(times['cotkit_run']):.2f} times as fast."
+            f"cotkit is {median(each) / median(times['cotkit']):.2f} times as fast."
         )

@@ -4,6 +4,7 @@ import threading
 from bisect import insort
 from collections import deque
 from concurrent.futures import CancelledError
+from math import inf
 
 import torch
 from transformers import PreTrainedConfig, PreTrainedModel
@@ -26,7 +27,7 @@ MIN_WAIT_TOKENS = 8
 USUAL_REPLY = 160
 """Tokens that a running reply is expected to reach, unless its limit is lower."""
 PASS_COST = 15
-"""Reading the weights, which every pass does, takes about as long as computing this many tokens."""
+"""An estimate of the tokens that could be computed in the time that a pass takes to read the weights."""
 
 
 def fits(config: PreTrainedConfig) -> bool:
@@ -73,8 +74,10 @@ class BatchRunner:
         sequence = Sequence(job)
         # A short request often goes on from a finished one, whose pages would be gone after a long wait.
         if job.room <= PAGE:
-            sequence.rank = sequence.pending - max(map(sequence.common, self._pool.retired), default=0)
-        insort(self._waiting, sequence, key=lambda each: each.rank)
+            reusable = max(map(sequence.common, self._pool.retired), default=0)
+            self._enqueue(sequence, rank=sequence.pending - reusable)
+        else:
+            self._enqueue(sequence, rank=inf)
 
     def step(self) -> None:
         self._make_room()
@@ -86,13 +89,16 @@ class BatchRunner:
             self._running.remove(sequence)
             self._pool.retire(sequence)
 
+    def _enqueue(self, sequence: Sequence, rank: float) -> None:
+        sequence.rank = rank
+        insort(self._waiting, sequence, key=lambda each: each.rank)
+
     def _make_room(self) -> None:
         """Give every running sequence pages for its tokens. If there are too few, the newest start over."""
         while not all(self._pool.grow(sequence, len(sequence.job.tokens)) for sequence in self._running):
             newest = self._running.pop()
             self._pool.release(newest)
-            newest.rank = 0
-            self._waiting.appendleft(newest)
+            self._enqueue(newest, rank=0)
 
     def _admit(self) -> None:
         """Start waiting sequences while the next pass has rows to spare, and the pool has pages."""

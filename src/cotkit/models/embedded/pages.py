@@ -14,7 +14,7 @@ from cotkit.models.embedded.job import Job
 PAGE = 32
 """Tokens in a page."""
 
-# 3 GiB in a 16-bit type. Twice that in float32 keeps the batch as large, and is less than loading takes.
+# 3 GiB in a 16-bit type. Twice that in float32 keeps the batch as large.
 DEFAULT_NUMBERS = 3 * 2**29
 # Every new prompt is compared with each of these.
 MAX_RETIRED = 256
