@@ -13,8 +13,9 @@ setup: .venv/.installed
 demo: setup
 	$(BIN)/cotkit run sample --method zero-shot,pa-cot --limit 12 --pool-size 12 --k 3 --max-tokens 320
 
+# One thread each, as two processes that both use every core slow each other many times over.
 test: setup
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import dspy
 import pytest
+from hypothesis import HealthCheck, settings
 
 import cotkit
 from cotkit.cli import main
@@ -16,6 +17,11 @@ from tests.fake_vllm import FakeVllm
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")

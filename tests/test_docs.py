@@ -22,7 +22,7 @@ def blocks(name, language):
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "python")])
-def test_python_examples_run(name, server, lm, no_global_model, monkeypatch):
+def test_python_examples_run(name, server, no_global_model, monkeypatch):
     monkeypatch.setattr(cotkit, "connect", partial(cotkit.connect, url=server.url), raising=False)
     monkeypatch.setattr(mlflow, "set_tracking_uri", lambda uri: None)  # It would outlive the test.
     write_csv("questions.csv", sums(12))

@@ -1,20 +1,12 @@
 import math
 from string import ascii_lowercase, ascii_uppercase
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from cotkit import answers
 from cotkit.answers import KINDS, format_answer, read_answer, same_answer
 from cotkit.answers import marks as marks_module
-
-seeded = settings(
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=100,
-    suppress_health_check=[HealthCheck.too_slow],
-)
 
 # Random characters rarely reach past the first rule, so replies are built from what the rules look for.
 PIECES = [
@@ -31,7 +23,6 @@ marks = st.sampled_from(["The answer is {}.", "**Answer:** {}", "$\\boxed{{{}}}$
 words = st.text(ascii_lowercase, min_size=1, max_size=8)
 
 
-@seeded
 @given(replies)
 def test_any_reply_gives_an_answer_of_its_kind_or_none(reply):
     for read in (read_answer, answers.read_marked_answer, answers.read_continuation):
@@ -42,40 +33,34 @@ def test_any_reply_gives_an_answer_of_its_kind_or_none(reply):
         assert text is None or text == text.strip() != ""
 
 
-@seeded
 @given(replies)
 def test_any_reply_gives_scores_in_range_or_none(reply):
     scores = [answers.read_score(reply), *(answers.read_factor_scores(reply) or {}).values()]
     assert all(score is None or 0 <= score <= 4 for score in scores)
 
 
-@seeded
 @given(replies, replies, kinds)
 def test_a_thought_never_counts(thought, reply, kind):
     assert read_answer(f"<think>{thought}</think>{reply}", kind, METALS) == read_answer(reply, kind, METALS)
     assert read_answer(f"<think>{thought}", kind, METALS) is None
 
 
-@seeded
 @given(numbers, marks)
 def test_a_written_number_reads_back(number, mark):
     assert read_answer("There are 3 bags.\n" + mark.format(format_answer(number)), "number") == number
 
 
-@seeded
 @given(st.integers(-(10**12), 10**12), marks, replies)
 def test_commas_and_a_run_on_change_nothing(number, mark, invented):
     assert read_answer(mark.format(f"{number:,}") + f"\n\nQ: {invented}", "number") == number
 
 
-@seeded
 @given(numbers)
 def test_a_number_equals_its_text_and_not_its_neighbour(number):
     assert same_answer(number, format_answer(number), "number")
     assert not same_answer(number + 1, number, "number")
 
 
-@seeded
 @given(st.lists(words, min_size=2, max_size=26), st.data())
 def test_options_and_their_letters_read_back(choices, data):
     letter = data.draw(st.sampled_from(ascii_uppercase[: len(choices)]))
@@ -83,7 +68,6 @@ def test_options_and_their_letters_read_back(choices, data):
     assert read_answer(f"The answer is ({letter}).", "choice", choices) == letter
 
 
-@seeded
 @given(st.integers(0, 9999), st.sampled_from("+-*"), st.integers(0, 9999), st.integers(-2, 2))
 def test_an_equation_is_false_exactly_when_it_is_off(left, operator, right, error):
     result = {"+": left + right, "-": left - right, "*": left * right}[operator]
@@ -96,8 +80,6 @@ FAR_FROM_A_HINT = [
     "[[ ## final_answer ## ]]",
     "\n######## 🎯️ FINAL ANSWER\n",
     "closest option is",
-]
-FAR_FROM_A_HINT += [
     "final verdict:",
     "my choice is",
     " is the correct answer.",
@@ -107,7 +89,6 @@ FAR_FROM_A_HINT += [
 ]
 
 
-@seeded
 @given(st.lists(st.sampled_from(PIECES + FAR_FROM_A_HINT), max_size=6).map("".join))
 def test_skipping_to_the_first_hint_loses_no_mark(reply):
     text = f"So we go on and on, and on and on. {reply}"

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from cotkit.selectors import count_steps, find_vocabulary, operators
@@ -67,7 +67,6 @@ def test_keywords(vocabulary, rationale, expected):
     assert " ".join(keywords(vocabulary)(rationale)) == expected
 
 
-@settings(derandomize=True, database=None, max_examples=60)
 @given(st.lists(st.tuples(st.integers(0, 9999), st.sampled_from("+-*/"), st.integers(0, 9999)), max_size=8))
 def test_a_pattern_ignores_the_list_style(sums):
     steps = [f"Now {left} {sign} {right} gives more" for left, sign, right in sums]

@@ -10,7 +10,7 @@ pools = st.lists(st.tuples(st.integers(0, 12), st.text("+-*/", max_size=9)), min
 )
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=40)
+@settings(max_examples=40)
 @given(pools, st.sampled_from(sorted(SELECTORS)), st.integers(0, 99), st.data())
 def test_k_distinct_members_of_the_pool_whatever_its_order_and_labels(pool, name, seed, data):
     k = data.draw(st.integers(1, len({row["question"] for row in pool})))
