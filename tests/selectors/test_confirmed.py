@@ -1,4 +1,4 @@
-"""PA-CoT with confirmed, shortened demos, and the vote across sets of them."""
+"""PA-CoT with confirmed, brief demos, and the vote across sets of them."""
 
 import re
 from itertools import count
@@ -8,32 +8,17 @@ import dspy
 import pytest
 
 import cotkit
-from cotkit.selectors.shortening import shorten
-from tests.fake_vllm import Refuses, asked, solver
+from tests.fake_vllm import Refuses, Says, asked, solver
 from tests.questions import questions, sums, write_csv
 from tests.selectors.test_any_program import Solve, tagged
-
-SHORTENED = {
-    "talk goes": ("Let us think.\nShe has 3 * 4 = 12 pens.\nSo it is 12.", "She has 3 * 4 = 12 pens."),
-    "list marks go": ("**Step 1:** He buys 5 + 7 = 12 eggs\n- Done", "He buys 5 + 7 = 12 eggs."),
-    "a bare equation keeps its lead": ("Hm. Add the boxes:\n5 + 7 = 12", "Add the boxes: 5 + 7 = 12."),
-    "a decimal is no list mark": ("Well.\n1.5 * 8 = 12 cups of tea.", "1.5 * 8 = 12 cups of tea."),
-    "a title is no end": ("Hm. Mr. Li has 6 + 6 = 12 cats.", "Mr. Li has 6 + 6 = 12 cats."),
-    "a repeat goes": ("It is 6 + 6 = 12. It is 6 + 6 = 12.", "It is 6 + 6 = 12."),
-    "the last step is in words": ("He has 2 * 3 = 6. Twice that is 12.", None),
-    "the last sum is left open": ("Rows = 24 / 2. That makes 12.", None),
-    "no arithmetic": ("The coin is flipped. So it is tails.", None),
-    "a definition is no step": ("One box = 12 eggs. That is it.", None),
-}
-
-
-@pytest.mark.parametrize(("rationale", "expected"), SHORTENED.values(), ids=SHORTENED)
-def test_shorten(rationale, expected):
-    assert shorten(rationale, 12) == (expected or rationale)
 
 
 def sampled(body):
     return body["temperature"] > 0
+
+
+def has_demos(body):
+    return len(body["messages"]) > 1
 
 
 def first_number(question):
@@ -44,11 +29,37 @@ def plus(k=4, trainset=None):
     return cotkit.PACoTPlus(k).compile(cotkit.CoT("number"), trainset=trainset or questions(20))
 
 
-def test_demos_are_short_and_vary_and_cost_two_samples_each(lm, server):
+def test_demos_are_the_brief_retellings_and_vary_and_cost_two_requests_each(lm, server):
+    server.reply = lambda body: solver(body) if has_demos(body) else f"Let us take our time. {solver(body)}"
     demos = cotkit.explain(plus())
     assert len({demo["cluster"] for demo in demos}) == 4
-    assert all(demo["rationale"].endswith(f"= {demo['answer']:g}.") for demo in demos)
-    assert sum(map(sampled, server.requests)) == 8
+    assert [demo["rationale"][:13] for demo in demos] == ["We start with"] * 4
+    assert [sampled(body) for body in server.requests if has_demos(body)].count(True) == 4
+    assert len(server.requests) == 20 + 2 * 4
+
+
+POOLED = "Let us take our time. 2 + 2 = 4. The answer is 4."
+RETOLD = {
+    "a shorter one is taken": ("2 + 2 = 4. The answer is 4.", "2 + 2 = 4. The answer is 4."),
+    "a longer one only confirms": (f"Well. {POOLED}", POOLED),
+    "a bare answer only confirms": ("The answer is 4.", POOLED),
+    "another answer": ("2 + 3 = 5. The answer is 5.", None),
+    "a false equation": ("2 + 3 = 4. The answer is 4.", None),
+    "cut off": (Says("The answer is 4. Then", "length"), None),
+}
+
+
+@pytest.mark.parametrize(("retold", "rationale"), RETOLD.values(), ids=RETOLD)
+def test_what_a_retelling_makes_of_a_demo(lm, server, retold, rationale):
+    server.reply = lambda body: retold if has_demos(body) and not sampled(body) else POOLED
+    assert [demo.rationale for demo in plus(1, questions(2)).demos] == ([rationale] if rationale else [])
+
+
+def test_a_users_own_predictor_is_asked_to_be_brief_only_while_compiling(lm, server):
+    server.reply = tagged
+    compiled = cotkit.PACoTPlus(2).compile(dspy.Predict(Solve), trainset=questions(6))
+    assert sum("three short sentences" in str(body["messages"]) for body in server.requests) == 4
+    assert compiled.signature.instructions == Solve.instructions
 
 
 def test_a_candidate_that_samples_contradict_gives_way_to_the_next_of_its_cluster(lm, server):
@@ -73,7 +84,7 @@ def test_with_nothing_confirmed_there_are_no_demos_and_a_warning(lm, server, cap
     server.reply = lambda body: sample if sampled(body) else solver(body)
     assert plus().demos == []
     assert "Using 0 demos, not 4" in caplog.text
-    assert sum(map(sampled, server.requests)) == 12
+    assert sum(map(sampled, server.requests)) == 20
 
 
 def test_samples_are_compared_by_their_answer_when_the_reasoning_comes_last(lm, server):
@@ -90,10 +101,11 @@ def test_a_ready_pool_needs_no_model_and_says_what_it_skipped():
 
 def test_the_vote_stops_once_settled_and_gives_its_agreement(lm, server):
     vote = cotkit.PACoTVote(4).compile(cotkit.CoT("number"), trainset=questions(20))
-    assert [len(voter.demos) for voter in vote.voters] == [1, 0, 1, 1, 1]
+    assert [len(voter.demos) for voter in vote.voters] == [4, 0, 4, 4]
+    assert vote.voters[0].demos == plus().demos
     assert vote(question="Add 50 and 1.").votes == [51, 51]
 
-    server.reply = lambda body: solver(body) if len(body["messages"]) > 1 else "The answer is 0."
+    server.reply = lambda body: solver(body) if has_demos(body) else "The answer is 0."
     vote.save("vote.json")
     prediction = cotkit.load("vote.json")(question="Add 50 and 2.")
     assert (prediction.answer, prediction.votes, prediction.confidence) == (52, [52, 0, 52, 52], 0.75)
@@ -103,7 +115,7 @@ def test_no_two_voters_have_one_prompt_when_nothing_is_confirmed(lm, server):
     guesses = count(1000)
     server.reply = lambda body: f"The answer is {next(guesses)}." if sampled(body) else solver(body)
     vote = cotkit.PACoTVote().compile(cotkit.CoT("number"), trainset=questions(20))
-    assert len({voter.prompt(question="Q") for voter in vote.voters}) == len(vote.voters) == 5
+    assert len({voter.prompt(question="Q") for voter in vote.voters}) == len(vote.voters) == 4
 
 
 def test_a_vote_of_a_users_own_predictor_saves_and_loads(lm, server):
@@ -112,7 +124,7 @@ def test_a_vote_of_a_users_own_predictor_saves_and_loads(lm, server):
     selector.compile(dspy.Predict(Solve), trainset=questions(6)).save("vote.json")
     loaded = selector.shell(dspy.Predict(Solve))
     loaded.load("vote.json")
-    assert [len(voter.demos) for voter in loaded.voters] == [1, 0, 1]
+    assert [len(voter.demos) for voter in loaded.voters] == [2, 0, 2, 2]
     assert loaded(problem="Add 3 and 4.").total == 7
 
 
@@ -123,7 +135,7 @@ def test_a_resumed_vote_keeps_its_demos_and_writes_its_confidence(cli, server):
     rows.write_text("".join(rows.read_text().splitlines(keepends=True)[:-1]))
     server.requests.clear()
     [result] = cli(line, "--no-cache", "--json").json
-    assert (result["score"], [len(body["messages"]) for body in server.requests]) == (1, [3, 1])
+    assert (result["score"], [len(body["messages"]) for body in server.requests]) == (1, [9, 1])
     assert "confidence" in rows.with_name("answers.csv").read_text().splitlines()[0]
 
 

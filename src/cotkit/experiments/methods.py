@@ -11,7 +11,8 @@ from cotkit import programs, selectors
 from cotkit.answers import Kind
 from cotkit.errors import unknown
 from cotkit.experiments.spec import Settings
-from cotkit.selectors.confirmed import CANDIDATES_PER_DEMO, CONFIRMATIONS, VOTING_SETS
+from cotkit.selectors.confirmed import CANDIDATES_PER_DEMO, VOTING_SETS
+from cotkit.selectors.retelling import RETELLINGS
 
 DEFAULT_FOR_QUESTIONS = "zero-shot"
 DEFAULT_FOR_PAIRS = "cot-sts-fused"
@@ -69,7 +70,7 @@ def _confirming(summary: str, selector: type[selectors.PACoTPlus], replies: tupl
     return replace(
         method,
         requests=(fewest * replies[0], most * replies[1]),
-        requests_a_demo=most * CANDIDATES_PER_DEMO * CONFIRMATIONS,
+        requests_a_demo=most * CANDIDATES_PER_DEMO * RETELLINGS,
     )
 
 
@@ -96,7 +97,7 @@ METHODS: Mapping[str, Method] = {
     "pa-cot-heuristic": _selecting(
         "A demo for each step count", partial(selectors.PACoT, variant="heuristic")
     ),
-    "pa-cot-plus": _confirming("Short demos that further samples confirm", selectors.PACoTPlus, (1, 1)),
+    "pa-cot-plus": _confirming("Short demos that further replies confirm", selectors.PACoTPlus, (1, 1)),
     "pa-cot-vote": _confirming("Vote across sets of those demos", selectors.PACoTVote, (2, VOTING_SETS + 1)),
     "auto-cot": _selecting("A short demo from each cluster of questions", selectors.AutoCoT, "embedder"),
     "cot-simple": _selecting("The demos with the fewest steps", partial(selectors.Baseline, "simple")),

@@ -4,26 +4,22 @@ import logging
 from collections import Counter
 from dataclasses import replace
 from functools import partial
-from itertools import compress
-from math import inf
-from typing import Any
+from itertools import pairwise
+from typing import Any, cast
 
 import dspy
 
 from cotkit.answers import false_equations
-from cotkit.errors import InputError, ModelError
 from cotkit.programs.parallel import in_order
-from cotkit.programs.voting import Vote, agree, sample
+from cotkit.programs.voting import Vote
 from cotkit.selectors.published import PACoT
+from cotkit.selectors.retelling import brief_copy, retell
 from cotkit.selectors.selection import Choice, Selection
 from cotkit.selectors.selector import DEFAULT_K
-from cotkit.selectors.shortening import shorten
-from cotkit.selectors.traces import Trace, answer_among, question_key, reasoning_field
+from cotkit.selectors.traces import Trace, question_key, reasoning_field
 
-CANDIDATES_PER_DEMO = 3
-CONFIRMATIONS = 2
-VOTING_SETS = 4
-_TEMPERATURE = 0.7
+CANDIDATES_PER_DEMO = 6
+VOTING_SETS = 3
 _SETTLING_LEAD = 2
 
 logger = logging.getLogger(__name__)
@@ -34,51 +30,56 @@ class PACoTPlus(PACoT):
 
         solver = cotkit.PACoTPlus(k=8).compile(cotkit.CoT(), trainset=questions)
 
-    A demo has no false equation, and two further samples give its answer. If fewer than `k` pass, those
-    are used, with a warning. It takes the arguments of `PACoT`.
+    A demo has no false equation, and the model gives its answer twice more when steered to be brief.
+    If fewer than `k` pass, those are used, with a warning. It takes the arguments of `PACoT`.
     """
 
     def __init__(self, k: int = DEFAULT_K, **options: Any) -> None:
         super().__init__(k, **options)
-        self.recipe = replace(self.recipe, prefer=_length_if_sound)
+        self.recipe = replace(self.recipe, prefer=lambda trace: len(trace.rationale))
 
     def select(self, traces: list[Trace], predictor: dspy.Predict) -> Selection:
         vocabulary, process = self._process(traces)
         questions = len({question_key(trace.question) for trace in traces})
         shortlisted = min(CANDIDATES_PER_DEMO * self.k, questions)
         selection = self._select(traces, process, shortlisted, partial(self._vetted, predictor=predictor))
-        return replace(selection, choices=list(map(_shortened, selection.choices)), vocabulary=vocabulary)
+        return replace(selection, vocabulary=vocabulary)
 
     def _vetted(self, shortlist: list[Choice], predictor: dspy.Predict) -> list[Choice]:
-        confirmed = self._confirmed(shortlist, predictor)
+        confirmed = self._confirmed(shortlist, predictor, sets=1)
         if len(confirmed) < self.k:
             logger.warning(
                 "Using %d demos, not %d: the other %d candidates had a false equation, or were not "
-                "confirmed by further samples. A larger pool or a stronger model gives more.",
+                "confirmed by further replies. A larger pool or a stronger model gives more.",
                 len(confirmed),
                 self.k,
                 len(shortlist) - len(confirmed),
             )
         return confirmed
 
-    def _confirmed(self, shortlist: list[Choice], predictor: dspy.Predict) -> list[Choice]:
+    def _confirmed(self, shortlist: list[Choice], predictor: dspy.Predict, sets: int) -> list[Choice]:
+        """Return up to `sets` runs of `k` demos, each spread over the clusters."""
         waiting = [choice for choice in shortlist if not false_equations(choice.trace.rationale)]
         if not (predictor.lm or dspy.settings.lm):
-            return [replace(choice, note="No model was set to confirm it.") for choice in waiting[: self.k]]
-        zero_shot = predictor.deepcopy()
-        zero_shot.demos = []
-        holds = partial(_holds, zero_shot, reasoning_field(predictor, self.reasoning))
+            return [
+                replace(each, note="No model was set to confirm it.") for each in waiting[: sets * self.k]
+            ]
+        again = partial(retell, brief_copy(predictor), cast(str, reasoning_field(predictor, self.reasoning)))
         confirmed: list[Choice] = []
-        while waiting and (missing := self.k - len(confirmed)):
+        while waiting and len(confirmed) < sets * self.k:
             demos_of = Counter(choice.cluster for choice in confirmed)
             waiting.sort(key=lambda choice: demos_of[choice.cluster])
+            missing = self.k - len(confirmed) % self.k
             asked, waiting = waiting[:missing], waiting[missing:]
-            confirmed += compress(asked, in_order(holds, asked, self.concurrency))
+            retold = in_order(again, [choice.trace for choice in asked], self.concurrency)
+            confirmed += [
+                replace(each, trace=trace) for each, trace in zip(asked, retold, strict=True) if trace
+            ]
         return confirmed
 
 
 class PACoTVote(PACoTPlus):
-    """Deal the demos of `PACoTPlus` into sets, and have them vote with the zero-shot program.
+    """Have three sets of up to `k` demos, picked as by `PACoTPlus`, vote with the zero-shot program.
 
         solver = cotkit.PACoTVote().compile(cotkit.CoT(), trainset=questions)
         solver(question="...").confidence
@@ -89,15 +90,17 @@ class PACoTVote(PACoTPlus):
     def __init__(self, k: int = DEFAULT_K, *, field: str = "answer", **options: Any) -> None:
         super().__init__(k, **options)
         self.field = field
-        self._sets = min(k, VOTING_SETS)
 
     def compile(self, student: dspy.Module, **sources: Any) -> dspy.Module:
         compiled = super().compile(student, **sources)
         selections = vars(compiled).pop("selections")
-        shares = (slice(at, None, self._sets) for at in range(self._sets))
-        first, *others = (_with_share(compiled, selections, share) for share in shares)
+        sets = min(VOTING_SETS, *(len(selection.choices) for selection in selections.values()))
+        shares = {name: _even_shares(len(selection.choices), sets) for name, selection in selections.items()}
+        first, *others = (
+            _with_demos(compiled, {name: each[at] for name, each in shares.items()}) for at in range(sets)
+        )
         # The zero-shot voter differs most from the rest, so it has a say before the vote can end.
-        voters = [first, _with_share(compiled, selections, slice(0)), *others]
+        voters = [first, _with_demos(compiled, dict.fromkeys(selections, slice(0))), *others]
         vote = Vote(voters, lead=_SETTLING_LEAD, field=self.field)
         vote.selections = selections
         return vote
@@ -107,43 +110,28 @@ class PACoTVote(PACoTPlus):
 
     def _vetted(self, shortlist: list[Choice], predictor: dspy.Predict) -> list[Choice]:
         """Give every voter a demo, as two with the same prompt would agree by design."""
-        confirmed = self._confirmed(shortlist, predictor)
+        confirmed = self._confirmed(shortlist, predictor, VOTING_SETS)
         taken = {choice.trace.question for choice in confirmed}
         spare = [
             replace(choice, note="Not confirmed; it keeps its voter apart from the others.")
             for choice in shortlist
             if choice.trace.question not in taken
         ]
-        return (confirmed + spare)[: max(len(confirmed), self._sets)]
+        return (confirmed + spare)[: max(len(confirmed), VOTING_SETS)]
 
 
-def _length_if_sound(trace: Trace) -> float:
-    return inf if false_equations(trace.rationale) else len(trace.rationale)
+def _even_shares(count: int, shares: int) -> list[slice]:
+    """Cut `count` items into runs whose lengths differ by one at most.
+
+    >>> [list(range(7))[share] for share in _even_shares(7, 3)]
+    [[0, 1], [2, 3], [4, 5, 6]]
+    """
+    return [slice(*ends) for ends in pairwise(count * at // shares for at in range(shares + 1))]
 
 
-def _holds(predictor: dspy.Predict, reasoning: str | None, choice: Choice) -> bool:
-    trace = choice.trace
-    fields = [name for name in predictor.signature.output_fields if name != reasoning]
-    inputs = trace.inputs_for(predictor)
-    try:
-        samples = (sample(predictor, inputs, number, _TEMPERATURE) for number in range(CONFIRMATIONS))
-        answers = (answer_among({name: drawn[name] for name in fields}) for drawn in samples)
-        return all(agree(answer, trace.answer) for answer in answers)
-    except (InputError, ModelError):
-        raise
-    except Exception as error:  # A user's predictor can fail in any way, on one sample alone.
-        logger.warning("Could not confirm a demo: %s", str(error).partition("\n")[0][:200])
-        return False
-
-
-def _shortened(choice: Choice) -> Choice:
-    trace = choice.trace
-    return replace(choice, trace=replace(trace, rationale=shorten(trace.rationale, trace.answer)))
-
-
-def _with_share(compiled: dspy.Module, selections: dict[str, Selection], share: slice) -> dspy.Module:
+def _with_demos(compiled: dspy.Module, shares: dict[str, slice]) -> dspy.Module:
     voter = compiled.deepcopy()
     for name, predictor in voter.named_predictors():
-        if name in selections:
-            predictor.demos = predictor.demos[share]
+        if name in shares:
+            predictor.demos = predictor.demos[shares[name]]
     return voter

@@ -67,7 +67,8 @@ class RecipeSelector(Selector):
                 for group, member in picked
             ]
         )
-        chosen = {recipe.describe(choice.trace, process) for choice in choices}
+        kept = {choice.trace.question for choice in choices}
+        chosen = {descriptions[member] for _, member in picked if traces[member].question in kept}
         points = [
             (at.x, at.y, at.cluster, at.count, description in chosen) for description, at in places.items()
         ]

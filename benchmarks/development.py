@@ -1,0 +1,90 @@
+"""Compare pa-cot-plus, pa-cot-vote and their parts with zero-shot, on development data.
+
+    python benchmarks/development.py sample
+    python benchmarks/development.py gsm8k --split train --rows 100
+
+Each half of the rows is the pool for the other, so every row is scored once, by demos that it is not among.
+"""
+
+from argparse import ArgumentParser
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import mean
+
+import dspy
+
+import cotkit
+from cotkit.metrics import accuracy_difference, wilson
+from cotkit.models import DEFAULT_MODEL, metered
+from cotkit.programs.parallel import in_order
+from cotkit.selectors.retelling import brief_copy
+
+
+@dataclass
+class Outcome:
+    right: bool
+    tokens: int
+    confidence: float | None
+
+
+def outcomes(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[Outcome]:
+    def outcome(example: dspy.Example) -> Outcome:
+        with metered() as cost:
+            prediction = program(**example.inputs())
+        right = bool(cotkit.answer_match(example, prediction))
+        return Outcome(right, cost.completion_tokens, prediction.get("confidence"))
+
+    return in_order(outcome, examples)
+
+
+def programs(student: cotkit.CoT, pool: Sequence[dspy.Example]) -> dict[str, dspy.Module]:
+    made = {"zero-shot": student, "the built-in examples as demos": brief_copy(student)}
+    known = {example.question: example for example in pool}
+    for name, selector in {"pa-cot-plus": cotkit.PACoTPlus(), "pa-cot-vote": cotkit.PACoTVote()}.items():
+        with metered() as cost:
+            made[name] = selector.compile(student, trainset=pool)
+        demos = [demo for predictor in made[name].predictors() for demo in predictor.demos]
+        wrong = sum(not cotkit.answer_match(known[demo.question], demo) for demo in demos)
+        print(f"{name}: {wrong} of {len(demos)} demos wrong; {cost.requests} requests to compile", flush=True)
+    return made
+
+
+def accuracy(rows: list[Outcome]) -> str:
+    share = wilson(sum(row.right for row in rows), len(rows))
+    return f"{share.value:.1%} [{share.low:.1%}, {share.high:.1%}] of {len(rows)}"
+
+
+def describe(rows: list[Outcome], baseline: list[Outcome]) -> str:
+    gain = accuracy_difference([row.right for row in rows], [row.right for row in baseline])
+    facts = [
+        accuracy(rows),
+        f"{gain.value:+.1%} [{gain.low:+.1%}, {gain.high:+.1%}], p = {gain.p:.3f}",
+        f"{mean(row.tokens for row in rows):.0f} tokens a question",
+    ]
+    unanimous = [row for row in rows if row.confidence == 1]
+    divided = [row for row in rows if row.confidence not in (1, None)]
+    if unanimous and divided:
+        facts.append(f"unanimous {accuracy(unanimous)}, divided {accuracy(divided)}")
+    return "; ".join(facts)
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("task")
+    parser.add_argument("--split")
+    parser.add_argument("--rows", type=int, default=100)
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--data-dir", type=Path)
+    options = parser.parse_args()
+
+    dspy.configure(lm=cotkit.connect(options.model))
+    task = cotkit.load_task(options.task, split=options.split, data_dir=options.data_dir)
+    halves = [task.examples[start : options.rows : 2] for start in (0, 1)]
+    scored: dict[str, list[Outcome]] = defaultdict(list)
+    for pool, rows in (halves, halves[::-1]):
+        for name, program in programs(cotkit.CoT(task.kind), pool).items():
+            scored[name] += outcomes(program, rows)
+    for name, rows in scored.items():
+        print(f"{name}: {describe(rows, scored['zero-shot'])}")
