@@ -16,10 +16,13 @@ from statistics import mean
 import dspy
 
 import cotkit
+from cotkit.experiments.report.text import amount, interval, p_value, score
 from cotkit.metrics import accuracy_difference, wilson
 from cotkit.models import DEFAULT_MODEL, metered
 from cotkit.programs.parallel import in_order
 from cotkit.selectors.retelling import brief_copy
+
+METRIC = "accuracy"
 
 
 @dataclass
@@ -53,14 +56,15 @@ def programs(student: cotkit.CoT, pool: Sequence[dspy.Example]) -> dict[str, dsp
 
 def accuracy(rows: list[Outcome]) -> str:
     share = wilson(sum(row.right for row in rows), len(rows))
-    return f"{share.value:.1%} [{share.low:.1%}, {share.high:.1%}] of {len(rows)}"
+    return f"{score(share.value, METRIC)} {interval(share, METRIC)} of {len(rows)}"
 
 
 def describe(rows: list[Outcome], baseline: list[Outcome]) -> str:
     gain = accuracy_difference([row.right for row in rows], [row.right for row in baseline])
     facts = [
         accuracy(rows),
-        f"{gain.value:+.1%} [{gain.low:+.1%}, {gain.high:+.1%}], p = {gain.p:.3f}",
+        f"{amount(gain.value, METRIC, signed=True)} {interval(gain, METRIC, signed=True)}",
+        f"p = {p_value(gain.p)}",
         f"{mean(row.tokens for row in rows):.0f} tokens a question",
     ]
     unanimous = [row for row in rows if row.confidence == 1]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import dspy
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cotkit.experiments.answering import Asker
@@ -32,6 +32,7 @@ def untimed(log):
     return [row | {"seconds": 0} for row in log]
 
 
+@settings(suppress_health_check=list(HealthCheck))
 @given(st.lists(st.text(min_size=1), min_size=1, max_size=8, unique=True), st.data())
 def test_only_the_rows_that_were_lost_are_asked_again(questions, data):
     log = RowLog(Path("rows.jsonl"))

@@ -58,7 +58,7 @@ class PACoTPlus(PACoT):
         return confirmed
 
     def _confirmed(self, shortlist: list[Choice], predictor: dspy.Predict, sets: int) -> list[Choice]:
-        """Return up to `sets` runs of `k` demos, each spread over the clusters."""
+        """Confirm up to `sets` times `k` demos, trying first the clusters that have the fewest."""
         waiting = [choice for choice in shortlist if not false_equations(choice.trace.rationale)]
         if not (predictor.lm or dspy.settings.lm):
             return [

@@ -59,7 +59,7 @@ class RecipeSelector(Selector):
             [
                 Choice(
                     traces[member],
-                    " ".join(descriptions[member]).strip(),
+                    _shown(descriptions[member]),
                     group if grouped else None,
                     len(groups[group]) if grouped else None,
                     recipe.caveat(traces[member]),
@@ -67,11 +67,8 @@ class RecipeSelector(Selector):
                 for group, member in picked
             ]
         )
-        kept = {choice.trace.question for choice in choices}
-        chosen = {descriptions[member] for _, member in picked if traces[member].question in kept}
-        points = [
-            (at.x, at.y, at.cluster, at.count, description in chosen) for description, at in places.items()
-        ]
+        chosen = {choice.pattern for choice in choices}
+        points = [(at.x, at.y, at.cluster, at.count, _shown(each) in chosen) for each, at in places.items()]
         return Selection(choices, points=points)
 
 
@@ -139,6 +136,10 @@ class Baseline(RecipeSelector):
         if rule not in recipes.BASELINES:
             raise unknown("rule", rule, recipes.BASELINES)
         super().__init__(recipes.BASELINES[rule], k, **options)
+
+
+def _shown(description: Description) -> str:
+    return " ".join(description).strip()
 
 
 def _described(pattern: Any) -> Description:

@@ -13,6 +13,7 @@ from cotkit.selectors.patterns import count_steps, operators
 from cotkit.selectors.traces import Trace
 
 RETELLINGS = 2
+"""The most replies that `retell` asks for."""
 _TEMPERATURE = 0.7
 
 _BE_BRIEF = "Reason in at most three short sentences."

@@ -4,7 +4,6 @@ import threading
 from bisect import insort
 from collections import deque
 from concurrent.futures import CancelledError
-from math import inf
 
 import torch
 from transformers import PreTrainedConfig, PreTrainedModel
@@ -74,10 +73,8 @@ class BatchRunner:
         sequence = Sequence(job)
         # A short request often goes on from a finished one, whose pages would be gone after a long wait.
         if job.room <= PAGE:
-            reusable = max(map(sequence.common, self._pool.retired), default=0)
-            self._enqueue(sequence, rank=sequence.pending - reusable)
-        else:
-            self._enqueue(sequence, rank=inf)
+            sequence.rank = sequence.pending - max(map(sequence.common, self._pool.retired), default=0)
+        insort(self._waiting, sequence, key=lambda each: each.rank)
 
     def step(self) -> None:
         self._make_room()
@@ -89,16 +86,13 @@ class BatchRunner:
             self._running.remove(sequence)
             self._pool.retire(sequence)
 
-    def _enqueue(self, sequence: Sequence, rank: float) -> None:
-        sequence.rank = rank
-        insort(self._waiting, sequence, key=lambda each: each.rank)
-
     def _make_room(self) -> None:
         """Give every running sequence pages for its tokens. If there are too few, the newest start over."""
         while not all(self._pool.grow(sequence, len(sequence.job.tokens)) for sequence in self._running):
             newest = self._running.pop()
             self._pool.release(newest)
-            self._enqueue(newest, rank=0)
+            newest.rank = 0
+            self._waiting.appendleft(newest)
 
     def _admit(self) -> None:
         """Start waiting sequences while the next pass has rows to spare, and the pool has pages."""
