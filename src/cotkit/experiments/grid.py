@@ -91,7 +91,7 @@ def _with_method(entry: MethodEntry) -> _Named:
             "A method has no name. Give it one from `cotkit list`, or a program or teleprompter."
         )
     if own and name not in methods.METHODS:
-        method = methods.method_named(methods.DEFAULT_FOR_QUESTIONS)
+        method = methods.method_named("zero-shot")
         return entry, method, entry.label or entry.name or "+".join(map(own_code.title, own))
     method = methods.method_named(name)
     if method.selector and entry.teleprompter is not None:
