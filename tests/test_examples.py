@@ -1,6 +1,7 @@
 """The examples run as they stand on a loopback server, and on fewer rows with a real small model."""
 
 import csv
+import json
 import runpy
 import sys
 from pathlib import Path
@@ -63,9 +64,10 @@ def test_two_models(cli, serve):
 def small_run(monkeypatch):
     """Make the small model the default, and cut every run down to a few short replies."""
     # In float32 the replies, and so which of them are cut off, are the same on every CPU.
-    lm = cotkit.connect(SMALL, max_tokens=160, dtype="float32")
+    options = {"max_tokens": 160, "dtype": "float32"}
+    lm = cotkit.connect(SMALL, **options)
     monkeypatch.setattr(cotkit, "connect", lambda url: lm, raising=False)
-    few = {"models": [SMALL], "limit": 2, "pool_size": 6, "k": 1, "max_tokens": 160, "dtype": "float32"}
+    few = {"models": [SMALL], "limit": 2, "pool_size": 6, "k": 1, **options}
 
     def run(spec):
         spec = cotkit.Spec(**spec) if isinstance(spec, dict) else read_spec(spec)
@@ -82,8 +84,9 @@ def test_a_real_model_answers_the_spreadsheet(script, small_run):
 
 
 def test_a_real_model_runs_the_pipeline(script, small_run):
-    demos, score = script("pipeline.py", ())
-    assert (demos, float(score) in [100 * right / 8 for right in range(9)]) == ("3 demos", True)
+    assert script("pipeline.py", ())[0] == "3 demos"
+    demos = json.loads(Path("pipeline.json").read_text())["solve"]["demos"]
+    assert all(demo["rationale"] and isinstance(demo["answer"], int | float) for demo in demos)
 
 
 def test_a_real_model_scores_own_factors(script, small_run):

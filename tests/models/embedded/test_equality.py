@@ -44,14 +44,19 @@ def test_a_trained_model_equals_generate(small):
     assert_equal(together(small, requests), generated(SMALL, requests))
 
 
-@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
-def test_16_bits_give_nearly_the_chances_of_32(small, start, dtype):
+def first_chances(engine):
     requests = [ask(*DEMOS, question, max_tokens=1, logprobs=0) for question in QUESTIONS[1:4]]
-    narrow, wide = (
-        [response.logprobs[0].logprob for response in together(engine, requests)]
-        for engine in (start(SMALL, dtype=dtype), small)
-    )
-    assert narrow == pytest.approx(wide, abs=0.15)
+    return [response.logprobs[0].logprob for response in together(engine, requests)]
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_a_trained_model_in_16_bits_gives_nearly_the_chances_of_32(small, start, dtype):
+    assert first_chances(start(SMALL, dtype=dtype)) == pytest.approx(first_chances(small), abs=0.15)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_a_random_model_in_16_bits_gives_nearly_the_chances_of_32(tiny, start, dtype):
+    assert first_chances(start(tiny(), dtype=dtype)) == pytest.approx(first_chances(start(tiny())), abs=0.15)
 
 
 @pytest.mark.parametrize("tokens", [128, 320], ids=["room for one", "room for a few"])
