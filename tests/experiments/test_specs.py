@@ -7,6 +7,7 @@ import cotkit
 from cotkit.experiments.spec_files import SHIPPED, read_spec
 from tests.fake_vllm import solver
 from tests.questions import sums, write_csv
+from tests.selectors.test_any_program import tagged
 from tests.shared import shared
 
 SPEC = """\
@@ -131,6 +132,14 @@ def test_a_papers_experiment_keeps_its_protocol_on_another_model(cli, server):
     assert {
         body["temperature"] for body in server.requests if "Therefore" not in body["messages"][-1]["content"]
     } == {0.4}
+
+
+def test_the_peers_answer_the_same_rows(server):
+    server.reply = tagged
+    spec = read_spec("beyond-the-paper-peers").overridden(
+        tasks=[{"name": sums(30)}], limit=3, pool_size=12, url=server.url
+    )
+    assert [(result.n, result.score) for result in cotkit.run(spec)] == [(3, 1)] * 6
 
 
 OWN_CODE = """
