@@ -207,3 +207,12 @@ FAULTS = {
 def test_a_fault_is_named_with_its_place(load, name, content, message):
     with pytest.raises(InputError, match=re.escape(message)):
         load(name, content)
+
+
+@pytest.mark.parametrize(
+    ("last", "warns"),
+    [("Total", True), ("GRAND TOTAL:", True), ("Average", True), ("Total of 1 and 2?", False)],
+)
+def test_a_row_that_may_sum_up_the_others_is_kept_with_a_warning(load, caplog, last, warns):
+    assert answers(load("q.csv", f"question,answer\nOne?,1\nTwo?,2\n{last},3\n")) == [1, 2, 3]
+    assert (f"row 4, column 'question': {last!r} is taken as a question" in caplog.text) == warns

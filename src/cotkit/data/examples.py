@@ -1,5 +1,7 @@
 """Turn a user's table into a task: questions or sentence pairs."""
 
+import logging
+import re
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -13,6 +15,10 @@ from cotkit.data.numerals import read_numbers
 from cotkit.data.table import Table
 from cotkit.data.task import Task, make_example
 from cotkit.errors import InputError
+
+_SUMMARY = re.compile(r"((grand|sub)[ -]?)?totals?:?|(sum|average|mean|count):?", re.IGNORECASE)
+
+logger = logging.getLogger(__name__)
 
 
 def table_task(name: str, table: Table, kind: TaskKind | None, columns: Columns) -> Task:
@@ -30,6 +36,13 @@ def _questions(name: str, table: Table, kind: Kind | None, columns: Columns) -> 
     blanks = [""] * len(table.rows)
     question_column = columns.require(table, "question")
     questions = _required(table, question_column)
+    if _SUMMARY.fullmatch(questions[-1]):
+        logger.warning(
+            "%s: %r is taken as a question. If the %s sums up the others, delete it.",
+            table.place(-1, question_column),
+            questions[-1],
+            table.unit,
+        )
     answer_column = columns.find(table, "answer")
     labels = label_texts(table, answer_column) if answer_column else blanks
     rationale_column = columns.find(table, "rationale")
