@@ -32,7 +32,8 @@ class NarrowLinear(nn.Module):
         low, high = linear.weight.aminmax()
         self._scale = 2.0 ** (15 - math.frexp(max(-low.item(), high.item(), 2.0**-30))[1])
         bias = None if linear.bias is None else linear.bias.float() * self._scale
-        self._packed = torch.ops.quantized.linear_prepack_fp16(linear.weight.float() * self._scale, bias)
+        scaled = linear.weight.to(torch.float32, copy=True).mul_(self._scale)
+        self._packed = torch.ops.quantized.linear_prepack_fp16(scaled, bias)
 
     def forward(self, rows: Tensor) -> Tensor:
         scaled = torch.ops.quantized.linear_dynamic_fp16(rows.float(), self._packed)
@@ -42,7 +43,9 @@ class NarrowLinear(nn.Module):
     def fits(weight: Tensor) -> bool:
         if torch.backends.quantized.engine not in ("x86", "fbgemm"):
             return False
-        return not (weight.float().view(torch.int32) & _BITS_THAT_FLOAT16_LACKS).count_nonzero()
+        return (
+            weight.itemsize == 2 or not (weight.view(torch.int32) & _BITS_THAT_FLOAT16_LACKS).count_nonzero()
+        )
 
 
 def product_type(dtype: torch.dtype, device: torch.device) -> torch.dtype:
@@ -58,6 +61,9 @@ def pack(model: nn.Module) -> None:
     """Replace the model's linear layers, if it is on a CPU that has a faster kernel for them."""
     if model.device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return
+    # The checkpoint's memory map is freed only as a whole, so leave it before packing needs room.
+    for parameter in model.parameters():
+        parameter.data = parameter.data.clone()
     product = product_type(model.dtype, model.device)
     for name in [name for name, module in model.named_modules() if type(module) is nn.Linear]:
         linear = model.get_submodule(name)
@@ -65,6 +71,3 @@ def pack(model: nn.Module) -> None:
             model.set_submodule(name, NarrowLinear(linear))
         elif product == linear.weight.dtype:
             model.set_submodule(name, PackedLinear(linear))
-    # Any weight left in the checkpoint's memory map would keep the whole file resident.
-    for parameter in model.parameters():
-        parameter.data = parameter.data.clone()
