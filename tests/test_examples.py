@@ -83,7 +83,11 @@ def test_a_real_model_answers_the_spreadsheet(script, small_run):
     assert 0 < float(confidence) <= 1
 
 
-def test_a_real_model_runs_the_pipeline(script, small_run):
+def test_a_real_model_runs_the_pipeline(script, small_run, monkeypatch):
+    few = cotkit.load_task(
+        [{"question": f"Ann has {n} pens and buys 2. How many now?", "answer": n + 2} for n in range(3, 10)]
+    )
+    monkeypatch.setattr(cotkit, "load_task", lambda name: few, raising=False)
     assert script("pipeline.py", ())[0] == "3 demos"
     demos = json.loads(Path("pipeline.json").read_text())["solve"]["demos"]
     assert all(demo["rationale"] and isinstance(demo["answer"], int | float) for demo in demos)
