@@ -4,6 +4,7 @@
     python benchmarks/development.py gsm8k --split train --rows 100
 
 Each half of the rows is the pool for the other, so every row is scored once, by demos that it is not among.
+`built-in` uses the brief examples that steer a retelling as the demos themselves.
 """
 
 from argparse import ArgumentParser
@@ -23,6 +24,8 @@ from cotkit.programs.parallel import in_order
 from cotkit.selectors.retelling import brief_copy
 
 METRIC = "accuracy"
+SELECTORS = {"pa-cot-plus": cotkit.PACoTPlus, "pa-cot-vote": cotkit.PACoTVote}
+METHODS = ["built-in", *SELECTORS]
 
 
 @dataclass
@@ -42,12 +45,12 @@ def outcomes(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[Out
     return in_order(outcome, examples)
 
 
-def programs(student: cotkit.CoT, pool: Sequence[dspy.Example]) -> dict[str, dspy.Module]:
-    made = {"zero-shot": student, "the built-in examples as demos": brief_copy(student)}
+def programs(student: cotkit.CoT, pool: Sequence[dspy.Example], wanted: list[str]) -> dict[str, dspy.Module]:
+    made = {"zero-shot": student} | ({"built-in": brief_copy(student)} if "built-in" in wanted else {})
     known = {example.question: example for example in pool}
-    for name, selector in {"pa-cot-plus": cotkit.PACoTPlus(), "pa-cot-vote": cotkit.PACoTVote()}.items():
+    for name in [name for name in SELECTORS if name in wanted]:
         with metered() as cost:
-            made[name] = selector.compile(student, trainset=pool)
+            made[name] = SELECTORS[name]().compile(student, trainset=pool)
         demos = [demo for predictor in made[name].predictors() for demo in predictor.demos]
         wrong = sum(not cotkit.answer_match(known[demo.question], demo) for demo in demos)
         print(f"{name}: {wrong} of {len(demos)} demos wrong; {cost.requests} requests to compile", flush=True)
@@ -79,6 +82,7 @@ if __name__ == "__main__":
     parser.add_argument("task")
     parser.add_argument("--split")
     parser.add_argument("--rows", type=int, default=100)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--data-dir", type=Path)
     options = parser.parse_args()
@@ -88,7 +92,7 @@ if __name__ == "__main__":
     halves = [task.examples[start : options.rows : 2] for start in (0, 1)]
     scored: dict[str, list[Outcome]] = defaultdict(list)
     for pool, rows in (halves, halves[::-1]):
-        for name, program in programs(cotkit.CoT(task.kind), pool).items():
+        for name, program in programs(cotkit.CoT(task.kind), pool, options.methods).items():
             scored[name] += outcomes(program, rows)
     for name, rows in scored.items():
         print(f"{name}: {describe(rows, scored['zero-shot'])}")
