@@ -5,8 +5,6 @@ import pytest
 
 import cotkit
 from cotkit.experiments.spec_files import SHIPPED, read_spec
-from cotkit.selectors.confirmed import VOTING_SETS
-from cotkit.selectors.retelling import RETELLINGS
 from tests.fake_vllm import solver
 from tests.questions import sums, write_csv
 from tests.selectors.test_any_program import tagged
@@ -67,7 +65,7 @@ def test_a_dry_run_brackets_the_requests_that_are_made(cli, server, always_ask):
     cells = cli(line, "--dry-run").json["cells"]
     fewest, most = (sum(cell[name] for cell in cells) for name in ("fewest_requests", "most_requests"))
     cli(line)
-    confirmations = VOTING_SETS * 2 * RETELLINGS * (1 + (always_ask == "true"))
+    confirmations = 3 * 2 * 2 * (1 + (always_ask == "true"))  # Sets, demos in each, replies for each.
     assert fewest + confirmations == len(server.requests) < most
 
 
