@@ -17,13 +17,12 @@ from statistics import mean
 import dspy
 
 import cotkit
-from cotkit.experiments.report.text import amount, interval, p_value, score
+from cotkit.experiments.report.text import accuracy, gain, p_value
 from cotkit.metrics import accuracy_difference, wilson
 from cotkit.models import DEFAULT_MODEL, metered
 from cotkit.programs.parallel import in_order
 from cotkit.selectors.retelling import brief_copy
 
-METRIC = "accuracy"
 SELECTORS = {"pa-cot-plus": cotkit.PACoTPlus, "pa-cot-vote": cotkit.PACoTVote}
 METHODS = ["built-in", *SELECTORS]
 
@@ -57,23 +56,22 @@ def programs(student: cotkit.CoT, pool: Sequence[dspy.Example], wanted: list[str
     return made
 
 
-def accuracy(rows: list[Outcome]) -> str:
-    share = wilson(sum(row.right for row in rows), len(rows))
-    return f"{score(share.value, METRIC)} {interval(share, METRIC)} of {len(rows)}"
+def share_right(rows: list[Outcome]) -> str:
+    return f"{accuracy(wilson(sum(row.right for row in rows), len(rows)))} of {len(rows)}"
 
 
 def describe(rows: list[Outcome], baseline: list[Outcome]) -> str:
-    gain = accuracy_difference([row.right for row in rows], [row.right for row in baseline])
+    difference = accuracy_difference([row.right for row in rows], [row.right for row in baseline])
     facts = [
-        accuracy(rows),
-        f"{amount(gain.value, METRIC, signed=True)} {interval(gain, METRIC, signed=True)}",
-        f"p = {p_value(gain.p)}",
+        share_right(rows),
+        gain(difference),
+        f"p = {p_value(difference.p)}",
         f"{mean(row.tokens for row in rows):.0f} tokens a question",
     ]
     unanimous = [row for row in rows if row.confidence == 1]
     divided = [row for row in rows if row.confidence not in (1, None)]
     if unanimous and divided:
-        facts.append(f"unanimous {accuracy(unanimous)}, divided {accuracy(divided)}")
+        facts.append(f"unanimous {share_right(unanimous)}, divided {share_right(divided)}")
     return "; ".join(facts)
 
 

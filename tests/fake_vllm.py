@@ -61,6 +61,17 @@ def solver(body):
     return f" {total}." if last.endswith(" is") else " ".join([*steps, f"The answer is {total}."])
 
 
+def tagged(body):
+    """Answer DSPy's own adapter, in the tags that its prompt asks for."""
+    if body["messages"][0]["role"] != "system":
+        return solver(body)
+    request = body["messages"][-1]["content"]
+    numbers = re.findall(r"\d+", request.partition("</")[0])
+    *reasoning, answer = re.findall(r"<(\w+)>", request.rpartition("Output format")[2])
+    working = "".join(f"<{name}>For {answer}, {' + '.join(numbers)}.</{name}>" for name in reasoning)
+    return f"{working}<{answer}>{sum(map(int, numbers))}</{answer}>"
+
+
 class FakeVllm(ThreadingHTTPServer):
     """`reply` maps a request's body to a string, `Says`, `Refuses` or `DROP`."""
 

@@ -5,9 +5,8 @@ import pytest
 
 import cotkit
 from cotkit.experiments.spec_files import SHIPPED, read_spec
-from tests.fake_vllm import solver
+from tests.fake_vllm import solver, tagged
 from tests.questions import sums, write_csv
-from tests.selectors.test_any_program import tagged
 from tests.shared import shared
 
 SPEC = """\

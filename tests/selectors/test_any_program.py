@@ -1,6 +1,5 @@
 """Selectors on DSPy's own modules and users' programs."""
 
-import re
 from pathlib import Path
 
 import dspy
@@ -8,19 +7,8 @@ import pandas as pd
 import pytest
 
 import cotkit
-from tests.fake_vllm import Refuses, Says, solver
+from tests.fake_vllm import Refuses, Says, solver, tagged
 from tests.questions import questions, sums
-
-
-def tagged(body):
-    """Answer DSPy's own adapter, in the tags that its prompt asks for."""
-    if body["messages"][0]["role"] != "system":
-        return solver(body)
-    request = body["messages"][-1]["content"]
-    numbers = re.findall(r"\d+", request.partition("</")[0])
-    *reasoning, answer = re.findall(r"<(\w+)>", request.rpartition("Output format")[2])
-    working = "".join(f"<{name}>For {answer}, {' + '.join(numbers)}.</{name}>" for name in reasoning)
-    return f"{working}<{answer}>{sum(map(int, numbers))}</{answer}>"
 
 
 @pytest.fixture

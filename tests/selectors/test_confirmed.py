@@ -9,9 +9,9 @@ import pytest
 
 import cotkit
 from cotkit.selectors.retelling import RETELLINGS
-from tests.fake_vllm import Refuses, Says, asked, solver
+from tests.fake_vllm import Refuses, Says, asked, solver, tagged
 from tests.questions import questions, sums, write_csv
-from tests.selectors.test_any_program import Solve, tagged
+from tests.selectors.test_any_program import Solve
 
 
 def sampled(body):

@@ -136,7 +136,7 @@ def _score(folder: RunFolder, cell: Cell) -> tuple[Result, _Grades]:
 def _compare(family: list[tuple[Result, _Grades]], baseline_name: str | None) -> None:
     """Compare the methods of one model, task and seed with the named baseline, or else the first."""
     baseline, baseline_grades = next((each for each in family if each[0].method == baseline_name), family[0])
-    compared = []
+    compared: list[tuple[Result, Difference]] = []
     for result, grades in family:
         result.baseline = None if result is baseline or result.metric is None else baseline.method
         shared = sorted(grades.keys() & baseline_grades.keys())

@@ -2,9 +2,16 @@
 
 from cotkit.metrics.grading import SimilarityMetric, answer_match
 from cotkit.metrics.intervals import Estimate, correlation, why_undefined, wilson
-from cotkit.metrics.paired import Difference, accuracy_difference, correlation_difference, holm
+from cotkit.metrics.paired import (
+    AccuracyDifference,
+    Difference,
+    accuracy_difference,
+    correlation_difference,
+    holm,
+)
 
 __all__ = [
+    "AccuracyDifference",
     "Difference",
     "Estimate",
     "SimilarityMetric",

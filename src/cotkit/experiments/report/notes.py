@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from cotkit.experiments.report import costs, text
 from cotkit.experiments.report.contests import grouped, label, place, varying
 from cotkit.experiments.results import Result, spreads
+from cotkit.experiments.totals import Total, totals
 from cotkit.models import Cost
 
 _SMALL_SAMPLE = 100
@@ -25,6 +26,9 @@ def _details(results: Sequence[Result]) -> Iterator[str]:
             f"{label(spread.method, where)}: mean {text.score(spread.mean, spread.metric)}, "
             f"standard deviation {text.amount(spread.stdev, spread.metric)} over {spread.seeds} seeds."
         )
+    for total in totals(results):
+        where = [f"seed {total.seed}" if axis == "seed" else total.model for axis in axes if axis != "task"]
+        yield f"{label(total.method, where)} over {text.listed(total.tasks, _MOST_NAMED)}: {_outcome(total)}."
     for result in results:
         if any(result.annotators):
             each = (text.amount(r.value, "pearson") if r else "undefined" for r in result.annotators)
@@ -72,6 +76,15 @@ def _scored_demos(results: Sequence[Result], axes: list[str]) -> Iterator[str]:
     ]
     if shares:
         yield f"Some demos are also scored questions: {text.listed(shares, _MOST_NAMED)}."
+
+
+def _outcome(total: Total) -> str:
+    difference = total.difference
+    tokens = f", for {total.token_ratio:.2f} times the generated tokens" if total.token_ratio else ""
+    return (
+        f"{text.accuracy(total.accuracy)} of {difference.n:,}, "
+        f"{text.gain(difference)} against {total.baseline} ({difference.verdict}){tokens}"
+    )
 
 
 def _interval_outruns_test(result: Result) -> bool:

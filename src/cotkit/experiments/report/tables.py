@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cotkit.experiments.report import costs, text
-from cotkit.experiments.report.contests import Contest, grouped
+from cotkit.experiments.report.contests import Contest, grouped, label, varying
 from cotkit.experiments.report.entries import entries, headings
 from cotkit.experiments.report.published import published, source
 from cotkit.experiments.results import Result, spreads
+from cotkit.experiments.totals import totals
 from cotkit.models import Cost
 
 _SETTING_CHARACTERS = 200
@@ -40,6 +41,25 @@ def spread_table(contest: Contest) -> Table:
             [spread.method, str(spread.seeds), mean, text.amount(spread.stdev, spread.metric), low, high]
         )
     return Table("Over seeds", ["method", "seeds", "mean", "standard deviation", "lowest", "highest"], rows)
+
+
+def totals_table(contests: Sequence[Contest]) -> Table:
+    results = [result for contest in contests for result in contest.results]
+    rows = [
+        [
+            label(total.method, [f"seed {total.seed}"] if "seed" in varying(results) else []),
+            text.listed(total.tasks),
+            f"{total.difference.n:,}",
+            text.accuracy(total.accuracy),
+            text.gain(total.difference),
+            total.difference.verdict,
+            f"{total.token_ratio:.2f}" if total.token_ratio else "",
+        ]
+        for total in totals(results)
+    ]
+    header = ["method", "tasks", "n", "accuracy", "vs baseline", "verdict", "times the tokens out"]
+    caption = "The rows of tasks with one kind of answer, taken together. Brackets hold 95% intervals."
+    return Table("Over tasks", header, rows, 2, caption)
 
 
 def published_table(contest: Contest) -> Table:

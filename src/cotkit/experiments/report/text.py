@@ -74,6 +74,20 @@ def interval(estimate: Estimate, metric: str | None, *, signed: bool = False) ->
     return f"[{amount(estimate.low, metric, signed=signed)}, {amount(estimate.high, metric, signed=signed)}]"
 
 
+def accuracy(estimate: Estimate) -> str:
+    return f"{score(estimate.value, 'accuracy')} {interval(estimate, 'accuracy')}"
+
+
+def gain(difference: Estimate) -> str:
+    """Write a difference of accuracies, in points.
+
+    >>> gain(Estimate(0.05, -0.01, 0.11))
+    '+5.0 [-1.0, +11.0]'
+    """
+    value = amount(difference.value, "accuracy", signed=True)
+    return f"{value} {interval(difference, 'accuracy', signed=True)}"
+
+
 def p_value(p: float) -> str:
     """Round to three decimals, but never up to the threshold, which would contradict the verdict.
 

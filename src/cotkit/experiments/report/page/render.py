@@ -86,6 +86,7 @@ def render(
             absent=absent,
             exports=exports,
             overview=overview,
+            totals_table=tables.totals_table,
             colours=colours,
             style=Markup(style),
             style_hash=b64encode(sha256(style.encode()).digest()).decode(),
