@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from harness import COTKIT, MODEL, measured, server, write_questions
+from harness import COTKIT, MODEL, ZERO_SHOT, measured, server, write_questions
 
 ROWS = 5000
 IN_FLIGHT = 64
@@ -41,7 +41,9 @@ metric_list: [{metric: exact_match}]
 
 
 def cotkit_run(data: str, url: str, folder: Path) -> tuple[float, float]:
-    done = measured([*COTKIT, "run", data, "--url", url, "--concurrency", str(IN_FLIGHT), "--json"], folder)
+    done = measured(
+        [*COTKIT, "run", data, *ZERO_SHOT, "--url", url, "--concurrency", str(IN_FLIGHT), "--json"], folder
+    )
     return done.seconds, json.loads(done.output)[0]["score"]
 
 

@@ -6,13 +6,23 @@ python benchmarks/growth.py
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness import COTKIT, Done, measured, server, write_questions
+from harness import COTKIT, ZERO_SHOT, Done, measured, server, write_questions
 
 ROWS = 3000
 
 
 def stages(rows: int, url: str, folder: Path) -> dict[str, Done]:
-    run = [*COTKIT, "run", write_questions(folder, rows), "--url", url, "--out", "run", "--no-cache"]
+    run = [
+        *COTKIT,
+        "run",
+        write_questions(folder, rows),
+        *ZERO_SHOT,
+        "--url",
+        url,
+        "--out",
+        "run",
+        "--no-cache",
+    ]
     first = measured(run, folder)
     [log] = folder.glob("run/cells/*/rows.jsonl")
     print(f"{rows:,} rows make a log of {log.stat().st_size / 1e6:.0f} MB")

@@ -16,6 +16,7 @@ from pathlib import Path
 
 MODEL = "instant"
 COTKIT = [sys.executable, "-m", "cotkit"]
+ZERO_SHOT = ("--method", "zero-shot")
 
 # The tags are those of DSPy's own adapter, so that every client can read the reply.
 _TEXT = f"<plan>{'First we add the two amounts, so 2 + 3 = 5. ' * 12}</plan>\n<answer>5</answer>"

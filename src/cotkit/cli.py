@@ -46,6 +46,9 @@ K = Annotated[int | None, Option("--k", help="The number of demos. [default: 8]"
 Seeds = Annotated[
     list[str] | None, Option(metavar="N", help="The seed, or several with commas. [default: 0]")
 ]
+Labels = Annotated[
+    bool | None, Option("--labels", help="Let pa-cot-plus and pa-cot-vote drop demos that labels show wrong.")
+]
 Keywords = Annotated[list[str] | None, Option(metavar="A,B", help="The words of PA-CoT's process.")]
 Demos = Annotated[Path | None, Option(help="A file of your own demos, for the method manual.")]
 Embedder = Annotated[str | None, Option(help="A sentence-transformers model. [default: all-MiniLM-L6-v2]")]
@@ -80,6 +83,7 @@ def run(
     pool_size: PoolSize = None,
     k: K = None,
     seed: Seeds = None,
+    labels: Labels = None,
     keywords: Keywords = None,
     demos: Demos = None,
     embedder: Embedder = None,
@@ -134,6 +138,7 @@ def select(
     pool_size: PoolSize = None,
     k: K = None,
     seed: Seeds = None,
+    labels: Labels = None,
     keywords: Keywords = None,
     demos: Demos = None,
     embedder: Embedder = None,

@@ -19,8 +19,17 @@ from tests.questions import questions, sums, write_csv
 
 
 @pytest.fixture
-def line(server):
+def without_method(server):
     return f"run {write_csv('sums.csv', sums(20))} --url {server.url} --no-cache --out run --json"
+
+
+@pytest.fixture
+def line(without_method):
+    return f"{without_method} --method zero-shot"
+
+
+def zero_shot(server, rows, **settings):
+    return {"tasks": write_csv("sums.csv", sums(rows)), "methods": "zero-shot", "url": server.url, **settings}
 
 
 def start(line, **options):
@@ -104,8 +113,8 @@ def test_changed_data_is_refused_or_with_no_folder_named_gets_its_own(cli, line)
     assert (cli(unnamed).status, len(list(Path("cotkit-runs").glob("sums_*")))) == (0, 2)
 
 
-def test_another_method_or_seed_reuses_what_is_there(cli, server, line):
-    line += " --limit 5 --pool-size 6 --k 2"
+def test_another_method_or_seed_reuses_what_is_there(cli, server, without_method):
+    line = f"{without_method} --limit 5 --pool-size 6 --k 2"
     cli(line, "--method", "random")
     cli(line, "--method", "random,cot-simple")
     assert len(server.requests) == 6 + 5 + 5
@@ -113,8 +122,8 @@ def test_another_method_or_seed_reuses_what_is_there(cli, server, line):
     assert len(server.requests) == 16 + 6 + 5
 
 
-def test_the_remaining_rows_get_the_demos_of_the_first(cli, server, line):
-    line += " --method random --limit 5 --pool-size 6 --k 2"
+def test_the_remaining_rows_get_the_demos_of_the_first(cli, server, without_method):
+    line = f"{without_method} --method random --limit 5 --pool-size 6 --k 2"
     cli(line)
     log().write_text("".join(log().read_text().splitlines(keepends=True)[:3]))
     next(Path("run/pools").iterdir()).unlink()
@@ -126,13 +135,7 @@ def test_the_remaining_rows_get_the_demos_of_the_first(cli, server, line):
 def test_a_row_that_times_out_is_kept_in_the_count_and_retried(server):
     slow = questions(20)[7]
     server.reply = lambda body: solver(body) if asked(body) != slow or time.sleep(3) else ""
-    spec = {
-        "tasks": write_csv("sums.csv", sums(20)),
-        "url": server.url,
-        "timeout": 1.5,
-        "retries": 0,
-        "out": "run",
-    }
+    spec = zero_shot(server, 20, timeout=1.5, retries=0, out="run")
     [result] = cotkit.run(spec)
     row = json.loads(log().read_text().splitlines()[7])
     assert (result.n, result.failed, result.score, row["question"]) == (20, 1, 0.95, slow)
@@ -148,7 +151,7 @@ def test_a_row_that_times_out_is_kept_in_the_count_and_retried(server):
 )
 def test_a_lasting_fault_stops_the_run_early(server, fault, cause):
     server.reply = lambda body: solver(body) if len(server.requests) < 10 else fault
-    spec = {"tasks": write_csv("sums.csv", sums(200)), "url": server.url, "retries": 0, "concurrency": 4}
+    spec = zero_shot(server, 200, retries=0, concurrency=4)
     with pytest.raises(cotkit.ModelError, match=cause):
         cotkit.run(spec)
     assert len(server.requests) < 30
@@ -156,8 +159,8 @@ def test_a_lasting_fault_stops_the_run_early(server, fault, cause):
     assert cotkit.run(spec)[0].score == 1
 
 
-def test_an_outage_during_the_pool_does_not_decide_the_demos(cli, server, line):
-    line += " --method random --limit 5 --pool-size 10 --k 2"
+def test_an_outage_during_the_pool_does_not_decide_the_demos(cli, server, without_method):
+    line = f"{without_method} --method random --limit 5 --pool-size 10 --k 2"
     server.reply = lambda body: Refuses(400) if server.requests.index(body) > 6 else solver(body)
     stopped = cli(line)
     assert (stopped.status, "3 of the pool's 10" in stopped.err) == (1, True)
@@ -168,7 +171,7 @@ def test_an_outage_during_the_pool_does_not_decide_the_demos(cli, server, line):
 def test_rows_that_always_fail_do_not_look_like_an_outage(server):
     bad = questions(30)[::3]
     server.reply = lambda body: Refuses(400) if asked(body) in bad else solver(body)
-    spec = {"tasks": write_csv("sums.csv", sums(30)), "url": server.url, "concurrency": 1}
+    spec = zero_shot(server, 30, concurrency=1)
     assert [cotkit.run(spec)[0].failed for _ in range(2)] == [10, 10]
 
 
@@ -188,9 +191,9 @@ def test_kills_and_faults_change_no_score(cli, serve, rows, kills):
             else fallible(body)
         )
 
-    data = write_csv("sums.csv", sums(rows))
-    [calm] = cli(f"run {data} --url {serve(fallible).url} --out calm --no-cache --json").json
-    line = f"run {data} --url {serve(faulty).url} --out run --json"
+    run = f"run {write_csv('sums.csv', sums(rows))} --method zero-shot"
+    [calm] = cli(f"{run} --url {serve(fallible).url} --out calm --no-cache --json").json
+    line = f"{run} --url {serve(faulty).url} --out run --json"
     for kill in range(1, kills + 1):
         process = start(line)
         wait_for_rows(kill * rows // (kills + 2), process)

@@ -234,3 +234,17 @@ from cotkit import *
 print(settings() == before)
 """
     assert python(code) == "True\n"
+
+
+DEFAULTS = {
+    "enough questions to pick demos from": (sums(16), 16, "pa-cot-plus"),
+    "too few": (sums(15), 15, "zero-shot"),
+    "too few asked for": (sums(40), 15, "zero-shot"),
+    "many rows, but few questions": (sums(5) * 6, 30, "zero-shot"),
+}
+
+
+@pytest.mark.parametrize(("rows", "limit", "method"), DEFAULTS.values(), ids=DEFAULTS)
+def test_the_default_method(cli, server, rows, limit, method):
+    [result] = cli(f"run {write_csv('sums.csv', rows)} --url {server.url} --limit {limit} --json").json
+    assert (result["method"], result["score"], result["requests"]) == (method, 1, limit)

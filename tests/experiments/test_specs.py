@@ -197,9 +197,8 @@ def test_each_model_answers_its_own_rows_in_order_within_its_concurrency(serve):
         serve(solver, models=["good"], delay=0.03),
         serve(lambda body: "Answer: 0", models=["bad"], delay=0.03),
     )
-    spec = cotkit.Spec(
-        tasks=[{"name": sums(20)}], models=[{"url": good.url}, {"url": bad.url}], concurrency=4
-    )
+    models = [{"url": good.url}, {"url": bad.url}]
+    spec = cotkit.Spec(tasks=[{"name": sums(20)}], methods="zero-shot", models=models, concurrency=4)
     results = cotkit.run(spec, quiet=True)
     assert [(result.model, result.score) for result in results] == [("good", 1), ("bad", 0)]
     assert [(len(server.requests), server.most_in_flight) for server in (good, bad)] == [(20, 4)] * 2

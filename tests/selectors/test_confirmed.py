@@ -100,6 +100,38 @@ def test_a_ready_pool_needs_no_model_and_says_what_it_skipped():
     assert [demo["note"] for demo in cotkit.explain(plus(2, pool))] == ["No model was set to confirm it."] * 2
 
 
+@pytest.mark.parametrize(("usable", "demos"), [(3, 3), (0, 0)])
+def test_a_pool_with_fewer_than_k_usable_traces_gives_what_it_has(lm, server, caplog, usable, demos):
+    server.reply = lambda body: solver(body) if first_number(asked(body)) <= usable else Says("So", "length")
+    assert len(plus().demos) == demos
+    assert f"{20 - usable} cut off" in caplog.text
+
+
+@pytest.mark.parametrize("selector", [cotkit.PACoTPlus, cotkit.PACoTVote])
+def test_the_longest_demos_give_way_to_a_token_budget(lm, caplog, selector):
+    free, fitted = (
+        selector(4, demo_tokens=budget).compile(cotkit.CoT("number"), trainset=questions(20))
+        for budget in (None, 90)
+    )
+    assert all(each.prompt_tokens(lm, question="") <= 90 for each in fitted.predictors())
+    by_length = sorted(free.predictors()[0].demos, key=lambda demo: len(demo.rationale))
+    assert sorted(fitted.predictors()[0].demos, key=by_length.index) == by_length[:2]
+    assert "Using 2 demos, not 4, to keep them within 90 tokens" in caplog.text
+
+
+def test_demos_leave_room_in_a_small_context_unasked(serve):
+    with dspy.context(lm=(lm := cotkit.connect(url=serve(context=700).url, max_tokens=500))):
+        compiled = plus(8)
+    assert compiled.demos
+    assert compiled.prompt_tokens(lm, question="") <= 100
+
+
+def test_a_budget_that_cannot_be_counted_is_not_ignored_in_silence(lm, server, caplog):
+    server.reply = tagged
+    cotkit.PACoTPlus(2, demo_tokens=50).compile(dspy.Predict(Solve), trainset=questions(6))
+    assert "demo_tokens is not applied" in caplog.text
+
+
 def test_the_vote_stops_once_settled_and_gives_its_agreement(lm, server):
     vote = cotkit.PACoTVote(4).compile(cotkit.CoT("number"), trainset=questions(20))
     assert [len(voter.demos) for voter in vote.voters] == [4, 0, 4, 4]

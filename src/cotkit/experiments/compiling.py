@@ -14,7 +14,7 @@ from cotkit.experiments.answering import Asker
 from cotkit.experiments.folder import ChosenDemo, Compilation
 from cotkit.experiments.job import Job
 from cotkit.experiments.rows import RowLog, cost_of
-from cotkit.metrics.grading import is_correct, typed_answer
+from cotkit.metrics.grading import answer_match, is_correct, typed_answer
 from cotkit.models import LM, Cost, embed, metered
 from cotkit.programs import CoT
 from cotkit.programs.predict import PlainPredict
@@ -72,7 +72,8 @@ def _logged_pool(job: Job, program: dspy.Module, asker: Asker, log: RowLog) -> t
             pool.errors.append(row["error"])
             newly_failed += row["id"] not in asked_before
         else:
-            pool.traces["self"].append(Trace.of_call(cast(CoT, program), "rationale", row, row))
+            trace = Trace.of_call(cast(CoT, program), "rationale", row, row)
+            pool.traces["self"].append(replace(trace, wrong=row.get("correct") is False))
     # Demos are picked once for good, so an outage must not decide them.
     if newly_failed > _TOLERATED_SHARE * len(job.pool):
         raise ModelError(
@@ -84,6 +85,8 @@ def _logged_pool(job: Job, program: dspy.Module, asker: Asker, log: RowLog) -> t
 
 def _compiled(job: Job, program: dspy.Module, trainset: Any) -> dspy.Module:
     try:
+        if job.method.selector and job.sees_labels and not isinstance(trainset, Pool):
+            trainset = Pool.draw(program, trainset, metric=answer_match, concurrency=job.settings.concurrency)
         return job.teleprompter().compile(program, trainset=trainset)
     except Exception as error:
         if isinstance(error, Error) or (job.entry.teleprompter is None and job.settings.pattern is None):
@@ -132,7 +135,8 @@ def _chosen_demos(job: Job, program: dspy.Module, kind: str) -> list[ChosenDemo]
 def _check_context(job: Job, program: dspy.Module, lm: LM) -> None:
     """Stop if a typical question leaves no room for a full reply. A very long one fails alone, later."""
     room, reply = lm.backend.context_length, job.settings.max_tokens
-    _, typical = median_low((len(sampling.key_of(job.task.examples[at])), at) for at in job.scored)
+    rows = job.scored or range(len(job.task.examples))
+    _, typical = median_low((len(sampling.key_of(job.task.examples[at])), at) for at in rows)
     for predictor in program.predictors():
         if not (room and isinstance(predictor, PlainPredict) and predictor.demos):
             continue

@@ -41,6 +41,7 @@ def plan(spec: Spec) -> Plan:
             id(job.model),
             job.task_label,
             job.seed,
+            job.sees_labels,
             *(getattr(job.settings, name) for name in POOL + REASONING),
         )
         pool = len(job.pool) if job.needs_pool and shared not in pools else 0

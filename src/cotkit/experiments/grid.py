@@ -1,5 +1,6 @@
 """Lay a spec out as jobs, and check all of it before any model is asked."""
 
+import math
 import os
 from collections import Counter
 from pathlib import Path
@@ -10,7 +11,7 @@ from cotkit.experiments import methods, own_code
 from cotkit.experiments.folder import RUNS, safe_name
 from cotkit.experiments.job import Job
 from cotkit.experiments.methods import Method
-from cotkit.experiments.sampling import scored_positions
+from cotkit.experiments.sampling import key_of, scored_positions
 from cotkit.experiments.spec import MethodEntry, Settings, Spec, TaskEntry
 from cotkit.files import digest
 from cotkit.selectors.trainset import inputs_of, parameters_of
@@ -28,9 +29,10 @@ def lay_out(spec: Spec) -> list[Job]:
     jobs = []
     for model in spec.models:
         for task_entry, task in tasks:
-            fitting = _fitting(named, task)
+            limit = Settings.layered(spec, task_entry).limit
+            fitting = _fitting(named, task) if named else [_default(task, limit)]
             for seed in dict.fromkeys(spec.seeds):
-                scored = scored_positions(task, Settings.layered(spec, task_entry).limit, seed)
+                scored = scored_positions(task, limit, seed)
                 for entry, method, label in fitting:
                     settings = Settings.layered(spec, model, task_entry, entry)
                     title = task_entry.label or task.name
@@ -38,6 +40,8 @@ def lay_out(spec: Spec) -> list[Job]:
                         Job(model, task, title, entry, method, label, seed, settings, scored, spec.base)
                     )
 
+    if spec.labels and not any(job.sees_labels for job in jobs):
+        raise InputError("No method here can use labels. Choose pa-cot-plus or pa-cot-vote, or drop labels.")
     labels = dict.fromkeys(job.label for job in jobs)
     if unused := [label for _, _, label in named if label not in labels]:
         raise _misfit(unused[0], tasks[0][1])
@@ -52,15 +56,17 @@ def check(job: Job) -> None:
     if not job.needs_pool:
         return
     job.teleprompter()
+    if job.sees_labels and job.pool and not any({"answer", "score"} & set(each) for each in job.pool):
+        raise InputError(f"{job.task_label} has no labels for {job.label} to use. Add some, or drop labels.")
+    if not job.pool:
+        raise InputError(
+            f"Every row of {job.task_label} is scored, so none is left to learn labels from. Set --limit."
+        )
     if job.method.selector and len(job.pool) < job.settings.k:
         more = "Raise --pool-size" if len(job.pool) == job.settings.pool_size else "Add questions"
         raise InputError(
             f"The pool of {job.task_label} has {len(job.pool)} questions, "
             f"too few for k={job.settings.k} demos. {more}, or lower --k."
-        )
-    if not job.pool:
-        raise InputError(
-            f"Every row of {job.task_label} is scored, so none is left to learn labels from. Set --limit."
         )
 
 
@@ -71,7 +77,8 @@ def folder_of(spec: Spec, jobs: list[Job]) -> Path:
     if spec.name:
         return RUNS / safe_name(spec.name)
     settings = spec.model_dump(
-        include=set(Settings.model_fields) - {"concurrency", "timeout", "retries", "pattern"}
+        include=set(Settings.model_fields) - {"concurrency", "timeout", "retries", "pattern"},
+        exclude_none=True,
     )
     own = [
         job.record
@@ -103,11 +110,20 @@ def _with_method(entry: MethodEntry) -> _Named:
 
 def _fitting(named: list[_Named], task: Task) -> list[_Named]:
     pairs = task.kind == "similarity"
-    default = MethodEntry(name=methods.DEFAULT_FOR_PAIRS if pairs else methods.DEFAULT_FOR_QUESTIONS)
     fitting = [each for each in named if each[1].pairs == pairs or each[0].program is not None]
-    if named and not fitting:
+    if not fitting:
         raise _misfit(named[0][2], task)
-    return fitting or [_with_method(default)]
+    return fitting
+
+
+def _default(task: Task, limit: int | None) -> _Named:
+    if task.kind == "similarity":
+        name = methods.DEFAULT_FOR_PAIRS
+    elif min(len(set(map(key_of, task.examples))), limit or math.inf) < methods.FEWEST_FOR_DEMOS:
+        name = methods.DEFAULT_FOR_FEW_QUESTIONS
+    else:
+        name = methods.DEFAULT_FOR_QUESTIONS
+    return _with_method(MethodEntry(name=name))
 
 
 def _misfit(label: str, task: Task) -> InputError:

@@ -18,6 +18,9 @@ from cotkit.experiments.spec import MethodEntry, ModelEntry, Settings
 from cotkit.files import digest
 from cotkit.selectors import Trace
 
+# Unset, they must neither part a method from the shared pool nor from a folder that predates them.
+_RECORDED_WHEN_SET = ("labels", "demo_tokens")
+
 logger = logging.getLogger(__name__)
 
 
@@ -51,15 +54,18 @@ class Job:
     def needs_pool(self) -> bool:
         return bool(self.method.selector or self.entry.teleprompter)
 
+    @property
+    def sees_labels(self) -> bool:
+        return self.settings.labels and (self.entry.teleprompter is not None or "labels" in self.method.uses)
+
     @cached_property
     def pool(self) -> list[dspy.Example]:
         """The pool's questions. Their labels are left behind unless the user asked for them."""
-        labels = self.settings.labels and self.entry.teleprompter is not None
-        paper = self.settings.protocol == "paper" and not labels
-        drawn = sampling.pool_examples(
-            self.task, self.scored, self.settings.pool_size, self.seed, paper=paper, top_up=not labels
-        )
-        return drawn if labels else [example.inputs() for example in drawn]
+        drawing = (self.task, self.scored, self.settings.pool_size, self.seed)
+        if self.sees_labels:
+            return sampling.labelled_pool(*drawing)
+        drawn = sampling.pool_examples(*drawing, paper=self.settings.protocol == "paper")
+        return [example.inputs() for example in drawn]
 
     def program(self, kind: Any) -> dspy.Module:
         """Return a new program, before any selector has given it demos."""
@@ -84,6 +90,7 @@ class Job:
         )
         own = {
             "embedder": self.settings.embedder,
+            "demo_tokens": self.settings.demo_tokens,
             "keywords": self.settings.keywords or known,
             "pattern": own_code.find(self.settings.pattern, self.base),
         }
@@ -95,10 +102,9 @@ class Job:
     @cached_property
     def record(self) -> dict[str, Any]:
         """Everything but the model that decides this job's replies, as plain data."""
-        uses = {*self.method.uses, *((*POOL, "labels") if self.entry.teleprompter else ())} - {
-            "demos",
-            "pattern",
-        }
+        unset = {name for name in _RECORDED_WHEN_SET if not getattr(self.settings, name)}
+        uses = set(self.method.uses) - {"demos", "pattern", *unset}
+        uses |= {*POOL, "labels"} if self.entry.teleprompter else set()
         record = {"data_digest": self.task.digest, "rows": len(self.scored), "name": self.entry.name}
         record |= self.settings.model_dump(mode="json", include=uses)
         code = {"program": self.entry.program, "teleprompter": self.entry.teleprompter}

@@ -14,7 +14,10 @@ from cotkit.experiments.spec import Settings
 from cotkit.selectors.confirmed import CANDIDATES_PER_DEMO, VOTING_SETS
 from cotkit.selectors.retelling import RETELLINGS
 
-DEFAULT_FOR_QUESTIONS = "zero-shot"
+DEFAULT_FOR_QUESTIONS = "pa-cot-plus"
+DEFAULT_FOR_FEW_QUESTIONS = "zero-shot"
+FEWEST_FOR_DEMOS = 16
+"""Fewer questions make too small a pool, or would not repay the drawing of one."""
 DEFAULT_FOR_PAIRS = "cot-sts-fused"
 DEFAULT_SELECTOR = "pa-cot"
 
@@ -65,7 +68,7 @@ def _pa_cot(variant: str, clustered: str) -> Method:
 
 
 def _confirming(summary: str, selector: type[selectors.PACoTPlus], replies: tuple[int, int]) -> Method:
-    method = _selecting(summary, selector, *_PATTERNS)
+    method = _selecting(summary, selector, *_PATTERNS, "demo_tokens", "labels")
     fewest, most = method.requests
     return replace(
         method,

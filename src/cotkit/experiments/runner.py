@@ -30,7 +30,7 @@ from cotkit.files import digest, replacing
 from cotkit.models import LM
 
 _VERSIONS = ("cotkit", "dspy", "mlflow", "scikit-learn", "sentence-transformers", "torch", "transformers")
-_DECIDES_A_POOL = {"data_digest", "rows", "model_weights", "thinking", *POOL, *REASONING}
+_DECIDES_A_POOL = {"data_digest", "rows", "model_weights", "thinking", "labels", *POOL, *REASONING}
 
 
 class Results(list[Result]):

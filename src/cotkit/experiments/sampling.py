@@ -41,6 +41,12 @@ def pool_examples(
     return list(pool.values())
 
 
+def labelled_pool(task: Task, scored: Sequence[int], size: int, seed: int) -> list[dspy.Example]:
+    """Return a pool whose labels will be seen: no scored row, and the labelled ones before the rest."""
+    others = pool_examples(task, scored, len(task.train) + len(task.examples), seed, top_up=False)
+    return sorted(others, key=lambda example: "answer" not in example and "score" not in example)[:size]
+
+
 def key_of(example: dspy.Example) -> str:
     return question_key(
         "\n".join(str(example[name]) for name in ("question", "sentence1", "sentence2") if name in example)

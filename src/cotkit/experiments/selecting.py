@@ -1,6 +1,7 @@
 """Pick demos for one task and save the program, with no scoring."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,6 +17,7 @@ from cotkit.experiments.progress import Progress
 from cotkit.experiments.rows import RowLog
 from cotkit.experiments.spec import Spec
 from cotkit.files import read_json, replacing
+from cotkit.metrics import answer_match
 from cotkit.models import LM
 from cotkit.selectors import Pool
 
@@ -23,6 +25,8 @@ from cotkit.selectors import Pool
 def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]:
     """Compile the spec's one method on its one task. Return the demos, and where the program is saved."""
     job = _only_job(spec)
+    if job.sees_labels:
+        job = replace(job, scored=())  # Nothing is scored here, so no row's label need stay hidden.
     out = _checked(out or Path(f"{safe_name(job.task_label)}-{safe_name(job.label)}.json"))
     progress = Progress()
     rationales = [example.rationale for example in job.task.examples if "rationale" in example]
@@ -33,7 +37,8 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
             kind = job.task.kind or kind_of_replies(
                 rationales[:200] or [demo.rationale for demo in job.program(None).demos]
             )
-            ready = Pool.of_rationales(job.task.examples, {"question": True}, kind)  # type: ignore[arg-type]
+            metric = answer_match if job.sees_labels else None
+            ready = Pool.of_rationales(job.task.examples, {"question": True}, kind, metric)  # type: ignore[arg-type]
         else:
             grid.check(job)
             lm = models.tuned_for(job, models.connect_for(job))

@@ -52,6 +52,7 @@ class MethodSettings(BaseModel):
     pattern: Any = None
     embedder: str = DEFAULT_EMBEDDER
     demos: Path | None = None
+    demo_tokens: Count | None = None
     samples: Count = 5
     factors: list[str] | dict[str, str] | None = None
     weights: dict[str, Amount] | None = None

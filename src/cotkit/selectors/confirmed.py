@@ -12,9 +12,10 @@ import dspy
 from cotkit.answers import false_equations
 from cotkit.programs.parallel import in_order
 from cotkit.programs.voting import Vote
+from cotkit.selectors.budget import fit_demos
 from cotkit.selectors.published import PACoT
 from cotkit.selectors.retelling import brief_copy, retell
-from cotkit.selectors.selection import Choice, Selection
+from cotkit.selectors.selection import REASON, Choice, Selection
 from cotkit.selectors.selector import DEFAULT_K
 from cotkit.selectors.traces import Trace, question_key, reasoning_field
 
@@ -31,19 +32,38 @@ class PACoTPlus(PACoT):
         solver = cotkit.PACoTPlus(k=8).compile(cotkit.CoT(), trainset=questions)
 
     A demo has no false equation, and the model gives its answer twice more when steered to be brief.
-    If fewer than `k` pass, those are used, with a warning. It takes the arguments of `PACoT`.
+    If fewer than `k` pass, those are used, with a warning.
+
+    Args:
+        demo_tokens: the most tokens for a prompt's demos. By default, half the room beside the reply.
+        options: those of `PACoT`.
     """
 
-    def __init__(self, k: int = DEFAULT_K, **options: Any) -> None:
+    NEEDS_K_TRACES = False
+
+    def __init__(self, k: int = DEFAULT_K, *, demo_tokens: int | None = None, **options: Any) -> None:
         super().__init__(k, **options)
         self.recipe = replace(self.recipe, prefer=lambda trace: len(trace.rationale))
+        self.demo_tokens = demo_tokens
+
+    def compile(self, student: dspy.Module, **sources: Any) -> dspy.Module:
+        compiled = self._assembled(super().compile(student, **sources))
+        for predictor in compiled.predictors():
+            if any(REASON in demo for demo in predictor.demos):
+                fit_demos(predictor, self.demo_tokens)
+        return compiled
 
     def select(self, traces: list[Trace], predictor: dspy.Predict) -> Selection:
+        if not traces:
+            return Selection([])
         vocabulary, process = self._process(traces)
         questions = len({question_key(trace.question) for trace in traces})
         shortlisted = min(CANDIDATES_PER_DEMO * self.k, questions)
         selection = self._select(traces, process, shortlisted, partial(self._vetted, predictor=predictor))
         return replace(selection, vocabulary=vocabulary)
+
+    def _assembled(self, compiled: dspy.Module) -> dspy.Module:
+        return compiled
 
     def _vetted(self, shortlist: list[Choice], predictor: dspy.Predict) -> list[Choice]:
         confirmed = self._confirmed(shortlist, predictor, sets=1)
@@ -87,12 +107,16 @@ class PACoTVote(PACoTPlus):
     The vote ends once an answer leads by two. `field` names the output to vote on.
     """
 
+    NEEDS_K_TRACES = True
+
     def __init__(self, k: int = DEFAULT_K, *, field: str = "answer", **options: Any) -> None:
         super().__init__(k, **options)
         self.field = field
 
-    def compile(self, student: dspy.Module, **sources: Any) -> dspy.Module:
-        compiled = super().compile(student, **sources)
+    def shell(self, student: dspy.Module) -> dspy.Module:
+        return Vote([student])
+
+    def _assembled(self, compiled: dspy.Module) -> dspy.Module:
         selections = vars(compiled).pop("selections")
         sets = min(VOTING_SETS, *(len(selection.choices) for selection in selections.values()))
         shares = {name: _even_shares(len(selection.choices), sets) for name, selection in selections.items()}
@@ -104,9 +128,6 @@ class PACoTVote(PACoTPlus):
         vote = Vote(voters, lead=_SETTLING_LEAD, field=self.field)
         vote.selections = selections
         return vote
-
-    def shell(self, student: dspy.Module) -> dspy.Module:
-        return Vote([student])
 
     def _vetted(self, shortlist: list[Choice], predictor: dspy.Predict) -> list[Choice]:
         """Give every voter a demo, as two with the same prompt would agree by design."""

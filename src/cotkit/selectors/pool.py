@@ -1,9 +1,9 @@
-"""The pool: a program's own zero-shot traces, from which selectors pick. It holds no labels."""
+"""The pool: a program's own zero-shot traces, from which selectors pick. It stores no labels."""
 
 import os
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ from cotkit.selectors.traces import Trace, reasoning_field
 from cotkit.selectors.trainset import Item, inputs_of, items_of, parameters_of
 
 FORMAT = 1
+
+Metric = Callable[[dspy.Example, dspy.Prediction], Any]
 
 
 @dataclass
@@ -37,12 +39,16 @@ class Pool:
         program: dspy.Module,
         trainset: Task | Iterable[Item],
         *,
+        metric: Metric | None = None,
         reasoning: str | None = None,
         concurrency: int = DEFAULT_CONCURRENCY,
     ) -> "Pool":
-        """Run `program` on the inputs of each item, and keep the calls of its predictors that reason."""
+        """Run `program` on the inputs of each item, and keep the calls of its predictors that reason.
+
+        With a `metric`, the items that have a label are checked, and no selector takes a wrong trace.
+        """
         parameters = parameters_of(program)
-        questions = [inputs_of(item, parameters) for item in items_of(trainset)]
+        questions = [(item, inputs_of(item, parameters)) for item in items_of(trainset)]
         reasoners = {
             id(predictor): (name, field)
             for name, predictor in program.named_predictors()
@@ -51,36 +57,46 @@ class Pool:
         if dspy.settings.lm is None and not all(predictor.lm for predictor in program.predictors()):
             raise InputError("No model is set to answer the pool. Call dspy.configure(lm=cotkit.connect()).")
 
-        def calls_on(inputs: dict[str, Any]) -> list[Any] | Exception:
-            with dspy.context(trace=[]):
-                try:
-                    program(**inputs)
-                except (InputError, ModelError):
-                    raise
-                except Exception as error:  # A user's program can fail in any way, on one question alone.
-                    return error
-                return dspy.settings.trace
+        def calls_on(question: tuple[Item, dict[str, Any]]) -> tuple[list[Any], bool] | Exception:
+            item, inputs = question
+            calls: list[Any] = []
+            try:
+                with dspy.context(trace=calls):
+                    prediction = program(**inputs)
+                return calls, _is_wrong(item, prediction, metric)
+            except (InputError, ModelError):
+                raise
+            except Exception as error:  # A user's program can fail in any way, on one question alone.
+                return error
 
         pool = cls({name: [] for name, _ in reasoners.values()})
-        for calls in in_order(calls_on, questions, concurrency):
-            if isinstance(calls, Exception):
-                pool.errors.append(f"{type(calls).__name__}: {calls}")
+        for outcome in in_order(calls_on, questions, concurrency):
+            if isinstance(outcome, Exception):
+                pool.errors.append(f"{type(outcome).__name__}: {outcome}")
                 continue
+            calls, wrong = outcome
             for predictor, inputs, prediction in calls:
                 if id(predictor) in reasoners:
                     name, reasons_in = reasoners[id(predictor)]
-                    pool.traces[name].append(Trace.of_call(predictor, reasons_in, inputs, prediction))
+                    trace = Trace.of_call(predictor, reasons_in, inputs, prediction)
+                    pool.traces[name].append(replace(trace, wrong=wrong))
         return pool
 
     @classmethod
-    def of_rationales(cls, items: Iterable[Any], parameters: dict[str, bool], kind: Kind | None) -> "Pool":
+    def of_rationales(
+        cls,
+        items: Iterable[Any],
+        parameters: dict[str, bool],
+        kind: Kind | None,
+        metric: Metric | None = None,
+    ) -> "Pool":
         """Return the pool of items that already have a `rationale`. No model is asked."""
-        traces = [
-            Trace.of_rationale(
-                inputs_of(item, parameters), str(item.get("rationale") or ""), kind, item.get("answer")
-            )
-            for item in items
-        ]
+        traces = []
+        for item in items:
+            rationale = str(item.get("rationale") or "")
+            trace = Trace.of_rationale(inputs_of(item, parameters), rationale, kind, item.get("answer"))
+            wrong = metric and _is_wrong(item, dspy.Prediction(**trace.outputs), metric)
+            traces.append(replace(trace, wrong=True) if wrong else trace)
         return cls({"self": traces})
 
     def traces_for(self, name: str) -> list[Trace]:
@@ -109,3 +125,10 @@ class Pool:
             return cls(traces, stored["errors"])
         except (AttributeError, KeyError, TypeError) as error:
             raise InputError(f"The pool {path} is damaged ({error!r}). Draw and save it again.") from error
+
+
+def _is_wrong(item: Item, prediction: dspy.Prediction, metric: Metric | None) -> bool:
+    if metric is None or isinstance(item, str):
+        return False
+    labelled = any(item.get(name) is not None for name in prediction.keys())  # noqa: SIM118  (not a dict)
+    return labelled and not metric(dspy.Example(**dict(item.items())), prediction)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import dspy
 from dspy.teleprompt import Teleprompter
@@ -30,6 +30,8 @@ class Selector(Teleprompter):
         reasoning: the output field that holds the reasoning, if its name or type does not tell.
         concurrency: how many questions of the pool are asked at once.
     """
+
+    NEEDS_K_TRACES: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -81,7 +83,7 @@ class Selector(Teleprompter):
         return compiled
 
     def select(self, traces: list[Trace], predictor: dspy.Predict) -> Selection:
-        """Choose among usable traces, which are in seeded order and hold at least `k` questions."""
+        """Choose among usable traces, in seeded order. With `NEEDS_K_TRACES` they hold `k` questions."""
         raise NotImplementedError
 
     def shell(self, student: dspy.Module) -> dspy.Module:
@@ -129,7 +131,7 @@ class Selector(Teleprompter):
         usable = candidates(traces, self.seed)
         questions = len({question_key(trace.question) for trace in usable})
         losses = pool.losses(name)
-        if questions < self.k:
+        if questions < self.k and self.NEEDS_K_TRACES:
             repeats = f"{len(usable) - questions} repeated" if len(usable) > questions else ""
             causes = ", ".join(filter(None, [losses, repeats])) or "it was called too seldom"
             remedy = "Raise max_tokens" if "cut off" in losses else "Give more questions"

@@ -24,6 +24,7 @@ class Trace:
     rationale: str
     outputs: dict[str, Any]  # Those that follow from the rationale.
     cut_off: bool = False
+    wrong: bool = False  # By a label, which only a user who asks for it lets a pool see.
 
     @classmethod
     def of_call(
@@ -75,6 +76,8 @@ class Trace:
         """Why this trace cannot be a demo, or None if it can."""
         if self.cut_off:
             return "cut off"
+        if self.wrong and self.answer is not None:
+            return "with a wrong answer"
         if not self.rationale:
             return "with no reasoning"
         return "with no answer" if self.answer in (None, "") else None

@@ -59,6 +59,8 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
             "the test is stricter, and allows for the number of methods compared."
         )
     yield from _scored_demos(results, axes)
+    if helped := [result for result in results if result.cell.settings.get("labels")]:
+        yield f"The pool's labels were shown to {_names(helped, axes)}."
     if cached := sum(result.cached_requests for result in results):
         yield (
             f"{cached:,} of {sum(result.requests for result in results):,} replies came from the cache, "
