@@ -7,6 +7,7 @@ Each half of the rows is the pool for the other, so every row is scored once, by
 `built-in` uses the brief examples that steer a retelling as the demos themselves.
 """
 
+import logging
 from argparse import ArgumentParser
 from collections import defaultdict
 from collections.abc import Sequence
@@ -85,6 +86,8 @@ if __name__ == "__main__":
     parser.add_argument("--data-dir", type=Path)
     options = parser.parse_args()
 
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("cotkit.selectors").setLevel(logging.INFO)
     dspy.configure(lm=cotkit.connect(options.model))
     task = cotkit.load_task(options.task, split=options.split, data_dir=options.data_dir)
     halves = [task.examples[start : options.rows : 2] for start in (0, 1)]

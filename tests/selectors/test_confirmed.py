@@ -27,7 +27,7 @@ def first_number(question):
 
 
 def plus(k=4, trainset=None):
-    return cotkit.PACoTPlus(k).compile(cotkit.CoT("number"), trainset=trainset or questions(20))
+    return cotkit.PACoTPlus(k, held_out=0).compile(cotkit.CoT("number"), trainset=trainset or questions(20))
 
 
 def test_demos_are_the_brief_retellings_and_vary_and_cost_two_requests_each(lm, server):

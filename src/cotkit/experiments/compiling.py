@@ -52,7 +52,9 @@ def compile_job(
         return program, None
     compilation = Compilation(demos, cost, pool_cost, shared)
     for selection in list(getattr(program, "selections", {}).values())[:1]:
-        compilation = replace(compilation, vocabulary=selection.vocabulary, points=selection.points)
+        compilation = replace(
+            compilation, vocabulary=selection.vocabulary, points=selection.points, note=selection.note
+        )
     return program, compilation
 
 

@@ -11,6 +11,7 @@ from cotkit.experiments.spec import Settings, Spec
 from cotkit.models import DEFAULT_MODEL
 from cotkit.programs.predict import PlainPredict, show_prompt
 from cotkit.selectors.trainset import inputs_of, parameters_of
+from cotkit.selectors.trial import most_replies
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,16 @@ def plan(spec: Spec) -> Plan:
                 rows,
                 pool,
                 rows * fewest + pool * fewest_in_pool,
-                rows * most + pool * most_in_pool + job.settings.k * job.method.requests_a_demo,
+                rows * most + pool * most_in_pool + _most_to_select(job),
             )
         )
     return Plan(cells, str(grid.folder_of(spec, jobs)), next(filter(None, map(_first_prompt, jobs)), None))
+
+
+def _most_to_select(job: Job) -> int:
+    tried = min(job.settings.held_out, len(job.pool)) if "held_out" in job.method.uses else 0
+    _, most = job.method.requests
+    return job.settings.k * job.method.requests_a_demo + most * most_replies(tried)
 
 
 def _requests_a_row(method: Method, settings: Settings) -> tuple[int, int]:

@@ -64,6 +64,7 @@ class Compilation:
     vocabulary: list[str] = field(default_factory=list)
     # One for each distinct pattern under PCA: x, y, cluster, count, chosen.
     points: list[tuple[float, float, int, int, bool]] = field(default_factory=list)
+    note: str | None = None  # Why there are no demos.
 
 
 @dataclass

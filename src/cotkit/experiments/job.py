@@ -91,6 +91,7 @@ class Job:
         own = {
             "embedder": self.settings.embedder,
             "demo_tokens": self.settings.demo_tokens,
+            "held_out": self.settings.held_out,
             "keywords": self.settings.keywords or known,
             "pattern": own_code.find(self.settings.pattern, self.base),
         }

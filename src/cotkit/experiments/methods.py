@@ -67,8 +67,10 @@ def _pa_cot(variant: str, clustered: str) -> Method:
     return _selecting(f"PA-CoT, clustering {clustered}", selector, *_PATTERNS)
 
 
-def _confirming(summary: str, selector: type[selectors.PACoTPlus], replies: tuple[int, int]) -> Method:
-    method = _selecting(summary, selector, *_PATTERNS, "demo_tokens", "labels")
+def _confirming(
+    summary: str, selector: type[selectors.PACoTPlus], replies: tuple[int, int], *uses: str
+) -> Method:
+    method = _selecting(summary, selector, *_PATTERNS, "demo_tokens", "labels", *uses)
     fewest, most = method.requests
     return replace(
         method,
@@ -100,7 +102,9 @@ METHODS: Mapping[str, Method] = {
     "pa-cot-heuristic": _selecting(
         "A demo for each step count", partial(selectors.PACoT, variant="heuristic")
     ),
-    "pa-cot-plus": _confirming("Short demos that further replies confirm", selectors.PACoTPlus, (1, 1)),
+    "pa-cot-plus": _confirming(
+        "Short demos that further replies confirm", selectors.PACoTPlus, (1, 1), "held_out"
+    ),
     "pa-cot-vote": _confirming("Vote across sets of those demos", selectors.PACoTVote, (2, VOTING_SETS + 1)),
     "auto-cot": _selecting("A short demo from each cluster of questions", selectors.AutoCoT, "embedder"),
     "cot-simple": _selecting("The demos with the fewest steps", partial(selectors.Baseline, "simple")),

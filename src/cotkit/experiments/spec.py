@@ -12,6 +12,7 @@ from cotkit.models.connection import DEFAULT_MAX_TOKENS, DEFAULT_RETRIES, DEFAUL
 from cotkit.programs.cot import Layout
 from cotkit.programs.parallel import DEFAULT_CONCURRENCY
 from cotkit.selectors.selector import DEFAULT_K
+from cotkit.selectors.trial import HELD_OUT
 
 FORMAT = 1
 _AXES = ("models", "tasks", "methods")
@@ -53,6 +54,7 @@ class MethodSettings(BaseModel):
     embedder: str = DEFAULT_EMBEDDER
     demos: Path | None = None
     demo_tokens: Count | None = None
+    held_out: Annotated[int, BeforeValidator(_no_flag), Field(ge=0)] = HELD_OUT
     samples: Count = 5
     factors: list[str] | dict[str, str] | None = None
     weights: dict[str, Amount] | None = None

@@ -10,14 +10,17 @@ from typing import Any, cast
 import dspy
 
 from cotkit.answers import false_equations
+from cotkit.errors import InputError
 from cotkit.programs.parallel import in_order
 from cotkit.programs.voting import Vote
 from cotkit.selectors.budget import fit_demos
 from cotkit.selectors.published import PACoT
+from cotkit.selectors.recipes import shuffled
 from cotkit.selectors.retelling import brief_copy, retell
 from cotkit.selectors.selection import REASON, Choice, Selection
 from cotkit.selectors.selector import DEFAULT_K
 from cotkit.selectors.traces import Trace, question_key, reasoning_field
+from cotkit.selectors.trial import HELD_OUT, try_demos
 
 CANDIDATES_PER_DEMO = 6
 VOTING_SETS = 3
@@ -32,26 +35,25 @@ class PACoTPlus(PACoT):
         solver = cotkit.PACoTPlus(k=8).compile(cotkit.CoT(), trainset=questions)
 
     A demo has no false equation, and the model gives its answer twice more when steered to be brief.
-    If fewer than `k` pass, those are used, with a warning.
+    If fewer than `k` pass, those are used, with a warning. If the model does better with none, it gets none.
 
     Args:
         demo_tokens: the most tokens for a prompt's demos. By default, half the room beside the reply.
+        held_out: the most questions of the pool on which to try the demos against none; 0 keeps them untried.
         options: those of `PACoT`.
     """
 
     NEEDS_K_TRACES = False
 
-    def __init__(self, k: int = DEFAULT_K, *, demo_tokens: int | None = None, **options: Any) -> None:
+    def __init__(
+        self, k: int = DEFAULT_K, *, demo_tokens: int | None = None, held_out: int = HELD_OUT, **options: Any
+    ) -> None:
         super().__init__(k, **options)
         self.recipe = replace(self.recipe, prefer=lambda trace: len(trace.rationale))
+        if not isinstance(held_out, int) or held_out < 0:
+            raise InputError(f"held_out is {held_out!r}. Give a number of questions, or 0 for no trial.")
         self.demo_tokens = demo_tokens
-
-    def compile(self, student: dspy.Module, **sources: Any) -> dspy.Module:
-        compiled = self._assembled(super().compile(student, **sources))
-        for predictor in compiled.predictors():
-            if any(REASON in demo for demo in predictor.demos):
-                fit_demos(predictor, self.demo_tokens)
-        return compiled
+        self.held_out = held_out
 
     def select(self, traces: list[Trace], predictor: dspy.Predict) -> Selection:
         if not traces:
@@ -62,8 +64,23 @@ class PACoTPlus(PACoT):
         selection = self._select(traces, process, shortlisted, partial(self._vetted, predictor=predictor))
         return replace(selection, vocabulary=vocabulary)
 
-    def _assembled(self, compiled: dspy.Module) -> dspy.Module:
-        return compiled
+    def _reviewed(self, selection: Selection, predictor: dspy.Predict, pool: list[Trace]) -> Selection:
+        if predictor.demos:
+            fit_demos(predictor, self.demo_tokens)
+        if not (predictor.demos and (predictor.lm or dspy.settings.lm)):
+            return selection
+        # Unusable traces count too, or zero-shot would be judged by its successes alone.
+        taken = {question_key(choice.trace.question) for choice in selection.choices}
+        others = {question_key(trace.question): trace for trace in shuffled(pool, self.seed)}
+        held_out = [trace for question, trace in others.items() if question not in taken][: self.held_out]
+        reasoning = cast(str, reasoning_field(predictor, self.reasoning))
+        trial = try_demos(predictor, reasoning, held_out, self.concurrency)
+        if not trial.harmful:
+            logger.info("Keeping the demos: %s.", trial)
+            return selection
+        logger.warning("Using no demos: %s. Set held_out to 0 to keep them.", trial)
+        predictor.demos = []
+        return selection.withdrawn(str(trial))
 
     def _vetted(self, shortlist: list[Choice], predictor: dspy.Predict) -> list[Choice]:
         confirmed = self._confirmed(shortlist, predictor, sets=1)
@@ -110,11 +127,22 @@ class PACoTVote(PACoTPlus):
     NEEDS_K_TRACES = True
 
     def __init__(self, k: int = DEFAULT_K, *, field: str = "answer", **options: Any) -> None:
-        super().__init__(k, **options)
+        super().__init__(k, held_out=0, **options)
         self.field = field
 
     def shell(self, student: dspy.Module) -> dspy.Module:
         return Vote([student])
+
+    def compile(self, student: dspy.Module, **sources: Any) -> dspy.Module:
+        vote = self._assembled(super().compile(student, **sources))
+        for predictor in vote.predictors():
+            if any(REASON in demo for demo in predictor.demos):
+                fit_demos(predictor, self.demo_tokens)
+        return vote
+
+    def _reviewed(self, selection: Selection, predictor: dspy.Predict, pool: list[Trace]) -> Selection:
+        """Hold no trial: zero-shot has a say on every question."""
+        return selection
 
     def _assembled(self, compiled: dspy.Module) -> dspy.Module:
         selections = vars(compiled).pop("selections")

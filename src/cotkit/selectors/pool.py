@@ -99,6 +99,11 @@ class Pool:
             traces.append(replace(trace, wrong=True) if wrong else trace)
         return cls({"self": traces})
 
+    def borrowed(self) -> "Pool":
+        """Return this pool, marked as the work of another model than the student's."""
+        traces = {name: [replace(each, borrowed=True) for each in own] for name, own in self.traces.items()}
+        return Pool(traces, self.errors)
+
     def traces_for(self, name: str) -> list[Trace]:
         """Return a predictor's traces. A pool from a program of one step serves whatever step asks."""
         if name not in self.traces and len(self.traces) == 1:

@@ -81,12 +81,17 @@ BASELINES: Mapping[str, Recipe] = {
 
 
 def candidates(traces: Iterable[Trace], seed: int) -> list[Trace]:
-    """Return the usable traces in an order that depends on the seed, and not on the pool's order."""
+    """Return the usable traces, shuffled."""
+    return shuffled((trace for trace in traces if not trace.fault), seed)
+
+
+def shuffled(traces: Iterable[Trace], seed: int) -> list[Trace]:
+    """Return the traces in an order that depends on the seed, and not on the pool's order."""
 
     def lot(trace: Trace) -> bytes:
         return blake2b(ascii((seed, trace.question, trace.rationale, trace.answer)).encode()).digest()
 
-    return sorted((trace for trace in traces if not trace.fault), key=lot)
+    return sorted(traces, key=lot)
 
 
 def fewest_steps_groups(traces: Sequence[Trace], k: int) -> list[list[int]]:

@@ -1,20 +1,18 @@
 """Ask a pool's question again, for a brief rationale. An answer that holds is likely to be right."""
 
-import logging
 from dataclasses import replace
 
 import dspy
 
 from cotkit.answers import false_equations
-from cotkit.errors import InputError, ModelError
 from cotkit.programs import CoT
-from cotkit.programs.voting import agree, sample
+from cotkit.programs.voting import agree
+from cotkit.selectors.asking import ask
 from cotkit.selectors.patterns import count_steps, operators
 from cotkit.selectors.traces import Trace
 
 RETELLINGS = 2
 """The most replies that `retell` asks for."""
-_TEMPERATURE = 0.7
 
 _BE_BRIEF = "Reason in at most three short sentences."
 # A small model copies the length of examples far better than it follows a request to be brief.
@@ -55,8 +53,6 @@ _BRIEF_EXAMPLES = [
     ),
 ]
 
-logger = logging.getLogger(__name__)
-
 
 def brief_copy(predictor: dspy.Predict) -> dspy.Predict:
     """Return a copy that is steered to reason in few words."""
@@ -71,18 +67,16 @@ def brief_copy(predictor: dspy.Predict) -> dspy.Predict:
 
 def retell(brief: dspy.Predict, reasoning: str, trace: Trace) -> Trace | None:
     """Return the trace with the shorter rationale, if a reply and a sample of `brief` give its answer."""
-    inputs = trace.inputs_for(brief)
-    try:
-        retold = Trace.of_call(brief, reasoning, inputs, brief(**inputs))
-        if retold.fault or false_equations(retold.rationale) or not agree(retold.answer, trace.answer):
-            return None
-        sampled = Trace.of_call(brief, reasoning, inputs, sample(brief, inputs, 0, _TEMPERATURE))
-    except (InputError, ModelError):
-        raise
-    except Exception as error:  # A user's predictor can fail in any way, on one question alone.
-        logger.warning("Could not confirm a demo: %s", str(error).partition("\n")[0][:200])
+    retold = ask(brief, reasoning, trace)
+    if (
+        not retold
+        or retold.fault
+        or false_equations(retold.rationale)
+        or not agree(retold.answer, trace.answer)
+    ):
         return None
-    if not agree(sampled.answer, trace.answer):
+    sampled = ask(brief, reasoning, trace, sampled=True)
+    if not (sampled and agree(sampled.answer, trace.answer)):
         return None
     # A bare answer would teach the model not to reason.
     reasons = count_steps(retold.rationale) > 1 or operators(retold.rationale)

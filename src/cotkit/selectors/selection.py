@@ -34,6 +34,10 @@ class Selection:
     vocabulary: list[str] = field(default_factory=list)
     # One for each distinct pattern under PCA: x, y, cluster, count, and whether a demo has it.
     points: list[tuple[float, float, int, int, bool]] = field(default_factory=list)
+    note: str | None = None  # Why there are no choices.
+
+    def withdrawn(self, note: str) -> "Selection":
+        return Selection([], self.vocabulary, [(*point[:4], False) for point in self.points], note)
 
 
 def explain(program: dspy.Module) -> list[dict[str, Any]]:

@@ -73,13 +73,12 @@ class Selector(Teleprompter):
             )
         compiled.selections = {}
         for name, (predictor, reasoning) in reasoners.items():
-            selection = compiled.selections[name] = self.select(
-                self._candidates(pool, name, student), predictor
-            )
+            selection = self.select(self._candidates(pool, name, student), predictor)
             predictor.demos = [
                 choice.trace.as_demo(predictor, reasoning).copy(**{REASON: choice.reason})
                 for choice in selection.choices
             ]
+            compiled.selections[name] = self._reviewed(selection, predictor, pool.traces_for(name))
         return compiled
 
     def select(self, traces: list[Trace], predictor: dspy.Predict) -> Selection:
@@ -89,6 +88,10 @@ class Selector(Teleprompter):
     def shell(self, student: dspy.Module) -> dspy.Module:
         """Return the program into which the saved result of compiling `student` loads."""
         return student
+
+    def _reviewed(self, selection: Selection, predictor: dspy.Predict, pool: list[Trace]) -> Selection:
+        """Have the last word on a predictor that now has its demos."""
+        return selection
 
     def _reasoners(self, program: dspy.Module) -> dict[str, tuple[dspy.Predict, str]]:
         fields = {
@@ -124,7 +127,8 @@ class Selector(Teleprompter):
                 predictor.lm = teacher or predictor.lm
                 if reasoning_field(predictor, self.reasoning):
                     predictor.demos = []
-        return Pool.draw(writer, items, reasoning=self.reasoning, concurrency=self.concurrency)
+        pool = Pool.draw(writer, items, reasoning=self.reasoning, concurrency=self.concurrency)
+        return pool if teacher is None else pool.borrowed()
 
     def _candidates(self, pool: Pool, name: str, program: dspy.Module) -> list[Trace]:
         traces = pool.traces_for(name)

@@ -25,6 +25,7 @@ class Trace:
     outputs: dict[str, Any]  # Those that follow from the rationale.
     cut_off: bool = False
     wrong: bool = False  # By a label, which only a user who asks for it lets a pool see.
+    borrowed: bool = False  # From a teacher or a file, so the student might answer otherwise.
 
     @classmethod
     def of_call(
@@ -61,7 +62,7 @@ class Trace:
             and answers.read_marked_answer(rationale, kind, choices) is None
         ):
             answer = given
-        return cls(inputs, rationale, {"answer": answer})
+        return cls(inputs, rationale, {"answer": answer}, borrowed=True)
 
     @property
     def question(self) -> str:

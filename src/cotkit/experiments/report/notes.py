@@ -59,6 +59,9 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
             "the test is stricter, and allows for the number of methods compared."
         )
     yield from _scored_demos(results, axes)
+    for result in results:
+        if result.compilation and result.compilation.note:
+            yield f"{_name(result, axes)} used no demos: {result.compilation.note}."
     if helped := [result for result in results if result.cell.settings.get("labels")]:
         yield f"The pool's labels were shown to {_names(helped, axes)}."
     if cached := sum(result.cached_requests for result in results):
