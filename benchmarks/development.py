@@ -18,6 +18,7 @@ from statistics import mean
 import dspy
 
 import cotkit
+from cotkit.answers import false_equations
 from cotkit.experiments.report.text import accuracy, gain, p_value
 from cotkit.metrics import accuracy_difference, wilson
 from cotkit.models import DEFAULT_MODEL, metered
@@ -33,6 +34,7 @@ class Outcome:
     right: bool
     tokens: int
     confidence: float | None
+    miscalculates: bool
 
 
 def outcomes(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[Outcome]:
@@ -40,7 +42,8 @@ def outcomes(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[Out
         with metered() as cost:
             prediction = program(**example.inputs())
         right = bool(cotkit.answer_match(example, prediction))
-        return Outcome(right, cost.completion_tokens, prediction.get("confidence"))
+        miscalculates = bool(false_equations(prediction.rationale))
+        return Outcome(right, cost.completion_tokens, prediction.get("confidence"), miscalculates)
 
     return in_order(outcome, examples)
 
@@ -48,12 +51,16 @@ def outcomes(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[Out
 def programs(student: cotkit.CoT, pool: Sequence[dspy.Example], wanted: list[str]) -> dict[str, dspy.Module]:
     made = {"zero-shot": student} | ({"built-in": brief_copy(student)} if "built-in" in wanted else {})
     known = {example.question: example for example in pool}
-    for name in [name for name in SELECTORS if name in wanted]:
+    with metered() as pool_cost:
+        traces = cotkit.Pool.draw(student, pool)
+    for name in ["pa-cot", *(name for name in SELECTORS if name in wanted)]:
         with metered() as cost:
-            made[name] = SELECTORS[name]().compile(student, trainset=pool)
+            made[name] = SELECTORS.get(name, cotkit.PACoT)().compile(student, trainset=traces)
         demos = [demo for predictor in made[name].predictors() for demo in predictor.demos]
         wrong = sum(not cotkit.answer_match(known[demo.question], demo) for demo in demos)
-        print(f"{name}: {wrong} of {len(demos)} demos wrong; {cost.requests} requests to compile", flush=True)
+        requests = pool_cost.requests + cost.requests
+        print(f"{name}: {wrong} of {len(demos)} demos wrong; {requests} requests to compile", flush=True)
+    del made["pa-cot"]  # Only its demos are counted, to show what the checks change.
     return made
 
 
@@ -73,6 +80,8 @@ def describe(rows: list[Outcome], baseline: list[Outcome]) -> str:
     divided = [row for row in rows if row.confidence not in (1, None)]
     if unanimous and divided:
         facts.append(f"unanimous {share_right(unanimous)}, divided {share_right(divided)}")
+    if miscalculated := [row for row in rows if row.miscalculates]:
+        facts.append(f"with a false equation {share_right(miscalculated)}")
     return "; ".join(facts)
 
 
