@@ -19,7 +19,7 @@ class EmbeddedEngine:
 
     Args:
         model: A Hub id or a folder. Only its configuration and tokenizer are read at first.
-        dtype: `bfloat16`, `float16`, `float32`, or `auto` for one that the device runs fast.
+        dtype: `bfloat16`, `float16`, `float32`, `int8`, or `auto` for a float type that the device runs fast.
         device: A torch device, or `auto` for CUDA, MPS or the CPU, in that order.
         cache_bytes: The most memory for attention keys and values. Requests queue when it is full, and it
             bounds `context_length`. The default is 3 GiB, 6 GiB in float32, or a quarter of a CUDA device
@@ -32,14 +32,17 @@ class EmbeddedEngine:
         self.model = model
         self.device = loading.choose_device(device)
         self.dtype = loading.choose_dtype(dtype, self.device)
+        self._cache_dtype = "float16" if self.dtype == "int8" else self.dtype
         self._config, self._tokenizer = loading.read_description(model)
         self.context_length = loading.context_length(self._config, self._tokenizer)
         self._pages = 0
         if batching.fits(self._config):
-            self._pages = page_count(self._config, self.dtype, self.device, cache_bytes)
+            self._pages = page_count(self._config, self._cache_dtype, self.device, cache_bytes)
             if not self._pages:
                 raise InputError(f"cache_bytes={cache_bytes} holds too few tokens of {model}. Raise it.")
             self.context_length = min(self.context_length, self._pages * PAGE)
+        elif self.dtype == "int8":
+            raise InputError(f"The dtype int8 is for Llama and its kin, and {model} is not one. Use 'auto'.")
         self._end_tokens: frozenset[int] = frozenset()
         self._worker: Worker | None = None
         self._lock = threading.Lock()
@@ -90,5 +93,5 @@ class EmbeddedEngine:
         self._end_tokens = loading.end_tokens(model, self._tokenizer)
         if not self._pages:
             return PlainRunner(model)
-        pages = Pages(self._config, self.dtype, self.device, self._pages)
+        pages = Pages(self._config, self._cache_dtype, self.device, self._pages)
         return batching.BatchRunner(model, pages, stopping)

@@ -16,10 +16,11 @@ from transformers import (
 )
 
 from cotkit.errors import InputError, unknown
+from cotkit.models.embedded import int8
 from cotkit.models.embedded.linear import product_type
 from cotkit.models.quiet import quiet_loading
 
-DTYPES = ("auto", "bfloat16", "float16", "float32")
+DTYPES = ("auto", "bfloat16", "float16", "float32", "int8")
 
 
 def choose_device(name: str) -> str:
@@ -37,6 +38,8 @@ def choose_dtype(name: str, device: str) -> str:
     """Resolve `auto` to a 16-bit type where the hardware has one, as emulating it is slower than float32."""
     if name not in DTYPES:
         raise unknown("dtype", name, DTYPES)
+    if name == "int8" and not int8.supported(torch.device(device)):
+        raise InputError("The dtype int8 needs an x86 CPU with VNNI instructions as the device. Use 'auto'.")
     if name != "auto":
         return name
     match torch.device(device).type:
@@ -68,15 +71,19 @@ def read_description(model: str) -> tuple[PreTrainedConfig, PreTrainedTokenizerB
 
 def read_weights(model: str, dtype: str, device: str) -> PreTrainedModel:
     """Return the model, ready for inference on `device`."""
+    read_as = "float32" if dtype == "int8" else dtype
     loaded, report = _read(
-        AutoModelForCausalLM, model, dtype=dtype, use_safetensors=True, output_loading_info=True
+        AutoModelForCausalLM, model, dtype=read_as, use_safetensors=True, output_loading_info=True
     )
     # transformers fills the gaps with random numbers.
     if missing := sorted(report["missing_keys"]):
         raise InputError(
             f"{model} lacks {len(missing)} weights, such as {missing[0]}. Save or fetch it again."
         )
-    return loaded.to(device).requires_grad_(False)
+    loaded.to(device).requires_grad_(False)
+    if dtype == "int8":
+        int8.quantize(loaded)
+    return loaded
 
 
 def context_length(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -> int:
