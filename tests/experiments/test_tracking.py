@@ -1,9 +1,11 @@
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import mlflow
 import pytest
+from sqlalchemy import Engine, event
 
 import cotkit
 from tests.fake_vllm import Refuses, solver
@@ -72,6 +74,47 @@ def test_results_reach_a_store_that_was_down(cli, client, server, spec, monkeypa
     assert KEY not in down.err
     monkeypatch.setenv("MLFLOW_TRACKING_URI", store)
     assert client.get_run(cli(line).json[0]["mlflow_run_id"]).data.metrics["n"] == len(server.requests) == 4
+
+
+@pytest.fixture
+def new_store(monkeypatch, tmp_path):
+    uri = f"sqlite:///{tmp_path}/new/mlflow.db"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    return uri
+
+
+def test_first_runs_that_start_together_share_a_new_store(spec, python, new_store):
+    scripts = [f"import cotkit; cotkit.run({spec | {'out': out}})" for out in ("one", "two")]
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(python, scripts))
+    assert [run.info.status for run in runs(mlflow.MlflowClient(new_store))] == ["FINISHED"] * 4
+
+
+def test_ctrl_c_while_a_new_store_is_built_does_not_spoil_it(spec, new_store):
+    def press_ctrl_c(_connection, _cursor, statement, *_):
+        if "ALTER TABLE _alembic_tmp" in statement:
+            raise KeyboardInterrupt
+
+    event.listen(Engine, "before_cursor_execute", press_ctrl_c)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            cotkit.run(spec)
+    finally:
+        event.remove(Engine, "before_cursor_execute", press_ctrl_c)
+    [result] = cotkit.run(spec)
+    assert mlflow.MlflowClient(new_store).get_run(result.mlflow_run_id).data.metrics["n"] == 4
+
+
+def test_an_experiment_that_another_run_makes_first_is_joined(client, spec, monkeypatch):
+    create = mlflow.MlflowClient.create_experiment
+
+    def second_to_create(*arguments):
+        create(*arguments)
+        return create(*arguments)
+
+    monkeypatch.setattr(mlflow.MlflowClient, "create_experiment", second_to_create)
+    [result] = cotkit.run(spec)
+    assert result.mlflow_run_id in [run.info.run_id for run in runs(client)]
 
 
 def test_a_long_setting_is_whole_in_an_artifact(client, spec):

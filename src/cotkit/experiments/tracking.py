@@ -6,16 +6,21 @@ The folder is the record. Whatever MLflow misses now, it gets when the command i
 import logging
 import os
 import shlex
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 from urllib.parse import urlsplit
+
+from filelock import FileLock
 
 from cotkit.experiments import tracked
 from cotkit.experiments.folder import RUNS, RunFolder
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.results import Result
+from cotkit.files import replacing
 
 EXPERIMENT = "cotkit"
 _SQLITE = "sqlite:///"
@@ -62,7 +67,7 @@ class Tracker:
                 Path(self.uri.removeprefix(_SQLITE)).resolve() if self.uri.startswith(_SQLITE) else None
             )
             if database:
-                database.parent.mkdir(parents=True, exist_ok=True)
+                _create_database(database)
             self._client = mlflow.MlflowClient(self.uri)
             self._experiment = self._experiment_id(database)
             self._find_runs()
@@ -133,11 +138,19 @@ class Tracker:
         return run_id
 
     def _experiment_id(self, database: Path | None) -> str:
+        from mlflow import MlflowException
+
         # Left to itself, MLflow would put artifacts wherever the first run was started.
         artifacts = (database.parent / "mlflow-artifacts").as_uri() if database else None
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
-        found = self._client.get_experiment_by_name(name)
-        return found.experiment_id if found else self._client.create_experiment(name, artifacts)
+        if found := self._client.get_experiment_by_name(name):
+            return found.experiment_id
+        try:
+            return self._client.create_experiment(name, artifacts)
+        except MlflowException:
+            if found := self._client.get_experiment_by_name(name):  # Another run has just made it.
+                return found.experiment_id
+            raise
 
     def _find_runs(self) -> None:
         ours, token = f"tags.`{_FOLDER}` = '{self._folder.manifest.id}'", None
@@ -173,3 +186,16 @@ class Tracker:
     def _scrubbed(self, text: str) -> str:
         credentials, at, _ = urlsplit(self.uri).netloc.rpartition("@")
         return text.replace(credentials + at, "") if at else text
+
+
+def _create_database(path: Path) -> None:
+    """Build a missing store apart. MLflow cannot open one whose migrations were cut short, or ran twice."""
+    import mlflow
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        if not path.exists():
+            with TemporaryDirectory(ignore_cleanup_errors=True) as scratch, replacing(path) as draft:
+                built = Path(scratch, "mlflow.db")
+                mlflow.MlflowClient(f"{_SQLITE}{built}")
+                shutil.copyfile(built, draft)
