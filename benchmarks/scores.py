@@ -1,0 +1,128 @@
+"""Keep which rows each method got right, and print the benchmark table of docs/results.md.
+
+    python benchmarks/scores.py cotkit-runs/beyond-the-paper    # add its finished cells, then print
+    python benchmarks/scores.py                                 # print
+
+The comparison takes days on a CPU, and a run folder holds the benchmarks' text. `scores.jsonl` holds none,
+so it can be committed, and a method scored later is still paired with zero-shot row by row.
+"""
+
+import json
+from argparse import ArgumentParser
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from cotkit.experiments.folder import RunFolder
+from cotkit.experiments.report.text import accuracy, gain, p_value
+from cotkit.experiments.results import read_results
+from cotkit.files import digest
+from cotkit.metrics import accuracy_difference, wilson
+
+SCORES = Path(__file__).with_name("scores.jsonl")
+BASELINE = "zero-shot"
+HEADINGS = (
+    "Task",
+    "Method",
+    "n",
+    "Accuracy",
+    "Against zero-shot",
+    "p",
+    "Tokens out a question",
+    "Wrong demos",
+    "Requests to compile",
+)
+
+
+@dataclass(frozen=True)
+class Score:
+    model: str
+    task: str
+    method: str
+    kind: str
+    weights: str
+    rows: str  # A digest of the scored questions. Only scores that share it are paired.
+    tokens: int
+    demos: int
+    wrong_demos: int
+    compile_requests: int
+    right: str  # 1 or 0 for each row, in the task's order.
+
+    @property
+    def cell(self) -> tuple[str, str, str, str]:
+        return self.model, self.task, self.rows, self.method
+
+
+def scores_in(folder: RunFolder) -> Iterator[Score]:
+    for result in read_results(folder):
+        if result.failed or result.metric != "accuracy":
+            continue
+        rows = sorted(folder.rows(result.cell), key=lambda row: row["id"])
+        compiled = result.compilation
+        demos = compiled.demos if compiled else []
+        yield Score(
+            result.model,
+            result.task,
+            result.method,
+            result.cell.kind,
+            result.cell.settings["model_weights"],
+            digest([row["question"] for row in rows])[:12],
+            result.completion_tokens,
+            len(demos),
+            sum(demo.correct is False for demo in demos),
+            compiled.pool_cost.requests + compiled.cost.requests if compiled else 0,
+            "".join(str(int(row["correct"])) for row in rows),
+        )
+
+
+def figures(pairs: list[tuple[Score, Score]]) -> list[str]:
+    """Describe a method over one or more tasks. Each pair is its score and the baseline's."""
+    scores, baselines = zip(*pairs, strict=True)
+    ours, theirs = ([mark == "1" for score in side for mark in score.right] for side in (scores, baselines))
+    tokens, baseline_tokens = (sum(score.tokens for score in side) for side in (scores, baselines))
+    alone = [scores[0].method, str(len(ours)), accuracy(wilson(sum(ours), len(ours)))]
+    if scores == baselines:
+        return [*alone, "", "", f"{tokens / len(ours):.0f}", "", ""]
+    difference = accuracy_difference(ours, theirs)
+    requests = max(score.compile_requests for score in scores)
+    return [
+        *alone,
+        gain(difference),
+        p_value(difference.p),
+        f"{tokens / len(ours):.0f}, or {tokens / baseline_tokens:.2f} times",
+        f"{sum(score.wrong_demos for score in scores)} of {sum(score.demos for score in scores)}",
+        f"at most {requests}" if len(scores) > 1 else str(requests),
+    ]
+
+
+def table(scores: list[Score]) -> Iterator[list[str]]:
+    baselines = {(score.task, score.rows): score for score in scores if score.method == BASELINE}
+    numeric = defaultdict(list)
+    for score in sorted(scores, key=lambda score: (score.task, score.method != BASELINE, score.method)):
+        if baseline := baselines.get((score.task, score.rows)):
+            yield [score.task, *figures([(score, baseline)])]
+            if score.kind == "number":
+                numeric[score.method].append((score, baseline))
+    for pairs in numeric.values():
+        if len(pairs) > 1:
+            yield [f"{len(pairs)} numeric tasks", *figures(pairs)]
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="*", type=Path)
+    options = parser.parse_args()
+
+    stored = [Score(**json.loads(line)) for line in SCORES.read_text().splitlines()]
+    added = [score for path in options.folders for score in scores_in(RunFolder.open(path))]
+    kept: dict[tuple[str, ...], Score] = {}
+    for score in stored + added:
+        kept.setdefault(score.cell, score)  # Test data is scored once, so the first score stands.
+    SCORES.write_text("".join(json.dumps(asdict(score)) + "\n" for score in kept.values()))
+
+    for model in dict.fromkeys(score.model for score in kept.values()):
+        print(f"\n{model}\n")
+        lines = table([score for score in kept.values() if score.model == model])
+        for line in [HEADINGS, ["---"] * len(HEADINGS), *lines]:
+            print(f"| {' | '.join(line)} |")
