@@ -151,7 +151,7 @@ class Selector(Teleprompter):
         if losses:
             left_out = len(traces) + len(pool.errors) - len(usable)
             logger.warning(
-                "Left %d traces out of the pool of %s: %s.", left_out, _titled(name, program), losses
+                "Left %d of the traces out of the pool of %s: %s.", left_out, _titled(name, program), losses
             )
         return usable
 
