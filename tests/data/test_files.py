@@ -209,6 +209,26 @@ def test_a_fault_is_named_with_its_place(load, name, content, message):
         load(name, content)
 
 
+TITLED = {
+    "csv": ("q.csv", f"Questions\nFrage,Antwort\n{BODY}"),
+    "subtitle and semicolons": ("q.csv", f"Problems\nWeek 3\n\nFrage;Antwort\n{FIRST};2,5\n{SECOND};12\n"),
+    "txt": ("q.txt", "Questions\n" + TSV.replace("question\tanswer", "Frage\tAntwort")),
+    "xlsx": ("q.xlsx", xlsx(["Questions"], ["Frage", "Antwort"], *GRID[1:])),
+}
+
+
+@pytest.mark.parametrize(("name", "content"), TITLED.values(), ids=TITLED)
+def test_a_title_is_not_taken_for_a_header_of_unknown_names(load, name, content):
+    with pytest.raises(InputError, match=r"no question column\. Its columns are 'Frage', 'Antwort'"):
+        load(name, content)
+    assert fields(load(name, content, columns={"question": "Frage", "answer": "Antwort"})) == ROWS
+
+
+def test_short_questions_with_commas_are_not_a_header(load):
+    lines = ["Red, green or blue?", "Spell cat, backwards", "Spell dog, backwards"]
+    assert fields(load("q.csv", "\n".join(["question", *lines]))) == [{"question": line} for line in lines]
+
+
 @pytest.mark.parametrize(
     ("last", "warns"),
     [("Total", True), ("GRAND TOTAL:", True), ("Average", True), ("Total of 1 and 2?", False)],

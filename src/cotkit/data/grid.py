@@ -1,5 +1,6 @@
 """Find the header in rows of cells, as a delimited file or a sheet gives them, and make a table."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
@@ -10,6 +11,8 @@ from cotkit.data.table import Table, is_blank
 from cotkit.errors import InputError
 
 NumberedRow = tuple[int, Sequence[object]]
+
+_NAME = re.compile(r"[^\W\d][\w .#()-]*")
 
 
 def filled_rows(rows: Iterable[Sequence[object]]) -> Iterator[NumberedRow]:
@@ -35,6 +38,9 @@ def find_header(head: list[NumberedRow], columns: Columns) -> tuple[int, int]:
     # So does a lone heading right below it.
     if ranks[best : best + 2] == [(1, False)] * 2:
         best += 1
+    # And so does a header of unknown names, or its table's answers would be read as part of the questions.
+    elif ranks[best : best + 1] == [(1, False)] and "question" not in columns.named:
+        best = _unknown_header(head, below=best) or best
     return best, max(roles, default=0)
 
 
@@ -67,10 +73,25 @@ def fill_table(table: Table, rows: Iterator[NumberedRow], columns: Columns) -> T
     return table
 
 
+def _unknown_header(head: list[NumberedRow], below: int) -> int | None:
+    """Return the position of a row of several names that comes before any question, and has a table below."""
+    for at in range(below + 1, len(head) - 1):
+        cells = [cell_text(cell) for cell in head[at][1] if not is_blank(cell)]
+        if any(map(_reads_as_question, cells)):
+            break
+        if len(cells) > 1 and all(map(_NAME.fullmatch, cells)) and _width(head[at + 1][1]) > 1:
+            return at
+    return None
+
+
+def _reads_as_question(text: str) -> bool:
+    return text.endswith("?") or len(text.split()) > 3
+
+
 def _is_bare_list(head: list[NumberedRow]) -> bool:
     """Whether the rows are one column whose first cell reads as a question rather than a heading."""
     first = next(cell_text(cell) for cell in head[0][1] if not is_blank(cell))
-    return all(_width(row) == 1 for _, row in head) and (first.endswith("?") or len(first.split()) > 3)
+    return all(_width(row) == 1 for _, row in head) and _reads_as_question(first)
 
 
 def _bare_questions(origin: str, rows: Iterable[NumberedRow]) -> Iterator[tuple[int, dict[str, object]]]:
