@@ -1,16 +1,27 @@
 """Score the rows of a run folder, and compare each method with the baseline. No model is needed."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from statistics import mean, stdev
-from typing import Any
+from typing import Any, NamedTuple
 
 from cotkit import metrics
 from cotkit.experiments.folder import Cell, Compilation, RunFolder
 from cotkit.experiments.rows import cost_of
 from cotkit.metrics import Difference, Estimate
 from cotkit.models import Cost
+
+# Benchmarks that borrow a question often space and punctuate it anew.
+_TYPOGRAPHY = re.compile(r"[\s,]|\.(?!\d)")
+
+
+class Mark(NamedTuple):
+    """Whether a row was right. `question` is a hash that its question has in any task."""
+
+    question: int
+    right: bool
 
 
 @dataclass(kw_only=True)
@@ -44,11 +55,12 @@ class Result:
     mlflow_run_id: str | None = None
     cell: Cell = field(repr=False)
     compilation: Compilation | None = field(default=None, repr=False)
+    marks: dict[int, Mark] = field(default_factory=dict, repr=False, compare=False)  # By the row's id.
 
     def to_dict(self) -> dict[str, Any]:
         """Return the figures as plain data, as `cotkit run --json` prints them."""
-        figures = asdict(replace(self, compilation=None))
-        del figures["cell"], figures["compilation"]
+        figures = asdict(replace(self, compilation=None, marks={}))
+        del figures["cell"], figures["compilation"], figures["marks"]
         figures["kind"] = self.cell.kind
         if self.compilation:
             figures["pool"] = asdict(self.compilation.pool_cost)
@@ -109,6 +121,8 @@ def _score(folder: RunFolder, cell: Cell) -> tuple[Result, _Grades]:
         if "correct" in row:
             result.metric = "accuracy"
             grades[row["id"]] = (row["correct"], None)
+            wording = _TYPOGRAPHY.sub("", f"{row['question']}{row.get('choices', '')}".casefold())
+            result.marks[row["id"]] = Mark(hash(wording), row["correct"])
         elif "gold" in row:
             result.metric = "pearson"
             if row["answer"] is not None:

@@ -1,7 +1,7 @@
 """Pool a method's rows over the tasks that have one kind of answer, to see what no one task can show."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from cotkit import metrics
@@ -25,7 +25,6 @@ class Total:
 class _Duel:
     result: Result
     baseline: Result
-    difference: AccuracyDifference
 
 
 def totals(results: Sequence[Result]) -> list[Total]:
@@ -39,7 +38,7 @@ def totals(results: Sequence[Result]) -> list[Total]:
         baseline = by_cell.get((result.model, result.task, result.seed, str(result.baseline)))
         if baseline and isinstance(result.difference, AccuracyDifference):
             family = families[result.model, result.seed, result.cell.kind, baseline.method]
-            family[result.method].append(_Duel(result, baseline, result.difference))
+            family[result.method].append(_Duel(result, baseline))
 
     corrected = []
     for family in families.values():
@@ -51,7 +50,7 @@ def totals(results: Sequence[Result]) -> list[Total]:
 
 def _total(duels: list[_Duel]) -> Total:
     first = duels[0].result
-    right = sum(round((duel.result.score or 0) * duel.result.graded) for duel in duels)
+    ours, theirs = zip(*_paired_marks(duels), strict=True)
     baseline_tokens = sum(duel.baseline.completion_tokens for duel in duels)
     return Total(
         first.model,
@@ -59,11 +58,20 @@ def _total(duels: list[_Duel]) -> Total:
         first.method,
         duels[0].baseline.method,
         [duel.result.task for duel in duels],
-        metrics.wilson(right, sum(duel.result.graded for duel in duels)),
-        AccuracyDifference.of_counts(
-            gained=sum(duel.difference.gained for duel in duels),
-            lost=sum(duel.difference.lost for duel in duels),
-            n=sum(duel.difference.n for duel in duels),
-        ),
+        metrics.wilson(sum(ours), len(ours)),
+        metrics.accuracy_difference(ours, theirs),
         sum(duel.result.completion_tokens for duel in duels) / baseline_tokens if baseline_tokens else None,
     )
+
+
+def _paired_marks(duels: list[_Duel]) -> Iterator[tuple[bool, bool]]:
+    """Leave out a question that an earlier task had: counted twice, it would narrow the interval."""
+    seen: set[int] = set()
+    for duel in duels:
+        fresh = {
+            row_id: mark
+            for row_id, mark in duel.result.marks.items()
+            if row_id in duel.baseline.marks and mark.question not in seen
+        }
+        yield from ((mark.right, duel.baseline.marks[row_id].right) for row_id, mark in fresh.items())
+        seen.update(mark.question for mark in fresh.values())

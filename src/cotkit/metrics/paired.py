@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Self
 
 from cotkit.metrics.intervals import Estimate, bootstrap, central_95, pearson, why_undefined
 
@@ -30,21 +29,19 @@ class AccuracyDifference(Difference):
     gained: int  # Rows that only the method got right.
     lost: int
 
-    @classmethod
-    def of_counts(cls, gained: int, lost: int, n: int) -> Self:
-        """Compare by McNemar's exact test, with Bonett and Price's (2012) interval for paired shares."""
-        from scipy.stats import binomtest
-
-        p = float(binomtest(gained, gained + lost).pvalue) if gained + lost else 1.0
-        gain, loss = (gained + 1) / (n + 2), (lost + 1) / (n + 2)
-        margin = NormalDist().inv_cdf(1 - ALPHA / 2) * math.sqrt((gain + loss - (gain - loss) ** 2) / (n + 2))
-        low, high = max(gain - loss - margin, -1), min(gain - loss + margin, 1)
-        return cls((gained - lost) / n, low, high, p, n, gained, lost)
-
 
 def accuracy_difference(method: Sequence[bool], baseline: Sequence[bool]) -> AccuracyDifference:
+    """Compare by McNemar's exact test, with Bonett and Price's (2012) interval for paired shares."""
+    from scipy.stats import binomtest
+
+    n = len(method)
     gained = sum(ours and not theirs for ours, theirs in zip(method, baseline, strict=True))
-    return AccuracyDifference.of_counts(gained, gained - (sum(method) - sum(baseline)), len(method))
+    lost = gained - (sum(method) - sum(baseline))
+    p = float(binomtest(gained, gained + lost).pvalue) if gained + lost else 1.0
+    gain, loss = (gained + 1) / (n + 2), (lost + 1) / (n + 2)
+    margin = NormalDist().inv_cdf(1 - ALPHA / 2) * math.sqrt((gain + loss - (gain - loss) ** 2) / (n + 2))
+    low, high = max(gain - loss - margin, -1), min(gain - loss + margin, 1)
+    return AccuracyDifference((gained - lost) / n, low, high, p, n, gained, lost)
 
 
 def correlation_difference(
