@@ -4,6 +4,7 @@ import csv
 import json
 import runpy
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -67,13 +68,14 @@ def small_run(monkeypatch):
     options = {"max_tokens": 160, "dtype": "float32"}
     lm = cotkit.connect(SMALL, **options)
     monkeypatch.setattr(cotkit, "connect", lambda url: lm, raising=False)
-    few = {"models": [SMALL], "limit": 2, "pool_size": 6, "k": 1, **options}
+    few = {"models": [SMALL], "limit": 2, "pool_size": 6, **options}
 
-    def run(spec):
+    def run(spec, k=1):
         spec = cotkit.Spec(**spec) if isinstance(spec, dict) else read_spec(spec)
-        return runner.run(spec.overridden(**few))
+        return runner.run(spec.overridden(k=k, **few))
 
-    monkeypatch.setattr(cotkit, "run", run, raising=False)
+    # The vote confirms k candidates at a time, and one at a time is slow.
+    monkeypatch.setattr(cotkit, "run", partial(run, k=2), raising=False)
     yield run
     lm.backend.close()
 
