@@ -21,6 +21,11 @@ def test_the_sample_follows_the_seed_and_not_the_files_order():
     assert scored(TASK, 5) < scored(TASK, 9) < scored(TASK, None) == scored(TASK, 99)
 
 
+def test_a_seed_draws_the_rows_that_it_drew_in_earlier_releases():
+    rows = [{"question": f"Ann has {n},000 pens. Bo has 2.5 times as many. How many?"} for n in range(1, 21)]
+    assert scored_positions(cotkit.load_task(rows), 5, seed=0) == [1, 8, 10, 11, 15]
+
+
 # The limit, the pool's size and options; then how many it has, and how many of them are scored.
 POOLS = {
     "enough other rows": (5, 10, {}, 10, 0),

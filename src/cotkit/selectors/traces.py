@@ -119,7 +119,10 @@ def answer_among(outputs: Mapping[str, Any]) -> Any:
 
 
 def question_key(question: str) -> str:
-    """Return what two spellings of one question have in common."""
+    """Return what two spellings of one question have in common.
+
+    Seeded samples are drawn by its hash, so a wider rule would change the rows of every stored run.
+    """
     return " ".join(question.casefold().split())
 
 
