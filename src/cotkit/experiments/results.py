@@ -82,20 +82,27 @@ class Spread:
     stdev: float
 
 
-# A graded row's prediction and gold score, or whether it is right and None, by the row's id.
-_Grades = dict[int, tuple[Any, Any]]
+class _Rating(NamedTuple):
+    predicted: float
+    gold: float
+    annotators: list[float] | None
+
+
+class _Scored(NamedTuple):
+    result: Result
+    ratings: dict[int, _Rating]  # Of the pairs that have a label and an answer, by the row's id.
 
 
 def read_results(folder: RunFolder, cells: Sequence[Cell] | None = None) -> list[Result]:
     """Return a result for each of `cells` that is finished; by default, for all in the folder."""
     scored = [_score(folder, cell) for cell in (folder.manifest.cells if cells is None else cells)]
-    finished = [(result, grades) for result, grades in scored if result.n == result.cell.n]
+    finished = [each for each in scored if each.result.n == each.result.cell.n]
     families = defaultdict(list)
-    for result, grades in finished:
-        families[result.model, result.task, result.seed].append((result, grades))
+    for each in finished:
+        families[each.result.model, each.result.task, each.result.seed].append(each)
     for family in families.values():
         _compare(family, folder.manifest.baseline)
-    return [result for result, _ in finished]
+    return [each.result for each in finished]
 
 
 def spreads(results: Sequence[Result]) -> list[Spread]:
@@ -106,11 +113,10 @@ def spreads(results: Sequence[Result]) -> list[Spread]:
     return [Spread(*key, len(seen), mean(seen), stdev(seen)) for key, seen in scores.items() if len(seen) > 1]
 
 
-def _score(folder: RunFolder, cell: Cell) -> tuple[Result, _Grades]:
+def _score(folder: RunFolder, cell: Cell) -> _Scored:
     result = Result(model=cell.model, task=cell.task, method=cell.method, seed=cell.seed, cell=cell)
     cost = Cost()
-    grades: _Grades = {}
-    panel: list[tuple[float, list[float]]] = []
+    ratings = {}
     for row in folder.rows(cell):
         result.n += 1
         result.failed += row["status"] == "failed"
@@ -120,47 +126,62 @@ def _score(folder: RunFolder, cell: Cell) -> tuple[Result, _Grades]:
         cost.add(cost_of(row))
         if "correct" in row:
             result.metric = "accuracy"
-            grades[row["id"]] = (row["correct"], None)
             wording = _TYPOGRAPHY.sub("", f"{row['question']}{row.get('choices', '')}".casefold())
             result.marks[row["id"]] = Mark(hash(wording), row["correct"])
         elif "gold" in row:
             result.metric = "pearson"
             if row["answer"] is not None:
-                grades[row["id"]] = (row["answer"], row["gold"])
-                panel += [(row["answer"], row["annotators"])] if "annotators" in row else []
-    result = replace(result, graded=len(grades), compilation=folder.compilation(cell), **vars(cost))
+                ratings[row["id"]] = _Rating(row["answer"], row["gold"], row.get("annotators"))
+    graded = len(result.marks or ratings)
+    result = replace(result, graded=graded, compilation=folder.compilation(cell), **vars(cost))
 
-    predicted, gold = ([grades[row_id][side] for row_id in sorted(grades)] for side in (0, 1))
-    score = None
     if result.metric == "accuracy":
-        score = metrics.wilson(sum(predicted), len(predicted))
+        _set_score(result, metrics.wilson(sum(mark.right for mark in result.marks.values()), graded))
     elif result.metric == "pearson":
-        score = metrics.correlation(predicted, gold)
-        result.spearman = metrics.correlation(predicted, gold, ranks=True)
-        result.undefined = metrics.why_undefined(predicted, gold)
-        by_annotator = zip(*(marks for _, marks in panel), strict=False)
-        result.annotators = [
-            metrics.correlation([ours for ours, _ in panel], marks) for marks in by_annotator
-        ]
+        _set_correlations(result, [ratings[row_id] for row_id in sorted(ratings)])
+    return _Scored(result, ratings)
+
+
+def _set_score(result: Result, score: Estimate | None) -> None:
     if score:
         result.score, result.low, result.high = score.value, score.low, score.high
-    return result, grades
 
 
-def _compare(family: list[tuple[Result, _Grades]], baseline_name: str | None) -> None:
+def _set_correlations(result: Result, ratings: list[_Rating]) -> None:
+    predicted, gold = [rating.predicted for rating in ratings], [rating.gold for rating in ratings]
+    _set_score(result, metrics.correlation(predicted, gold))
+    result.spearman = metrics.correlation(predicted, gold, ranks=True)
+    result.undefined = metrics.why_undefined(predicted, gold)
+    ours = [rating.predicted for rating in ratings if rating.annotators]
+    by_annotator = zip(*(rating.annotators for rating in ratings if rating.annotators), strict=False)
+    result.annotators = [metrics.correlation(ours, theirs) for theirs in by_annotator]
+
+
+def _compare(family: list[_Scored], baseline_name: str | None) -> None:
     """Compare the methods of one model, task and seed with the named baseline, or else the first."""
-    baseline, baseline_grades = next((each for each in family if each[0].method == baseline_name), family[0])
+    baseline = next((each for each in family if each.result.method == baseline_name), family[0])
     compared: list[tuple[Result, Difference]] = []
-    for result, grades in family:
-        result.baseline = None if result is baseline or result.metric is None else baseline.method
-        shared = sorted(grades.keys() & baseline_grades.keys())
-        if result is baseline or not shared:
-            continue
-        ours, theirs = ([side[row_id][0] for row_id in shared] for side in (grades, baseline_grades))
-        if result.metric == "accuracy":
-            compared.append((result, metrics.accuracy_difference(ours, theirs)))
-        elif difference := metrics.correlation_difference(ours, theirs, [grades[i][1] for i in shared]):
-            compared.append((result, difference))
+    for each in family:
+        if each is not baseline and each.result.metric:
+            each.result.baseline = baseline.result.method
+            if difference := _difference(each, baseline):
+                compared.append((each.result, difference))
     corrected = metrics.holm([difference.p for _, difference in compared])
     for (result, difference), p in zip(compared, corrected, strict=True):
         result.difference = replace(difference, p=p)
+
+
+def _difference(ours: _Scored, theirs: _Scored) -> Difference | None:
+    """Pair the rows that are graded on both sides."""
+    if marked := ours.result.marks.keys() & theirs.result.marks.keys():
+        return metrics.accuracy_difference(
+            [ours.result.marks[row_id].right for row_id in marked],
+            [theirs.result.marks[row_id].right for row_id in marked],
+        )
+    if rated := sorted(ours.ratings.keys() & theirs.ratings.keys()):
+        return metrics.correlation_difference(
+            [ours.ratings[row_id].predicted for row_id in rated],
+            [theirs.ratings[row_id].predicted for row_id in rated],
+            [ours.ratings[row_id].gold for row_id in rated],
+        )
+    return None
