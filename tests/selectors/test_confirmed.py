@@ -80,6 +80,20 @@ def test_a_false_equation_rules_a_rationale_out_however_sure_the_model_is(lm, se
     assert [first_number(demo.question) % 2 for demo in plus().demos] == [0] * 4
 
 
+@pytest.mark.parametrize("options", [{"choices": ["4", "6"]}, {}], ids=["given", "listed"])
+@pytest.mark.parametrize("steered", [False, True], ids=["in the pool", "in the retelling"])
+def test_a_guessed_option_rules_a_rationale_out_however_often_it_is_guessed(lm, server, options, steered):
+    def reply(body):
+        misses = first_number(asked(body)) % 2 and has_demos(body) == steered
+        return f"So we get {5 if misses else 4}. The answer is (A) 4."
+
+    server.reply = reply
+    listed = "" if options else " Answer Choices: (A) 4 (B) 6"
+    trainset = [{"question": f"Is it {n}?{listed}", **options} for n in range(8)]
+    demos = cotkit.PACoTPlus(8, held_out=0).compile(cotkit.CoT("choice"), trainset=trainset).demos
+    assert sorted(first_number(demo.question) for demo in demos) == [0, 2, 4, 6]
+
+
 @pytest.mark.parametrize("sample", ["The answer is -1.", Refuses(400)], ids=["contradicted", "failed"])
 def test_with_nothing_confirmed_there_are_no_demos_and_a_warning(lm, server, caplog, sample):
     server.reply = lambda body: sample if sampled(body) else solver(body)

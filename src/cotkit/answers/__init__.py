@@ -2,6 +2,7 @@
 
 from cotkit.answers.comparing import format_answer, same_answer
 from cotkit.answers.equations import false_equations
+from cotkit.answers.guesses import is_guess
 from cotkit.answers.kinds import KINDS, Answer, Kind
 from cotkit.answers.options import listed_choices, with_choices
 from cotkit.answers.reading import kind_of_replies, read_answer, read_continuation, read_marked_answer
@@ -15,6 +16,7 @@ __all__ = [
     "false_equations",
     "final_part",
     "format_answer",
+    "is_guess",
     "kind_of_replies",
     "listed_choices",
     "read_answer",

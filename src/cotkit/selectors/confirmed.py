@@ -9,7 +9,6 @@ from typing import Any, cast
 
 import dspy
 
-from cotkit.answers import false_equations
 from cotkit.errors import InputError
 from cotkit.programs.parallel import in_order
 from cotkit.programs.voting import Vote
@@ -34,7 +33,7 @@ class PACoTPlus(PACoT):
 
         solver = cotkit.PACoTPlus(k=8).compile(cotkit.CoT(), trainset=questions)
 
-    A demo has no false equation, and the model gives its answer twice more when steered to be brief.
+    A demo has no false equation or guess, and the model gives its answer twice more when steered to be brief.
     If fewer than `k` pass, those are used, with a warning. If the model does better with none, it gets none.
 
     Args:
@@ -86,8 +85,8 @@ class PACoTPlus(PACoT):
         confirmed = self._confirmed(shortlist, predictor, sets=1)
         if len(confirmed) < self.k:
             logger.warning(
-                "Using %d demos, not %d: the other %d candidates had a false equation, or were not "
-                "confirmed by further replies. A larger pool or a stronger model gives more.",
+                "Using %d demos, not %d: the other %d candidates had a false equation or a guess, or were "
+                "not confirmed by further replies. A larger pool or a stronger model gives more.",
                 len(confirmed),
                 self.k,
                 len(shortlist) - len(confirmed),
@@ -96,7 +95,7 @@ class PACoTPlus(PACoT):
 
     def _confirmed(self, shortlist: list[Choice], predictor: dspy.Predict, sets: int) -> list[Choice]:
         """Confirm up to `sets` times `k` demos, trying first the clusters that have the fewest."""
-        waiting = [choice for choice in shortlist if not false_equations(choice.trace.rationale)]
+        waiting = [choice for choice in shortlist if not choice.trace.unsound]
         if not (predictor.lm or dspy.settings.lm):
             return [
                 replace(each, note="No model was set to confirm it.") for each in waiting[: sets * self.k]

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import dspy
 
-from cotkit.answers import false_equations
 from cotkit.programs import CoT
 from cotkit.programs.voting import agree
 from cotkit.selectors.asking import ask
@@ -68,12 +67,7 @@ def brief_copy(predictor: dspy.Predict) -> dspy.Predict:
 def retell(brief: dspy.Predict, reasoning: str, trace: Trace) -> Trace | None:
     """Return the trace with the shorter rationale, if a reply and a sample of `brief` give its answer."""
     retold = ask(brief, reasoning, trace)
-    if (
-        not retold
-        or retold.fault
-        or false_equations(retold.rationale)
-        or not agree(retold.answer, trace.answer)
-    ):
+    if not retold or retold.fault or retold.unsound or not agree(retold.answer, trace.answer):
         return None
     sampled = ask(brief, reasoning, trace, sampled=True)
     if not (sampled and agree(sampled.answer, trace.answer)):

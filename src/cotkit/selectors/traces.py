@@ -83,6 +83,14 @@ class Trace:
             return "with no reasoning"
         return "with no answer" if self.answer in (None, "") else None
 
+    @property
+    def unsound(self) -> bool:
+        """Whether the rationale alone shows a mistake: a false equation, or an option that it guesses."""
+        choices = self.inputs.get("choices") or answers.listed_choices(self.question)
+        return bool(answers.false_equations(self.rationale)) or answers.is_guess(
+            self.rationale, self.answer, choices
+        )
+
     def inputs_for(self, predictor: dspy.Predict) -> dict[str, Any]:
         return _renamed(self.inputs, predictor.signature.input_fields)
 
