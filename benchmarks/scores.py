@@ -2,9 +2,10 @@
 
     python benchmarks/scores.py cotkit-runs/beyond-the-paper    # add its finished cells, then print
     python benchmarks/scores.py                                 # print
+    python benchmarks/scores.py --against pa-cot-vote --tasks gsm8k svamp
 
 The comparison takes days on a CPU, and a run folder holds the benchmarks' text. `scores.jsonl` holds none,
-so it can be committed, and a method scored later is still paired with zero-shot row by row.
+so it can be committed, and a method scored later is still paired with the others row by row.
 """
 
 import json
@@ -21,13 +22,12 @@ from cotkit.files import digest
 from cotkit.metrics import accuracy_difference, wilson
 
 SCORES = Path(__file__).with_name("scores.jsonl")
-BASELINE = "zero-shot"
 HEADINGS = (
     "Task",
     "Method",
     "n",
     "Accuracy",
-    "Against zero-shot",
+    "Against {baseline}",
     "p",
     "Tokens out a question",
     "Wrong demos",
@@ -85,21 +85,25 @@ def figures(pairs: list[tuple[Score, Score]]) -> list[str]:
     if scores == baselines:
         return [*alone, "", "", f"{tokens / len(ours):.0f}", "", ""]
     difference = accuracy_difference(ours, theirs)
+    cost = f"{tokens / len(ours):.0f}, or {tokens / baseline_tokens:.2f} times"
+    return [*alone, gain(difference), p_value(difference.p), cost, *compiling(scores)]
+
+
+def compiling(scores: tuple[Score, ...]) -> list[str]:
     requests = max(score.compile_requests for score in scores)
+    if not requests:
+        return ["", ""]
+    demos = sum(score.demos for score in scores)
     return [
-        *alone,
-        gain(difference),
-        p_value(difference.p),
-        f"{tokens / len(ours):.0f}, or {tokens / baseline_tokens:.2f} times",
-        f"{sum(score.wrong_demos for score in scores)} of {sum(score.demos for score in scores)}",
+        f"{sum(score.wrong_demos for score in scores)} of {demos}" if demos else "no demos",
         f"at most {requests}" if len(scores) > 1 else str(requests),
     ]
 
 
-def table(scores: list[Score]) -> Iterator[list[str]]:
-    baselines = {(score.task, score.rows): score for score in scores if score.method == BASELINE}
+def table(scores: list[Score], against: str) -> Iterator[list[str]]:
+    baselines = {(score.task, score.rows): score for score in scores if score.method == against}
     numeric = defaultdict(list)
-    for score in sorted(scores, key=lambda score: (score.task, score.method != BASELINE, score.method)):
+    for score in sorted(scores, key=lambda score: (score.task, score.method != against, score.method)):
         if baseline := baselines.get((score.task, score.rows)):
             yield [score.task, *figures([(score, baseline)])]
             if score.kind == "number":
@@ -112,6 +116,8 @@ def table(scores: list[Score]) -> Iterator[list[str]]:
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path)
+    parser.add_argument("--against", default="zero-shot", help="the method to compare the others with")
+    parser.add_argument("--tasks", nargs="+", help="print these tasks alone")
     options = parser.parse_args()
 
     stored = [Score(**json.loads(line)) for line in SCORES.read_text().splitlines()]
@@ -121,8 +127,10 @@ if __name__ == "__main__":
         kept.setdefault(score.cell, score)  # Test data is scored once, so the first score stands.
     SCORES.write_text("".join(json.dumps(asdict(score)) + "\n" for score in kept.values()))
 
-    for model in dict.fromkeys(score.model for score in kept.values()):
+    shown = [score for score in kept.values() if not options.tasks or score.task in options.tasks]
+    headings = [heading.format(baseline=options.against) for heading in HEADINGS]
+    for model in dict.fromkeys(score.model for score in shown):
         print(f"\n{model}\n")
-        lines = table([score for score in kept.values() if score.model == model])
-        for line in [HEADINGS, ["---"] * len(HEADINGS), *lines]:
+        lines = table([score for score in shown if score.model == model], options.against)
+        for line in [headings, ["---"] * len(headings), *lines]:
             print(f"| {' | '.join(line)} |")
