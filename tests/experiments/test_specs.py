@@ -138,7 +138,7 @@ def test_the_peers_answer_the_same_rows(server):
     spec = read_spec("beyond-the-paper-peers").overridden(
         tasks=[{"name": sums(30)}], limit=3, pool_size=12, url=server.url
     )
-    assert [(result.n, result.score) for result in cotkit.run(spec)] == [(3, 1)] * 6
+    assert [(result.n, result.score) for result in cotkit.run(spec)] == [(3, 1)] * 7
 
 
 OWN_CODE = """
