@@ -113,24 +113,44 @@ def table(scores: list[Score], against: str) -> Iterator[list[str]]:
             yield [f"{len(pairs)} numeric tasks", *figures(pairs)]
 
 
-if __name__ == "__main__":
+def read_scores(path: Path) -> list[Score]:
+    return [Score(**json.loads(line)) for line in path.read_text().splitlines()]
+
+
+def add_scores(path: Path, folders: list[Path]) -> None:
+    added = [score for folder in folders for score in scores_in(RunFolder.open(folder))]
+    kept: dict[tuple[str, ...], Score] = {}
+    for score in read_scores(path) + added:
+        kept.setdefault(score.cell, score)  # Test data is scored once, so the first score stands.
+    path.write_text("".join(json.dumps(asdict(score)) + "\n" for score in kept.values()))
+
+
+def main(arguments: list[str] | None = None) -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--against", default="zero-shot", help="the method to compare the others with")
-    parser.add_argument("--tasks", nargs="+", help="print these tasks alone")
-    options = parser.parse_args()
+    parser.add_argument("--tasks", nargs="+", default=[], help="print these tasks alone")
+    options = parser.parse_args(arguments)
+    if options.folders:
+        add_scores(SCORES, options.folders)
 
-    stored = [Score(**json.loads(line)) for line in SCORES.read_text().splitlines()]
-    added = [score for path in options.folders for score in scores_in(RunFolder.open(path))]
-    kept: dict[tuple[str, ...], Score] = {}
-    for score in stored + added:
-        kept.setdefault(score.cell, score)  # Test data is scored once, so the first score stands.
-    SCORES.write_text("".join(json.dumps(asdict(score)) + "\n" for score in kept.values()))
+    scores = read_scores(SCORES)
+    tasks = sorted({score.task for score in scores})
+    if unknown := [task for task in options.tasks if task not in tasks]:
+        parser.error(f"{unknown[0]} has no score. Choose --tasks from: {', '.join(tasks)}.")
+    shown = [score for score in scores if score.task in (options.tasks or tasks)]
+    models = dict.fromkeys(score.model for score in shown if score.method == options.against)
+    if not models:
+        methods = sorted({score.method for score in shown})
+        parser.error(f"{options.against} has no score here. Choose --against from: {'; '.join(methods)}.")
 
-    shown = [score for score in kept.values() if not options.tasks or score.task in options.tasks]
     headings = [heading.format(baseline=options.against) for heading in HEADINGS]
-    for model in dict.fromkeys(score.model for score in shown):
+    for model in models:
         print(f"\n{model}\n")
         lines = table([score for score in shown if score.model == model], options.against)
         for line in [headings, ["---"] * len(headings), *lines]:
             print(f"| {' | '.join(line)} |")
+
+
+if __name__ == "__main__":
+    main()
