@@ -1,4 +1,7 @@
+import pytest
+
 from cotkit.answers import read_answer
+from cotkit.answers.yes_no import truth
 from tests.answers.tables import each
 
 CASES = {
@@ -46,3 +49,15 @@ CASES = {
 @each(("reply", "expected"), CASES)
 def test_yes_no(reply, expected):
     assert read_answer(reply, "yes_no") == expected
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["yes", "Y", "TRUE", "t", "1", " Yes. ", "WAHR", "VRAI", "VERO", "ИСТИНА", True, 1, 1.0], True),
+        (["no", "N", "False", "f", "0", "No.", "FALSCH", "FAUX", "FALSO", "FAŁSZ", False, 0, 0.0], False),
+        (["", "maybe", "yes or no", "2", "10", "0.5", "n/a", None], None),
+    ],
+)
+def test_truth(words, expected):
+    assert [word for word in words if truth(word) is not expected] == []

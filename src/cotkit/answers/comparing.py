@@ -9,6 +9,7 @@ from fractions import Fraction
 from cotkit.answers.kinds import Answer, Kind, check_kind
 from cotkit.answers.numerals import as_number
 from cotkit.answers.reading import read_answer
+from cotkit.answers.yes_no import truth
 
 # A value with this many significant digits is a non-terminating one, cut short by a float or a person.
 _ENDLESS = 10
@@ -76,5 +77,5 @@ def _word(value: Answer, kind: Kind) -> str:
     # The point of ".5" is not punctuation.
     word = re.sub(r"^\.(?=\d)", "0.", text).strip(_OUTER_PUNCTUATION) or text
     if kind == "yes_no":
-        return {"true": "yes", "y": "yes", "1": "yes", "false": "no", "n": "no", "0": "no"}.get(word, word)
+        return {True: "yes", False: "no", None: word}[truth(word)]
     return word

@@ -1,6 +1,8 @@
-"""Find the numbers in plain text, in digits or in English words, with their exact values."""
+"""Parse numbers: those that stand in a text, and a cell that is one."""
 
+import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -51,6 +53,29 @@ _WORDS = rf"""
 _NUMERAL = re.compile(rf"{_SIGN} (?: {_DIGITS} | {_WORDS} )", re.VERBOSE | re.IGNORECASE)
 _LONE_WORD = re.compile(rf"(?:the )?(half|{'|'.join(_ORDINALS)})(?: (?:day|week|month|year|place))?\W*$")
 
+_CURRENCY = r"(?:(?:US|R)?[$€£¥₹]|USD|EUR|GBP|CHF)"
+_AMOUNT = re.compile(
+    rf"(?P<before>[-+]?) ?{_CURRENCY}? ?(?P<sign>[-+]?)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?)[.]?"
+    rf"(?P<exponent>[eE][-+]?\d{{1,3}})? ?(?:%|{_CURRENCY})?(?P<after>-?)"
+)
+_FRACTION = re.compile(r"(-?)(?:(\d+) )?(\d+) ?/ ?(\d+)")
+_UNIT = re.compile(r"(?<=\d) ?(?:°[CF]?| [^\W\d_]+(?:[ /][^\W\d_]+){0,2}[23]?)\.?$")
+# These change the number, so they are not units.
+_MULTIPLIER = re.compile(
+    r"\b(?:k|bn|pi|dozen|hundred|thousand|[mb]illion|trillion|half|third|quarter)s?\b", re.I
+)
+_SIGNS = str.maketrans("−–’⁄", "--'/")
+_LONGEST = 100
+
+
+def _grammar(decimal: str, group: str) -> re.Pattern[str]:
+    # Groups are of three digits, or of two before the last as in India.
+    grouped = rf"[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
+    return re.compile(rf"(\d*|{grouped})(?:[{decimal}](\d+))?")
+
+
+_BY_DECIMAL_MARK = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+
 
 @dataclass(frozen=True)
 class Numeral:
@@ -90,11 +115,47 @@ def as_number(value: Fraction) -> int | float:
     return int(value) if value.denominator == 1 else float(value)
 
 
+def simplest(number: float) -> int | float:
+    """Return a whole number as an int, so that 39.0 and 39 are the same label."""
+    return (
+        int(number) if isinstance(number, float) and number.is_integer() and abs(number) < 2**53 else number
+    )
+
+
+def readings(text: str, *, units: bool = False) -> dict[str, int | float]:
+    """Return the value of `text` under each decimal mark with which it is a number.
+
+    >>> readings("$1,250.50"), readings("2,5"), readings("1,250"), readings("many")
+    ({'.': 1250.5}, {',': 2.5}, {'.': 1250, ',': 1.25}, {})
+    """
+    if len(text) > _LONGEST:
+        return {}
+    if text.isascii() and text.isdigit():
+        return dict.fromkeys(".,", int(text))
+    text = _plain_digits(text).removeprefix("'")
+    if units and (unit := _UNIT.search(text)) and not _MULTIPLIER.search(unit[0]):
+        text = text[: unit.start()]
+    if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
+        text = f"-{text[1:-1]}"
+    if (fraction := _FRACTION.fullmatch(text)) and int(fraction[4]):
+        size = int(fraction[2] or 0) + int(fraction[3]) / int(fraction[4])
+        return dict.fromkeys(".,", simplest(-size if fraction[1] else size))
+    amount = _AMOUNT.fullmatch(text)
+    if not amount or len(sign := amount["before"] + amount["sign"] + amount["after"]) > 1:
+        return {}
+    found: dict[str, int | float] = {}
+    for mark, digits in _by_decimal_mark(amount["digits"]).items():
+        number = sign + digits + (amount["exponent"] or "")
+        if math.isfinite(float(number)):
+            found[mark] = int(number) if number.lstrip("+-").isdigit() else simplest(float(number))
+    return found
+
+
 def _numeral(match: re.Match[str]) -> Numeral:
     spelled = bool(match["words"] or match["part"])
     try:
         value = _spelled_value(match) if spelled else _written_value(match)
-    except (ZeroDivisionError, KeyError):  # KeyError: a letter such as ſ, which matches but is not s
+    except (ZeroDivisionError, KeyError):  # KeyError: uneven groups, or an ſ that matched as s
         value = None
     if value is not None and match["sign"]:
         value = -value
@@ -115,9 +176,26 @@ def _written_value(match: re.Match[str]) -> Fraction | None:
 
 
 def _decimal(digits: str) -> Fraction:
-    if re.search(r",\d\d?$|\..*[.,]", digits):
-        digits = digits.replace(".", "").replace(",", ".")
-    return Fraction(re.sub("[, ']", "", digits))
+    found = _by_decimal_mark(digits.removeprefix("-"))
+    return Fraction(found.get(".") or found[","]) * (-1 if digits.startswith("-") else 1)
+
+
+def _by_decimal_mark(digits: str) -> dict[str, str]:
+    """Return the digits as Python writes them, under each decimal mark with which they are a number."""
+    return {
+        mark: (re.sub(r"\D", "", parts[1]) or "0") + (f".{parts[2]}" if parts[2] else "")
+        for mark, grammar in _BY_DECIMAL_MARK.items()
+        if (parts := grammar.fullmatch(digits))
+    }
+
+
+def _plain_digits(text: str) -> str:
+    if text.isascii():
+        return text
+    # NFKC alone would make 11/2 of 1½, and 102 of 10².
+    text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)
+    text = re.sub(r"(?<=\d)(?=[²³¹⁰-⁹])", "^", text)
+    return unicodedata.normalize("NFKC", text).translate(_SIGNS)
 
 
 def _spelled_value(match: re.Match[str]) -> Fraction:

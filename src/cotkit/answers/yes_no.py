@@ -8,14 +8,11 @@ from cotkit.answers.markup import plain
 from cotkit.answers.replies import first_sentence, refuses
 
 _FLAGS = re.VERBOSE | re.IGNORECASE | re.MULTILINE
-_MEANINGS = {
-    "yes": "yes",
-    "yep": "yes",
-    "yeah": "yes",
-    "true": "yes",
-    "no": "no",
-    "nope": "no",
-    "false": "no",
+# A spreadsheet saves TRUE and FALSE in its user's language.
+_PAIRS = """yes/no y/n true/false t/f 1/0 yep/nope yeah/nah wahr/falsch vrai/faux verdadero/falso vero/falso
+    verdadeiro/falso waar/onwaar sant/falskt tosi/epätosi prawda/fałsz pravda/nepravda истина/ложь"""
+_TRUTH = {
+    word: value for pair in _PAIRS.split() for word, value in zip(pair.split("/"), (True, False), strict=True)
 }
 
 # "No" before a noun or in "no longer" is not a verdict, so the word must end its clause.
@@ -41,13 +38,22 @@ _ANYWHERE = re.compile(rf"(?:^|[.!?,;:—-][ ]|\b(?:is|be)[ ](?=\W?[yn])) [\"'(]
 _NO_VERDICT = re.compile(r"\W*(?:maybe|unknown|unclear|uncertain|neither|it[ ]depends)\b", _FLAGS)
 
 
+def truth(word: object) -> bool | None:
+    """Return what a word or a cell says, or None when it is neither yes nor no.
+
+    >>> truth("Yes."), truth("FAUX"), truth(1.0), truth("maybe")
+    (True, False, True, None)
+    """
+    return _TRUTH.get(str(word).casefold().strip().removesuffix(".0").rstrip("."))
+
+
 def marked_verdict(mark: Mark) -> Reading:
     """Return the yes or no that a mark points at. True and false count as those."""
     sentence = first_sentence(plain(mark.text))
     if _BOTH.search(sentence[:30]) or _NO_VERDICT.match(sentence):
         return UNDECIDED
     if verdict := _OPENING.match(sentence) or _CONCLUDING.search(sentence):
-        return _MEANINGS.get(verdict["word"].lower())
+        return _said(verdict)
     return UNDECIDED if refuses(sentence) else None
 
 
@@ -56,6 +62,10 @@ def unmarked_verdict(text: str) -> Reading:
     text = _BOTH.sub("either", plain(text))
     concluding = list(_CONCLUDING.finditer(text))
     if verdict := concluding[-1] if concluding else _OPENING.match(text):
-        return _MEANINGS.get(verdict["word"].lower())
+        return _said(verdict)
     verdicts = list(_ANYWHERE.finditer(text))
-    return _MEANINGS.get(verdicts[-1]["word"].lower()) if verdicts and not refuses(text) else None
+    return _said(verdicts[-1]) if verdicts and not refuses(text) else None
+
+
+def _said(verdict: re.Match[str]) -> str:
+    return "yes" if truth(verdict["word"]) else "no"
