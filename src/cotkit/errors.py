@@ -16,8 +16,16 @@ class ModelError(Error):
     """The model cannot serve any request: it is down, or refuses the key or the address."""
 
 
+class ChangedModelError(ModelError):
+    """Other weights now answer under the model's name, so their replies must not join the earlier ones."""
+
+
 class RequestError(Error):
     """One request failed. Others may still succeed."""
+
+
+class OutageError(RequestError):
+    """A request failed for a reason that may pass, so the failure says nothing about its question."""
 
 
 class ContextError(RequestError):
