@@ -19,10 +19,10 @@ import dspy
 
 import cotkit
 from cotkit.answers import false_equations
-from cotkit.experiments.report.text import accuracy, gain, p_value
 from cotkit.metrics import accuracy_difference, wilson
 from cotkit.models import DEFAULT_MODEL, metered
 from cotkit.programs.parallel import in_order
+from cotkit.report.display import accuracy, gain, p_value
 from cotkit.selectors.retelling import brief_copy
 
 SELECTORS = {"pa-cot-plus": cotkit.PACoTPlus, "pa-cot-vote": cotkit.PACoTVote}

@@ -15,11 +15,11 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from cotkit.experiments.folder import RunFolder
-from cotkit.experiments.report.text import accuracy, gain, p_value
-from cotkit.experiments.results import read_results
 from cotkit.files import digest
 from cotkit.metrics import accuracy_difference, wilson
+from cotkit.records.folder import RunFolder
+from cotkit.report.display import accuracy, gain, p_value
+from cotkit.report.results import read_results
 
 SCORES = Path(__file__).with_name("scores.jsonl")
 HEADINGS = (

@@ -101,7 +101,7 @@ def run(
 
     from cotkit.experiments import dry_run as planning
     from cotkit.experiments.listings import print_plan
-    from cotkit.experiments.report import print_results
+    from cotkit.report import print_results
 
     spec = _spec(targets, context.params)
     if dry_run:
@@ -154,7 +154,7 @@ def select(
     from rich.console import Console
 
     from cotkit.experiments import selecting
-    from cotkit.experiments.report import print_demos
+    from cotkit.report import print_demos
 
     chosen, saved = selecting.select(_spec([target], context.params | {"out": None}), out)
     if as_json:
@@ -169,9 +169,9 @@ def report(folder: Annotated[Path, Argument(help="A folder made by cotkit run.")
     """Write FOLDER/report.html, its figures and its tables, with no model and no network."""
     from rich.console import Console
 
-    from cotkit.experiments.folder import RunFolder
-    from cotkit.experiments.report import print_results, write_report
-    from cotkit.experiments.results import read_results
+    from cotkit.records.folder import RunFolder
+    from cotkit.report import print_results, write_report
+    from cotkit.report.results import read_results
 
     opened = RunFolder.open(folder)
     results = read_results(opened)

@@ -13,10 +13,10 @@ from dspy.utils.exceptions import AdapterParseError
 from cotkit.answers import Kind, listed_choices
 from cotkit.errors import Error, InputError, ModelError
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.rows import Row, RowLog, Status
 from cotkit.metrics.grading import is_correct, typed_answer
 from cotkit.models import LM, metered
 from cotkit.programs.parallel import as_finished
+from cotkit.records.rows import Row, RowLog, Status
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 _MIN_FAILURES_TO_STOP = 4

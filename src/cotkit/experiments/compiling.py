@@ -11,13 +11,13 @@ from cotkit.answers import Kind
 from cotkit.errors import Error, InputError, ModelError
 from cotkit.experiments import sampling
 from cotkit.experiments.answering import Asker
-from cotkit.experiments.folder import ChosenDemo, Compilation
 from cotkit.experiments.job import Job
-from cotkit.experiments.rows import RowLog, cost_of
 from cotkit.metrics.grading import answer_match, is_correct, typed_answer
 from cotkit.models import LM, Cost, embed, metered
 from cotkit.programs import CoT
 from cotkit.programs.predict import PlainPredict
+from cotkit.records.folder import ChosenDemo, Compilation
+from cotkit.records.rows import RowLog, cost_of
 from cotkit.selectors import Pool, Trace
 from cotkit.selectors.selection import REASON
 from cotkit.selectors.traces import question_key, reasoning_field

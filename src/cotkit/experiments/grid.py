@@ -8,12 +8,12 @@ from pathlib import Path
 from cotkit.data import TASKS, Task, load_task
 from cotkit.errors import InputError, unknown
 from cotkit.experiments import methods, own_code
-from cotkit.experiments.folder import RUNS, safe_name
 from cotkit.experiments.job import Job
 from cotkit.experiments.methods import Method
 from cotkit.experiments.sampling import key_of, scored_positions
 from cotkit.experiments.spec import MethodEntry, Settings, Spec, TaskEntry
 from cotkit.files import digest
+from cotkit.records.folder import RUNS, safe_name
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 _Named = tuple[MethodEntry, Method, str]  # With its label.

@@ -12,8 +12,8 @@ from rich.text import Text
 from cotkit.data import TASKS
 from cotkit.experiments.dry_run import Plan
 from cotkit.experiments.methods import METHODS
-from cotkit.experiments.report import printable
 from cotkit.experiments.spec_files import SHIPPED, summary
+from cotkit.report import printable
 
 _OF_A_TASK = ("kind", "rows", "description", "credit", "licence")
 

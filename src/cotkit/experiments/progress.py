@@ -8,7 +8,7 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
-from cotkit.experiments.report import printable
+from cotkit.report import printable
 
 _SECONDS_BETWEEN_LINES = 30
 

@@ -17,17 +17,17 @@ from cotkit.errors import InputError
 from cotkit.experiments import grid, models
 from cotkit.experiments.answering import Asker
 from cotkit.experiments.compiling import compile_job, load_embedder
-from cotkit.experiments.folder import Cell, RunFolder, folder_name
 from cotkit.experiments.job import Job
 from cotkit.experiments.methods import POOL, REASONING
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.report import write_report
-from cotkit.experiments.results import Result, read_results
 from cotkit.experiments.spec import Spec
 from cotkit.experiments.spec_files import read_spec
 from cotkit.experiments.tracking import Tracker
 from cotkit.files import digest, replacing
 from cotkit.models import LM
+from cotkit.records.folder import Cell, RunFolder, folder_name
+from cotkit.report import write_report
+from cotkit.report.results import Result, read_results
 
 _VERSIONS = ("cotkit", "dspy", "mlflow", "scikit-learn", "sentence-transformers", "torch", "transformers")
 _DECIDES_A_POOL = {"data_digest", "rows", "model_weights", "thinking", "labels", *POOL, *REASONING}

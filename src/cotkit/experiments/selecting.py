@@ -10,15 +10,15 @@ from cotkit.errors import InputError
 from cotkit.experiments import grid, models
 from cotkit.experiments.answering import Asker
 from cotkit.experiments.compiling import compile_job, load_embedder
-from cotkit.experiments.folder import ChosenDemo, safe_name
 from cotkit.experiments.job import Job
 from cotkit.experiments.methods import DEFAULT_SELECTOR, METHODS
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.rows import RowLog
 from cotkit.experiments.spec import Spec
 from cotkit.files import read_json, replacing
 from cotkit.metrics import answer_match
 from cotkit.models import LM
+from cotkit.records.folder import ChosenDemo, safe_name
+from cotkit.records.rows import RowLog
 from cotkit.selectors import Pool
 
 

@@ -7,11 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cotkit.experiments.folder import Cell, RunFolder
 from cotkit.experiments.methods import METHODS
-from cotkit.experiments.results import Result
-from cotkit.experiments.rows import Row, RowLog
 from cotkit.models import Cost
+from cotkit.records.folder import Cell, RunFolder
+from cotkit.records.rows import Row, RowLog
+from cotkit.report.results import Result
 
 TABLE = "rows.json"
 TABLE_TAG = json.dumps([{"path": TABLE, "type": "table"}])

@@ -17,10 +17,10 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from cotkit.experiments import tracked
-from cotkit.experiments.folder import RUNS, RunFolder
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.results import Result
 from cotkit.files import replacing
+from cotkit.records.folder import RUNS, RunFolder
+from cotkit.report.results import Result
 
 EXPERIMENT = "cotkit"
 _SQLITE = "sqlite:///"

@@ -1,7 +1,0 @@
-"""Present results: a table in the terminal, and a page, figures and exported tables in the run folder."""
-
-from cotkit.experiments.report.terminal import print_demos, print_results
-from cotkit.experiments.report.text import printable
-from cotkit.experiments.report.writing import write_report
-
-__all__ = ["print_demos", "print_results", "printable", "write_report"]

@@ -1,0 +1,1 @@
+"""The run folder and its formats. No other package knows how they are laid out."""

@@ -1,0 +1,132 @@
+"""Turn foreign text and raw numbers into what a reader sees."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from cotkit.answers import format_answer
+from cotkit.metrics import Estimate
+from cotkit.metrics.paired import ALPHA
+from cotkit.records.folder import ChosenDemo
+from cotkit.records.rows import Row
+
+# Control characters other than tab and newline, the marks that reorder a line, and the lone
+# surrogates that JSON allows and UTF-8 does not.
+_UNSAFE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+METRIC_NAMES = {"accuracy": "accuracy", "pearson": "Pearson r"}
+
+
+def printable(text: str) -> str:
+    r"""Return `text` with its control characters spelt out, so that it cannot drive a terminal.
+
+    >>> print(printable("\x1b[2Jgone"))
+    \x1b[2Jgone
+    """
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def clipped(text: str, limit: int) -> str:
+    """Shorten from the middle, because a rationale's answer is at its end.
+
+    >>> clipped("a" * 50 + "z" * 50, 6)
+    'aaaa [94 characters left out] zz'
+    """
+    if len(text) <= limit + 30:  # The notice would be longer than what it replaces.
+        return text
+    tail = limit // 3
+    return f"{text[: limit - tail]} [{len(text) - limit:,} characters left out] {text[len(text) - tail :]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[object], most: int | None = None) -> str:
+    """Join the distinct names as a sentence would.
+
+    >>> listed("abca"), listed("abcde", most=2)
+    ('a, b and c', 'a, b and 3 more')
+    """
+    distinct = list(dict.fromkeys(map(str, names)))
+    if most is not None and len(distinct) > most + 1:
+        distinct[most:] = [f"{len(distinct) - most} more"]
+    return " and ".join(filter(None, [", ".join(distinct[:-1]), *distinct[-1:]]))
+
+
+def amount(value: float, metric: str | None, *, signed: bool = False) -> str:
+    """Write accuracy in points and a correlation as it is, with no unit."""
+    sign = "+" if signed else ""
+    return f"{100 * value:{sign}z.1f}" if metric == "accuracy" else f"{value:{sign}z.3f}"
+
+
+def score(value: float, metric: str | None) -> str:
+    return amount(value, metric) + ("%" if metric == "accuracy" else "")
+
+
+def interval(estimate: Estimate, metric: str | None, *, signed: bool = False) -> str:
+    return f"[{amount(estimate.low, metric, signed=signed)}, {amount(estimate.high, metric, signed=signed)}]"
+
+
+def accuracy(estimate: Estimate) -> str:
+    return f"{score(estimate.value, 'accuracy')} {interval(estimate, 'accuracy')}"
+
+
+def gain(difference: Estimate) -> str:
+    """Write a difference of accuracies, in points.
+
+    >>> gain(Estimate(0.05, -0.01, 0.11))
+    '+5.0 [-1.0, +11.0]'
+    """
+    value = amount(difference.value, "accuracy", signed=True)
+    return f"{value} {interval(difference, 'accuracy', signed=True)}"
+
+
+def p_value(p: float) -> str:
+    """Round to three decimals, but never up to the threshold, which would contradict the verdict.
+
+    >>> p_value(0.0004), p_value(0.00195), p_value(0.0498), p_value(0.05)
+    ('<0.001', '0.002', '0.049', '0.050')
+    """
+    return "<0.001" if p < 0.001 else f"{min(p, ALPHA - 0.001) if p < ALPHA else p:.3f}"
+
+
+def duration(seconds: float) -> str:
+    """Write a time in the unit that suits it.
+
+    >>> duration(3.14), duration(754), duration(9000)
+    ('3.1 s', '12.6 min', '2.5 h')
+    """
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def answer(value: Any) -> str:
+    """Write an answer with no exponent and no needless decimals.
+
+    >>> answer(12345678901.0), answer(2 / 3), answer(0.00001), answer(None)
+    ('12345678901', '0.6667', '0.00001', 'no answer')
+    """
+    if value is None:
+        return "no answer"
+    return format_answer(round(value, 4) if isinstance(value, float) and abs(value) >= 0.01 else value)
+
+
+def reply(row: Row) -> str:
+    return row.get("reply") or row.get("rationale") or ""
+
+
+def demo_facts(demo: ChosenDemo) -> Iterator[str]:
+    # Some methods cluster the whole question or rationale, which is shown anyway.
+    if demo.pattern and demo.pattern.strip() not in (demo.question.strip(), demo.rationale.strip()):
+        yield f"pattern {demo.pattern}"
+    if demo.cluster is not None:
+        size = f" ({counted(demo.cluster_size, 'member')})" if demo.cluster_size else ""
+        yield f"cluster {demo.cluster}{size}"

@@ -1,0 +1,103 @@
+"""Write the table of results as CSV, Markdown and LaTeX. Names and errors stay text in each."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+
+from cotkit.data import as_spreadsheet_text
+from cotkit.report import display
+from cotkit.report.notes import all_notes
+from cotkit.report.results import Result
+from cotkit.report.tables import Table, results_table
+
+# A dotted path is a field of a field, and is empty where the first is None.
+_RESULT_FIELDS = """
+    model task method seed n graded metric score low high undefined spearman.value spearman.low spearman.high
+    baseline difference.value difference.low difference.high difference.p difference.verdict
+    failed unanswered cut_off requests cached_requests prompt_tokens completion_tokens seconds
+"""
+_CSV_COLUMNS = {path.removesuffix(".value").replace(".", "_"): path for path in _RESULT_FIELDS.split()} | {
+    f"{stage}_{part}": f"compilation.{cost}.{part}"
+    for stage, cost in (("pool", "pool_cost"), ("selection", "cost"))
+    for part in ("requests", "prompt_tokens", "completion_tokens", "seconds")
+}
+
+# Beside Markdown's own marks, those that would make a link of an address.
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$@#]|:(?=\S)|^[-+]|(?<=www)\.", re.IGNORECASE)
+
+_LATEX = str.maketrans(
+    {mark: "\\" + mark for mark in "&%$#_{}"}
+    # At the start of a row, [ and * would be read as part of the \\ that ends the row before.
+    | {mark: "{" + mark + "}" for mark in "[]*`"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+
+
+def exported(results: Sequence[Result]) -> dict[str, bytes]:
+    """Return the content of each export, by the name of its file."""
+    table, notes = results_table(results), all_notes(results)
+    return {
+        "results.csv": _as_csv(results).encode(),
+        "results.md": _as_markdown(table, notes).encode(),
+        "results.tex": _as_latex(table, notes).encode(),
+    }
+
+
+def _as_csv(results: Sequence[Result]) -> str:
+    """Return unrounded figures, with accuracy from 0 to 1."""
+    out = io.StringIO()
+    writer = csv.writer(out)
+    writer.writerow(_CSV_COLUMNS)
+    writer.writerows([_csv_value(result, path) for path in _CSV_COLUMNS.values()] for result in results)
+    return out.getvalue()
+
+
+def _as_markdown(table: Table, notes: list[str]) -> str:
+    alignment = [":--" if column < table.names else "--:" for column in range(len(table.header))]
+    rows = [table.header, alignment, *_escaped(table, _markdown, str)]
+    grid = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return grid + "".join(f"\n{_markdown(note)}\n" for note in notes)
+
+
+def _as_latex(table: Table, notes: list[str]) -> str:
+    header = " & ".join(map(_latex, table.header))
+    rows = _escaped(table, _latex, lambda figure: _latex(figure).replace("-", "$-$"))
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        r"\begin{tabular}{" + ("l" * table.names).ljust(len(table.header), "r") + "}",
+        r"\toprule",
+        header + r" \\",
+        r"\midrule",
+        *(" & ".join(row) + r" \\" for row in rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        *(f"% {_latex(note)}" for note in notes),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _csv_value(result: Result, path: str) -> object:
+    value: object = result
+    for part in path.split("."):
+        value = None if value is None else getattr(value, part)
+    return as_spreadsheet_text(display.printable(value)) if isinstance(value, str) else value
+
+
+def _escaped(table: Table, name: Callable[[str], str], figure: Callable[[str], str]) -> list[list[str]]:
+    return [[*map(name, row[: table.names]), *map(figure, row[table.names :])] for row in table.rows]
+
+
+def _markdown(name: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", name)
+
+
+def _latex(name: str) -> str:
+    return re.sub("-(?=-)", "-{}", name.translate(_LATEX))

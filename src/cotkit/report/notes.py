@@ -1,0 +1,116 @@
+"""The sentences under a table of results. Each appears only where it applies."""
+
+from collections.abc import Iterator, Sequence
+
+from cotkit.models import Cost
+from cotkit.report import costs, display
+from cotkit.report.contests import grouped, label, place, varying
+from cotkit.report.results import Result, spreads
+from cotkit.report.totals import Total, totals
+
+_SMALL_SAMPLE = 100
+_MOST_NAMED = 6
+_ERROR_CHARACTERS = 400
+
+
+def all_notes(results: Sequence[Result]) -> list[str]:
+    return [display.one_line(note) for note in (*_details(results), *cautions(results))]
+
+
+def _details(results: Sequence[Result]) -> Iterator[str]:
+    """Yield the figures that have no column. The page has tables and charts for them instead."""
+    axes = varying(results)
+    for spread in spreads(results):
+        where = [getattr(spread, axis) for axis in axes if axis != "seed"]
+        yield (
+            f"{label(spread.method, where)}: mean {display.score(spread.mean, spread.metric)}, "
+            f"standard deviation {display.amount(spread.stdev, spread.metric)} over {spread.seeds} seeds."
+        )
+    for total in totals(results):
+        where = [f"seed {total.seed}" if axis == "seed" else total.model for axis in axes if axis != "task"]
+        tasks = display.listed(total.tasks, _MOST_NAMED)
+        yield f"{label(total.method, where)} over {tasks}: {_outcome(total)}."
+    for result in results:
+        if any(result.annotators):
+            each = (display.amount(r.value, "pearson") if r else "undefined" for r in result.annotators)
+            yield f"{_name(result, axes)}: r against each annotator is {', '.join(each)}."
+    if (pool := costs.pool_cost(results)).requests:
+        yield f"Apart from the table, answering the pool took {_spent(pool)}."
+    if (selection := costs.selection_cost(results)).requests or selection.seconds >= 0.05:
+        yield f"Apart from the table, selecting demos took {_spent(selection)}."
+
+
+def cautions(results: Sequence[Result]) -> Iterator[str]:
+    """Yield what a reader must know before quoting the figures."""
+    axes = varying(results)
+    for reason, alike in grouped(results, lambda result: result.undefined).items():
+        if reason:
+            yield f"The correlation is undefined for {_names(alike, axes)}: {reason}."
+    if partial := [r for r in results if r.metric == "pearson" and 0 < r.graded < r.n]:
+        yield f"Pairs with no answer or no gold score are not in the correlation of {_names(partial, axes)}."
+    if failing := [result for result in results if result.failed]:
+        error = display.clipped(failing[0].first_error or "none was recorded", _ERROR_CHARACTERS)
+        yield (
+            f"{display.counted(sum(result.failed for result in failing), 'row')} failed; repeat the run "
+            f"to retry. The first error, in {_name(failing[0], axes)}: {error}"
+        )
+    if doubtful := [result for result in results if _interval_outruns_test(result)]:
+        yield (
+            f"For {_names(doubtful, axes)} the interval excludes 0 but the test does not: "
+            "the test is stricter, and allows for the number of methods compared."
+        )
+    yield from _scored_demos(results, axes)
+    for result in results:
+        if result.compilation and result.compilation.note:
+            yield f"{_name(result, axes)} used no demos: {result.compilation.note}."
+    if helped := [result for result in results if result.cell.settings.get("labels")]:
+        yield f"The pool's labels were shown to {_names(helped, axes)}."
+    if cached := sum(result.cached_requests for result in results):
+        yield (
+            f"{cached:,} of {sum(result.requests for result in results):,} replies came from the cache, "
+            "so times are not comparable."
+        )
+    if small := [r.graded for r in results if r.score is not None and r.graded < _SMALL_SAMPLE]:
+        yield f"A sample as small as {display.counted(min(small), 'row')} proves little: mind the intervals."
+
+
+def _scored_demos(results: Sequence[Result], axes: list[str]) -> Iterator[str]:
+    shares = [
+        f"{scored} of {len(result.compilation.demos)} in {_name(result, axes)}"
+        for result in results
+        if result.compilation and (scored := sum(demo.scored for demo in result.compilation.demos))
+    ]
+    if shares:
+        yield f"Some demos are also scored questions: {display.listed(shares, _MOST_NAMED)}."
+
+
+def _outcome(total: Total) -> str:
+    difference = total.difference
+    tokens = f", for {total.token_ratio:.2f} times the generated tokens" if total.token_ratio else ""
+    return (
+        f"{display.accuracy(total.accuracy)} of {difference.n:,}, "
+        f"{display.gain(difference)} against {total.baseline} ({difference.verdict}){tokens}"
+    )
+
+
+def _interval_outruns_test(result: Result) -> bool:
+    difference = result.difference
+    return bool(difference and difference.verdict == "within noise" and difference.low * difference.high > 0)
+
+
+def _spent(cost: Cost) -> str:
+    if not cost.requests:
+        return display.duration(cost.seconds)
+    cached = f" ({cost.cached_requests:,} from the cache)" if cost.cached_requests else ""
+    tokens = display.counted(cost.prompt_tokens + cost.completion_tokens, "token")
+    return (
+        f"{display.counted(cost.requests, 'request')}{cached}, {tokens} and {display.duration(cost.seconds)}"
+    )
+
+
+def _name(result: Result, axes: list[str]) -> str:
+    return label(result.method, place(result, axes))
+
+
+def _names(results: Sequence[Result], axes: list[str]) -> str:
+    return display.listed((_name(result, axes) for result in results), _MOST_NAMED)

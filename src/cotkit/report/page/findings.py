@@ -1,0 +1,117 @@
+"""Say in a sentence which method leads a contest, and whether that is more than noise."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from math import isclose
+from statistics import mean
+from typing import Literal
+
+from cotkit.report import display
+from cotkit.report.contests import Contest, estimate_of
+from cotkit.report.results import Result
+
+
+@dataclass(frozen=True)
+class Finding:
+    headline: str
+    evidence: str
+    tone: Literal["clear", "unclear", "plain"] = "plain"
+
+
+def finding(contest: Contest) -> Finding:
+    found = _standing(contest)
+    failed = sum(result.failed for result in contest.results)
+    if failed and contest.metric == "accuracy":
+        warning = f" With {display.counted(failed, 'failed row')} counted as wrong, this is provisional."
+        return replace(found, evidence=found.evidence + warning, tone="unclear")
+    return found
+
+
+def _standing(contest: Contest) -> Finding:
+    means = contest.means
+    if not means:
+        return _unscored(contest)
+    leaders = [method for method, score in means.items() if isclose(score, max(means.values()))]
+    baseline = next((result.baseline for result in contest.results if result.baseline), None)
+    if baseline in leaders:
+        return _baseline_leads(contest, str(baseline))
+    compared = [result for result in contest.methods[leaders[0]] if result.difference]
+    if not compared:
+        return _alone(contest, leaders[0])
+    return _challenger_leads(contest, leaders, compared)
+
+
+def _unscored(contest: Contest) -> Finding:
+    if contest.metric:
+        return Finding("No method has a defined correlation", "The reasons are under the table.")
+    answered = [result.n - result.failed - result.unanswered for result in contest.results]
+    who = "Each method" if len(contest.methods) > 1 else contest.results[0].method
+    count = ("at least " if len(set(answered)) > 1 else "") + f"{min(answered):,}"
+    return Finding(
+        f"{who} answered {count} of {display.counted(contest.results[0].n, 'row')}",
+        "The data has no labels, so nothing is scored and no method can be called better.",
+    )
+
+
+def _alone(contest: Contest, method: str) -> Finding:
+    runs, metric = contest.methods[method], contest.metric
+    evidence = f"That is the mean over {len(runs)} seeds."
+    if len(runs) == 1 and (estimate := estimate_of(runs[0])):
+        evidence = (
+            f"95% interval {display.interval(estimate, metric)}, on {display.counted(runs[0].graded, 'row')}."
+        )
+    if len(contest.methods) > 1:
+        evidence += " It could not be tested against a baseline."
+    return Finding(f"{method} scores {_score(contest, method)}", evidence)
+
+
+def _baseline_leads(contest: Contest, baseline: str) -> Finding:
+    verdicts = {
+        method: {result.difference.verdict for result in runs if result.difference}
+        for method, runs in contest.methods.items()
+    }
+    worse = [method for method, seen in verdicts.items() if seen == {"worse"}]
+    close = [method for method, seen in verdicts.items() if seen == {"within noise"}]
+    mixed = [method for method, seen in verdicts.items() if seen and method not in worse + close]
+    groups = {"Worse, beyond noise": worse, "Within noise of it": close, "Varies with the seed": mixed}
+    evidence = [f"{words}: {display.listed(methods)}." for words, methods in groups.items() if methods]
+    return Finding(
+        f"No method beats the baseline, {baseline}",
+        " ".join([f"It scores {_score(contest, baseline)}.", *evidence]),
+        "unclear" if close or mixed else "clear",
+    )
+
+
+def _challenger_leads(contest: Contest, leaders: list[str], compared: list[Result]) -> Finding:
+    leader, baseline, metric = leaders[0], compared[0].baseline, contest.metric
+    differences = [result.difference for result in compared if result.difference]
+    gain = display.amount(mean(difference.value for difference in differences), metric, signed=True)
+    unit = " points" if metric == "accuracy" else ""
+    evidence = f"It scores {_score(contest, leader)}, {gain}{unit} against {baseline}"
+    if len(differences) == 1:
+        (only,) = differences
+        interval, p = display.interval(only, metric, signed=True), display.p_value(only.p)
+        relation = p.replace("<", "< ") if "<" in p else f"= {p}"
+        evidence += f" on the same {display.counted(only.n, 'row')} (95% interval {interval}, p {relation})."
+    else:
+        evidence += f", as a mean over {len(differences)} seeds."
+    if leaders[1:]:
+        evidence += f" It ties with {display.listed(leaders[1:])}."
+    if len(contest.methods) > 2:
+        evidence += " Methods are tested against the baseline, not against each other."
+
+    verdicts = Counter(difference.verdict for difference in differences)
+    if verdicts["better"] == len(differences):
+        return Finding(f"{leader} leads, and beats {baseline} by more than noise", evidence, "clear")
+    if verdicts["within noise"] == len(differences):
+        return Finding(f"{leader} leads, but its gap to {baseline} is within noise", evidence, "unclear")
+    if not verdicts["better"]:
+        return Finding(f"{leader} leads, but does not beat {baseline} on the same rows", evidence, "unclear")
+    seeds = f"{verdicts['better']} of {display.counted(len(differences), 'seed')}"
+    return Finding(f"{leader} leads, and beats {baseline} by more than noise in {seeds}", evidence, "unclear")
+
+
+def _score(contest: Contest, method: str) -> str:
+    return ("r = " if contest.metric == "pearson" else "") + display.score(
+        contest.means[method], contest.metric
+    )

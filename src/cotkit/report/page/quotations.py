@@ -1,0 +1,178 @@
+"""Choose the demos and rows that the page quotes, within a size that does not grow with the run."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from heapq import nsmallest
+from itertools import islice
+from math import inf
+
+from cotkit.records.folder import ChosenDemo, RunFolder
+from cotkit.records.rows import Row
+from cotkit.report import display
+from cotkit.report.contests import Contest, label
+from cotkit.report.page.disagreements import disagreements, outcomes
+from cotkit.report.results import Result
+
+_PAGE_ROWS = 300  # For each kind of listing.
+_PAGE_CHARACTERS = 1_500_000
+_LISTING_ROWS = 20
+_LISTING_DEMOS = 32
+_TEXT_CHARACTERS = 4000
+_FEW_CELLS = 30  # Up to here, the demos of every seed are shown.
+
+
+@dataclass(frozen=True)
+class Reply:
+    answer: str
+    text: str
+    correct: bool | None = None
+    method: str | None = None
+
+
+@dataclass(frozen=True)
+class Item:
+    facts: list[str]
+    inputs: list[str]
+    replies: list[Reply]
+
+
+@dataclass(frozen=True)
+class Listing:
+    method: str
+    title: str
+    summary: str
+    total: int
+    items: list[Item] = field(default_factory=list)
+
+
+class Lister:
+    """Makes the listings of a page. The more cells there are, the less each may quote."""
+
+    def __init__(self, folder: RunFolder, contests: Sequence[Contest]) -> None:
+        self._folder = folder
+        self._every_seed = sum(len(contest.results) for contest in contests) <= _FEW_CELLS
+        cells = max(1, sum(len(self._shown(contest)) for contest in contests))
+        self._rows = max(2, min(_LISTING_ROWS, _PAGE_ROWS // cells))
+        # A cell quotes two texts for each of about eight demos, and three for each listed row.
+        self._characters = max(
+            200, min(_TEXT_CHARACTERS, _PAGE_CHARACTERS // (cells * (16 + 3 * self._rows)))
+        )
+
+    def sections(self, contest: Contest) -> dict[str, list[Listing]]:
+        shown = self._shown(contest)
+        # Failures are sought in every seed, and each method's first is listed.
+        failing = [run for runs in contest.methods.values() for run in [r for r in runs if r.failed][:1]]
+        sections = {
+            "Answers": [
+                self._answers(r, contest) for r in shown if not r.metric or len(contest.methods) == 1
+            ],
+            "Demos": [self._demos(r, r.compilation.demos, contest) for r in shown if r.compilation],
+            "Where methods disagree": list(self._disagreements(contest)),
+            "Replies with no answer": [self._unanswered(r, contest) for r in shown if r.unanswered],
+            "Failed rows": [self._failures(result, contest) for result in failing],
+        }
+        filled = {title: [each for each in listings if each.total] for title, listings in sections.items()}
+        return {title: listings for title, listings in filled.items() if listings}
+
+    def _shown(self, contest: Contest) -> list[Result]:
+        return contest.results if self._every_seed else contest.showcase
+
+    def _demos(self, result: Result, demos: list[ChosenDemo], contest: Contest) -> Listing:
+        items = [
+            Item(
+                [
+                    self._clip(fact)
+                    for fact in (*display.demo_facts(demo), demo.note, demo.scored and "a scored question")
+                    if fact
+                ],
+                [self._clip(demo.question)],
+                [Reply(self._clip(display.answer(demo.answer)), self._clip(demo.rationale), demo.correct)],
+            )
+            for demo in demos[:_LISTING_DEMOS]
+        ]
+        summary = display.counted(len(demos), "demo")
+        if any(demo.correct is not None for demo in demos):
+            summary += f", {sum(demo.correct is False for demo in demos)} wrong"
+        if result.compilation and result.compilation.vocabulary:
+            summary += f"; vocabulary: {self._clip(' '.join(result.compilation.vocabulary))}"
+        return Listing(result.method, _title(result, contest), summary, len(demos), items)
+
+    def _answers(self, result: Result, contest: Contest) -> Listing:
+        answered = (row for row in self._folder.rows(result.cell) if row["status"] == "answered")
+        rows = nsmallest(self._rows, answered, key=_least_confident)
+        total = result.n - result.failed - result.unanswered
+        order = ", the least confident first" if any("confidence" in row for row in rows) else ""
+        items = [self._item({None: row}) for row in rows]
+        return Listing(
+            result.method, _title(result, contest), display.counted(total, "answer") + order, total, items
+        )
+
+    def _unanswered(self, result: Result, contest: Contest) -> Listing:
+        return self._first(result, contest, result.unanswered, lambda s: s not in ("answered", "failed"))
+
+    def _failures(self, result: Result, contest: Contest) -> Listing:
+        return self._first(result, contest, result.failed, lambda status: status == "failed")
+
+    def _first(self, result: Result, contest: Contest, total: int, wanted: Callable[[str], bool]) -> Listing:
+        rows = (row for row in self._folder.rows(result.cell) if wanted(row["status"]))
+        items = [self._item({None: row}) for row in islice(rows, min(total, self._rows))]
+        summary = f"{total:,} of {display.counted(result.n, 'row')}"
+        return Listing(result.method, _title(result, contest), summary, total, items)
+
+    def _disagreements(self, contest: Contest) -> Iterator[Listing]:
+        results = contest.showcase
+        if len(results) < 2:
+            return
+        names = {self._folder.manifest.baseline, *(result.baseline for result in results)}
+        baseline = next((result for result in results if result.method in names), results[0])
+        log = self._folder.rows(baseline.cell)
+        expected, theirs = outcomes(log), log.by_id()
+        for result in results:
+            if result is baseline:
+                continue
+            log = self._folder.rows(result.cell)
+            found = disagreements(outcomes(log), expected, result.cell.kind)
+            ours = log.by_id()
+            items = [
+                self._item({baseline.method: theirs[at], result.method: ours[at]})
+                for at in found.widest(self._rows)
+            ]
+            title = label(f"{result.method} against {baseline.method}", _seed(result, contest))
+            yield Listing(result.method, title, found.summary, found.total, items)
+
+    def _item(self, rows: dict[str | None, Row]) -> Item:
+        first = next(iter(rows.values()))
+        facts = [f"id {first['id']}"]
+        if "gold" in first:
+            facts.append(f"gold: {self._clip(display.answer(first['gold']))}")
+        inputs = (first.get("question"), first.get("sentence1"), first.get("sentence2"))
+        replies = [self._reply(row, method) for method, row in rows.items()]
+        return Item(facts, [self._clip(each) for each in inputs if each], replies)
+
+    def _reply(self, row: Row, method: str | None) -> Reply:
+        if row["status"] == "failed":
+            return Reply("error", self._clip(row.get("error") or ""), method=method)
+        answer = [display.answer(row["answer"])]
+        if row.get("cut_off"):
+            answer.append("cut off")
+        if (confidence := row.get("confidence")) is not None:
+            answer.append(f"confidence {confidence:.2f}")
+        factors = [f"{name}: {display.answer(score)}" for name, score in (row.get("factors") or {}).items()]
+        body = "\n\n".join(filter(None, [display.reply(row).strip(), ", ".join(factors)]))
+        return Reply(self._clip(", ".join(answer)), self._clip(body), row.get("correct"), method)
+
+    def _clip(self, words: object) -> str:
+        return display.clipped(display.printable(str(words).strip()), self._characters)
+
+
+def _least_confident(row: Row) -> tuple[float, int]:
+    confidence = row.get("confidence")
+    return inf if confidence is None else confidence, row["id"]
+
+
+def _seed(result: Result, contest: Contest) -> list[str]:
+    return [f"seed {result.seed}"] if contest.seeds[1:] else []
+
+
+def _title(result: Result, contest: Contest) -> str:
+    return label(result.method, _seed(result, contest))

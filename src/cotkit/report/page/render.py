@@ -1,0 +1,149 @@
+"""Put the findings, tables, figures and listings together as one HTML page."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from importlib.resources import files
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from cotkit.records.folder import RunFolder, folder_name
+from cotkit.report import display, notes, tables
+from cotkit.report.charts import reply_charts, score_charts
+from cotkit.report.charts.canvas import Chart
+from cotkit.report.charts.palette import Colours, method_colours
+from cotkit.report.charts.tallies import tally
+from cotkit.report.contests import Contest, contests, grouped
+from cotkit.report.entries import Entry, entries, headings
+from cotkit.report.page.findings import Finding, finding
+from cotkit.report.page.overview import overview
+from cotkit.report.page.quotations import Lister, Listing
+from cotkit.report.results import Result
+from cotkit.report.tables import Table
+
+_SCORE_CHARTS = (score_charts.differences, score_charts.score_against_tokens)
+_REPLY_CHARTS = (
+    reply_charts.answers_given,
+    reply_charts.share_kept,
+    reply_charts.predicted_against_gold,
+    reply_charts.reply_lengths,
+    reply_charts.by_operator,
+)
+
+
+@dataclass(frozen=True)
+class Section:
+    """All that the page says of one contest."""
+
+    anchor: str
+    contest: Contest
+    finding: Finding
+    heading: Entry
+    rows: list[tuple[Result, Entry]]
+    cautions: list[str]
+    score_charts: list[Chart]
+    tables: list[Table]
+    analyses: list[Chart]
+    listings: dict[str, list[Listing]]
+    settings: Table
+
+
+def render(
+    folder: RunFolder, results: Sequence[Result], exports: dict[str, bytes]
+) -> tuple[str, list[Chart]]:
+    """Return the page, and its figures under names that are unique."""
+    baseline = next((result.baseline for result in results if result.baseline), folder.manifest.baseline)
+    methods = [cell.method for cell in (*folder.manifest.cells, *(result.cell for result in results))]
+    colours = method_colours(methods, baseline)
+    every = contests(results)
+    lister = Lister(folder, every)
+    sections = [_section(folder, contest, colours, lister, alone=len(every) == 1) for contest in every]
+    models = grouped(sections, lambda section: section.contest.model)
+
+    across_tasks = [
+        replace(chart, title=f"{chart.title}: {model}")
+        for model, members in models.items()
+        if len(every) > 1
+        for chart in _named(
+            [score_charts.wrong_demos([member.contest for member in members], colours)], model
+        )
+    ]
+
+    # Results may be one run's share of a folder, so a cell that has none is not always unfinished.
+    reported = {result.cell.name for result in results}
+    cells = folder.manifest.cells
+    absent = [(cell, len(folder.rows(cell).by_id())) for cell in cells if cell.name not in reported]
+    style = _read("page.css")
+    page = (
+        _environment()
+        .from_string(_read("page.html"))
+        .render(
+            manifest=folder.manifest,
+            results=results,
+            sections=sections,
+            models=models,
+            across_tasks=across_tasks,
+            absent=absent,
+            exports=exports,
+            overview=overview,
+            totals_table=tables.totals_table,
+            colours=colours,
+            style=Markup(style),
+            style_hash=b64encode(sha256(style.encode()).digest()).decode(),
+        )
+    )
+    return page, [chart for s in sections for chart in (*s.score_charts, *s.analyses)] + across_tasks
+
+
+def _section(
+    folder: RunFolder, contest: Contest, colours: Colours, lister: Lister, *, alone: bool
+) -> Section:
+    results = contest.results
+    tallies = {method: tally(folder, runs) for method, runs in contest.methods.items()}
+    analyses = [
+        *(draw(contest, tallies, colours) for draw in _REPLY_CHARTS),
+        score_charts.annotators(contest, colours),
+        score_charts.clusters(contest),
+        score_charts.wrong_demos([contest], colours) if alone else None,
+    ]
+    prefix = () if alone else (contest.task, contest.model)
+    made = (tables.spread_table(contest), tables.published_table(contest), tables.cost_table(contest))
+    return Section(
+        anchor=folder_name(contest.task, contest.model),
+        contest=contest,
+        finding=finding(contest),
+        heading=headings(results),
+        rows=list(zip(results, entries(results), strict=True)),
+        cautions=list(notes.cautions(results)),
+        score_charts=_named((draw(contest, colours) for draw in _SCORE_CHARTS), *prefix),
+        tables=[table for table in made if table.rows],
+        analyses=_named(analyses, *prefix),
+        listings=lister.sections(contest),
+        settings=tables.settings_table(contest),
+    )
+
+
+def _named(charts: Iterable[Chart | None], *owner: str) -> list[Chart]:
+    prefix = f"{folder_name(*owner)}_" if owner else ""
+    return [replace(chart, name=prefix + chart.name) for chart in charts if chart]
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: display.printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {
+        "base64": lambda data: b64encode(data).decode(),
+        "counted": display.counted,
+    }
+    return environment
+
+
+def _read(name: str) -> str:
+    return (files(__package__) / name).read_text(encoding="utf-8")

@@ -1,0 +1,35 @@
+"""Write the page, its figures and the exported tables into the run folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cotkit.files import replacing
+from cotkit.records.folder import RunFolder
+from cotkit.report.exports import exported
+from cotkit.report.results import Result
+
+
+def write_report(folder: RunFolder, results: Sequence[Result]) -> Path:
+    """Write report.html, results.csv, results.md, results.tex and figures/, and return the page's path.
+
+    No model and no network are used. `results` are the finished cells; the page names the rest.
+    """
+    from cotkit.report.page.render import render  # This brings in matplotlib and jinja2.
+
+    exports = exported(results)
+    for name, content in exports.items():
+        _write(folder.path / name, content)
+
+    page, charts = render(folder, results, exports)
+    figures = {folder.path / "figures" / f"{chart.name}.png": chart.png for chart in charts}
+    for path, png in figures.items():
+        _write(path, png)
+    for stale in set(folder.path.glob("figures/*.png")) - figures.keys():
+        stale.unlink(missing_ok=True)
+    return _write(folder.path / "report.html", page.encode())
+
+
+def _write(path: Path, content: bytes) -> Path:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+    return path

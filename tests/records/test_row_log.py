@@ -1,0 +1,49 @@
+"""A log can end anywhere, and filling it again gives what one unbroken run gives."""
+
+from pathlib import Path
+
+import dspy
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from cotkit.experiments.answering import Asker
+from cotkit.experiments.progress import Progress
+from cotkit.records.rows import RowLog
+
+
+class Echo(dspy.Module):
+    def __init__(self):
+        self.asked = []
+
+    def forward(self, question):
+        self.asked.append(question)
+        return dspy.Prediction(answer=len(question), rationale=question)
+
+
+def filled(log, questions):
+    """Return the questions that had to be asked."""
+    program = Echo()
+    examples = {at: dspy.Example(question=text).with_inputs("question") for at, text in enumerate(questions)}
+    Asker(None, "number", 2, Progress(quiet=True)).fill(log, program, examples, "echo")
+    return sorted(program.asked)
+
+
+def untimed(log):
+    return [row | {"seconds": 0} for row in log]
+
+
+@settings(suppress_health_check=list(HealthCheck))
+@given(st.lists(st.text(min_size=1), min_size=1, max_size=8, unique=True), st.data())
+def test_only_the_rows_that_were_lost_are_asked_again(questions, data):
+    log = RowLog(Path("rows.jsonl"))
+    log.path.unlink(missing_ok=True)
+    filled(log, questions)
+    unbroken, lines = untimed(log), log.path.read_bytes().splitlines(keepends=True)
+
+    order = data.draw(st.permutations(range(len(questions))))
+    whole = data.draw(st.integers(0, len(order) - 1))
+    torn = lines[order[whole]][: data.draw(st.integers(0, 60))]
+    log.path.write_bytes(b"".join(lines[at] for at in order[:whole]) + torn)
+
+    assert filled(log, questions) == sorted(questions[at] for at in order[whole:])
+    assert untimed(log) == unbroken

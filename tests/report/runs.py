@@ -1,0 +1,113 @@
+"""Build run folders as the runner leaves them, with no model."""
+
+import io
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+from cotkit.models import Cost
+from cotkit.records.folder import Cell, ChosenDemo, Compilation, RunFolder
+from cotkit.report import print_results
+from cotkit.report.results import read_results
+
+COST = {"requests": 1, "cached_requests": 0, "prompt_tokens": 100, "completion_tokens": 20, "seconds": 0.5}
+
+
+def question(at: int, correct: bool | None, **more) -> dict:
+    """Return a row for a sum; `correct` is None where there is no label."""
+    answer = at + (3 if correct is False else 2)
+    row = {
+        "id": at,
+        "question": f"What is {at} plus 2?",
+        "status": "answered",
+        "answer": answer,
+        "rationale": f"We add them. {at} + 2 = {answer}.",
+    }
+    return row | ({} if correct is None else {"gold": at + 2, "correct": correct}) | COST | more
+
+
+def questions(right: int, n: int, **more) -> list[dict]:
+    return [question(at, at < right, **more) for at in range(n)]
+
+
+def failed(at: int, error: str = "The server answered 503.") -> dict:
+    return question(at, False, status="failed", answer=None, rationale="", error=error)
+
+
+def pairs(n: int, noise: float, *, sign: int = 1, annotators: int = 0, labelled: bool = True) -> list[dict]:
+    rng = random.Random(n)
+    rows = []
+    for at in range(n):
+        gold = 4 * at / (n - 1)
+        score = min(4, max(0, 2 + sign * (gold - 2) + rng.gauss(0, noise)))
+        row = {"id": at, "sentence1": f"Cat {at} sleeps.", "sentence2": "A dog naps.", "status": "answered"}
+        row |= {"answer": score, "reply": f"Score: {score:.1f}"} | COST | ({"gold": gold} if labelled else {})
+        if annotators:
+            row["annotators"] = [gold + rng.gauss(0, 0.4) for _ in range(annotators)]
+        rows.append(row)
+    return rows
+
+
+def compilation(pool: str | None = "pool-a", **demo) -> Compilation:
+    first = {"question": "What is 1 plus 1?", "rationale": "1 + 1 = 2.", "answer": 2, "correct": True}
+    return Compilation(
+        demos=[
+            ChosenDemo(**first | {"pattern": "1 +", "cluster": 0, "cluster_size": 5} | demo),
+            ChosenDemo("What is 2 times 3?", "2 * 3 = 5.", 5, "1 *", 1, 2, correct=False),
+        ],
+        cost=Cost(seconds=1.5),
+        pool_cost=Cost(requests=64, prompt_tokens=3000, completion_tokens=4000, seconds=30),
+        pool=pool,
+        points=[(0.0, 0.1, 0, 4, True), (0.2, 0.0, 0, 1, False), (0.9, 0.8, 1, 2, True)],
+    )
+
+
+def add(
+    path: Path,
+    methods: Mapping[str, Sequence[dict]],
+    compilations: Mapping[str, Compilation] | None = None,
+    **cell_fields,
+) -> RunFolder:
+    """Add a cell for each method to the folder at `path`. The first method is the baseline."""
+    with RunFolder.writing(path, "a trial") as folder:
+        for method, rows in methods.items():
+            kind = "similarity" if rows and "sentence1" in rows[0] else "number"
+            defaults = {"model": "org/tiny", "task": "sums", "seed": 0, "kind": kind, "n": len(rows)}
+            cell = Cell(method=method, **defaults | {"settings": {"temperature": 0.0}} | cell_fields)
+            folder.admit([cell])
+            write_rows(folder, cell, rows)
+            if compilations and method in compilations:
+                folder.record_compilation(cell, compilations[method])
+    return folder
+
+
+def write_rows(folder: RunFolder, cell: Cell, rows: Iterable[dict]) -> None:
+    log = folder.rows(cell)
+    log.path.parent.mkdir(parents=True, exist_ok=True)
+    for row in rows:
+        log.append(row)
+
+
+def printed(folder: RunFolder, width: int = 100, **console) -> str:
+    out = io.StringIO()
+    print_results(read_results(folder), Console(file=out, width=width, **console))
+    return out.getvalue()
+
+
+def unanswered(row: dict, **more) -> dict:
+    return (
+        row
+        | {"status": "no_answer", "answer": None}
+        | ({"correct": False} if "correct" in row else {})
+        | more
+    )
+
+
+def unlabelled(n: int, **more) -> list[dict]:
+    return [question(at, None, **more) for at in range(n)]
+
+
+def constant(rows: list[dict]) -> list[dict]:
+    return [row | {"answer": 3.0} for row in rows]

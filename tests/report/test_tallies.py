@@ -1,0 +1,45 @@
+import pytest
+
+from cotkit.report.charts.tallies import MOST_POINTS, tally
+from cotkit.report.results import read_results
+from tests.report.runs import add, failed, pairs, question, questions
+
+
+def tallied(path, rows):
+    folder = add(path, {"a": rows})
+    return tally(folder, read_results(folder))
+
+
+def test_a_reply_counts_once_under_each_operator(tmp_path):
+    rows = [question(0, True, rationale="1 + 2 + 3 × 4"), question(1, False, rationale="- boxes: 1 + 2")]
+    assert tallied(tmp_path, rows).operators == {("+", True): 1, ("*", True): 1, ("+", False): 1}
+
+
+def test_a_failed_row_has_no_length(tmp_path):
+    assert tallied(tmp_path, [question(0, True, rationale="one two\nthree"), failed(1)]).words == {3: 1}
+
+
+CURVES = {
+    "equal confidences enter together": (
+        [
+            question(0, False, confidence=0.5),
+            question(1, True, confidence=1),
+            question(2, True, confidence=0.5),
+        ],
+        [(1 / 3, 1), (1, 2 / 3)],
+    ),
+    "a failed row is kept last": ([failed(0), question(1, True, confidence=0)], [(0.5, 1), (1, 0.5)]),
+    "no confidence, no curve": (questions(1, 2), []),
+}
+
+
+@pytest.mark.parametrize(("rows", "curve"), CURVES.values(), ids=CURVES)
+def test_accuracy_by_share_kept(tmp_path, rows, curve):
+    assert tallied(tmp_path, rows).accuracy_by_share_kept() == curve
+
+
+def test_many_pairs_are_thinned_evenly(tmp_path):
+    points = tallied(tmp_path, pairs(MOST_POINTS + 2, 0)).points
+    golds = [gold for gold, _ in points]
+    assert len(points) <= MOST_POINTS
+    assert (min(golds), max(golds)) == pytest.approx((0, 4), abs=0.01)
