@@ -1,4 +1,4 @@
-"""Read answers and scores out of a model's replies, and compare them. Standard library only."""
+"""Read answers and scores out of a model's replies, and compare them."""
 
 from cotkit.answers.comparing import format_answer, same_answer
 from cotkit.answers.equations import false_equations
@@ -8,17 +8,35 @@ from cotkit.answers.options import listed_choices, with_choices
 from cotkit.answers.reading import kind_of_replies, read_answer, read_continuation, read_marked_answer
 from cotkit.answers.replies import final_part, split_thought, trim_run_on
 from cotkit.answers.scores import read_factor_scores, read_score
+from cotkit.answers.types import (
+    ANY,
+    AnswerType,
+    answer_type,
+    as_json,
+    grade,
+    load_type,
+    output_types,
+    type_of_kind,
+)
+from cotkit.answers.yes_no import truth
 
 __all__ = [
+    "ANY",
     "KINDS",
     "Answer",
+    "AnswerType",
     "Kind",
+    "answer_type",
+    "as_json",
     "false_equations",
     "final_part",
     "format_answer",
+    "grade",
     "is_guess",
     "kind_of_replies",
     "listed_choices",
+    "load_type",
+    "output_types",
     "read_answer",
     "read_continuation",
     "read_factor_scores",
@@ -27,5 +45,7 @@ __all__ = [
     "same_answer",
     "split_thought",
     "trim_run_on",
+    "truth",
+    "type_of_kind",
     "with_choices",
 ]

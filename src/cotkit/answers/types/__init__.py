@@ -1,0 +1,35 @@
+"""One object for each type of answer. A new type is a file here, and its import below."""
+
+from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type
+from cotkit.answers.types.dates import Date, DateTime
+from cotkit.answers.types.fields import grade, output_types, type_of_kind
+from cotkit.answers.types.label import Label
+from cotkit.answers.types.lists import ListOf
+from cotkit.answers.types.quantities import Float, Integer, Score
+from cotkit.answers.types.record import Record
+from cotkit.answers.types.untyped import ANY
+from cotkit.answers.types.worded import Bool, Choice, Number, Text, YesNo
+
+__all__ = [
+    "ANY",
+    "AnswerType",
+    "Bool",
+    "Choice",
+    "Date",
+    "DateTime",
+    "Float",
+    "Integer",
+    "Label",
+    "ListOf",
+    "Number",
+    "Record",
+    "Score",
+    "Text",
+    "YesNo",
+    "answer_type",
+    "as_json",
+    "grade",
+    "load_type",
+    "output_types",
+    "type_of_kind",
+]

@@ -1,0 +1,146 @@
+"""What every type of answer does, and how an annotation or a stored description finds its type."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import reduce
+from operator import or_
+from types import NoneType, UnionType
+from typing import Annotated, Any, ClassVar, Self, Union, get_args, get_origin
+
+from pydantic_core import to_jsonable_python
+
+from cotkit.answers.marks import marks
+from cotkit.answers.replies import final_part, sentences
+from cotkit.errors import InputError, unknown
+
+_TYPES: dict[str, type["AnswerType"]] = {}
+
+
+@dataclass(frozen=True)
+class AnswerType:
+    """Gives the cue for an output, reads it, writes it, and says when two are equal.
+
+    A subclass names its `kind` and `annotation`, and implements `convert` and `_opening`.
+    What cannot be read is None: no method guesses, and none raises.
+    """
+
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            _TYPES[cls.kind] = cls
+
+    @classmethod
+    def of(cls, annotation: Any, metadata: Sequence[Any]) -> Self | None:
+        """Return the type that `annotation` declares, if it is of this class."""
+        return cls() if annotation == cls().annotation else None
+
+    @property
+    def annotation(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def hint(self) -> str:
+        """What a prompt says that the value is."""
+        return ""
+
+    @property
+    def constraint(self) -> dict[str, Any] | None:
+        """vLLM's `structured_outputs` for the words that follow the cue."""
+        return None
+
+    @property
+    def parts(self) -> Mapping[str, "AnswerType"]:
+        """The fields of a compound value, which can be asked for one at a time."""
+        return {}
+
+    def among(self, choices: Sequence[str]) -> "AnswerType":
+        """Return this type for a row that has options of its own."""
+        return self
+
+    def settled_by(self, reply: str) -> "AnswerType":
+        """Return the type to ask for after this reply."""
+        return self
+
+    def cue(self, name: str = "answer") -> str:
+        return " ".join(filter(None, ["the", name.replace("_", " "), self.hint and f"({self.hint})", "is"]))
+
+    def read(self, reply: str) -> Any:
+        """Return the value that a whole reply marks, or else concludes with."""
+        value = self.read_marked(reply)
+        return self._opening("".join(sentences(final_part(reply))[-1:])) if value is None else value
+
+    def read_marked(self, reply: str) -> Any:
+        """Return the value only if the reply marks it outright, as with "the answer is"."""
+        values = (self._opening(mark.text) for mark, _ in marks(final_part(reply)))
+        return next((value for value in values if value is not None), None)
+
+    def read_continuation(self, words: str) -> Any:
+        """Return the value in the words that follow the cue."""
+        value = self._opening(final_part(words))
+        return self.read_marked(words) if value is None else value
+
+    def convert(self, value: Any) -> Any:
+        """Return a program's output, a cell or stored JSON in the declared type."""
+        raise NotImplementedError
+
+    def write(self, value: Any) -> str:
+        return str(as_json(value))
+
+    def same(self, answer: Any, other: Any) -> bool:
+        """Say whether two answers are one, however each is spelt. None equals nothing."""
+        answer, other = self.convert(answer), self.convert(other)
+        return answer is not None and other is not None and self._equal(answer, other)
+
+    def matches(self, answer: Any, gold: Any) -> bool:
+        """Say whether `answer` is the gold, or one of a list of golds."""
+        return any(self.same(answer, each) for each in (gold if isinstance(gold, list | tuple) else [gold]))
+
+    def dump(self) -> dict[str, Any]:
+        """Return JSON from which `load_type` rebuilds this type with none of the user's code."""
+        return {"kind": self.kind} | {each.name: as_json(getattr(self, each.name)) for each in fields(self)}
+
+    @classmethod
+    def _load(cls, state: dict[str, Any]) -> Self:
+        return cls(**{name: tuple(each) if isinstance(each, list) else each for name, each in state.items()})
+
+    def _opening(self, words: str) -> Any:
+        """Return the value with which `words` begin."""
+        raise NotImplementedError
+
+    def _equal(self, answer: Any, other: Any) -> bool:
+        return bool(answer == other)
+
+
+def answer_type(annotation: Any, metadata: Sequence[Any] = ()) -> AnswerType:
+    """Return the type of answer that an annotation declares.
+
+    >>> answer_type(list[int] | None).read("So the answer is 3, 5 and 8.")
+    [3, 5, 8]
+    """
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return answer_type(arguments[0], [*arguments[1:], *metadata])
+    if origin in (Union, UnionType) and NoneType in arguments:
+        return answer_type(reduce(or_, (each for each in arguments if each is not NoneType)), metadata)
+    candidates = [*metadata, *(each.of(annotation, metadata) for each in _TYPES.values())]
+    if found := next((each for each in candidates if isinstance(each, AnswerType)), None):
+        return found
+    shown = annotation.__name__ if isinstance(annotation, type) else annotation
+    raise InputError(
+        f"cotkit cannot read the type {shown}. "
+        "Use str, int, float, bool, Literal, an Enum, a date, a Pydantic model, or a list of one of those."
+    )
+
+
+def load_type(dumped: Mapping[str, Any]) -> AnswerType:
+    """Undo `AnswerType.dump`. An Enum or a model comes back as a new class of the same shape."""
+    state = dict(dumped)
+    if (kind := state.pop("kind")) not in _TYPES:
+        raise unknown("type of answer", str(kind), _TYPES)
+    return _TYPES[kind]._load(state)
+
+
+def as_json(value: Any) -> Any:
+    """Return a typed value as plain JSON."""
+    return to_jsonable_python(value, by_alias=False, fallback=str)

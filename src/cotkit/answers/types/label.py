@@ -1,0 +1,143 @@
+"""One of a fixed list of labels: a `Literal` or an `Enum`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from typing import Any, Literal, Self, get_args, get_origin
+
+from cotkit.answers.marks import REACH
+from cotkit.answers.replies import refuses
+from cotkit.answers.types.base import AnswerType, as_json
+from cotkit.answers.types.worded import YesNo
+
+_MOST_IN_A_CUE = 6
+_SEPARATOR = r"(?:\\?_|[\s-])+"
+_WRAPPING = " \n\t:*`\"'“”‘’([{<"
+_SENTENCE_END = re.compile(r"[.!?](?:\W*\s|$)|\n")
+_DENIED = re.compile(
+    r"(?:\b(?:not|no|non|neither|nor|never|than|instead of)|n['’]t)(?: an?| the)?\W{1,4}$", re.I
+)
+_ALTERNATIVE = re.compile(r"\W*(?:(?:or|and|to)\b(?: (?:maybe|perhaps|possibly))?\W*)?", re.I)
+
+
+@dataclass(frozen=True)
+class Label(AnswerType):
+    """Letter case and separators do not count, unless they are all that tells two labels apart.
+
+    >>> team = Label(("card_arrival", "card_linking", "card"))
+    >>> team.read_continuation(' "Card arrival".'), team.read_continuation("card or card linking")
+    ('card_arrival', None)
+    """
+
+    values: tuple[Any, ...]
+
+    kind = "label"
+
+    @classmethod
+    def of(cls, annotation: Any, metadata: Sequence[Any]) -> Self | None:
+        if isinstance(annotation, type) and issubclass(annotation, Enum) and len(annotation):
+            return cls(tuple(annotation))
+        is_literal = get_origin(annotation) is Literal and annotation != YesNo.annotation
+        return cls(tuple(each for each in get_args(annotation) if each is not None)) if is_literal else None
+
+    @property
+    def annotation(self) -> Any:
+        return self._enum or Literal[self.values]
+
+    @property
+    def hint(self) -> str:
+        return f"one of: {', '.join(map(_name, self.values))}"
+
+    @property
+    def constraint(self) -> dict[str, Any]:
+        return {"choice": [f" {_name(value)}" for value in self.values]}
+
+    def cue(self, name: str = "answer") -> str:
+        """A long list stands once, in the prefix that all rows share."""
+        return super().cue(name) if len(self.values) <= _MOST_IN_A_CUE else f"the {name.replace('_', ' ')} is"
+
+    def convert(self, value: Any) -> Any:
+        if not isinstance(value := as_json(value), str | int | float):
+            return None
+        text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+        return self.read(text) if (named := self.named(text)) is None else named
+
+    def write(self, value: Any) -> str:
+        return _name(value if (label := self.convert(value)) is None else label)
+
+    def named(self, text: str) -> Any:
+        """Return the label that `text` is the whole name of."""
+        if text in self._by_spelling:
+            return self._by_spelling[text]
+        alike = self._by_key.get(_key(text), ())
+        return next(iter(alike)) if len(alike) == 1 else None
+
+    def mentions(self, text: str) -> Iterator[re.Match[str]]:
+        return self._pattern.finditer(text)
+
+    def dump(self) -> dict[str, Any]:
+        members = self._enum and {"enum": self._enum.__name__, "names": [each.name for each in self.values]}
+        return super().dump() | (members or {})
+
+    @classmethod
+    def _load(cls, state: dict[str, Any]) -> Self:
+        if "enum" not in state:
+            return super()._load(state)
+        members = dict(zip(state["names"], state["values"], strict=True))
+        mixin = str if all(isinstance(value, str) for value in members.values()) else None
+        return cls(tuple(Enum(state["enum"], members, type=mixin)))  # type: ignore[arg-type]
+
+    def _opening(self, words: str) -> Any:
+        words = words.lstrip()[:REACH]
+        found = list(self.mentions(words))
+        # A label may hold a full stop, so the sentence's end is looked for around the labels.
+        masked = self._pattern.sub(lambda mention: "x" * len(mention[0]), words)
+        lead = len(masked) - len(masked.lstrip(_WRAPPING))
+        end = stop.start() if (stop := _SENTENCE_END.search(masked, lead)) else len(words)
+        said = [each for each in found if each.start() < end and not _DENIED.search(words[: each.start()])]
+        if not said or refuses(masked[: said[0].start()]):
+            return None
+        first, *others = said
+        rivals = [each for each in others if self.named(each[0]) != self.named(first[0])]
+        if rivals and (first.start() > lead or _ALTERNATIVE.fullmatch(words, first.end(), rivals[0].start())):
+            return None
+        return self.named(first[0])
+
+    @property
+    def _enum(self) -> type[Enum] | None:
+        owner = type(self.values[0])
+        return owner if issubclass(owner, Enum) and tuple(owner) == self.values else None
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, Any]:
+        members = {value.name: value for value in self.values if isinstance(value, Enum)}
+        return members | {str(as_json(value)): value for value in self.values}
+
+    @cached_property
+    def _by_key(self) -> dict[str, set[Any]]:
+        alike = defaultdict(set)
+        for spelling, value in self._by_spelling.items():
+            alike[_key(spelling)].add(value)
+        return dict(alike)
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        def spelt(name: str) -> str:
+            words = _SEPARATOR.join(map(re.escape, re.split(rf"(?<=\w){_SEPARATOR}(?=\w)", name)))
+            return f"(?-i:{words})" if len(name) == 1 else words  # The article "a" is not the label A.
+
+        longest_first = sorted(filter(None, self._by_spelling), key=len, reverse=True)
+        names = "|".join(map(spelt, longest_first))
+        return re.compile(rf"(?<!\w)(?<!\d[.,])(?:(?<!-)|(?!\d))(?:{names})(?![\w+#]|[.,]\d)", re.IGNORECASE)
+
+
+def _name(value: Any) -> str:
+    """An Enum's numbers mean nothing to a model, so those members go by name."""
+    return value.name if isinstance(value, Enum) and not isinstance(value.value, str) else str(as_json(value))
+
+
+def _key(text: str) -> str:
+    return re.sub(rf"(?<=\w){_SEPARATOR}(?=\w)", " ", text.strip()).casefold()

@@ -1,0 +1,103 @@
+"""An answer whose type nobody declared. This is the one place where a reply or a value tells it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from enum import Enum
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel
+
+from cotkit.answers.kinds import Answer
+from cotkit.answers.markup import plain
+from cotkit.answers.numerals import numeral_at
+from cotkit.answers.reading import kind_of_replies
+from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type
+from cotkit.answers.types.lists import ListOf
+from cotkit.answers.types.worded import Choice, Number, Text, YesNo
+from cotkit.errors import InputError
+
+
+@dataclass(frozen=True)
+class Untyped(AnswerType):
+    r"""
+    >>> ANY.read("The answer is 11 days."), ANY.same(r"\frac{3}{4}", 0.75), ANY.same("Paris.", "paris")
+    (11, True, True)
+    """
+
+    kind = "any"
+    annotation: ClassVar[Any] = Answer
+
+    @classmethod
+    def of(cls, annotation: Any, metadata: Sequence[Any]) -> Self | None:
+        return cls() if annotation in (Answer, Any) else None
+
+    def among(self, choices: Sequence[str]) -> AnswerType:
+        return Choice().among(choices) if choices else self
+
+    def settled_by(self, reply: str) -> AnswerType:
+        told = _told_by(reply)
+        return self if told == Text() else told  # The words after the cue may still be a number.
+
+    def read(self, reply: str) -> Any:
+        return _told_by(reply).read(reply)
+
+    def read_marked(self, reply: str) -> Any:
+        return _told_by(reply).read_marked(reply)
+
+    def read_continuation(self, words: str) -> Any:
+        return _told_by(f"The answer is {words}").read_continuation(words)
+
+    def convert(self, value: Any) -> Any:
+        return value
+
+    def write(self, value: Any) -> str:
+        return Text().convert(value) or ""
+
+    def matches(self, answer: Any, gold: Any) -> bool:
+        """The gold tells the type, so that "She makes $18." is right where the gold is 18."""
+        if isinstance(answer, list | tuple | set):
+            golds = gold if isinstance(gold, list | tuple | set) else [gold]
+            if all(isinstance(each, str | Enum) for each in (*answer, *golds)):  # Labels, most likely.
+                return _covers(answer, golds) and _covers(golds, answer)
+            return self.same(answer, golds)
+        if isinstance(gold, list | tuple | set):
+            return any(self.matches(answer, each) for each in gold)
+        return self.same(answer, gold) or _type_of(gold).same(answer, gold)
+
+    def _equal(self, answer: Any, other: Any) -> bool:
+        if isinstance(answer, list | tuple) and isinstance(other, list | tuple):
+            return ListOf(self).same(answer, other)
+        if isinstance(answer, dict) and isinstance(other, dict):
+            alike = (answer[key] == other[key] or self.same(answer[key], other[key]) for key in answer)
+            return answer.keys() == other.keys() and all(alike)
+        # A declared type, such as an Enum, outranks the look of a string.
+        told = [_type_of(each) for each in (answer, other)]
+        declared = [each for each in told if not isinstance(each, Number | YesNo | Text)]
+        if declared or told[0] == told[1]:
+            return (declared or told)[0].same(answer, other)
+        return as_json(answer) == as_json(other) and bool not in map(type, (answer, other))
+
+
+ANY = Untyped()
+
+
+def _covers(some: Any, others: Any) -> bool:
+    return all(any(ANY.same(each, other) for each in some) for other in others)
+
+
+def _told_by(reply: str) -> AnswerType:
+    return load_type({"kind": kind_of_replies([reply])})
+
+
+def _type_of(value: Any) -> AnswerType:
+    if isinstance(value, Enum | BaseModel | date):
+        with suppress(InputError, RecursionError):
+            return answer_type(type(value))
+    if isinstance(value, bool) or str(value).strip(" .").lower() in ("yes", "no", "true", "false"):
+        return YesNo()
+    text = plain(str(value)).strip().rstrip(".%")
+    numeral = numeral_at(text)
+    is_number = numeral and numeral.end == len(text) and numeral.value is not None and not numeral.spelled
+    return Number() if is_number or isinstance(value, int | float) else Text()
