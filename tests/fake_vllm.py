@@ -6,9 +6,13 @@ import math
 import re
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from zlib import crc32
+
+from cotkit.models.probes import PROBES
+from cotkit.models.requester import ENDLESS, PADDING
 
 RECORDED = {
     exchange["name"]: exchange
@@ -20,15 +24,24 @@ DROP = object()  # A reply that closes the connection with no answer.
 @dataclass
 class Says:
     text: str | None
-    finish: str = "stop"
+    finish: str | None = "stop"
     reasoning: str | None = None
     top: dict | None = None  # The chance of each first token.
+    tokens: int | None = None  # How many the server says it wrote, if not one for each word.
 
 
 @dataclass
 class Refuses:
     status: int
     message: str = "Try again."
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Raw:
+    body: object  # Bytes, or anything to send as JSON.
+    status: int = 200
+    headers: dict = field(default_factory=dict)
 
 
 def asked(body):
@@ -73,7 +86,11 @@ def tagged(body):
 
 
 class FakeVllm(ThreadingHTTPServer):
-    """`reply` maps a request's body to a string, `Says`, `Refuses` or `DROP`."""
+    """`reply` maps a request's body to a string, `Says`, `Refuses`, `Raw` or `DROP`.
+
+    What cotkit asks to learn about the server goes to `probe_reply` instead, and is listed in `probes`.
+    Set `weights` to another name to serve another model, and `down` to answer every route with 503.
+    """
 
     request_queue_size = 512
 
@@ -83,7 +100,11 @@ class FakeVllm(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.reply, self.models, self.context, self.key, self.owner = reply, models, context, key, owner
         self.delay = delay
-        self.requests = []
+        self.weights, self.down = "first", False
+        self.cards = {}  # Changes to a model's card, by its name.
+        self.prompt_ending = ["<|im_start|>", "assistant", "Ċ"]
+        self.requests, self.probes = [], []
+        self.keys = []  # The Authorization header of every request.
         self.in_flight = self.most_in_flight = 0
         self.lock = threading.Lock()
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
@@ -92,6 +113,13 @@ class FakeVllm(ThreadingHTTPServer):
     @property
     def questions(self):
         return [asked(body) for body in self.requests]
+
+    def probe_reply(self, body):
+        return f"It is {crc32((self.weights + asked(body)).encode())}."
+
+    def counted(self, body):
+        """Return the tokens of a prompt."""
+        return sum(len(message["content"].split()) for message in body["messages"])
 
     def __exit__(self, *_error):
         self.shutdown()
@@ -109,7 +137,10 @@ class _Handler(BaseHTTPRequestHandler):
         if self._admitted():
             card = RECORDED["models"]["response"]["data"][0]
             served = {"max_model_len": self.server.context, "owned_by": self.server.owner}
-            cards = [card | served | {"id": name, "root": name} for name in self.server.models]
+            cards = [
+                card | served | {"id": name, "root": name} | self.server.cards.get(name, {})
+                for name in self.server.models
+            ]
             self._send(
                 200, {"object": "list", "data": cards}
             ) if self.path == "/v1/models" else self._recorded("wrong route")
@@ -118,19 +149,23 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if not self._admitted():
             return
-        tokens = sum(len(message["content"].split()) for message in body["messages"])
+        tokens = self.server.counted(body)
         if self.path == "/tokenize":
-            self._send(200, RECORDED["tokenize"]["response"] | {"count": tokens})
+            words = self.server.prompt_ending if body.get("return_token_strs") else None
+            self._send(200, RECORDED["tokenize"]["response"] | {"count": tokens, "token_strs": words})
         elif self.path != "/v1/chat/completions":
             self._recorded("wrong route")
         elif body["model"] not in self.server.models:
             self._recorded("unknown model")
         elif self.server.context and tokens > self.server.context:
             self._recorded("prompt too long")
+        elif body["messages"][0]["content"] in (*PROBES, ENDLESS) or PADDING in str(body):
+            self.server.probes.append(body)
+            self._answer(self.server.probe_reply(body), body, tokens)
         else:
-            self._complete(body, tokens)
+            self._answer(self._reply(body), body, tokens)
 
-    def _complete(self, body, tokens):
+    def _reply(self, body):
         server = self.server
         with server.lock:
             server.requests.append(body)
@@ -140,16 +175,24 @@ class _Handler(BaseHTTPRequestHandler):
         said = server.reply(body)
         with server.lock:
             server.in_flight -= 1
+        return said
+
+    def _answer(self, said, body, tokens):
         if said is DROP:
             self.close_connection = True
         elif isinstance(said, Refuses):
-            self._send(
-                said.status, {"error": {"message": said.message, "type": "Error", "code": said.status}}
-            )
+            error = {"message": said.message, "type": "Error", "code": said.status}
+            self._send(said.status, {"error": error}, said.headers)
+        elif isinstance(said, Raw):
+            self._send(said.status, said.body, said.headers)
         else:
             self._send(200, _completion(Says(said) if isinstance(said, str) else said, body, tokens))
 
     def _admitted(self):
+        self.server.keys.append(self.headers["Authorization"])
+        if self.server.down:
+            self._send(503, {"error": {"message": "The server is down."}})
+            return False
         if self.server.key and self.headers["Authorization"] != f"Bearer {self.server.key}":
             self._send(401, {"error": "Unauthorized"})
             return False
@@ -158,9 +201,11 @@ class _Handler(BaseHTTPRequestHandler):
     def _recorded(self, name):
         self._send(RECORDED[name]["status"], RECORDED[name]["response"])
 
-    def _send(self, status, reply):
-        content = json.dumps(reply).encode()
+    def _send(self, status, reply, headers=None):
+        content = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
         self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
@@ -180,7 +225,7 @@ def _completion(said, body, prompt_tokens):
             {"token": token, "logprob": math.log(chance), "bytes": None} for token, chance in said.top.items()
         ]
         choice["logprobs"] = {"content": [top[0] | {"top_logprobs": top}]}
-    written = len((said.text or "").split())
+    written = said.tokens or len((said.text or "").split())
     completion["usage"] |= {
         "prompt_tokens": prompt_tokens,
         "completion_tokens": written,

@@ -1,48 +1,107 @@
-"""Keep replies on disk, as JSON in SQLite, so that no request is paid for twice."""
+"""Keep replies on disk, as JSON in SQLite, so that no request is paid for twice.
+
+DSPy's own cache is one for the whole process, pickles, and does not tell two servers apart. diskcache has a
+layout of its own, and could not open the caches that users have.
+"""
 
 import json
 import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from dspy._vendor.lm15.serde import request_to_dict, response_from_dict, response_to_dict
-from dspy.lm15 import Request, Response
+from dspy import lm15
 
 from cotkit.errors import ModelError
 from cotkit.files import digest
+from cotkit.models.identity import Identity, differences
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS weights (source TEXT, number INTEGER, identity TEXT, PRIMARY KEY (source, number));
+CREATE TABLE IF NOT EXISTS unverified (source TEXT, number INTEGER, key TEXT);
+"""
+_PARTS = {
+    "text": lm15.TextPart,
+    "thinking": lm15.ThinkingPart,
+    "refusal": lm15.RefusalPart,
+    "tool_call": lm15.ToolCallPart,
+    "data": lm15.DataPart,
+}
 
 
 class ReplyCache:
-    """DSPy's own cache is one for the whole process, pickles, and does not tell two servers apart."""
+    """The replies of one source, apart for each set of weights that has answered there.
 
-    def __init__(self, folder: Path) -> None:
+    Those are numbered as they are met. The first also owns the replies that were kept with no identity.
+    """
+
+    def __init__(self, folder: Path, source: str) -> None:
         self.path = folder / "replies-v1.sqlite"
+        self._source = source
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
 
-    @staticmethod
-    def key(source: str, request: Request, sample: Any) -> str:
-        return digest([source, request_to_dict(request), sample])
+    def key(self, request: lm15.Request, sample: Any) -> str:
+        return digest([self._source, _as_json(request), sample])
 
-    def get(self, key: str) -> Response | None:
+    def get(self, key: str, number: int) -> lm15.Response | None:
         with self._database() as database:
-            found = database.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchone()
-        return response_from_dict(json.loads(found[0])) if found else None
+            found = database.execute(
+                "SELECT reply FROM replies WHERE key = ?", (_own(key, number),)
+            ).fetchone()
+        return _response(json.loads(found[0])) if found else None
 
-    def put(self, key: str, response: Response) -> None:
-        reply = json.dumps(response_to_dict(response))
+    def put(self, key: str, number: int, response: lm15.Response) -> None:
+        key, reply = _own(key, number), _as_json(replace(response, provider_data=None, adaptations=()))
         with self._database() as database:
-            database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, reply))
+            database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, json.dumps(reply)))
+            database.execute("INSERT INTO unverified VALUES (?, ?, ?)", (self._source, number, key))
+
+    def identities(self) -> list[Identity]:
+        with self._database() as database:
+            return self._identities(database)
+
+    def enter(self, identity: Identity) -> int:
+        """Record the weights that now answer, and return their number."""
+        with self._database() as database:
+            database.execute("BEGIN IMMEDIATE")  # Another process may be entering other weights.
+            known = self._identities(database)
+            alike = (number for number, each in enumerate(known) if not differences(each, identity))
+            number = max(alike, default=len(known))
+            row = (self._source, number, json.dumps(identity))
+            database.execute("INSERT OR REPLACE INTO weights VALUES (?, ?, ?)", row)
+        return number
+
+    def mark_verified(self, number: int) -> None:
+        with self._database() as database:
+            database.execute("DELETE FROM unverified WHERE source = ? AND number = ?", (self._source, number))
+
+    def forget_unverified(self, other_than: int | None = None) -> None:
+        """Drop the replies kept since their weights were last seen, as later weights may have given them."""
+        doubtful, values = "FROM unverified WHERE source = ? AND number IS NOT ?", (self._source, other_than)
+        with self._database() as database:
+            database.execute(f"DELETE FROM replies WHERE key IN (SELECT key {doubtful})", values)
+            database.execute(f"DELETE {doubtful}", values)
+
+    def _identities(self, database: sqlite3.Connection) -> list[Identity]:
+        rows = database.execute(
+            "SELECT identity FROM weights WHERE source = ? ORDER BY number", (self._source,)
+        )
+        return [json.loads(identity) for (identity,) in rows]
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
         try:
             with self._lock:
                 self._connection = self._connection or self._connect()
-                yield self._connection
+                with self._connection as transaction:
+                    yield transaction
         except (sqlite3.Error, OSError) as error:
             raise ModelError(
                 f"Cannot use the reply cache {self.path}: {error}. "
@@ -51,8 +110,43 @@ class ReplyCache:
 
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        connection = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)
-        connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute("PRAGMA synchronous = NORMAL")
-        connection.execute("CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL)")
+        connection = sqlite3.connect(self.path, timeout=60, check_same_thread=False)
+        connection.executescript(_SCHEMA)
         return connection
+
+
+def worth_keeping(request: lm15.Request, response: lm15.Response) -> bool:
+    """A reply that lacks what was asked for must not outlive the server's fault."""
+    parts = response.message.parts
+    if any(part.type not in _PARTS for part in parts):
+        return False
+    if request.config.logprobs is not None:
+        return bool(response.logprobs)
+    return any(getattr(part, "text", "").strip() for part in parts)
+
+
+def _own(key: str, number: int) -> str:
+    return f"{key}/{number}" if number else key
+
+
+# DSPy's functions for these two jobs are private, and pydantic overflows the stack on its recursive types.
+def _as_json(value: Any) -> dict[str, Any]:
+    return asdict(
+        value, dict_factory=lambda items: {name: each for name, each in items if each not in (None, ())}
+    )
+
+
+def _response(stored: dict[str, Any]) -> lm15.Response:
+    parts = [_PARTS[part.pop("type")](**part) for part in stored["message"]["parts"]]
+    logprobs = [
+        lm15.TokenLogprob(**token | {"top": [lm15.TopLogprob(**top) for top in token.get("top", ())]})
+        for token in stored.get("logprobs", ())
+    ]
+    return lm15.Response(
+        stored.get("id"),
+        stored["model"],
+        lm15.Message.assistant(parts),
+        stored["finish_reason"],
+        lm15.Usage(**stored.get("usage", {})),
+        tuple(logprobs) or None,
+    )

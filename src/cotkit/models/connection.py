@@ -4,7 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from cotkit.models.lm import LM, TEMPLATE_OPTIONS, Engine, Source
+from cotkit.errors import InputError
+from cotkit.models.backend import Engine, Source
+from cotkit.models.lm import LM
+from cotkit.models.request_options import TEMPLATE_OPTIONS
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_MAX_TOKENS = 512
@@ -32,12 +35,17 @@ def connect(
         dspy.configure(lm=cotkit.connect("HuggingFaceTB/SmolLM2-1.7B-Instruct"))
 
     With `url`, `model` is the served name, needed only when the server has several; the key comes
-    from VLLM_API_KEY or OPENAI_API_KEY. Without it, `model` is a Hub id or a folder, and `dtype` and
-    `device` apply. `thinking` switches a thinking model's mode. Other `options`, such as `top_p`,
-    go with every request.
+    from VLLM_API_KEY, or for OpenAI's own host from OPENAI_API_KEY. Without it, `model` is a Hub id or a
+    folder, and `dtype` and `device` apply. `thinking` switches a thinking model's mode. Other `options`,
+    such as `top_p`, go with every request, and one that the model cannot apply is refused.
     """
     # Otherwise DSPy fetches a price list from GitHub on first use.
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    if url and (dtype, device) != ("auto", "auto"):
+        raise InputError(
+            "dtype and device are for the embedded model, and a server chooses its own. "
+            "Leave them out, or give them to the server: `cotkit serve MODEL --dtype float32`."
+        )
     name = None if model is None else os.fspath(model)
     backend, source = _served(url, name, timeout) if url else _embedded(name or DEFAULT_MODEL, dtype, device)
     template = options.pop("chat_template_kwargs", {}) | (
@@ -48,6 +56,8 @@ def connect(
     return LM(
         backend,
         source,
+        # By itself it asks for none, and bounds the requests that do.
+        most_logprobs=None if options.get("logprobs") else options.pop("top_logprobs", None),
         temperature=temperature,
         max_tokens=max_tokens,
         cache=cache,
@@ -67,6 +77,6 @@ def _embedded(model: str, dtype: str, device: str) -> tuple[Engine, Source]:
     from cotkit.models.embedded import EmbeddedEngine
 
     engine = EmbeddedEngine(model, dtype=dtype, device=device)
-    # A folder's weights can be trained further and saved under the same name.
+    # Stored replies and run folders know a model's folder by this name.
     saved = max((file.stat().st_mtime_ns for file in Path(model).glob("*.safetensors")), default=None)
     return engine, Source(model, f"{model} in {engine.dtype}" + (f", saved at {saved}" if saved else ""))

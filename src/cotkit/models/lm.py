@@ -1,56 +1,38 @@
 """The DSPy LM that `connect` returns: the same to programs whichever engine is behind it."""
 
 import asyncio
+import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import dspy
+from dspy.clients.requests import build_request
 from dspy.lm15 import Request, Response
-from dspy.utils.exceptions import LMError, is_retryable_lm_error
+from dspy.utils.exceptions import LMError
 
-from cotkit.errors import Error, RequestError
-from cotkit.models.cache import ReplyCache
+from cotkit.errors import Error, InputError
+from cotkit.models.backend import Engine, Source
+from cotkit.models.cache import worth_keeping
 from cotkit.models.cost import Cost, charge
-from cotkit.paths import cache_dir
+from cotkit.models.identity import Identity
+from cotkit.models.request_options import TEMPLATE_OPTIONS, options_of, prepared, with_all_sampling
+from cotkit.models.requester import Requester
+from cotkit.models.watch import Watch
 
-# DSPy refuses vLLM's `chat_template_kwargs` as an option, so they travel to the engine under this name.
-TEMPLATE_OPTIONS = "template_options"
+__all__ = ["LM", "TEMPLATE_OPTIONS"]
+
 _MAX_ASYNC_REQUESTS = 256
-
-
-class Engine(Protocol):
-    """A source of replies. `complete` blocks, and is called from many threads at once."""
-
-    @property
-    def context_length(self) -> int | None: ...
-
-    def complete(self, request: Request) -> Response: ...
-
-    def count_tokens(self, request: Request) -> int | None: ...
-
-    def load(self) -> None: ...
-
-    def close(self) -> None: ...
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where replies come from."""
-
-    name: str
-    weights: str  # Changes when the replies would: it goes into cache keys and run folders.
-    url: str | None = None
-    vllm_options: bool = True  # Whether it continues a message and takes vLLM's other extra fields.
 
 
 @dataclass
 class _Call:
     cached: bool
     rollout: Any
+    retries: int
     replies: int = 0  # With n > 1, DSPy sends the same request n times within one call.
 
 
@@ -59,14 +41,17 @@ _call: ContextVar[_Call] = ContextVar("call")
 
 
 class LM(dspy.LM):
-    """A `dspy.LM` with its own reply cache, whose failures are cotkit errors."""
+    """A `dspy.LM` that knows its weights, has its own reply cache, and fails with cotkit's errors."""
 
-    def __init__(self, backend: Engine, source: Source, **options: Any) -> None:
-        engine = _CachingEngine(backend, source)
-        name = f"{'vllm' if source.url else 'embedded'}:{source.name}"
-        super().__init__(name, model_type="chat", engine=engine, async_engine=_AsyncEngine(engine), **options)
+    def __init__(self, backend: Engine, source: Source, *, most_logprobs: int | None, **options: Any) -> None:
         self.backend = backend
         self.source = source
+        self._requester = Requester(backend, source, most_logprobs)
+        self._watch = Watch(self._requester, source)
+        engine = _CachingEngine(source, self._requester, self._watch)
+        name = f"{'vllm' if source.url else 'embedded'}:{source.name}"
+        super().__init__(name, model_type="chat", engine=engine, async_engine=_AsyncEngine(engine), **options)
+        self._sampling()  # A bad option is refused before any request.
 
     def __call__(
         self, prompt: Any = None, *, cache: bool | None = None, rollout_id: Any = None, **options: Any
@@ -80,9 +65,23 @@ class LM(dspy.LM):
         with self._calling(cache, rollout_id):
             return await super().acall(prompt, cache=False, **options)
 
+    def identity(self) -> Identity:
+        """Return, as JSON, what makes this model's replies. Compare two with `differences`.
+
+        A server is probed the first time, and `OutageError` means that it could not be.
+        """
+        return self._watch.identity(self.num_retries, cached=self.cache) | {"sampling": self._sampling()}
+
+    def verify(self) -> None:
+        """Raise `ChangedModelError` if other weights now answer, or `OutageError` if that cannot be told.
+
+        After a change, the replies cached since the last check are forgotten, and every call fails.
+        """
+        self._watch.verify(self.num_retries, cached=self.cache)
+
     def count_tokens(self, request: Request) -> int | None:
         """Return the length of the request's prompt, or None if the server cannot count."""
-        return self.backend.count_tokens(_as_sent(request))
+        return self._requester.count_tokens(prepared(request, self.source), self.num_retries)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self.copy()  # Copies of a program share the weights and the connections.
@@ -90,61 +89,49 @@ class LM(dspy.LM):
     def dump_state(self) -> None:
         """Programs are saved without their model, so that no address or key is stored."""
 
+    def _sampling(self) -> dict[str, Any]:
+        try:
+            request = build_request(self, "Hello.")
+        except (LMError, TypeError, ValueError) as error:
+            raise InputError(f"Cannot use the model's options: {error}.") from None
+        sent = options_of(with_all_sampling(prepared(request, self.source), self.source))
+        return json.loads(json.dumps(sent, default=str))
+
     @contextmanager
     def _calling(self, cache: bool | None, rollout_id: Any) -> Iterator[None]:
         rollout = self.kwargs.get("rollout_id") if rollout_id is None else rollout_id
-        token = _call.set(_Call(self.cache if cache is None else cache, rollout))
+        token = _call.set(_Call(self.cache if cache is None else cache, rollout, self.num_retries))
         try:
             yield
         except LMError as error:
             if isinstance(error.__cause__, Error):
                 raise error.__cause__ from None
-            if is_retryable_lm_error(error):
-                status = f"HTTP {error.status}, " if error.status else ""
-                tries = self.num_retries + 1
-                raise RequestError(
-                    f"{self.source.url} failed {tries} times ({status}{error.message})."
-                ) from None
             raise
         finally:
             _call.reset(token)
 
 
+@dataclass
 class _CachingEngine:
-    def __init__(self, backend: Engine, source: Source) -> None:
-        self._backend = backend
-        self._source = f"{source.url} {source.weights}"
-        self._cache = ReplyCache(cache_dir())
+    source: Source
+    requester: Requester
+    watch: Watch
 
     def complete(self, request: Request) -> Response:
-        call, request = _call.get(), _as_sent(request)
+        call = _call.get()
+        request = prepared(request, self.source, call.rollout)
         # Every sample of a greedy request is the same reply.
         sample = None if request.config.temperature == 0 else (call.rollout, call.replies)
-        key = ReplyCache.key(self._source, request, sample) if call.cached else None
-        stored = self._cache.get(key) if key else None
-        response = stored or self._backend.complete(request)
-        if key and not stored and _worth_keeping(request, response):
-            self._cache.put(key, response)
+        key = self.watch.cache.key(request, sample) if call.cached else None
+        stored = self.watch.recall(key, call.retries) if key else None
+        response = stored or self.requester.ask(request, call.retries)
+        self.watch.vouch(call.retries)
+        if key and not stored and worth_keeping(request, response):
+            self.watch.keep(key, response)
         call.replies += 1
-        charge(
-            Cost(1, int(bool(stored)), response.usage.input_tokens or 0, response.usage.output_tokens or 0)
-        )
-        return response
-
-
-def _as_sent(request: Request) -> Request:
-    extensions = dict(request.config.extensions or {})
-    if TEMPLATE_OPTIONS not in extensions:
-        return request
-    extensions["chat_template_kwargs"] = extensions.pop(TEMPLATE_OPTIONS)
-    return replace(request, config=replace(request.config, extensions=extensions))
-
-
-def _worth_keeping(request: Request, response: Response) -> bool:
-    """A reply that lacks what was asked for must not outlive the server's fault."""
-    if request.config.logprobs is not None:
-        return bool(response.logprobs)
-    return any(getattr(part, "text", None) for part in response.message.parts)
+        usage = response.usage
+        charge(Cost(1, int(bool(stored)), usage.input_tokens or 0, usage.output_tokens or 0))
+        return self.requester.with_thought_marked(request, response, call.retries)
 
 
 class _AsyncEngine:

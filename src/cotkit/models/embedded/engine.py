@@ -1,17 +1,18 @@
 """The engine that DSPy calls."""
 
 import threading
-from typing import Self
+from typing import Any, Self
 
 from dspy.lm15 import Request, Response
 
-from cotkit.errors import ContextError, InputError
+from cotkit.errors import ChangedModelError, ContextError, InputError
 from cotkit.models.embedded import batching, loading
 from cotkit.models.embedded.job import Job
 from cotkit.models.embedded.pages import PAGE, Pages, page_count
 from cotkit.models.embedded.plain import PlainRunner
 from cotkit.models.embedded.prompts import encode
 from cotkit.models.embedded.worker import Runner, Worker
+from cotkit.models.identity import differences
 
 
 class EmbeddedEngine:
@@ -44,12 +45,22 @@ class EmbeddedEngine:
         elif self.dtype == "int8":
             raise InputError(f"The dtype int8 is for Llama and its kin, and {model} is not one. Use 'auto'.")
         self._end_tokens: frozenset[int] = frozenset()
+        self._description: dict[str, Any] = {}
         self._worker: Worker | None = None
         self._lock = threading.Lock()
 
     def count_tokens(self, request: Request) -> int:
         """Return the length of the request's prompt, without loading the weights."""
         return len(encode(self._tokenizer, request))
+
+    def prompt_ending(self, request: Request) -> str:
+        """Return the last few tokens of the prompt."""
+        return str(self._tokenizer.decode(encode(self._tokenizer, request)[-8:]))
+
+    def describe(self) -> dict[str, Any]:
+        """Return what identifies the model. Once it is loaded, changes to its files do not reach it."""
+        self._description = self._description or loading.identity(self.model, self._tokenizer, self.dtype)
+        return self._description
 
     def complete(self, request: Request) -> Response:
         """Answer one request. Call it from many threads to have them batched."""
@@ -90,6 +101,10 @@ class EmbeddedEngine:
 
     def _load_runner(self, stopping: threading.Event) -> Runner:
         model = loading.read_weights(self.model, self.dtype, self.device)
+        if self._description:
+            loaded = loading.identity(self.model, self._tokenizer, self.dtype)
+            if found := differences(self._description, loaded):
+                raise ChangedModelError(f"While {self.model} was in use, {found[0]}. Start again.")
         self._end_tokens = loading.end_tokens(model, self._tokenizer)
         if not self._pages:
             return PlainRunner(model)

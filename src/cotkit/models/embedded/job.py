@@ -55,7 +55,7 @@ class Job:
         if not np.isfinite(logits.max()):
             self.fail(RequestError("The model's output overflowed. Try dtype='float32'."))
             return 0
-        token = self._sampler.choose(logits, self.tokens[self.prompt_length :])
+        token = self._sampler.choose(logits, self.tokens, self.prompt_length)
         self._buffer[len(self.tokens)] = token
         self.tokens = self._buffer[: len(self.tokens) + 1]
         if (count := self._request.config.logprobs) is not None:

@@ -1,5 +1,6 @@
 """Choose a device and a dtype, and read a model from a folder, the Hub's cache or the Hub."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,22 @@ from transformers import (
 )
 
 from cotkit.errors import InputError, unknown
+from cotkit.files import digest
+from cotkit.models.checkpoints import cached_folder, fingerprint
 from cotkit.models.embedded import int8
 from cotkit.models.embedded.linear import product_type
 from cotkit.models.quiet import quiet_loading
 
 DTYPES = ("auto", "bfloat16", "float16", "float32", "int8")
+_WEIGHT_SCALE = re.compile(r"[._]scales?(?:_\w+)?$")
+_DECISIVE_FILES = (
+    "*.safetensors",
+    "config.json",
+    "generation_config.json",
+    "tokenizer.*",
+    "vocab.*",
+    "merges.*",
+)
 
 
 def choose_device(name: str) -> str:
@@ -69,6 +81,18 @@ def read_description(model: str) -> tuple[PreTrainedConfig, PreTrainedTokenizerB
     return config, tokenizer
 
 
+def identity(model: str, tokenizer: PreTrainedTokenizerBase, dtype: str) -> dict[str, Any]:
+    """Return what decides the replies of a model whose description has been read."""
+    is_folder = Path(model).is_dir()
+    snapshot = None if is_folder else cached_folder(model)
+    return {
+        "weights": f"files {fingerprint(Path(model), _DECISIVE_FILES)}" if is_folder else model,
+        "revision": snapshot.name if snapshot else None,
+        "template": digest([tokenizer.chat_template, tokenizer.special_tokens_map])[:12],
+        "precision": dtype,
+    }
+
+
 def read_weights(model: str, dtype: str, device: str) -> PreTrainedModel:
     """Return the model, ready for inference on `device`."""
     read_as = "float32" if dtype == "int8" else dtype
@@ -79,6 +103,12 @@ def read_weights(model: str, dtype: str, device: str) -> PreTrainedModel:
     if missing := sorted(report["missing_keys"]):
         raise InputError(
             f"{model} lacks {len(missing)} weights, such as {missing[0]}. Save or fetch it again."
+        )
+    # It also skips the scales of a quantization that it does not know, and uses the raw numbers.
+    if scales := sorted(key for key in report["unexpected_keys"] if _WEIGHT_SCALE.search(key)):
+        raise InputError(
+            f"{model} is quantized in a way that transformers cannot read: it would skip {scales[0]}. "
+            "Serve it with vLLM and pass the URL, or use the unquantized model."
         )
     loaded.to(device).requires_grad_(False)
     if dtype == "int8":
@@ -102,7 +132,8 @@ def end_tokens(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> fr
 
 def _read(auto_class: Any, model: str, **options: Any) -> Any:
     options["trust_remote_code"] = False
-    # The cache comes first, so that a model once fetched never waits on the network.
+    # The cache comes first, so that a model once fetched never waits on the network. No one call does so:
+    # `from_pretrained` asks the Hub before the cache, or with `local_files_only` never fetches.
     with quiet_loading(), suppress(Exception):
         found = auto_class.from_pretrained(model, local_files_only=True, **options)
         # With no vocabulary in the cache, transformers makes an empty tokenizer.

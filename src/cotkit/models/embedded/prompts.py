@@ -20,17 +20,22 @@ def encode(tokenizer: PreTrainedTokenizerBase, request: Request) -> list[int]:
 
     extensions = request.config.extensions or {}
     continued = bool(extensions.get("continue_final_message"))
+
+    def render(turns: list[dict[str, str]]) -> str:
+        if not tokenizer.chat_template:
+            return _plain(turns)
+        return tokenizer.apply_chat_template(
+            turns,
+            tokenize=False,
+            continue_final_message=continued,
+            add_generation_prompt=extensions.get("add_generation_prompt", not continued),
+            **extensions.get("chat_template_kwargs") or {},
+        )
+
     try:
-        if tokenizer.chat_template:
-            text = tokenizer.apply_chat_template(
-                turns,
-                tokenize=False,
-                continue_final_message=continued,
-                add_generation_prompt=extensions.get("add_generation_prompt", not continued),
-                **extensions.get("chat_template_kwargs") or {},
-            )
-        else:
-            text = _plain(turns)
+        text = render(turns)
+        if request.system and turns[0]["content"].strip() not in text and text == render(turns[1:]):
+            raise TemplateError("the chat template leaves out the system message")
         tokens: list[int] = tokenizer.encode(
             text, add_special_tokens=not tokenizer.chat_template, verbose=False
         )

@@ -19,19 +19,32 @@ class Sampler:
         self._presence = config.presence_penalty or 0.0
         self._frequency = config.frequency_penalty or 0.0
         self._random = np.random.default_rng(None if config.seed is None else config.seed % 2**64)
-        top_k = (config.extensions or {}).get("top_k") or config.top_k or 0
+        extensions = config.extensions or {}
+        top_k = extensions.get("top_k") or config.top_k or 0
         if not isinstance(top_k, int) or top_k < -1:
             raise RequestError(f"top_k is {top_k!r}. Give a whole number, or 0 for no limit.")
         self._top_k = top_k
+        self._repetition = extensions.get("repetition_penalty", 1.0)
+        if not (isinstance(self._repetition, int | float) and self._repetition > 0):
+            raise RequestError(
+                f"repetition_penalty is {self._repetition!r}. Give a number above 0, or 1 for none."
+            )
+        self._min_p = extensions.get("min_p", 0.0)
+        if not (isinstance(self._min_p, int | float) and 0 <= self._min_p <= 1):
+            raise RequestError(f"min_p is {self._min_p!r}. Give a number from 0 to 1.")
 
-    def choose(self, logits: Logits, reply: Tokens) -> int:
-        """Return the token that follows `reply`."""
+    def choose(self, logits: Logits, tokens: Tokens, prompt_length: int) -> int:
+        """Return the token that follows `tokens`, which are the prompt and the reply so far."""
+        if self._repetition != 1:
+            logits, seen = logits.copy(), logits[tokens]
+            logits[tokens] = np.where(seen > 0, seen / self._repetition, seen * self._repetition)
         if self._presence or self._frequency:
-            counts = np.bincount(reply, minlength=len(logits))
+            counts = np.bincount(tokens[prompt_length:], minlength=len(logits))
             logits = logits - (self._frequency * counts + self._presence * (counts > 0)).astype(np.float32)
         if self._temperature < 1e-5:
             return int(logits.argmax())
         weights = np.exp((logits - logits.max()) / self._temperature)
+        weights[weights < self._min_p] = 0
         if self._top_k > 0 or self._top_p < 1:
             ranked = np.sort(weights)[::-1][: self._top_k if self._top_k > 0 else None]
             mass = ranked.cumsum(dtype=np.float64)

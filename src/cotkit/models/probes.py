@@ -1,0 +1,65 @@
+"""Tell one set of weights from another by their replies to a few fixed questions.
+
+A server's greedy replies can differ with the batch, so one reply that differs proves nothing. Each
+question is asked twice, and counts against the weights only if both sides agree with themselves beyond
+the word where they part. Nearly all of the questions must.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product, takewhile
+
+PROBE_TOKENS = 16
+PROBES = (
+    "What is 48 times 13? How did you find it?",
+    "Tell me one fact about 2 rivers and 3 cities.",
+    "Write one sentence about 4 sailors and 9 maps.",
+    "A shop has 12 lamps and gets 7 more. What should it do next?",
+    "Invent a title for a book about 8 foxes and 21 bridges.",
+    "Why might someone prefer 6 to 15?",
+)
+_SAME_ENOUGH = 2  # After so many matches, the other questions cannot change the verdict.
+_FEWEST_PARTED = 3
+
+Replies = Mapping[str, Sequence[str]]
+
+
+def probe(ask: Callable[[str], str], expected: Replies) -> dict[str, list[str]]:
+    """Return the replies to each question that gets one. It stops once enough are as `expected`."""
+    replies: dict[str, list[str]] = {}
+    same = 0
+    for question in PROBES:
+        if not _words(first := ask(question)):
+            continue
+        replies[question] = [first]
+        if not _match(replies[question], expected.get(question, ())) and _words(second := ask(question)):
+            replies[question].append(second)
+        same += _match(replies[question], expected.get(question, ()))
+        if same == _SAME_ENOUGH:
+            break
+    return replies
+
+
+def from_other_weights(before: Replies, now: Replies) -> bool:
+    pairs = [(before[question], now[question]) for question in before.keys() & now.keys()]
+    same, parted = sum(_match(*pair) for pair in pairs), sum(_parted(*pair) for pair in pairs)
+    return parted >= _FEWEST_PARTED and parted > 2 * same
+
+
+def _match(ours: Sequence[str], theirs: Sequence[str]) -> bool:
+    return any(_words(one) == _words(other) for one, other in product(ours, theirs))
+
+
+def _parted(ours: Sequence[str], theirs: Sequence[str]) -> bool:
+    between = max(map(_agreement, product(ours, theirs)))
+    return between < min(_agreement(ours), _agreement(theirs))
+
+
+def _agreement(replies: Sequence[str]) -> int:
+    """Return how many words the replies open with in common. Ending together counts as one more."""
+    columns = zip(*([*_words(reply), ""] for reply in replies), strict=False)
+    return len(list(takewhile(lambda words: len(set(words)) == 1, columns)))
+
+
+def _words(reply: str) -> list[str]:
+    return re.findall(r"\w+", reply)

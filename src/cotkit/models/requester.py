@@ -1,0 +1,175 @@
+"""Get a reply that is a result, or an error that says why there is none."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, TypeVar
+
+from dspy.lm15 import Config, Message, Request, Response, TextPart, ThinkingPart
+
+from cotkit.answers import split_thought
+from cotkit.errors import ContextError, ModelError, OutageError, RequestError
+from cotkit.files import digest
+from cotkit.models.backend import Engine, Source
+from cotkit.models.concessions import Concessions
+from cotkit.models.endings import check_ending
+from cotkit.models.outages import Patience
+from cotkit.models.probes import PROBE_TOKENS
+from cotkit.models.request_options import CONTINUE, options_of, with_all_sampling, with_options
+
+# A reply to this outruns any small limit.
+ENDLESS = "Count from 1 to 200."
+PADDING = "These words make the prompt longer. "
+_RESTART_SECONDS = 30  # A server left alone this long may have been restarted unseen.
+_FITS_ANY_CONTEXT = 256
+
+T = TypeVar("T")
+
+
+class Requester:
+    """Sends prepared requests to an engine. Every reply that a program sees has come through `ask`."""
+
+    def __init__(self, backend: Engine, source: Source, most_logprobs: int | None) -> None:
+        self._backend = backend
+        self._source = source
+        self._concessions = Concessions(most_logprobs)
+        self._patience = Patience(source.url or source.name)
+        self._counts_exactly = cache(self._ends_at_the_limit)
+        self._opens_thought: dict[str, bool] = {}
+        self._longest_read_whole = 0
+        self._measuring = threading.Lock()
+        self._last_contact = math.inf
+        self._last_interruption = -math.inf
+
+    def interrupted_since(self, moment: float) -> bool:
+        """Say whether the server could have been replaced: a request failed, or none was sent for long."""
+        self._note_silence()
+        return self._last_interruption >= moment
+
+    def ask(self, request: Request, retries: int) -> Response:
+        return self._retried(lambda: self._concessions.through(self._result, request), retries)
+
+    def count_tokens(self, request: Request, retries: int) -> int | None:
+        count = self._backend.count_tokens
+        return _unless_refused(
+            lambda: self._retried(lambda: self._concessions.through(count, request), retries)
+        )
+
+    def describe(self, retries: int) -> dict[str, Any]:
+        return self._retried(self._backend.describe, retries)
+
+    def probe(self, question: str, retries: int) -> str:
+        """Return a short greedy reply, which is empty if the server refuses the question."""
+        response = self._retried(lambda: self._probe(question), retries)
+        return " ".join(getattr(part, "text", "") for part in response.message.parts) if response else ""
+
+    def with_thought_marked(self, request: Request, response: Response, retries: int) -> Response:
+        """File a reply as thought if it was cut off inside one that the chat template had opened."""
+        match response.message.parts:
+            case [TextPart(text=text)] if response.finish_reason == "length" and text:
+                options = options_of(request)
+                if not (options.get(CONTINUE) or split_thought(text)[0]) and self._opens(options, retries):
+                    return replace(response, message=Message.assistant(ThinkingPart(text)))
+        return response
+
+    def _opens(self, options: dict[str, Any], retries: int) -> bool:
+        template = {name: options[name] for name in ["chat_template_kwargs"] if name in options}
+        if (key := digest(template)) not in self._opens_thought:
+            request = self._request("Hello.", template)
+            ending = self._retried(
+                lambda: _unless_refused(lambda: self._backend.prompt_ending(request)), retries
+            )
+            self._opens_thought[key] = not split_thought(f"{ending} Word")[1]
+        return self._opens_thought[key]
+
+    def _retried(self, action: Callable[[], T], retries: int) -> T:
+        def attempt() -> T:
+            self._note_silence()
+            self._last_contact = math.inf
+            try:
+                return action()
+            except (ModelError, RequestError):
+                self._last_interruption = time.monotonic()
+                raise
+            finally:
+                self._last_contact = time.monotonic()
+
+        return self._patience.retried(attempt, retries)
+
+    def _note_silence(self) -> None:
+        if time.monotonic() - (since := self._last_contact) > _RESTART_SECONDS:
+            self._last_interruption = max(self._last_interruption, since)
+
+    def _send(self, request: Request) -> Response:
+        return self._backend.complete(with_all_sampling(request, self._source))
+
+    def _result(self, request: Request) -> Response:
+        response = self._send(request)
+        check_ending(request, response, self._backend.context_length, self._counts_exactly)
+        if not self._backend.context_length:
+            self._check_read_whole(request, response.usage.input_tokens or 0)
+        return response
+
+    def _probe(self, question: str) -> Response | None:
+        # Thinking models all open a thought with the same words. Mistral's tokenizers refuse the switch.
+        unthinking = (
+            [{"chat_template_kwargs": {"enable_thinking": False}}] if self._source.vllm_options else []
+        )
+        for extensions in [*unthinking, {}]:
+            request = self._request(question, extensions)
+            if response := _unless_refused(partial(self._send, request)):
+                check_ending(request, response, None, lambda: False)
+                return response
+        return None
+
+    def _request(self, question: str, extensions: dict[str, Any]) -> Request:
+        config = Config(max_tokens=PROBE_TOKENS, temperature=0.0, extensions=extensions or None)
+        return Request(self._source.name, (Message.user(question),), config=config)
+
+    def _ends_at_the_limit(self) -> bool:
+        """Some servers estimate a reply's tokens or leave thoughts out, and their low counts mean nothing."""
+        response = self._probe(ENDLESS)
+        return bool(response and response.usage.output_tokens == PROBE_TOKENS)
+
+    def _check_read_whole(self, request: Request, counted: int) -> None:
+        """Ollama states no context length, and drops the start of a prompt that exceeds it without a word.
+
+        Then a longer start leaves its count of tokens as it was. Only the longest prompt so far is tried.
+        """
+        text = " ".join(message.text or "" for message in request.messages)
+        if not counted or len(text.split()) <= counted < _FITS_ANY_CONTEXT:
+            return
+        size = len(text.encode()) + len(str(request.system or ""))
+        if size <= self._longest_read_whole:
+            return
+        with self._measuring:
+            if size > self._longest_read_whole and self._count_is_stuck(request, counted):
+                raise ContextError(
+                    f"{self._source.url} read only {counted:,} tokens of the prompt, and dropped its start. "
+                    "Raise the server's context length (OLLAMA_CONTEXT_LENGTH), or use fewer demos (--k)."
+                )
+            self._longest_read_whole = max(size, self._longest_read_whole)
+
+    def _count_is_stuck(self, request: Request, counted: int) -> bool:
+        first, *later = request.messages
+        start = (TextPart(PADDING + first.text),) if first.text else (TextPart(PADDING), *first.parts)
+        padded = with_options(replace(request, messages=(replace(first, parts=start), *later)), max_tokens=1)
+
+        def tokens_of(request: Request) -> int | None:
+            return _unless_refused(lambda: self._send(request).usage.input_tokens)
+
+        # A server that reports one count for every prompt tells nothing by it.
+        return tokens_of(padded) == counted and tokens_of(self._request(ENDLESS, {})) != counted
+
+
+def _unless_refused(action: Callable[[], T]) -> T | None:
+    """What cotkit asks for its own sake, a server may refuse. An outage is no refusal."""
+    try:
+        return action()
+    except OutageError:
+        raise
+    except (ModelError, RequestError):
+        return None

@@ -1,0 +1,119 @@
+"""Keep track of which weights answer, so that the replies of two are never mixed."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+
+from dspy.lm15 import Response
+
+from cotkit.errors import ChangedModelError, OutageError
+from cotkit.models.backend import Source
+from cotkit.models.cache import ReplyCache
+from cotkit.models.identity import Identity, differences
+from cotkit.models.probes import probe
+from cotkit.models.requester import Requester
+from cotkit.paths import cache_dir
+
+_FIRST_RETRIES = 2
+
+
+class Watch:
+    """Learns the weights' identity when it is first needed, and files their replies under it."""
+
+    def __init__(self, requester: Requester, source: Source) -> None:
+        self._requester = requester
+        self._source = source
+        self.cache = ReplyCache(cache_dir(), f"{source.url} {source.weights}")
+        self._known: Identity | None = None
+        self._number: int | None = None  # Theirs in the cache.
+        self._change = ""
+        self._verified_at = -math.inf  # When the last good check began.
+        self._outage: tuple[float, str] | None = None
+        self._lock = threading.Lock()
+
+    def identity(self, retries: int, *, cached: bool) -> Identity:
+        def learn() -> None:
+            recorded = self.cache.identities() if cached and self._number is None else []
+            if self._known is None:
+                began = time.monotonic()
+                seen = self._observe(recorded[-1] if recorded else {}, retries)
+                alike = (each for each in reversed(recorded) if not differences(each, seen))
+                self._known = seen | {"probes": next(alike, {}).get("probes") or seen["probes"]}
+                self._verified_at = began
+            if cached and self._number is None:
+                self._number = self.cache.enter(self._known)
+                self.cache.forget_unverified(other_than=self._number)
+
+        if self._known is None or (cached and self._number is None):
+            self._in_turn(learn)
+        assert self._known is not None
+        return self._known
+
+    def verify(self, retries: int, *, cached: bool) -> None:
+        if self._known is None:
+            self.identity(retries, cached=cached)
+        else:
+            self._in_turn(lambda: self._compare(retries))
+
+    def vouch(self, retries: int) -> None:
+        """Verify, if the server could have been replaced since the last time."""
+        arrived = time.monotonic()
+
+        def compare_once() -> None:
+            if self._verified_at < arrived:
+                self._compare(retries)
+
+        if self._change or (self._known and self._requester.interrupted_since(self._verified_at)):
+            self._in_turn(compare_once)
+
+    def recall(self, key: str, retries: int) -> Response | None:
+        """Return the reply that the present weights gave, if it is kept and they can be told."""
+        try:
+            # The request itself may fare better than the probe, and must not wait long for it.
+            self.identity(0 if self._outage else min(retries, _FIRST_RETRIES), cached=True)
+        except OutageError:
+            return None
+        return None if self._number is None else self.cache.get(key, self._number)
+
+    def keep(self, key: str, response: Response) -> None:
+        if self._number is not None:
+            self.cache.put(key, self._number, response)
+            if self._change:  # Another thread has just noticed it.
+                self.cache.forget_unverified()
+
+    def _in_turn(self, action: Callable[[], None]) -> None:
+        """One thread probes at a time, and those that wait for it share its failure."""
+        arrived = time.monotonic()
+        with self._lock:
+            if self._change:
+                raise ChangedModelError(self._change)
+            if self._outage and self._outage[0] > arrived:
+                raise OutageError(self._outage[1])
+            try:
+                action()
+            except OutageError as outage:
+                self._outage = time.monotonic(), str(outage)
+                raise
+
+    def _compare(self, retries: int) -> None:
+        assert self._known is not None
+        began = time.monotonic()
+        if found := differences(self._known, self._observe(self._known, retries)):
+            self._change = (
+                f"{self._source.name} is no longer the same model: {'; '.join(found)}. "
+                "Serve the earlier one again, or start afresh with the new one."
+            )
+            if self._number is not None:
+                self.cache.forget_unverified()
+            raise ChangedModelError(self._change)
+        if self._number is not None:
+            self.cache.mark_verified(self._number)
+        self._verified_at = began
+
+    def _observe(self, expected: Identity, retries: int) -> Identity:
+        facts = self._requester.describe(retries)
+        if not self._source.url:  # The files say it all.
+            return facts | {"probes": {}}
+        replies = {} if differences(expected, facts) else expected.get("probes", {})
+        return facts | {"probes": probe(lambda question: self._requester.probe(question, retries), replies)}
