@@ -174,27 +174,33 @@ FAULTS = {
     "header only": ("q.csv", "question,answer\n", "q.csv has no rows of data"),
     "workbook named csv": ("q.csv", xlsx(*GRID), "q.csv is not text"),
     "cut inside a character": ("q.csv", CSV.encode("utf-16")[:-1], "q.csv is not valid utf-16"),
-    "empty question": ("q.csv", f"Quiz\n\n{CSV},3\n", "q.csv, row 6, column 'question': the cell is empty"),
-    "unquoted comma": ("q.csv", CSV.replace('"', ""), "q.csv, row 2 has 3 cells, but the header has 2"),
-    "unclosed quotation mark": ("q.csv", f'{CSV}"Why?,3\n', "q.csv, row 4: a quoted cell is not closed"),
+    "every question empty": (
+        "q.csv",
+        "question,answer\n,3\n",
+        "q.csv, row 2, column 'question': the cell is empty",
+    ),
+    "most rows too long": ("q.csv", "question,answer\nA, B?,3\n", "q.csv, row 2: it has 3 cells"),
+    "unclosed quotation mark": (
+        "q.csv",
+        f'question,answer\n"Why?,3\n{SECOND},12\n',
+        "q.csv, row 2: a quoted cell is not closed",
+    ),
     "unclosed in a long file": (
         "q.csv",
         'id,question\n1,"Why?\n' + "2,How?\n" * 20_000,
         "q.csv, row 2 is over",
     ),
-    "no header": ("q.csv", BODY, "add a header row"),
+    "no header": ("q.csv", BODY, "If that row is data, pass --no-header"),
     "late second column": ("q.xlsx", xlsx(*[[FIRST]] * 40, GRID[2]), "q.xlsx, row 41 has several cells"),
-    "broken line": ("q.jsonl", JSONL + "{'question': 1}\n", "q.jsonl, line 3, column 2 is not valid JSON"),
-    "unclosed object": ("q.jsonl", '{"question": "Why?"\n' + JSONL, "in the value that starts on line 1"),
+    "broken list": ("q.json", '[\n{"question": "Why?"},\n]', "q.json, line 3: it is not valid JSON"),
     "key twice": ("q.json", '{"question": "A?", "question": "B?"}', "two values for the key 'question'"),
     "endless number": (
         "q.json",
         f'[{{"answer": {"9" * 5000}}}]',
-        "q.json, from line 1: a number is too long",
+        "q.json, line 1: a number is too long",
     ),
-    "not a row": ("q.json", '["Why?", 3]', "q.json, item 2: 3 is not a row"),
     "longer than the header": ("q.json", '[["question"], ["A?", "B?"]]', "q.json, item 2"),
-    "nested question": ("q.jsonl", JSONL + '{"question": {"en": "Why?"}}', "line 3, column 'question'"),
+    "nested question": ("q.jsonl", '{"question": {"en": "Why?"}}\n' * 2, "with --input question.KEY"),
     "uneven columns": ("q.json", '{"question": ["A?", "B?"], "answer": [1]}', "columns of different lengths"),
     "formula never calculated": ("q.xlsx", xlsx(GRID[0], ["Why?", "=1+1"]), "row 2, column 'answer': '=1+1'"),
     "error in a cell": ("q.xlsx", xlsx(GRID[0], ["Why?", "#DIV/0!"]), "'#DIV/0!' has no value"),
@@ -227,12 +233,3 @@ def test_a_title_is_not_taken_for_a_header_of_unknown_names(load, name, content)
 def test_short_questions_with_commas_are_not_a_header(load):
     lines = ["Red, green or blue?", "Spell cat, backwards", "Spell dog, backwards"]
     assert fields(load("q.csv", "\n".join(["question", *lines]))) == [{"question": line} for line in lines]
-
-
-@pytest.mark.parametrize(
-    ("last", "warns"),
-    [("Total", True), ("GRAND TOTAL:", True), ("Average", True), ("Total of 1 and 2?", False)],
-)
-def test_a_row_that_may_sum_up_the_others_is_kept_with_a_warning(load, caplog, last, warns):
-    assert answers(load("q.csv", f"question,answer\nOne?,1\nTwo?,2\n{last},3\n")) == [1, 2, 3]
-    assert (f"row 4, column 'question': {last!r} is taken as a question" in caplog.text) == warns

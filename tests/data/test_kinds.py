@@ -64,20 +64,18 @@ def test_a_lone_group_is_ambiguous_beside_semicolons(load):
 
 
 BAD_LABELS = {
-    "a slip among numbers": (["1", "2", "fourty"], None, "item 3, column 'answer': 'fourty' is not a number"),
-    "both decimal marks": (["2.5", "2,5", "1,250"], None, "'1,250' could mean 1.25 or 1250"),
     "a multiplier is no unit": (["5 million"], "number", "is not a number"),
     "a power is no digit": (["10²"], "number", "is not a number"),
     "division by zero": (["1/0"], "number", "is not a number"),
     "infinity": ([float("inf")], "number", "is not a number"),
-    "a slip among yes and no": (["yes", "no", "maybe"], None, "'maybe' is neither yes nor no"),
+    "neither yes nor no": (["maybe"], "yes_no", "item 1, column 'answer': 'maybe' is not yes or no"),
     "choice without options": (["A"], "choice", "the question has no options"),
     "unknown kind": (["1"], "numbr", "Did you mean 'number'?"),
 }
 
 
 @pytest.mark.parametrize(("labels", "kind", "message"), BAD_LABELS.values(), ids=BAD_LABELS)
-def test_a_bad_label_is_named(labels, kind, message):
+def test_a_column_of_bad_labels_is_refused(labels, kind, message):
     with pytest.raises(InputError, match=re.escape(message)):
         labelled(labels, kind)
 

@@ -96,7 +96,6 @@ WRONG = {
     "columns of a built-in task": ("sample", {"columns": {"answer": "x"}}, "Leave out --column"),
     "one record": (ROWS[0], {}, "Cannot make a task of a dict"),
     "empty list": ([], {}, "the list has no rows of data"),
-    "gap in a DataFrame": (pd.DataFrame({"question": ["A?", None], "id": [1, 2]}), {}, "DataFrame, row 2"),
 }
 
 

@@ -14,10 +14,11 @@ from string import ascii_uppercase
 from typing import TYPE_CHECKING
 
 from cotkit.answers import with_choices
+from cotkit.answers.numerals import simplest
 from cotkit.data.catalog import TASKS
 from cotkit.data.download import benchmark_file
-from cotkit.data.numerals import simplest
 from cotkit.data.task import Task, make_example
+from cotkit.data.task_signature import signature_for
 from cotkit.errors import unknown
 
 if TYPE_CHECKING:
@@ -42,14 +43,14 @@ def load_builtin(name: str, split: str | None, data_dir: Path | None) -> Task:
 
     examples = read(chosen)
     train = read(splits[1]) if chosen == "test" and len(splits) > 1 else []
-    return Task(name, info.kind, examples, train, info.keywords, info.scale)
+    return Task(name, signature_for(info.kind), examples, train, info.keywords, info.scale)
 
 
 def _bundled(name: str) -> Iterator[dspy.Example]:
     text = (files("cotkit.data") / "samples" / f"{name}.jsonl").read_text(encoding="utf-8")
     for row in map(json.loads, _lines(text)):
         if "question" in row:
-            yield make_example(question=row["question"], answer=row["answer"])
+            yield make_example({"question": row["question"]}, answer=row["answer"])
         else:
             yield _pair(row["sentence1"], row["sentence2"], row["score"])
 
@@ -88,7 +89,7 @@ def _aqua(text: str) -> Iterator[dspy.Example]:
 
 def _coin(text: str) -> Iterator[dspy.Example]:
     for row in json.loads(text)["examples"]:
-        yield make_example(question=row["question"].strip(), answer=row["answer"])
+        yield make_example({"question": row["question"].strip()}, answer=row["answer"])
 
 
 def _date(text: str) -> Iterator[dspy.Example]:
@@ -131,11 +132,11 @@ def _lines(text: str) -> list[str]:
 
 
 def _problem(question: str, gold: str | float) -> dspy.Example:
-    return make_example(question=question.strip(), answer=simplest(float(gold)))
+    return make_example({"question": question.strip()}, answer=simplest(float(gold)))
 
 
 def _choice(question: str, options: list[str], letter: str) -> dspy.Example:
-    return make_example(question=with_choices(question.strip(), options), choices=options, answer=letter)
+    return make_example({"question": with_choices(question.strip(), options)}, choices=options, answer=letter)
 
 
 def _bigbench(question: str, options: list[str], scores: dict[str, int]) -> dspy.Example:
@@ -144,7 +145,7 @@ def _bigbench(question: str, options: list[str], scores: dict[str, int]) -> dspy
 
 def _pair(first: str, second: str, score: str | float, annotators: list[float] | None = None) -> dspy.Example:
     return make_example(
-        sentence1=first.strip(), sentence2=second.strip(), score=float(score), annotators=annotators
+        {"sentence1": first.strip(), "sentence2": second.strip()}, score=float(score), annotators=annotators
     )
 
 

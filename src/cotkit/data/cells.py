@@ -1,17 +1,28 @@
-"""The text of a cell as an example holds it: the same however the file was saved."""
+"""What a cell holds: the same however the file was saved."""
 
+import ast
 import json
 import re
 import reprlib
 import unicodedata
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, time
 
-from cotkit.data.table import Table, is_blank
+from cotkit.data.table import is_blank
 
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff\xad\ud800-\udfff]")
 _FIXED_SPACE = re.compile("[\xa0\u2007\u2009\u202f]")
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _LINE_END = re.compile("\r\r\n|\r\n|\r")
+# NumPy prints array(['a' 'b'], dtype=object) where Python prints ['a', 'b'].
+_NUMPY_HABIT = re.compile(
+    r"""(?P<text>'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(?P<gap>\s++(?=['"]))?|array(?=\()|,\s*+dtype=[^)]*+""",
+    re.S,
+)
+# Where public sets keep the words of an answer or a passage that they wrap in an object.
+_WORDS_UNDER = ("text", "value", "aliases", "contexts", "sentences", "content", "page_content")
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = 60
@@ -19,6 +30,20 @@ _SHORT.maxstring = 60
 
 class Unusable(str):
     """A spreadsheet cell that has no value: an error such as #DIV/0!, or a formula never calculated."""
+
+
+class Percentage(str):
+    """A spreadsheet's number as it shows, such as 25%, with what is needed to write it back."""
+
+    value: float
+    style: str
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Stands for the value of a cell that cannot be read. `problem` gives the cause and the remedy."""
+
+    problem: str
 
 
 def cell_text(cell: object) -> str:
@@ -46,21 +71,60 @@ def cell_text(cell: object) -> str:
     return str(cell)
 
 
-def column_texts(table: Table, column: str) -> list[str]:
-    """Return the text of each row's cell in `column`, which must hold one value each."""
-    texts = []
-    for position, row in enumerate(table.rows):
-        cell = row.get(column)
-        if isinstance(cell, list | tuple) and len(cell) <= 1:
-            cell = cell[0] if cell else None
-        if isinstance(cell, dict | list | tuple):
-            problem = f"{quoted(cell)} is not one value. Flatten it, or name another column with --column."
-            raise table.error(position, column, problem)
-        if isinstance(cell, Unusable):
-            problem = f"{quoted(cell)} has no value. Recalculate the workbook and save it, or clear the cell."
-            raise table.error(position, column, problem)
-        texts.append(cell_text(cell))
-    return texts
+def fault_in(cell: object) -> Fault | None:
+    """Return the fault of a cell that is known to have no value."""
+    if isinstance(cell, Unusable):
+        return Fault(f"{quoted(cell)} has no value. Recalculate the workbook and save it, or clear the cell.")
+    return cell if isinstance(cell, Fault) else None
+
+
+def structured(cell: object) -> object:
+    """Return the list or object that a cell prints, as JSON, Python or NumPy would; else the cell.
+
+    >>> structured("['oak' 'elm']"), structured('{"n": null}'), structured("[ ]]")
+    (['oak', 'elm'], {'n': None}, '[ ]]')
+    """
+    if not isinstance(cell, str) or (text := cell.strip())[:1] + text[-1:] not in ("[]", "{}"):
+        return cell
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    source = _NUMPY_HABIT.sub(lambda found: (found["text"] or "") + ("," if found["gap"] else ""), text)
+    failures = (ValueError, SyntaxError, TypeError, MemoryError, RecursionError)
+    with suppress(*failures), warnings.catch_warnings(action="ignore"):
+        # This reads literals alone, and runs nothing.
+        if isinstance(value := ast.literal_eval(source), list | dict):
+            return value
+    return cell
+
+
+def values_in(cell: object) -> list[object] | None:
+    """Return the filled values that a cell lists, or None if it holds an object whose words are not found.
+
+    >>> values_in([{"text": "granite", "answer_start": 32}, "stone", None]), values_in({"en": "granite"})
+    (['granite', 'stone'], None)
+    """
+    if isinstance(cell, dict):
+        parts = [part for name, part in cell.items() if str(name).lower() in _WORDS_UNDER]
+        return values_in(parts) if parts or not cell else None
+    if not isinstance(cell, list | tuple):
+        return [] if is_blank(cell) else [cell]
+    found = [values_in(part) for part in cell]
+    return None if None in found else [value for values in found for value in values or ()]
+
+
+def listed_in(cell: object) -> list[object] | None:
+    """Return `values_in` a cell, which may print them. "[0, 1]" and "{ }" are not such lists, but text."""
+    parsed = structured(cell) if isinstance(cell, str) and re.match(r"""[\s[{]++['"]|\[]$""", cell) else cell
+    values = values_in(parsed)
+    return [cell] if values is None and parsed is not cell else values
+
+
+def reads_as_text(cell: object) -> bool:
+    """Whether a cell reads as a question or a sentence, rather than as a heading or a label."""
+    text = cell_text(cell)
+    return (
+        len(text.split(maxsplit=4)) > 3 or (text.endswith("?") and " " in text) or text.endswith(("？", "。"))
+    )
 
 
 def quoted(cell: object) -> str:

@@ -1,130 +1,148 @@
-"""Read a question's options, and which of them a label means."""
+"""Read a row's own options, and which of them a gold means."""
 
-import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from string import ascii_uppercase
 
 from cotkit.answers import listed_choices
-from cotkit.data.cells import cell_text, column_texts, quoted
-from cotkit.data.columns import Columns
-from cotkit.data.numerals import readings
-from cotkit.data.table import Table
+from cotkit.answers.numerals import readings
+from cotkit.data.cells import Fault, cell_text, fault_in, quoted, structured
+from cotkit.data.columns import Column
+from cotkit.data.layouts import key
 
 _LETTERED = re.compile(r"\(?([A-Za-z])(?:\)|[.:](?=\s|$))\s*(.*)", re.S)
-# A list as Python or NumPy prints it, which is what pandas saves in a CSV cell.
-_PRINTED_ITEM = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([^\s,'"][^,]*)|(['"])""", re.S)
 _SEPARATORS = ("\n", "|", ";", ", ")
 
 
-def given_options(table: Table, columns: Columns) -> list[list[str]] | None:
-    """Return each row's options from its choices column or columns, or None if the table has neither."""
-    if names := columns.options(table):
-        rows = [list(row) for row in zip(*(column_texts(table, name) for name in names), strict=True)]
-    elif column := columns.find(table, "choices"):
-        names = [column]
-        rows = [_split(row.get(column)) for row in table.rows]
-    else:
-        return None
-    for position, options in enumerate(rows):
-        while options and not options[-1]:
-            options.pop()
-        if "" in options:
-            column = names[min(options.index(""), len(names) - 1)]
-            raise table.error(position, column, "an option is empty. Fill it, or move the later ones up.")
-        if len(options) == 1 or len(options) > len(ascii_uppercase):
-            problem = f'a question needs 2 to 26 options, not {len(options)}. List them as ["red", "green"].'
-            raise table.error(position, names[0], problem)
-    return [_without_letters(options) for options in rows] if any(rows) else None
+@dataclass(frozen=True)
+class Options:
+    """A row's options, what the file calls each, and the letters of those that it marks as right."""
+
+    texts: list[str]
+    names: list[str] = field(default_factory=list)
+    right: list[str] = field(default_factory=list)
 
 
-def read_letters(table: Table, column: str, labels: list[str], options: list[list[str]]) -> list[str | None]:
-    """Return the letter that each label means, with None for an empty label.
+class UnclearCountError(Exception):
+    """Golds are positions, and as many of them fit a count from 0 as one from 1."""
 
-    Labels are read the same way throughout the column if they can be, since "2" may be an option's text
-    in one row by chance.
+
+def read_options(columns: list[Column]) -> list[Options | Fault]:
+    """Return each row's options, from one column that lists them or from a column for each."""
+    if len(columns) == 1:
+        return [fault_in(cell) or _checked(_listed(cell)) for cell in columns[0].cells]
+    names = [column.name for column in columns]
+    return [
+        next(filter(None, map(fault_in, cells)), None)
+        or _checked(Options(list(map(cell_text, cells)), names))
+        for cells in zip(*(column.cells for column in columns), strict=True)
+    ]
+
+
+def read_letters(golds: Sequence[tuple[str, Options]], first: int | None) -> list[str | Fault]:
+    """Return the letter that each gold means.
+
+    All are read in the one way that fits most of them, since "2" may be an option's text by chance.
     """
-    rows = [(label, row) for label, row in zip(labels, options, strict=True) if label]
-
-    def fits(way: Callable[[str, list[str]], int | None]) -> bool:
-        return all(way(label, row) is not None for label, row in rows)
-
-    ways = [way for way in (_by_letter, _by_text) if fits(way)][:1]
-    if not ways:
-        ways = [way for way in (_from_zero, _from_one) if fits(way)]
-    if len(ways) > 1:
-        raise table.error(
-            labels.index(rows[0][0]),
-            column,
-            "the labels are positions, but could count from 0 or from 1. Give letters or the options' text.",
-        )
-    ways = ways or [_by_letter, _by_text]
-
-    letters: list[str | None] = []
-    for position, (label, row) in enumerate(zip(labels, options, strict=True)):
-        index = next((at for way in ways if (at := way(label, row)) is not None), None)
-        if label and index is None:
-            problem = f"{quoted(label)} is none of the options {quoted(row)}. Give its letter or its text."
-            raise table.error(position, column, problem)
-        letters.append(None if index is None else ascii_uppercase[index])
-    return letters
+    ways: list[Callable[[str, Options], int | None]] = [_by_name, _by_letter, _by_text, _by_letter_or_text]
+    counts = {start: partial(_by_position, start) for start in ((0, 1) if first is None else (first,))}
+    ways = [*ways, *counts.values()] if first is None else [*counts.values(), *ways]
+    found = {way: [way(gold, options) for gold, options in golds] for way in ways}
+    misses = {way: indices.count(None) for way, indices in found.items()}
+    best = min(ways, key=misses.__getitem__)
+    if first is None and best is counts[0] and misses[best] == misses[counts[1]]:
+        raise UnclearCountError
+    return [
+        Fault(f"{quoted(gold)} is none of the options {quoted(options.texts)}. Give its letter or its text.")
+        if index is None
+        else ascii_uppercase[index]
+        for index, (gold, options) in zip(found[best], golds, strict=True)
+    ]
 
 
-def _by_letter(label: str, options: list[str]) -> int | None:
+def index_at(position: str, first: int, count: int) -> int | None:
+    """Return the index of the item at a position, among `count` that are numbered from `first`."""
+    number = readings(position).get(".")
+    return number - first if isinstance(number, int) and 0 <= number - first < count else None
+
+
+def _by_position(first: int, gold: str, options: Options) -> int | None:
+    return index_at(gold, first, len(options.texts))
+
+
+def _by_name(gold: str, options: Options) -> int | None:
+    names = [key(name) for name in options.names[: len(options.texts)]]
+    return names.index(key(gold)) if key(gold) in names and not gold.startswith("-") else None
+
+
+def _by_letter(gold: str, options: Options) -> int | None:
     """Match "B", "(b)" or "B) green"."""
-    lettered = _LETTERED.fullmatch(f"{label})" if len(label) == 1 else label)
-    if not lettered or (index := ascii_uppercase.index(lettered[1].upper())) >= len(options):
+    lettered = _LETTERED.fullmatch(f"{gold})" if len(gold) == 1 else gold)
+    if not lettered or (index := ascii_uppercase.index(lettered[1].upper())) >= len(options.texts):
         return None
-    return index if not lettered[2] or _by_text(lettered[2], [options[index]]) == 0 else None
+    return index if not lettered[2] or _by_text(lettered[2], Options([options.texts[index]])) == 0 else None
 
 
-def _by_text(label: str, options: list[str]) -> int | None:
-    if label in options:
-        return options.index(label)
-    for same in (lambda text: text.casefold().rstrip("."), lambda text: readings(text).get(".", text)):
-        forms = [same(option) for option in options]
-        if same(label) in forms:
-            return forms.index(same(label))
+def _by_text(gold: str, options: Options) -> int | None:
+    for same in (str, lambda text: text.casefold().rstrip("."), lambda text: readings(text).get(".", text)):
+        with suppress(ValueError):
+            return [same(text) for text in options.texts].index(same(gold))
     return None
 
 
-def _from_zero(label: str, options: list[str]) -> int | None:
-    index = readings(label).get(".")
-    return index if isinstance(index, int) and 0 <= index < len(options) else None
+def _by_letter_or_text(gold: str, options: Options) -> int | None:
+    index = _by_letter(gold, options)
+    return _by_text(gold, options) if index is None else index
 
 
-def _from_one(label: str, options: list[str]) -> int | None:
-    index = readings(label).get(".")
-    return index - 1 if isinstance(index, int) and 1 <= index <= len(options) else None
-
-
-def _split(cell: object) -> list[str]:
-    if not isinstance(cell, dict | list | tuple):
-        text = cell_text(cell)
-        if text[:1] + text[-1:] in ("[]", "{}"):
-            with suppress(ValueError, RecursionError):
-                return _split(json.loads(text))
-        if text[:1] + text[-1:] == "[]":
-            return _printed_list(text)
-        if listed := listed_choices(text):
-            return list(listed)
-        separator = next((separator for separator in _SEPARATORS if separator in text), "\n")
-        return [part.strip() for part in text.split(separator)]
+def _listed(cell: object) -> Options:
+    cell = structured(cell)
     if isinstance(cell, dict):
-        # {"text": [...], "label": [...]} is the layout of ARC and its kin on the Hub.
-        texts = cell.get("text")
-        return _split(texts if isinstance(texts, list) else [cell[key] for key in sorted(cell, key=str)])
-    return [cell_text(option.get("text") if isinstance(option, dict) else option) for option in cell]
+        return _of_object(cell)
+    if isinstance(cell, list | tuple):
+        records = [option for option in cell if isinstance(option, dict)]
+        texts = [option.get("text") if isinstance(option, dict) else option for option in cell]
+        return Options(list(map(cell_text, texts)), [cell_text(option.get("label")) for option in records])
+    text = cell_text(cell)
+    text = text[1:-1] if text[:1] + text[-1:] == "[]" else text
+    if listed := listed_choices(f"Options: {text}") or listed_choices(text):
+        return Options(list(listed))
+    separator = next((separator for separator in _SEPARATORS if separator in text), "\n")
+    return Options([part.strip() for part in text.split(separator)])
 
 
-def _printed_list(text: str) -> list[str]:
-    options = []
-    for item in _PRINTED_ITEM.finditer(text[1:-1]):
-        if item[4]:  # A quotation mark that is never closed: this is no list.
-            return [text]
-        options.append(re.sub(r"""\\(['"\\])""", r"\1", item[1] or item[2] or item[3] or "").strip())
-    return options
+def _of_object(cell: dict[object, object]) -> Options:
+    if isinstance(texts := cell.get("text"), list):  # ARC and its kin on the Hub
+        names = cell.get("label")
+        return Options(
+            list(map(cell_text, texts)), list(map(cell_text, names if isinstance(names, list) else []))
+        )
+    texts, scores = cell.get("choices"), cell.get("labels")  # TruthfulQA
+    if not (isinstance(texts, list) and isinstance(scores, list)):
+        # Arrow fills in the keys of other rows with None.
+        given = {cell_text(name): value for name, value in cell.items() if value is not None}
+        is_scored = all(isinstance(value, int | float) and 0 <= value <= 1 for value in given.values())
+        if not is_scored:
+            keys = sorted(given, key=lambda name: (len(name), name))
+            return Options([cell_text(given[name]) for name in keys], keys)
+        texts, scores = list(given), list(given.values())  # BIG-bench
+    best = max((score for score in scores if isinstance(score, int | float)), default=0)
+    right = [letter for letter, score in zip(ascii_uppercase, scores, strict=False) if score == best > 0]
+    return Options(list(map(cell_text, texts)), right=right)
+
+
+def _checked(options: Options) -> Options | Fault:
+    texts = list(options.texts)
+    while texts and not texts[-1]:
+        texts.pop()
+    if "" in texts:
+        return Fault("an option is empty. Fill it, or move the later ones up.")
+    if len(texts) == 1 or len(texts) > len(ascii_uppercase):
+        return Fault(f'a question needs 2 to 26 options, not {len(texts)}. List them as ["red", "green"].')
+    return Options(_without_letters(texts), options.names, options.right)
 
 
 def _without_letters(options: list[str]) -> list[str]:

@@ -4,116 +4,128 @@ import csv
 import io
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from cotkit.data import limits
-from cotkit.data.columns import Columns
-from cotkit.data.grid import NumberedRow, fill_table, filled_rows, find_header
-from cotkit.data.table import Table
+from cotkit.data.header import BadlyQuoted, NumberedRow, add_questions, fill_table, filled_rows, find_header
+from cotkit.data.table import Table, most
+from cotkit.data.wanted import Wanted
 from cotkit.errors import InputError
 
-_SEPARATORS = (",", "\t", ";", "|")
 # No text holds NUL, so it keeps each line of a one-column file whole, commas and all.
 _NO_SEPARATOR = "\0"
+_SEPARATORS = (_NO_SEPARATOR, ",", "\t", ";", "|")
 _HEAD_CHARS = 1_000_000
-
-
-class _BadQuotesError(InputError):
-    """Quotation marks that do not pair up as CSV requires."""
 
 
 class _Dialect(NamedTuple):
     """A separator, and what the first rows look like when they are split at it."""
 
     separator: str
-    roles: int
+    known: int
     width: int
     even: bool
     padded: bool
 
 
-def read_delimited(text: str, origin: str, suffix: str, columns: Columns) -> Table:
+def read_delimited(text: str, origin: str, suffix: str, wanted: Wanted) -> Table:
     """Read a table with whichever separator makes sense of its header."""
-    dialect = _best_dialect(text, columns)
-    separator = dialect.separator
-    tabbed = separator == "\t" or (separator == _NO_SEPARATOR and suffix == ".tsv")
-    suffix = ".tsv" if tabbed else ".csv"
-
-    def read(quoted: bool) -> Table:
-        table = Table(origin, suffix=suffix, separator=separator.replace(_NO_SEPARATOR, ","))
-        return fill_table(table, filled_rows(_rows(text, origin, dialect, quoted)), columns)
-
-    try:
-        return read(quoted=True)
-    except _BadQuotesError:
-        # Spreadsheets quote cells in TSV, but most programs write quotation marks there as plain text.
-        if not tabbed:
-            raise
-        return read(quoted=False)
+    dialect = _best_dialect(text, wanted)
+    tabbed = dialect.separator == "\t" or (dialect.separator == _NO_SEPARATOR and suffix == ".tsv")
+    separator = dialect.separator.replace(_NO_SEPARATOR, ",")
+    table = Table(origin, suffix=".tsv" if tabbed else ".csv", separator=separator)
+    quoted = not (tabbed and '"' in text and _quotes_are_text(text, origin, dialect))
+    return fill_table(table, filled_rows(_rows(text, origin, dialect, quoted)), wanted)
 
 
-def read_text(text: str, origin: str, columns: Columns) -> Table:
-    """Read a question a line, unless the file has a header: spreadsheets save tables as .txt too."""
-    dialect = _best_dialect(text, columns)
+def read_text(text: str, origin: str, wanted: Wanted) -> Table:
+    """Read a question a line, unless the file is a table: spreadsheets save those as .txt too."""
+    dialect = _best_dialect(text, wanted)
     # One known word before a comma may be chance, as in "Problem, part two: ...".
-    if dialect.roles > 1 or (
-        dialect.roles and dialect.width > 1 and (dialect.even or dialect.separator != ",")
-    ):
-        return read_delimited(text, origin, ".txt", columns)
-    lines = ((number, line.rstrip("\r\n")) for number, line in enumerate(io.StringIO(text, newline=""), 1))
-    filled = ((number, line) for number, line in lines if line.strip())
-    first = [(number, line) for number, line in islice(filled, 1) if not columns.roles_in([line])]
+    headed = dialect.known > 1 or (dialect.known and (dialect.even or dialect.separator != ","))
+    # Nor do commas make a table of prose, even of prose with no header.
+    positional = (wanted.no_header or wanted.input) and (dialect.separator != "," or wanted.columns)
+    if dialect.width > 1 and (headed or positional):
+        return read_delimited(text, origin, ".txt", wanted)
+    rows = filled_rows([line.rstrip("\r\n")] for line in io.StringIO(text, newline=""))
+    first = list(islice(rows, 1))
     table = Table(origin, unit="line")
-    return table.add_records(
-        (number, {"question": line}) for part in (first, filled) for number, line in part
+    if first and not wanted.no_header and wanted.known_in(first[0][1]):
+        return table.add_records((number, {"question": row[0]}) for number, row in rows)
+    return add_questions(table, chain(first, rows))
+
+
+def _best_dialect(text: str, wanted: Wanted) -> _Dialect:
+    """Try each separator on the header.
+
+    `csv.Sniffer` only counts them: it fails below a title, splits a lone column at its commas, and takes
+    decimal commas for the separator.
+    """
+    dialects = (_dialect(text[:_HEAD_CHARS], separator, wanted) for separator in _SEPARATORS)
+    # Without a known name, only a separator that splits the rows alike is believed. Prose has no tabs.
+    return max(
+        dialects,
+        key=lambda each: (
+            each.known,
+            each.even and each.separator == "\t" and each.width > 1,
+            each.width if each.known or each.even else 0,
+        ),
     )
 
 
-def _best_dialect(text: str, columns: Columns) -> _Dialect:
-    dialects = (
-        _dialect(text[:_HEAD_CHARS], separator, columns) for separator in (_NO_SEPARATOR, *_SEPARATORS)
-    )
-    # Without a known name, only a separator that splits every row alike is believed.
-    return max(dialects, key=lambda each: (each.roles, each.width if each.roles or each.even else 0))
-
-
-def _dialect(text: str, separator: str, columns: Columns) -> _Dialect:
+def _dialect(text: str, separator: str, wanted: Wanted) -> _Dialect:
     rows = filled_rows(csv.reader(io.StringIO(text, newline=""), delimiter=separator))
     head: list[NumberedRow] = []
     # The rows above a faulty one still show the separator, with which the fault is then reported.
     with suppress(csv.Error):
-        for row in islice(rows, limits.MAX_TITLE_ROWS + 1):
-            head.append(row)
-    at, roles = find_header(head, columns)
+        head.extend(islice(rows, limits.MAX_TITLE_ROWS + 1))
+    at, known = find_header(head, wanted)
     header = [str(cell) for cell in head[at][1]] if head else []
+    alike = [len(cells) == len(header) for _, cells in head[at:]]
     return _Dialect(
         separator,
-        roles,
+        known,
         width=len(header),
-        even=len(head) > at + 1 and all(len(cells) == len(header) for _, cells in head[at:]),
+        even=most(alike) if wanted.no_header or separator == "\t" else len(alike) > 1 and all(alike),
         padded=len(header) > 1 and all(cell.startswith(" ") for cell in header[1:] if cell),
     )
 
 
+def _quotes_are_text(text: str, origin: str, dialect: _Dialect) -> bool:
+    """Spreadsheets quote the cells of a TSV file, but most programs write quotation marks there as text."""
+    try:
+        shape = [
+            0 if isinstance(row[0], BadlyQuoted) else len(row)
+            for row in _rows(text, origin, dialect, True)
+            if row
+        ]
+    except InputError:
+        return True
+    plain = [len(row) for row in _rows(text, origin, dialect, False) if row]
+    # Two stray ones pair up, and would join the rows between them into one cell.
+    return 0 in shape or (shape != plain and len(set(plain)) == 1 and dialect.width > 1)
+
+
 def _rows(text: str, origin: str, dialect: _Dialect, quoted: bool) -> Iterator[list[str]]:
+    lines = io.StringIO(text, newline="")
     reader = csv.reader(
-        io.StringIO(text, newline=""),
+        lines,
         delimiter=dialect.separator,
         skipinitialspace=dialect.padded,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         strict=True,
     )
-    done = 0
-    try:
-        for row in reader:
-            done += 1
-            yield row
-    except csv.Error as error:
-        place = f"{origin}, row {done + 1}"
-        if "field limit" in str(error):
-            raise limits.too_long(place) from error
-        raise _BadQuotesError(
-            f"{place}: a quoted cell is not closed, or text follows its closing quotation mark. "
-            'Close it, and write a quotation mark inside it as "".'
-        ) from error
+    for number in range(1, len(text) + 2):
+        start, line = lines.tell(), reader.line_num
+        try:
+            yield next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise limits.too_long(f"{origin}, row {number}") from error
+            # Past its own line, nothing tells where the faulty row ends.
+            if reader.line_num > line + 1:
+                raise InputError(f"{origin}, row {number}: {BadlyQuoted.PROBLEM}") from error
+            yield [BadlyQuoted(text[start : lines.tell()].rstrip("\r\n"))]

@@ -1,14 +1,16 @@
 """Read a data set from the Hugging Face Hub, or from a folder in its layout."""
 
-from cotkit.data.objects import choose_split, dataset_table
+from cotkit.data.objects import split_table
 from cotkit.data.table import Table
+from cotkit.data.wanted import Wanted
 from cotkit.errors import InputError
 
 
-def read_hub(name: str, config: str | None, split: str | None) -> Table:
+def read_hub(name: str, config: str | None, wanted: Wanted) -> Table:
     """Return one split of the data set `name` as a table."""
     import datasets
 
+    wanted.refuse(f"The data set {name} is not a text file", "encoding")
     try:
         splits = datasets.load_dataset(name, config)
     except Exception as error:  # It raises unrelated types for the network, the name and the content.
@@ -17,4 +19,4 @@ def read_hub(name: str, config: str | None, split: str | None) -> Table:
             f"Cannot load the data set {name!r}: {cause}. Check the name and the connection, write "
             f"{name}:CONFIG to choose a configuration, or pass the path of a file."
         ) from error
-    return dataset_table(choose_split(splits, name, split), name)
+    return split_table(splits, name, wanted)

@@ -2,111 +2,150 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 from cotkit.data import limits
-from cotkit.data.cells import quoted
-from cotkit.data.columns import Columns
+from cotkit.data.cells import Fault, quoted
+from cotkit.data.columns import listing
+from cotkit.data.layouts import BACKGROUND, USUAL, key
+from cotkit.data.nested import is_row, record_paths, records_at
 from cotkit.data.objects import records_table
 from cotkit.data.table import Table
+from cotkit.data.wanted import Wanted
 from cotkit.errors import InputError, unknown
 
 _BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
+_NEXT_RECORD = re.compile(r"[^\n]*+\s*+(?:(?<=\n)(?=\{)|\Z)")
+_MOST_BROKEN_LINES = 100
 
 
-def read_json(text: str, origin: str, columns: Columns, split: str | None) -> Table:
+def read_json(text: str, origin: str, wanted: Wanted) -> Table:
     """Read one value a line, a list, or an object that holds the rows."""
     values = list(_values(text, origin))
-    if len(values) == 1 and not isinstance(values[0][1], str):
-        rows = _rows(values[0][1], origin, columns, split)
-        return records_table(Table(origin, unit="item", suffix=".jsonl"), enumerate(rows, 1), columns)
-    if split is not None:
-        raise InputError(f"{origin} has no splits. Leave out --split.")
-    return records_table(Table(origin, unit="line", suffix=".jsonl"), values, columns)
+    whole = len(values) == 1 and isinstance(values[0][1], dict | list)
+    document = values[0][1] if whole else [value for _, value in values]
+    table = Table(origin, unit="item", suffix=".jsonl")
+    path = wanted.split or _only_path(document, origin, wanted)
+    if path is not None:
+        return records_table(table, enumerate(_rows_at(document, path, table, wanted), 1), wanted)
+    if whole:
+        return records_table(table, enumerate(_rows(document, origin, wanted), 1), wanted)
+    table.unit = "line"
+    return records_table(table, values, wanted)
 
 
 def _values(text: str, origin: str) -> Iterator[tuple[int, Any]]:
-    """Yield each top-level value with the line that it starts on."""
+    """Yield each top-level value, or the fault of a broken line, with the line that it starts on.
+
+    `json.loads` a line would refuse records that span lines, as jq prints them. pandas' reader turns "007"
+    into 7, and names no line.
+    """
     decoder = json.JSONDecoder(object_pairs_hook=_object, strict=False)
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    line, start, end, count = 1, 0, 0, 0
+    line, start, end, count, broken = 1, 0, 0, 0, 0
     while (gap := _BETWEEN_VALUES.match(text, end)) and gap.end() < len(text):
         line += text.count("\n", start, gap.end())
         start = gap.end()
         try:
             value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            # A value that is never closed is noticed only on a later line.
-            begun = f", in the value that starts on line {line}" if error.lineno != line else ""
-            raise InputError(
-                f"{origin}, line {error.lineno}, column {error.colno} is not valid JSON{begun}: "
-                f"{error.msg.removesuffix(' at')}. Correct it; "
-                "JSON allows no comments, single quotes or trailing commas."
-            ) from error
         except RecursionError as error:
             raise limits.too_deep(f"{origin}, line {line}") from error
-        except InputError as error:
-            raise InputError(f"{origin}, from line {line}: {error}") from error
         except ValueError as error:
-            raise InputError(
-                f"{origin}, from line {line}: a number is too long. Write it as a string."
-            ) from error
+            rest = _NEXT_RECORD.match(text, start)
+            broken += 1
+            if not rest or text[start] == "[" or broken > _MOST_BROKEN_LINES:
+                raise InputError(
+                    f"{origin}, line {getattr(error, 'lineno', line)}: {_problem(error)}"
+                ) from error
+            value, end = Fault(_problem(error)), rest.end()
         if (count := count + 1) > limits.MAX_ROWS:
             raise limits.too_large(origin, limits.MAX_ROWS, "rows")
         yield line, value
 
 
+def _problem(error: ValueError) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return (
+            f"it is not valid JSON ({error.msg.removesuffix(' at')} at line {error.lineno}, column "
+            f"{error.colno}). Correct it; JSON allows no comments, single quotes or trailing commas."
+        )
+    return str(error) if isinstance(error, InputError) else "a number is too long. Write it as a string."
+
+
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found and found[key] != value:
-            raise InputError(f"an object has two values for the key {quoted(key)}. Keep one.")
-        found[key] = value
+    for name, value in pairs:
+        if name in found and found[name] != value:
+            raise InputError(f"an object has two values for the key {quoted(name)}. Keep one.")
+        found[name] = value
     return found
 
 
-def _rows(value: Any, origin: str, columns: Columns, split: str | None) -> list[Any]:
-    """Find the rows in a document: under a key such as "examples", or laid out as pandas writes them."""
-    if lists := _lists_of_rows(value, columns):
-        if split is None and len(lists) > 1:
-            raise InputError(f"{origin} holds several lists: {quoted(lists)}. Choose one with --split NAME.")
-        if split is not None and split not in lists:
-            raise unknown(f"split of {origin}", split, lists)
-        return list(value[split or lists[0]])
-    if split is not None:
-        raise InputError(f"{origin} has no splits. Leave out --split.")
-    if not isinstance(value, dict):
-        return value if isinstance(value, list) else [value]
-    if _is_pandas_split(value):
-        return [dict(zip(map(str, value["columns"]), row, strict=False)) for row in value["data"]]
-    if value and all(isinstance(part, dict) for part in value.values()):
-        return _by_row(value) if columns.roles_in(value) else list(value.values())
+def _splits(document: Any, wanted: Wanted) -> list[str]:
+    """Return the paths at which a document's rows may be: lists of records, or failing those any list."""
+    paths = record_paths(document, wanted)
+    if paths or not isinstance(document, dict) or is_row(document, wanted) or _is_pandas_split(document):
+        return paths
+    return [
+        name
+        for name, part in document.items()
+        if isinstance(part, list) and key(name) not in USUAL["choices"]
+    ]
 
-    by_column = {key: dict(enumerate(part)) for key, part in value.items() if isinstance(part, list)}
-    if not columns.roles_in(by_column):
-        return [value]
-    sizes = {key: len(cells) for key, cells in by_column.items()}
+
+def _only_path(document: Any, origin: str, wanted: Wanted) -> str | None:
+    paths = _splits(document, wanted)
+    if len(paths) > 1:
+        raise InputError(f"{origin} holds several lists: {listing(paths)}. Choose one with --split NAME.")
+    return next(iter(paths), None)
+
+
+def _rows_at(document: Any, path: str, table: Table, wanted: Wanted) -> Iterable[Any]:
+    splits = _splits(document, wanted)
+    # The last step is enough, where only one path ends in it.
+    ending = [each for each in splits if each.endswith(f".{path}")]
+    path = ending[0] if len(ending) == 1 and path not in splits else path
+    rows = records_at(document, path)
+    first = list(islice(rows, 1))
+    if not first and path not in splits:
+        if splits:
+            raise unknown(f"split of {table.origin}", path, splits[:20])
+        raise InputError(f"{table.origin} has no splits, and nothing at {path!r}. Leave out --split.")
+    top = (path, path.partition(".")[0])
+    beside = (
+        [name for name in document if name not in top and key(name) not in BACKGROUND]
+        if isinstance(document, dict)
+        else []
+    )
+    table.remarks.append(
+        f"The rows are those under {quoted(path)}{f', without {listing(beside)}' if beside else ''}."
+    )
+    broken = [item for item in document if isinstance(item, Fault)] if isinstance(document, list) else []
+    return chain(first, rows, broken)
+
+
+def _rows(document: Any, origin: str, wanted: Wanted) -> list[Any]:
+    """Return the rows of a document that is a list, one row, rows by id, or laid out as pandas writes it."""
+    if isinstance(document, list):
+        return document
+    if _is_pandas_split(document):
+        return [dict(zip(map(str, document["columns"]), row, strict=False)) for row in document["data"]]
+    if document and all(isinstance(part, dict) for part in document.values()):
+        return _by_row(document) if wanted.known_in(document) else list(document.values())
+
+    by_column = {name: dict(enumerate(part)) for name, part in document.items() if isinstance(part, list)}
+    listed = [name for name, cells in by_column.items() if not isinstance(cells.get(0), dict)]
+    if not wanted.known_in(listed) or wanted.known_in(document.keys() - by_column.keys()):
+        return [document]
+    sizes = {name: len(cells) for name, cells in by_column.items()}
     if len(set(sizes.values())) > 1:
         raise InputError(
             f"{origin} has columns of different lengths: {quoted(sizes)}. Fill the gaps with null."
         )
-    return _by_row(by_column)
-
-
-def _lists_of_rows(value: Any, columns: Columns) -> list[str]:
-    """Return the keys of a document under which its rows may be."""
-    if not isinstance(value, dict) or _is_pandas_split(value):
-        return []
-    lists = [
-        key for key, part in value.items() if isinstance(part, list) and not columns.fits(key, "choices")
-    ]
-    of_records = [key for key in lists if _holds_records(value[key], columns)]
-    return of_records or ([] if columns.roles_in(value) else lists)
-
-
-def _holds_records(rows: list[Any], columns: Columns) -> bool:
-    return any(isinstance(row, dict) and columns.roles_in(row) for row in rows[:10])
+    shared = {name: part for name, part in document.items() if name not in by_column}
+    return [shared | row for row in _by_row(by_column)]
 
 
 def _is_pandas_split(value: dict[str, Any]) -> bool:

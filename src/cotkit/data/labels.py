@@ -1,79 +1,86 @@
-"""Infer the kind of answer from a column of labels, and read them as that kind."""
+"""The labels that a user gives a whole task to choose among."""
 
+from __future__ import annotations
+
+import os
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
-from cotkit.answers import Kind
-from cotkit.data.cells import column_texts, quoted
-from cotkit.data.choices import read_letters
-from cotkit.data.numerals import read_numbers, readings
-from cotkit.data.table import Table
+from cotkit.answers import output_types
+from cotkit.data.cells import cell_text, quoted, structured
+from cotkit.data.user_files import decoded
+from cotkit.errors import InputError
 
-# How spreadsheets, databases and people write "no label". Only the first set is never a text's answer.
-_NO_TEXT = {"", "n/a", "#n/a", "\\n"}
-_NO_VALUE = _NO_TEXT | {"na", "n.a.", "nan", "<na>", "null", "none", "-", "--", "–", "—", "?", "tbd"}
+if TYPE_CHECKING:
+    import dspy
 
-# A spreadsheet saves TRUE and FALSE in its user's language.
-_YES_NO = {
-    **dict.fromkeys(["yes", "y", "true", "t", "wahr", "vrai", "verdadero"], "yes"),
-    **dict.fromkeys(["no", "n", "false", "f", "falsch", "faux", "falso"], "no"),
-}
-_AS_TEXT = "Correct or clear the cell, or pass --kind text to compare answers as text."
+_DESCRIBED = re.compile(r"\t|:\s| [-–—=] ")
+_NUMBERED = re.compile(r"(\d{1,9})\t(.+)")
 
 
-def label_texts(table: Table, column: str) -> list[str]:
-    """Return a column's labels. Of a worked answer in GSM8K's form, only what follows "####" is kept."""
-    return [text.rpartition("####")[2].strip() or text for text in column_texts(table, column)]
+@dataclass(frozen=True)
+class Labels:
+    """Each label as its user spelt it, with its description or "". `numbers` are those that a file gave."""
+
+    described: dict[str, str]
+    numbers: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def annotation(self) -> Any:
+        return Literal[tuple(self.described)]
+
+    @property
+    def description(self) -> str:
+        return "\n".join(f"{name}: {text}" for name, text in self.described.items() if text)
+
+    def given_to(self, signature: type[dspy.Signature]) -> type[dspy.Signature]:
+        """Return a signature whose one output, which was text, is one of the labels."""
+        if [each.kind for each in output_types(signature).values()] != ["text"]:
+            raise InputError("The signature says what its outputs may be. Leave out --choices.")
+        return signature.with_updated_fields(*signature.output_fields, type_=self.annotation)
 
 
-def without_placeholders(texts: list[str]) -> list[str]:
-    """Blank the cells that stand for no value.
-
-    >>> without_placeholders(["3", "N/A", "-", "NULL"])
-    ['3', '', '', '']
-    """
-    return ["" if text.casefold() in _NO_VALUE else text for text in texts]
-
-
-def infer_kind(labels: list[str]) -> Kind | None:
-    """Return the kind that most labels have, or None when there is no label.
-
-    A majority decides, so that one slip among numbers is reported instead of making them all text.
-
-    >>> infer_kind(["1,000", "2.5", "fourty"]), infer_kind(["Yes", "NO"]), infer_kind(["Oslo", "1984"])
-    ('number', 'yes_no', 'text')
-    """
-    given = [label for label in without_placeholders(labels) if label]
-    if not given:
-        return None
-    if sum(bool(readings(label)) for label in given) * 2 > len(given):
-        return "number"
-    if sum(_yes_no(label) is not None for label in given) * 2 > len(given):
-        return "yes_no"
-    return "text"
+def read_labels(choices: Sequence[str] | os.PathLike[str]) -> Labels:
+    """Return the labels in a list, between commas, or in a file."""
+    if isinstance(choices, os.PathLike) or (isinstance(choices, str) and os.path.isfile(choices)):  # noqa: PTH113
+        entries, numbers = _entries(decoded(Path(choices)))
+    else:
+        names = choices.split(",") if isinstance(choices, str) else choices
+        entries, numbers = [(cell_text(name), "") for name in names], {}
+    described: dict[str, str] = {}
+    for name, text in entries:
+        if name in described:
+            raise InputError(f"--choices has the label {quoted(name)} twice. Keep one.")
+        if name:
+            described[name] = text
+    if len(described) < 2:
+        raise InputError(
+            f"--choices needs two labels or more, and {quoted(choices)} gives {len(described)}. "
+            "Put commas between them, or name a file that exists and has one a line."
+        )
+    return Labels(described, numbers)
 
 
-def read_labels(
-    table: Table, column: str, labels: list[str], kind: Kind, options: list[list[str]]
-) -> Sequence[str | int | float | None]:
-    """Return each row's gold answer, or None where it has none."""
-    if kind == "text":
-        return [None if label.casefold() in _NO_TEXT else label for label in labels]
-    given = without_placeholders(labels)
-    if kind == "number":
-        return read_numbers(table, column, given, _AS_TEXT)
-    if kind == "choice":
-        # "None" is a label where it is an option.
-        kept = [
-            label if label.casefold() in map(str.casefold, row) else value
-            for label, value, row in zip(labels, given, options, strict=True)
-        ]
-        return read_letters(table, column, kept, options)
-    answers = [_yes_no(label) or {"1": "yes", "0": "no"}.get(label) for label in given]
-    for position, (label, answer) in enumerate(zip(given, answers, strict=True)):
-        if label and answer is None:
-            raise table.error(position, column, f"{quoted(label)} is neither yes nor no. {_AS_TEXT}")
-    return answers
-
-
-def _yes_no(label: str) -> str | None:
-    return _YES_NO.get(label.casefold().rstrip("."))
+def _entries(text: str) -> tuple[list[tuple[str, str]], dict[str, str]]:
+    """Return a file's labels with their descriptions, and the labels by any numbers that it gives them."""
+    parsed = structured(text)
+    if isinstance(parsed, list):
+        return [(cell_text(name), "") for name in parsed], {}
+    if isinstance(parsed, dict):
+        lines = [f"{name}\t{cell_text(about)}" for name, about in parsed.items()]
+    else:
+        lines = list(filter(None, map(cell_text, text.splitlines())))
+    numbered = list(filter(None, map(_NUMBERED.fullmatch, lines)))
+    lines = [each[2] for each in numbered] if len(numbered) == len(lines) else lines
+    entries = [(*map(str.strip, _DESCRIBED.split(line, maxsplit=1)), "")[:2] for line in lines]
+    names = [name for name, _ in entries]
+    # In "Billing: refunds" and "Billing: invoices", the colon is part of the name.
+    if len(set(names)) < len(names):
+        names, entries = lines, [(line, "") for line in lines]
+    numbers = (
+        dict(zip((each[1] for each in numbered), names, strict=True)) if len(numbered) == len(lines) else {}
+    )
+    return [(name, about) for name, about in entries], numbers

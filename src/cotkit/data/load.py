@@ -1,21 +1,30 @@
 """Load a task from whatever names it: a built-in name, a path, a Hub id or data in memory."""
 
+from __future__ import annotations
+
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING
 
 from cotkit.answers import KINDS
 from cotkit.data.benchmarks import load_builtin
-from cotkit.data.catalog import TASKS, TaskKind
-from cotkit.data.columns import Columns
+from cotkit.data.catalog import TASKS
 from cotkit.data.examples import table_task
-from cotkit.data.files import SUFFIXES, read_file
 from cotkit.data.hub import read_hub
+from cotkit.data.labels import read_labels
 from cotkit.data.objects import object_table
+from cotkit.data.table import Table
 from cotkit.data.task import Task
+from cotkit.data.task_signature import as_signature, instruction_of
+from cotkit.data.user_files import SUFFIXES, read_file
+from cotkit.data.wanted import Wanted
 from cotkit.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    import dspy
 
 _HUB_ID = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(?::(?P<config>[^/]+))?")
 _FILE_SUFFIXES = (*SUFFIXES, ".xls", ".ods", ".gz", ".zip", ".toml", ".yaml", ".md")
@@ -28,67 +37,116 @@ def load_task(
     kind: str | None = None,
     columns: Mapping[str, str] | None = None,
     split: str | None = None,
+    instruction: str | None = None,
+    input: Sequence[str] | None = None,
+    choices: Sequence[str] | os.PathLike[str] | None = None,
+    signature: type[dspy.Signature] | str | None = None,
+    no_header: bool = False,
+    encoding: str | None = None,
 ) -> Task:
-    """Return the examples in `source`, every row and in order.
+    """Return the task in `source`. A row that cannot be used is logged as a warning, and left.
 
     Args:
         source: A name from `TASKS`, a path, a Hub id (`owner/name` or `owner/name:config`), a Dataset,
             a DataFrame, a Task, or a list of questions, records, examples or sentence pairs.
         data_dir: A folder that holds benchmarks as `<task>/<file>`, in place of a download.
         kind: number, choice, yes_no, text or similarity. By default it is inferred.
-        columns: The column for each role whose name is not a usual one, as in `{"question": "Frage"}`.
-        split: A split of a benchmark or a Hub data set, a workbook's sheet, or a list in a JSON object.
+        columns: The column for each role or field whose name is not a usual one: `{"question": "Frage"}`.
+        split: A split of a benchmark or a Hub data set, a workbook's sheet, or a dotted path in JSON.
+        instruction: What to do with each row.
+        input: The columns that the model sees, by name, dotted path or position from 1.
+        choices: The labels to choose among, or a file that has one a line.
+        signature: A DSPy signature or its string. Columns go to its fields by name.
+        no_header: The first row is data.
+        encoding: The text's encoding. By default it is told from the content.
 
     Raises:
-        InputError: The source is missing or malformed. The message names the place and the remedy.
+        InputError: The source is missing or malformed, or an argument does not apply to it. The message
+            names the place and the remedy.
 
     >>> task = load_task([{"Problem": "What is 600 + 400?", "Label": "1,000"}])
     >>> task.kind, task.examples[0].answer
     ('number', 1000)
     """
-    wanted, finder = _known_kind(kind), Columns(columns)
+    labels = read_labels(choices) if choices else None
+    declared = as_signature(signature) if signature else None
+    wanted = Wanted(
+        kind=_known_kind(kind),
+        columns={_role(role, declared): str(name) for role, name in (columns or {}).items()},
+        split=split,
+        instruction=(instruction or "").strip() or None,
+        input=tuple(
+            str(name).strip() for name in (input.split(",") if isinstance(input, str) else input or ())
+        ),
+        choices=labels,
+        signature=labels.given_to(declared) if labels and declared else declared,
+        no_header=no_header,
+        encoding=encoding,
+    )
     if isinstance(source, Task):
-        if split is not None:
-            raise InputError(f"The task {source.name} is already loaded. Pass `split` with its name instead.")
-        return _as_asked(source, wanted, finder)
+        wanted.refuse(f"The task {source.name} is already loaded", "split")
+        return _as_wanted(source, wanted)
     if not isinstance(source, str | os.PathLike):
-        return table_task("data", object_table(source, finder, split), wanted, finder)
+        return table_task("data", object_table(source, wanted), wanted)
 
     name = os.fspath(source)
     path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path.expanduser raises for an unknown user)
     if name.strip().lower() in TASKS:
         folder = None if data_dir is None else Path(data_dir).expanduser()
-        return _as_asked(load_builtin(name.strip().lower(), split, folder), wanted, finder)
+        return _as_wanted(load_builtin(name.strip().lower(), split, folder), wanted)
     # Unlike Path's methods, these do not raise for a name that is too long or may not be searched.
     if os.path.isfile(path):  # noqa: PTH113
-        return table_task(path.stem, read_file(path, finder, split), wanted, finder)
+        return table_task(path.stem, read_file(path, wanted), wanted)
     if name and os.path.isdir(path):  # noqa: PTH112
-        return table_task(path.resolve().name, read_hub(str(path.resolve()), None, split), wanted, finder)
+        return table_task(path.resolve().name, read_hub(str(path.resolve()), None, wanted), wanted)
 
     hub_id = _HUB_ID.fullmatch(name) if isinstance(source, str) else None
     looks_like_file = name.lower().endswith(_FILE_SUFFIXES)
     if hub_id and not looks_like_file and not os.path.isdir(path.parent):  # noqa: PTH112
-        return table_task(name, read_hub(hub_id["name"], hub_id["config"], split), wanted, finder)
+        return table_task(name, read_hub(hub_id["name"], hub_id["config"], wanted), wanted)
     if looks_like_file or len(path.parts) > 1:
         raise InputError(f"There is no file {name}. Check the path; a relative one starts from {Path.cwd()}.")
     raise unknown("task", name, TASKS)
 
 
-def _known_kind(kind: str | None) -> TaskKind | None:
-    if kind is None:
-        return None
+def _known_kind(kind: str | None) -> str | None:
     known = [*KINDS, "similarity"]
-    name = re.sub("[-/]", "_", kind.lower())
-    if name not in known:
+    name = kind and re.sub("[-/]", "_", kind.lower())
+    if kind is not None and name not in known:
         raise unknown("kind", kind, known)
-    return cast(TaskKind, name)
+    return name
 
 
-def _as_asked(task: Task, kind: TaskKind | None, columns: Columns) -> Task:
-    if kind in (None, task.kind) and not columns.named:
-        return task
+def _role(role: str, signature: type[dspy.Signature] | None) -> str:
+    return role.strip() if signature and role.strip() in signature.fields else role.strip().lower()
+
+
+def _as_wanted(task: Task, wanted: Wanted) -> Task:
+    """Apply the arguments to a task that is built in, or was loaded before."""
+    wanted.refuse(f"The task {task.name} is not a file", "no_header", "encoding")
+    reshapes = wanted.input or wanted.choices or wanted.signature or wanted.columns
+    if not reshapes and wanted.kind in (None, task.kind):
+        if task.kind == "similarity":
+            wanted.refuse("Pairs are scored with prompts of their own", "instruction")
+        instruction = wanted.instruction
+        return replace(task, signature=task.signature.with_instructions(instruction)) if instruction else task
     if task.table is not None:
-        return table_task(task.name, task.table, kind, columns)
-    if columns.named:
-        raise InputError(f"The task {task.name} has no columns to choose from. Leave out --column.")
-    raise InputError(f"The task {task.name} is of the kind {task.kind}, not {kind}. Leave out --kind.")
+        instruction = wanted.instruction or (None if wanted.signature else instruction_of(task.signature))
+        return table_task(task.name, task.table, replace(wanted, instruction=instruction))
+    if not wanted.signature:
+        wanted.refuse(f"The task {task.name} has no columns to choose from", "columns")
+    if wanted.kind not in (None, task.kind):
+        raise InputError(
+            f"The task {task.name} is of the kind {task.kind}, not {wanted.kind}. Leave out --kind."
+        )
+    if not (wanted.choices or wanted.signature) and task.kind == "similarity":
+        wanted = replace(wanted, kind=task.kind)
+
+    def reread(examples: list[dspy.Example]) -> Task:
+        table = Table(f"the task {task.name}").add_records(enumerate(map(dict, examples), 1))
+        return table_task(task.name, table, wanted)
+
+    test, train = reread(task.examples), reread(task.train).examples if task.train else []
+    return replace(
+        task, signature=test.signature, examples=test.examples, train=train, understood=test.understood
+    )

@@ -2,88 +2,129 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any
 
+from cotkit.answers.numerals import readings
 from cotkit.data import limits
-from cotkit.data.cells import cell_text, quoted
-from cotkit.data.columns import Columns
-from cotkit.data.table import Table, is_blank
+from cotkit.data.cells import Fault, cell_text, quoted
+from cotkit.data.columns import listing
+from cotkit.data.golds import golds_in
+from cotkit.data.roles import assign_roles
+from cotkit.data.table import Table, is_blank, most
+from cotkit.data.task_signature import PAIR
+from cotkit.data.wanted import Wanted
 from cotkit.errors import InputError, unknown
 
 _PREFERRED_SPLITS = ("test", "validation", "dev")
-_PAIR = ("sentence1", "sentence2", "score")
+_SAMPLE_ROWS = 100
 
 
-def object_table(source: object, columns: Columns, split: str | None) -> Table:
+def object_table(source: object, wanted: Wanted) -> Table:
     """Return the table for a list of rows, a DataFrame, a Dataset or a DatasetDict."""
+    what = f"A {type(source).__name__}"
+    wanted.refuse(f"{what} is not a text file", "encoding")
     if _is_a(source, "datasets", "DatasetDict"):
-        return dataset_table(choose_split(source, "the data set", split), "the data set")
-    if split is not None:
-        raise InputError(f"A {type(source).__name__} has no splits. Leave out `split`.")
+        return split_table(source, "the data set", wanted)
+    wanted.refuse(f"{what} has no splits", "split")
     if _is_a(source, "datasets", "Dataset"):
-        return dataset_table(source, "the data set")
+        return _dataset_table(source, "the data set", wanted)
     if _is_a(source, "pandas", "DataFrame"):
+        wanted.refuse(f"{what} names its columns", "no_header")
         return _frame_table(source)
     if isinstance(source, Iterable) and not isinstance(source, Mapping | bytes) and not _is_example(source):
-        return records_table(Table("the list", unit="item"), enumerate(source, 1), columns)
+        return records_table(Table("the list", unit="item"), enumerate(source, 1), wanted, pairs=True)
     raise InputError(
         f"Cannot make a task of a {type(source).__name__}. Pass a task's name, a path, a Hub id, "
         "a Dataset, a DataFrame or a list of rows."
     )
 
 
-def records_table(table: Table, items: Iterable[tuple[int, Any]], columns: Columns) -> Table:
-    """Fill `table` with numbered items: questions, records, sentence pairs, or lists below a header."""
+def records_table(
+    table: Table, items: Iterable[tuple[int, Any]], wanted: Wanted, pairs: bool = False
+) -> Table:
+    """Fill `table` with numbered items: questions, records, or lists of cells, perhaps below a header.
 
-    def records() -> Iterator[tuple[int, Mapping[Any, object]]]:
-        header: Sequence[object] = ()
-        for position, (number, item) in enumerate(items):
-            cells = list(item) if isinstance(item, list | tuple) else None
-            if isinstance(item, str) or is_blank(item) or cells == []:
-                yield number, {"question": item or None}
-            elif isinstance(item, Mapping) or _is_example(item):
-                yield number, {key: _plain(cell) for key, cell in item.items()}
-            elif cells and position == 0 and columns.roles_in(cells):
-                header = [cell_text(cell) for cell in cells]
-            elif cells and (len(cells) <= len(header) or (not header and _is_pair(cells))):
-                yield number, dict(zip(header or _PAIR, map(_plain, cells), strict=False))
-            else:
-                raise InputError(
-                    f"{table.origin}, {table.unit} {number}: {quoted(item)} is not a row. Give a question as "
-                    'a string, a record such as {"question": ..., "answer": ...}, or a pair of sentences.'
-                )
+    Lists of two texts and perhaps a score are sentence pairs if they read as such, or if `pairs` says so.
+    """
+    items = iter(items)
+    head = list(islice(items, _SAMPLE_ROWS))
+    lists = [item for _, item in head if isinstance(item, list | tuple) and item]
+    header: Sequence[str] = ()
+    if lists and lists[0] is head[0][1] and not wanted.no_header and wanted.known_in(lists[0]):
+        header = [cell_text(cell) for cell in head.pop(0)[1]]
+    elif lists and _are_pairs(lists, wanted, pairs):
+        header = (*PAIR, "score")
+    elif lists:
+        table.headed, header = False, [f"column {at + 1}" for at in range(max(map(len, lists)))]
+    elif any(isinstance(item, Mapping) for _, item in head):
+        wanted.refuse(f"The records of {table.origin} name their columns", "no_header")
 
-    return table.add_records(records())
+    for number, item in chain(head, items):
+        if isinstance(item, str) or is_blank(item):
+            table.add_record(number, {"question": item})
+        elif isinstance(item, Mapping) or _is_example(item):
+            table.add_record(number, {name: _plain(cell) for name, cell in item.items()})
+        elif isinstance(item, list | tuple) and len(item) <= len(header):
+            table.add_record(number, dict(zip(header, map(_plain, item), strict=False)))
+        else:
+            remedy = 'Give a question as a string, or a record such as {"question": ..., "answer": ...}.'
+            table.add_row(
+                number,
+                {},
+                item.problem if isinstance(item, Fault) else f"{quoted(item)} is not a row. {remedy}",
+            )
+    return table
 
 
-def choose_split(splits: Any, origin: str, split: str | None) -> Any:
-    """Return the split that was asked for, or else the one that is meant for scoring."""
+def split_table(splits: Any, origin: str, wanted: Wanted) -> Table:
+    """Return the split that was asked for, or else the first that is meant for scoring and has golds."""
     names = [str(name) for name in splits]
-    if split is None:
-        split = next((name for name in _PREFERRED_SPLITS if name in names), names[0] if names else "test")
+    preferred = [name for word in _PREFERRED_SPLITS for name in sorted(names) if name.startswith(word)]
+    ranked = list(dict.fromkeys([*preferred, *names]))
+    labelled = (name for name in ranked if _has_golds(splits[name], origin, wanted))
+    split = wanted.split or next(labelled, None) or next(iter(ranked), "test")
     if split not in names:
         raise unknown(f"split of {origin}", split, names)
-    return splits[split]
+    table = _dataset_table(splits[split], origin, wanted)
+    if len(names) > 1 and not wanted.split:
+        table.remarks.append(f"The split is {split!r}, of {listing(names)}. Choose another with --split.")
+    return table
 
 
-def dataset_table(dataset: Any, origin: str) -> Table:
+def _has_golds(dataset: Any, origin: str, wanted: Wanted) -> bool:
+    sample = _dataset_table(dataset.select(range(min(len(dataset), _SAMPLE_ROWS))), origin, wanted)
+    try:
+        golds = assign_roles(sample, wanted).golds.values()
+    except InputError:  # It is said again of the split that is chosen.
+        return False
+    return any(any(golds_in(column, wanted.kind)) for column in golds)
+
+
+def _dataset_table(dataset: Any, origin: str, wanted: Wanted) -> Table:
     """Return the table for a `datasets.Dataset`, with class labels by their names."""
+    import datasets
+
+    wanted.refuse(f"The rows of {origin} name their columns", "no_header")
     if len(dataset) > limits.MAX_ROWS:
         raise limits.too_large(origin, limits.MAX_ROWS, "rows", "Select some of them, and pass that Dataset.")
-    classes = {
-        name: dict(enumerate(feature.names))
-        for name, feature in dataset.features.items()
-        if hasattr(feature, "names")
-    }
 
-    def records() -> Iterator[dict[str, object]]:
-        # As Arrow, images and audio stay undecoded.
-        for batch in dataset.with_format("arrow").iter(batch_size=1000):
-            for row in batch.to_pylist():
-                # A hidden label is stored as -1.
-                yield row | {name: labels.get(row[name]) for name, labels in classes.items()}
+    def decoded(cell: Any, feature: Any) -> object:
+        if cell is None:
+            return None
+        if isinstance(feature, datasets.ClassLabel):
+            return feature.names[cell] if cell >= 0 else None  # A hidden label is stored as -1.
+        if isinstance(feature, datasets.Json):
+            return feature.decode_example(cell)
+        if isinstance(feature, dict):
+            return {name: decoded(cell[name], part) for name, part in feature.items()}
+        inner = getattr(feature, "feature", None)
+        return cell if inner is None else [decoded(part, inner) for part in cell]
 
-    return Table(origin, suffix=".jsonl").add_records(enumerate(records(), 1))
+    # As Arrow, images and audio stay undecoded.
+    batches = dataset.with_format("arrow").iter(batch_size=1000)
+    rows: Iterator[Any] = (decoded(row, dataset.features) for batch in batches for row in batch.to_pylist())
+    return Table(origin, suffix=".jsonl").add_records(enumerate(rows, 1))
 
 
 def _frame_table(frame: Any) -> Table:
@@ -98,8 +139,20 @@ def _frame_table(frame: Any) -> Table:
     return table
 
 
-def _is_pair(cells: list[object]) -> bool:
-    return len(cells) in (2, 3) and all(isinstance(cell, str) for cell in cells[:2])
+def _are_pairs(lists: list[Any], wanted: Wanted, assumed: bool) -> bool:
+    if wanted.no_header or wanted.input or wanted.redefines or wanted.kind not in (None, "similarity"):
+        return False
+    if not all(
+        len(cells) in (2, 3) and isinstance(cells[0], str) and isinstance(cells[1], str) for cells in lists
+    ):
+        return False
+    scored = (len(cells) == 3 and readings(cell_text(cells[2])) for cells in lists)
+    # A text with its label or a question with its answer is no pair.
+    alike = (
+        len(cells) == 2 and all(len(cell.split()) > 2 for cell in cells) and cells[0][-1] == cells[1][-1]
+        for cells in lists
+    )
+    return assumed or bool(wanted.kind) or most(scored) or most(alike)
 
 
 def _plain(cell: Any) -> object:

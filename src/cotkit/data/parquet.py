@@ -6,14 +6,16 @@ from typing import Any
 
 from cotkit.data import limits
 from cotkit.data.table import Table
+from cotkit.data.wanted import Wanted
 from cotkit.errors import InputError
 
 
-def read_parquet(path: Path) -> Table:
+def read_parquet(path: Path, wanted: Wanted) -> Table:
     """Read a Parquet file, unless it would inflate past the limits."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    wanted.refuse(f"{path} names its columns", "no_header")
     try:
         with path.open("rb") as file:
             metadata = pq.read_metadata(file)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cotkit.data import limits
-from cotkit.errors import InputError
 
 
 @dataclass
@@ -20,6 +19,9 @@ class Table:
         header: Each column's unique name, mapped to its heading as written, which may be blank or repeat.
         rows: The cells by column name. A row need not have every column.
         numbers: Each row's number in the source, counted from 1 as an editor shows it.
+        headed: Whether the source named its columns.
+        unread: By position, what is wrong with each row that could not be parted into its cells.
+        remarks: What the user should know of how the source was read.
     """
 
     origin: str
@@ -29,6 +31,10 @@ class Table:
     header: dict[str, str] = field(default_factory=dict)
     rows: list[dict[str, object]] = field(default_factory=list, repr=False)
     numbers: list[int] = field(default_factory=list, repr=False)
+    headed: bool = True
+    unread: dict[int, str] = field(default_factory=dict, repr=False)
+    remarks: list[str] = field(default_factory=list, repr=False)
+    _names: dict[object, str] = field(default_factory=dict, repr=False)
     _cells: int = field(default=0, repr=False)
     _chars: int = field(default=0, repr=False)
 
@@ -45,8 +51,10 @@ class Table:
         self.header[name] = heading
         return name
 
-    def add_row(self, number: int, row: dict[str, object]) -> None:
+    def add_row(self, number: int, row: dict[str, object], problem: str | None = None) -> None:
         """Add a row, or raise if it takes the table past a limit."""
+        if problem:
+            self.unread[len(self.rows)] = f"{self.origin}, {self.unit} {number}: {problem}"
         self.rows.append(row)
         self.numbers.append(number)
         for column, cell in row.items():
@@ -62,25 +70,24 @@ class Table:
         if self._chars > limits.MAX_BYTES:
             raise limits.too_large(self.origin, limits.MAX_BYTES, "characters")
 
+    def add_record(self, number: int, record: Mapping[Any, object]) -> None:
+        """Add a row that has keys of its own, unless it is empty."""
+        if all(map(is_blank, record.values())):
+            return
+        for key in record:
+            if key not in self._names:
+                self._names[key] = self.add_column(str(key))
+        self.add_row(number, {self._names[key]: cell for key, cell in record.items()})
+
     def add_records(self, records: Iterable[tuple[int, Mapping[Any, object]]]) -> "Table":
-        """Add numbered records, each with its own keys, and return the table. Empty ones are skipped."""
-        names: dict[object, str] = {}
+        """Add numbered records, and return the table."""
         for number, record in records:
-            if all(map(is_blank, record.values())):
-                continue
-            for key in record:
-                if key not in names:
-                    names[key] = self.add_column(str(key))
-            self.add_row(number, {names[key]: cell for key, cell in record.items()})
+            self.add_record(number, record)
         return self
 
     def place(self, position: int, column: str) -> str:
         """Say where a cell is, as in "quiz.csv, row 3, column 'answer'"."""
         return f"{self.origin}, {self.unit} {self.numbers[position]}, column {column!r}"
-
-    def error(self, position: int, column: str, problem: str) -> InputError:
-        """Return the error for one cell. `problem` gives the cause and the remedy."""
-        return InputError(f"{self.place(position, column)}: {problem}")
 
     def _measure(self, cell: object, column: str, depth: int = 0) -> int:
         if isinstance(cell, str | bytes):
@@ -106,3 +113,9 @@ def is_blank(cell: object) -> bool:
     if isinstance(cell, str):
         return not cell.strip()
     return cell is None or (isinstance(cell, float) and cell != cell)
+
+
+def most(answers: Iterable[object]) -> bool:
+    """Whether more than half are true. A majority decides, so that one slip does not change a column."""
+    truths = list(map(bool, answers))
+    return 2 * sum(truths) > len(truths)

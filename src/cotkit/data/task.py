@@ -1,15 +1,16 @@
-"""A task: examples, and what kind of answer they take."""
+"""A task: a signature, and the examples that fill it."""
 
 from __future__ import annotations
 
-import hashlib
-import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from cotkit.data.catalog import TaskKind
+from cotkit.answers import AnswerType, output_types
 from cotkit.data.table import Table
+from cotkit.data.task_signature import distinctions
+from cotkit.files import digest
 
 if TYPE_CHECKING:
     import dspy
@@ -17,41 +18,56 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Task:
-    """Questions or sentence pairs, with whatever labels they came with.
+    """What is asked of each row, and the rows, with whatever golds they came with.
 
     Attributes:
         name: A built-in task's name, a file's stem or a Hub id.
-        kind: The kind of answer, or None when there are no labels or choices to tell it by.
-        examples: Every row, in order.
+        signature: The instruction, the inputs and the typed outputs.
+        examples: The rows that can be asked, in order. Golds have the outputs' names.
         train: A benchmark's other split, from which a pool can be drawn.
         keywords: The PA-CoT paper's process vocabulary, where it gives one for the task.
         scale: The range of the gold similarity scores, when it is known.
-        table: A user's rows as they were read, one for each example.
+        table: A user's rows as they were read.
+        places: The position in `table.rows` of each example.
+        understood: What was made of the source, in lines for its user.
     """
 
     name: str
-    kind: TaskKind | None
+    signature: type[dspy.Signature] = field(repr=False)
     examples: list[dspy.Example] = field(repr=False)
     train: list[dspy.Example] = field(default_factory=list, repr=False)
     keywords: tuple[str, ...] = ()
     scale: tuple[float, float] | None = None
     table: Table | None = field(default=None, repr=False, compare=False)
+    places: Sequence[int] = field(default=(), repr=False, compare=False)
+    understood: list[str] = field(default_factory=list, repr=False, compare=False)
+
+    @cached_property
+    def outputs(self) -> dict[str, AnswerType]:
+        """The type of each output."""
+        return output_types(self.signature)
+
+    @property
+    def kind(self) -> str | None:
+        """The kind of the one output: None if each reply tells its own, and "fields" for several outputs."""
+        first, *others = (output.kind for output in self.outputs.values())
+        return "fields" if others else None if first == "any" else first
 
     @property
     def labelled(self) -> bool:
-        """Whether any example has a gold answer or score."""
-        return any("answer" in example or "score" in example for example in self.examples)
+        """Whether any example has a gold."""
+        return any(name in example for example in self.examples for name in self.outputs)
 
     @cached_property
     def digest(self) -> str:
-        """A sha256 of the examples and the train split, whatever format they were saved in."""
-        content = [[dict(example.items()) for example in split] for split in (self.examples, self.train)]
-        return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
+        """A sha256 of the signature, the examples and the train split, whatever format they were saved in."""
+        splits = [[dict(example.items()) for example in split] for split in (self.examples, self.train)]
+        return digest([*splits, *distinctions(self.signature)])
 
 
-def make_example(**fields: object) -> dspy.Example:
-    """Return a question or a pair with its inputs marked. Fields that are None are left out."""
+def make_example(inputs: Mapping[str, object], /, **others: object) -> dspy.Example:
+    """Return an example with its inputs marked. Other fields that are None are left out."""
     import dspy  # Listing the tasks should not wait for it.
 
-    example = dspy.Example({name: value for name, value in fields.items() if value is not None})
-    return example.with_inputs(*(["question"] if "question" in fields else ["sentence1", "sentence2"]))
+    given = {name: value for name, value in others.items() if value is not None}
+    return dspy.Example({**inputs, **given}).with_inputs(*inputs)

@@ -10,25 +10,27 @@ from pathlib import Path
 from typing import Any
 
 from cotkit.data import limits
-from cotkit.data.cells import Unusable
-from cotkit.data.columns import Columns
-from cotkit.data.grid import fill_table, filled_rows, find_header, first_rows
+from cotkit.data.cells import Percentage, Unusable
+from cotkit.data.columns import listing
+from cotkit.data.header import fill_table, filled_rows, find_header, first_rows
 from cotkit.data.table import Table
+from cotkit.data.wanted import Wanted
 from cotkit.errors import InputError, unknown
 
 _EXCEL_ROWS = 1_048_576
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].')
 # How a workbook stores control characters, such as the carriage return of a line end.
 _ESCAPED = re.compile("_x(00[01][0-9A-F])_")
 
 
-def read_workbook(path: Path, columns: Columns, split: str | None) -> Table:
-    """Read the sheet that `split` names, or else the one with a header that we know."""
+def read_workbook(path: Path, wanted: Wanted) -> Table:
+    """Read the sheet that was asked for, or else the one with a header that we know."""
     try:
         with warnings.catch_warnings(), ExitStack() as stack:
             # openpyxl warns of styles and extensions that it drops. We read only values.
             warnings.simplefilter("ignore")
-            return _read(path, columns, split, stack)
+            return _read(path, wanted, stack)
     except InputError:
         raise
     except Exception as error:  # openpyxl lets through whatever a damaged part makes its parsers raise.
@@ -37,7 +39,7 @@ def read_workbook(path: Path, columns: Columns, split: str | None) -> Table:
         ) from error
 
 
-def _read(path: Path, columns: Columns, split: str | None, stack: ExitStack) -> Table:
+def _read(path: Path, wanted: Wanted, stack: ExitStack) -> Table:
     import openpyxl
 
     with zipfile.ZipFile(path) as archive:
@@ -55,21 +57,23 @@ def _read(path: Path, columns: Columns, split: str | None, stack: ExitStack) -> 
         return _rows(book(True)[name], book(False)[name] if has_formulas else None, str(path))
 
     names = [sheet.title for sheet in book(True).worksheets]
-    if split is None:
+    if (split := wanted.split) is None:
         visible = [name for name in names if book(True)[name].sheet_state == "visible"]
         heads = {name: first_rows(filled_rows(rows(name))) for name in visible}
-        roles = {name: find_header(head, columns)[1] for name, head in heads.items() if head}
+        roles = {name: find_header(head, wanted)[1] for name, head in heads.items() if head}
         known = [name for name in roles if roles[name]]
         if len(known) > 1:
             raise InputError(
-                f"{path} has data on several sheets: {', '.join(map(repr, known))}. "
-                "Choose one with --split NAME."
+                f"{path} has data on several sheets: {listing(known)}. Choose one with --split NAME."
             )
         split = [*known, *roles, *names][0]
     elif split not in names:
         raise unknown(f"sheet of {path}", split, names)
     origin = f"{path}, sheet {split!r}" if len(names) > 1 else str(path)
-    return fill_table(Table(origin, suffix=".xlsx"), filled_rows(rows(split)), columns)
+    table = Table(origin, suffix=".xlsx")
+    if len(names) > 1 and not wanted.split:
+        table.remarks.append(f"The sheet is {split!r}, of {listing(names)}. Choose another with --split.")
+    return fill_table(table, filled_rows(rows(split)), wanted)
 
 
 def _rows(sheet: Any, formulas: Any, origin: str) -> Iterator[list[object]]:
@@ -99,8 +103,11 @@ def _value(cell: Any, source: Any) -> object:
         return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value) if "_x00" in value else value
     if cell.data_type == "n":
         style = cell.number_format
-        if style.endswith("%"):
-            return f"{value * 100:.12g}%"
+        # The first section is for positive numbers. A quoted or escaped % is shown, but does not scale.
+        if "%" in (section := style.partition(";")[0]):
+            shown = Percentage(f"{value * (100 if '%' in _LITERAL.sub('', section) else 1):.12g}%")
+            shown.value, shown.style = value, style
+            return shown
         if isinstance(value, int) and re.fullmatch("00+", style):
             return f"{value:0{len(style)}d}"
     return value

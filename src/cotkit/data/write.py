@@ -2,13 +2,14 @@
 
 import csv
 import json
+import logging
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, time, timedelta
 from pathlib import Path
 
-from cotkit.data.cells import cell_text
+from cotkit.data.cells import Percentage, cell_text
 from cotkit.data.table import Table, is_blank
 from cotkit.data.task import Task
 from cotkit.errors import InputError
@@ -16,12 +17,15 @@ from cotkit.files import replacing
 
 # A spreadsheet looks past white space for the start of a formula.
 _FORMULA_START = re.compile(r"[\t\r]|\s*[-+=@－＋＝＠]")
-_SIGNED_NUMBER = re.compile(r"\s*[-+][$€£]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?%?\s*|-")
+# A signed number, a phone number and a dash can call nothing.
+_HARMLESS = re.compile(r"\s*(?:[-+][$€£]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?%?|\+[\d ()./-]{7,30}|-+)\s*")
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d{1,2}")
 _DECIMAL_POINT = re.compile(r"-?\d+\.\d+")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _XLSX_CELL_CHARS = 32_767
 _XLSX_DIGITS = 15
+
+logger = logging.getLogger(__name__)
 
 
 def answers_suffix(task: Task) -> str:
@@ -36,11 +40,13 @@ def as_spreadsheet_text(cell: object) -> str:
     ["'=1+1", "'- first step", '-5', '007', '']
     """
     text = cell if isinstance(cell, str) else cell_text(cell)
-    return f"'{text}" if _FORMULA_START.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
+    return f"'{text}" if _FORMULA_START.match(text) and not _HARMLESS.fullmatch(text) else text
 
 
 def write_answers(task: Task, answers: Mapping[int, Mapping[str, object]], path: Path) -> None:
     """Write the answered rows in the input's order: its own columns, then the new ones.
+
+    Rows that are no examples, such as a total, keep their place.
 
     Args:
         task: The task that was answered.
@@ -68,10 +74,11 @@ def _joined(task: Task, answers: Mapping[int, Mapping[str, object]], suffix: str
     own = source.rows if source else [dict(example.items()) for example in task.examples]
     header = dict(source.header) if source else {name: name for row in own for name in row}
     positions = sorted(answers)
-    if positions and not 0 <= positions[0] <= positions[-1] < len(own):
+    places = task.places if source else range(len(own))
+    if positions and not 0 <= positions[0] <= positions[-1] < len(places):
         raise InputError(
             f"Answers run from position {positions[0]} to {positions[-1]}, but {task.name} has "
-            f"{len(own)} examples. Key them by position in `task.examples`."
+            f"{len(places)} examples. Key them by position in `task.examples`."
         )
 
     new_names = {}
@@ -88,11 +95,14 @@ def _joined(task: Task, answers: Mapping[int, Mapping[str, object]], suffix: str
         and suffix == ".csv"
         and any(_DECIMAL_COMMA.fullmatch(str(cell)) for row in own for cell in row.values())
     )
-    rows = [
-        own[position]
-        | {new_names[name]: _with_comma(cell) if commas else cell for name, cell in answers[position].items()}
-        for position in positions
-    ]
+    added = {
+        places[position]: {
+            new_names[name]: _with_comma(cell) if commas else cell for name, cell in new.items()
+        }
+        for position, new in answers.items()
+    }
+    no_examples = set(range(len(own))).difference(places)
+    rows = [own[place] | added.get(place, {}) for place in sorted(no_examples.union(added))]
     return Table(task.name, separator="\t" if suffix == ".tsv" else separator, header=header, rows=rows)
 
 
@@ -133,15 +143,22 @@ def _write_xlsx(table: Table, path: Path) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
-    def stored(value: object) -> object:
+    cut: list[int] = []
+
+    def stored(value: object, number: int) -> object:
         if value is None or (is_blank(value) and not isinstance(value, str)):
             return None
         if _is_native(value):
             return value
+        if isinstance(value, Percentage):
+            cell = WriteOnlyCell(sheet, value.value)
+            cell.number_format = value.style
+            return cell
         text = _NOT_IN_XML.sub("\ufffd", value if isinstance(value, str) else cell_text(value))
-        cell = WriteOnlyCell(
-            sheet, text if len(text) <= _XLSX_CELL_CHARS else text[: _XLSX_CELL_CHARS - 1] + "…"
-        )
+        if len(text) > _XLSX_CELL_CHARS:
+            cut.append(number)
+            text = text[: _XLSX_CELL_CHARS - 1] + "…"
+        cell = WriteOnlyCell(sheet, text)
         # openpyxl would take "=..." for a formula, and "#N/A" for an error.
         cell.data_type = "s"
         return cell
@@ -149,9 +166,17 @@ def _write_xlsx(table: Table, path: Path) -> None:
     with path.open("wb") as file:
         book = Workbook(write_only=True)
         sheet = book.create_sheet("answers")
-        for row in _grid(table):
-            sheet.append([stored(value) for value in row])
+        for number, row in enumerate(_grid(table), 1):
+            sheet.append([stored(value, number) for value in row])
         book.save(file)
+    if cut:
+        logger.warning(
+            "The answers for %s have text that is cut at Excel's limit of %s characters, first in row %d. "
+            "The input and rows.jsonl have all of it.",
+            table.origin,
+            f"{_XLSX_CELL_CHARS:,}",
+            cut[0],
+        )
 
 
 def _is_native(value: object) -> bool:

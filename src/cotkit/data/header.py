@@ -1,0 +1,165 @@
+"""Find the header in rows of cells, as a delimited file or a sheet gives them, and make a table."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, takewhile
+from statistics import mode
+
+from cotkit.data import limits
+from cotkit.data.cells import cell_text, quoted, reads_as_text
+from cotkit.data.table import Table, is_blank, most
+from cotkit.data.wanted import Wanted
+from cotkit.errors import InputError
+
+NumberedRow = tuple[int, Sequence[object]]
+
+_NAME = re.compile(r"[^\W\d][\w .#()-]*")
+_SENTENCE_WORDS = 7
+# A tab, GSM8K's mark, or a separator right after the last sentence.
+_LABEL_FOLLOWS = re.compile(r"\S *+(?:\t|####)|[?.!](?:[,;]| ?\|)[^?.!]*+(?:\.\d++)?$")
+
+
+class BadlyQuoted(str):
+    """A whole line whose quotation marks do not pair up."""
+
+    PROBLEM = (
+        "a quoted cell is not closed, or text follows its closing quotation mark. "
+        'Close it, and write a quotation mark inside it as "".'
+    )
+
+
+def filled_rows(rows: Iterable[Sequence[object]]) -> Iterator[NumberedRow]:
+    """Number the rows from 1, and leave out the empty ones."""
+    return ((number, row) for number, row in enumerate(rows, 1) if not all(map(is_blank, row)))
+
+
+def first_rows(rows: Iterator[NumberedRow]) -> list[NumberedRow]:
+    """Take the rows among which the header must be."""
+    return list(islice(rows, limits.MAX_TITLE_ROWS + 1))
+
+
+def find_header(head: list[NumberedRow], wanted: Wanted) -> tuple[int, int]:
+    """Return the header's position in `head`, and how many of its names are known (0 if it is a guess).
+
+    >>> find_header([(1, ["Questions"]), (3, ["question", "answer"]), (4, ["Why?", "Because"])], Wanted())
+    (1, 2)
+    """
+    if wanted.no_header:
+        return 0, 0
+    widths = [_width(row) for _, row in head]
+    known = [0 if _is_data(head, at, wanted) else wanted.known_in(row) for at, (_, row) in enumerate(head)]
+    if not any(known):
+        return next(at for at, width in enumerate(widths) if width > 1) if most(
+            w > 1 for w in widths
+        ) else 0, 0
+    # A title such as "Questions" is narrower than the header.
+    best = max((at for at, count in enumerate(known) if count), key=widths.__getitem__)
+    below = best + 1
+    if (
+        below < len(head)
+        and known[below] == widths[below]
+        and (known[below] > known[best] or widths[best] == 1)
+    ):
+        best = below
+    # A header of unknown names beats such a title, or its answers would be read as part of the questions.
+    elif widths[best] == 1 and not (wanted.input or "question" in wanted.columns):
+        best = _unknown_header(head, below) or best
+    return best, max(known)
+
+
+def fill_table(table: Table, rows: Iterator[NumberedRow], wanted: Wanted) -> Table:
+    """Fill `table` with the rows below the header, and return it."""
+    head = first_rows(rows)
+    if not head:
+        return table
+    at, known = find_header(head, wanted)
+    bare = wanted.no_header or (not known and not wanted.columns and reads_as_text(_filled(head[0][1])[0]))
+    if bare and all(_width(row) == 1 for _, row in head):
+        return add_questions(table, chain(head, rows))
+
+    if wanted.no_header:
+        table.headed, width = False, mode(len(row) for _, row in head)
+        headings: list[object] = [f"column {position + 1}" for position in range(width)]
+    else:
+        width, headings = len(head[at][1]), _trimmed(head[at][1])
+        if at:
+            table.remarks.append(
+                f"The header is row {head[at][0]}. What stands above it is taken for a title."
+            )
+        head = head[at + 1 :]
+    names = [table.add_column(cell if isinstance(cell, str) else cell_text(cell)) for cell in headings]
+    for number, row in chain(head, rows):
+        # Files that were joined end to end repeat their header.
+        if list(row[: len(headings)]) == headings:
+            continue
+        cells = _trimmed(row)
+        names += [table.add_column("") for _ in range(len(names), len(cells))]
+        problem = BadlyQuoted.PROBLEM if isinstance(row[0], BadlyQuoted) else None
+        if len(cells) > len(headings) and len(row) > width and table.suffix != ".xlsx":
+            problem = (
+                f"it has {len(row)} cells, but the table has {len(headings)} columns. "
+                f"Put quotation marks around any cell that holds {table.separator!r}, or add a heading."
+            )
+        table.add_row(number, dict(zip(names, row, strict=False)), problem)
+    return table
+
+
+def add_questions(table: Table, rows: Iterable[NumberedRow]) -> Table:
+    """Fill `table` with rows that are each a question and no more, and return it."""
+    table.headed = False
+    for number, row in rows:
+        if _width(row) > 1:
+            raise InputError(
+                f"{table.origin}, row {number} has several cells, {quoted(list(row))}, and there is no "
+                "header to name them. Add a header row."
+            )
+        table.add_record(number, {"question": _filled(row)[0]})
+    lines = [str(row["question"]).strip() for row in table.rows]
+    if most(_LABEL_FOLLOWS.search(line) for line in lines):
+        raise InputError(
+            f"{table.origin} has lines such as {quoted(lines[0])}, which seem to end in a label that the "
+            "model must not see. If it is a table, pass --no-header, and columns by position, as in "
+            '--input 1 --column answer=2. If each line is all question, put the line "question" first.'
+        )
+    return table
+
+
+def _is_data(head: list[NumberedRow], at: int, wanted: Wanted) -> bool:
+    """Whether a row is data, though it may hold words such as "input" and "label"."""
+    number, cells = head[at][0], _filled(head[at][1])
+    before = [cell_text(cell) for cell in takewhile(lambda cell: not wanted.knows(cell), cells)]
+    if any(
+        len(text.split()) >= _SENTENCE_WORDS or (text.endswith("?") and reads_as_text(text))
+        for text in before
+    ):
+        return not (at == 0 and wanted.input)
+    above = [
+        row for each, row in head[max(at - 2, 0) : at] if each >= number - 2 and _width(row) >= len(cells)
+    ]
+    return len(above) == 2 and not all(map(wanted.knows, cells))
+
+
+def _unknown_header(head: list[NumberedRow], start: int) -> int | None:
+    """Return the position of a row of several names that comes before any question, and has a table below."""
+    for at in range(start, len(head) - 1):
+        cells = [cell_text(cell) for cell in _filled(head[at][1])]
+        if any(map(reads_as_text, cells)):
+            break
+        if len(cells) > 1 and all(map(_NAME.fullmatch, cells)) and _width(head[at + 1][1]) > 1:
+            return at
+    return None
+
+
+def _filled(row: Sequence[object]) -> list[object]:
+    return [cell for cell in row if not is_blank(cell)]
+
+
+def _trimmed(row: Sequence[object]) -> list[object]:
+    cells = list(row)
+    while is_blank(cells[-1]):
+        cells.pop()
+    return cells
+
+
+def _width(row: Sequence[object]) -> int:
+    return len(_filled(row))

@@ -1,0 +1,104 @@
+"""Give a column's cells a declared type. Unlike a model's reply, a cell must be the value and no more."""
+
+from collections.abc import Sequence
+
+from cotkit.answers import AnswerType, truth
+from cotkit.answers.numerals import readings
+from cotkit.answers.types import Label, Number, YesNo
+from cotkit.data.cells import Fault, cell_text, fault_in, quoted, structured
+from cotkit.data.choices import UnclearCountError, index_at
+from cotkit.data.table import is_blank, most
+
+# How spreadsheets, databases and people write "no value". Only the first set is never a text's value.
+_NO_TEXT = {"", "n/a", "#n/a", "\\n"}
+_NO_VALUE = _NO_TEXT | {"na", "n.a.", "nan", "<na>", "null", "none", "-", "--", "–", "—", "?", "tbd"}
+
+
+def is_placeholder(cell: object) -> bool:
+    """Whether a cell stands for no value.
+
+    >>> [is_placeholder(cell) for cell in ("3", "N/A", "-", "NULL")]
+    [False, True, True, True]
+    """
+    return cell_text(cell).casefold() in _NO_VALUE
+
+
+def typed_values(
+    cells: Sequence[object], declared: AnswerType, separator: str, first: int | None = None
+) -> list[object]:
+    """Return each cell's value, None where it has none, or its fault. Class numbers count from `first`."""
+    values: Sequence[object]
+    if declared.kind in ("text", "any"):
+        values = [None if text.casefold() in _NO_TEXT else text for text in map(cell_text, cells)]
+        return [fault_in(cell) or value for cell, value in zip(cells, values, strict=True)]
+    if isinstance(declared, Number):
+        values = [
+            each if isinstance(each, Fault) else declared.convert(each) for each in _numbers(cells, separator)
+        ]
+    elif isinstance(declared, YesNo):
+        values = [declared.convert(truth(cell_text(cell))) for cell in cells]
+    elif isinstance(declared, Label):
+        values = _labels([cell_text(cell) for cell in cells], declared, first)
+    else:
+        values = [None if is_blank(cell) else declared.convert(structured(cell)) for cell in cells]
+    return [
+        fault_in(cell) or (_mismatch(cell, declared) if value is None and not is_placeholder(cell) else value)
+        for cell, value in zip(cells, values, strict=True)
+    ]
+
+
+def _mismatch(cell: object, declared: AnswerType) -> Fault:
+    words = {"number": "a number", "similarity": "a number", "yes_no": "yes or no", "bool": "yes or no"}
+    expected = words.get(declared.kind, declared.hint)
+    remedy = (
+        ", or pass --kind text to compare answers as text" if declared.kind in ("number", "yes_no") else ""
+    )
+    expected = expected if len(expected) < 100 else f"{expected[:100]}..."
+    return Fault(f"{quoted(cell)} is not {expected}. Correct or clear the cell{remedy}.")
+
+
+def _numbers(cells: Sequence[object], separator: str) -> list[int | float | Fault | None]:
+    """A cell such as 1,250 takes the decimal mark that the other cells show.
+
+    If they show none, it is a point, except in a file with semicolons: those come from countries of either
+    habit.
+    """
+    found = [readings(cell_text(cell), units=True) for cell in cells]
+    for position, cell in enumerate(cells):
+        # A number that was stored as one has no spelling to doubt, and says nothing of the others'.
+        if isinstance(cell, float) and "." in found[position]:
+            found[position] = dict.fromkeys(".,", found[position]["."])
+    shown = {mark for values in found if len(values) == 1 for mark in values}
+    marks = shown or ({"."} if separator != ";" else set())
+
+    def number(cell: object, values: dict[str, int | float]) -> int | float | Fault | None:
+        distinct = sorted(set(values.values()), key=abs)
+        if len(distinct) < 2:
+            return next(iter(distinct), None)
+        if len(marks) == 1:
+            return values[min(marks)]
+        small, large = distinct
+        return Fault(f"{quoted(cell)} could mean {small} or {large}. Write it as {large} or as {small:.4f}.")
+
+    return list(map(number, cells, found))
+
+
+def _labels(texts: list[str], declared: Label, first: int | None) -> list[object]:
+    """Read labels by name, or else, if that leaves most unread, by their position."""
+    values = declared.values
+    # Of just yes and no, 1 means the yes, whichever is listed first.
+    verdicts = {truth(declared.write(value)): value for value in values}
+    verdicts = verdicts if len(values) == 2 and set(verdicts) == {True, False} else {}
+    named = [
+        verdicts.get(truth(text)) if (label := declared.named(text)) is None else label for text in texts
+    ]
+    unread = (label is None for label, text in zip(named, texts, strict=True) if not is_placeholder(text))
+    if first is None and (not most(unread) or any(readings(declared.write(value)) for value in values)):
+        return named
+    counts = [
+        [index_at(text, start, len(values)) for text in texts] for start in (0, 1) if first in (None, start)
+    ]
+    best, *other = sorted(counts, key=lambda indices: indices.count(None))
+    if other and best.count(None) == other[0].count(None) < len(texts):
+        raise UnclearCountError
+    return [label if index is None else values[index] for label, index in zip(named, best, strict=True)]
