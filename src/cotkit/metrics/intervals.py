@@ -1,5 +1,6 @@
 """Accuracy and correlation, each with its 95% interval."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -51,8 +52,7 @@ def correlation(predicted: Sequence[float], gold: Sequence[float], *, ranks: boo
     """
     if why_undefined(predicted, gold):
         return None
-    value, resampled = bootstrap(spearman if ranks else pearson, predicted, gold)
-    return Estimate(value, *central_95(resampled))
+    return bootstrap(spearman if ranks else pearson, predicted, gold)[0]
 
 
 def pearson(x: Floats, y: Floats) -> Floats:
@@ -60,29 +60,31 @@ def pearson(x: Floats, y: Floats) -> Floats:
 
     A constant row gives 0. Leaving such resamples out would make two odd predictions look like evidence.
     """
-    varies = (np.ptp(x, axis=-1) > 0) & (np.ptp(y, axis=-1) > 0)
-    x, y = x - x.mean(-1, keepdims=True), y - y.mean(-1, keepdims=True)
-    spread = np.sqrt((x * x).sum(-1) * (y * y).sum(-1))
-    return np.clip((x * y).sum(-1) / np.where(varies, spread, np.inf), -1, 1)
+    from scipy import stats
+
+    with warnings.catch_warnings(action="ignore", category=stats.DegenerateDataWarning):
+        return np.nan_to_num(stats.pearsonr(x, y, axis=-1).statistic)
 
 
 def spearman(x: Floats, y: Floats) -> Floats:
+    """scipy's `spearmanr` would correlate every resample with every other."""
     from scipy.stats import rankdata
 
     return pearson(rankdata(x, axis=-1), rankdata(y, axis=-1))
 
 
-def bootstrap(statistic: Callable[..., Floats], *columns: Sequence[float]) -> tuple[float, Floats]:
-    """Return the statistic, and its values on resamples of the rows."""
+def bootstrap(statistic: Callable[..., Floats], *columns: Sequence[float]) -> tuple[Estimate, Floats]:
+    """Return the statistic with its percentile interval, and its values on resamples of the rows."""
+    from scipy import stats
+
     data = np.array(columns, dtype=float)
-    n = data.shape[1]
-    rng = np.random.default_rng(0)  # The same rows always give the same interval.
-    batch = max(1, _VALUES_PER_BATCH // n)
-    sizes = [min(batch, RESAMPLES - done) for done in range(0, RESAMPLES, batch)]
-    resampled = np.concatenate([statistic(*data[:, rng.integers(n, size=(size, n))]) for size in sizes])
-    return float(statistic(*data)), resampled
-
-
-def central_95(values: Floats) -> tuple[float, float]:
-    low, high = np.percentile(values, [2.5, 97.5])
-    return float(low), float(high)
+    found = stats.bootstrap(
+        data,
+        lambda *resampled, axis: statistic(*resampled),
+        paired=True,
+        method="percentile",
+        n_resamples=RESAMPLES,
+        batch=max(1, _VALUES_PER_BATCH // data.shape[1]),
+        rng=np.random.default_rng(0),  # The same rows always give the same interval.
+    )
+    return Estimate(*map(float, (statistic(*data), *found.confidence_interval))), found.bootstrap_distribution

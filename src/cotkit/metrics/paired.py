@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
-from cotkit.metrics.intervals import Estimate, bootstrap, central_95, pearson, why_undefined
+from cotkit.metrics.intervals import Estimate, bootstrap, pearson, why_undefined
 
 ALPHA = 0.05
 
@@ -31,7 +31,10 @@ class AccuracyDifference(Difference):
 
 
 def accuracy_difference(method: Sequence[bool], baseline: Sequence[bool]) -> AccuracyDifference:
-    """Compare by McNemar's exact test, with Bonett and Price's (2012) interval for paired shares."""
+    """Compare by McNemar's exact test, with Bonett and Price's (2012) interval for paired shares.
+
+    scipy and statsmodels have intervals only for independent shares, which are far too wide here.
+    """
     from scipy.stats import binomtest
 
     n = len(method)
@@ -50,12 +53,12 @@ def correlation_difference(
     """Compare Pearson's r by a paired bootstrap. None means that one of the two is undefined."""
     if why_undefined(method, gold) or why_undefined(baseline, gold):
         return None
-    value, resampled = bootstrap(
+    estimate, resampled = bootstrap(
         lambda x, y, truth: pearson(x, truth) - pearson(y, truth), method, baseline, gold
     )
     rarer_side = int(min((resampled <= 0).sum(), (resampled >= 0).sum()))
     p = min(1.0, 2 * (rarer_side + 1) / (len(resampled) + 1))
-    return Difference(value, *central_95(resampled), p, len(gold))
+    return Difference(**vars(estimate), p=p, n=len(gold))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -64,9 +67,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
     >>> holm([0.01, 0.04, 0.03])
     [0.03, 0.06, 0.06]
     """
-    corrected = [0.0] * len(p_values)
-    highest = 0.0
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
-        corrected[index] = highest
-    return corrected
+    from statsmodels.stats.multitest import multipletests
+
+    # It collects garbage on every call, which is too slow to spend on nothing.
+    return multipletests(p_values, method="holm")[1].tolist() if len(p_values) > 1 else list(p_values)
