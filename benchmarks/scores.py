@@ -17,7 +17,7 @@ from pathlib import Path
 
 from cotkit.files import digest
 from cotkit.metrics import accuracy_difference, wilson
-from cotkit.records.folder import RunFolder
+from cotkit.records import RunFolder, row_inputs
 from cotkit.report.display import accuracy, gain, p_value
 from cotkit.report.results import read_results
 
@@ -67,12 +67,12 @@ def scores_in(folder: RunFolder) -> Iterator[Score]:
             result.method,
             result.cell.kind,
             result.cell.settings["model_weights"],
-            digest([row["question"] for row in rows])[:12],
+            digest([row_inputs(row)["question"] for row in rows])[:12],
             result.completion_tokens,
             len(demos),
             sum(demo.correct is False for demo in demos),
             compiled.pool_cost.requests + compiled.cost.requests if compiled else 0,
-            "".join(str(int(row["correct"])) for row in rows),
+            "".join(str(int(result.marks[row["id"]].right)) for row in rows),
         )
 
 

@@ -49,10 +49,13 @@ def read_json(path: Path, what: str) -> dict[str, Any]:
 
 
 def check_format(found: Any, current: int, what: str) -> None:
-    if found != current:
+    """Refuse a format that is newer than `current`, or is none. The caller opens the older ones."""
+    if type(found) is not int or found < 1:
         raise InputError(
-            f"{what} has format {found!r}, and this cotkit reads format {current}. Upgrade cotkit."
+            f"{what} has format {found!r}, which no cotkit writes. Restore it, or make it again."
         )
+    if found > current:
+        raise InputError(f"{what} has format {found}, and this cotkit reads up to {current}. Upgrade cotkit.")
 
 
 def digest(value: Any) -> str:

@@ -1,16 +1,28 @@
 import json
+import logging
 import os
+import re
+import shlex
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import dspy
 import mlflow
 import pytest
+from click.testing import CliRunner
+from mlflow.utils.autologging_utils import AUTOLOGGING_INTEGRATIONS
 from sqlalchemy import Engine, event
 
 import cotkit
+from cotkit.experiments.progress import Progress
+from cotkit.experiments.stores import Store
+from cotkit.experiments.tracking import Tracker
+from cotkit.report import read_results
 from tests.fake_vllm import Refuses, solver
 from tests.models.test_server import KEY, closed_port
 from tests.questions import sums, write_csv
+from tests.report.runs import TICKET_CELL, add, failed, questions, ticket
 
 
 @pytest.fixture
@@ -65,13 +77,96 @@ def test_resuming_updates_runs_and_makes_no_twins(client, server, spec):
     assert client.get_run(first.mlflow_run_id).data.metrics["score"] == 1
 
 
+def logged(methods, **cell):
+    """Add cells to one folder, with no model, and return the tracker and the folder's results."""
+    folder = add(Path("run"), methods, **{"settings": {"data_digest": "0"}} | cell)
+    with Tracker(folder, Progress()) as tracker:
+        tracker.log(results := read_results(folder))
+        tracker.finish()
+    return tracker, results
+
+
+@pytest.mark.usefixtures("spec")
+def test_the_settings_shown_are_those_that_gave_the_score(client):
+    _, [first] = logged({"a": [failed(0)]}, settings={"data_digest": "0", "max_tokens": 8000})
+    client.set_tag(first.mlflow_run_id, "mine", "kept")
+    _, [second] = logged({"a": questions(1, 1)}, settings={"data_digest": "0", "max_tokens": 256})
+    [shown] = [run for run in runs(client) if run.data.params]
+    assert shown.info.run_id == second.mlflow_run_id
+    assert (shown.data.params["max_tokens"], shown.data.metrics["score"]) == ("256", 1)
+    assert shown.data.tags["mine"] == "kept"
+
+
+@pytest.mark.usefixtures("spec")
+def test_runs_name_their_model_and_score_each_field(client):
+    _, [result] = logged({"a": [ticket(0), ticket(1, due=None)]}, **TICKET_CELL)
+    run = client.get_run(result.mlflow_run_id)
+    assert run.info.run_name == "a, sums, org/tiny, seed 0"
+    assert (run.data.metrics["field.due.accuracy"], run.data.metrics["field.tags.high"]) == (0.5, 1)
+
+
+def run_the_remedy(said):
+    from mlflow.cli import cli
+
+    words = shlex.split(re.search("`(.*)`", said)[1])
+    done = CliRunner().invoke(cli, words[words.index("mlflow") + 1 :])
+    assert done.exit_code == 0, done.output
+
+
+@pytest.mark.usefixtures("spec")
+def test_a_deleted_experiment_gets_a_remedy(client, capsys):
+    client.delete_experiment(client.create_experiment(os.environ["MLFLOW_EXPERIMENT_NAME"]))
+    assert logged({"a": questions(1, 1)})[0].how_to_open is None
+    run_the_remedy(capsys.readouterr().err)
+    assert logged({})[1][0].mlflow_run_id
+
+
+def test_a_file_store_gets_a_remedy(monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "mlruns").as_uri())
+    assert logged({"a": questions(1, 1)})[0].how_to_open is None
+    monkeypatch.setenv(*re.search(r"set (\w+)=(\w+)", capsys.readouterr().err).groups())
+    assert logged({})[0].how_to_open
+
+
+def test_an_old_schema_gets_a_remedy(client, store, monkeypatch, tmp_path, capsys):
+    with sqlite3.connect(store.removeprefix("sqlite:///")) as source, sqlite3.connect("old.db") as old:
+        source.backup(old)
+        old.execute("UPDATE alembic_version SET version_num = '451aebb31d03'")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/old.db")
+    logged({"a": questions(1, 1)})
+    assert f"`mlflow db upgrade sqlite:///{tmp_path}/old.db`" in capsys.readouterr().err
+
+
+ADDRESSES = {
+    "a password": (f"https://me:{KEY}@host:5/mlflow", "https://host:5/mlflow"),
+    "a token as the user": (f"https://{KEY}@host", "https://host"),
+    "a token in the query": (f"https://host:5/?token={KEY}", "https://host:5/"),
+    "an unescaped password": (f"postgresql://me:{KEY}/#@x@host/db", "postgresql://host/db"),
+    "no host": (f"postgresql:///db?password={KEY}", "postgresql:///db"),
+    "a path is no secret": ("sqlite:////home/me@work/mlflow.db", "sqlite:////home/me@work/mlflow.db"),
+}
+
+
+@pytest.mark.parametrize(("uri", "shown"), ADDRESSES.values(), ids=ADDRESSES)
+def test_an_address_is_shown_without_its_secret(uri, shown):
+    store = Store(uri)
+    assert store.shown == shown
+    assert KEY not in store.how_to_open + store.explain(OSError(f"No route to {uri}, or {uri[3:]}"))
+
+
+@pytest.mark.parametrize(("name", "used"), [("", "/Shared/cotkit"), ("/Users/me/cot", "/Users/me/cot")])
+def test_databricks_gets_an_absolute_experiment_name(monkeypatch, name, used):
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", name)
+    assert Store("databricks://profile").experiment_name == used
+
+
 def test_results_reach_a_store_that_was_down(cli, client, server, spec, monkeypatch, store):
     line = f"run sums.csv --url {server.url} --limit 4 --json"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:{KEY}@127.0.0.1:{closed_port()}")
     down = cli(line)
     assert (down.json[0]["score"], down.json[0]["mlflow_run_id"]) == (1, None)
     assert "Cannot log to MLflow" in down.err
-    assert KEY not in down.err
+    assert KEY not in down.err + logged({})[0].uri
     monkeypatch.setenv("MLFLOW_TRACKING_URI", store)
     assert client.get_run(cli(line).json[0]["mlflow_run_id"]).data.metrics["n"] == len(server.requests) == 4
 
@@ -132,9 +227,11 @@ def test_the_default_store_is_local_and_holds_no_key(cli, serve, monkeypatch, tm
     server = serve(
         lambda body: Refuses(400, f"Bad {KEY}") if len(server.requests) == 6 else solver(body), key=KEY
     )
-    outcome = cli(
-        f"run sample --url {server.url} --method random --k 2 --pool-size 4 --limit 3 --concurrency 1"
-    )
+    Path("traced.toml").write_text("tasks = ['sample']\ntracing = true\nconcurrency = 1")
+    before = users_state()
+    outcome = cli(f"run traced.toml --url {server.url} --method random --k 2 --pool-size 4 --limit 3")
+    assert users_state() == before
+    assert not Path("mlflow.db").exists()
     assert f"sqlite:///{tmp_path}/cotkit-runs/mlflow.db" in outcome.err
     stored = [
         path
@@ -148,12 +245,28 @@ def test_the_default_store_is_local_and_holds_no_key(cli, serve, monkeypatch, tm
     assert [path for path in stored if KEY.encode() in path.read_bytes()] == []
 
 
+def users_state():
+    return {
+        "environment": {name: value for name, value in os.environ.items() if name.startswith("MLFLOW")},
+        "store": (mlflow.is_tracking_uri_set(), mlflow.get_tracking_uri()),
+        "experiment": mlflow.tracking.fluent._active_experiment_id,
+        "run": mlflow.active_run(),
+        "autolog": {name: dict(config) for name, config in AUTOLOGGING_INTEGRATIONS.items() if config},
+        "callbacks": (list(dspy.settings.callbacks), dspy.settings.track_usage),
+        "log": logging.getLogger("mlflow").level,
+    }
+
+
 @pytest.mark.parametrize("tracing", [False, True])
-def test_tracing_is_opt_in(client, spec, python, tracing, monkeypatch):
+def test_tracing_is_opt_in_and_the_users_mlflow_is_left_as_it_was(client, spec, tracing, monkeypatch):
     monkeypatch.setenv("VLLM_API_KEY", KEY)
-    run = f"import cotkit; cotkit.run({spec | {'tracing': tracing}})"
-    # Tracing changes MLflow's settings for the whole process.
-    python(run) if tracing else cotkit.run(spec)
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "300")
+    monkeypatch.setitem(AUTOLOGGING_INTEGRATIONS, "dspy", {"log_traces": False})
+    mlflow.tracing.reset()  # An earlier test's traces went to a store of its own.
+    with mlflow.start_run():
+        before = users_state()
+        cotkit.run(spec | {"tracing": tracing, "methods": "zero-shot"})
+        assert users_state() == before
     traces = client.search_traces(locations=[runs(client)[0].info.experiment_id])
     assert len(traces) == 4 * tracing
     assert KEY not in str([trace.to_json() for trace in traces])

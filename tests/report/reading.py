@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
-from cotkit.records.folder import RunFolder
+from cotkit.records import RunFolder
 from cotkit.report import write_report
 from cotkit.report.results import read_results
 

@@ -3,12 +3,15 @@
 import io
 import random
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from pathlib import Path
+from typing import Literal
 
 from rich.console import Console
 
+from cotkit.answers import answer_type
 from cotkit.models import Cost
-from cotkit.records.folder import Cell, ChosenDemo, Compilation, RunFolder
+from cotkit.records import Cell, ChosenDemo, Compilation, RunFolder, make_row
 from cotkit.report import print_results
 from cotkit.report.results import read_results
 
@@ -48,6 +51,26 @@ def pairs(n: int, noise: float, *, sign: int = 1, annotators: int = 0, labelled:
             row["annotators"] = [gold + rng.gauss(0, 0.4) for _ in range(annotators)]
         rows.append(row)
     return rows
+
+
+TICKET = {
+    "status": answer_type(Literal["open", "closed"]),
+    "due": answer_type(date),
+    "tags": answer_type(list[Literal["bug", "bill"]]),
+}
+TICKET_CELL = {
+    "kind": "fields",
+    "inputs": ("subject", "id"),
+    "outputs": {name: each.dump() for name, each in TICKET.items()},
+}
+TICKET_GOLDS = {"status": "open", "due": date(2024, 3, 1), "tags": ["bug", "bill"]}
+
+
+def ticket(at: int, golds: Mapping = TICKET_GOLDS, **outputs) -> dict:
+    """Return a row of two inputs and three outputs, which is right but for `outputs`."""
+    inputs = {"subject": f"Ticket {at}", "id": f"T-{at}"}
+    outputs = TICKET_GOLDS | {"tags": ["bill", "bug"]} | outputs
+    return make_row(at, inputs, outputs, golds, TICKET, (), Cost(**COST), "answered", rationale="So it is.")
 
 
 def compilation(pool: str | None = "pool-a", **demo) -> Compilation:

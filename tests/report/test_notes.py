@@ -34,6 +34,10 @@ CASES = {
         {"a": [*questions(50, 100), question(100, True, cached_requests=1)]},
         "1 of 101 replies came from the cache",
     ),
+    "only cached replies": ({"a": questions(50, 100, cached_requests=1)}, "The model was asked nothing"),
+    "all cut off": ({"a": questions(50, 100, cut_off=True)}, "All replies of a were cut off"),
+    "most cut off": ({"a": [*questions(50, 100, cut_off=True), question(100, True)]}, "Most replies of a"),
+    "one cut off": ({"a": [*questions(50, 100), question(100, True, cut_off=True)]}, None),
     "an interval that the test does not back": (
         {"a": questions(50, 100), "b": questions(56, 100), "c": questions(51, 100)},
         "For b the interval excludes 0 but the test does not",

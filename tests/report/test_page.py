@@ -10,6 +10,7 @@ from cotkit.report import write_report
 from cotkit.report.results import read_results
 from tests.report.reading import page_of
 from tests.report.runs import (
+    TICKET_CELL,
     add,
     compilation,
     constant,
@@ -17,6 +18,7 @@ from tests.report.runs import (
     pairs,
     question,
     questions,
+    ticket,
     unanswered,
     unlabelled,
 )
@@ -120,6 +122,18 @@ def test_pairs(tmp_path):
     assert "The correlation is undefined for flat: every prediction is 3." in page.text
     assert "Spearman [95% CI]" in page.all("table")[0].rows()[0]
     assert "published" not in page.text
+
+
+def test_several_inputs_and_outputs(tmp_path):
+    page = page_of(add(tmp_path, {"a": [ticket(0, status="closed")], "b": [ticket(0)]}, **TICKET_CELL))
+    assert page.one("table", "field").rows()[1:3] == [
+        ["status", "a", "1", "0.0% [0.0, 79.3]"],
+        ["status", "b", "1", "100.0% [20.7, 100.0]"],
+    ]
+    assert page.one("article", "id 0").text.startswith(
+        "id 0 · gold: status: open; due: 2024-03-01; tags: [bug, bill] subject: Ticket 0 id: T-0 "
+        "a: status: closed; due: 2024-03-01; tags: [bill, bug], wrong in status"
+    )
 
 
 UNLABELLED = {"questions": unlabelled(4), "pairs": pairs(4, 1, labelled=False)}

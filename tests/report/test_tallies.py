@@ -2,11 +2,11 @@ import pytest
 
 from cotkit.report.charts.tallies import MOST_POINTS, tally
 from cotkit.report.results import read_results
-from tests.report.runs import add, failed, pairs, question, questions
+from tests.report.runs import TICKET_CELL, add, failed, pairs, question, questions, ticket
 
 
-def tallied(path, rows):
-    folder = add(path, {"a": rows})
+def tallied(path, rows, **cell):
+    folder = add(path, {"a": rows}, **cell)
     return tally(folder, read_results(folder))
 
 
@@ -17,6 +17,16 @@ def test_a_reply_counts_once_under_each_operator(tmp_path):
 
 def test_a_failed_row_has_no_length(tmp_path):
     assert tallied(tmp_path, [question(0, True, rationale="one two\nthree"), failed(1)]).words == {3: 1}
+
+
+def test_unlabelled_answers_are_counted_field_by_field(tmp_path):
+    rows = [ticket(0, {}), ticket(1, {}, due=None, tags=[])]
+    assert tallied(tmp_path, rows, **TICKET_CELL).answers == {
+        "status: open": 2,
+        "due: 2024-03-01": 1,
+        "tags: [bill, bug]": 1,
+        "tags: []": 1,
+    }
 
 
 CURVES = {

@@ -6,7 +6,7 @@ import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
-from cotkit.records.folder import ChosenDemo
+from cotkit.records import ChosenDemo, RunFolder
 from cotkit.report import print_demos, print_results, printable
 from cotkit.report.results import read_results
 from tests.report.runs import (
@@ -89,6 +89,19 @@ def test_questions_and_pairs_in_one_table_each_name_their_metric(tmp_path):
     assert {"sums: accuracy", "twins: Pearson r"} <= set(lines)
 
 
+def test_replies_from_the_cache_show_no_time(tmp_path):
+    output = printed(add(tmp_path, {"zero-shot": questions(1, 2, cached_requests=1, seconds=0.001)}))
+    assert "cached" in "\n".join(table_of(output))
+    assert "0.0 s" not in output
+
+
+def test_a_command_that_found_all_its_rows_says_so(tmp_path):
+    first = add(tmp_path, {"zero-shot": questions(1, 2)})
+    again = RunFolder.open(tmp_path)
+    again.admit(first.manifest.cells)
+    assert ["Nothing was asked" in printed(folder) for folder in (first, again)] == [False, True]
+
+
 def test_nothing_finished(tmp_path):
     assert printed(add(tmp_path, {"zero-shot": questions(1, 2)}, n=5)) == "No method has finished yet.\n"
 
@@ -112,7 +125,7 @@ def test_printing_imports_no_plotting_library(tmp_path):
     script = """
 import pathlib, sys
 from rich.console import Console
-from cotkit.records.folder import RunFolder
+from cotkit.records import RunFolder
 from cotkit.report import print_results
 from cotkit.report.results import read_results
 print_results(read_results(RunFolder.open(pathlib.Path(sys.argv[1]))), Console())

@@ -3,89 +3,59 @@
 The folder is the record. Whatever MLflow misses now, it gets when the command is repeated.
 """
 
-import logging
-import os
-import shlex
-import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self
-from urllib.parse import urlsplit
-
-from filelock import FileLock
 
 from cotkit.experiments import tracked
+from cotkit.experiments.mlflow_state import quiet_mlflow, traced
 from cotkit.experiments.progress import Progress
-from cotkit.files import replacing
-from cotkit.records.folder import RUNS, RunFolder
-from cotkit.report.results import Result
+from cotkit.experiments.stores import Store
+from cotkit.files import digest
+from cotkit.records import RunFolder
+from cotkit.report import Result, report_files
 
-EXPERIMENT = "cotkit"
-_SQLITE = "sqlite:///"
-_ENVIRONMENT = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    # By default a server that is down holds up each call for four minutes.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
-}
 # Tags by which a later command finds the runs again, and knows whether they are up to date.
-_FOLDER, _CELL, _STATE = "cotkit.folder_id", "cotkit.cell", "cotkit.state"
+_FOLDER, _CELL, _STATE, _NAMES = "cotkit.folder_id", "cotkit.cell", "cotkit.state", "cotkit.names"
 
 
 class Tracker:
-    def __init__(self, folder: RunFolder, progress: Progress, *, tracing: bool = False) -> None:
-        for name, value in _ENVIRONMENT.items():
-            os.environ.setdefault(name, value)
-        import mlflow
+    """A context manager. A store that fails is reported once, and the run goes on without it.
 
+    Attributes:
+        uri: the store's address, without its password or token.
+        how_to_open: the address or command that shows the runs; None until all of them are logged.
+    """
+
+    uri: str
+    how_to_open: str | None = None
+
+    def __init__(self, folder: RunFolder, progress: Progress, *, tracing: bool = False) -> None:
         self._folder = folder
         self._progress = progress
         self._tracing = tracing
         self._client: Any = None
         self._runs: dict[str, Any] = {}  # By the name of the cell; the parent's is empty.
-        self._finished = False
-        local = f"{_SQLITE}{(RUNS / 'mlflow.db').resolve()}"
-        self.uri: str = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else local
-
-    @property
-    def how_to_open(self) -> str | None:
-        if not self._finished:
-            return None
-        shown = self._scrubbed(self.uri)
-        return shown if shown.startswith("http") else f"mlflow ui --backend-store-uri {shlex.quote(shown)}"
 
     def __enter__(self) -> Self:
         """Open the parent run, so that a store that cannot be used is reported before any model time."""
-        import mlflow
-
-        with self._guarded():
-            database = (
-                Path(self.uri.removeprefix(_SQLITE)).resolve() if self.uri.startswith(_SQLITE) else None
-            )
-            if database:
-                _create_database(database)
-            self._client = mlflow.MlflowClient(self.uri)
-            self._experiment = self._experiment_id(database)
-            self._find_runs()
-            self._parent = self._run("", self._folder.manifest.name, {}).info.run_id
-            if self._tracing:
-                mlflow.set_tracking_uri(self.uri)
-                mlflow.set_experiment(experiment_id=self._experiment)
-                mlflow.dspy.autolog(silent=True)
+        with ExitStack() as undo:
+            undo.enter_context(quiet_mlflow())
+            self._store = Store.chosen()
+            self.uri = self._store.shown
+            with self._guarded():
+                self._client, self._experiment = self._store.open()
+                self._find_runs()
+                self._parent = self._run("", self._folder.manifest.name).info.run_id
+                if self._tracing:
+                    undo.enter_context(traced(self._store.uri, self._experiment))
+            self._undo = undo.pop_all()
         return self
 
     def __exit__(self, *_error: object) -> None:
-        import mlflow
-
-        if self._tracing:
-            mlflow.dspy.autolog(disable=True, silent=True)
-            mlflow.flush_trace_async_logging()
-        if self._client and not self._finished:
-            with self._guarded():
+        with self._undo, self._guarded():
+            if self._client and not self.how_to_open:
                 self._client.set_terminated(self._parent, "KILLED")
 
     def log(self, results: Sequence[Result]) -> None:
@@ -96,61 +66,48 @@ class Tracker:
                     result.mlflow_run_id = self._log(result)
 
     def finish(self) -> None:
-        """Attach the report, its figures and the exported tables to the parent run."""
+        """Attach the manifest, the report, its figures and the exported tables to the parent run."""
         if not self._client:
             return
         with self._guarded():
-            path = self._folder.path
-            for file in [path / "run.json", path / "report.html", *path.glob("results.*")]:
-                self._client.log_artifact(self._parent, str(file))
-            for figure in path.glob("figures/*.png"):
-                self._client.log_artifact(self._parent, str(figure), "figures")
+            for file in [self._folder.manifest_file, *report_files(self._folder)]:
+                within = None if file.parent == self._folder.path else file.parent.name
+                self._client.log_artifact(self._parent, str(file), within)
             self._client.set_terminated(self._parent)
-            self._finished = True
+            self.how_to_open = self._store.how_to_open
 
     def _log(self, result: Result) -> str:
-        from mlflow.entities import Dataset, DatasetInput, Metric, Param
-        from mlflow.utils.time import get_current_time_millis
+        from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
 
         cell, client = result.cell, self._client
-        title = f"{cell.method}, {cell.task}, seed {cell.seed}"
-        run = self._run(cell.name, title, {"mlflow.parentRunId": self._parent})
-        run_id, metrics = run.info.run_id, tracked.metrics(result)
-        if run.data.tags.get(_STATE) == (state := ascii(sorted(metrics.items()))):
-            return run_id
+        params, metrics = tracked.params(result, self._folder.manifest.cells), tracked.metrics(result)
+        names = sorted([*params, *metrics])
+        tags = tracked.tags(result) | {"mlflow.parentRunId": self._parent, _NAMES: " ".join(names)}
+        run = self._run(cell.name, tracked.title(cell))
+        if run.data.tags.get(_STATE) == (state := digest([params, metrics, tags])):
+            return run.info.run_id
+        if _contradicts(run, params, names):
+            # MLflow can neither change a parameter nor remove a metric. The user's own tags move over.
+            client.delete_run(self._runs.pop(cell.name).info.run_id)
+            tags = {name: tag for name, tag in run.data.tags.items() if name != _STATE} | tags
+            run = self._run(cell.name, tracked.title(cell))
 
-        now = get_current_time_millis()
-        params = tracked.params(result, self._folder.manifest.versions)
+        run_id, now = run.info.run_id, int(1000 * time.time())
         client.log_batch(
             run_id,
             metrics=[Metric(name, value, now, 0) for name, value in metrics.items()],
-            # MLflow refuses to change a parameter, and a version may have changed since.
-            params=[Param(name, value) for name, value in params.items() if name not in run.data.params],
+            params=[Param(name, value) for name, value in params.items()],
+            tags=[RunTag(name, tag) for name, tag in tags.items()],
         )
         data = Dataset(cell.task, cell.settings["data_digest"][:32], "cotkit", "{}")
         client.log_inputs(run_id, [DatasetInput(data, [])])
-        with tracked.files(self._folder, cell) as files:
+        with tracked.files(self._folder, result) as files:
             for file in files:
                 client.log_artifact(run_id, str(file))
-        client.set_tag(run_id, "mlflow.loggedArtifacts", tracked.TABLE_TAG)
         client.set_terminated(run_id)
         client.set_tag(run_id, _STATE, state)  # Last, so that a half-logged run is logged again.
+        self._runs[cell.name] = client.get_run(run_id)
         return run_id
-
-    def _experiment_id(self, database: Path | None) -> str:
-        from mlflow import MlflowException
-
-        # Left to itself, MLflow would put artifacts wherever the first run was started.
-        artifacts = (database.parent / "mlflow-artifacts").as_uri() if database else None
-        name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
-        if found := self._client.get_experiment_by_name(name):
-            return found.experiment_id
-        try:
-            return self._client.create_experiment(name, artifacts)
-        except MlflowException:
-            if found := self._client.get_experiment_by_name(name):  # Another run has just made it.
-                return found.experiment_id
-            raise
 
     def _find_runs(self) -> None:
         ours, token = f"tags.`{_FOLDER}` = '{self._folder.manifest.id}'", None
@@ -160,42 +117,25 @@ class Tracker:
             if not (token := page.token):
                 return
 
-    def _run(self, cell: str, title: str, tags: dict[str, str]) -> Any:
+    def _run(self, cell: str, title: str) -> Any:
         if cell not in self._runs:
-            tags = tags | {_FOLDER: self._folder.manifest.id} | ({_CELL: cell} if cell else {})
+            tags = {_FOLDER: self._folder.manifest.id} | ({_CELL: cell} if cell else {})
             self._runs[cell] = self._client.create_run(self._experiment, tags=tags, run_name=title)
         return self._runs[cell]
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
-        logger = logging.getLogger("mlflow")
-        level = logger.level
-        logger.setLevel(logging.ERROR)  # It narrates the creation of a database.
         try:
             yield
         except Exception as error:  # MLflow lets through whatever its stores and their drivers raise.
             self._client = None
-            cause = self._scrubbed(str(error)).strip().partition("\n")[0][:200]
             self._progress.say(
-                f"Cannot log to MLflow at {self._scrubbed(self.uri)}: {cause}\n"
-                f"The results are safe in {self._folder.path}. Repeat the command later to log them."
+                f"Cannot log to MLflow at {self.uri}: {self._store.explain(error)}\n"
+                f"The results are safe in {self._folder.path}, and repeating the command then logs them."
             )
-        finally:
-            logger.setLevel(level)
-
-    def _scrubbed(self, text: str) -> str:
-        credentials, at, _ = urlsplit(self.uri).netloc.rpartition("@")
-        return text.replace(credentials + at, "") if at else text
 
 
-def _create_database(path: Path) -> None:
-    """Build a missing store apart. MLflow cannot open one whose migrations were cut short, or ran twice."""
-    import mlflow
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_name(f".{path.name}.lock")):
-        if not path.exists():
-            with TemporaryDirectory(ignore_cleanup_errors=True) as scratch, replacing(path) as draft:
-                built = Path(scratch, "mlflow.db")
-                mlflow.MlflowClient(f"{_SQLITE}{built}")
-                shutil.copyfile(built, draft)
+def _contradicts(run: Any, params: Mapping[str, str], names: Collection[str]) -> bool:
+    """Say whether a run shows a setting that has changed, or a figure of ours that no longer applies."""
+    changed = any(run.data.params.get(name, value) != value for name, value in params.items())
+    return changed or any(name not in names for name in run.data.tags.get(_NAMES, "").split())

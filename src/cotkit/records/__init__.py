@@ -1,1 +1,43 @@
 """The run folder and its formats. No other package knows how they are laid out."""
+
+from cotkit.records.answers_file import AnswersFile, write_answers_file
+from cotkit.records.compilations import ChosenDemo, Compilation, make_demo
+from cotkit.records.folder import RUNS, RunFolder
+from cotkit.records.manifest import Cell, Manifest, folder_name, safe_name
+from cotkit.records.row_fields import (
+    Types,
+    make_row,
+    row_choices,
+    row_golds,
+    row_grades,
+    row_inputs,
+    row_outputs,
+    verdict,
+)
+from cotkit.records.rows import Row, RowLog, Status, cost_of
+
+__all__ = [
+    "RUNS",
+    "AnswersFile",
+    "Cell",
+    "ChosenDemo",
+    "Compilation",
+    "Manifest",
+    "Row",
+    "RowLog",
+    "RunFolder",
+    "Status",
+    "Types",
+    "cost_of",
+    "folder_name",
+    "make_demo",
+    "make_row",
+    "row_choices",
+    "row_golds",
+    "row_grades",
+    "row_inputs",
+    "row_outputs",
+    "safe_name",
+    "verdict",
+    "write_answers_file",
+]

@@ -1,11 +1,8 @@
 """The run folder: the record of an experiment, from which MLflow and the report are filled."""
 
-import re
-import shutil
-import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,93 +10,51 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from cotkit.errors import InputError
-from cotkit.files import check_format, digest, read_json, write_json
-from cotkit.models import Cost
+from cotkit.files import check_format, read_json, write_json
+from cotkit.models import differences
+from cotkit.records import format_1
+from cotkit.records.changes import adopted, changes, continued, shared_model
+from cotkit.records.compilations import ChosenDemo as ChosenDemo
+from cotkit.records.compilations import Compilation
+from cotkit.records.manifest import FORMAT, Cell, Manifest
+from cotkit.records.manifest import folder_name as folder_name
+from cotkit.records.manifest import safe_name as safe_name
 from cotkit.records.rows import RowLog
 
-FORMAT = 1
 RUNS = Path("cotkit-runs")
-
-
-@dataclass(frozen=True)
-class Cell:
-    """One model, task, method and seed of the grid, with everything that decides its replies."""
-
-    model: str
-    task: str
-    method: str
-    seed: int
-    kind: str  # An answer kind, or "similarity".
-    n: int
-    settings: dict[str, Any]
-    benchmark: str | None = None  # The built-in task, when its published split is the one scored.
-    scale: tuple[float, float] | None = None  # The range of a similarity task's gold scores.
-
-    @property
-    def name(self) -> str:
-        return folder_name(self.task, self.method, self.model, f"seed{self.seed}")
-
-
-@dataclass(frozen=True)
-class ChosenDemo:
-    question: str
-    rationale: str
-    answer: Any
-    pattern: str | None = None
-    cluster: int | None = None
-    cluster_size: int | None = None
-    note: str | None = None
-    correct: bool | None = None  # Looked up after selection, for the report alone.
-    scored: bool = False  # Its question is also among the scored rows.
-
-
-@dataclass(frozen=True)
-class Compilation:
-    """How a cell's program got its demos, and what that cost."""
-
-    demos: list[ChosenDemo]
-    cost: Cost  # Selection alone.
-    pool_cost: Cost = field(default_factory=Cost)
-    pool: str | None = None  # Cells that name the same pool shared its cost.
-    vocabulary: list[str] = field(default_factory=list)
-    # One for each distinct pattern under PCA: x, y, cluster, count, chosen.
-    points: list[tuple[float, float, int, int, bool]] = field(default_factory=list)
-    note: str | None = None  # Why there are no demos.
-
-
-@dataclass
-class Manifest:
-    name: str
-    id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    baseline: str | None = None
-    cells: list[Cell] = field(default_factory=list)
-    kinds: dict[str, str] = field(default_factory=dict)  # Kinds told from replies, by the data's digest.
-    versions: dict[str, str] = field(default_factory=dict)
-    format: int = FORMAT
+_MANIFEST = "run.json"
 
 
 class RunFolder:
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path = path
         self.manifest = manifest
+        self.reused: set[str] = set()  # The names of the cells that had nothing left to ask when admitted.
+
+    @staticmethod
+    def is_at(path: Path) -> bool:
+        return (path / _MANIFEST).exists()
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
-        """Open an existing run folder to read it."""
-        if not (path / "run.json").exists():
+        """Open an existing run folder to read it. One of an older format is left as it is on the disk."""
+        file = path / _MANIFEST
+        if not cls.is_at(path):
             raise InputError(
                 f"{path} is not a run folder: it has no run.json. Name a folder made by cotkit run."
             )
-        stored = read_json(path / "run.json", "a run's manifest")
+        stored = read_json(file, "a run's manifest")
         check_format(stored.get("format"), FORMAT, f"The run folder {path}")
-        return cls(path, _validated(Manifest, stored, path / "run.json"))
+        manifest = _validated(Manifest, stored, file)
+        if manifest.format == 1:
+            format_1.migrate(manifest, _validated(dict[str, str], stored.get("versions", {}), file), path)
+        return cls(path, manifest)
 
     @classmethod
     @contextmanager
     def writing(cls, path: Path, name: str) -> Iterator["RunFolder"]:
         """Open or start a run folder, and keep other processes out of it."""
-        resuming = (path / "run.json").exists()
-        if not resuming and path.exists() and (path.is_file() or any(path.glob("[!.]*"))):
+        if not cls.is_at(path) and path.exists() and (path.is_file() or any(path.glob("[!.]*"))):
             raise InputError(f"{path} is in use for something else. Give --out a new or empty folder.")
         path.mkdir(parents=True, exist_ok=True)
         try:
@@ -109,29 +64,55 @@ class RunFolder:
                 f"Another process is writing {path}. Wait for it, or give another --out."
             ) from None
         with lock:
-            yield cls.open(path) if (path / "run.json").exists() else cls(path, Manifest(name))
+            yield cls.open(path) if cls.is_at(path) else cls(path, Manifest(name))
 
     def admit(self, cells: list[Cell]) -> None:
-        """Add the cells that are new, and refuse all if one has replies here from other settings."""
+        """Record the cells, or refuse them all if one would be mixed with replies of another making."""
         known = {cell.name: cell for cell in self.manifest.cells}
+        worked = {name: cell for name, cell in known.items() if self._has_work(cell)}
+        models = {cell.model: model for cell in worked.values() if (model := shared_model(cell))}
+        pools = {name: model for name, model in self.manifest.pools.items() if self.pool(name).has_replies()}
         for cell in cells:
-            earlier = known.get(cell.name, cell)
-            if earlier != cell and self._has_work(earlier):
-                raise InputError(
-                    f"{self.path} holds {cell.method} on {cell.task} with other settings "
-                    f"({_changes(earlier, cell)}). Restore them, or give a new folder with --out."
+            if earlier := worked.get(cell.name):
+                self._refuse(f"{cell.method} on {cell.task}", changes(earlier, cell))
+            # A new method would be compared with the others, or draw on their pool, as if on the same model.
+            self._refuse(
+                f"replies of {cell.model}", differences(models.get(cell.model, {}), shared_model(cell))
+            )
+            drawn_by = pools.get(cell.pool or "", {})
+            self._refuse(f"a pool for {cell.task}", differences(drawn_by, cell.made_by.get("model", {})))
+
+        for cell in cells:
+            if earlier := worked.get(cell.name):
+                if finished := self.rows(cell).is_complete(cell.n):
+                    self.reused.add(cell.name)
+                known[cell.name] = continued(earlier, cell, finished=finished)
+            else:
+                if any(changes(known.get(cell.name, cell), cell)):
+                    for file in self.files(cell):
+                        file.unlink()
+                known[cell.name] = cell
+            if cell.pool:
+                self.manifest.pools[cell.pool] = adopted(
+                    pools.get(cell.pool, {}), cell.made_by.get("model", {})
                 )
-            if earlier != cell:
-                shutil.rmtree(self.file(cell, ""), ignore_errors=True)
-            known[cell.name] = cell
         self.manifest.cells = list(known.values())
         self.save()
 
+    @property
+    def manifest_file(self) -> Path:
+        return self.path / _MANIFEST
+
     def save(self) -> None:
-        write_json(self.path / "run.json", TypeAdapter(Manifest).dump_python(self.manifest, mode="json"))
+        _write(self.manifest_file, self.manifest)
 
     def file(self, cell: Cell, name: str) -> Path:
         return self.path / "cells" / cell.name / name
+
+    def files(self, cell: Cell) -> list[Path]:
+        """Return those of the cell's rows, program and demos that exist. Its answers file is the user's."""
+        own = (self.rows(cell).path, self.program(cell), self._demos(cell))
+        return [file for file in own if file.exists()]
 
     def rows(self, cell: Cell) -> RowLog:
         return RowLog(self.file(cell, "rows.jsonl"))
@@ -143,35 +124,36 @@ class RunFolder:
         return RowLog(self.path / "pools" / f"{name}.jsonl")
 
     def compilation(self, cell: Cell) -> Compilation | None:
-        path = self.file(cell, "demos.json")
-        return _validated(Compilation, read_json(path, "a record of demos"), path) if path.exists() else None
+        path = self._demos(cell)
+        if not path.exists():
+            return None
+        stored, types = _validated(Compilation, read_json(path, "a record of demos"), path), cell.types
+        return replace(stored, demos=[demo.graded(types) for demo in stored.demos])
 
     def record_compilation(self, cell: Cell, compilation: Compilation) -> None:
-        write_json(
-            self.file(cell, "demos.json"), TypeAdapter(Compilation).dump_python(compilation, mode="json")
-        )
+        _write(self._demos(cell), compilation)
+
+    def _demos(self, cell: Cell) -> Path:
+        return self.file(cell, "demos.json")
 
     def _has_work(self, cell: Cell) -> bool:
-        return any(row["status"] != "failed" for row in self.rows(cell))
+        """Demos count as work, unless every row that was asked with them has failed."""
+        log = self.rows(cell)
+        return log.has_replies() or (self._demos(cell).exists() and not any(log))
+
+    def _refuse(self, held: str, changed: Iterable[str]) -> None:
+        if said := "; ".join(changed):
+            raise InputError(
+                f"{self.path} holds {held} from before a change ({said}). "
+                "Undo the change, or give a new folder with --out."
+            )
 
 
-def folder_name(*parts: str) -> str:
-    """Join names into one that is safe on any file system; the hash keeps look-alikes apart.
-
-    >>> folder_name("my data", "org/model")
-    'my-data_model_a3d323'
-    """
-    return "_".join([*map(safe_name, parts), digest(parts)[:6]])
+def _write(path: Path, record: Manifest | Compilation) -> None:
+    write_json(path, TypeAdapter(type(record)).dump_python(record, mode="json"))
 
 
-def safe_name(name: str) -> str:
-    return (
-        re.sub(r"[^\w.]+", "-", name.rpartition("/")[2]).strip(".-").encode()[:40].decode(errors="ignore")
-        or "run"
-    )
-
-
-def _validated(record: Any, stored: dict[str, Any], path: Path) -> Any:
+def _validated(record: Any, stored: Any, path: Path) -> Any:
     try:
         return TypeAdapter(record).validate_python(stored)
     except ValidationError as error:
@@ -180,14 +162,3 @@ def _validated(record: Any, stored: dict[str, Any], path: Path) -> Any:
         raise InputError(
             f"{path} is damaged at {where}: {fault['msg']}. Restore it, or use a new folder."
         ) from None
-
-
-def _changes(earlier: Cell, now: Cell) -> str:
-    before, after = ({"kind": cell.kind, **cell.settings} for cell in (earlier, now))
-    return "; ".join(
-        f"the {key.removesuffix('_digest')} changed"
-        if key.endswith("_digest")
-        else f"{key} was {before.get(key)}, now {after.get(key)}"
-        for key in before | after
-        if before.get(key) != after.get(key)
-    )

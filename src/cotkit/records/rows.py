@@ -1,12 +1,12 @@
 """The log of a method's replies: one JSON line for each example, written as it finishes."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict
 
-from cotkit.files import replacing
+from cotkit.files import digest, replacing
 from cotkit.models import Cost
 
 Status = Literal["answered", "cut_off", "empty", "no_answer", "failed"]
@@ -17,8 +17,10 @@ class Row(TypedDict):
     question: NotRequired[str]
     sentence1: NotRequired[str]
     sentence2: NotRequired[str]
+    inputs: NotRequired[dict[str, Any]]  # Those with any other name.
+    choices: NotRequired[list[str]]
     status: Status
-    answer: Any  # For a pair, its score. None unless the status is "answered".
+    answer: Any  # For a pair, its score; with several outputs, an object by field. None if none was read.
     rationale: NotRequired[str]
     thought: NotRequired[str]  # The start of the rationale, when a thinking model wrote it apart.
     reply: NotRequired[str]  # The raw text, when it holds more than the rationale.
@@ -26,9 +28,12 @@ class Row(TypedDict):
     confidence: NotRequired[float]
     cut_off: NotRequired[bool]
     error: NotRequired[str]
+    outage: NotRequired[bool]  # In a pool: the error is one that may pass.
+    tries: NotRequired[int]  # In a pool: how many runs it has failed in.
+    traces: NotRequired[dict[str, list[dict[str, Any]]]]  # In a pool: each predictor's calls.
     gold: NotRequired[Any]
     annotators: NotRequired[list[float]]
-    correct: NotRequired[bool]
+    correct: NotRequired[bool]  # As it was graded then. cotkit itself always grades again.
     requests: int
     cached_requests: int
     prompt_tokens: int
@@ -60,9 +65,25 @@ class RowLog:
         """Return whether each row that is here failed, by its id."""
         return {row["id"]: row["status"] == "failed" for row in self}
 
-    def tidy(self, *, drop_failed: bool = False) -> None:
-        """Rewrite the file in the input's order, without torn lines."""
-        kept = {row["id"]: at for at, row in self._located() if not drop_failed or row["status"] != "failed"}
+    def has_replies(self) -> bool:
+        return any(row["status"] != "failed" for row in self)
+
+    def is_complete(self, n: int) -> bool:
+        """Say whether `n` rows are here, and none is to be asked again."""
+        return list(self.failures().values()) == [False] * n
+
+    def digest(self) -> str:
+        """Return a hash of the answers, which a retry that fails again does not change."""
+        return digest({row["id"]: (row["status"], row["answer"]) for row in self})
+
+    def tidy(self, *, drop_failed: bool = False, drop: Collection[int] = ()) -> None:
+        """Rewrite the file in the input's order, with each row's last line alone and no torn one."""
+        dropped = set(drop)
+        kept = {
+            row["id"]: offset
+            for offset, row in self._located()
+            if row["id"] not in dropped and not (drop_failed and row["status"] == "failed")
+        }
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.touch()
         with self.path.open("rb") as old, replacing(self.path) as draft, draft.open("wb") as new:

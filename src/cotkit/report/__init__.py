@@ -1,7 +1,18 @@
-"""Present results: a table in the terminal, and a page, figures and exported tables in the run folder."""
+"""Score a run folder and present it: a table in the terminal, and a page, figures and exported tables."""
 
 from cotkit.report.display import printable
+from cotkit.report.notes import cut_off_hints
+from cotkit.report.results import Result, read_results
 from cotkit.report.terminal import print_demos, print_results
-from cotkit.report.writing import write_report
+from cotkit.report.writing import report_files, write_report
 
-__all__ = ["print_demos", "print_results", "printable", "write_report"]
+__all__ = [
+    "Result",
+    "cut_off_hints",
+    "print_demos",
+    "print_results",
+    "printable",
+    "read_results",
+    "report_files",
+    "write_report",
+]

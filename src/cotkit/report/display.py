@@ -1,14 +1,14 @@
 """Turn foreign text and raw numbers into what a reader sees."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from cotkit.answers import format_answer
 from cotkit.metrics import Estimate
 from cotkit.metrics.paired import ALPHA
-from cotkit.records.folder import ChosenDemo
-from cotkit.records.rows import Row
+from cotkit.models import Cost
+from cotkit.records import ChosenDemo, Row, Types
 
 # Control characters other than tab and newline, the marks that reorder a line, and the lone
 # surrogates that JSON allows and UTF-8 does not.
@@ -108,15 +108,41 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
+def time_taken(cost: Cost) -> str:
+    """Write how long replies took. One from the cache took its time in another run.
+
+    >>> [time_taken(Cost(requests=2, cached_requests=cached, seconds=3)) for cached in (0, 1, 2)]
+    ['3.0 s', 'over 3.0 s', 'cached']
+    """
+    if not cost.cached_requests:
+        return duration(cost.seconds)
+    return "cached" if cost.cached_requests == cost.requests else f"over {duration(cost.seconds)}"
+
+
 def answer(value: Any) -> str:
     """Write an answer with no exponent and no needless decimals.
 
     >>> answer(12345678901.0), answer(2 / 3), answer(0.00001), answer(None)
     ('12345678901', '0.6667', '0.00001', 'no answer')
+    >>> answer({"tags": ["a", "b"], "buyer": {"name": "Ann", "age": None}})
+    'tags: [a, b]; buyer: (name: Ann; age: no answer)'
     """
     if value is None:
         return "no answer"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_nested, value))}]"
+    if isinstance(value, dict):
+        return "; ".join(f"{name}: {_nested(part)}" for name, part in value.items())
     return format_answer(round(value, 4) if isinstance(value, float) and abs(value) >= 0.01 else value)
+
+
+def _nested(value: Any) -> str:
+    return f"({answer(value)})" if isinstance(value, dict) else answer(value)
+
+
+def fields(values: Mapping[str, Any], types: Types) -> str:
+    """Write some of a task's outputs. Where it has only one, that needs no name."""
+    return answer(dict(values) if len(types) > 1 else next(iter(values.values())))
 
 
 def reply(row: Row) -> str:

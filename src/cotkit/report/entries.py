@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from cotkit.report import display
 from cotkit.report.contests import estimate_of
+from cotkit.report.costs import scoring_cost
 from cotkit.report.results import Result
 
 Entry = dict[str, str]
@@ -59,7 +60,7 @@ def _counts(result: Result) -> Entry:
         **{name: f"{getattr(result, name):,}" for name in counts},
         "n": f"{result.graded:,} of {result.n:,}" if partly_graded else f"{result.n:,}",
         "tokens": f"{result.prompt_tokens + result.completion_tokens:,}",
-        "time": display.duration(result.seconds),
+        "time": display.time_taken(scoring_cost([result])),
     }
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 from cotkit.data import as_spreadsheet_text
 from cotkit.report import display
@@ -26,6 +27,7 @@ _CSV_COLUMNS = {path.removesuffix(".value").replace(".", "_"): path for path in 
 # Beside Markdown's own marks, those that would make a link of an address.
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$@#]|:(?=\S)|^[-+]|(?<=www)\.", re.IGNORECASE)
 
+# pandas' own escape leaves out [ ] * ` < > | and --, which LaTeX misreads or misprints.
 _LATEX = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}
     # At the start of a row, [ and * would be read as part of the \\ that ends the row before.
@@ -53,14 +55,16 @@ def exported(results: Sequence[Result]) -> dict[str, bytes]:
 
 def _as_csv(results: Sequence[Result]) -> str:
     """Return unrounded figures, with accuracy from 0 to 1."""
+    rows = [_csv_row(result) for result in results]
     out = io.StringIO()
-    writer = csv.writer(out)
-    writer.writerow(_CSV_COLUMNS)
-    writer.writerows([_csv_value(result, path) for path in _CSV_COLUMNS.values()] for result in results)
+    writer = csv.DictWriter(out, list(dict.fromkeys(chain(_CSV_COLUMNS, *rows))))
+    writer.writeheader()
+    writer.writerows(rows)
     return out.getvalue()
 
 
 def _as_markdown(table: Table, notes: list[str]) -> str:
+    """pandas would need tabulate for this, and neither escapes a cell."""
     alignment = [":--" if column < table.names else "--:" for column in range(len(table.header))]
     rows = [table.header, alignment, *_escaped(table, _markdown, str)]
     grid = "".join(f"| {' | '.join(row)} |\n" for row in rows)
@@ -68,20 +72,17 @@ def _as_markdown(table: Table, notes: list[str]) -> str:
 
 
 def _as_latex(table: Table, notes: list[str]) -> str:
-    header = " & ".join(map(_latex, table.header))
+    from pandas import DataFrame
+
     rows = _escaped(table, _latex, lambda figure: _latex(figure).replace("-", "$-$"))
-    lines = [
-        r"% Needs \usepackage{booktabs}.",
-        r"\begin{tabular}{" + ("l" * table.names).ljust(len(table.header), "r") + "}",
-        r"\toprule",
-        header + r" \\",
-        r"\midrule",
-        *(" & ".join(row) + r" \\" for row in rows),
-        r"\bottomrule",
-        r"\end{tabular}",
-        *(f"% {_latex(note)}" for note in notes),
-    ]
-    return "\n".join(lines) + "\n"
+    tabular = DataFrame(rows, columns=list(map(_latex, table.header))).to_latex(
+        index=False, escape=False, column_format=("l" * table.names).ljust(len(table.header), "r")
+    )
+    return "% Needs \\usepackage{booktabs}.\n" + tabular + "".join(f"% {_latex(note)}\n" for note in notes)
+
+
+def _csv_row(result: Result) -> dict[str, object]:
+    return {column: _csv_value(result, path) for column, path in _CSV_COLUMNS.items()} | result.field_figures
 
 
 def _csv_value(result: Result, path: str) -> object:

@@ -31,6 +31,9 @@ def _details(results: Sequence[Result]) -> Iterator[str]:
         tasks = display.listed(total.tasks, _MOST_NAMED)
         yield f"{label(total.method, where)} over {tasks}: {_outcome(total)}."
     for result in results:
+        if result.fields:
+            each = (f"{name} {display.accuracy(share)}" for name, share in result.fields.items())
+            yield f"{_name(result, axes)}, field by field: {'; '.join(each)}."
         if any(result.annotators):
             each = (display.amount(r.value, "pearson") if r else "undefined" for r in result.annotators)
             yield f"{_name(result, axes)}: r against each annotator is {', '.join(each)}."
@@ -54,6 +57,11 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
             f"{display.counted(sum(result.failed for result in failing), 'row')} failed; repeat the run "
             f"to retry. The first error, in {_name(failing[0], axes)}: {error}"
         )
+    yield from cut_off_hints(results)
+    if any(result.fields for result in results):
+        yield "A row is right when all its graded fields are."
+    if unseen := {r.baseline for r in results if r.baseline} - {r.method for r in results}:
+        yield f"The baseline is {display.listed(sorted(unseen))}, which an earlier command ran."
     if doubtful := [result for result in results if _interval_outruns_test(result)]:
         yield (
             f"For {_names(doubtful, axes)} the interval excludes 0 but the test does not: "
@@ -65,13 +73,27 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
             yield f"{_name(result, axes)} used no demos: {result.compilation.note}."
     if helped := [result for result in results if result.cell.settings.get("labels")]:
         yield f"The pool's labels were shown to {_names(helped, axes)}."
-    if cached := sum(result.cached_requests for result in results):
+    spent = costs.scoring_cost(results)
+    if 0 < spent.cached_requests < spent.requests:
         yield (
-            f"{cached:,} of {sum(result.requests for result in results):,} replies came from the cache, "
+            f"{spent.cached_requests:,} of {spent.requests:,} replies came from the cache, "
             "so times are not comparable."
         )
+    elif spent.cached_requests:
+        yield "The model was asked nothing for these rows: all replies came from the cache, and have no time."
     if small := [r.graded for r in results if r.score is not None and r.graded < _SMALL_SAMPLE]:
         yield f"A sample as small as {display.counted(min(small), 'row')} proves little: mind the intervals."
+
+
+def cut_off_hints(results: Sequence[Result]) -> Iterator[str]:
+    """Yield a remedy for the methods whose replies mostly reached the token limit."""
+    mostly = [result for result in results if 2 * result.cut_off > result.n - result.failed]
+    for limit, alike in grouped(mostly, lambda result: result.cell.settings.get("max_tokens")).items():
+        share = "All" if all(result.all_cut_off for result in alike) else "Most"
+        yield (
+            f"{share} replies of {_names(alike, varying(results))} were cut off at max_tokens={limit}. "
+            "Raise --max-tokens, in a new folder; a model that thinks first may need --no-thinking."
+        )
 
 
 def _scored_demos(results: Sequence[Result], axes: list[str]) -> Iterator[str]:
@@ -101,11 +123,12 @@ def _interval_outruns_test(result: Result) -> bool:
 def _spent(cost: Cost) -> str:
     if not cost.requests:
         return display.duration(cost.seconds)
-    cached = f" ({cost.cached_requests:,} from the cache)" if cost.cached_requests else ""
+    requests = display.counted(cost.requests, "request")
     tokens = display.counted(cost.prompt_tokens + cost.completion_tokens, "token")
-    return (
-        f"{display.counted(cost.requests, 'request')}{cached}, {tokens} and {display.duration(cost.seconds)}"
-    )
+    if cost.cached_requests == cost.requests:
+        return f"{requests} and {tokens}, all from the cache"
+    cached = f" ({cost.cached_requests:,} from the cache)" if cost.cached_requests else ""
+    return f"{requests}{cached}, {tokens} and {display.time_taken(cost)}"
 
 
 def _name(result: Result, axes: list[str]) -> str:

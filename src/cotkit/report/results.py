@@ -10,18 +10,34 @@ from typing import Any, NamedTuple
 from cotkit import metrics
 from cotkit.metrics import Difference, Estimate
 from cotkit.models import Cost
-from cotkit.records.folder import Cell, Compilation, RunFolder
-from cotkit.records.rows import cost_of
+from cotkit.records import (
+    Cell,
+    Compilation,
+    Row,
+    RunFolder,
+    Types,
+    cost_of,
+    row_choices,
+    row_golds,
+    row_grades,
+    row_inputs,
+    row_outputs,
+)
 
 # Benchmarks that borrow a question often space and punctuate it anew.
 _TYPOGRAPHY = re.compile(r"[\s,]|\.(?!\d)")
 
 
 class Mark(NamedTuple):
-    """Whether a row was right. `question` is a hash that its question has in any task."""
+    """Whether a row was right. `question` is a hash that its inputs have in any task."""
 
     question: int
     right: bool
+
+
+@dataclass(frozen=True)
+class FieldAccuracy(Estimate):
+    graded: int  # The rows that have a gold for this output.
 
 
 @dataclass(kw_only=True)
@@ -41,6 +57,7 @@ class Result:
     score: float | None = None
     low: float | None = None
     high: float | None = None
+    fields: dict[str, FieldAccuracy] = field(default_factory=dict)  # Where there are several outputs.
     undefined: str | None = None  # Why a correlation has no value.
     spearman: Estimate | None = None
     annotators: list[Estimate | None] = field(default_factory=list)  # Pearson's r against each.
@@ -51,11 +68,25 @@ class Result:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     seconds: float = 0.0
+    reused: bool = False  # An earlier command asked for all its rows, and bore their cost.
     first_error: str | None = None
     mlflow_run_id: str | None = None
     cell: Cell = field(repr=False)
     compilation: Compilation | None = field(default=None, repr=False)
     marks: dict[int, Mark] = field(default_factory=dict, repr=False, compare=False)  # By the row's id.
+
+    @property
+    def all_cut_off(self) -> bool:
+        return 0 < self.cut_off == self.n - self.failed
+
+    @property
+    def field_figures(self) -> dict[str, float]:
+        """Each field's accuracy and interval under flat names, for a CSV file and for MLflow."""
+        return {
+            f"field.{name}.{part}": figure
+            for name, share in self.fields.items()
+            for part, figure in (("accuracy", share.value), ("low", share.low), ("high", share.high))
+        }
 
     def to_dict(self) -> dict[str, Any]:
         """Return the figures as plain data, as `cotkit run --json` prints them."""
@@ -82,6 +113,9 @@ class Spread:
     stdev: float
 
 
+_Family = tuple[str, str, int]
+
+
 class _Rating(NamedTuple):
     predicted: float
     gold: float
@@ -94,15 +128,19 @@ class _Scored(NamedTuple):
 
 
 def read_results(folder: RunFolder, cells: Sequence[Cell] | None = None) -> list[Result]:
-    """Return a result for each of `cells` that is finished; by default, for all in the folder."""
-    scored = [_score(folder, cell) for cell in (folder.manifest.cells if cells is None else cells)]
-    finished = [each for each in scored if each.result.n == each.result.cell.n]
-    families = defaultdict(list)
-    for each in finished:
-        families[each.result.model, each.result.task, each.result.seed].append(each)
-    for family in families.values():
+    """Return a result for each of `cells` that is finished; by default, for all in the folder.
+
+    A method is always compared with all that the folder holds, so its figures do not depend on `cells`.
+    """
+    wanted = folder.manifest.cells if cells is None else cells
+    families: dict[_Family, list[_Scored]] = {_family(cell): [] for cell in wanted}
+    for cell in folder.manifest.cells:
+        if _family(cell) in families and (scored := _score(folder, cell)).result.n == cell.n:
+            families[_family(cell)].append(scored)
+    for family in filter(None, families.values()):
         _compare(family, folder.manifest.baseline)
-    return [each.result for each in finished]
+    results = {each.result.cell.name: each.result for family in families.values() for each in family}
+    return [results[cell.name] for cell in wanted if cell.name in results]
 
 
 def spreads(results: Sequence[Result]) -> list[Spread]:
@@ -113,10 +151,15 @@ def spreads(results: Sequence[Result]) -> list[Spread]:
     return [Spread(*key, len(seen), mean(seen), stdev(seen)) for key, seen in scores.items() if len(seen) > 1]
 
 
+def _family(cell: Cell) -> _Family:
+    return cell.model, cell.task, cell.seed
+
+
 def _score(folder: RunFolder, cell: Cell) -> _Scored:
     result = Result(model=cell.model, task=cell.task, method=cell.method, seed=cell.seed, cell=cell)
-    cost = Cost()
-    ratings = {}
+    result.compilation, result.reused = folder.compilation(cell), cell.name in folder.reused
+    types, cost, ratings = cell.types, Cost(), {}
+    by_field: dict[str, list[bool]] = {name: [] for name in types}
     for row in folder.rows(cell):
         result.n += 1
         result.failed += row["status"] == "failed"
@@ -124,22 +167,34 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
         result.cut_off += row.get("cut_off", False)
         result.first_error = result.first_error or row.get("error")
         cost.add(cost_of(row))
-        if "correct" in row:
+        if grades := row_grades(row, types):
             result.metric = "accuracy"
-            wording = _TYPOGRAPHY.sub("", f"{row['question']}{row.get('choices', '')}".casefold())
-            result.marks[row["id"]] = Mark(hash(wording), row["correct"])
-        elif "gold" in row:
+            result.marks[row["id"]] = Mark(_question(row, types), all(grades.values()))
+            for name, right in grades.items():
+                by_field[name].append(right)
+        elif cell.kind == "similarity" and (golds := row_golds(row, types)):
             result.metric = "pearson"
-            if row["answer"] is not None:
-                ratings[row["id"]] = _Rating(row["answer"], row["gold"], row.get("annotators"))
-    graded = len(result.marks or ratings)
-    result = replace(result, graded=graded, compilation=folder.compilation(cell), **vars(cost))
+            [gold], [predicted] = golds.values(), row_outputs(row, types).values()
+            if predicted is not None:
+                ratings[row["id"]] = _Rating(predicted, gold, row.get("annotators"))
+    result = replace(result, graded=len(result.marks or ratings), **vars(cost))
 
     if result.metric == "accuracy":
-        _set_score(result, metrics.wilson(sum(mark.right for mark in result.marks.values()), graded))
+        _set_score(result, metrics.wilson(sum(mark.right for mark in result.marks.values()), result.graded))
     elif result.metric == "pearson":
         _set_correlations(result, [ratings[row_id] for row_id in sorted(ratings)])
+    if len(types) > 1:
+        result.fields = {name: _field_accuracy(grades) for name, grades in by_field.items() if grades}
     return _Scored(result, ratings)
+
+
+def _question(row: Row, types: Types) -> int:
+    shown = [*row_inputs(row).values(), *row_choices(row, types)]
+    return hash(tuple(_TYPOGRAPHY.sub("", str(each).casefold()) for each in shown))
+
+
+def _field_accuracy(grades: list[bool]) -> FieldAccuracy:
+    return FieldAccuracy(**vars(metrics.wilson(sum(grades), len(grades))), graded=len(grades))
 
 
 def _set_score(result: Result, score: Estimate | None) -> None:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cotkit.models import Cost
+from cotkit.records import Cell
 from cotkit.report import costs, display
-from cotkit.report.contests import Contest, grouped, label, varying
+from cotkit.report.contests import Contest, grouped, label, place, varying
 from cotkit.report.entries import entries, headings
 from cotkit.report.papers import published, source
 from cotkit.report.results import Result, spreads
@@ -41,6 +42,17 @@ def spread_table(contest: Contest) -> Table:
             [spread.method, str(spread.seeds), mean, display.amount(spread.stdev, spread.metric), low, high]
         )
     return Table("Over seeds", ["method", "seeds", "mean", "standard deviation", "lowest", "highest"], rows)
+
+
+def fields_table(contest: Contest) -> Table:
+    axes = varying(contest.results)
+    rows = [
+        [name, label(result.method, place(result, axes)), f"{share.graded:,}", display.accuracy(share)]
+        for name in contest.results[0].cell.types
+        for result in contest.results
+        if (share := result.fields.get(name))
+    ]
+    return Table("Field by field", ["field", "method", "n", "accuracy [95% CI]"], rows, 2)
 
 
 def totals_table(contests: Sequence[Contest]) -> Table:
@@ -97,8 +109,7 @@ def cost_table(contest: Contest) -> Table:
     if users := costs.pool_users(contest.results):
         caption += f" The pool served {display.listed(users)}, and is counted once."
     rows = [
-        [name, *(f"{count:,}" for count in _counts(cost)), display.duration(cost.seconds)]
-        for name, cost in parts
+        [name, *(f"{count:,}" for count in _counts(cost)), display.time_taken(cost)] for name, cost in parts
     ]
     return Table("Cost", ["", "requests", "cached", "tokens in", "tokens out", "time"], rows, caption=caption)
 
@@ -108,13 +119,18 @@ def settings_table(contest: Contest) -> Table:
     uses = [
         (key, _setting(value), result)
         for result in contest.results
-        for key, value in {"kind": result.cell.kind, **result.cell.settings}.items()
+        for key, value in (_signature(result.cell) | result.cell.settings).items()
     ]
     rows = []
     for same_key in grouped(uses, lambda use: use[0]).values():
         for (key, value), same in grouped(same_key, lambda use: use[:2]).items():
             rows.append([key, value, _users([result for _, _, result in same], contest)])
     return Table("Settings", ["setting", "value", "used by"], rows, 3)
+
+
+def _signature(cell: Cell) -> dict[str, str]:
+    outputs = ", ".join(f"{name}: {each.kind}" for name, each in cell.types.items())
+    return ({"inputs": ", ".join(cell.inputs)} if cell.inputs else {}) | {"outputs": outputs}
 
 
 def _counts(cost: Cost) -> tuple[int, ...]:

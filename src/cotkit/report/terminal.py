@@ -1,7 +1,8 @@
 """Print results and demos in the terminal.
 
 Everything goes out as `rich.text.Text`, which is never read as markup. The table is laid out here
-because rich's own crops cells to fit, and has no headings that span its columns.
+because rich's own crops or folds figures to fit, and has no cell that spans its columns, as the name
+of a task or a long method must.
 """
 
 import re
@@ -13,7 +14,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from cotkit.records.folder import ChosenDemo
+from cotkit.records import ChosenDemo
 from cotkit.report import display, notes
 from cotkit.report.contests import grouped, place, varying
 from cotkit.report.entries import Entry, entries, headings
@@ -44,6 +45,9 @@ _JOINED_HEADINGS = {
     "in_and_out": "tokens\nin/out",
     "size": "",
 }
+_NOTHING_ASKED = (
+    "Nothing was asked: every row was in the folder. The costs are those of the run that made them."
+)
 _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "within noise": "yellow", "baseline": "dim"}
 
 
@@ -89,6 +93,8 @@ def print_results(results: Sequence[Result], console: Console) -> None:
     _say(console, rule, "dim")
     for note in notes.all_notes(results):
         _say(console, note, wrap=console.is_terminal)  # In a file, a note stays on one line for grep.
+    if all(result.reused for result in results):
+        _say(console, _NOTHING_ASKED, wrap=console.is_terminal)
 
 
 def print_demos(demos: Sequence[ChosenDemo], console: Console) -> None:

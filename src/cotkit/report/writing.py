@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cotkit.files import replacing
-from cotkit.records.folder import RunFolder
+from cotkit.records import RunFolder
 from cotkit.report.exports import exported
 from cotkit.report.results import Result
 
@@ -27,6 +27,10 @@ def write_report(folder: RunFolder, results: Sequence[Result]) -> Path:
     for stale in set(folder.path.glob("figures/*.png")) - figures.keys():
         stale.unlink(missing_ok=True)
     return _write(folder.path / "report.html", page.encode())
+
+
+def report_files(folder: RunFolder) -> list[Path]:
+    return [file for name in ("report.html", "results.*", "figures/*.png") for file in folder.path.glob(name)]
 
 
 def _write(path: Path, content: bytes) -> Path:

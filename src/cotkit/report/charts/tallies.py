@@ -1,17 +1,19 @@
 """Count what the figures need in one pass over a method's rows. No reply is kept."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from math import ceil, inf
+from typing import Any
 
-from cotkit.records.folder import RunFolder
+from cotkit.records import RunFolder, Types, row_golds, row_outputs
 from cotkit.report import display
 from cotkit.report.results import Result
 from cotkit.selectors.patterns import operators
 
 MOST_POINTS = 2000
 _ANSWER_CHARACTERS = 40
+_ARITHMETIC_KINDS = ("number", "int", "float", "choice")
 
 
 @dataclass
@@ -45,22 +47,29 @@ def tally(folder: RunFolder, runs: Sequence[Result]) -> Tally:
     counts = Tally()
     stride = ceil(sum(result.n for result in runs) / MOST_POINTS)
     for result in runs:
-        kind = result.cell.kind
+        kind, types = result.cell.kind, result.cell.types
         for position, row in enumerate(folder.rows(result.cell)):
+            outputs = row_outputs(row, types)
             if reply := display.reply(row):
                 counts.words[len(reply.split())] += 1
-            if "correct" in row:
+            if mark := result.marks.get(row["id"]):
                 # A row with no confidence, such as a failed one, is the last to be kept.
                 confidence = row.get("confidence")
-                counts.confidences[-inf if confidence is None else round(confidence, 3), row["correct"]] += 1
-                used = set(operators(row.get("rationale") or "")) if kind in ("number", "choice") else set()
-                counts.operators.update((operator, row["correct"]) for operator in used)
+                counts.confidences[-inf if confidence is None else round(confidence, 3), mark.right] += 1
+                used = set(operators(row.get("rationale") or "")) if kind in _ARITHMETIC_KINDS else set()
+                counts.operators.update((operator, mark.right) for operator in used)
                 counts.arithmetic += bool(used)
-            elif row["answer"] is None:
-                continue
             elif result.metric is None:
-                given = round(row["answer"] * 2) / 2 if kind == "similarity" else row["answer"]
-                counts.answers[display.answer(given)[:_ANSWER_CHARACTERS]] += 1
-            elif kind == "similarity" and "gold" in row and position % stride == 0:
-                counts.points.append((row["gold"], row["answer"]))
+                counts.answers.update(_given(outputs, types))
+            elif result.metric == "pearson" and position % stride == 0:
+                golds = row_golds(row, types)
+                counts.points += [(golds[name], outputs[name]) for name in golds if outputs[name] is not None]
     return counts
+
+
+def _given(outputs: dict[str, Any], types: Types) -> Iterator[str]:
+    """Yield each output that was read, as the chart names it. Scores are rounded to the nearest half."""
+    for name, value in outputs.items():
+        if value is not None:
+            shown = round(value * 2) / 2 if types[name].kind == "similarity" else value
+            yield display.fields({name: shown}, types)[:_ANSWER_CHARACTERS]

@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from heapq import nlargest
 from itertools import zip_longest
-from typing import Any, cast
+from typing import Any
 
-from cotkit.answers import Kind, same_answer
-from cotkit.records.rows import Row
+from cotkit.records import Row, Types, row_outputs
+from cotkit.report.results import Result
 
 _SIMILARITY_GAP = 0.5  # Two scores nearer than this agree.
 
-# A row's answer, and whether it is right, by the row's id.
-Outcomes = dict[int, tuple[Any, bool | None]]
+# A row's outputs, and whether it is right, by the row's id.
+Outcomes = dict[int, tuple[dict[str, Any], bool | None]]
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,17 @@ class Disagreements:
         return [row_id for turn in zip_longest(*tops) for row_id in turn if row_id is not None][:most]
 
 
-def outcomes(rows: Iterable[Row]) -> Outcomes:
+def outcomes(result: Result, rows: Iterable[Row]) -> Outcomes:
     """Leave out the failed rows: an error says nothing of what the method would have answered."""
-    return {row["id"]: (row["answer"], row.get("correct")) for row in rows if row["status"] != "failed"}
+    types, right = result.cell.types, {row_id: mark.right for row_id, mark in result.marks.items()}
+    return {
+        row["id"]: (row_outputs(row, types), right.get(row["id"]))
+        for row in rows
+        if row["status"] != "failed"
+    }
 
 
-def disagreements(method: Outcomes, baseline: Outcomes, kind: str) -> Disagreements:
+def disagreements(method: Outcomes, baseline: Outcomes, types: Types) -> Disagreements:
     gaps: dict[str, dict[int, float]] = {"gained": {}, "lost": {}}
     for row_id, (ours, right) in method.items():
         if row_id not in baseline:
@@ -46,14 +51,24 @@ def disagreements(method: Outcomes, baseline: Outcomes, kind: str) -> Disagreeme
         theirs, was_right = baseline[row_id]
         if right != was_right:
             gaps["gained" if right else "lost"][row_id] = 0
-        elif right or (ours is None and theirs is None):
-            continue
-        elif kind != "similarity":
-            if not same_answer(ours, theirs, cast(Kind, kind)):
-                words = "answered differently" if right is None else "wrong in different ways"
-                gaps.setdefault(words, {})[row_id] = 0
-        elif ours is None or theirs is None:
-            gaps.setdefault("scored by one alone", {})[row_id] = 0
-        elif (gap := abs(ours - theirs)) > _SIMILARITY_GAP:
-            gaps.setdefault(f"differ by more than {_SIMILARITY_GAP}", {})[row_id] = gap
+        elif not right and (found := _gap(ours, theirs, types, graded=right is not None)):
+            words, gap = found
+            gaps.setdefault(words, {})[row_id] = gap
     return Disagreements(gaps)
+
+
+def _gap(
+    ours: dict[str, Any], theirs: dict[str, Any], types: Types, *, graded: bool
+) -> tuple[str, float] | None:
+    """Describe the first output on which two rows part, and say how far."""
+    for name, each in types.items():
+        one, other = ours[name], theirs[name]
+        if one == other or each.same(one, other):
+            continue
+        if each.kind != "similarity":
+            return "wrong in different ways" if graded else "answered differently", 0
+        if one is None or other is None:
+            return "scored by one alone", 0
+        if (gap := abs(one - other)) > _SIMILARITY_GAP:
+            return f"differ by more than {_SIMILARITY_GAP}", gap
+    return None

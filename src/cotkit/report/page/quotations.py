@@ -6,8 +6,18 @@ from heapq import nsmallest
 from itertools import islice
 from math import inf
 
-from cotkit.records.folder import ChosenDemo, RunFolder
-from cotkit.records.rows import Row
+from cotkit.records import (
+    Cell,
+    ChosenDemo,
+    Row,
+    RunFolder,
+    Types,
+    row_golds,
+    row_grades,
+    row_inputs,
+    row_outputs,
+    verdict,
+)
 from cotkit.report import display
 from cotkit.report.contests import Contest, label
 from cotkit.report.page.disagreements import disagreements, outcomes
@@ -102,7 +112,7 @@ class Lister:
         rows = nsmallest(self._rows, answered, key=_least_confident)
         total = result.n - result.failed - result.unanswered
         order = ", the least confident first" if any("confidence" in row for row in rows) else ""
-        items = [self._item({None: row}) for row in rows]
+        items = [self._item(result.cell, {None: row}) for row in rows]
         return Listing(
             result.method, _title(result, contest), display.counted(total, "answer") + order, total, items
         )
@@ -115,7 +125,7 @@ class Lister:
 
     def _first(self, result: Result, contest: Contest, total: int, wanted: Callable[[str], bool]) -> Listing:
         rows = (row for row in self._folder.rows(result.cell) if wanted(row["status"]))
-        items = [self._item({None: row}) for row in islice(rows, min(total, self._rows))]
+        items = [self._item(result.cell, {None: row}) for row in islice(rows, min(total, self._rows))]
         summary = f"{total:,} of {display.counted(result.n, 'row')}"
         return Listing(result.method, _title(result, contest), summary, total, items)
 
@@ -126,43 +136,49 @@ class Lister:
         names = {self._folder.manifest.baseline, *(result.baseline for result in results)}
         baseline = next((result for result in results if result.method in names), results[0])
         log = self._folder.rows(baseline.cell)
-        expected, theirs = outcomes(log), log.by_id()
+        expected, theirs = outcomes(baseline, log), log.by_id()
         for result in results:
             if result is baseline:
                 continue
             log = self._folder.rows(result.cell)
-            found = disagreements(outcomes(log), expected, result.cell.kind)
+            found = disagreements(outcomes(result, log), expected, result.cell.types)
             ours = log.by_id()
             items = [
-                self._item({baseline.method: theirs[at], result.method: ours[at]})
+                self._item(result.cell, {baseline.method: theirs[at], result.method: ours[at]})
                 for at in found.widest(self._rows)
             ]
             title = label(f"{result.method} against {baseline.method}", _seed(result, contest))
             yield Listing(result.method, title, found.summary, found.total, items)
 
-    def _item(self, rows: dict[str | None, Row]) -> Item:
-        first = next(iter(rows.values()))
+    def _item(self, cell: Cell, rows: dict[str | None, Row]) -> Item:
+        first, types = next(iter(rows.values())), cell.types
         facts = [f"id {first['id']}"]
-        if "gold" in first:
-            facts.append(f"gold: {self._clip(display.answer(first['gold']))}")
-        inputs = (first.get("question"), first.get("sentence1"), first.get("sentence2"))
-        replies = [self._reply(row, method) for method, row in rows.items()]
-        return Item(facts, [self._clip(each) for each in inputs if each], replies)
+        if golds := row_golds(first, types):
+            facts.append(f"gold: {self._clip(display.fields(golds, types))}")
+        inputs = row_inputs(first)
+        shown = [
+            self._clip(f"{name}: {inputs[name]}" if len(inputs) > 1 else inputs[name], len(inputs))
+            for name in cell.inputs or inputs
+            if name in inputs
+        ]
+        return Item(facts, shown, [self._reply(row, types, method) for method, row in rows.items()])
 
-    def _reply(self, row: Row, method: str | None) -> Reply:
+    def _reply(self, row: Row, types: Types, method: str | None) -> Reply:
         if row["status"] == "failed":
             return Reply("error", self._clip(row.get("error") or ""), method=method)
-        answer = [display.answer(row["answer"])]
+        answer, grades = [display.fields(row_outputs(row, types), types)], row_grades(row, types)
+        if len(types) > 1 and (wrong := [name for name, right in grades.items() if not right]):
+            answer.append(f"wrong in {display.listed(wrong)}")
         if row.get("cut_off"):
             answer.append("cut off")
         if (confidence := row.get("confidence")) is not None:
             answer.append(f"confidence {confidence:.2f}")
         factors = [f"{name}: {display.answer(score)}" for name, score in (row.get("factors") or {}).items()]
         body = "\n\n".join(filter(None, [display.reply(row).strip(), ", ".join(factors)]))
-        return Reply(self._clip(", ".join(answer)), self._clip(body), row.get("correct"), method)
+        return Reply(self._clip(", ".join(answer)), self._clip(body), verdict(grades), method)
 
-    def _clip(self, words: object) -> str:
-        return display.clipped(display.printable(str(words).strip()), self._characters)
+    def _clip(self, words: object, shared_by: int = 1) -> str:
+        return display.clipped(display.printable(str(words).strip()), self._characters // shared_by)
 
 
 def _least_confident(row: Row) -> tuple[float, int]:

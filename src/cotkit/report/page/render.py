@@ -9,7 +9,7 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from cotkit.records.folder import RunFolder, folder_name
+from cotkit.records import RunFolder, folder_name
 from cotkit.report import display, notes, tables
 from cotkit.report.charts import reply_charts, score_charts
 from cotkit.report.charts.canvas import Chart
@@ -23,6 +23,7 @@ from cotkit.report.page.quotations import Lister, Listing
 from cotkit.report.results import Result
 from cotkit.report.tables import Table
 
+_TABLES = (tables.fields_table, tables.spread_table, tables.published_table, tables.cost_table)
 _SCORE_CHARTS = (score_charts.differences, score_charts.score_against_tokens)
 _REPLY_CHARTS = (
     reply_charts.answers_given,
@@ -82,6 +83,7 @@ def render(
         .render(
             manifest=folder.manifest,
             results=results,
+            versions=dict.fromkeys(version for cell in cells for version in cell.versions.items()),
             sections=sections,
             models=models,
             across_tasks=across_tasks,
@@ -109,7 +111,7 @@ def _section(
         score_charts.wrong_demos([contest], colours) if alone else None,
     ]
     prefix = () if alone else (contest.task, contest.model)
-    made = (tables.spread_table(contest), tables.published_table(contest), tables.cost_table(contest))
+    made = [make(contest) for make in _TABLES]
     return Section(
         anchor=folder_name(contest.task, contest.model),
         contest=contest,

@@ -1,0 +1,82 @@
+"""Write a cell's answers beside the user's own rows, and never over a file that the user has edited."""
+
+from collections.abc import Mapping
+from hashlib import file_digest
+from itertools import count
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any, NamedTuple
+
+from cotkit.data import Task, answers_suffix, write_answers
+from cotkit.records.folder import RunFolder
+from cotkit.records.format_1 import is_unedited
+from cotkit.records.manifest import Cell, Written
+from cotkit.records.row_fields import Types, row_choices, row_outputs
+from cotkit.records.rows import Row, RowLog
+
+
+class AnswersFile(NamedTuple):
+    path: Path  # The file that holds the latest results.
+    notice: str | None  # What to tell the user, if they have edited one.
+
+
+def write_answers_file(task: Task, cell: Cell, folder: RunFolder) -> AnswersFile:
+    """Write answers.*, or if that is edited and the results are new, answers-2.* and so on."""
+    log, suffix = folder.rows(cell), answers_suffix(task)
+    results, known, edited = log.digest(), folder.manifest.answer_files, None
+    for number in count(1):
+        path = folder.file(cell, f"answers-{number}{suffix}" if edited else f"answers{suffix}")
+        key = path.relative_to(folder.path).as_posix()
+        written = known.get(key)
+        if not path.exists() or (written and _is_as_written(path, written, task, cell, log)):
+            break
+        if written and written.results == results:
+            return AnswersFile(path, f"Your edits to {path} are kept. There are no new results.")
+        edited = path
+
+    write_answers(task, _answers(log, cell.types), path)
+    known[key] = Written(results, _sha256(path))
+    folder.save()
+    return AnswersFile(path, edited and f"Your edits to {edited} are kept. New results are in {path.name}.")
+
+
+def _is_as_written(path: Path, written: Written, task: Task, cell: Cell, log: RowLog) -> bool:
+    if written.sha256 is None:
+        return is_unedited(path, written, task, cell, log)
+    return written.sha256 == _sha256(path)
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()
+
+
+def _answers(log: RowLog, types: Types) -> dict[int, dict[str, Any]]:
+    """Return the same columns for every row, so that a failed first row does not change their order."""
+    groups = {row["id"]: _column_groups(row, types) for row in log}
+    names: dict[tuple[int, str], str] = {}
+    for place, group in enumerate(zip(*groups.values(), strict=True)):
+        for name in dict.fromkeys(name for columns in group for name in columns):
+            free = name
+            while free in names.values():  # An output may well be called "status".
+                free = f"cotkit_{free}"
+            names[place, name] = free
+    return {
+        position: {free: row[place].get(name) for (place, name), free in names.items()}
+        for position, row in groups.items()
+    }
+
+
+def _column_groups(row: Row, types: Types) -> tuple[Mapping[str, Any], ...]:
+    outputs = row_outputs(row, types)
+    choices = row_choices(row, types)
+    options = dict(zip(ascii_uppercase, choices, strict=False))
+    lettered = [name for name, each in types.items() if choices and each.among(choices).kind == "choice"]
+    return (
+        outputs,
+        {f"{name}_text": options.get(str(outputs[name])) for name in lettered},
+        row.get("factors") or {},
+        {"confidence": row.get("confidence")},
+        {"rationale": row["rationale"]} if "rationale" in row else {},
+        {"status": row["status"]},
+    )

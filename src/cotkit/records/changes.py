@@ -1,0 +1,63 @@
+"""Say how a cell differs from the one whose replies are stored, and what to keep when it does not."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from cotkit.files import digest
+from cotkit.models import differences
+from cotkit.records.manifest import Cell
+
+
+def changes(earlier: Cell, now: Cell) -> Iterator[str]:
+    """Yield each change in words. What made the replies is compared where both cells record it."""
+    before, after = ({"kind": cell.kind, **cell.settings} for cell in (earlier, now))
+    if "model" in earlier.made_by.keys() & now.made_by.keys():
+        # It holds a folder's path and time, which the model's identity rightly ignores.
+        before["model_weights"] = after.get("model_weights")
+    for key in _differing(before, after):
+        if key.endswith("_digest"):
+            yield f"the {key.removesuffix('_digest')} changed"
+        else:
+            yield f"{key} was {before.get(key)}, now {after.get(key)}"
+    if earlier.outputs and now.outputs:
+        yield from (f"the output {name} changed" for name in _differing(earlier.outputs, now.outputs))
+
+    before, after = earlier.made_by, now.made_by
+    yield from differences(before.get("model", {}), after.get("model", {}))
+    shared = before.keys() & after.keys()
+    if "embedder" in shared and before["embedder"] != after["embedder"]:
+        yield "the embedder's weights changed"
+    if "code" in shared:
+        yield from (f"the code of {name} changed" for name in _differing(before["code"], after["code"]))
+
+
+def shared_model(cell: Cell) -> dict[str, Any]:
+    """Return what all methods on a model must have in common. Each may sample in its own way."""
+    return {name: part for name, part in cell.made_by.get("model", {}).items() if name != "sampling"}
+
+
+def continued(earlier: Cell, now: Cell, *, finished: bool) -> Cell:
+    """Return the record of a cell that carries on: as it was, with whatever it lacked taken from `now`."""
+    made_by = adopted(earlier.made_by, now.made_by)
+    if "model" in made_by:
+        made_by["model"] = adopted(made_by["model"], now.made_by.get("model", {}))
+    versions = dict(earlier.versions)
+    if not finished:
+        for name, number in now.versions.items():
+            known = versions.get(name, number).split(", ")
+            versions[name] = ", ".join(dict.fromkeys([*known, number]))
+    return replace(now, made_by=made_by, versions=versions)
+
+
+def adopted(recorded: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
+    return now | {name: part for name, part in recorded.items() if part}
+
+
+def _differing(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """Compare as JSON, in which a tuple and a list are one."""
+    return [
+        key
+        for key in {**before, **now}
+        if before.get(key) != now.get(key) and digest(before.get(key)) != digest(now.get(key))
+    ]

@@ -1,0 +1,61 @@
+"""What demos.json holds: a cell's demos, why each was chosen, and what that cost."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cotkit.answers import as_json, grade
+from cotkit.models import Cost
+from cotkit.records.row_fields import Types, packed, unpacked, verdict
+
+
+@dataclass(frozen=True)
+class ChosenDemo:
+    question: str  # With several inputs, a line for each, after its name.
+    rationale: str
+    answer: Any  # With several outputs, an object by field, as is `gold`.
+    pattern: str | None = None
+    cluster: int | None = None
+    cluster_size: int | None = None
+    note: str | None = None
+    correct: bool | None = None
+    scored: bool = False  # Its question is also among the scored rows.
+    gold: Any = None  # Looked up after selection, for the report alone.
+    choices: tuple[str, ...] = ()
+
+    def graded(self, types: Types) -> "ChosenDemo":
+        """Return the demo as today's grader sees it. Format 1 kept the grade and not the gold."""
+        if self.gold is None:
+            return self
+        grades = grade(types, unpacked(self.answer, types), unpacked(self.gold, types), self.choices)
+        return replace(self, correct=verdict(grades))
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """How a cell's program got its demos, and what that cost."""
+
+    demos: list[ChosenDemo]
+    cost: Cost  # Selection alone.
+    pool_cost: Cost = field(default_factory=Cost)
+    pool: str | None = None  # Cells that name the same pool shared its cost.
+    vocabulary: list[str] = field(default_factory=list)
+    # One for each distinct pattern under PCA: x, y, cluster, count, chosen.
+    points: list[tuple[float, float, int, int, bool]] = field(default_factory=list)
+    note: str | None = None  # Why there are no demos.
+
+
+def make_demo(
+    inputs: Mapping[str, Any],
+    rationale: str,
+    outputs: Mapping[str, Any],
+    golds: Mapping[str, Any],
+    types: Types,
+    choices: Sequence[str] = (),
+    **reason: Any,
+) -> ChosenDemo:
+    """Return a graded demo. `outputs` are its predictor's own, which need not be the task's."""
+    lines = (f"{name}: {value}" if len(inputs) > 1 else str(value) for name, value in as_json(inputs).items())
+    answer, gold = packed(outputs, outputs), packed(golds, types)
+    demo = ChosenDemo("\n".join(lines), rationale, answer, gold=gold, choices=tuple(choices), **reason)
+    return demo.graded(types)

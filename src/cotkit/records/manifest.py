@@ -1,0 +1,91 @@
+"""What run.json holds: the cells of a run folder, each with everything that made its replies."""
+
+import re
+import uuid
+from dataclasses import dataclass, field
+from typing import Any
+
+from cotkit.answers import AnswerType, load_type, type_of_kind
+from cotkit.files import digest
+
+FORMAT = 2
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One model, task, method and seed of the grid.
+
+    Attributes:
+        kind: that of the task's one output, or "fields" where it has several.
+        settings: those that decide its replies. One that is missing is the same as one that is None.
+        benchmark: the built-in task, when its published split is the one scored.
+        scale: the range of a similarity task's gold scores.
+        inputs: the names of the task's inputs, in order.
+        outputs: the dumped type of each output.
+        made_by: the identity of the "model" and of the "embedder", and a hash for each piece of "code".
+        pool: the name of the pool that it draws its demos from.
+        versions: of the libraries that made its rows. They never keep a run from carrying on.
+    """
+
+    model: str
+    task: str
+    method: str
+    seed: int
+    kind: str
+    n: int
+    settings: dict[str, Any]
+    benchmark: str | None = None
+    scale: tuple[float, float] | None = None
+    inputs: tuple[str, ...] = ()
+    outputs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    made_by: dict[str, Any] = field(default_factory=dict)
+    pool: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return folder_name(self.task, self.method, self.model, f"seed{self.seed}")
+
+    @property
+    def types(self) -> dict[str, AnswerType]:
+        """The type of each output. A cell of format 1 has one output, and recorded its kind alone."""
+        if not self.outputs:
+            return {"score" if self.kind == "similarity" else "answer": type_of_kind(self.kind)}
+        return {name: load_type(dumped) for name, dumped in self.outputs.items()}
+
+
+@dataclass(frozen=True)
+class Written:
+    """An answers file as cotkit left it, by which a later run tells whether the user has edited it."""
+
+    results: str  # A digest of the answers that it was given.
+    sha256: str | None = None  # Format 1 kept none.
+    failed: tuple[int, ...] = ()  # Where there is no hash: the rows that it shows as failed.
+
+
+@dataclass
+class Manifest:
+    name: str
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    baseline: str | None = None  # That of the latest command.
+    cells: list[Cell] = field(default_factory=list)
+    pools: dict[str, dict[str, Any]] = field(default_factory=dict)  # The identity of each one's model.
+    answer_files: dict[str, Written] = field(default_factory=dict)  # By their paths within the folder.
+    kinds: dict[str, str] = field(default_factory=dict)  # Those that format 1 told from replies, by digest.
+    format: int = FORMAT
+
+
+def folder_name(*parts: str) -> str:
+    """Join names into one that is safe on any file system; the hash keeps look-alikes apart.
+
+    >>> folder_name("my data", "org/model")
+    'my-data_model_a3d323'
+    """
+    return "_".join([*map(safe_name, parts), digest(parts)[:6]])
+
+
+def safe_name(name: str) -> str:
+    return (
+        re.sub(r"[^\w.]+", "-", name.rpartition("/")[2]).strip(".-").encode()[:40].decode(errors="ignore")
+        or "run"
+    )
