@@ -52,6 +52,11 @@ REFUSED = {
     "the embedder": ("rows", {"made_by": MADE_BY | {"embedder": "xyz"}}, "embedder's weights changed"),
     "a helper": ("rows", {"made_by": MADE_BY | {"code": {"mine": "1", "helper": "3"}}}, "code of helper"),
     "the weights, for a new method": ("rows", NEW_WEIGHTS | {"method": "direct", "pool": None}, "revision"),
+    "the data, for a new method": (
+        "rows",
+        {"method": "direct", "settings": {"data_digest": "1"}},
+        "the data",
+    ),
     "the weights behind a pool": ("pool", NEW_WEIGHTS, "revision"),
     "the weights behind another method's pool": ("pool", NEW_WEIGHTS | {"method": "random"}, "revision"),
     "a setting behind demos": ("demos", OTHER_K, "k was 8, now 4"),
@@ -135,3 +140,8 @@ def test_only_a_newer_format_asks_for_an_upgrade(tmp_path, found, remedy):
     (tmp_path / "run.json").write_text(json.dumps({"name": "run", "format": found}))
     with pytest.raises(InputError, match=remedy):
         RunFolder.open(tmp_path)
+
+
+def test_a_damaged_type_is_named():
+    with pytest.raises(InputError, match="damaged in run"):
+        admitted(replace(CELL, outputs={"answer": {"kind": "list"}})).manifest.cells[0].types  # noqa: B018

@@ -32,9 +32,15 @@ def changes(earlier: Cell, now: Cell) -> Iterator[str]:
         yield from (f"the code of {name} changed" for name in _differing(before["code"], after["code"]))
 
 
-def shared_model(cell: Cell) -> dict[str, Any]:
-    """Return what all methods on a model must have in common. Each may sample in its own way."""
-    return {name: part for name, part in cell.made_by.get("model", {}).items() if name != "sampling"}
+def shared_changes(other: Cell, cell: Cell) -> Iterator[str]:
+    """Yield what keeps two cells from being compared: one name for two sets of data, or for two models."""
+    if other.task == cell.task and other.settings.get("data_digest") != cell.settings.get("data_digest"):
+        yield "the data changed"
+    if other.model == cell.model:
+        # Each method may sample in its own way.
+        yield from differences(
+            other.made_by.get("model", {}) | {"sampling": None}, cell.made_by.get("model", {})
+        )
 
 
 def continued(earlier: Cell, now: Cell, *, finished: bool) -> Cell:

@@ -13,7 +13,7 @@ from cotkit.errors import InputError
 from cotkit.files import check_format, read_json, write_json
 from cotkit.models import differences
 from cotkit.records import format_1
-from cotkit.records.changes import adopted, changes, continued, shared_model
+from cotkit.records.changes import adopted, changes, continued, shared_changes
 from cotkit.records.compilations import ChosenDemo as ChosenDemo
 from cotkit.records.compilations import Compilation
 from cotkit.records.manifest import FORMAT, Cell, Manifest
@@ -70,15 +70,12 @@ class RunFolder:
         """Record the cells, or refuse them all if one would be mixed with replies of another making."""
         known = {cell.name: cell for cell in self.manifest.cells}
         worked = {name: cell for name, cell in known.items() if self._has_work(cell)}
-        models = {cell.model: model for cell in worked.values() if (model := shared_model(cell))}
         pools = {name: model for name, model in self.manifest.pools.items() if self.pool(name).has_replies()}
         for cell in cells:
             if earlier := worked.get(cell.name):
                 self._refuse(f"{cell.method} on {cell.task}", changes(earlier, cell))
-            # A new method would be compared with the others, or draw on their pool, as if on the same model.
-            self._refuse(
-                f"replies of {cell.model}", differences(models.get(cell.model, {}), shared_model(cell))
-            )
+            for other in worked.values():
+                self._refuse(f"{other.method} on {other.task}", shared_changes(other, cell))
             drawn_by = pools.get(cell.pool or "", {})
             self._refuse(f"a pool for {cell.task}", differences(drawn_by, cell.made_by.get("model", {})))
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cotkit.answers import AnswerType, load_type, type_of_kind
+from cotkit.errors import InputError
 from cotkit.files import digest
 
 FORMAT = 2
@@ -51,7 +52,12 @@ class Cell:
         """The type of each output. A cell of format 1 has one output, and recorded its kind alone."""
         if not self.outputs:
             return {"score" if self.kind == "similarity" else "answer": type_of_kind(self.kind)}
-        return {name: load_type(dumped) for name, dumped in self.outputs.items()}
+        try:
+            return {name: load_type(dumped) for name, dumped in self.outputs.items()}
+        except (KeyError, TypeError):
+            raise InputError(
+                f"The outputs of {self.name} are damaged in run.json. Restore it, or use a new folder."
+            ) from None
 
 
 @dataclass(frozen=True)

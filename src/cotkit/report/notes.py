@@ -89,9 +89,10 @@ def cut_off_hints(results: Sequence[Result]) -> Iterator[str]:
     """Yield a remedy for the methods whose replies mostly reached the token limit."""
     mostly = [result for result in results if 2 * result.cut_off > result.n - result.failed]
     for limit, alike in grouped(mostly, lambda result: result.cell.settings.get("max_tokens")).items():
+        where = f"max_tokens={limit}" if limit else "the token limit"
         share = "All" if all(result.all_cut_off for result in alike) else "Most"
         yield (
-            f"{share} replies of {_names(alike, varying(results))} were cut off at max_tokens={limit}. "
+            f"{share} replies of {_names(alike, varying(results))} were cut off at {where}. "
             "Raise --max-tokens, in a new folder; a model that thinks first may need --no-thinking."
         )
 
