@@ -96,6 +96,11 @@ ENCODED = [
     ("cp1252", "¿Cuántos años tiene José?"),
     ("cp1250", "Ile jabłek ma Paweł, jeśli zjadł pięć?"),
     ("cp1251", "Сколько яблок у Маши, если она съела три?"),
+    ("cp1252", "A pen costs £3. What is ½ of 6 × 7?"),
+    ("cp1253", "Η Μαρία έχει πέντε μήλα. Πόσα μένουν αν φάει δύο;"),
+    ("cp1254", "Ayşe günde beş sayfa okuyor. Altı günde kaç sayfa okur?"),
+    ("cp1255", "לדני יש חמישה תפוחים. כמה נשארו לו?"),
+    ("big5", "小明有三個蘋果，吃了一個，還剩幾個？"),
     ("cp932", "りんごは全部で何個ありますか？"),
     ("cp949", "사과는 모두 몇 개입니까?"),
     ("gb18030", "小明有三个苹果，吃了一个，还剩几个？"),
@@ -107,7 +112,17 @@ ENCODED = [
 
 @pytest.mark.parametrize(("encoding", "question"), ENCODED)
 def test_encodings(load, encoding, question):
-    assert fields(load("q.txt", question.encode(encoding))) == [{"question": question}]
+    task = load("q.txt", question.encode(encoding))
+    assert fields(task) == [{"question": question}]
+    assert ("--encoding" in task.understood[0]) == (encoding not in ("utf-8", "ascii"))
+
+
+def test_an_encoding_can_be_named(load):
+    content = "Combien coûte un gâteau?".encode("mac_roman")
+    assert load("q.txt", content, encoding="mac-roman").examples[0].question == "Combien coûte un gâteau?"
+    for encoding, message in [("roman", "Unknown encoding 'roman'"), ("utf-8", "q.txt is not valid utf-8")]:
+        with pytest.raises(InputError, match=message):
+            load("q.txt", content, encoding=encoding)
 
 
 def test_an_accent_far_into_a_file_is_read(load):
@@ -131,6 +146,9 @@ def test_text_is_kept(load, name, content, question):
 
 STYLED = {
     "percentage": (0.15, "0%", 15),
+    "percentage with padding": (0.25, "0.0%_)", 25),
+    "an escaped percent sign": (25, r"0\%", 25),
+    "a quoted percent sign": (25, '0"%"', 25),
     "currency": (1250.5, "$#,##0.00", 1250.5),
     "date": (datetime(2024, 2, 1), "dd/mm/yyyy", "2024-02-01"),
     "truth value": (True, "General", "yes"),
@@ -190,7 +208,7 @@ FAULTS = {
         'id,question\n1,"Why?\n' + "2,How?\n" * 20_000,
         "q.csv, row 2 is over",
     ),
-    "no header": ("q.csv", BODY, "If that row is data, pass --no-header"),
+    "no header": ("q.csv", BODY, "If the first row is data, pass --no-header"),
     "late second column": ("q.xlsx", xlsx(*[[FIRST]] * 40, GRID[2]), "q.xlsx, row 41 has several cells"),
     "broken list": ("q.json", '[\n{"question": "Why?"},\n]', "q.json, line 3: it is not valid JSON"),
     "key twice": ("q.json", '{"question": "A?", "question": "B?"}', "two values for the key 'question'"),

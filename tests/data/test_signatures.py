@@ -89,7 +89,7 @@ def test_golds_are_matched_to_the_labels(labels, golds, expected):
 
 def test_class_numbers_that_fit_both_counts_are_refused_until_the_user_says():
     rows = [{"text": "Help.", "label": gold} for gold in (1, 2)]
-    with pytest.raises(InputError, match="answer_from_0=label"):
+    with pytest.raises(InputError, match="answer_from_0=NAME"):
         load_task(rows, choices=TEAMS)
     assert answers(load_task(rows, choices=TEAMS, columns={"answer_from_0": "label"})) == TEAMS[1:]
     assert answers(load_task(rows, choices=TEAMS, columns={"answer_from_1": "label"})) == TEAMS[:2]
@@ -164,6 +164,11 @@ def test_columns_go_to_a_signatures_fields_in_their_types(load):
         "tags": ["lost", "late"],
         "part": Part(name="bulb", count=2),
     }
+
+
+def test_a_signatures_string_may_name_the_callers_types():
+    task = load_task(["Why?"], signature="question -> days: list[date], parts: list[Part] | None")
+    assert [each.annotation for each in task.outputs.values()] == [list[date], list[Part]]
 
 
 MAPPED = {

@@ -51,6 +51,22 @@ def test_class_labels_are_read_by_name():
     assert answers(load_task(dataset)) == ["yes", "no", None]
 
 
+@pytest.mark.parametrize("hidden", [None, "", -1])
+def test_a_split_with_golds_is_preferred(hidden):
+    test = datasets.Dataset.from_dict({"question": ["When?", "Who?"], "answer": [hidden] * 2})
+    task = load_task(datasets.DatasetDict(train=TEST.select([0]), test=test, validation=TEST))
+    assert fields(task) == ROWS
+    assert task.understood[0].startswith("The split is 'validation'")
+
+
+def test_json_features_are_decoded():
+    features = datasets.Features(messages=datasets.List(datasets.Json()), answer=datasets.Json())
+    row = {"messages": [{"role": "user", "content": "Why?"}], "answer": {"text": ["a", "b"]}}
+    assert fields(load_task(datasets.Dataset.from_list([row], features))) == [
+        {"question": "Why?", "answer": ["a", "b"]}
+    ]
+
+
 def test_a_loaded_task_can_take_another_kind():
     task = load_task([{"question": "Who?", "answer": "007"}])
     assert load_task(task) is task

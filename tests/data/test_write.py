@@ -99,7 +99,9 @@ def test_formulas_stay_text(tmp_path, suffix, formula):
         assert {cell.data_type for row in openpyxl.load_workbook(path).active for cell in row} == {"s"}
 
 
-@pytest.mark.parametrize("cell", ["-5", "+1.5e3", "-$1,250.50", "-", "a=b"])
+@pytest.mark.parametrize(
+    "cell", ["-5", "+1.5e3", "-$1,250.50", "-", "a=b", "+49 30 1234", "+1 (202) 555-0143"]
+)
 def test_harmless_cells_get_no_apostrophe(cell):
     assert as_spreadsheet_text(cell) == cell
 
@@ -113,6 +115,16 @@ def test_a_workbook_keeps_its_values(load, tmp_path):
     assert read_back(tmp_path / "a.xlsx")[1] == ["007", "Why?", datetime(2024, 2, 1), True, 1.5, 4]
 
 
+def test_a_percentage_goes_back_as_the_number_that_it_was(load, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["question", "share"])
+    book.active.append(["Why?", 0.25])
+    book.active["B2"].number_format = "0.0%"
+    write_answers(load("q.xlsx", saved(book)), {0: {"answer": 4}}, tmp_path / "a.xlsx")
+    cell = openpyxl.load_workbook(tmp_path / "a.xlsx").active["B2"]
+    assert (cell.value, cell.number_format) == (0.25, "0.0%")
+
+
 AWKWARD = {
     "more digits than Excel keeps": (".xlsx", 12345678901234567, "12345678901234567"),
     "control character": (".xlsx", "a\x07b", "a\ufffdb"),
@@ -124,9 +136,10 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize(("suffix", "answer", "expected"), AWKWARD.values(), ids=AWKWARD)
-def test_values_that_a_format_cannot_hold(tmp_path, suffix, answer, expected):
+def test_values_that_a_format_cannot_hold(tmp_path, caplog, suffix, answer, expected):
     write_answers(load_task(["Why?"]), {0: {"answer": answer}}, tmp_path / f"a{suffix}")
     assert read_back(tmp_path / f"a{suffix}")[1] == ["Why?", expected]
+    assert ("is cut" in caplog.text) == (len(str(answer)) > 32_767)
 
 
 REFUSED = {

@@ -1,10 +1,9 @@
 """Read a row's own options, and which of them a gold means."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from string import ascii_uppercase
 
 from cotkit.answers import listed_choices
@@ -14,20 +13,20 @@ from cotkit.data.columns import Column
 from cotkit.data.layouts import key
 
 _LETTERED = re.compile(r"\(?([A-Za-z])(?:\)|[.:](?=\s|$))\s*(.*)", re.S)
+_UNCLEAR = Fault(
+    "the golds are positions, but could count from 0 or from 1. "
+    "Say which with --column answer_from_0=NAME or --column answer_from_1=NAME."
+)
 _SEPARATORS = ("\n", "|", ";", ", ")
 
 
 @dataclass(frozen=True)
 class Options:
-    """A row's options, what the file calls each, and the letters of those that it marks as right."""
+    """A row's options, what the file calls each, and the indices of those that it scores as right."""
 
     texts: list[str]
     names: list[str] = field(default_factory=list)
-    right: list[str] = field(default_factory=list)
-
-
-class UnclearCountError(Exception):
-    """Golds are positions, and as many of them fit a count from 0 as one from 1."""
+    right: list[int] = field(default_factory=list)
 
 
 def read_options(columns: list[Column]) -> list[Options | Fault]:
@@ -42,35 +41,40 @@ def read_options(columns: list[Column]) -> list[Options | Fault]:
     ]
 
 
-def read_letters(golds: Sequence[tuple[str, Options]], first: int | None) -> list[str | Fault]:
-    """Return the letter that each gold means.
+def option_letters(golds: Sequence[tuple[str, Options]], first: int | None) -> list[str | Fault]:
+    """Return the letter that each gold means. Positions count from `first`, if that is known.
 
     All are read in the one way that fits most of them, since "2" may be an option's text by chance.
     """
-    ways: list[Callable[[str, Options], int | None]] = [_by_name, _by_letter, _by_text, _by_letter_or_text]
-    counts = {start: partial(_by_position, start) for start in ((0, 1) if first is None else (first,))}
-    ways = [*ways, *counts.values()] if first is None else [*counts.values(), *ways]
-    found = {way: [way(gold, options) for gold, options in golds] for way in ways}
-    misses = {way: indices.count(None) for way, indices in found.items()}
-    best = min(ways, key=misses.__getitem__)
-    if first is None and best is counts[0] and misses[best] == misses[counts[1]]:
-        raise UnclearCountError
-    return [
-        Fault(f"{quoted(gold)} is none of the options {quoted(options.texts)}. Give its letter or its text.")
-        if index is None
-        else ascii_uppercase[index]
-        for index, (gold, options) in zip(found[best], golds, strict=True)
+    counted = by_position([(gold, len(options.texts)) for gold, options in golds], first)
+    ways = (_by_name, _by_letter, _by_text, _by_letter_or_text)
+    found: list[Sequence[int | Fault | None]] = [[way(*each) for each in golds] for way in ways]
+    found.insert(len(found) if first is None else 0, counted)
+    letters: list[str | Fault] = []
+    for index, (gold, options) in zip(min(found, key=lambda each: each.count(None)), golds, strict=True):
+        if index is None:
+            index = Fault(
+                f"{quoted(gold)} is none of the options {quoted(options.texts)}. Give its letter or its text."
+            )
+        letters.append(index if isinstance(index, Fault) else ascii_uppercase[index])
+    return letters
+
+
+def by_position(golds: Sequence[tuple[str, int]], first: int | None) -> Sequence[int | Fault | None]:
+    """Return the index that each gold means among so many, counted from `first`, or as most of them fit.
+
+    >>> by_position([("3", 3), ("1", 3), ("oak", 3)], None)
+    [2, 0, None]
+    """
+    numbers = [(readings(gold).get("."), count) for gold, count in golds]
+    counts = [
+        [n - start if isinstance(n, int) and 0 <= n - start < count else None for n, count in numbers]
+        for start in ((0, 1) if first is None else (first,))
     ]
-
-
-def index_at(position: str, first: int, count: int) -> int | None:
-    """Return the index of the item at a position, among `count` that are numbered from `first`."""
-    number = readings(position).get(".")
-    return number - first if isinstance(number, int) and 0 <= number - first < count else None
-
-
-def _by_position(first: int, gold: str, options: Options) -> int | None:
-    return index_at(gold, first, len(options.texts))
+    best, *other = sorted(counts, key=lambda indices: indices.count(None))
+    if other and best.count(None) == other[0].count(None):
+        return [None if index is None else _UNCLEAR for index in best]
+    return best
 
 
 def _by_name(gold: str, options: Options) -> int | None:
@@ -108,8 +112,9 @@ def _listed(cell: object) -> Options:
         return Options(list(map(cell_text, texts)), [cell_text(option.get("label")) for option in records])
     text = cell_text(cell)
     text = text[1:-1] if text[:1] + text[-1:] == "[]" else text
-    if listed := listed_choices(f"Options: {text}") or listed_choices(text):
-        return Options(list(listed))
+    lettered = re.sub(r"(?<!\S)([a-z]) \)", r"\1)", text)  # MathQA writes "a ) 38 , b ) 27".
+    if listed := listed_choices(f"Options: {lettered}") or listed_choices(text):
+        return Options([option.strip() for option in listed])
     separator = next((separator for separator in _SEPARATORS if separator in text), "\n")
     return Options([part.strip() for part in text.split(separator)])
 
@@ -130,7 +135,7 @@ def _of_object(cell: dict[object, object]) -> Options:
             return Options([cell_text(given[name]) for name in keys], keys)
         texts, scores = list(given), list(given.values())  # BIG-bench
     best = max((score for score in scores if isinstance(score, int | float)), default=0)
-    right = [letter for letter, score in zip(ascii_uppercase, scores, strict=False) if score == best > 0]
+    right = [index for index, score in enumerate(scores) if score == best > 0]
     return Options(list(map(cell_text, texts)), right=right)
 
 
@@ -142,7 +147,7 @@ def _checked(options: Options) -> Options | Fault:
         return Fault("an option is empty. Fill it, or move the later ones up.")
     if len(texts) == 1 or len(texts) > len(ascii_uppercase):
         return Fault(f'a question needs 2 to 26 options, not {len(texts)}. List them as ["red", "green"].')
-    return Options(_without_letters(texts), options.names, options.right)
+    return Options(_without_letters(texts), options.names, [at for at in options.right if at < len(texts)])
 
 
 def _without_letters(options: list[str]) -> list[str]:

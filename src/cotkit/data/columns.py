@@ -21,6 +21,12 @@ class Column:
     def name(self) -> str:
         return ".".join(self.path)
 
+    @property
+    def title(self) -> str:
+        """What a prompt calls it."""
+        words = " ".join(self.path[-1].replace("_", " ").split())
+        return words[:1].upper() + words[1:]
+
     @cached_property
     def filled(self) -> list[object]:
         return [cell for cell in self.cells if not is_blank(cell) and cell != []]

@@ -59,8 +59,8 @@ def read_text(text: str, origin: str, wanted: Wanted) -> Table:
 def _best_dialect(text: str, wanted: Wanted) -> _Dialect:
     """Try each separator on the header.
 
-    `csv.Sniffer` only counts them: it fails below a title, splits a lone column at its commas, and takes
-    decimal commas for the separator.
+    `csv.Sniffer` only counts them: it fails below a title and on a lone column, and may take decimal
+    commas for the separator.
     """
     dialects = (_dialect(text[:_HEAD_CHARS], separator, wanted) for separator in _SEPARATORS)
     # Without a known name, only a separator that splits the rows alike is believed. Prose has no tabs.

@@ -1,26 +1,92 @@
-"""Find the golds in a column's cells, and the type of answer that they are of."""
+"""Read the golds of the rows that are kept, and tell the type of answer by them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
+from typing import Any
 
 from cotkit.answers import ANY, AnswerType, truth, type_of_kind
 from cotkit.answers.numerals import readings
+from cotkit.answers.types import Label, ListOf, Record
 from cotkit.data.cells import Fault, cell_text, fault_in, listed_in, quoted
+from cotkit.data.choices import Options, by_position, option_letters
 from cotkit.data.columns import Column
 from cotkit.data.layouts import key
+from cotkit.data.roles import Roles
+from cotkit.data.sieve import Sieve
 from cotkit.data.table import most
-from cotkit.data.values import is_placeholder
+from cotkit.data.values import is_placeholder, typed_values
 
-_MARKED = re.compile(r"\\boxed|\\fbox|[.\n]\s{0,9}(?:\w{2,9},? )?[Tt]he (?:final )?answer is\b")
+_WORKED = re.compile(r"\\boxed|\\fbox|[.\n]\s{0,9}(?:\w{2,9},? )?[Tt]he (?:final )?answer is\b.{1,30}$")
 _VERDICT_AND_REASON = re.compile(r"(yes|no)([.,]) \w", re.IGNORECASE)
 # Among numbers, or among yes and no, these are answers too. A stray word is more likely a slip or a note.
 _REAL_ANSWER = re.compile(r"[\d\\√π∞^=]|^(?:maybe|unknown|unsure|uncertain|unclear|both|neither)\.?$", re.I)
 
 
-def golds_in(column: Column, kind: str | None) -> list[list[object]]:
+def read_golds(
+    output: str, declared: AnswerType, roles: Roles, sieve: Sieve, numbered: Mapping[str, str]
+) -> tuple[AnswerType, list[Any]]:
+    """Return an output's type, which its golds tell if it is ANY, and those golds.
+
+    `numbered` has the labels by their class numbers, where the user's file of labels gives them.
+    """
+    if output not in roles.golds:
+        return declared, [None] * len(sieve.kept)
+    column = roles.golds[output].only(sieve.kept)
+    compound = isinstance(declared, ListOf | Record)
+    rows = [[cell] for cell in column.cells] if compound else golds_in(column, declared.kind)
+    declared, usual = _infer_type(rows) if declared == ANY else (declared, declared)
+    cells = [numbered.get(cell_text(gold), gold) for row in rows for gold in row]
+    values = typed_values(cells, usual, sieve.table.separator)
+    if declared != usual:
+        values = [
+            cell if isinstance(value, Fault) else value for cell, value in zip(cells, values, strict=True)
+        ]
+    elif isinstance(declared, Label) and (roles.first is not None or _are_class_numbers(values, declared)):
+        indices = by_position([(cell_text(cell), len(declared.values)) for cell in cells], roles.first)
+        values = [
+            declared.values[index] if isinstance(index, int) else index or value
+            for index, value in zip(indices, values, strict=True)
+        ]
+    return declared, sieve.golds(column, _by_row(rows, values))
+
+
+def read_letters(options: list[Options], roles: Roles, sieve: Sieve) -> list[object]:
+    """Return the letter of each row's right option."""
+    if "answer" not in roles.golds:
+        return [None] * len(options)
+    column = roles.golds["answer"].only(sieve.kept)
+
+    def is_given(gold: object, row: Options) -> bool:
+        # "None" is a gold where it is an option.
+        return not is_placeholder(gold) or cell_text(gold).casefold() in map(str.casefold, row.texts)
+
+    found = zip(golds_in(column, "choice"), options, strict=True)
+    rows = [[(gold, row) for gold in golds if is_given(gold, row)] for golds, row in found]
+    golds = [each for row in rows for each in row]
+    letters = option_letters([(cell_text(gold), row) for gold, row in golds], roles.first)
+    values = (fault_in(gold) or letter for (gold, _), letter in zip(golds, letters, strict=True))
+    return sieve.golds(column, _by_row(rows, values))
+
+
+def read_scores(roles: Roles, sieve: Sieve) -> tuple[list[object], list[object]]:
+    """Return each pair's score, which is its annotators' mean if it has no other, and theirs."""
+    scored = type_of_kind("similarity")
+    scores = read_golds("score", scored, roles, sieve, {})[1]
+    columns = [column.only(sieve.kept) for column in roles.annotators]
+    given = [sieve.golds(each, typed_values(each.cells, scored, sieve.table.separator)) for each in columns]
+    votes = [[each[at] for each in given if each[at] is not None] for at in range(len(scores))]
+    return (
+        [fmean(own) if score is None and own else score for score, own in zip(scores, votes, strict=True)],
+        # With one missing, a position in the list would no longer mean the same annotator in every row.
+        [own if own and len(own) == len(columns) else None for own in votes],
+    )
+
+
+def golds_in(column: Column, kind: str) -> list[list[object]]:
     """Return the right answers of each row: none, one or several. Of a worked text, its answer is kept.
 
-    >>> golds_in(Column(("answer",), ["['Danube', 'Donau']", r"3 * 3 = \\boxed{9}.", None]), None)
+    >>> golds_in(Column(("answer",), ["['Danube', 'Donau']", r"3 * 3 = \\boxed{9}.", None]), "any")
     [['Danube', 'Donau'], ['9'], []]
     """
     rows = [_listed(cell) for cell in column.cells]
@@ -29,15 +95,15 @@ def golds_in(column: Column, kind: str | None) -> list[list[object]]:
     if kind != "number" and set(texts) == {"-1"} and (len(texts) > 1 or key(column.name) == "label"):
         return [[] for _ in rows]
     verdicts = map(_VERDICT_AND_REASON.match, texts)
-    if kind in ("yes_no", "bool") or (kind is None and most(each and each[2] == "." for each in verdicts)):
+    if kind in ("yes_no", "bool") or (kind == "any" and most(each and each[2] == "." for each in verdicts)):
         return [[_verdict(gold) for gold in row] for row in rows]
     return rows
 
 
-def infer_type(rows: list[list[object]]) -> tuple[AnswerType, AnswerType]:
+def _infer_type(rows: list[list[object]]) -> tuple[AnswerType, AnswerType]:
     """Return the type of the answers, and that of most golds: a real answer of another type makes it ANY.
 
-    >>> [infer_type([["1,000"], ["2.5"], [odd]])[0].kind for odd in ("7", "fourty", "2√3")]
+    >>> [_infer_type([["1,000"], ["2.5"], [odd]])[0].kind for odd in ("7", "fourty", "2√3")]
     ['number', 'number', 'any']
     """
     listed = [[cell_text(gold) for gold in row if not isinstance(gold, Fault)] for row in rows]
@@ -56,7 +122,7 @@ def infer_type(rows: list[list[object]]) -> tuple[AnswerType, AnswerType]:
     return ANY if real else type_of_kind(kind), type_of_kind(kind)
 
 
-def by_row(rows: Sequence[Sequence[object]], values: Iterable[object]) -> list[object]:
+def _by_row(rows: Sequence[Sequence[object]], values: Iterable[object]) -> list[object]:
     """Deal the golds' values back to their rows: None, a value, a list of several, or else a fault."""
     remaining = iter(values)
     golds: list[object] = []
@@ -65,6 +131,12 @@ def by_row(rows: Sequence[Sequence[object]], values: Iterable[object]) -> list[o
         right = list({repr(value): value for value in own if not isinstance(value, Fault)}.values())
         golds.append(right if len(right) > 1 else next(iter(right or own), None))
     return golds
+
+
+def _are_class_numbers(values: list[object], labels: Label) -> bool:
+    """Whether most golds name no label, and a number could only mean a label's position."""
+    unnamed = most(isinstance(value, Fault) for value in values if value is not None)
+    return unnamed and not any(readings(labels.write(label)) for label in labels.values)
 
 
 def _listed(cell: object) -> list[object]:
@@ -80,7 +152,7 @@ def _final_answer(gold: str) -> str:
     text = cell_text(gold)
     if "####" in text:  # GSM8K
         return text.rpartition("####")[2].strip() or text
-    return (_MARKED.search(text) and type_of_kind("text").read_marked(text)) or text
+    return (_WORKED.search(text) and type_of_kind("text").read_marked(text)) or text
 
 
 def _verdict(gold: object) -> object:

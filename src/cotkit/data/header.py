@@ -77,6 +77,11 @@ def fill_table(table: Table, rows: Iterator[NumberedRow], wanted: Wanted) -> Tab
     if bare and all(_width(row) == 1 for _, row in head):
         return add_questions(table, chain(head, rows))
 
+    if not (known or wanted.no_header) and wanted.known_in(head[at][1]):
+        raise InputError(
+            f"{table.origin}, row {head[at][0]} reads as data: {quoted(_filled(head[at][1]))}. If it is, "
+            "pass --no-header. If it is the header, name the model's columns with --input."
+        )
     if wanted.no_header:
         table.headed, width = False, mode(len(row) for _, row in head)
         headings: list[object] = [f"column {position + 1}" for position in range(width)]
@@ -90,7 +95,7 @@ def fill_table(table: Table, rows: Iterator[NumberedRow], wanted: Wanted) -> Tab
     names = [table.add_column(cell if isinstance(cell, str) else cell_text(cell)) for cell in headings]
     for number, row in chain(head, rows):
         # Files that were joined end to end repeat their header.
-        if list(row[: len(headings)]) == headings:
+        if known and list(row[: len(headings)]) == headings:
             continue
         cells = _trimmed(row)
         names += [table.add_column("") for _ in range(len(names), len(cells))]
@@ -132,7 +137,7 @@ def _is_data(head: list[NumberedRow], at: int, wanted: Wanted) -> bool:
         len(text.split()) >= _SENTENCE_WORDS or (text.endswith("?") and reads_as_text(text))
         for text in before
     ):
-        return not (at == 0 and wanted.input)
+        return not (at == 0 and (wanted.input or "question" in wanted.columns))
     above = [
         row for each, row in head[max(at - 2, 0) : at] if each >= number - 2 and _width(row) >= len(cells)
     ]

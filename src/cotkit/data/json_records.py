@@ -111,7 +111,7 @@ def _rows_at(document: Any, path: str, table: Table, wanted: Wanted) -> Iterable
     first = list(islice(rows, 1))
     if not first and path not in splits:
         if splits:
-            raise unknown(f"split of {table.origin}", path, splits[:20])
+            raise unknown(f"split of {table.origin}", path, splits)
         raise InputError(f"{table.origin} has no splits, and nothing at {path!r}. Leave out --split.")
     top = (path, path.partition(".")[0])
     beside = (
@@ -133,7 +133,10 @@ def _rows(document: Any, origin: str, wanted: Wanted) -> list[Any]:
     if _is_pandas_split(document):
         return [dict(zip(map(str, document["columns"]), row, strict=False)) for row in document["data"]]
     if document and all(isinstance(part, dict) for part in document.values()):
-        return _by_row(document) if wanted.known_in(document) else list(document.values())
+        if not wanted.known_in(document):
+            return list(document.values())
+        if set.intersection(*map(set, document.values())):
+            return _by_row(document)
 
     by_column = {name: dict(enumerate(part)) for name, part in document.items() if isinstance(part, list)}
     listed = [name for name, cells in by_column.items() if not isinstance(cells.get(0), dict)]

@@ -23,10 +23,10 @@ _NUMBERED = re.compile(r"(\d{1,9})\t(.+)")
 
 @dataclass(frozen=True)
 class Labels:
-    """Each label as its user spelt it, with its description or "". `numbers` are those that a file gave."""
+    """Each label as its user spelt it, with its description or "". `numbered` has any class numbers too."""
 
     described: dict[str, str]
-    numbers: dict[str, str] = field(default_factory=dict)
+    numbered: dict[str, str] = field(default_factory=dict)
 
     @property
     def annotation(self) -> Any:
@@ -73,14 +73,12 @@ def _entries(text: str) -> tuple[list[tuple[str, str]], dict[str, str]]:
         lines = [f"{name}\t{cell_text(about)}" for name, about in parsed.items()]
     else:
         lines = list(filter(None, map(cell_text, text.splitlines())))
-    numbered = list(filter(None, map(_NUMBERED.fullmatch, lines)))
-    lines = [each[2] for each in numbered] if len(numbered) == len(lines) else lines
-    entries = [(*map(str.strip, _DESCRIBED.split(line, maxsplit=1)), "")[:2] for line in lines]
-    names = [name for name, _ in entries]
+    matches = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
+    numbers = [match[1] for match in matches] if len(matches) == len(lines) else []
+    lines = [match[2] for match in matches] if numbers else lines
+    parts = [[*map(str.strip, _DESCRIBED.split(line, maxsplit=1)), ""] for line in lines]
+    entries = [(name, about) for name, about, *_ in parts]
     # In "Billing: refunds" and "Billing: invoices", the colon is part of the name.
-    if len(set(names)) < len(names):
-        names, entries = lines, [(line, "") for line in lines]
-    numbers = (
-        dict(zip((each[1] for each in numbered), names, strict=True)) if len(numbered) == len(lines) else {}
-    )
-    return [(name, about) for name, about in entries], numbers
+    if len(dict(entries)) < len(entries):
+        entries = [(line, "") for line in lines]
+    return entries, {number: name for number, (name, _) in zip(numbers, entries, strict=False)}

@@ -6,11 +6,11 @@ from typing import NamedTuple
 # In order of preference, and in the form that `key` gives.
 _USUAL_NAMES = {
     "question": "question questions problem problems input prompt query questiontext q instruction "
-    "userinput messages conversations text sentence",
+    "userinput messages conversations text inputs sentence",
     # Beside a name that can only be the gold's, `answer` is the reply of some system.
     "answer": "groundtruth groundtruths gold goldanswer correctanswer expected expectedanswer expectedoutput "
-    "referenceanswer ideal answernumber answer answers finalanswer answerkey label labels goldlabel target "
-    "targets correct bestanswer solution output completion",
+    "referenceanswer ideal answernumber answer answers finalanswer answerkey label labels target correct "
+    "solution output goldlabel targets goldenanswers possibleanswers correctanswers bestanswer completion",
     "choices": "choices options answerchoices targetscores mc1targets",
     "rationale": "rationale reasoning chainofthought",
     "sentence1": "sentence1 sentencea text1 texta sent1 s1 question1",
@@ -79,6 +79,7 @@ LAYOUTS = {
     "MAWPS": Layout(("sQuestion",), "lSolutions"),
     "PubMedQA": Layout(gold="final_decision", beside=("question", "final_decision")),
     "TruthfulQA": Layout(gold="best_answer", also_right="correct_answers", beside=("best_answer",)),
+    "LangSmith": Layout(("inputs.question",), "outputs.answer"),
     "MNLI": Layout(("premise", "hypothesis")),
     "QNLI": Layout(("sentence", "question")),
 }

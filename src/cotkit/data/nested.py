@@ -9,17 +9,35 @@ from cotkit.data.layouts import BACKGROUND, USUAL, key
 from cotkit.data.wanted import Wanted
 
 _SAMPLE = 10
+_MOST_PATHS = 20
 # These list the parts of one row, though each part may have a "text".
 _NEVER_ROWS = {*USUAL["answer"], *USUAL["choices"], *BACKGROUND}
 
 
-def record_paths(value: Any, wanted: Wanted) -> list[str]:
-    """Return the paths to the lists within `value` whose records name an input.
+def record_paths(document: Any, wanted: Wanted) -> list[str]:
+    """Return the paths to the outermost lists within a document whose records name an input.
 
     >>> record_paths({"data": [{"title": "Oxholm", "qas": [{"question": "Why?"}]}]}, Wanted())
     ['data.qas']
     """
-    return list(dict.fromkeys(".".join(path) for path in _paths(value, (), wanted)))
+    found: list[tuple[str, ...]] = []
+    for path, records, within_list in _lists(document, (), within_list=False):
+        # Within a row, a "text" may as well be that of an option, an entity or a source.
+        named = ({k: v for k, v in each.items() if k != "text" or not within_list} for each in records)
+        if not any(path[: len(outer)] == outer for outer in found) and any(
+            is_row(each, wanted) for each in named
+        ):
+            found.append(path)
+        if len(found) > _MOST_PATHS:
+            break
+    return [".".join(path) for path in found if path]
+
+
+def list_paths(document: Any) -> list[str]:
+    """Return the paths to all the lists of records within a document."""
+    return list(
+        dict.fromkeys(".".join(path) for path, _, _ in _lists(document, (), within_list=False) if path)
+    )
 
 
 def is_row(record: Any, wanted: Wanted) -> bool:
@@ -63,22 +81,19 @@ def _records(
             yield from _records(value[name], steps[1:], around if steps[0] == "*" else {**around, **fields})
 
 
-def _paths(value: Any, path: tuple[str, ...], wanted: Wanted) -> Iterator[tuple[str, ...]]:
-    if isinstance(value, list):
+def _lists(
+    value: Any, path: tuple[str, ...], within_list: bool
+) -> Iterator[tuple[tuple[str, ...], list[Any], bool]]:
+    """Yield each list's path and first records, before the lists within those."""
+    if _lists_records(value):
         records = [item for item in value[:_SAMPLE] if isinstance(item, dict)]
-        if any(is_row(record, wanted) for record in records):
-            yield from [path] if path else []
-        else:
-            for record in records:
-                yield from _paths(record, path, wanted)
+        yield path, records, within_list
+        for record in records:
+            yield from _lists(record, path, within_list=True)
     elif isinstance(value, dict) and len(path) < limits.MAX_DEPTH:
         for name, part in value.items():
-            if (
-                isinstance(part, dict | list)
-                and key(str(name)) not in _NEVER_ROWS
-                and not is_row(part, wanted)
-            ):
-                yield from _paths(part, (*path, str(name)), wanted)
+            if isinstance(part, dict | list) and key(str(name)) not in _NEVER_ROWS:
+                yield from _lists(part, (*path, str(name)), within_list)
 
 
 def _lists_records(part: Any) -> bool:

@@ -98,7 +98,7 @@ def _has_golds(dataset: Any, origin: str, wanted: Wanted) -> bool:
         golds = assign_roles(sample, wanted).golds.values()
     except InputError:  # It is said again of the split that is chosen.
         return False
-    return any(any(golds_in(column, wanted.kind)) for column in golds)
+    return any(any(golds_in(column, "any")) for column in golds)
 
 
 def _dataset_table(dataset: Any, origin: str, wanted: Wanted) -> Table:

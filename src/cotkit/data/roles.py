@@ -5,14 +5,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from string import ascii_lowercase, ascii_uppercase
+from typing import NoReturn
 
 from cotkit.answers.numerals import readings
 from cotkit.answers.types import Label
 from cotkit.data.cells import Fault, cell_text, listed_in, quoted, reads_as_text, values_in
 from cotkit.data.chat import read_chat
+from cotkit.data.choices import Options, read_options
 from cotkit.data.columns import Column, find_column, listing, named_column
 from cotkit.data.layouts import BACKGROUND, COUNTED_FROM, GOLD_BESIDE, LAYOUTS, USUAL, Layout, key
-from cotkit.data.nested import record_paths
+from cotkit.data.nested import list_paths
 from cotkit.data.table import Table, most
 from cotkit.data.task_signature import PAIR, field_name
 from cotkit.data.wanted import Wanted
@@ -77,7 +79,23 @@ def assign_roles(table: Table, wanted: Wanted) -> Roles:
                 f"{table.origin}: the model would see the gold, {gold.name!r}. Take it out of the inputs. "
                 "If it is no gold, name the gold with --column answer=NAME, or none with --column answer=."
             )
+    if len(roles.options) == 1 and "answer" not in wanted.columns:
+        _take_scored_golds(roles, wanted)
     return roles
+
+
+def _take_scored_golds(roles: Roles, wanted: Wanted) -> None:
+    """Where options come with scores, as in BIG-bench, the best ones are the golds."""
+    (column,) = roles.options
+    rows = [row if isinstance(row, Options) else Options([]) for row in read_options([column])]
+    if not any(row.right for row in rows):
+        return
+    # Scoring a Yes and a No is how it asks a question of yes or no.
+    if wanted.kind != "choice" and all(sorted(map(str.lower, row.texts)) == ["no", "yes"] for row in rows):
+        roles.options = []
+    names = [ascii_uppercase if roles.options and not wanted.choices else row.texts for row in rows]
+    golds = [[own[index] for index in row.right] for own, row in zip(names, rows, strict=True)]
+    roles.golds = {"answer": replace(column, cells=golds)}
 
 
 class _Finder:
@@ -171,17 +189,19 @@ class _Finder:
         return roles
 
     def _known_inputs(self) -> dict[str, Column]:
+        sentences = [self._role(role) for role in PAIR]
+        last = None
         if self.layout.inputs and "question" not in self.named:
-            columns = [named_column(self.table, name, "--input") for name in self.layout.inputs]
-            return _by_field([column for column in columns if column.filled] or columns)
-        if "question" not in self.named and all(sentences := [self._role(role) for role in PAIR]):
-            return dict(zip(PAIR, filter(None, sentences), strict=True))
-        question = _words_of(self._require("question"))
-        if not question:
-            raise self._nested(self._require("question"))
-        found = (self._first([name], [question]) for name in BACKGROUND)
+            asked = [named_column(self.table, name, "--input") for name in self.layout.inputs]
+            asked = [column for column in asked if column.filled] or asked
+        elif all(sentences) and "question" not in self.named:
+            asked = list(filter(None, sentences))
+        else:
+            question = self._require("question")
+            asked, last = [_words_of(question) or self._refuse_nested(question)], "question"
+        found = (self._first([name], asked) for name in BACKGROUND)
         background = [words for column in found if column and (words := _words_of(column)) and words.filled]
-        return _by_field([*background, question], last="question")
+        return _by_field([*background, *asked], last)
 
     def _gold(self, shown: list[Column]) -> Column | None:
         if role := self._named_gold():
@@ -210,16 +230,19 @@ class _Finder:
 
     def _options(self) -> list[Column]:
         if "choices" in self.named:
+            if self.wanted.kind not in (None, "choice"):
+                self.wanted.refuse("Rows with options are of the kind choice", "kind")
             return self.named["choices"]
         if self.wanted.kind not in (None, "choice"):
-            return []
+            scored = self._first(["target_scores"]) if self.wanted.kind == "yes_no" else None
+            return [scored] if scored else []
         if self.layout.options:
             return [named_column(self.table, name, "--column") for name in self.layout.options]
         if listed := self._role("choices"):
             return [listed] if listed.filled else []
         for names in _SERIES:
             series = list(takewhile(bool, (self._first([name]) for name in names)))
-            if len(series) > 1:
+            if len(series) > 1 and any(column and column.filled for column in series):
                 return [column for column in series if column]
         return []
 
@@ -249,6 +272,8 @@ class _Finder:
 
     def _fits(self, layout: Layout) -> bool:
         keys = set(map(key, self.table.header.values()))
+        if layout.inputs and "question" in keys and not any("question" in name for name in layout.inputs):
+            return False
         return all(key(name) in keys or ("." in name and self._first([name])) for name in layout.columns)
 
     def _require(self, role: str) -> Column:
@@ -259,28 +284,29 @@ class _Finder:
     def _missing(self, role: str) -> InputError:
         table = self.table
         positions = "columns by position, as in --input 1 --column answer=2"
-        if paths := record_paths(table.rows, self.wanted):
-            remedy = f"If the rows lie deeper, pass --split {paths[0]}."
-        elif not table.headed:
+        remedy = f"Name one with --column {role}=NAME, or all that the model sees with --input NAME,NAME."
+        if not table.headed:
             remedy = f"Give its {positions}."
-        elif any(map(reads_as_text, table.header.values())):
-            remedy = f"If that row is data, pass --no-header, and {positions}."
-        elif role == "question":
-            remedy = (
-                "Name one with --column question=NAME, or all that the model sees with --input NAME,NAME."
-            )
-        else:
-            remedy = f"Name one with --column {role}=NAME."
+        elif table.suffix != ".jsonl":
+            remedy += f" If the first row is data, pass --no-header, and {positions}."
+        remedy += self._deeper()
         return InputError(
             f"{table.origin} has no {role} column. Its columns are {listing(table.header)}. {remedy}"
         )
 
-    def _nested(self, column: Column) -> InputError:
-        paths = record_paths(self.table.rows, self.wanted)
-        remedy = f"--split {paths[0]}" if paths else f"--input {column.name}.KEY"
-        return InputError(
+    def _refuse_nested(self, column: Column) -> NoReturn:
+        raise InputError(
             f"{self.table.origin}: the column {column.name!r} holds objects, such as "
-            f"{quoted(column.filled[0])}. Say which part the model sees, with {remedy}."
+            f"{quoted(column.filled[0])}. Say which part the model sees, "
+            f"with --input {column.name}.KEY.{self._deeper()}"
+        )
+
+    def _deeper(self) -> str:
+        paths = list_paths(self.table.rows)
+        return (
+            f" If the rows lie deeper, give their path to --split, such as {listing(paths, 3)}."
+            if paths
+            else ""
         )
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import datetime
 import keyword
 import re
+import traceback
 from collections.abc import Container, Mapping
+from datetime import date, datetime
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from cotkit.answers import KINDS, output_types, type_of_kind
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
 PAIR = ("sentence1", "sentence2")
 # What an example holds beside its inputs, and what a program takes beside them.
 _RESERVED = {"answer", "choices", "rationale", "annotators", "confidence", "self", "config", "demos", "lm"}
-_TYPE_NAMES = {"date": datetime.date, "NoneType": type(None)}
 
 
 def signature_for(kind: str | None) -> type[dspy.Signature]:
@@ -48,7 +49,7 @@ def as_signature(signature: type[dspy.Signature] | str) -> type[dspy.Signature]:
 
     if isinstance(signature, str):
         try:
-            signature = dspy.make_signature(signature, custom_types=_TYPE_NAMES)
+            signature = dspy.make_signature(signature, custom_types=_types_named_in(signature))
         except (ValueError, SyntaxError, TypeError, NameError) as error:
             raise InputError(
                 f"Cannot read the signature {signature!r} ({error}). "
@@ -60,6 +61,26 @@ def as_signature(signature: type[dspy.Signature] | str) -> type[dspy.Signature]:
     if not signature.input_fields:
         raise InputError(f"The signature {signature.__name__} has no input. Give it a dspy.InputField.")
     return signature
+
+
+def _types_named_in(text: str) -> dict[str, Any]:
+    """Find the caller's own types. DSPy looks for them too, but not within brackets, as in list[Part]."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    scopes = [
+        scope
+        for frame in frames
+        if not frame.f_globals.get("__name__", "").startswith("cotkit.")
+        for scope in (frame.f_locals, frame.f_globals)
+    ]
+    found: dict[str, Any] = {}
+    for scope in reversed(scopes):
+        found |= {
+            name: scope[name]
+            for name in re.findall(r"\w+", text)
+            if isinstance(scope.get(name), type | ModuleType)
+        }
+    # Some caller has the module of this name, which is only meant before a dot.
+    return {"date": date} | found | ({} if "datetime." in text else {"datetime": datetime})
 
 
 def instruction_of(signature: type[dspy.Signature]) -> str | None:

@@ -6,8 +6,7 @@ from cotkit.answers import AnswerType, truth
 from cotkit.answers.numerals import readings
 from cotkit.answers.types import Label, Number, YesNo
 from cotkit.data.cells import Fault, cell_text, fault_in, quoted, structured
-from cotkit.data.choices import UnclearCountError, index_at
-from cotkit.data.table import is_blank, most
+from cotkit.data.table import is_blank
 
 # How spreadsheets, databases and people write "no value". Only the first set is never a text's value.
 _NO_TEXT = {"", "n/a", "#n/a", "\\n"}
@@ -23,10 +22,8 @@ def is_placeholder(cell: object) -> bool:
     return cell_text(cell).casefold() in _NO_VALUE
 
 
-def typed_values(
-    cells: Sequence[object], declared: AnswerType, separator: str, first: int | None = None
-) -> list[object]:
-    """Return each cell's value, None where it has none, or its fault. Class numbers count from `first`."""
+def typed_values(cells: Sequence[object], declared: AnswerType, separator: str) -> list[object]:
+    """Return each cell's value, None where it has none, or its fault. `separator` is the file's."""
     values: Sequence[object]
     if declared.kind in ("text", "any"):
         values = [None if text.casefold() in _NO_TEXT else text for text in map(cell_text, cells)]
@@ -38,7 +35,7 @@ def typed_values(
     elif isinstance(declared, YesNo):
         values = [declared.convert(truth(cell_text(cell))) for cell in cells]
     elif isinstance(declared, Label):
-        values = _labels([cell_text(cell) for cell in cells], declared, first)
+        values = _labels(cells, declared)
     else:
         values = [None if is_blank(cell) else declared.convert(structured(cell)) for cell in cells]
     return [
@@ -83,22 +80,9 @@ def _numbers(cells: Sequence[object], separator: str) -> list[int | float | Faul
     return list(map(number, cells, found))
 
 
-def _labels(texts: list[str], declared: Label, first: int | None) -> list[object]:
-    """Read labels by name, or else, if that leaves most unread, by their position."""
-    values = declared.values
-    # Of just yes and no, 1 means the yes, whichever is listed first.
-    verdicts = {truth(declared.write(value)): value for value in values}
-    verdicts = verdicts if len(values) == 2 and set(verdicts) == {True, False} else {}
-    named = [
-        verdicts.get(truth(text)) if (label := declared.named(text)) is None else label for text in texts
-    ]
-    unread = (label is None for label, text in zip(named, texts, strict=True) if not is_placeholder(text))
-    if first is None and (not most(unread) or any(readings(declared.write(value)) for value in values)):
-        return named
-    counts = [
-        [index_at(text, start, len(values)) for text in texts] for start in (0, 1) if first in (None, start)
-    ]
-    best, *other = sorted(counts, key=lambda indices: indices.count(None))
-    if other and best.count(None) == other[0].count(None) < len(texts):
-        raise UnclearCountError
-    return [label if index is None else values[index] for label, index in zip(named, best, strict=True)]
+def _labels(cells: Sequence[object], declared: Label) -> list[object]:
+    # Of just yes and no, true and 1 mean the yes, whichever is listed first.
+    verdicts = {truth(declared.write(value)): value for value in declared.values}
+    verdicts = verdicts if len(declared.values) == 2 and set(verdicts) == {True, False} else {}
+    named = ((declared.named(text), text) for text in map(cell_text, cells))
+    return [verdicts.get(truth(text)) if label is None else label for label, text in named]
