@@ -37,7 +37,8 @@ def write_answers_file(task: Task, cell: Cell, folder: RunFolder) -> AnswersFile
     write_answers(task, _answers(log, cell.types), path)
     known[key] = Written(results, _sha256(path))
     folder.save()
-    return AnswersFile(path, edited and f"Your edits to {edited} are kept. New results are in {path.name}.")
+    notice = f"Your edits to {edited} are kept. New results are in {path.name}." if edited else None
+    return AnswersFile(path, notice)
 
 
 def _is_as_written(path: Path, written: Written, task: Task, cell: Cell, log: RowLog) -> bool:

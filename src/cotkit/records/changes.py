@@ -12,7 +12,7 @@ from cotkit.records.manifest import Cell
 def changes(earlier: Cell, now: Cell) -> Iterator[str]:
     """Yield each change in words. What made the replies is compared where both cells record it."""
     before, after = ({"kind": cell.kind, **cell.settings} for cell in (earlier, now))
-    if "model" in earlier.made_by.keys() & now.made_by.keys():
+    if earlier.identity and now.identity:
         # It holds a folder's path and time, which the model's identity rightly ignores.
         before["model_weights"] = after.get("model_weights")
     for key in _differing(before, after):
@@ -24,7 +24,7 @@ def changes(earlier: Cell, now: Cell) -> Iterator[str]:
         yield from (f"the output {name} changed" for name in _differing(earlier.outputs, now.outputs))
 
     before, after = earlier.made_by, now.made_by
-    yield from differences(before.get("model", {}), after.get("model", {}))
+    yield from differences(earlier.identity, now.identity)
     shared = before.keys() & after.keys()
     if "embedder" in shared and before["embedder"] != after["embedder"]:
         yield "the embedder's weights changed"
@@ -38,16 +38,14 @@ def shared_changes(other: Cell, cell: Cell) -> Iterator[str]:
         yield "the data changed"
     if other.model == cell.model:
         # Each method may sample in its own way.
-        yield from differences(
-            other.made_by.get("model", {}) | {"sampling": None}, cell.made_by.get("model", {})
-        )
+        yield from differences(other.identity | {"sampling": None}, cell.identity)
 
 
 def continued(earlier: Cell, now: Cell, *, finished: bool) -> Cell:
     """Return the record of a cell that carries on: as it was, with whatever it lacked taken from `now`."""
     made_by = adopted(earlier.made_by, now.made_by)
     if "model" in made_by:
-        made_by["model"] = adopted(made_by["model"], now.made_by.get("model", {}))
+        made_by["model"] = adopted(made_by["model"], now.identity)
     versions = dict(earlier.versions)
     if not finished:
         for name, number in now.versions.items():

@@ -71,14 +71,7 @@ class RunFolder:
         known = {cell.name: cell for cell in self.manifest.cells}
         worked = {name: cell for name, cell in known.items() if self._has_work(cell)}
         pools = {name: model for name, model in self.manifest.pools.items() if self.pool(name).has_replies()}
-        for cell in cells:
-            if earlier := worked.get(cell.name):
-                self._refuse(f"{cell.method} on {cell.task}", changes(earlier, cell))
-            for other in worked.values():
-                self._refuse(f"{other.method} on {other.task}", shared_changes(other, cell))
-            drawn_by = pools.get(cell.pool or "", {})
-            self._refuse(f"a pool for {cell.task}", differences(drawn_by, cell.made_by.get("model", {})))
-
+        self._check(cells, worked, pools)
         for cell in cells:
             if earlier := worked.get(cell.name):
                 if finished := self.rows(cell).is_complete(cell.n):
@@ -90,9 +83,7 @@ class RunFolder:
                         file.unlink()
                 known[cell.name] = cell
             if cell.pool:
-                self.manifest.pools[cell.pool] = adopted(
-                    pools.get(cell.pool, {}), cell.made_by.get("model", {})
-                )
+                self.manifest.pools[cell.pool] = adopted(pools.get(cell.pool, {}), cell.identity)
         self.manifest.cells = list(known.values())
         self.save()
 
@@ -137,6 +128,17 @@ class RunFolder:
         """Demos count as work, unless every row that was asked with them has failed."""
         log = self.rows(cell)
         return log.has_replies() or (self._demos(cell).exists() and not any(log))
+
+    def _check(self, cells: list[Cell], worked: dict[str, Cell], pools: dict[str, dict[str, Any]]) -> None:
+        by_task = {cell.task: cell for cell in worked.values()}
+        by_model = {cell.model: cell for cell in worked.values() if cell.identity}
+        for cell in cells:
+            if earlier := worked.get(cell.name):
+                self._refuse(f"{cell.method} on {cell.task}", changes(earlier, cell))
+            for other in filter(None, [by_task.get(cell.task), by_model.get(cell.model)]):
+                self._refuse(f"{other.method} on {other.task}", shared_changes(other, cell))
+            if cell.pool in pools:
+                self._refuse(f"a pool for {cell.task}", differences(pools[cell.pool], cell.identity))
 
     def _refuse(self, held: str, changed: Iterable[str]) -> None:
         if said := "; ".join(changed):

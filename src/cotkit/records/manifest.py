@@ -48,6 +48,11 @@ class Cell:
         return folder_name(self.task, self.method, self.model, f"seed{self.seed}")
 
     @property
+    def identity(self) -> dict[str, Any]:
+        """That of its model. It is empty where there is none, and in a cell of format 1."""
+        return self.made_by.get("model", {})
+
+    @property
     def types(self) -> dict[str, AnswerType]:
         """The type of each output. A cell of format 1 has one output, and recorded its kind alone."""
         if not self.outputs:
