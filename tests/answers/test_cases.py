@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cotkit.answers import read_answer, read_factor_scores
+from cotkit.answers import read_answer, read_factor_scores, type_of_kind
 
 
 def cases(name):
@@ -21,3 +21,9 @@ def test_answer(case):
 @pytest.mark.parametrize("case", cases("similarity-replies.jsonl"))
 def test_factor_scores(case):
     assert read_factor_scores(case["text"]) == case["expected"]
+
+
+@pytest.mark.parametrize("case", cases("grades.jsonl"))
+def test_grade(case):
+    answer = type_of_kind(case["kind"])
+    assert answer.matches(answer.read(case["text"]), case["expected"]) is case["match"]

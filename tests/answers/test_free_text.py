@@ -1,3 +1,5 @@
+import pytest
+
 from cotkit.answers import read_answer
 from tests.answers.tables import each
 
@@ -48,4 +50,80 @@ CASES = {
 
 @each(("reply", "expected"), CASES)
 def test_text(reply, expected):
+    assert read_answer(reply, "text") == expected
+
+
+SYMBOLS = [
+    ") ]",
+    "} >",
+    "> ) ]",
+    "]",
+    ">",
+    "< >",
+    "%",
+    "+",
+    "==",
+    "<=",
+    "&&",
+    "#",
+    "@",
+    "//",
+    "∅",
+    "→",
+    ":)",
+    "👍",
+]
+FORMULAS = [
+    *[r"\begin{bmatrix} 1 & 2 \\ 3 & 4 \end{bmatrix}", r"\begin{cases} 1 \\[2pt] 0 \end{cases}", "n!", "5!"],
+    *[r"\{1, 2\}", r"\left\{ x \right.", "(n-1)! + 1", "z^*", "a_1 + a_2", "f'(x)", "[2, 5)", "|x|"],
+    *[r"\frac{1}{2}\,x", "a*b", r"1, 2, \ldots", r"\begin{pmatrix}1\\(a)\end{pmatrix}", "x > 3"],
+]
+LITERAL = {
+    "The answer is *.": "*",
+    "The answer is $.": "$",
+    "The answer is -.": "-",
+    'The answer is ";".': ";",
+    "The answer is `__init__`.": "__init__",
+    r"\boxed{\%}": "%",
+    r"\boxed{\} ]}": "} ]",
+    "Answer:\n```\n) ]\n```": ") ]",
+    "The answer is ) ], because two are open.": ") ]",
+    "**The answer is ] }.**": "] }",
+    "#### ) )": ") )",
+    ") ]": ") ]",
+    "Final answer: *": "*",
+    "The answer is `**`.": "**",
+    "The answer is x**2.": "x**2",
+    "Answer: →\nOslo": "Oslo",
+    r"\boxed{5 \text{ cm}}": "5 cm",
+    "The answer is >5.": ">5",
+    "Answer:\n> Oslo": "Oslo",
+    "The answer is Oslo!": "Oslo",
+    "The answer is Jan. 5, 2020.": "Jan. 5, 2020",
+    "The answer is 10:30 a.m. on Monday.": "10:30 a.m. on Monday",
+    "The answer is 4:20 p.m.": "4:20 p.m.",
+    "The answer is ...": None,
+    "The answer is ___.": None,
+    "The answer is $": None,
+    "**Answer:**": None,
+    "The answer is:\n\\[": None,
+    "The answer is <your answer>.": None,
+    "...": None,
+}
+
+
+@pytest.mark.parametrize("symbols", SYMBOLS)
+def test_symbols_are_an_answer(symbols):
+    marks = ["So the answer is {}.", "Final answer: {}", "**Answer:** {}", "Answer: **{}**", "Answer: `{}`"]
+    assert {read_answer(mark.format(symbols), "text") for mark in marks} == {symbols}
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_latex_survives(formula):
+    marks = ["$\\boxed{{{}}}$.", "The answer is ${}$.", "Answer: \\({}\\)", "The answer is:\n\\[\n{}\n\\]"]
+    assert {read_answer(mark.format(formula), "text") for mark in marks} == {formula}
+
+
+@pytest.mark.parametrize(("reply", "expected"), LITERAL.items())
+def test_marks_that_belong_to_the_answer_and_marks_that_do_not(reply, expected):
     assert read_answer(reply, "text") == expected

@@ -48,3 +48,7 @@ def test_no_options_leave_the_question_alone():
 def test_more_options_than_letters():
     with pytest.raises(InputError, match="27 options"):
         with_choices("Which?", ["x"] * 27)
+
+
+def test_options_under_a_heading_may_be_questions():
+    assert listed_choices("Which is rude?\nOptions:\n(A) May I?\n(B) What?") == ("May I?", "What?")

@@ -15,7 +15,7 @@ _LETTER = re.compile(
     r"""
       (?<![A-Za-z\d]) [(\[] ([A-Za-z]) [)\]]
     | \b(?i:option|choice|letter) :?[ ] (?! a[ ] | I[ ][a-z] ) ([A-Za-z]) \b(?!')
-    | (?<![A-Za-z\d'°^/.-]) (?<![Vv]itamin[ ])
+    | (?<![A-Za-z\d'°^.-]) (?<![a-z\dN]/) (?<![Vv]itamin[ ])
       (?: ([B-HJ-Z])
           # A and I are words, unless what follows could not follow the article or the pronoun.
         | ([AI]) (?= [ ]?(?:[^\w ]|$) | [ ](?:because|since|as|is|and|or|but|which|seems|fits)\b )
@@ -25,14 +25,17 @@ _LETTER = re.compile(
     """,
     re.VERBOSE,
 )
-_LOWER_CASE = re.compile(r"([a-z])(?=[).,:\"']| ?$| (?:because|since|or)\b)(?!\.\w)")
+_LOWER_CASE = re.compile(r"([a-z])(?=[).,:\"']| ?$| ?/ ?[a-z]\b| (?:because|since|or|and)\b)(?!\.\w)")
 _FILLER = re.compile(
     r"""(?: [\s:"'{>,*-] | \.{2,}+
           | (?: therefore | thus | then | probably | (?:most[ ])?likely | clearly | definitely | actually
               | indeed | either | both | the(?=[ ](?:option|choice|letter)) )\b )*+""",
     re.VERBOSE | re.IGNORECASE,
 )
-_LIST_LINK = re.compile(r"(?:, | ?[/&,] ?|,? (?:or|and|nor) (?:maybe |perhaps |possibly )?)", re.IGNORECASE)
+_LIST_LINK = re.compile(
+    r"\)?(?:,? (?:and/or|or|and|nor) (?:maybe |perhaps |possibly )?| ?[/&,;|] ?)", re.IGNORECASE
+)
+_SEVERAL = re.compile(r"([A-Z])(?:[ +-]{0,3}(?!\1)[A-Z]){1,3}\W*")
 _REJECTED_BEFORE = re.compile(
     r"""(?: \bnot | n't | cannot | \bn?either | \bnor | rather[ ]than | instead[ ]of | unlike | except
           | eliminat\w{1,3} | rul\w{1,3}[ ]out ) [ ](?:be[ ])? (?:(?:the|an?|option)[ ])? $""",
@@ -64,10 +67,12 @@ def marked_choice(mark: Mark, choices: Sequence[str]) -> Reading:
     whole = [letter for letter, option in _lettered(choices) if option == _folded(sentence)]
     if whole and len(_folded(sentence)) > 1:
         return whole[0]
+    if _SEVERAL.fullmatch(sentence) and set(filter(str.isupper, sentence)) <= set(_letters(choices)):
+        return UNDECIDED
     if lead := _LETTER.match(sentence) or _LOWER_CASE.match(sentence):
         if _opens_a_list(text):
             return None
-        link = _LIST_LINK.match(sentence, lead.end())
+        link = _LIST_LINK.match(sentence, _end_of_option(sentence, lead, choices))
         other = link and (_LETTER.match(sentence, link.end()) or _LOWER_CASE.match(sentence, link.end()))
         if other and not _REJECTED_AFTER.match(sentence, other.end()):
             return UNDECIDED
@@ -110,6 +115,13 @@ def _folded(text: str) -> str:
 def _lettered(choices: Sequence[str]) -> list[tuple[str, str]]:
     pairs = zip(ascii_uppercase, choices, strict=False)
     return [(letter, option) for letter, text in pairs if (option := _folded(plain(str(text))))]
+
+
+def _end_of_option(sentence: str, lead: re.Match[str], choices: Sequence[str]) -> int:
+    """Return where a letter ends, with its option's text if that follows, as in "B) zinc"."""
+    text = dict(_lettered(choices)).get(_letter(lead))
+    named = text and re.match(rf"[).]? \(?{re.escape(text)}", sentence[lead.end() :], re.IGNORECASE)
+    return lead.end() + (named.end() if named else 0)
 
 
 def _opens_a_list(text: str) -> bool:
@@ -161,7 +173,7 @@ def _named(clause: str, choices: Sequence[str]) -> list[tuple[str, int, int]]:
         return []
     texts = "|".join(map(re.escape, sorted(letters, key=len, reverse=True)))
     found = re.finditer(
-        rf"(?<![\w/-])(?<!\d[.,])({texts})(?:(?<=[a-z]{{3}})s)?(?![\w/]|[.,]\d)", clause.lower()
+        rf"(?<![\w-])(?<!\d[.,/])({texts})(?:(?<=[a-z]{{3}})s)?(?!\w|[.,/]\d)", clause.lower()
     )
     return [(letters[match[1]], *match.span()) for match in found]
 

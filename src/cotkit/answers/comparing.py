@@ -2,20 +2,25 @@
 
 import math
 import re
-import unicodedata
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 
 from cotkit.answers.kinds import Answer, Kind, check_kind
-from cotkit.answers.numerals import as_number
+from cotkit.answers.markup import plain
+from cotkit.answers.maths import formula
+from cotkit.answers.numerals import as_number, numeral_at
 from cotkit.answers.reading import read_answer
+from cotkit.answers.wording import same_words, unwrapped
 from cotkit.answers.yes_no import truth
 
 # A value with this many significant digits is a non-terminating one, cut short by a float or a person.
 _ENDLESS = 10
 # Fewer decimals than this are too coarse to stand for such a value.
 _MIN_DECIMALS = 2
-_OUTER_PUNCTUATION = " .,;:!?\"'`*_()[]{}“”‘’«»。…"
+# Not 007, which is a code, nor 2,5, which may be a list.
+_ONE_NUMBER = re.compile(r"[-+]?(?!0\d)(?:\d{1,3}(?:,\d{3})+|\d*)(?:\.\d+)?|-?(?:\d+ )?\d+ ?/ ?\d+")
+_SOLVED_FOR = re.compile(r"^[a-z] [=∈] (?!.*=)")
 
 
 def same_answer(answer: Answer | None, gold: Answer | None, kind: Kind) -> bool:
@@ -32,8 +37,10 @@ def same_answer(answer: Answer | None, gold: Answer | None, kind: Kind) -> bool:
     if kind == "number":
         first, second = _number(answer), _number(gold)
         return first is not None and second is not None and _same_number(first, second)
-    word = _word(answer, kind)
-    return bool(word) and word == _word(gold, kind)
+    answer, gold = unwrapped(format_answer(answer)), unwrapped(format_answer(gold))
+    if kind == "yes_no" and (verdict := truth(answer)) is not None:
+        return verdict is truth(gold)
+    return bool(answer) and (same_words(answer, gold) or _same_maths(answer, gold))
 
 
 def format_answer(answer: Answer) -> str:
@@ -71,11 +78,25 @@ def _rounds(exact: Fraction, to: Fraction) -> bool:
     return endless and precise and abs(exact - to) <= Fraction(1, 2 * 10**decimals)
 
 
-def _word(value: Answer, kind: Kind) -> str:
-    text = unicodedata.normalize("NFKC", format_answer(value)).casefold().replace("’", "'")
-    text = " ".join(text.split())
-    # The point of ".5" is not punctuation.
-    word = re.sub(r"^\.(?=\d)", "0.", text).strip(_OUTER_PUNCTUATION) or text
-    if kind == "yes_no":
-        return {True: "yes", False: "no", None: word}[truth(word)]
-    return word
+@lru_cache(maxsize=4096)
+def _same_maths(answer: str, gold: str) -> bool:
+    texts = (answer, gold)
+    if not any(map(str.isalnum, answer + gold)):
+        return answer.replace(" ", "") == gold.replace(" ", "")
+    # As plain text, 1/2 and 2/4 may be dates.
+    value = None if "/" in answer and "/" in gold else _lone_value(answer)
+    if value is not None and value == _lone_value(gold):
+        return True
+    first, second = map(formula, texts)
+    if first is None and second is None:
+        return False
+    if first is None or second is None:  # \text{odd} and odd
+        return "\\" in answer + gold and same_words(*(unwrapped(plain(text)) for text in texts))
+    return first == second or _SOLVED_FOR.sub("", first) == second or _SOLVED_FOR.sub("", second) == first
+
+
+def _lone_value(text: str) -> Fraction | None:
+    # Only the dollar sign goes, since it also fences formulas.
+    text = text if re.search("[€£¥₹]", text) else plain(text).strip()
+    numeral = numeral_at(text.removeprefix("+")) if _ONE_NUMBER.fullmatch(text) else None
+    return numeral.value if numeral else None

@@ -3,9 +3,9 @@
 import re
 
 from cotkit.answers.kinds import UNDECIDED, Reading
-from cotkit.answers.marks import REACH, Mark
+from cotkit.answers.marks import REACH, Mark, marks
 from cotkit.answers.markup import unstyled
-from cotkit.answers.replies import breaks_off, refuses, sentences
+from cotkit.answers.replies import breaks_off, ends_with_cue, has_preamble, refuses, sentences
 
 _FENCED = r"""
       \*\*(?P<bold>[^*\n]{1,200})\*\* | `(?P<code>[^`\n]{1,200})`
@@ -15,12 +15,28 @@ _OPENS_FENCED = re.compile(
     rf"(?:the[ ]\w{{1,12}}[ ])? (?:{_FENCED}) (?![ ](?:and|or)\b|,[ ][\"'*])", re.VERBOSE
 )
 _ENDS_FENCED = re.compile(rf"(?:{_FENCED}) [.!]? $", re.VERBOSE)
-_LEAD = re.compile(r"(?:[\s:：,>]|\*\*(?=[\s:])|- |\.{3}|(?:therefore|thus)\b)*+")
+_LEAD = re.compile(r"(?:\n *> |[-=]> |[\s:：,]|\*\*(?=[\s:])|- |\.{3}|(?:therefore|thus)\b)*+")
+_FORMULA = re.compile(
+    r"""(?: \$\$?(?P<dollars>[^$]+)\$\$? | \\[(\[](?P<brackets>(?:[^\\]|\\[^)\]])++)\\[)\]]
+          | (?P<environment>\\begin\{\w+\}[^$]*?\\end\{\w+\}) ) (?=[.,]?(?:[ ]*(?:\n|$))|\.[ ])""",
+    re.VERBOSE,
+)
+_SYMBOLS = re.compile(
+    r"""(?:\*\*)? (?:[:：](?:\*\*)?(?=\s))? \s*+ (?:```\w*\n)?
+        (?P<symbols>(?:[^\w\n]|_)+?)
+        (?: (?P<stop>\.(?:\*\*)?(?:\s|$)|,?[ ](?:because|since|which)\b) | [ ]*(?:\n|$) )""",
+    re.VERBOSE,
+)
+_SET_APART = re.compile(r"(\*\*|`+|\"|'|\$)(.+)\1|\\\((.+)\\\)")
+# What is left of a reply that was cut off, a blank to be filled in, or a rule across the page.
+_DEBRIS = re.compile(r"[\s.…:：,?_$`\"'—]*|[*#-]{2,}|\\[(\[]?|[-=]>")
 _EXPLANATION = re.compile(
     r",? (?:because|since(?! \d))\b|, (?:which|as|so)\b| \((?:i\.e\.|since|because)| — "
 )
 _INITIAL = re.compile(r"(?:[A-Z]\w* )?[A-Z]\.")
-_NO_ANSWER = re.compile(r"unknown|unclear|n/a|not .*|correct|as follows|<[^>]*>|\.+", re.IGNORECASE)
+_NO_ANSWER = re.compile(r"unknown|unclear|n/a|not .*|correct|as follows|<\w[^>]*>|\.+", re.IGNORECASE)
+# The "!" of n! is no exclamation.
+_CLOSING = re.compile(r"(?:(?<!\\)[,;。]|(?<=[^\W\d]{2})!{1,3}|(?<=[\"'”])!)$")
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "$": "$", "*": "*", "_": "_", "「": "」"}
 # An unmarked line with more words than this is a part of the reasoning.
 _SHORT = 5
@@ -29,11 +45,19 @@ _SHORT = 5
 def marked_text(mark: Mark) -> Reading:
     """Return the words that a mark points at, without quotes, markup, a reason or a full stop."""
     if mark.style == "value":
-        answer = _bare(mark.text)
+        answer = _bare(mark.text) if _has_words(mark.text) else _symbols(f" `{mark.text.strip()}`")
+    elif symbols := _symbols(mark.text):
+        return symbols
     else:
         lead = _LEAD.match(mark.text)
         text = mark.text[lead.end() if lead else 0 :]
+        if has_preamble(text) and (ends_with_cue(_first_statement(text)) or len(sentences(text)) > 1):
+            return None
+        if fenced := _FORMULA.match(text):
+            return marked_text(Mark(fenced[fenced.lastindex or 0], "value"))
         fenced = _OPENS_FENCED.match(text)
+        if fenced and fenced["code"]:
+            return fenced["code"].strip() or None
         answer = _bare(fenced[fenced.lastindex or 0] if fenced else _first_statement(unstyled(text)))
     if refuses(answer) or answer.lower() == "unknown":
         return UNDECIDED
@@ -42,11 +66,13 @@ def marked_text(mark: Mark) -> Reading:
 
 def unmarked_text(text: str) -> Reading:
     """Return what a reply without a mark sets apart at its end, or the reply if it is one sentence."""
-    parts = sentences(text)
-    if not parts or len(parts[-1]) > REACH or refuses(parts[-1]) or parts[-1].endswith("?"):
+    if not (parts := sentences(text)):
+        return _symbols(text[:REACH]) or None
+    if len(parts[-1]) > REACH or refuses(parts[-1]) or parts[-1].endswith("?"):
         return None
     last = parts[-1]
-    if last.endswith(":") or (" " in last and breaks_off(last)):
+    # A mark that is left in it points at nothing.
+    if last.endswith(":") or (" " in last and breaks_off(last)) or any(marks(last)):
         return None
     if fenced := _ENDS_FENCED.search(last):
         return _bare(fenced[fenced.lastindex or 0]) or None
@@ -54,6 +80,26 @@ def unmarked_text(text: str) -> Reading:
     if len(parts) == 1 or (on_own_line and len(last.split()) <= _SHORT):
         return _bare(last) or None
     return None
+
+
+def _has_words(text: str) -> bool:
+    return any(map(str.isalnum, text))
+
+
+def _symbols(text: str) -> str:
+    """Return an answer such as ") ]" or "%". What could be debris must be set apart, or end a sentence."""
+    if not (found := _SYMBOLS.match(text)):
+        return ""
+    symbols, meant = found["symbols"].strip(), bool(found["stop"])
+    if not _SET_APART.fullmatch(symbols) and len(symbols) > 2:
+        symbols = symbols.removesuffix("**")
+    for _ in range(2):
+        if (inner := _SET_APART.fullmatch(symbols)) and len(set(symbols)) > 1:
+            symbols, meant = inner[inner.lastindex or 0].strip(), True
+    leads_in = len(symbols) == 1 and symbols not in ")]}>" and _has_words(text)  # as "{" or "→" does
+    if symbols.startswith(("..", "__")) or (not meant and (leads_in or _DEBRIS.fullmatch(symbols))):
+        return ""
+    return re.sub(r"\\([%$&#_{}])", r"\1", symbols.replace("\\ ", " ")).strip()
 
 
 def _first_statement(text: str) -> str:
@@ -66,10 +112,10 @@ def _first_statement(text: str) -> str:
 
 
 def _bare(text: str) -> str:
-    text = unstyled(text).replace("\\ ", " ")
+    text = re.sub(r"(?<!\\)\\ |(?<=\S)  (?=\S)", " ", unstyled(text))
     for _ in range(3):  # a full stop may stand inside the quotes or outside
-        text = text.strip().rstrip(",;。!")
-        if not re.search(r"\b\w\.\w\.$", text):  # "D.C." keeps its own
+        text = _CLOSING.sub("", text.strip())
+        if not re.search(r"(?:\b\w\.\w|\d[ap]\.m|\\right)\.$", text):  # "D.C." keeps its own
             text = text.rstrip(".")
         if len(text) > 1 and _QUOTES.get(text[0]) == text[-1] and text[0] not in text[1:-1]:
             text = text[1:-1]

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from cotkit.answers.replies import is_working
+from cotkit.answers.special_tokens import BOX_CLOSES, BOX_OPENS
+
 # No answer is longer, and the bound keeps the work per mark constant.
 REACH = 600
 # Stands for a null or an empty field. Every kind reads it as declining.
@@ -12,7 +15,7 @@ _NOTHING = "unknown"
 
 _MARK = re.compile(
     r"""
-      (?P<box> \\(?:boxed|fbox|framebox) [ ]?\{? )
+      (?P<box> \\(?:boxed|fbox|framebox) [ ]?\{? | <\|begin_of_box\|> )
     | (?P<json> ["'](?:final[_ ]?)?answer["'] [ ]?: \s{0,20} )
     | (?P<field> \[\[[ ]?\#\#[ ]?(?:final_)?answer[ ]?\#\#[ ]?\]\] | <(?:final_)?answer> )
     | (?P<hashes> (?<!\#)\#{4}(?!\#) (?! [ *]{0,4} (?:(?:final[ ])?answer | \d{1,2}[.)][ ]\S) ) )
@@ -61,11 +64,14 @@ _RETRACTION = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_JSON_VALUE = re.compile(r""" "((?:[^"\\]|\\.)*+)" | '([^']*+)' | ((?:[^,}\n]|,(?=\d{3}))*+) """, re.VERBOSE)
+_JSON_VALUE = re.compile(
+    r""" "((?:[^"\\]|\\.)*+)" | '([^']*+)' | (\[[^\[\]]*+\]) | ((?:[^,}\n]|,(?=\d{3}))*+) """, re.VERBOSE
+)
+_BOX_BEFORE = re.compile(r"\\boxed\{([^{}]*+)\}[$\\) ]*+(?:,|,? ?and|,? ?or)[$\\( ]*+$")
 _FIELD_END = re.compile(r"\[\[ ?##|</(?:final_)?answer>", re.IGNORECASE)
 _CLAUSE_START = re.compile(r"[.!?,;:] |\n|\b(?:so|thus|therefore|hence|that|think)\b", re.IGNORECASE)
 _WORKS_ON = re.compile(r"(?!.*(?:check|verif|confirm))(?=[^\n]*\d)[^\n]*\n.*=", re.IGNORECASE | re.DOTALL)
-_BARE_VALUE = re.compile(r" ?(?:\W{0,3}\d.*|\S+)\s*")
+_BARE_VALUE = re.compile(r" ?(?:\W{0,3}\d.*|\S+|\W+)\s*")
 
 Style = Literal["value", "label", "phrase"]
 
@@ -98,7 +104,9 @@ def marks(text: str) -> Iterator[tuple[Mark, int]]:
         elif not _UNASSERTED.search(text[max(0, start - 40) : start]):
             following = text[end : min(limit, end + REACH)]
             if mark := _mark(match, following):
-                yield mark, end
+                # Boxes side by side hold a list, where a later one would otherwise correct the earlier.
+                beside = match["box"] and _BOX_BEFORE.search(text[max(0, start - 80) : start])
+                yield Mark(f"{beside[1]}, {mark.text}", "value") if beside else mark, end
         limit = start
 
 
@@ -110,7 +118,9 @@ def _first_hint(text: str) -> int:
 
 def _mark(match: re.Match[str], following: str) -> Mark | None:
     value: str | None
-    if match["box"]:
+    if match[0] == BOX_OPENS:
+        value = following.partition(BOX_CLOSES)[0].strip() if BOX_CLOSES in following else None
+    elif match["box"]:
         value = _braced(following) if match[0].endswith("{") else following.partition("$")[0]
         value = value and re.sub(r"^ ?- ", "-", value)  # LaTeX ignores spaces, so this is no bullet
     elif match["json"]:
@@ -125,6 +135,8 @@ def _mark(match: re.Match[str], following: str) -> Mark | None:
         return None
     else:
         words, *rest = _FIELD_END.split(following)
+        if match[0].lower() == "<answer>" and is_working(words):
+            return None  # Hunyuan puts its whole reply in these tags
         left_empty = match["field"] and rest and not words.strip()
         style: Style = "phrase" if match["phrase"] else "label"
         return Mark(_NOTHING if left_empty else words, style)
@@ -134,8 +146,8 @@ def _mark(match: re.Match[str], following: str) -> Mark | None:
 def _braced(text: str) -> str | None:
     """Return what precedes the brace that closes a box, or None when the reply was cut off in it."""
     depth = 1
-    for brace in re.finditer("[{}]", text):
-        depth += 1 if brace[0] == "{" else -1
+    for brace in re.finditer(r"\\.|[{}]", text):
+        depth += (brace[0] == "{") - (brace[0] == "}")
         if depth == 0:
             return text[: brace.start()]
     return None

@@ -3,24 +3,36 @@
 import re
 import unicodedata
 
+from cotkit.answers.special_tokens import BOX_CLOSES, BOX_OPENS
+
 _PARTS = "½⅓⅔¼¾⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
+_FRACTIONS = {ord(part): unicodedata.normalize("NFKC", part).replace("⁄", "/") for part in _PARTS}
 _CHARACTERS = str.maketrans(
     {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # full-width forms
-    | {part: unicodedata.normalize("NFKC", part).replace("⁄", "/") for part in _PARTS}
     | dict.fromkeys("−–‐‑﹣", "-")
     | dict.fromkeys("×·⋅∗", "*")
     | dict.fromkeys("\t\r\u00a0\u2007\u2009\u202f\u3000", " ")
     | {"，": ", ", "→": "->", "⁄": "/", "—": " — ", "’": "'", "“": '"', "”": '"', "\u200b": ""}
+    | dict.fromkeys("⩽≦", "≤")
+    | dict.fromkeys("⩾≧", "≥")
 )
-_SYMBOLS = {"times": "*", "cdot": "*", "div": "÷", "approx": "≈", "pi": "π", "sqrt": "√", "pm": "±"}
+_SYMBOLS = {
+    command: symbol
+    for symbol, commands in {
+        "*": "times cdot", "÷": "div", "≈": "approx", "π": "pi", "√": "sqrt", "±": "pm mp", "∞": "infty",
+        "<": "lt ll", ">": "gt gg", "≤": "le leq leqq leqslant lesssim", "≥": "ge geq geqq geqslant gtrsim",
+        "≠": "ne neq", "⟨": "langle", "⟩": "rangle",
+    }.items()
+    for command in commands.split()
+}  # fmt: skip
 _SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 
 _STYLE = r"\\(?:text(?:bf|it|rm|tt|sf|normal)?|math(?:bf|rm|it|sf)|mbox|boxed|fbox|underline|emph|boldsymbol)"
 _STYLED = re.compile(_STYLE + r" ?\{([^{}]*+)\}")
 _EMPHASIS = re.compile(
     r"""
-      \*{2,}+ | _{2,}+ | `++ | \\[()\[\]] | </?(?:b|i|u|p|em|strong|code)>
-    | (?<![\w*)])\*(?=\w) | (?<=[\w.])\*(?![ ]?[\w*($\\])     # italics, but not a product
+      (?!(?<=\b[a-z])\*\*\d)\*{2,}+ | _{2,}+ | `++ | (?<!\\)\\[()\[\]] | </?(?:b|i|u|p|em|strong|code|answer)>
+    | (?<![\w*)}^])\*(?=\w) | (?<=[\w.])\*(?![ ]?[\w*($\\])     # italics, but not a product or a power
     """,
     re.VERBOSE,
 )
@@ -34,12 +46,16 @@ _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r"<<[^<>]*+>>", ""),  # GSM8K's calculator notes
+        (r"(?<=\n) ?> ", ""),  # a quotation, not "greater than"
+        ("&lt;", "<"),
+        ("&gt;", ">"),
+        (r"\{([^{}\\]*+)\\over\b([^{}]*+)\}", r"\\frac{\1}{\2}"),
         (r"\{([,.])\}", r"\1"),
         (r"\\!|\\left\b|\\right\b|\\displaystyle|\^\{?\\circ\}?", ""),
-        (r"\\[,;: ]|\\q?quad\b|&(?==)", " "),
-        (r"\\%", "%"),
+        (r"(?<!\\)\\[,;: ]|\\q?quad\b|&(?==)", " "),
+        (r"\\([%{}])", r"\1"),
         (r"(?:US)?\\?[$€£¥₹]|\bRs\.? ?", ""),
-        (r"(?<=\d)\*\*(?=\d)", "^"),
+        (r"(?:(?<=\d)|(?<=\b[a-z]))\*\*(?=\d)", "^"),
         (r"\^\{(-?\d+)\}", r"^\1"),
         (r"(?<=[\d)])x(?=\d)|(?<=[\d)] )[xX](?= [\d(.])", "*"),
     ]
@@ -52,6 +68,7 @@ def unstyled(text: str) -> str:
     >>> unstyled(r"**Answer:** \(\textbf{\text{½ cup}}\)")
     'Answer: ½ cup'
     """
+    text = text.replace(BOX_OPENS, "").replace(BOX_CLOSES, "")
     for _ in range(3):  # a fixed depth keeps endless nesting linear
         text = _STYLED.sub(r"\1", text)
     return _EMPHASIS.sub("", _FENCE.sub("\n", text))
@@ -63,14 +80,20 @@ def plain(text: str) -> str:
     >>> plain(r"$3\frac{1}{2} \times \$4{,}620$")
     '3 1/2 * 4,620'
     """
-    text = _SUPERSCRIPT.sub(lambda power: "^" + unicodedata.normalize("NFKC", power[0]), text)
-    text = re.sub(rf"(?<=\w)(?=[{_PARTS}])", " ", text)
-    text = re.sub(r"(?<=\d)，(?=\d{3}(?!\d))", ",", text).translate(_CHARACTERS)
+    text = re.sub(r"(?<=\d)，(?=\d{3}(?!\d))", ",", with_carets(text)).translate(_CHARACTERS)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     text = _FRACTION.sub(_slashed, unstyled(text))
     text = _COMMAND.sub(lambda command: _SYMBOLS.get(command[1], command[0]), unstyled(text))
     return re.sub(" {2,}", " ", text)
+
+
+def with_carets(text: str) -> str:
+    """Return `text` with powers and fractions in ASCII. NFKC alone would make 102 of 10², and 11/2 of 1½."""
+    if text.isascii():
+        return text
+    text = _SUPERSCRIPT.sub(lambda power: "^" + unicodedata.normalize("NFKC", power[0]), text)
+    return re.sub(rf"(?<=\w)(?=[{_PARTS}])", " ", text).translate(_FRACTIONS)
 
 
 def _slashed(fraction: re.Match[str]) -> str:

@@ -1,55 +1,43 @@
 """Decide which of the numbers in a reply is its answer."""
 
 import re
-from fractions import Fraction
 from itertools import takewhile
 
 from cotkit.answers.kinds import UNDECIDED, Reading
 from cotkit.answers.marks import Mark
 from cotkit.answers.markup import plain
-from cotkit.answers.numerals import Numeral, as_number, lone_word_value, numeral_at, numerals
+from cotkit.answers.number_context import NEAR, OPENS_BOUND, OPERATION_FOLLOWS, before, stands_alone
+from cotkit.answers.number_words import lone_word_value
+from cotkit.answers.numerals import Numeral, as_number, numeral_at, numerals
 from cotkit.answers.replies import breaks_off, first_sentence, refuses, sentences
 
 _FLAGS = re.VERBOSE | re.IGNORECASE
-# How far to either side of a number its context is read.
-_NEAR = 40
 # A longer sentence comes from a loop.
 _LONGEST_SENTENCE = 2000
 # In the middle of a longer reply, a number word is only a word.
 _SHORT_REPLY = 200
 
 _FILLER = re.compile(
-    r"""(?: [\s:=≈~"'(\[{+>,] | \.{2,}+ | -[ ] | [a-z][ ]?=
+    r"""(?: [-=]+> | \+(?!/?-) | [\s:=≈~"'(\[{,] | \.{2,}+ | -[ ] | [a-z][ ]?=
           | (?: about | approx(?:imately|\.)? | around | roughly | nearly | exactly | just | only | simply
               | therefore | thus | then | still | indeed | actually | also | probably | likely | clearly
               | equal[ ]to | a[ ]total[ ]of | either | usd | eur )(?![a-z])
           | not[ ][^ ]{1,20}(?:[ ][a-z]{1,15})?[,;]?[ ](?:but(?:[ ]rather)?|it[ ]is|it's)\b )*+""",
     _FLAGS,
 )
-_UNITS = r"%?(?:[ /]?[a-z]{1,15}\b){0,3}"
-_OPERATOR = r"(?: [-+*/÷^] | \b(?:x|plus|minus|times|(?:divided|multiplied)[ ]by)\b )"
-_OPERATION_FOLLOWS = re.compile(rf"{_UNITS} \)? [ ]?{_OPERATOR}[ ]? \(? -?\.?\d", _FLAGS)
-_OPERATION_PRECEDES = re.compile(rf"[\d)]{_UNITS} [ ]?{_OPERATOR}[ ]? \(? $", _FLAGS)
 _SHARE_OR_EQUALS = re.compile(r"(?:%| percent) of \d| ?=")
 _EQUALS = re.compile(r"[=≈] | \b(?:equals|(?:which|that)[ ](?:is|gives|makes)|i\.e\.,?)(?![a-z])", _FLAGS)
-_ALTERNATIVE = re.compile(
-    r"""%? (?P<unit>[ ][a-z]{1,15})?
-        (?: (?:,[ ][\d.]{1,12}){0,5},?[ ]or[ ](?:maybe[ ]|perhaps[ ]|possibly[ ])? | [ ]to[ ] | - )""",
-    _FLAGS,
-)
-# In "6 feet 2 inches" neither number is the quantity.
-_COMPOUND = re.compile(
-    r"""[ ](?:dollars?|f(?:ee|oo)?t|hours?|minutes?|pounds?),? (?:[ ]and)?
-        [ ]\d{1,2}[ ](?:cents?|inch(?:es)?|minutes?|seconds?|ounces?)\b""",
-    _FLAGS,
-)
-_SYMBOLIC = re.compile(r"[ ]?\*?[ ]?(?:[π√]|pi\b) | \^ | [xyn]\b | /[(a-z]\b", _FLAGS)
 _NO_VALUE = re.compile(
     r"(?:between|unknown|not[ ](?:known|given|clear)|undefined|undetermined|unclear|n/a|infinit)"
     r"|[-\d/( ]*[√π]",
     _FLAGS,
 )
-_REASON = re.compile(r"\b(?:because|since|if|when)\b|;", _FLAGS)
+_REASON = re.compile(
+    r"\b(?:because|since|if|when|(?:by|from)[ ][a-z]{2,12}ing)\b|;(?![ ]?-?[\d.]+\W*$)", _FLAGS
+)
+_NARROWED = re.compile(r"\b(?:so|therefore|thus|hence|exactly)\b.*\d", _FLAGS)
+# In a box a decimal comma is written {,}, so this one parts two numbers. A factorial is not worked out.
+_NO_NUMBER_IN_A_BOX = re.compile(r"\d,\d\d?(?![\d,])|\d!")
 _MISSING_FACT = re.compile(
     r"""(?: (?:does|do|did)[ ]?n[o']t[ ](?:say|state|give|specify|provide|tell)
           | \b(?:is|are|was)[ ]?(?:n[o']t|never)[ ](?:given|stated|specified|provided)
@@ -95,6 +83,11 @@ def marked_number(mark: Mark) -> Reading:
         return as_number(word)
     if _NO_VALUE.match(sentence, start):
         return UNDECIDED
+    if (bound := OPENS_BOUND.match(sentence, start)) and (limit := numeral_at(sentence, bound.end())):
+        # The model may yet narrow it down.
+        return None if _NARROWED.search(text.partition(sentence[: limit.end])[2]) else UNDECIDED
+    if mark.style == "value" and _NO_NUMBER_IN_A_BOX.search(mark.text):
+        return UNDECIDED
     if (lead := numeral_at(sentence, start)) and not _PRONOUN.match(sentence, start):
         # In "Answer: 3 * 4 = 12. Then 12 + 5 = 17" the label heads the working.
         goes_on = "=" in sentence and "=" in _before_afterthought(text).partition(sentence)[2]
@@ -122,14 +115,18 @@ def unmarked_number(text: str) -> Reading:
         sentence = _ASIDE.sub("", plain(parts[index]))
         if len(sentence) > _LONGEST_SENTENCE or refuses(sentence) or _MISSING_FACT.search(sentence):
             return UNDECIDED
-        concludes = _CONCLUSION.search(sentence) or re.search(r"\b(?:remains?|left)\W*$", sentence)
         closes = index == len(parts) - 1 or len(text) <= _SHORT_REPLY
-        if found := _candidates(sentence, words=bool(concludes) or (closes and not has_digits)):
+        if found := _candidates(sentence, words=concludes(sentence) or (closes and not has_digits)):
             if sentence.endswith("?") or _still_refuses(parts[: index + 1]):
                 return UNDECIDED
             chosen = _pick(found, sentence, parts[index], parts[max(0, index - 3) : index])
             return _value(chosen, sentence)
     return None
+
+
+def concludes(sentence: str) -> bool:
+    """Say whether a sentence draws a result, as opposed to stating a fact."""
+    return bool(_CONCLUSION.search(sentence) or re.search(r"\b(?:remains?|left)\W*$", sentence))
 
 
 def _still_refuses(parts: list[str]) -> bool:
@@ -138,7 +135,7 @@ def _still_refuses(parts: list[str]) -> bool:
 
 
 def _skip_filler(text: str, position: int) -> int:
-    filler = _FILLER.match(text, position, position + 2 * _NEAR)
+    filler = _FILLER.match(text, position, position + 2 * NEAR)
     return filler.end() if filler else position
 
 
@@ -151,13 +148,9 @@ def _before_afterthought(text: str) -> str:
     return text
 
 
-def _before(numeral: Numeral, sentence: str) -> str:
-    return sentence[max(0, numeral.start - _NEAR) : numeral.start]
-
-
 def _led_by(lead: Numeral, sentence: str) -> Reading:
     """Read a statement that opens with a number: that number, or the result of the sum that it opens."""
-    opens_sum = _OPERATION_FOLLOWS.match(sentence, lead.end) or _SHARE_OR_EQUALS.match(sentence, lead.end)
+    opens_sum = OPERATION_FOLLOWS.match(sentence, lead.end) or _SHARE_OR_EQUALS.match(sentence, lead.end)
     return _value((opens_sum and _result(sentence)) or lead, sentence)
 
 
@@ -165,14 +158,14 @@ def _result(sentence: str) -> Numeral | None:
     """Return the last number that stands alone after an equals sign."""
     for equals in reversed(list(_EQUALS.finditer(sentence))):
         numeral = numeral_at(sentence, _skip_filler(sentence, equals.end()))
-        if numeral and not _OPERATION_FOLLOWS.match(sentence, numeral.end):
+        if numeral and not OPERATION_FOLLOWS.match(sentence, numeral.end):
             return numeral
     return None
 
 
 def _candidates(sentence: str, words: bool) -> list[Numeral]:
     """Return the numbers that could be the answer. Those in words count only where none has digits."""
-    found = [each for each in numerals(sentence) if not _REJECTED.search(_before(each, sentence))]
+    found = [each for each in numerals(sentence) if not _REJECTED.search(before(each, sentence))]
     written = [each for each in found if not each.spelled]
     return written or (found if words and not _PRONOUN.search(sentence) else [])
 
@@ -189,34 +182,14 @@ def _pick(found: list[Numeral], sentence: str, styled: str, earlier: list[str]) 
         found = [each for each in found if each.start >= later.end()]
     reason = _REASON.search(sentence, found[0].end)
     found = [each for each in found if not reason or each.start < reason.start()]
-    main = [each for each in found if not _CIRCUMSTANCE.search(_before(each, sentence))] or found
+    main = [each for each in found if not _CIRCUMSTANCE.search(before(each, sentence))] or found
     computed = _result(plain("\n".join(earlier)))
     return next((each for each in main if computed and each.value == computed.value), main[-1])
 
 
 def _value(numeral: Numeral, sentence: str) -> Reading:
-    """Return a numeral's value, unless it is only a part of a sum, a range, a hedge or a formula."""
-    before = _before(numeral, sentence)
-    if (
-        numeral.value is None
-        or _SYMBOLIC.match(sentence, numeral.end)
-        or any(each.start() <= numeral.end <= each.end() for each in _COMPOUND.finditer(sentence))
-        or re.search(r"√[{(]?$|between [^ ]+ and $|\d (?:or|to) $", before)
-        or _OPERATION_PRECEDES.search(before)
-        or re.match(r"%? ?[+*/÷] ?\(?\d| - [\d.]+\W*$", sentence[numeral.end : numeral.end + _NEAR])
-        or _has_alternative(numeral.value, sentence, numeral.end)
-    ):
-        return UNDECIDED
-    return as_number(numeral.value)
-
-
-def _has_alternative(value: Fraction, sentence: str, end: int) -> bool:
-    """Tell "5 or 6" from one quantity said twice, as in "1/2 or 50%" and "90 minutes or 1.5 hours"."""
-    link = _ALTERNATIVE.match(sentence, end)
-    other = link and numeral_at(sentence, link.end())
-    if not link or not other or other.value is None:
-        return False
-    if link["unit"] and not sentence.startswith(link["unit"].rstrip("s"), other.end):
-        return False
-    rounded = value.denominator > 1 and abs(other.value - value) < Fraction(1, 100)
-    return not rounded and other.value not in (value, value * 100, value / 100)
+    return (
+        as_number(numeral.value)
+        if numeral.value is not None and stands_alone(numeral, sentence)
+        else UNDECIDED
+    )

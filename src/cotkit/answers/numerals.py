@@ -7,20 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
+from cotkit.answers.markup import with_carets
+from cotkit.answers.number_words import SCALES, SPELLED, spelled_value
+
 # Beyond this a float overflows, and the digits come from a model stuck in a loop.
 _MAX_DIGITS = 300
 
-_SMALL_WORDS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
-    fifteen sixteen seventeen eighteen nineteen"""
-_TENS_WORDS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_ORDINAL_WORDS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
-_SMALL = {word: value for value, word in enumerate(_SMALL_WORDS.split())}
-_TENS = {word: 10 * value for value, word in enumerate(_TENS_WORDS.split(), 2)}
-_ORDINALS = {word: value for value, word in enumerate(_ORDINAL_WORDS.split(), 1)}
-_PARTS = {"half": 2, "quarter": 4} | {word: value for word, value in _ORDINALS.items() if value > 2}
-_SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-_SUFFIXES = _SCALES | {"k": 10**3, "万": 10**4, "亿": 10**8}
-_SMALL_ANY, _TENS_ANY, _SCALE_ANY, _PART_ANY = map("|".join, (_SMALL, _TENS, _SCALES, _PARTS))
+_SUFFIXES = SCALES | {"k": 10**3, "万": 10**4, "亿": 10**8}
 
 _DECIMAL = r"""(?:
       [1-9]\d{0,2} (?: (?:,\d\d){0,9}(?:,\d{3})++ | (?:[ ]\d{3})++(?![-/]) | (?:'\d{3})++ ) (?!\d) (?:\.\d++)?
@@ -41,17 +34,9 @@ _DIGITS = rf"""
           | \^ (?P<power>-?\d++)
           | (?: / | [ ]/[ ] ) (?P<divisor>-?{_DECIMAL}) )?
         (?P<half> [ ]and[ ]a[ ]half\b )?
-        (?P<scale> [ ](?:{_SCALE_ANY})\b | k\b | [万亿] )? )
+        (?P<scale> [ ](?:{"|".join(SCALES)})\b | k\b | [万亿] )? )
 """
-_BELOW_100 = rf"(?: (?:{_TENS_ANY}) (?:[- ](?:{_SMALL_ANY})\b)? | {_SMALL_ANY} )\b"
-_WORDS = rf"""
-    \b(?: (?P<count>a|{_SMALL_ANY}) [- ] (?P<part>{_PART_ANY})s? (?=[ ]of\b|[ ]?[^\w ]|[ ]?$)
-        | (?P<words> (?: {_BELOW_100} | a(?=[ ](?:{_SCALE_ANY}|dozen)\b) )
-                     (?: [ ](?:{_SCALE_ANY})\b (?:,?[ ](?:and[ ])?{_BELOW_100})? ){{0,8}} (?:[ ]dozen\b)? )
-          (?: (?P<and_half>[ ]and[ ]a[ ]half\b) | [ ]point (?P<decimals>(?:[ ](?:{_SMALL_ANY})\b){{1,9}}) )? )
-"""
-_NUMERAL = re.compile(rf"{_SIGN} (?: {_DIGITS} | {_WORDS} )", re.VERBOSE | re.IGNORECASE)
-_LONE_WORD = re.compile(rf"(?:the )?(half|{'|'.join(_ORDINALS)})(?: (?:day|week|month|year|place))?\W*$")
+_NUMERAL = re.compile(rf"{_SIGN} (?: {_DIGITS} | {SPELLED} )", re.VERBOSE | re.IGNORECASE)
 
 _CURRENCY = r"(?:(?:US|R)?[$€£¥₹]|USD|EUR|GBP|CHF)"
 _AMOUNT = re.compile(
@@ -102,14 +87,6 @@ def numeral_at(text: str, position: int = 0) -> Numeral | None:
     return _numeral(match) if match else None
 
 
-def lone_word_value(text: str) -> Fraction | None:
-    """Read "half" or "the third". Such words are numbers only when they are the whole answer."""
-    match = _LONE_WORD.match(text.lower())
-    if not match:
-        return None
-    return Fraction(1, 2) if match[1] == "half" else Fraction(_ORDINALS[match[1]])
-
-
 def as_number(value: Fraction) -> int | float:
     """Return an int when `value` is whole, else the nearest float."""
     return int(value) if value.denominator == 1 else float(value)
@@ -132,7 +109,7 @@ def readings(text: str, *, units: bool = False) -> dict[str, int | float]:
         return {}
     if text.isascii() and text.isdigit():
         return dict.fromkeys(".,", int(text))
-    text = _plain_digits(text).removeprefix("'")
+    text = unicodedata.normalize("NFKC", with_carets(text)).translate(_SIGNS).removeprefix("'")
     if units and (unit := _UNIT.search(text)) and not _MULTIPLIER.search(unit[0]):
         text = text[: unit.start()]
     if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
@@ -154,7 +131,7 @@ def readings(text: str, *, units: bool = False) -> dict[str, int | float]:
 def _numeral(match: re.Match[str]) -> Numeral:
     spelled = bool(match["words"] or match["part"])
     try:
-        value = _spelled_value(match) if spelled else _written_value(match)
+        value = spelled_value(match) if spelled else _written_value(match)
     except (ZeroDivisionError, KeyError):  # KeyError: uneven groups, or an ſ that matched as s
         value = None
     if value is not None and match["sign"]:
@@ -187,27 +164,3 @@ def _by_decimal_mark(digits: str) -> dict[str, str]:
         for mark, grammar in _BY_DECIMAL_MARK.items()
         if (parts := grammar.fullmatch(digits))
     }
-
-
-def _plain_digits(text: str) -> str:
-    if text.isascii():
-        return text
-    # NFKC alone would make 11/2 of 1½, and 102 of 10².
-    text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)
-    text = re.sub(r"(?<=\d)(?=[²³¹⁰-⁹])", "^", text)
-    return unicodedata.normalize("NFKC", text).translate(_SIGNS)
-
-
-def _spelled_value(match: re.Match[str]) -> Fraction:
-    if match["part"]:
-        return Fraction(_SMALL.get(match["count"].lower(), 1), _PARTS[match["part"].lower()])
-    total = group = 0
-    for word in re.findall(r"\w+", match["words"].lower()):
-        if word in ("hundred", "dozen"):
-            group *= _SCALES.get(word, 12)
-        elif word in _SCALES:
-            total, group = total + group * _SCALES[word], 0
-        elif word != "and":
-            group += 1 if word == "a" else _TENS.get(word) or _SMALL[word]
-    decimals = "".join(str(_SMALL[word]) for word in (match["decimals"] or "").lower().split())
-    return total + group + Fraction(f"0.{decimals}0") + Fraction(bool(match["and_half"]), 2)

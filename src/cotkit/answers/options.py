@@ -7,6 +7,7 @@ from string import ascii_uppercase
 from cotkit.errors import InputError
 
 _HEADING = " Answer Choices:"
+_ANNOUNCED = re.compile(r"\b(?:options|choices)\**:", re.IGNORECASE)
 # The ways to write an option's letter, the least ambiguous first.
 _LABELS = (
     r"(?<!\S)\({}\)",
@@ -38,11 +39,13 @@ def listed_choices(question: str) -> tuple[str, ...]:
     _, heading, listed = question.rpartition(_HEADING + " (A) ")
     if heading:
         return _split_inline(listed)
+    announced = _ANNOUNCED.search(question)
     for label in _LABELS:
         for letters in (ascii_uppercase, ascii_uppercase.lower()):
             options = _split_at_labels(question, label, letters)
             # "(a) How far? (b) How long?" are the parts of a problem.
-            if len(options) > 1 and all(options) and not any(text.endswith("?") for text in options[:-1]):
+            are_parts = not announced and any(text.endswith("?") for text in options[:-1])
+            if len(options) > 1 and all(options) and not are_parts:
                 return options
     return ()
 

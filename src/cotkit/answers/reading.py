@@ -10,14 +10,25 @@ from cotkit.answers.free_text import marked_text, unmarked_text
 from cotkit.answers.kinds import UNDECIDED, Answer, Kind, Reading, check_kind
 from cotkit.answers.marks import REACH, Mark, after_retraction, marks
 from cotkit.answers.markup import plain
-from cotkit.answers.number import marked_number, unmarked_number
-from cotkit.answers.numerals import numeral_at
-from cotkit.answers.replies import final_part, first_sentence, sentences
+from cotkit.answers.number import concludes, marked_number, unmarked_number
+from cotkit.answers.number_context import is_in_name
+from cotkit.answers.numerals import as_number, numeral_at, numerals
+from cotkit.answers.replies import (
+    ends_with_cue,
+    final_part,
+    first_sentence,
+    has_preamble,
+    is_working,
+    sentences,
+)
 from cotkit.answers.yes_no import marked_verdict, unmarked_verdict
 
 _DATE = re.compile(
     r"\d/\d\d?/\d\d|\d{4}-\d\d-\d\d|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.? \d"
 )
+
+# Too few words for a sentence, and no verb.
+_PHRASE = re.compile(r"(?!.*\b(?:is|are|has)\b)\S+(?: \S+){0,3}")
 
 # An equation with no full stop, then more numbers: the model works the problem out again.
 _WORKING = re.compile(r"[:\s]*+[^=\n]*+=[^\n]*[^.\s] *+\n\s*+[^\d\n]*+\d")
@@ -55,19 +66,40 @@ def read_continuation(reply: str, kind: Kind, choices: Sequence[str] = ()) -> An
 
     >>> read_continuation(" 188. Let's think step by step. The first book is 31", "number")
     188
+    >>> read_continuation("The shelf starts with 14 jars. Six are sold. 8 are left.", "number")
+    8
     """
     check_kind(kind)
     text = final_part(reply)
     if kind == "number" and _WORKING.match(text[:REACH]):
         return read_answer(text, kind)
     # A chat model may start afresh, and then its own mark says more than the cue does.
-    restated = next(marks(first_sentence(text[:REACH])), None)
-    reading = None if restated else _marked(Mark(text[:REACH], "phrase"), kind, tuple(choices))
-    if reading is None:
-        reading = _last_marked(text, kind, choices)[0]
-    if reading is None:
-        reading = _unmarked(first_sentence(text), kind, choices)
-    return _settled(reading)
+    first = first_sentence(text[:REACH])
+    restated = any(marks(first)) or ends_with_cue(first)
+    opening = None if restated else _marked(Mark(text[:REACH], "phrase"), kind, tuple(choices))
+    goes_on = re.match(r" [^A-Z]", reply) and not has_preamble(text)
+    if opening is not None and (goes_on or not is_working(text)):
+        return _settled(opening)
+    if (marked := _last_marked(text, kind, choices)[0]) is not None:
+        return _settled(marked)
+    if opening is None and not (kind == "text" and has_preamble(text)):
+        opening = _unmarked(first, kind, choices)
+    return _settled(_concluded(text, opening, kind, choices))
+
+
+def _concluded(text: str, opening: Reading, kind: Kind, choices: Sequence[str]) -> Reading:
+    """Read a reply whose first sentence may state a given, and whose last may have been cut off."""
+    first, *later = sentences(text) or [""]
+    if not later:
+        return opening
+    ended = later[-1].rstrip("*$").endswith((".", "!"))
+    closing = _unmarked(later[-1], kind, choices)
+    if kind == "text":  # Free text may itself run to several sentences.
+        return None if ended and concludes(later[-1]) else opening
+    if closing is not None:
+        return closing if closing == opening or (ended and concludes(later[-1])) else None
+    works_on = any(numerals(plain(" ".join(later)))) or not (ended or concludes(first))
+    return None if (kind == "number" and works_on) or ends_with_cue(text) else opening
 
 
 def kind_of_replies(replies: Iterable[str]) -> Kind:
@@ -84,18 +116,30 @@ def kind_of_replies(replies: Iterable[str]) -> Kind:
 
 def _kind_of(text: str) -> Kind:
     """Judge by the conclusion alone, since reasoning of every kind holds numbers."""
-    if read_answer(text, "yes_no"):
+    if read_marked_answer(text, "yes_no"):
         return "yes_no"
-    marked = read_marked_answer(text, "text")
-    conclusion = plain(str(marked or "".join(sentences(text)[-1:])))
-    if _DATE.search(conclusion):
-        return "text"
-    if marked:
-        return "text" if read_marked_answer(text, "number") is None else "number"
-    value = read_answer(conclusion, "number")
-    is_year = re.search(rf"\b(?:in|since|of|by) (?=1\d{{3}}\b|20\d\d\b){value}\b", conclusion)
-    has_numeral = any(map(str.isdigit, conclusion)) or numeral_at(conclusion)
-    return "number" if value is not None and has_numeral and not is_year else "text"
+    marked, number = read_marked_answer(text, "text"), read_marked_answer(text, "number")
+    conclusion = str(marked or "".join(sentences(text)[-1:]))
+    if marked and _PHRASE.fullmatch(conclusion):
+        # After a label or in a box, "route 66" would be read as 66.
+        number = number if _marked(Mark(conclusion, "phrase"), "number", ()) is not None else None
+    elif number is None and read_answer(text, "yes_no"):
+        return "yes_no"
+    elif not marked and (any(map(str.isdigit, conclusion)) or numeral_at(plain(conclusion))):
+        number = read_answer(conclusion, "number")
+        if re.search(rf"\b(?:in|since|of|by) (?=1\d{{3}}\b|20\d\d\b){number}\b", conclusion):  # a year
+            return "text"
+    return "number" if number is not None and _is_quantity(number, conclusion) else "text"
+
+
+def _is_quantity(number: Answer, conclusion: str) -> bool:
+    """Tell a number that counts or measures from one in a date, a code or a name."""
+    words = plain(conclusion)
+    if _DATE.search(words) or re.match(r"0\d", words):
+        return False
+    stated = [each for each in numerals(words) if each.value is not None and as_number(each.value) == number]
+    is_price = re.search(r"[$€£¥₹]\d", conclusion)
+    return bool(is_price) or not stated or not all(is_in_name(each, words) for each in stated)
 
 
 def _last_marked(text: str, kind: Kind, choices: Sequence[str]) -> tuple[Reading, str]:
@@ -119,6 +163,8 @@ def _marked(mark: Mark, kind: Kind, choices: tuple[str, ...]) -> Reading:
 
 
 def _unmarked(text: str, kind: Kind, choices: Sequence[str]) -> Reading:
+    if ends_with_cue(text):
+        return None
     if kind == "choice":
         return unmarked_choice(text, choices)
     return {"number": unmarked_number, "yes_no": unmarked_verdict, "text": unmarked_text}[kind](text)

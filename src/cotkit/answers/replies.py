@@ -2,15 +2,13 @@
 
 import re
 
-_THOUGHT_OPENS = re.compile(r"<(?:think|thinking|thought)>|\[THINK\]", re.IGNORECASE)
-_THOUGHT_CLOSES = re.compile(r"</(?:think|thinking|thought)>|\[/THINK\]", re.IGNORECASE)
+from cotkit.answers.special_tokens import special_tokens
 
 _NEW_TURN = re.compile(
     r"""
-    (?: (?=[<QHU]) | ^ )  # rules out most places at once
+    (?: (?=[QHU]) | ^ )  # rules out most places at once
     (?:
-      (?P<stop> </s> | <\|(?:im_end|endoftext|eot_id|end|user)\|> | <end_of_turn> )
-    | (?: ^[ \t*\#]{0,8} | (?<=[.!?][ ]) ) (?P<sure> Q | Human | User ) \*{0,2} :
+      (?: ^[ \t*\#]{0,8} | (?<=[.!?][ ]) ) (?P<sure> Q | Human | User ) \*{0,2} :
     | ^[ \t*\#]{0,8} (?:(?:Next|New)[ ])? (?: [Qq]uestion | [Pp]roblem | Q ) [ ]?\d{0,3} \*{0,2} :
     )
     """,
@@ -22,7 +20,9 @@ _SENTENCE_END = re.compile(
     r"""
       \n | (?<=[。！？])
     | (?<=[.!?]) (?<!\b[A-Z]\.[A-Z]\.) (?<!\b(?:Mr|Ms|Dr|St|Mt|Rs|vs|sq)\.) (?<!\bMrs\.)
-      (?<!\b(?:i\.e|e\.g)\.) (?<!\bapprox\.) [ \t]
+      (?<!\b(?:i\.e|e\.g)\.) (?<!\bapprox\.) (?<!\\right\.)
+      (?! (?<=\b(?:Jan|Feb|Mar|Apr|Aug|Sep|Oct|Nov|Dec)\.)[ ]\d | (?<=\bSept\.)[ ]\d | (?<=[ap]\.m\.)[ ][a-z]
+        | (?<=!)[ ][-+*/=\\][ a-z] ) [ \t]
     | (?<=[.!?]\*\*) [ ]
     """,
     re.VERBOSE,
@@ -47,11 +47,21 @@ _REFUSAL = re.compile(
 )
 
 _LOOSE_END = re.compile(
-    r"""(?: [+=×÷:({] | \d[ ][-*/x] | \\boxed\{[^{}]*
+    r"""(?: [+=×÷:({] | \d[ ][-*/x] | \\boxed\{[^{}]* | <\|begin_of_box\|>[^<]*
           | \b(?: [Tt]he | an | of | and | is | to | by | with | equals
               | [Ss]o,? | [Tt]herefore,? | In ) )\Z""",
     re.VERBOSE,
 )
+
+_CUE = r"let(?:['’]s|[ ]us|[ ]me)[ ]think(?:[ ][a-z]{2,7}){0,2}?[ -]step[ -]by[ -]step"
+_ECHO = re.compile(rf"{_CUE}[\W_]*$", re.VERBOSE | re.IGNORECASE)
+_PREAMBLE = re.compile(
+    rf"""\W*(?: (?:A:[ ])?{_CUE} | Q:[ ] | step[ ]1\b | 1[.)][ ].*\s+2[.)][ ]
+              | (?:sure|okay|certainly|alright|of[ ]course)[,.!] )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# Four words that give no reason for a value before them.
+_STATEMENT = re.compile(r"(?!.*\b(?:because|since|which)\b)(?:\S+ ){3}\S|\W*[A-Z][a-z]+ \S+ \S")
 
 
 def split_thought(text: str) -> tuple[str, str]:
@@ -63,10 +73,19 @@ def split_thought(text: str) -> tuple[str, str]:
     ('The first tank takes', '')
     """
     # Chat templates often put the opening tag in the prompt, so the closing one is enough.
-    *thoughts, final = _THOUGHT_CLOSES.split(text)
-    if _THOUGHT_OPENS.search(final):
-        thoughts, final = [*thoughts, final], ""
-    return _THOUGHT_OPENS.sub("", "\n".join(thoughts)).strip(), final.strip()
+    thoughts: list[str] = []
+    said, position, thinking = [], 0, False
+    for token, role in special_tokens(text):
+        said.append(text[position : token.start()])
+        position = token.end()
+        if role in ("thought", "final"):
+            thoughts.append("".join(said))
+            said, thinking = [], role == "thought"
+        elif role == "box" or (role == "stop" and not thinking):
+            said.append(token[0])
+    rest = "".join([*said, text[position:]])
+    thought = "\n".join(filter(None, [*thoughts, rest if thinking else ""]))
+    return thought.strip(), "" if thinking else rest.strip()
 
 
 def trim_run_on(text: str) -> str:
@@ -75,6 +94,8 @@ def trim_run_on(text: str) -> str:
     >>> trim_run_on("The answer is 40.\n\nQ: A ferry carries 30 cars.")
     'The answer is 40.'
     """
+    stop = next((token for token, role in special_tokens(text) if role == "stop"), None)
+    text = text[: stop.start()].rstrip() if stop else text
     opening = len(text) - len(text.lstrip())
     concluded = _CONCLUDED.search(text)
     for turn in _NEW_TURN.finditer(text):
@@ -82,7 +103,7 @@ def trim_run_on(text: str) -> str:
         # "Question:" also heads a restatement of the task, so it counts only after a result.
         after_result = concluded is not None and concluded.start() < start
         introduced = text[max(0, start - 8) : start].rstrip().endswith(":")
-        if start > opening and (turn["stop"] or after_result or (turn["sure"] and not introduced)):
+        if start > opening and (after_result or (turn["sure"] and not introduced)):
             return text[:start].rstrip()
     return text
 
@@ -105,6 +126,22 @@ def first_sentence(text: str) -> str:
 def breaks_off(text: str) -> bool:
     """Say whether `text` stops where no sentence can, so that its conclusion was still to come."""
     return _LOOSE_END.search(text.rstrip()[-40:]) is not None
+
+
+def ends_with_cue(text: str) -> bool:
+    """Say whether `text` ends in "Let's think step by step", which promises an answer and is none."""
+    return _ECHO.search(text[-80:]) is not None
+
+
+def has_preamble(text: str) -> bool:
+    """Say whether `text` opens as a reply does, and as no answer can."""
+    return _PREAMBLE.match(text[:600]) is not None
+
+
+def is_working(text: str) -> bool:
+    """Say whether `text` is several sentences, of which the first is more than a value."""
+    first, *rest = sentences(text) or [""]
+    return has_preamble(text) or bool(rest and _STATEMENT.match(first))
 
 
 def refuses(text: str) -> bool:
