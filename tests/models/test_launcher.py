@@ -2,12 +2,18 @@
 
 import json
 import shutil
+import socketserver
+import ssl
+import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
 
-from tests.models.test_server import closed_port
+from cotkit.models.launcher import listener_of, vllm_command
+from tests.models.asking import closed_port
 
 STAND_IN = """
 import json, sys
@@ -55,3 +61,55 @@ def test_without_vllm_it_says_how_to_install_it(cli, monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
     outcome = cli("serve org/model")
     assert (outcome.status, "pip install" in outcome.err) == (2, True)
+
+
+LISTENERS = {
+    "the default": ("", "", "http://127.0.0.1:8000"),
+    "every interface": ("--host :: --port=81", "", "http://[::1]:81"),
+    "TLS": ("--ssl_keyfile k --ssl-certfile c", "", "https://127.0.0.1:8000"),
+    "a socket file": ("--uds vllm.sock", "", "vllm.sock"),
+    "a file": ("--config vllm.yaml", "{port: 81, host: 127.0.0.2}", "http://127.0.0.2:81"),
+    "a flag over a file": ("--port 82 --config vllm.yaml", "{port: 81}", "http://127.0.0.1:82"),
+    "TLS in a file": ("--config vllm.yaml", "{ssl_keyfile: k, ssl_certfile: c}", "https://127.0.0.1:8000"),
+}
+
+
+@pytest.mark.parametrize(("flags", "config", "address"), LISTENERS.values(), ids=LISTENERS)
+def test_where_the_server_will_listen(vllm, flags, config, address):
+    Path("vllm.yaml").write_text(config)
+    assert listener_of(vllm_command("org/model", flags.split())).address == address
+
+
+def test_a_missing_config_is_named(cli, vllm):
+    outcome = cli("serve org/model --config absent.yaml")
+    assert (outcome.status, "absent.yaml" in outcome.err) == (2, True)
+
+
+class Healthy(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+
+    def log_message(self, *_line):
+        pass
+
+
+def polled(server, flags):
+    with server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        return listener_of(flags.split()).is_healthy()
+
+
+def test_a_socket_file_is_polled():
+    assert polled(socketserver.UnixStreamServer("vllm.sock", Healthy), "--uds vllm.sock")
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="it needs openssl")
+def test_a_server_with_its_own_certificate_is_polled():
+    sign = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=elsewhere -keyout key.pem -out cert.pem"
+    subprocess.run(sign.split(), check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("cert.pem", "key.pem")
+    server = socketserver.TCPServer(("127.0.0.1", 0), Healthy)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    assert polled(server, f"--port {server.server_address[1]} --ssl-keyfile key.pem --ssl-certfile cert.pem")

@@ -1,19 +1,12 @@
-import socket
+from contextlib import nullcontext
 
-import dspy
 import pytest
+from dspy.lm15 import Message, Request
 
 import cotkit
-from cotkit.errors import ContextError
-from cotkit.models import metered
-from tests.fake_vllm import DROP, RECORDED, Refuses, solver
-
-KEY = "sk-very-secret-0123"
-
-
-def ask(lm, question="Add 2 and 3.", **options):
-    with dspy.context(lm=lm):
-        return cotkit.CoT("number", **options)(question=question).answer
+from cotkit.errors import ContextError, OutageError
+from tests.fake_vllm import RECORDED, Refuses
+from tests.models.asking import KEY, ask, closed_port
 
 
 def test_the_name_and_context_come_from_the_server(serve):
@@ -21,22 +14,10 @@ def test_the_name_and_context_come_from_the_server(serve):
     assert (lm.source.name, lm.backend.context_length, ask(lm)) == ("org/only", 777, 5)
 
 
-def test_sampling_is_always_sent_and_a_seed_is_not(server, lm):
-    ask(lm)
-    [body] = server.requests
-    assert (body["temperature"], body.get("max_tokens") or body["max_completion_tokens"]) == (0, 512)
-    assert "seed" not in body
-
-
-def test_the_thinking_switch_reaches_the_chat_template(server):
-    ask(cotkit.connect(url=server.url, thinking=False))
-    assert server.requests[0]["chat_template_kwargs"] == {"enable_thinking": False}
-
-
-def closed_port():
-    with socket.socket() as own:
-        own.bind(("127.0.0.1", 0))
-        return own.getsockname()[1]
+def test_an_adapter_has_its_parents_context(serve):
+    server = serve(models=["base", "tuned"], context=777)
+    server.cards["tuned"] = {"parent": "base", "max_model_len": None}
+    assert cotkit.connect("tuned", url=server.url).backend.context_length == 777
 
 
 REFUSED = {
@@ -63,14 +44,6 @@ def test_connect_names_the_cause(serve, arguments, message):
     assert KEY not in str(refused.value)
 
 
-@pytest.mark.parametrize("fault", [Refuses(429), Refuses(503), DROP], ids=["429", "503", "dropped"])
-def test_a_passing_fault_is_retried_and_counted_once(serve, fault):
-    server = serve(lambda body: fault if len(server.requests) == 1 else solver(body))
-    with metered() as cost:
-        assert ask(cotkit.connect(url=server.url)) == 5
-    assert (len(server.requests), cost.requests) == (2, 1)
-
-
 def test_a_bad_request_is_not_retried(serve):
     server = serve(lambda body: Refuses(400, RECORDED["bad temperature"]["response"]["error"]["message"]))
     with pytest.raises(cotkit.RequestError, match="temperature must be"):
@@ -83,34 +56,38 @@ def test_an_overflow_gives_the_sizes_and_the_remedy(serve):
         ask(cotkit.connect(url=serve(context=3).url))
 
 
-@pytest.mark.parametrize("status", [400, 503])
-def test_an_echoed_key_is_hidden(serve, monkeypatch, status):
-    monkeypatch.setenv("VLLM_API_KEY", KEY)
-    server = serve(lambda body: Refuses(status, f"Who is {KEY}?"), key=KEY)
-    with pytest.raises(cotkit.Error, match=r"Who is \[key\]"):
-        ask(cotkit.connect(url=server.url, num_retries=0))
+def test_a_count_of_tokens_is_not_given_up_in_an_outage(server, lm):
+    request = Request(lm.model, (Message.user("Two words."),))
+    assert lm.count_tokens(request) == 2
+    server.down = True
+    with pytest.raises(OutageError):
+        lm.count_tokens(request)
 
 
-# What differs in the second call, and whether it must reach the server.
-CACHE = {
-    "nothing": ({}, False),
-    "the timeout": ({"timeout": 5}, False),
-    "the temperature": ({"temperature": 0.5}, True),
-    "the token limit": ({"max_tokens": 99}, True),
-    "thinking": ({"thinking": False}, True),
-    "the model": ({"model": "b"}, True),
-    "the cache is off": ({"cache": False}, True),
+def dropping(context):
+    """Count as Ollama does, once it has dropped the earliest messages to fit."""
+
+    def counted(body):
+        sizes = [len(message["content"].split()) for message in body["messages"]]
+        return max(total for start in range(len(sizes)) if (total := sum(sizes[start:])) <= context)
+
+    return counted
+
+
+COUNTS = {
+    "the prompt fits": (dropping(2000), False),
+    "it fits to the token": (dropping(900), False),
+    "one message is dropped": (dropping(899), True),
+    "most are dropped": (dropping(150), True),
+    "the count is always the same": (lambda body: 10, False),
 }
 
 
-@pytest.mark.parametrize(("change", "sent"), CACHE.values(), ids=CACHE)
-def test_what_the_cache_tells_apart(serve, change, sent):
-    server = serve(models=["a", "b"])
-    ask(cotkit.connect("a", url=server.url))
-    ask(cotkit.connect(**{"model": "a", "url": server.url} | change))
-    assert len(server.requests) == 1 + sent
-
-
-def test_two_servers_of_one_name_do_not_share_replies(serve):
-    answers = [ask(cotkit.connect(url=serve(lambda body, n=n: f"Answer: {n}").url)) for n in (1, 2)]
-    assert answers == [1, 2]
+@pytest.mark.parametrize(("counted", "refused"), COUNTS.values(), ids=COUNTS)
+def test_a_prompt_whose_start_is_dropped_is_refused(serve, counted, refused):
+    server = serve(lambda body: "Done.", context=None, owner="library")
+    server.counted = counted
+    lm = cotkit.connect(url=server.url)
+    turns = [(Message.user, Message.assistant)[at % 2]("word " * 100) for at in range(9)]
+    with pytest.raises(ContextError, match="dropped its start") if refused else nullcontext():
+        assert lm(Request(lm.model, tuple(turns))).text == "Done."

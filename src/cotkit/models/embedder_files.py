@@ -15,12 +15,12 @@ _DECISIVE_FILES = ("**/*.safetensors", "**/pytorch_model*.bin", "**/*.json", "**
 
 
 def embedder_identity(embedder: str) -> str:
-    """Return a name that changes when the embedder's vectors would."""
+    """Return a name that changes when the embedder's vectors would. One that is not here is fetched."""
+    if not (folder := _folder(embedder)) or _flaw(folder):
+        read_embedder(embedder)  # It mends a partial download, or says what is wrong.
     if Path(embedder).is_dir():
         return f"files {fingerprint(Path(embedder), _DECISIVE_FILES)}"
-    if not cached_folder(_hub_id(embedder)):
-        read_embedder(embedder)
-    return f"{_hub_id(embedder)} at {_folder(embedder).name}"
+    return f"{_hub_id(embedder)} at {(_folder(embedder) or Path()).name}"
 
 
 def read_embedder(embedder: str) -> Any:
@@ -29,7 +29,7 @@ def read_embedder(embedder: str) -> Any:
     try:
         with quiet_loading():
             model = SentenceTransformer(embedder) if Path(embedder).is_dir() else _from_hub(_hub_id(embedder))
-        flaw = _flaw(_folder(embedder))
+        flaw = _flaw(folder) if (folder := _folder(embedder)) else None
     except (OSError, TypeError, ValueError) as error:
         flaw = str(error).strip().partition("\n")[0]
     if flaw:
@@ -60,6 +60,8 @@ def _flaw(folder: Path) -> str | None:
     """The library makes an embedder of any model, by dropping its head and averaging its tokens."""
     kind = _json(folder / _SETTINGS).get("model_type", "SentenceTransformer")
     if not (folder / _MODULES).exists():
+        if not (folder / "config.json").exists():
+            return "it holds no model."
         if (folder / "1_Pooling").exists():
             return f"it lacks its {_MODULES}, which says how to pool."
         if "ForSequenceClassification" in str(_json(folder / "config.json").get("architectures")):
@@ -69,8 +71,8 @@ def _flaw(folder: Path) -> str | None:
     return None if kind == "SentenceTransformer" else f"it is a {kind}, which gives other vectors."
 
 
-def _folder(embedder: str) -> Path:
-    return Path(embedder) if Path(embedder).is_dir() else cached_folder(_hub_id(embedder)) or Path(embedder)
+def _folder(embedder: str) -> Path | None:
+    return Path(embedder) if Path(embedder).is_dir() else cached_folder(_hub_id(embedder))
 
 
 def _hub_id(embedder: str) -> str:
@@ -84,4 +86,6 @@ def _hub_id(embedder: str) -> str:
 
 
 def _json(path: Path) -> dict[str, Any]:
-    return json.loads(path.read_bytes()) if path.exists() else {}
+    with suppress(OSError, TypeError, ValueError):  # Loading the model says what is wrong with it.
+        return dict(json.loads(path.read_bytes()))
+    return {}

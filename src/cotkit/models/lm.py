@@ -14,7 +14,7 @@ from dspy.clients.requests import build_request
 from dspy.lm15 import Request, Response
 from dspy.utils.exceptions import LMError
 
-from cotkit.errors import Error, InputError
+from cotkit.errors import Error, InputError, OutageError
 from cotkit.models.backend import Engine, Source
 from cotkit.models.cache import worth_keeping
 from cotkit.models.cost import Cost, charge
@@ -43,7 +43,9 @@ _call: ContextVar[_Call] = ContextVar("call")
 class LM(dspy.LM):
     """A `dspy.LM` that knows its weights, has its own reply cache, and fails with cotkit's errors."""
 
-    def __init__(self, backend: Engine, source: Source, *, most_logprobs: int | None, **options: Any) -> None:
+    def __init__(
+        self, backend: Engine, source: Source, *, most_logprobs: int | None = None, **options: Any
+    ) -> None:
         self.backend = backend
         self.source = source
         self._requester = Requester(backend, source, most_logprobs)
@@ -65,12 +67,18 @@ class LM(dspy.LM):
         with self._calling(cache, rollout_id):
             return await super().acall(prompt, cache=False, **options)
 
-    def identity(self) -> Identity:
+    @property
+    def outages(self) -> int:
+        """How many calls of this LM and its copies have ended in `OutageError`, whoever caught it."""
+        return self.engine.outages
+
+    def identity(self, concurrency: int = 1) -> Identity:
         """Return, as JSON, what makes this model's replies. Compare two with `differences`.
 
-        A server is probed the first time, and `OutageError` means that it could not be.
+        The first time, a server is probed with up to `concurrency` requests at once.
         """
-        return self._watch.identity(self.num_retries, cached=self.cache) | {"sampling": self._sampling()}
+        weights = self._watch.identity(self.num_retries, cached=self.cache, concurrency=concurrency)
+        return weights | {"sampling": self._sampling()}
 
     def verify(self) -> None:
         """Raise `ChangedModelError` if other weights now answer, or `OutageError` if that cannot be told.
@@ -104,6 +112,8 @@ class LM(dspy.LM):
         try:
             yield
         except LMError as error:
+            if isinstance(error.__cause__, OutageError):
+                self.engine.outages += 1
             if isinstance(error.__cause__, Error):
                 raise error.__cause__ from None
             raise
@@ -116,6 +126,7 @@ class _CachingEngine:
     source: Source
     requester: Requester
     watch: Watch
+    outages: int = 0
 
     def complete(self, request: Request) -> Response:
         call = _call.get()

@@ -7,6 +7,7 @@ the word where they part. Nearly all of the questions must.
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product, takewhile
 
 PROBE_TOKENS = 16
@@ -24,20 +25,23 @@ _FEWEST_PARTED = 3
 Replies = Mapping[str, Sequence[str]]
 
 
-def probe(ask: Callable[[str], str], expected: Replies) -> dict[str, list[str]]:
+def probe(ask: Callable[[str], str], expected: Replies, concurrency: int) -> dict[str, list[str]]:
     """Return the replies to each question that gets one. It stops once enough are as `expected`."""
-    replies: dict[str, list[str]] = {}
-    same = 0
-    for question in PROBES:
-        if not _words(first := ask(question)):
-            continue
-        replies[question] = [first]
-        if not _match(replies[question], expected.get(question, ())) and _words(second := ask(question)):
-            replies[question].append(second)
-        same += _match(replies[question], expected.get(question, ()))
-        if same == _SAME_ENOUGH:
-            break
-    return replies
+
+    def replies_to(question: str) -> list[str]:
+        replies = [ask(question)]
+        if _words(replies[0]) and not _match(replies, expected.get(question, ())):
+            replies.append(ask(question))
+        return [reply for reply in replies if _words(reply)]
+
+    found: dict[str, list[str]] = {}
+    with ThreadPoolExecutor(concurrency) as threads:
+        each = threads.map if concurrency > 1 else map
+        for questions in (PROBES[:_SAME_ENOUGH], PROBES[_SAME_ENOUGH:]) if expected else (PROBES,):
+            found |= dict(zip(questions, each(replies_to, questions), strict=True))
+            if all(_match(replies, expected.get(question, ())) for question, replies in found.items()):
+                break
+    return {question: replies for question, replies in found.items() if replies}
 
 
 def from_other_weights(before: Replies, now: Replies) -> bool:
@@ -51,8 +55,12 @@ def _match(ours: Sequence[str], theirs: Sequence[str]) -> bool:
 
 
 def _parted(ours: Sequence[str], theirs: Sequence[str]) -> bool:
-    between = max(map(_agreement, product(ours, theirs)))
-    return between < min(_agreement(ours), _agreement(theirs))
+    pairs = list(product(ours, theirs))
+    steady = all(_match(side[:1], side[-1:]) for side in (ours, theirs))
+    # From a server that varies, a reply that only runs on beyond another says nothing against it.
+    if not steady and any(_agreement(pair) == len(_words(reply)) for pair in pairs for reply in pair):
+        return False
+    return max(map(_agreement, pairs)) < min(_agreement(ours), _agreement(theirs))
 
 
 def _agreement(replies: Sequence[str]) -> int:

@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 
 from dspy.lm15 import Response
 
@@ -32,12 +33,12 @@ class Watch:
         self._outage: tuple[float, str] | None = None
         self._lock = threading.Lock()
 
-    def identity(self, retries: int, *, cached: bool) -> Identity:
+    def identity(self, retries: int, *, cached: bool, concurrency: int = 1) -> Identity:
         def learn() -> None:
             recorded = self.cache.identities() if cached and self._number is None else []
             if self._known is None:
                 began = time.monotonic()
-                seen = self._observe(recorded[-1] if recorded else {}, retries)
+                seen = self._observe(recorded[-1] if recorded else {}, retries, concurrency)
                 alike = (each for each in reversed(recorded) if not differences(each, seen))
                 self._known = seen | {"probes": next(alike, {}).get("probes") or seen["probes"]}
                 self._verified_at = began
@@ -111,9 +112,11 @@ class Watch:
             self.cache.mark_verified(self._number)
         self._verified_at = began
 
-    def _observe(self, expected: Identity, retries: int) -> Identity:
+    def _observe(self, expected: Identity, retries: int, concurrency: int = 1) -> Identity:
         facts = self._requester.describe(retries)
         if not self._source.url:  # The files say it all.
             return facts | {"probes": {}}
         replies = {} if differences(expected, facts) else expected.get("probes", {})
-        return facts | {"probes": probe(lambda question: self._requester.probe(question, retries), replies)}
+        return facts | {
+            "probes": probe(partial(self._requester.probe, retries=retries), replies, concurrency)
+        }

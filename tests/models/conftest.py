@@ -1,0 +1,14 @@
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from cotkit.models import outages
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    """The seconds that retries would have slept."""
+    seconds = []
+    monkeypatch.setattr(outages, "time", SimpleNamespace(sleep=seconds.append, monotonic=time.monotonic))
+    return seconds

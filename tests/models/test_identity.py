@@ -1,0 +1,182 @@
+"""Other weights under the same name are noticed, and the same weights raise no alarm."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from zlib import crc32
+
+import pytest
+
+import cotkit
+from cotkit.errors import ChangedModelError, OutageError
+from cotkit.models import differences, metered, requester
+from cotkit.models.probes import PROBES
+from tests.fake_vllm import DROP, Refuses, Says, asked
+from tests.models.asking import ask
+
+
+def steady(question, turn):
+    return f"Let me see. The answer is {len(question)}."
+
+
+def in_turns(question, turn):
+    return f"{steady(question, turn)} {['Done', 'Good'][turn % 2]}."
+
+
+def scattered(question, turn):
+    return f"{steady(question, turn)} Turn {turn}."
+
+
+def all_but(number):
+    return lambda question, turn: steady(question, turn) if question in PROBES[-number:] else "Who knows?"
+
+
+# How a server answers before and after, and whether that shows other weights.
+SERVERS = {
+    "the same": (steady, steady, False),
+    "other spacing": (steady, lambda *probe: steady(*probe).replace(" ", "\n"), False),
+    "two endings in turn": (in_turns, in_turns, False),
+    "an ending that never repeats": (scattered, scattered, False),
+    "noise sets in": (steady, scattered, False),
+    "noise dies down": (scattered, steady, False),
+    "no reply ever repeats": (lambda _, turn: str(turn), lambda _, turn: str(turn), False),
+    "four replies of six drift": (steady, all_but(2), False),
+    "the probe is now refused": (steady, lambda *_: Refuses(400), False),
+    "a sibling with one reply alike": (steady, all_but(1), True),
+    "all differ": (lambda *_: "Paris.", lambda *_: "Rome.", True),
+    "only the numbers differ": (steady, lambda question, turn: steady(question + "!", turn), True),
+    "one says more": (steady, lambda *probe: f"{steady(*probe)} Done.", True),
+    "other numbers under noise": (scattered, lambda question, turn: scattered(question + "!", turn), True),
+}
+
+
+@pytest.mark.parametrize(("before", "after", "changed"), SERVERS.values(), ids=SERVERS)
+def test_what_the_probe_takes_for_other_weights(server, before, after, changed):
+    turns, identities = count(), []
+    for model in (before, after):
+        server.probe_reply = lambda body, model=model: model(asked(body), next(turns))
+        identities.append(json.loads(json.dumps(cotkit.connect(url=server.url, cache=False).identity())))
+    assert bool(differences(*identities)) == changed
+
+
+SNAPSHOT = "{}/hub/models--org--name/snapshots/{}"
+ROOTS = {
+    "a moved snapshot": (SNAPSHOT.format("/a", "1f"), SNAPSHOT.format("/b", "1f"), []),
+    "a snapshot and its name": ("org/name", SNAPSHOT.format("/a", "1f"), []),
+    "a new revision": (
+        SNAPSHOT.format("/a", "1f"),
+        SNAPSHOT.format("/a", "2e"),
+        ["the revision changed from 1f to 2e"],
+    ),
+    "a later checkpoint": ("/step-1", "/step-2", ["the weights changed from /step-1 to /step-2"]),
+}
+
+
+@pytest.mark.parametrize(("before", "after", "expected"), ROOTS.values(), ids=ROOTS)
+def test_what_a_server_says_that_it_serves(server, before, after, expected):
+    identities = []
+    for root in (before, after):
+        server.cards["org/fake"] = {"root": root}
+        identities.append(cotkit.connect(url=server.url).identity())
+    assert differences(*identities) == expected
+
+
+def test_the_sampling_that_is_sent_is_part_of_the_identity(lm):
+    assert lm.identity()["sampling"]["repetition_penalty"] == 1
+    assert differences(lm.identity(), lm.copy(top_k=5, rollout_id=1).identity()) == [
+        "top_k changed from -1 to 5"
+    ]
+
+
+def test_probes_are_few_and_free(server):
+    lm = cotkit.connect(url=server.url)
+    asks = [lambda: None, lambda: lm.identity(concurrency=4), lambda: ask(lm), lm.verify]
+    made = []
+    with metered() as cost:
+        for action in [*asks, cotkit.connect(url=server.url).identity]:
+            action()
+            made.append(len(server.probes) - sum(made))
+    assert (made, cost.requests) == ([0, 12, 0, 2, 2], 1)
+
+
+def swap(server, weights):
+    server.weights, server.reply = weights, lambda body: f"The answer is {crc32(weights.encode())}."
+    return crc32(weights.encode())
+
+
+def test_each_set_of_weights_has_its_own_cached_replies(server):
+    for weights in ("first", "second", "first"):
+        expected, lm = swap(server, weights), cotkit.connect(url=server.url)
+        assert ask(lm) == expected
+        lm.verify()
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("notice", ["verify", "a later process"])
+def test_replies_cached_since_the_last_check_are_forgotten(server, lm, notice):
+    first = swap(server, "first")
+    ask(lm, "Checked?")
+    lm.verify()
+    swap(server, "second")
+    ask(lm, "Unchecked?")
+    if notice == "verify":
+        with pytest.raises(ChangedModelError, match="fixed probe"):
+            lm.verify()
+    else:
+        cotkit.connect(url=server.url).identity()
+    swap(server, "first")
+    again = cotkit.connect(url=server.url)
+    assert [ask(again, "Checked?"), ask(again, "Unchecked?")] == [first, first]
+    assert server.questions == ["Checked?", "Unchecked?", "Unchecked?"]
+
+
+def test_no_reply_is_trusted_after_a_restart_with_other_weights(server):
+    lm = cotkit.connect(url=server.url)
+    ask(lm)
+
+    def restart(body):
+        swap(server, "second")
+        return DROP
+
+    server.reply = restart
+    with pytest.raises(ChangedModelError):
+        ask(lm, "Add 1 and 1.")
+    with ThreadPoolExecutor(4) as threads:
+        calls = [threads.submit(ask, lm.copy(), f"Add 2 and {n}.") for n in range(4)]
+    assert {type(call.exception()) for call in calls} == {ChangedModelError}
+
+
+def test_a_server_that_was_left_alone_is_checked_again(server, lm, monkeypatch):
+    ask(lm)
+    swap(server, "second")
+    monkeypatch.setattr(requester, "_RESTART_SECONDS", 0)
+    with pytest.raises(ChangedModelError):
+        ask(lm)
+
+
+def test_an_outage_is_no_verdict(server, lm):
+    lm.verify()
+    server.down = True
+    with pytest.raises(OutageError):
+        lm.verify()
+    server.down = False
+    assert ask(lm) == 5
+
+
+@pytest.mark.parametrize("refusal", [Refuses(400), Refuses(403), Says(""), Says(None, "length")], ids=str)
+def test_a_server_that_refuses_the_probe_is_still_used(server, lm, refusal):
+    server.probe_reply = lambda body: refusal
+    assert (lm.identity()["probes"], lm.verify(), ask(lm), ask(lm), len(server.requests)) == (
+        {},
+        None,
+        5,
+        5,
+        1,
+    )
+
+
+def test_the_cache_is_left_alone_while_the_weights_cannot_be_told(server, lm):
+    ask(cotkit.connect(url=server.url))
+    second = swap(server, "second")
+    server.probe_reply = lambda body: Refuses(500)
+    assert ask(lm) == second
