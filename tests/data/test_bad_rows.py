@@ -47,6 +47,8 @@ def test_a_question_is_no_total(load, last):
 
 UNGRADED = {
     "a note among numbers": (["1", "2", "see note"], {}, [1, 2], "'see note' is not a number"),
+    "a remark with a number": (["1", "2", "about 3"], {}, [1, 2], "'about 3' is not a number"),
+    "a spreadsheet's error": (["1", "2", "#DIV/0!"], {}, [1, 2], "'#DIV/0!' is not a number"),
     "both decimal marks": (["2.5", "2,5", "1,250"], {}, [2.5, 2.5], "'1,250' could mean 1.25 or 1250"),
     "a slip among yes and no": (["yes", "no", "yse"], {}, ["yes", "no"], "'yse' is not yes or no"),
     "past the last option": (["A", "B", "E"], {"choices": ["oak", "elm"]}, ["A", "B"], "'E' is none of the"),

@@ -135,6 +135,7 @@ VERBATIM = {
     "doubled quotation marks": ("q.csv", 'question\n"Spell ""cat""."\n', 'Spell "cat".'),
     "bare quotation marks in tsv": ("q.tsv", 'question\tid\n"Cat" is what?\t1\n', '"Cat" is what?'),
     "a role's name by chance": ("q.txt", "Problem, part two: why?\n", "Problem, part two: why?"),
+    "numbered as in Word": ("q.txt", "1.\tWhy?\n", "1.\tWhy?"),
     "line end in xlsx": ("q.xlsx", xlsx(["question"], ["One._x000D_\nTwo?"]), "One.\nTwo?"),
 }
 

@@ -222,6 +222,7 @@ def test_an_input_may_be_empty_in_some_rows():
 
 MIXED = {
     "maybe": (["yes", "No", "maybe"], ["yes", "no", "maybe"]),
+    "a point": (["1", "2", "(3, 4)"], [1, 2, "(3, 4)"]),
     "several words among numbers": (["1", "2", "3", "Oslo", "Bern"], [1, 2, 3, "Oslo", "Bern"]),
     "a number's other name": ([["2", "a pair"], "3"], [[2, "a pair"], 3]),
 }

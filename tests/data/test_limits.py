@@ -66,6 +66,11 @@ def test_a_small_file_that_inflates_is_refused(load, monkeypatch, name, question
         load(name, FORMATS[name]([["question"], *([question] for question in questions)]))
 
 
+def test_a_cell_that_prints_deep_lists_is_text():
+    gold = f'{"[" * 700}"a"{"]" * 700}'
+    assert load_task([{"question": "Why?", "answer": gold}]).examples[0].answer == gold
+
+
 def nested(depth):
     return f'{{"question": "Why?", "notes": {"[" * depth}{"]" * depth}}}'
 

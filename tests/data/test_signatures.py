@@ -205,6 +205,11 @@ def test_a_built_in_task_takes_what_makes_sense():
     assert load_task("sample", signature="question -> answer: float").kind == "float"
 
 
+def test_a_loaded_task_keeps_what_was_said_of_it():
+    task = load_task(load_task([TICKET], input="Subject,Body", instruction="Route it."), choices="post,till")
+    assert (task.signature.signature, task.signature.instructions) == ("subject, body -> answer", "Route it.")
+
+
 PAIRS = [{"sentence1": "It rains.", "sentence2": "It pours.", "label": 1}]
 
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, time
 
+from cotkit.data import limits
 from cotkit.data.table import is_blank
 
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff\xad\ud800-\udfff]")
@@ -86,15 +87,26 @@ def structured(cell: object) -> object:
     """
     if not isinstance(cell, str) or (text := cell.strip())[:1] + text[-1:] not in ("[]", "{}"):
         return cell
+    value = _literal(text)
+    return value if isinstance(value, list | dict) and _within(value, limits.MAX_DEPTH) else cell
+
+
+def _literal(text: str) -> object:
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     source = _NUMPY_HABIT.sub(lambda found: (found["text"] or "") + ("," if found["gap"] else ""), text)
     failures = (ValueError, SyntaxError, TypeError, MemoryError, RecursionError)
     with suppress(*failures), warnings.catch_warnings(action="ignore"):
-        # This reads literals alone, and runs nothing.
-        if isinstance(value := ast.literal_eval(source), list | dict):
-            return value
-    return cell
+        return ast.literal_eval(source)  # This reads literals alone, and runs nothing.
+    return None
+
+
+def _within(value: object, depth: int) -> bool:
+    if not isinstance(value, dict | list | tuple):
+        return True
+    return depth > 0 and all(
+        _within(part, depth - 1) for part in (value.values() if isinstance(value, dict) else value)
+    )
 
 
 def values_in(cell: object) -> list[object] | None:

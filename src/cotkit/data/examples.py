@@ -47,7 +47,7 @@ def table_task(name: str, table: Table, wanted: Wanted) -> Task:
     ]
     understood = describe(roles, {output: fields[output] for output in signature.output_fields}, sieve)
     signature = _instructed(signature, wanted, roles.instruction)
-    return Task(name, signature, examples, table=table, places=kept, understood=understood)
+    return Task(name, signature, examples, table=table, wanted=wanted, places=kept, understood=understood)
 
 
 def _outputs(

@@ -19,8 +19,12 @@ from cotkit.data.values import is_placeholder, typed_values
 
 _WORKED = re.compile(r"\\boxed|\\fbox|[.\n]\s{0,9}(?:\w{2,9},? )?[Tt]he (?:final )?answer is\b.{1,30}$")
 _VERDICT_AND_REASON = re.compile(r"(yes|no)([.,]) \w", re.IGNORECASE)
-# Among numbers, or among yes and no, these are answers too. A stray word is more likely a slip or a note.
-_REAL_ANSWER = re.compile(r"[\d\\√π∞^=]|^(?:maybe|unknown|unsure|uncertain|unclear|both|neither)\.?$", re.I)
+# Among numbers, or among yes and no, a formula or a third verdict is an answer too. Other words are more
+# likely a slip, a note or a spreadsheet's error.
+_REAL_ANSWER = re.compile(
+    r"(?!#).*[\\√π∞^=+*/]|(?!.*[a-z]{3}).*\d|\w+\(|(?:maybe|unknown|unsure|uncertain|unclear|both|neither)\W*$",
+    re.IGNORECASE,
+)
 
 
 def read_golds(
@@ -117,7 +121,7 @@ def _infer_type(rows: list[list[object]]) -> tuple[AnswerType, AnswerType]:
     else:
         kind, odd = "text", []
     real = len(odd) > max(1, len(given) // 10) or any(
-        alias or _REAL_ANSWER.search(text) for text, alias in odd
+        alias or _REAL_ANSWER.match(text) for text, alias in odd
     )
     return ANY if real else type_of_kind(kind), type_of_kind(kind)
 

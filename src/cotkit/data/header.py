@@ -15,6 +15,7 @@ NumberedRow = tuple[int, Sequence[object]]
 
 _NAME = re.compile(r"[^\W\d][\w .#()-]*")
 _SENTENCE_WORDS = 7
+_NUMBERING = re.compile(r"^\d+[.)]\t")
 # A tab, GSM8K's mark, or a separator right after the last sentence.
 _LABEL_FOLLOWS = re.compile(r"\S *+(?:\t|####)|[?.!](?:[,;]| ?\|)[^?.!]*+(?:\.\d++)?$")
 
@@ -119,7 +120,7 @@ def add_questions(table: Table, rows: Iterable[NumberedRow]) -> Table:
                 "header to name them. Add a header row."
             )
         table.add_record(number, {"question": _filled(row)[0]})
-    lines = [str(row["question"]).strip() for row in table.rows]
+    lines = [_NUMBERING.sub("", str(row["question"]).strip()) for row in table.rows]
     if most(_LABEL_FOLLOWS.search(line) for line in lines):
         raise InputError(
             f"{table.origin} has lines such as {quoted(lines[0])}, which seem to end in a label that the "

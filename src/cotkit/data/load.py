@@ -18,7 +18,7 @@ from cotkit.data.labels import read_labels
 from cotkit.data.objects import object_table
 from cotkit.data.table import Table
 from cotkit.data.task import Task
-from cotkit.data.task_signature import as_signature, instruction_of
+from cotkit.data.task_signature import as_signature
 from cotkit.data.user_files import SUFFIXES, read_file
 from cotkit.data.wanted import Wanted
 from cotkit.errors import InputError, unknown
@@ -93,7 +93,7 @@ def load_task(
     path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path.expanduser raises for an unknown user)
     if name.strip().lower() in TASKS:
         folder = None if data_dir is None else Path(data_dir).expanduser()
-        return _as_wanted(load_builtin(name.strip().lower(), split, folder), wanted)
+        return _as_wanted(load_builtin(name.strip().lower(), split, folder), replace(wanted, split=None))
     # Unlike Path's methods, these do not raise for a name that is too long or may not be searched.
     if os.path.isfile(path):  # noqa: PTH113
         return table_task(path.stem, read_file(path, wanted), wanted)
@@ -124,23 +124,22 @@ def _role(role: str, signature: type[dspy.Signature] | None) -> str:
 def _as_wanted(task: Task, wanted: Wanted) -> Task:
     """Apply the arguments to a task that is built in, or was loaded before."""
     wanted.refuse(f"The task {task.name} is not a file", "no_header", "encoding")
-    reshapes = wanted.input or wanted.choices or wanted.signature or wanted.columns
-    if not reshapes and wanted.kind in (None, task.kind):
-        if task.kind == "similarity":
-            wanted.refuse("Pairs are scored with prompts of their own", "instruction")
-        instruction = wanted.instruction
-        return replace(task, signature=task.signature.with_instructions(instruction)) if instruction else task
+    if wanted.kind == task.kind and not (wanted.columns or wanted.input):
+        wanted = replace(wanted, kind=None)
+    if not wanted.given:
+        return task
     if task.table is not None:
-        instruction = wanted.instruction or (None if wanted.signature else instruction_of(task.signature))
-        return table_task(task.name, task.table, replace(wanted, instruction=instruction))
+        return table_task(task.name, task.table, replace(task.wanted, **wanted.given))
     if not wanted.signature:
         wanted.refuse(f"The task {task.name} has no columns to choose from", "columns")
     if wanted.kind not in (None, task.kind):
         raise InputError(
             f"The task {task.name} is of the kind {task.kind}, not {wanted.kind}. Leave out --kind."
         )
-    if not (wanted.choices or wanted.signature) and task.kind == "similarity":
+    if not (wanted.choices or wanted.signature):
         wanted = replace(wanted, kind=task.kind)
+        if not wanted.input:
+            return replace(task, signature=task.signature.with_instructions(wanted.instruction))
 
     def reread(examples: list[dspy.Example]) -> Task:
         table = Table(f"the task {task.name}").add_records(enumerate(map(dict, examples), 1))

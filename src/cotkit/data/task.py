@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from cotkit.answers import AnswerType, output_types
 from cotkit.data.table import Table
 from cotkit.data.task_signature import distinctions
+from cotkit.data.wanted import Wanted
 from cotkit.files import digest
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Task:
         keywords: The PA-CoT paper's process vocabulary, where it gives one for the task.
         scale: The range of the gold similarity scores, when it is known.
         table: A user's rows as they were read.
+        wanted: What the user said of the table.
         places: The position in `table.rows` of each example.
         understood: What was made of the source, in lines for its user.
     """
@@ -39,6 +41,7 @@ class Task:
     keywords: tuple[str, ...] = ()
     scale: tuple[float, float] | None = None
     table: Table | None = field(default=None, repr=False, compare=False)
+    wanted: Wanted = field(default_factory=Wanted, repr=False, compare=False)
     places: Sequence[int] = field(default=(), repr=False, compare=False)
     understood: list[str] = field(default_factory=list, repr=False, compare=False)
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cotkit.data.layouts import BACKGROUND, COUNTED_FROM, LAYOUTS, ROLES, USUAL, key
 from cotkit.errors import InputError, unknown
@@ -64,6 +64,11 @@ class Wanted:
         """Whether the user says what is to be done with a row."""
         return bool(self.instruction or self.choices or self.signature)
 
+    @property
+    def given(self) -> dict[str, Any]:
+        """The arguments that are set."""
+        return {each.name: value for each in fields(self) if (value := getattr(self, each.name))}
+
     def refuse(self, reason: str, *options: str) -> None:
         """Raise if one of these options, which cannot be applied, was given."""
         for option in options:
@@ -92,8 +97,8 @@ class Wanted:
     @cached_property
     def _named(self) -> set[str]:
         named = _keys([*self.input, *(self.columns.get(role, "") for role in _INPUT_ROLES)])
-        fields = self.signature.input_fields if self.signature else ()
-        return named or _keys(self.columns.get(name, name) for name in fields)
+        declared = self.signature.input_fields if self.signature else ()
+        return named or _keys(self.columns.get(name, name) for name in declared)
 
     @cached_property
     def _inputs(self) -> list[set[str]]:
