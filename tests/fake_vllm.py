@@ -12,7 +12,8 @@ from pathlib import Path
 from zlib import crc32
 
 from cotkit.models.probes import PROBES
-from cotkit.models.requester import ENDLESS, PADDING
+from cotkit.models.requester import ENDLESS
+from cotkit.models.truncation import PADDING
 
 RECORDED = {
     exchange["name"]: exchange

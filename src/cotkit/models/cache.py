@@ -63,20 +63,20 @@ class ReplyCache:
             database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, json.dumps(reply)))
             database.execute("INSERT INTO unverified VALUES (?, ?, ?)", (self._source, number, key))
 
-    def identities(self) -> list[Identity]:
+    def last_identity(self) -> Identity:
         with self._database() as database:
-            return self._identities(database)
+            return next(reversed(self._identities(database)), {})
 
-    def enter(self, identity: Identity) -> int:
-        """Record the weights that now answer, and return their number."""
+    def enter(self, identity: Identity) -> tuple[int, Identity]:
+        """Record the weights that now answer, unless they are known. Return their number and their record."""
         with self._database() as database:
             database.execute("BEGIN IMMEDIATE")  # Another process may be entering other weights.
             known = self._identities(database)
-            alike = (number for number, each in enumerate(known) if not differences(each, identity))
-            number = max(alike, default=len(known))
+            number = max((at for at, each in enumerate(known) if _alike(each, identity)), default=len(known))
             row = (self._source, number, json.dumps(identity))
-            database.execute("INSERT OR REPLACE INTO weights VALUES (?, ?, ?)", row)
-        return number
+            database.execute("INSERT OR IGNORE INTO weights VALUES (?, ?, ?)", row)
+        self.forget_unverified(other_than=number)
+        return number, [*known, identity][number]
 
     def mark_verified(self, number: int) -> None:
         with self._database() as database:
@@ -123,6 +123,11 @@ def worth_keeping(request: lm15.Request, response: lm15.Response) -> bool:
     if request.config.logprobs is not None:
         return bool(response.logprobs)
     return any(getattr(part, "text", "").strip() for part in parts)
+
+
+def _alike(one: Identity, other: Identity) -> bool:
+    # A miss costs little, so a server that refuses the probe is not taken for one that answered it.
+    return bool(one["probes"]) == bool(other["probes"]) and not differences(one, other)
 
 
 def _own(key: str, number: int) -> str:

@@ -1,7 +1,6 @@
 """Get a reply that is a result, or an error that says why there is none."""
 
 import math
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,20 +10,20 @@ from typing import Any, TypeVar
 from dspy.lm15 import Config, Message, Request, Response, TextPart, ThinkingPart
 
 from cotkit.answers import split_thought
-from cotkit.errors import ContextError, ModelError, OutageError, RequestError
+from cotkit.errors import ModelError, OutageError, RequestError
 from cotkit.files import digest
 from cotkit.models.backend import Engine, Source
 from cotkit.models.concessions import Concessions
 from cotkit.models.endings import check_ending
 from cotkit.models.outages import Patience
 from cotkit.models.probes import PROBE_TOKENS
-from cotkit.models.request_options import CONTINUE, options_of, with_all_sampling, with_options
+from cotkit.models.request_options import CONTINUE, options_of, with_all_sampling
+from cotkit.models.truncation import TruncationCheck
 
 # A reply to this outruns any small limit.
 ENDLESS = "Count from 1 to 200."
-PADDING = "These words make the prompt longer. "
+_UNTHINKING: dict[str, Any] = {"chat_template_kwargs": {"enable_thinking": False}}
 _RESTART_SECONDS = 30  # A server left alone this long may have been restarted unseen.
-_FITS_ANY_CONTEXT = 256
 
 T = TypeVar("T")
 
@@ -39,9 +38,8 @@ class Requester:
         self._patience = Patience(source.url or source.name)
         self._counts_exactly = cache(self._ends_at_the_limit)
         self._opens_thought: dict[str, bool] = {}
-        self._longest_read_whole = 0
-        self._measuring = threading.Lock()
-        self._last_contact = math.inf
+        self._truncation = TruncationCheck(self._tokens_read)
+        self._last_contact = math.inf  # Never past, while a request is on its way.
         self._last_interruption = -math.inf
 
     def interrupted_since(self, moment: float) -> bool:
@@ -110,15 +108,12 @@ class Requester:
         response = self._send(request)
         check_ending(request, response, self._backend.context_length, self._counts_exactly)
         if not self._backend.context_length:
-            self._check_read_whole(request, response.usage.input_tokens or 0)
+            self._truncation.check(request, response.usage.input_tokens)
         return response
 
     def _probe(self, question: str) -> Response | None:
         # Thinking models all open a thought with the same words. Mistral's tokenizers refuse the switch.
-        unthinking = (
-            [{"chat_template_kwargs": {"enable_thinking": False}}] if self._source.vllm_options else []
-        )
-        for extensions in [*unthinking, {}]:
+        for extensions in (_UNTHINKING, {}) if self._source.vllm_options else ({},):
             request = self._request(question, extensions)
             if response := _unless_refused(partial(self._send, request)):
                 check_ending(request, response, None, lambda: False)
@@ -134,35 +129,8 @@ class Requester:
         response = self._probe(ENDLESS)
         return bool(response and response.usage.output_tokens == PROBE_TOKENS)
 
-    def _check_read_whole(self, request: Request, counted: int) -> None:
-        """Ollama states no context length, and drops the start of a prompt that exceeds it without a word.
-
-        Then a longer start leaves its count of tokens as it was. Only the longest prompt so far is tried.
-        """
-        text = " ".join(message.text or "" for message in request.messages)
-        if not counted or len(text.split()) <= counted < _FITS_ANY_CONTEXT:
-            return
-        size = len(text.encode()) + len(str(request.system or ""))
-        if size <= self._longest_read_whole:
-            return
-        with self._measuring:
-            if size > self._longest_read_whole and self._count_is_stuck(request, counted):
-                raise ContextError(
-                    f"{self._source.url} read only {counted:,} tokens of the prompt, and dropped its start. "
-                    "Raise the server's context length (OLLAMA_CONTEXT_LENGTH), or use fewer demos (--k)."
-                )
-            self._longest_read_whole = max(size, self._longest_read_whole)
-
-    def _count_is_stuck(self, request: Request, counted: int) -> bool:
-        first, *later = request.messages
-        start = (TextPart(PADDING + first.text),) if first.text else (TextPart(PADDING), *first.parts)
-        padded = with_options(replace(request, messages=(replace(first, parts=start), *later)), max_tokens=1)
-
-        def tokens_of(request: Request) -> int | None:
-            return _unless_refused(lambda: self._send(request).usage.input_tokens)
-
-        # A server that reports one count for every prompt tells nothing by it.
-        return tokens_of(padded) == counted and tokens_of(self._request(ENDLESS, {})) != counted
+    def _tokens_read(self, request: Request) -> int | None:
+        return _unless_refused(lambda: self._send(request).usage.input_tokens)
 
 
 def _unless_refused(action: Callable[[], T]) -> T | None:

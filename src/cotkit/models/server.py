@@ -161,13 +161,13 @@ class ServerEngine:
             return ModelError(
                 f"{self.url} redirects (HTTP {status}), which is not followed. Give the final URL."
             )
-        if status != 429 and _TOO_LONG.search(cause):
+        if status not in range(400, 500) or status in (408, 429):
+            return PassingError(f"HTTP {status}, {cause}" if status else cause, retry_after)
+        if _TOO_LONG.search(cause):
             return ContextError(
                 f"The prompt overflowed: {cause}. Use fewer demos (--k) or a shorter question."
             )
-        if status in range(400, 500) and status not in (408, 429):
-            return RequestError(f"{self.url} answered HTTP {status}: {cause}")
-        return PassingError(f"HTTP {status}, {cause}" if status else cause, retry_after)
+        return RequestError(f"{self.url} answered HTTP {status}: {cause}")
 
     def _cause(self, message: str) -> str:
         if self._key:  # Servers may echo it, and it must reach no log.

@@ -34,19 +34,23 @@ class Watch:
         self._lock = threading.Lock()
 
     def identity(self, retries: int, *, cached: bool, concurrency: int = 1) -> Identity:
-        def learn() -> None:
-            recorded = self.cache.identities() if cached and self._number is None else []
-            if self._known is None:
-                began = time.monotonic()
-                seen = self._observe(recorded[-1] if recorded else {}, retries, concurrency)
-                alike = (each for each in reversed(recorded) if not differences(each, seen))
-                self._known = seen | {"probes": next(alike, {}).get("probes") or seen["probes"]}
-                self._verified_at = began
-            if cached and self._number is None:
-                self._number = self.cache.enter(self._known)
-                self.cache.forget_unverified(other_than=self._number)
+        def is_learnt() -> bool:
+            return self._known is not None and (self._number is not None or not cached)
 
-        if self._known is None or (cached and self._number is None):
+        def learn() -> None:
+            if is_learnt():
+                return
+            if (seen := self._known) is None:
+                began = time.monotonic()
+                seen = self._observe(self.cache.last_identity() if cached else {}, retries, concurrency)
+                self._verified_at = began
+            if cached:
+                # The probe may have stopped early, and the record has all of its replies.
+                self._number, recorded = self.cache.enter(seen)
+                seen = seen | {"probes": recorded["probes"]}
+            self._known = seen
+
+        if not is_learnt():
             self._in_turn(learn)
         assert self._known is not None
         return self._known
@@ -117,6 +121,5 @@ class Watch:
         if not self._source.url:  # The files say it all.
             return facts | {"probes": {}}
         replies = {} if differences(expected, facts) else expected.get("probes", {})
-        return facts | {
-            "probes": probe(partial(self._requester.probe, retries=retries), replies, concurrency)
-        }
+        ask = partial(self._requester.probe, retries=retries)
+        return facts | {"probes": probe(ask, replies, concurrency)}

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import cotkit
-from cotkit.models.embedded.job import Job
 from cotkit.models.embedded.prompts import encode
+from cotkit.models.embedded.reply_job import Job
 from tests.models.embedded.helpers import DEMOS, QUESTIONS, ask, together
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from dspy.lm15 import Message, Request
+from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
@@ -124,3 +125,15 @@ def test_a_repetition_penalty_is_applied_as_in_transformers(folder, connect, tok
 
 def test_a_min_p_of_one_leaves_the_likeliest_token(connect):
     assert connect(temperature=1.5, min_p=1)("Hi") == connect()("Hi")
+
+
+def test_a_hub_model_is_known_by_its_revision(folder, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(Path.cwd()))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    Path("models--org--tiny/refs").mkdir(parents=True)
+    identities = []
+    for revision in ("a" * 40, "b" * 40):
+        shutil.copytree(folder, f"models--org--tiny/snapshots/{revision}")
+        Path("models--org--tiny/refs/main").write_text(revision)
+        identities.append(cotkit.connect("org/tiny").identity())
+    assert differences(*identities) == [f"the revision changed from {'a' * 40} to {'b' * 40}"]

@@ -1,7 +1,7 @@
 """A transformers model in this process, which answers as a vLLM server would.
 
-`engine` turns each request into a `job`, and a `worker` thread runs the jobs. Llama and its kin go through
-`batching`, which builds on `pages`, `attention`, `linear` and `drafts`, and on `int8` if asked. Other
+`engine` turns each request into a `reply_job`, and a `worker` thread runs the jobs. Llama and its kin go
+through `batching`, which builds on `pages`, `attention`, `linear` and `drafts`, and on `int8` if asked. Other
 models go through `plain`.
 """
 

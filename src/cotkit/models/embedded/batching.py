@@ -11,9 +11,9 @@ from transformers import PreTrainedConfig, PreTrainedModel
 from cotkit.errors import RequestError
 from cotkit.models.embedded import attention, linear
 from cotkit.models.embedded.drafts import draft
-from cotkit.models.embedded.job import Job
 from cotkit.models.embedded.pages import PAGE, Pages, Sequence
-from cotkit.models.embedded.sampling import Logits
+from cotkit.models.embedded.reply_job import Job
+from cotkit.models.embedded.sampler import Logits
 
 # Models whose tokens meet only in causal attention, which they run through `AttentionInterface`.
 ARCHITECTURES = ("granite", "llama", "mistral", "olmo2", "qwen2", "qwen3", "smollm3")

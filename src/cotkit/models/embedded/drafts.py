@@ -6,7 +6,7 @@ same token, so guessing changes the speed and never the reply.
 
 import numpy as np
 
-from cotkit.models.embedded.sampling import Tokens
+from cotkit.models.embedded.sampler import Tokens
 
 MAX_MATCH = 16
 MAX_DRAFT = 8

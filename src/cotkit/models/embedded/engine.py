@@ -7,10 +7,10 @@ from dspy.lm15 import Request, Response
 
 from cotkit.errors import ChangedModelError, ContextError, InputError
 from cotkit.models.embedded import batching, loading
-from cotkit.models.embedded.job import Job
 from cotkit.models.embedded.pages import PAGE, Pages, page_count
 from cotkit.models.embedded.plain import PlainRunner
 from cotkit.models.embedded.prompts import encode
+from cotkit.models.embedded.reply_job import Job
 from cotkit.models.embedded.worker import Runner, Worker
 from cotkit.models.identity import differences
 

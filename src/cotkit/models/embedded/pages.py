@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from transformers import PreTrainedConfig
 
-from cotkit.models.embedded.job import Job
+from cotkit.models.embedded.reply_job import Job
 
 PAGE = 32
 """Tokens in a page."""

@@ -6,7 +6,7 @@ import torch
 from transformers import GenerationConfig, PreTrainedModel
 
 from cotkit.errors import RequestError
-from cotkit.models.embedded.job import Job
+from cotkit.models.embedded.reply_job import Job
 
 
 class PlainRunner:

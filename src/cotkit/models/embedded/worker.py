@@ -11,7 +11,7 @@ from typing import Protocol
 import torch
 
 from cotkit.errors import Error, ModelError
-from cotkit.models.embedded.job import Job
+from cotkit.models.embedded.reply_job import Job
 
 _workers: set["Worker"] = set()
 _exiting = threading.Event()

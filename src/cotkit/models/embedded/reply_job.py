@@ -7,7 +7,7 @@ from dspy.lm15 import Message, Request, Response, TokenLogprob, TopLogprob, Usag
 from transformers import PreTrainedTokenizerBase
 
 from cotkit.errors import RequestError
-from cotkit.models.embedded.sampling import Logits, Sampler, Tokens, log_softmax
+from cotkit.models.embedded.sampler import Logits, Sampler, Tokens, log_softmax
 
 MAX_LOGPROBS = 20
 
