@@ -115,6 +115,10 @@ RECORDS = {
     ),
     "RACE": ({"article": P, "question": Q, "options": WOODS, "answer": "B"}, {"article": P} | THREE),
     "MMLU": ({"question": Q, "subject": "trees", "choices": WOODS, "answer": 1}, THREE),
+    "a quiz like it that counts from 1": (
+        {"question": Q, "subject": "trees", "choices": WOODS[:2], "answer": 2},
+        TWO,
+    ),
     "MMLU-Pro": ({"question": Q, "options": WOODS, "answer": "B", "answer_index": 1}, THREE),
     "OpenBookQA": (
         {"question_stem": Q, "choices": {"text": WOODS, "label": list("ABC")}, "answerKey": "B", "fact1": P},

@@ -223,6 +223,12 @@ REFUSED = {
     "missing input": ([TICKET], {"input": ["Bodie"]}, "has no column 'Bodie'. Its columns are 'Subject'"),
     "position 0": ([TICKET], {"input": ["0"]}, "a position from 1"),
     "gold among the inputs": ([TICKET], {"input": ["Body", "label"]}, "would see the gold, 'label'"),
+    "labels among the inputs": (
+        [TICKET],
+        {"input": "Body,label", "choices": "post,till"},
+        "would see the gold",
+    ),
+    "a role with no use": (PAIRS, {"columns": {"choices": "label"}}, "no use for --column choices="),
     "gold inside an input": (
         [TICKET],
         {"input": ["meta"], "columns": {"answer": "meta.team"}},

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from string import ascii_uppercase
 
 from cotkit.answers import listed_choices
@@ -41,15 +42,19 @@ def read_options(columns: list[Column]) -> list[Options | Fault]:
     ]
 
 
-def option_letters(golds: Sequence[tuple[str, Options]], first: int | None) -> list[str | Fault]:
-    """Return the letter that each gold means. Positions count from `first`, if that is known.
+def option_letters(golds: Sequence[tuple[str, Options]], starts: Sequence[int]) -> list[str | Fault]:
+    """Return the letter that each gold means. Given `starts`, golds are likely to be positions.
 
     All are read in the one way that fits most of them, since "2" may be an option's text by chance.
     """
-    counted = by_position([(gold, len(options.texts)) for gold, options in golds], first)
     ways = (_by_name, _by_letter, _by_text, _by_letter_or_text)
-    found: list[Sequence[int | Fault | None]] = [[way(*each) for each in golds] for way in ways]
-    found.insert(len(found) if first is None else 0, counted)
+    named = ([way(*each) for each in golds] for way in ways)
+    counted = [by_position([(gold, len(options.texts)) for gold, options in golds], starts)]
+    found: list[Sequence[int | Fault | None]] = []
+    for indices in chain(counted, named) if starts else chain(named, counted):
+        found.append(indices)
+        if None not in indices:
+            break
     letters: list[str | Fault] = []
     for index, (gold, options) in zip(min(found, key=lambda each: each.count(None)), golds, strict=True):
         if index is None:
@@ -60,19 +65,19 @@ def option_letters(golds: Sequence[tuple[str, Options]], first: int | None) -> l
     return letters
 
 
-def by_position(golds: Sequence[tuple[str, int]], first: int | None) -> Sequence[int | Fault | None]:
-    """Return the index that each gold means among so many, counted from `first`, or as most of them fit.
+def by_position(golds: Sequence[tuple[str, int]], starts: Sequence[int]) -> Sequence[int | Fault | None]:
+    """Return the index that each gold means among so many, counted from the start that fits most of them.
 
-    >>> by_position([("3", 3), ("1", 3), ("oak", 3)], None)
+    >>> by_position([("3", 3), ("1", 3), ("oak", 3)], ())
     [2, 0, None]
     """
     numbers = [(readings(gold).get("."), count) for gold, count in golds]
     counts = [
         [n - start if isinstance(n, int) and 0 <= n - start < count else None for n, count in numbers]
-        for start in ((0, 1) if first is None else (first,))
+        for start in starts or (0, 1)
     ]
     best, *other = sorted(counts, key=lambda indices: indices.count(None))
-    if other and best.count(None) == other[0].count(None):
+    if not starts and best.count(None) == other[0].count(None):
         return [None if index is None else _UNCLEAR for index in best]
     return best
 

@@ -46,8 +46,8 @@ def read_golds(
         values = [
             cell if isinstance(value, Fault) else value for cell, value in zip(cells, values, strict=True)
         ]
-    elif isinstance(declared, Label) and (roles.first is not None or _are_class_numbers(values, declared)):
-        indices = by_position([(cell_text(cell), len(declared.values)) for cell in cells], roles.first)
+    elif isinstance(declared, Label) and (roles.starts or _are_class_numbers(values, declared)):
+        indices = by_position([(cell_text(cell), len(declared.values)) for cell in cells], roles.starts)
         values = [
             declared.values[index] if isinstance(index, int) else index or value
             for index, value in zip(indices, values, strict=True)
@@ -68,7 +68,7 @@ def read_letters(options: list[Options], roles: Roles, sieve: Sieve) -> list[obj
     found = zip(golds_in(column, "choice"), options, strict=True)
     rows = [[(gold, row) for gold in golds if is_given(gold, row)] for golds, row in found]
     golds = [each for row in rows for each in row]
-    letters = option_letters([(cell_text(gold), row) for gold, row in golds], roles.first)
+    letters = option_letters([(cell_text(gold), row) for gold, row in golds], roles.starts)
     values = (fault_in(gold) or letter for (gold, _), letter in zip(golds, letters, strict=True))
     return sieve.golds(column, _by_row(rows, values))
 

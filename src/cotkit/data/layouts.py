@@ -1,6 +1,7 @@
 """What columns are usually called, and the layouts of the public sets that call them something else."""
 
 import re
+from string import ascii_lowercase
 from typing import NamedTuple
 
 # In order of preference, and in the form that `key` gives.
@@ -21,6 +22,17 @@ USUAL = {role: names.split() for role, names in _USUAL_NAMES.items()}
 # What a question is asked about. The model sees these before it, in this order.
 _BACKGROUND = "systemprompt taskprefix instruction passage context contexts retrievedcontexts paragraph "
 BACKGROUND = (_BACKGROUND + "article story premise body").split()
+_FROM_0, _FROM_1 = (range(first, first + len(ascii_lowercase)) for first in (0, 1))
+# The names of columns that hold one option each.
+OPTION_SERIES = [
+    [f"{prefix}{mark}" for mark in marks]
+    for marks, prefixes in [
+        (ascii_lowercase, ("", "option", "choice", "answer")),
+        (_FROM_0, ("option", "choice", "answer")),
+        (_FROM_1, ("option", "choice")),
+    ]
+    for prefix in prefixes
+]
 # Names that are the gold's only beside another, and when no usual one is there.
 GOLD_BESIDE = {
     "reference": {"response", "prediction", "userinput", "answer", "output"},

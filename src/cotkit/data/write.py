@@ -1,11 +1,13 @@
 """Write answers beside the rows that they answer."""
 
 import csv
+import io
 import json
 import logging
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from datetime import date, time, timedelta
 from pathlib import Path
 
@@ -65,7 +67,7 @@ def write_answers(task: Task, answers: Mapping[int, Mapping[str, object]], path:
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Close it if another program has it open, "
-            "or choose another place."
+            "free some space, or choose another place."
         ) from error
 
 
@@ -163,12 +165,13 @@ def _write_xlsx(table: Table, path: Path) -> None:
         cell.data_type = "s"
         return cell
 
-    with path.open("wb") as file:
-        book = Workbook(write_only=True)
-        sheet = book.create_sheet("answers")
+    book, packed = Workbook(write_only=True), io.BytesIO()
+    # On a full disk openpyxl leaves its sheet and its archive open, and Python then prints a traceback.
+    with closing(book.create_sheet("answers")) as sheet:
         for number, row in enumerate(_grid(table), 1):
             sheet.append([stored(value, number) for value in row])
-        book.save(file)
+    book.save(packed)
+    path.write_bytes(packed.getbuffer())
     if cut:
         logger.warning(
             "The answers for %s have text that is cut at Excel's limit of %s characters, first in row %d. "
