@@ -277,6 +277,27 @@ REFUSED = {
         BARE | {"input": "2", "columns": {"answer": "1"}},
         SUMS,
     ),
+    "a label after a semicolon": (
+        "q.txt",
+        "wake me at six;alarm\n" * 2,
+        "--no-header",
+        BARE,
+        [{"question": "wake me at six", "answer": "alarm"}] * 2,
+    ),
+    "a known word in the first row of data": (
+        "q.csv",
+        "term,meaning\nquery,a request\n",
+        "--input",
+        {"input": "term"},
+        [{"question": "query"}],
+    ),
+    "a title as wide as the table": (
+        "q.csv",
+        f"Week 3,Draft\nRef,Problem\n1,{Q}\n",
+        "--input",
+        {"input": "Problem"},
+        [{"question": Q}],
+    ),
     "one row": ("q.csv", f"{SUM},4\n", "--no-header", BARE, SUMS[:1]),
     "pairs": (
         "q.csv",

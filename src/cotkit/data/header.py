@@ -16,8 +16,8 @@ NumberedRow = tuple[int, Sequence[object]]
 _NAME = re.compile(r"[^\W\d][\w .#()-]*")
 _SENTENCE_WORDS = 7
 _NUMBERING = re.compile(r"^\d+[.)]\t")
-# A tab, GSM8K's mark, or a separator right after the last sentence.
-_LABEL_FOLLOWS = re.compile(r"\S *+(?:\t|####)|[?.!](?:[,;]| ?\|)[^?.!]*+(?:\.\d++)?$")
+# A tab, GSM8K's mark, or a separator right after the last sentence or between the last two words.
+_LABEL_FOLLOWS = re.compile(r"\S *+(?:\t|####)|[?.!](?:[,;]| ?\|)[^?.!]*+(?:\.\d++)?$|[^\W\d][,;|][\w-]++$")
 
 
 class BadlyQuoted(str):
@@ -63,7 +63,7 @@ def find_header(head: list[NumberedRow], wanted: Wanted) -> tuple[int, int]:
     ):
         best = below
     # A header of unknown names beats such a title, or its answers would be read as part of the questions.
-    elif widths[best] == 1 and not (wanted.input or "question" in wanted.columns):
+    elif widths[best] == 1 and not wanted.named_inputs:
         best = _unknown_header(head, below) or best
     return best, max(known)
 
@@ -131,18 +131,16 @@ def add_questions(table: Table, rows: Iterable[NumberedRow]) -> Table:
 
 
 def _is_data(head: list[NumberedRow], at: int, wanted: Wanted) -> bool:
-    """Whether a row is data, though it may hold words such as "input" and "label"."""
+    """Whether a row is data, though it holds words such as "input" and "label"."""
     number, cells = head[at][0], _filled(head[at][1])
-    before = [cell_text(cell) for cell in takewhile(lambda cell: not wanted.knows(cell), cells)]
-    if any(
-        len(text.split()) >= _SENTENCE_WORDS or (text.endswith("?") and reads_as_text(text))
-        for text in before
-    ):
-        return not (at == 0 and (wanted.input or "question" in wanted.columns))
-    above = [
-        row for each, row in head[max(at - 2, 0) : at] if each >= number - 2 and _width(row) >= len(cells)
-    ]
-    return len(above) == 2 and not all(map(wanted.knows, cells))
+    if wanted.named_inputs or all(map(wanted.knows, cells)):
+        return False
+    before = map(cell_text, takewhile(lambda cell: not wanted.knows(cell), cells))
+    if any(len(text.split()) >= _SENTENCE_WORDS or (text.endswith("?") and " " in text) for text in before):
+        return True
+    # The table began above it. One such row may be a title, if this one has several known names.
+    above = [each for each, row in head[:at] if each >= number - 2 and _width(row) >= len(cells)]
+    return number - 1 in above and (len(above) > 1 or wanted.known_in(cells) == 1)
 
 
 def _unknown_header(head: list[NumberedRow], start: int) -> int | None:

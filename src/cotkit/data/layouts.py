@@ -10,8 +10,9 @@ _USUAL_NAMES = {
     "userinput messages conversations text inputs sentence",
     # Beside a name that can only be the gold's, `answer` is the reply of some system.
     "answer": "groundtruth groundtruths gold goldanswer correctanswer expected expectedanswer expectedoutput "
-    "referenceanswer ideal answernumber answer answers finalanswer answerkey label labels target correct "
-    "solution output goldlabel targets goldenanswers possibleanswers correctanswers bestanswer completion",
+    "expectedresponse referenceanswer trueanswer ideal idealanswer answernumber "
+    "answer answers finalanswer answerkey label labels target correct solution output "
+    "goldlabel targets goldenanswers possibleanswers correctanswers bestanswer completion",
     "choices": "choices options answerchoices targetscores mc1targets",
     "rationale": "rationale reasoning chainofthought",
     "sentence1": "sentence1 sentencea text1 texta sent1 s1 question1",
@@ -28,7 +29,7 @@ OPTION_SERIES = [
     [f"{prefix}{mark}" for mark in marks]
     for marks, prefixes in [
         (ascii_lowercase, ("", "option", "choice", "answer")),
-        (_FROM_0, ("option", "choice", "answer")),
+        (_FROM_0, ("option", "choice", "answer", "ending")),
         (_FROM_1, ("option", "choice")),
     ]
     for prefix in prefixes
@@ -78,7 +79,8 @@ LAYOUTS = {
     "OpenBookQA": Layout(("question_stem",)),
     "MMLU": Layout(first=0, beside=("question", "subject", "choices")),
     "HellaSwag": Layout(("ctx",), options=("endings",), first=0),
-    "SWAG": Layout(("startphrase",), options=("ending0", "ending1", "ending2", "ending3"), first=0),
+    "SWAG": Layout(("startphrase",), beside=("ending0",)),
+    "SWAG, in parts": Layout(("sent1", "sent2"), beside=("ending0",)),
     "PIQA": Layout(("goal",), options=("sol1", "sol2"), first=0),
     "WinoGrande": Layout(("sentence",), options=("option1", "option2"), first=1),
     "COPA": Layout(("premise", "question"), options=("choice1", "choice2"), first=0),

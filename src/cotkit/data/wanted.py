@@ -92,10 +92,11 @@ class Wanted:
     def finds_input(self, headings: Iterable[object]) -> bool:
         """Whether a record with these keys has all the inputs that the user named, or else a usual one."""
         keys = {key(heading) for heading in headings if isinstance(heading, str)}
-        return any(names and names <= keys for names in [self._named, *_USUAL_INPUTS])
+        return any(names and names <= keys for names in [self.named_inputs, *_USUAL_INPUTS])
 
     @cached_property
-    def _named(self) -> set[str]:
+    def named_inputs(self) -> set[str]:
+        """The keys of the headings that the user gave for inputs."""
         named = _keys([*self.input, *(self.columns.get(role, "") for role in _INPUT_ROLES)])
         declared = self.signature.input_fields if self.signature else ()
         return named or _keys(self.columns.get(name, name) for name in declared)
@@ -104,7 +105,7 @@ class Wanted:
     def _inputs(self) -> list[set[str]]:
         # A heading may hold a dot itself, so the whole name counts as well as a path's first step.
         whole = {key(name) for name in self.input if not name.isdigit()}
-        return [{name} for name in self._named | whole] or _USUAL_INPUTS
+        return [{name} for name in self.named_inputs | whole] or _USUAL_INPUTS
 
     @cached_property
     def _known(self) -> set[str]:
