@@ -7,8 +7,10 @@ import dspy
 import pytest
 
 import cotkit
+from cotkit.data import signature_for
 from cotkit.programs import Direct
-from tests.fake_vllm import Says, solver
+from tests.fake_vllm import Refuses, Says, solver
+from tests.programs.replies import in_turn, token_limit
 from tests.questions import sums
 
 DEMOS = [
@@ -20,11 +22,6 @@ def with_demos(**settings):
     program = cotkit.CoT("number", **settings)
     program.demos = list(DEMOS)
     return program
-
-
-def in_turn(*replies):
-    remaining = iter(replies)
-    return lambda body: next(remaining)
 
 
 # The model's replies in turn, then the answer and whether it was cut off.
@@ -39,6 +36,19 @@ REPLIES = {
     "a run-on question is trimmed": ([Says("The answer is 5.\n\nQ: Add 7 and", "length")], 5, False),
     "a thought in tags": (["<think>The answer is 9. No.</think>The answer is 5."], 5, False),
     "a thought in its own field": ([Says("The answer is 5.", reasoning="The answer is 9. Q: no")], 5, False),
+    "a point dropped after the cue": (["0.88 - 0.25 = 0.63, so 0.63 m is left.", " 63."], 0.63, False),
+    "a point moved after the cue": (["Each gets 0.125 of it.", " 12.5."], 0.125, False),
+    "the digits are an operand too": (["That is 63 / 100 = 0.63", " 63"], 0.63, False),
+    "a decimal that went on to a percentage": (["It is 0.63, or 63%.", " 63."], 63, False),
+    "a percentage after the cue": (["The share is 0.63.", " 63%."], 63, False),
+    "a decimal that is only a given": (["A pen is $0.50. She buys 10.", " 5."], 5, False),
+    "a cue that is ignored": (["Hm.", "The shelf starts with 14 jars. 6 are sold. 8 are left."], 8, False),
+    "an ignored cue, cut off": (["Hm.", Says("It starts with 14 jars. Then 6", "length")], None, False),
+    "a cued number that is cut off": (["Hm.", Says(" 12", "length")], None, False),
+    "a cued number and a cut-off reason": (["Hm.", Says(" 12, since she has 3", "length")], 12, False),
+    "a cue's reply filed as thought": (["Hm.", Says(None, "length", reasoning=" 5. So we")], 5, False),
+    "a real thought after the cue": (["Hm.", Says(None, "length", reasoning="90. Hmm, or")], None, False),
+    "a thought in tags after the cue": (["Hm.", Says("<think>90. Hmm", "length")], None, False),
     "a thought that never ends": ([Says("<think>The answer is 9. Or", "length")], None, True),
 }
 
@@ -48,6 +58,110 @@ def test_replies(server, lm, replies, answer, cut_off):
     server.reply = in_turn(*replies)
     prediction = cotkit.CoT("number")(question="Add 2 and 3.")
     assert (prediction.answer, prediction.cut_off, len(server.requests)) == (answer, cut_off, len(replies))
+
+
+def test_a_percentage_that_the_question_asks_for_is_no_dropped_point(server, lm):
+    server.reply = in_turn("63 of 100 is 0.63.", " 63.")
+    assert cotkit.CoT()("What percentage of them came?").answer == 63
+
+
+@pytest.mark.parametrize(
+    "echo", ["Let's think step by step.", "A: Let's think step by step", "the answer is"]
+)
+@pytest.mark.parametrize("program", [cotkit.CoT(), cotkit.CoT("text")], ids=["any", "text"])
+def test_a_reply_that_only_repeats_a_cue_is_no_answer(server, lm, program, echo):
+    server.reply = lambda body: echo
+    assert program("Who wrote 1984?").answer is None
+
+
+def test_each_reply_tells_its_own_kind(server, lm):
+    program = cotkit.CoT()
+    assert [program(f"Add {n} and 1.").answer for n in range(8)] == [*range(1, 9)]
+    server.reply = lambda body: "The answer is Apollo 11."
+    assert program("Which mission landed first?").answer == "Apollo 11"
+
+
+AFRESH = {
+    "prose": ("The shelf starts with 14 jars. Then 6 are sold. So 8 are left.", 8),
+    "prose that opens with a number": ("14 jars are there at first. 6 are sold. 8 are left.", 8),
+    "one sentence": ("The shelf starts with 14 jars and sells 6, which leaves 8.", 8),
+    "numbered steps": ("1. Start with 14.\n2. Take away 6.", None),
+    "the value alone": ("8 jars. It began with 14.", 8),
+    "cut off": (Says("The shelf starts with 14 jars. Then 6", "length"), None),
+}
+
+
+@pytest.mark.parametrize("owner", ["vllm", "someone"])
+@pytest.mark.parametrize(("reply", "answer"), AFRESH.values(), ids=AFRESH)
+def test_direct_on_a_server_that_ignores_the_prefill(serve, owner, reply, answer):
+    with dspy.context(lm=cotkit.connect(url=serve(lambda body: reply, owner=owner).url)):
+        assert Direct("number")("14 jars, and 6 are sold. How many are left?").answer == answer
+
+
+def test_a_refused_prefill_is_asked_again_in_the_users_words(server, lm):
+    def reply(body):
+        if body.get("continue_final_message"):
+            return Refuses(400, "continue_final_message is not supported by this renderer")
+        return "7" if body["messages"][-1]["content"].endswith(" is") else "Hm."
+
+    server.reply = reply
+    assert cotkit.CoT("number")("Well?").answer == 7
+    assert asyncio.run(cotkit.CoT("number").acall("Well, then?")).answer == 7
+
+
+def test_a_continued_block_that_is_filed_as_thought_is_read(server, lm):
+    server.reply = lambda body: Says(None, reasoning="2 + 3 = 5. The answer is 5.")
+    prediction = cotkit.CoT(layout="block")("Add 2 and 3.")
+    assert (prediction.answer, prediction.thought) == (5, "")
+
+
+def test_a_plain_dspy_lm_gets_a_temperature_and_a_limit(server):
+    with dspy.context(lm=dspy.LM("hosted_vllm/org/fake", api_base=server.url, api_key="none", cache=False)):
+        assert cotkit.CoT()("Add 2 and 3.").answer == 5
+    assert (server.requests[0]["temperature"], token_limit(server.requests[0])) == (0, 512)
+
+
+def test_directs_own_limit_outranks_the_cues(server, lm):
+    Direct(max_tokens=100)("Add 2 and 3.")
+    assert token_limit(server.requests[0]) == 100
+
+
+def test_options_are_sent_before_and_after_saving(server, lm):
+    program = cotkit.CoT(instructions="Work in cents.", presence_penalty=0.5, cache=False)
+    program.save("solver.json")
+    for each in (program, cotkit.load("solver.json")):
+        each("Add 2 and 3.")
+    first, second = server.requests
+    assert first == second
+    assert (first["messages"][0]["content"], first["presence_penalty"]) == ("Work in cents.", 0.5)
+
+
+@pytest.mark.parametrize("option", ["instruction", "temprature", "api_key"])
+@pytest.mark.parametrize("program", [cotkit.CoT, Direct, cotkit.CoTSTS])
+def test_an_option_that_would_be_dropped_is_refused(program, option):
+    with pytest.raises(cotkit.InputError, match=option):
+        program(**{option: "x"})
+
+
+@pytest.mark.parametrize("signature", ["question -> answer", signature_for(None), signature_for("number")])
+def test_a_bare_signature_is_the_bare_question(signature):
+    program = cotkit.CoT(signature)
+    program.demos = list(DEMOS)
+    assert program.prompt("Which?", choices=["a", "b"]) == with_demos().prompt("Which?", choices=["a", "b"])
+
+
+def test_a_bare_question_is_saved_as_the_first_release_saved_it():
+    stored = Path(__file__).parents[1] / "stored/v1/solver.json"
+    state = json.loads(stored.read_text())
+    del state["metadata"]
+    assert json.dumps(cotkit.load(stored).dump_state()) == json.dumps(state)
+
+
+def test_demos_are_carried_to_a_task_of_another_kind():
+    program = with_demos(instructions="Be brief.")
+    adapted = program.adapted_to(signature_for("yes_no"))
+    assert [each.outputs["answer"].kind for each in (program, adapted)] == ["number", "yes_no"]
+    assert adapted.prompt("Is 7 odd?") == program.prompt("Is 7 odd?")
 
 
 def test_a_thought_is_kept_and_no_stop_string_can_end_it(server, lm):
@@ -174,7 +288,7 @@ def test_a_file_that_lacks_a_part_changes_nothing(part):
     program = with_demos()
     with pytest.raises(cotkit.Error, match=part):
         program.load("solver.json")
-    assert (program.kind, program.demos) == ("number", DEMOS)
+    assert (program.outputs["answer"].kind, program.demos) == ("number", DEMOS)
 
 
 def examples(count):

@@ -6,6 +6,7 @@ import pytest
 import cotkit
 from cotkit.programs import EmbeddingSTS, StandardSTS, ZeroShotCoTSTS
 from tests.fake_vllm import Says
+from tests.programs.replies import token_limit
 
 SAME = {"sentence1": "A dog runs on the beach.", "sentence2": "A dog runs on the beach."}
 UNRELATED = {"sentence1": "A dog runs on the beach.", "sentence2": "Interest rates fell sharply."}
@@ -58,7 +59,7 @@ def test_the_papers_other_flows(server, lm, flow, requests):
 
 def test_soft_asks_for_one_token_a_factor_after_the_sentences(server, lm):
     assert set(cotkit.SoftSTS()(**UNRELATED).factors) == {"theme", "objects", "activities", "other"}
-    assert [body.get("max_tokens") or body["max_completion_tokens"] for body in server.requests] == [1] * 4
+    assert [*map(token_limit, server.requests)] == [1] * 4
     shared = {str(body["messages"]).partition(UNRELATED["sentence2"])[0] for body in server.requests}
     assert len(shared) == 1
 
@@ -77,6 +78,48 @@ def test_soft_adds_up_the_spellings_of_a_word(server):
 def test_soft_with_a_word_missing_from_the_list(server):
     assert soft_score(server, {"Yes": 0.99, "Sure": 0.001}) > 3.9
     assert soft_score(server, {"Maybe": 0.9}) is None
+
+
+def test_soft_gives_no_score_when_the_model_would_say_something_else(server, caplog):
+    assert soft_score(server, {"Okay": 0.99, "Yes": 4e-7, "No": 2e-7}) is None
+    assert "starts with 'Okay'" in caplog.text
+
+
+def test_soft_asks_for_as_many_top_logprobs_as_it_is_told(server, lm):
+    cotkit.SoftSTS(["theme"], top_logprobs=5)(**SAME)
+    assert server.requests[0]["top_logprobs"] == 5
+
+
+def test_the_template_gets_the_options_of_the_model_and_of_the_program(server):
+    with dspy.context(lm=cotkit.connect(url=server.url, chat_template_kwargs={"date": "today"})):
+        cotkit.SoftSTS(["theme"], chat_template_kwargs={"tone": "dry"})(**SAME)
+    sent = server.requests[0]["chat_template_kwargs"]
+    assert sent == {"date": "today", "tone": "dry", "enable_thinking": False}
+
+
+CONSTRAINED = {
+    "factors": (cotkit.CoTSTS, Says(None, reasoning="Theme: 4\nObjects: 4\nActivities: 2\nOther: 2"), 3),
+    "one score": (StandardSTS, Says(None, reasoning="3"), 3),
+    "a real thought, cut off": (StandardSTS, Says(None, "length", reasoning="3"), None),
+}
+
+
+@pytest.mark.parametrize(("flow", "reply", "score"), CONSTRAINED.values(), ids=CONSTRAINED)
+def test_constrained_output_that_is_filed_as_thought(server, lm, flow, reply, score):
+    server.reply = lambda body: reply
+    assert flow()(**SAME).score == score
+
+
+def test_all_of_a_long_text_counts():
+    opening = "The committee met again on Tuesday to talk about the budget. " * 30
+    endings = ["Wolves hunt deer in the snowy forest. " * 90, "Interest rates fell sharply in June. " * 90]
+    assert EmbeddingSTS()(*(opening + ending for ending in endings)).score < 3
+
+
+@pytest.mark.parametrize("scorer", [cotkit.FusedSTS, EmbeddingSTS])
+def test_texts_that_the_embedder_cannot_tell_apart_are_not_called_the_same(lm, scorer):
+    with pytest.raises(cotkit.RequestError, match="embedder"):
+        scorer()(sentence1="The parcel arrived 😍", sentence2="The parcel arrived 🤬")
 
 
 def test_missing_logprobs_are_an_error_and_not_zeros(server, lm):

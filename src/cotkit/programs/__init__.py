@@ -2,6 +2,7 @@
 
 from cotkit.programs.cot import CoT, Direct
 from cotkit.programs.factors import TOP_SCORE
+from cotkit.programs.inspection import outputs_in, outputs_of, requests_of, with_outputs
 from cotkit.programs.saving import load
 from cotkit.programs.soft_sts import EmbeddingSTS, FusedSTS, SoftSTS
 from cotkit.programs.sts import CoTSTS, StandardSTS, ZeroShotCoTSTS
@@ -20,4 +21,8 @@ __all__ = [
     "Vote",
     "ZeroShotCoTSTS",
     "load",
+    "outputs_in",
+    "outputs_of",
+    "requests_of",
+    "with_outputs",
 ]

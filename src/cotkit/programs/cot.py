@@ -1,47 +1,104 @@
-"""Chain-of-thought prompting, after Kojima et al. (2022) and Wei et al. (2022)."""
+"""Chain-of-thought prompting, after Kojima et al. (2022) and Wei et al. (2022), for any signature."""
 
-import re
-from collections.abc import Sequence
-from string import ascii_uppercase
-from typing import Any, Literal, get_args
-
-import dspy
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Literal, Self, get_args
 
 from cotkit import answers
-from cotkit.answers import KINDS, Answer, Kind
-from cotkit.errors import unknown
-from cotkit.programs.dialogue import Ask, Dialogue
+from cotkit.answers import AnswerType, Kind
+from cotkit.data import signature_for
+from cotkit.errors import InputError, unknown
+from cotkit.programs import signatures
+from cotkit.programs.conclusions import Conclusion, conclusion_for
+from cotkit.programs.cued import with_its_point
+from cotkit.programs.dialogue import Ask, Call, Dialogue, Reply
+from cotkit.programs.form import Form, Slot, Values, form_of
 from cotkit.programs.predict import PlainPredict
+from cotkit.programs.saving import HEADER, part
+from cotkit.programs.signatures import RATIONALE, Signature
 
 Layout = Literal["turns", "block"]
 
 THINK = "A: Let's think step by step."
-ANSWER_TOKENS = 32
-_SENTENCE_END = re.compile(r"[.!?](?=\s)|\n")
 
 
-class AnswerDirectly(dspy.Signature):
-    """Answer the question."""
+class _Typed(PlainPredict):
+    """A program whose signature is the user's."""
 
-    question: str = dspy.InputField()
-    choices: list[str] | tuple[str, ...] | None = dspy.InputField(
-        default=None, desc="options, if not in the question"
-    )
-    answer: Answer | None = dspy.OutputField(desc="None when the reply holds no answer")
+    REASONS: ClassVar[bool]
+
+    def __init__(
+        self, signature: Signature | str | None = None, *, kind: Kind | None = None, **config: Any
+    ) -> None:
+        super().__init__(self._completed(signatures.declared(signature, kind)), **config)
+
+    @property
+    def outputs(self) -> dict[str, AnswerType]:
+        return dict(form_of(self.signature).outputs)
+
+    @property
+    def task_signature(self) -> Signature:
+        """The signature of the task that this program does: its own, without the fields that it added."""
+        form = form_of(self.signature)
+        fields = form.inputs | {name: self.signature.fields[name] for name in form.outputs}
+        return signatures.as_declared(fields, self.signature.instructions, self.INSTRUCTIONS)
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is `question -> answer`, with the prompt of the papers."""
+        return signatures.bare_kind(self.signature) is not None
+
+    def adapted_to(self, signature: Signature) -> Self:
+        """Return a copy, with its demos, for a task whose answer is of another kind.
+
+        Only a bare question of a stated kind is adapted. Any other program has the types that it declares.
+        """
+        program = self.deepcopy()
+        is_stated = signatures.bare_kind(self.signature) in answers.KINDS
+        if is_stated and list(signature.output_fields) == ["answer"]:
+            question = signature_for(None).delete("answer").with_instructions(self.signature.instructions)
+            program.signature = self._completed(question.append("answer", signature.fields["answer"]))
+        return program
+
+    def _completed(self, signature: Signature) -> Signature:
+        return signatures.completed(signature, self.INSTRUCTIONS, reasons=self.REASONS)
+
+    def _turns(self, form: Form, call: Call) -> Iterator[tuple[str, str]]:
+        """Yield the question and the reply of each demo."""
+
+        def is_complete(demo: Mapping[str, Any]) -> bool:
+            return bool(form.values_in(demo)) and (not self.REASONS or bool(demo.get(RATIONALE)))
+
+        conclusion = conclusion_for(form, call.inputs)
+        for demo in self._complete_demos(call, list(form.outputs), is_complete):
+            rationale = str(demo[RATIONALE]).strip() if self.REASONS else ""
+            yield form.question(demo), conclusion.shown(rationale, form.values_in(demo) or {})
+
+    def _settings(self) -> dict[str, Any]:
+        kind = signatures.bare_kind(self.signature)
+        if kind is None:
+            return {"fields": signatures.dump_fields(self.signature)} | super()._settings()
+        return {"kind": kind if kind in answers.KINDS else None} | super()._settings()
+
+    @classmethod
+    def _build(cls, settings: dict[str, Any], state: dict[str, Any], like: Any) -> Self:
+        saved = state[HEADER]["settings"]
+        is_typed = "fields" in saved
+        signature = (
+            signatures.load_fields(saved["fields"]) if is_typed else signature_for(part(saved, "kind"))
+        )
+        if like is not None and not like.is_bare:
+            _check_same_fields(signature, like.signature)
+            signature = like.signature  # It has the user's own Enums and models.
+        program = super()._build(settings | {"signature": signature}, state, like)
+        for name, answer_type in program.outputs.items():
+            for demo in program.demos if answer_type.kind not in signatures.PLAIN_KINDS else ():
+                if (value := answer_type.convert(demo.get(name))) is not None:
+                    demo[name] = value
+        return program
 
 
-class ReasonThenAnswer(dspy.Signature):
-    """Reason step by step, then answer the question."""
-
-    question: str = dspy.InputField()
-    choices: list[str] | tuple[str, ...] | None = dspy.InputField(
-        default=None, desc="options, if not in the question"
-    )
-    rationale: str = dspy.OutputField()
-    answer: Answer | None = dspy.OutputField(desc="None when the reply holds no answer")
-
-
-class CoT(PlainPredict):
+class CoT(_Typed):
     """Reason step by step, then answer: zero-shot without demos, and few-shot with them.
 
     >>> print(CoT(kind="number").prompt(question="What is 6 * 7?"))
@@ -49,122 +106,125 @@ class CoT(PlainPredict):
     Q: What is 6 * 7?
     A: Let's think step by step.
 
-    A prediction has `rationale`, `answer`, `cut_off`, the raw `reply`, and a thinking model's `thought`.
+    A prediction has each output in its declared type, or None where the model gave none. It also has
+    `rationale`, `cut_off`, the raw `reply`, and a thinking model's `thought`.
 
     Args:
+        signature: a DSPy signature or its string. By default, `question -> answer`.
         kind: "number", "choice", "yes_no" or "text". By default each question and reply tells it.
+        instructions: what to do with each row, in place of the signature's own.
         layout: demos as chat "turns", or as the paper's single "block".
-        always_ask: ask for the answer in a second request, even if the first reply marks one or is cut off.
+        always_ask: ask for each output by its cue, even if the first reply marks it or is cut off.
         config: options for every request, such as `temperature`.
     """
 
-    SIGNATURE = ReasonThenAnswer
-    SETTINGS = ("kind", "layout", "always_ask")
+    INSTRUCTIONS = "Reason step by step, then answer the question."
+    REASONS = True
+    SETTINGS = ("layout", "always_ask")
 
     def __init__(
-        self, kind: Kind | None = None, *, layout: Layout = "turns", always_ask: bool = False, **config: Any
+        self,
+        signature: Signature | str | None = None,
+        *,
+        kind: Kind | None = None,
+        instructions: str | None = None,
+        layout: Layout = "turns",
+        always_ask: bool = False,
+        **config: Any,
     ) -> None:
-        super().__init__(**config)
+        super().__init__(signature, kind=kind, instructions=instructions, **config)
         if layout not in get_args(Layout):
             raise unknown("layout", str(layout), get_args(Layout))
-        self.kind = _checked(kind)
         self.layout = layout
         self.always_ask = always_ask
 
-    def _dialogue(
-        self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]
-    ) -> Dialogue:
-        question, choices = _question_and_choices(inputs)
-        ask = self._first_ask(signature, self._complete_demos(demos, "rationale", label="answer"), question)
+    @property
+    def requests(self) -> tuple[int, int]:
+        most = 1 + len(form_of(self.signature).slots)
+        return most if self.always_ask else 1, most
+
+    def _dialogue(self, call: Call) -> Dialogue:
+        form = form_of(call.signature)
+        ask = self._first_ask(form, call)
         reply = yield ask
 
         rationale = answers.trim_run_on(reply.text).strip()
         # A model that ran on into a question of its own had finished with ours.
         cut_off = reply.cut_off and rationale == reply.text
-        kind = self.kind or ("choice" if choices else answers.kind_of_replies([rationale]))
-        answer = answers.read_marked_answer(
-            _whole_sentences(rationale) if cut_off else rationale, kind, choices
-        )
+        conclusion = conclusion_for(form, call.inputs, rationale)
+        values = {} if self.always_ask else conclusion.marked(rationale, cut_off=cut_off)
         raw = reply.text
-        if rationale and (self.always_ask or (answer is None and not cut_off)):
-            cue = f"Therefore, {_answer_cue(kind, choices)}"
-            ending = (yield ask.after(rationale, cue, ANSWER_TOKENS)).continuation
-            answer = answers.read_continuation(ending, kind, choices)
-            raw = f"{raw}\n{cue} {ending}"
+        if rationale and (self.always_ask or conclusion.follows_cut_off or not cut_off):
+            greedy = replace(ask, options={"temperature": 0.0})
+            for slot in [slot for slot in conclusion.slots if slot.name not in values]:
+                cue, ending = yield from _fill(slot, values, conclusion, greedy, rationale)
+                if type(values[slot.name]) in (int, float):
+                    asked = f"{form.question(call.inputs)} {slot.name.replace('_', ' ')} {slot.description}"
+                    mended = with_its_point(values[slot.name], rationale, asked=asked, said=ending.text)
+                    values[slot.name] = slot.type.convert(mended) or values[slot.name]
+                raw = f"{raw}\n{cue} {ending.text}"
         rationale = f"{reply.thought}\n\n{rationale}".strip()
-        return {
-            "rationale": rationale,
-            "answer": answer,
-            "cut_off": cut_off,
-            "reply": raw,
-            "thought": reply.thought,
-        }
+        outputs = {RATIONALE: rationale} | form.assembled(values)
+        return outputs | {"cut_off": cut_off, "reply": raw, "thought": reply.thought} | outputs
 
-    def _first_ask(self, signature: type[dspy.Signature], demos: list[Any], question: str) -> Ask:
-        turns = [(f"Q: {_question_and_choices(demo)[0]}\n{THINK}", _worked_answer(demo)) for demo in demos]
+    def _first_ask(self, form: Form, call: Call) -> Ask:
+        turns = [(f"{question}\n{THINK}", said) for question, said in self._turns(form, call)]
+        question = form.question(call.inputs)
         if self.layout == "turns":
-            return Ask(self._chat(signature, turns, f"Q: {question}\n{THINK}"))
+            return Ask(self._chat(call, turns, f"{question}\n{THINK}", form.briefing))
         # Left in the user's message, the cue is often all that a chat model says back.
         block = "".join(f"{asked} {said}\n\n" for asked, said in turns)
-        return Ask(self._chat(signature, [], f"{block}Q: {question}"), prefill=THINK)
+        return Ask(self._chat(call, [], f"{block}{question}", form.briefing), prefill=THINK)
 
 
-class Direct(PlainPredict):
-    """Answer with no reasoning: the control that shows what reasoning adds."""
+class Direct(_Typed):
+    """Answer with no reasoning: the control that shows what reasoning adds. It takes `CoT`'s signatures."""
 
-    SIGNATURE = AnswerDirectly
-    SETTINGS = ("kind",)
+    INSTRUCTIONS = "Answer the question."
+    REASONS = False
 
-    def __init__(self, kind: Kind | None = None, **config: Any) -> None:
-        super().__init__(**config)
-        self.kind = _checked(kind)
+    @property
+    def requests(self) -> tuple[int, int]:
+        slots = len(form_of(self.signature).slots)
+        return slots, slots
 
-    def _dialogue(
-        self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]
-    ) -> Dialogue:
-        question, choices = _question_and_choices(inputs)
-        kind = self.kind or ("choice" if choices else "text")
-        cue = _answer_cue(kind, choices)
-        cue = f"A: {cue[0].upper()}{cue[1:]}"
-        turns = [
-            (f"Q: {_question_and_choices(demo)[0]}", f"{cue} {answers.format_answer(demo['answer'])}.")
-            for demo in self._complete_demos(demos, "question", label="answer")
-        ]
-        prompt = self._chat(signature, turns, f"Q: {question}")
-        reply = yield Ask(prompt, prefill=cue, vllm_options={"max_tokens": ANSWER_TOKENS})
-        answer = answers.read_continuation(reply.continuation, kind, choices)
-        return {"answer": answer, "cut_off": reply.cut_off and answer is None, "reply": reply.continuation}
-
-
-def _checked(kind: Kind | None) -> Kind | None:
-    if kind is not None and kind not in KINDS:
-        raise unknown("answer kind", str(kind), KINDS)
-    return kind
+    def _dialogue(self, call: Call) -> Dialogue:
+        form = form_of(call.signature)
+        conclusion = conclusion_for(form, call.inputs)
+        prompt = self._chat(call, self._turns(form, call), form.question(call.inputs), form.briefing)
+        # Its only requests are cues, so its own options outrank their limits.
+        ask = Ask(prompt, call.config)
+        values: Values = {}
+        endings = []
+        cut_off = False
+        for slot in conclusion.slots:
+            _, ending = yield from _fill(slot, values, conclusion, ask, "")
+            endings.append(ending.text)
+            cut_off |= ending.cut_off and values[slot.name] is None
+        outputs = form.assembled(values)
+        return outputs | {"cut_off": cut_off, "reply": "\n".join(endings)} | outputs
 
 
-def _question_and_choices(fields: Any) -> tuple[str, Sequence[str]]:
-    question = str(fields["question"])
-    listed = answers.listed_choices(question)
-    given = [str(choice) for choice in fields.get("choices") or ()]
-    return answers.with_choices(question, given) if given and not listed else question, given or listed
+def _fill(
+    slot: Slot, values: Values, conclusion: Conclusion, ask: Ask, rationale: str
+) -> Generator[Ask, Reply, tuple[str, Reply]]:
+    """Ask for a slot by its cue, put what is read into `values`, and return the cue and its reply."""
+    words = conclusion.cue(slot, rationale, values)
+    # A constraint would force a value where the right one may be None.
+    constraint = None if slot.optional else slot.type.constraint
+    reply = yield ask.followed_by(words, conclusion.limits(slot), constraint)
+    values[slot.name] = conclusion.read(slot, reply)
+    return words.rpartition("\n")[2], reply
 
 
-def _answer_cue(kind: Kind, choices: Sequence[str]) -> str:
-    if kind == "choice" and choices:
-        return f"among A through {ascii_uppercase[len(choices) - 1]}, the answer is"
-    return {"number": "the answer (arabic numerals) is", "yes_no": "the answer (Yes or No) is"}.get(
-        kind, "the answer is"
+def _check_same_fields(saved: Signature, own: Signature) -> None:
+    theirs, ours = (
+        [*fields["inputs"], *fields["outputs"].items()]
+        for fields in map(signatures.dump_fields, (saved, own))
     )
-
-
-def _worked_answer(demo: Any) -> str:
-    rationale = str(demo["rationale"]).strip()
-    conclusion = f"The answer is {answers.format_answer(demo['answer'])}."
-    if rationale.endswith(conclusion):
-        return rationale
-    return f"{rationale}\n{conclusion}" if "\n" in rationale else f"{rationale} {conclusion}"
-
-
-def _whole_sentences(text: str) -> str:
-    """Drop the unfinished end of a cut-off reply: its "12" may have been on the way to 125."""
-    return text[: max((end.end() for end in _SENTENCE_END.finditer(text)), default=0)]
+    if differing := [each for each in (*theirs, *ours) if each not in theirs or each not in ours]:
+        name = differing[0] if isinstance(differing[0], str) else differing[0][0]
+        raise InputError(
+            f"The saved program and this one differ in the field {name!r}. "
+            "Open the file with cotkit.load, or compile this program again."
+        )

@@ -7,30 +7,61 @@ its outputs. The adapter does the asking, so one dialogue serves both `forward` 
 
 import logging
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dspy
 from dspy.adapters import Prompt
-from dspy.clients.call_result import response_text
 from dspy.clients.requests import build_request
-from dspy.lm15 import Message, Request, Response, ThinkingPart, TokenLogprob
+from dspy.lm15 import Message, Request, Response, TextPart, ThinkingPart, TokenLogprob
 
 from cotkit.answers import split_thought
-from cotkit.models import LM
+from cotkit.models import LM, TEMPLATE_OPTIONS, PrefillError
+from cotkit.models.connection import DEFAULT_MAX_TOKENS
+
+# A plain `dspy.LM` sends neither, and the server would then sample as it likes.
+_SAMPLING = {"temperature": 0.0, "max_tokens": DEFAULT_MAX_TOKENS}
+_TEMPLATE_NAMES = ("chat_template_kwargs", TEMPLATE_OPTIONS)
+_CONTINUING = {"continue_final_message": True, "add_generation_prompt": False}
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a program was called with. `config` has its own options for requests, without the model's."""
+
+    signature: type[dspy.Signature]
+    demos: list[Any]
+    inputs: dict[str, Any]
+    config: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Ask:
     prompt: Prompt
-    options: dict[str, Any] = field(default_factory=dict)  # These override the program's and the model's.
+    options: dict[str, Any] = field(default_factory=dict)  # These override all others.
     prefill: str = ""  # Words put in the model's mouth, for it to continue.
     vllm_options: dict[str, Any] = field(default_factory=dict)  # Left out where they would be refused.
+    constraint: dict[str, Any] | None = None  # Sent where the server has structured outputs.
 
-    def after(self, reply: str, cue: str, max_tokens: int) -> "Ask":
-        """Return the request that has the model go on from its `reply` with the words `cue`."""
-        written = " ".join(filter(None, [self.prefill, reply]))
-        return Ask(self.prompt, {"temperature": 0.0}, f"{written}\n{cue}", {"max_tokens": max_tokens})
+    def followed_by(
+        self, words: str, limits: dict[str, Any], constraint: dict[str, Any] | None = None
+    ) -> "Ask":
+        """Return the request that has the model go on from `words`, within `limits` if it can."""
+        prefill = " ".join(filter(None, [self.prefill, words]))
+        return Ask(self.prompt, self.options, prefill, limits, constraint)
+
+    def reworded(self) -> "Ask":
+        """Return this for a server that cannot continue a message: the same words, from the user."""
+        if not self.prefill:
+            return replace(self, vllm_options={})
+        *earlier, question = self.prompt.messages
+        messages = (*earlier, Message.user(f"{question.text}\n{self.prefill}"))
+        return Ask(Prompt(messages, self.prompt.system), self.options)
+
+    @property
+    def whole_prompt(self) -> Prompt:
+        opening = [Message.assistant(self.prefill)] if self.prefill else []
+        return Prompt((*self.prompt.messages, *opening), self.prompt.system)
 
 
 @dataclass(frozen=True)
@@ -39,38 +70,47 @@ class Reply:
     thought: str = ""
     cut_off: bool = False
     logprobs: Sequence[TokenLogprob] = ()
+    continues: bool = False  # It plainly goes on from the prefill, which some servers ignore with no word.
+    may_be_stopped: bool = False  # By a stop string, which servers report as they do a natural end.
 
     @classmethod
-    def of(cls, response: Response) -> "Reply":
-        thought, text = split_thought(response_text(response) or "")
-        apart = "".join(part.text for part in response.message.parts if isinstance(part, ThinkingPart))
+    def of(cls, response: Response, ask: Ask, sent: Ask) -> "Reply":
+        said, apart = (
+            "".join(part.text for part in response.message.parts if isinstance(part, kind))
+            for kind in (TextPart, ThinkingPart)
+        )
+        cut_off = response.finish_reason == "length"
+
+        def goes_on(words: str) -> bool:
+            return bool(sent.prefill) and words.startswith((" ", ":", ","))
+
+        # A reasoning parser files all as thought until a closing tag, which a steered reply never has.
+        if (ask.prefill or ask.constraint) and not said.strip() and (goes_on(apart) or not cut_off):
+            said, apart = apart, ""
+        thought, text = split_thought(said)
+        thought = (apart or thought).strip()
         return cls(
             text.strip(),
-            (apart or thought).strip(),
-            response.finish_reason == "length",
+            thought,
+            cut_off,
             response.logprobs or (),
+            continues=goes_on(said) and not thought,
+            may_be_stopped=bool(sent.vllm_options.get("stop")),
         )
-
-    @property
-    def continuation(self) -> str:
-        """A server with a reasoning parser files a continued message as thought."""
-        return self.text or self.thought
 
 
 Dialogue = Generator[Ask, Reply, dict[str, Any]]
 
 
 class PlainAdapter(dspy.Adapter):
-    def __init__(
-        self, dialogue: Callable[[type[dspy.Signature], list[Any], dict[str, Any]], Dialogue]
-    ) -> None:
+    def __init__(self, dialogue: Callable[[Call], Dialogue]) -> None:
         super().__init__()
         self._dialogue = dialogue
         # Not at import, which must change nothing. A logger holds a filter once, however often it is added.
         logging.getLogger("dspy.clients.lm").addFilter(_is_not_our_cut_off)
 
     def format(self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]) -> Prompt:
-        return _with_prefill(next(self._dialogue(signature, demos, inputs)), continues=True)
+        return next(self._dialogue(Call(signature, demos, inputs))).whole_prompt
 
     def __call__(
         self,
@@ -82,11 +122,11 @@ class PlainAdapter(dspy.Adapter):
     ) -> list[dict[str, Any]]:
         completions = []
         for options in _samples(lm, lm_kwargs):
-            dialogue = self._dialogue(signature, demos, inputs)
+            dialogue = self._dialogue(Call(signature, demos, inputs, options))
             try:
                 ask = next(dialogue)
                 while True:
-                    ask = dialogue.send(Reply.of(lm(**_call(lm, ask, options))))
+                    ask = dialogue.send(_reply(lm, ask, _suited(lm, ask), options))
             except StopIteration as finished:
                 completions.append(finished.value)
         return completions
@@ -101,14 +141,33 @@ class PlainAdapter(dspy.Adapter):
     ) -> list[dict[str, Any]]:
         completions = []
         for options in _samples(lm, lm_kwargs):
-            dialogue = self._dialogue(signature, demos, inputs)
+            dialogue = self._dialogue(Call(signature, demos, inputs, options))
             try:
                 ask = next(dialogue)
                 while True:
-                    ask = dialogue.send(Reply.of(await lm.acall(**_call(lm, ask, options))))
+                    ask = dialogue.send(await _async_reply(lm, ask, _suited(lm, ask), options))
             except StopIteration as finished:
                 completions.append(finished.value)
         return completions
+
+
+def request_for(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> Request:
+    ask = _suited(lm, ask)
+    # DSPy spells the limit this way for the reasoning models that refuse a temperature of 0.
+    has_own_sampling = "max_completion_tokens" in lm.kwargs | options
+    unset = {} if has_own_sampling else {k: v for k, v in _SAMPLING.items() if lm.kwargs.get(k) is None}
+    layers = (lm.kwargs, ask.vllm_options, options)
+    template = {k: v for layer in layers for name in _TEMPLATE_NAMES for k, v in layer.get(name, {}).items()}
+    options = unset | options | ask.vllm_options | ask.options | (_CONTINUING if ask.prefill else {})
+    if template and isinstance(lm, LM):
+        options |= dict.fromkeys(_TEMPLATE_NAMES) | {TEMPLATE_OPTIONS: template}
+    if ask.constraint and isinstance(lm, LM) and lm.source.structured_outputs:
+        options.setdefault("structured_outputs", ask.constraint)
+    return build_request(lm, ask.whole_prompt, options)
+
+
+def _suited(lm: dspy.BaseLM, ask: Ask) -> Ask:
+    return ask if isinstance(lm, LM) and lm.source.vllm_options else ask.reworded()
 
 
 def _samples(lm: dspy.BaseLM, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -118,32 +177,26 @@ def _samples(lm: dspy.BaseLM, options: dict[str, Any]) -> Iterator[dict[str, Any
         yield options | {"rollout_id": f"{settings.get('rollout_id')}/{sample}"}
 
 
-def _call(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> dict[str, Any]:
+def _reply(lm: dspy.BaseLM, ask: Ask, sent: Ask, options: dict[str, Any]) -> Reply:
+    try:
+        return Reply.of(lm(**_arguments(lm, sent, options)), ask, sent)
+    except PrefillError:
+        return Reply.of(lm(**_arguments(lm, sent.reworded(), options)), ask, sent.reworded())
+
+
+async def _async_reply(lm: dspy.BaseLM, ask: Ask, sent: Ask, options: dict[str, Any]) -> Reply:
+    try:
+        return Reply.of(await lm.acall(**_arguments(lm, sent, options)), ask, sent)
+    except PrefillError:
+        return Reply.of(await lm.acall(**_arguments(lm, sent.reworded(), options)), ask, sent.reworded())
+
+
+def _arguments(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> dict[str, Any]:
     return {
         "prompt": request_for(lm, ask, options),
         "cache": options.get("cache"),
         "rollout_id": options.get("rollout_id"),
     }
-
-
-def request_for(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> Request:
-    is_vllm = isinstance(lm, LM) and lm.source.vllm_options
-    options = options | ask.options
-    if is_vllm:
-        options |= ask.vllm_options
-        if ask.prefill:
-            options |= {"continue_final_message": True, "add_generation_prompt": False}
-    return build_request(lm, _with_prefill(ask, continues=is_vllm), options)
-
-
-def _with_prefill(ask: Ask, *, continues: bool) -> Prompt:
-    if not ask.prefill:
-        return ask.prompt
-    *earlier, question = ask.prompt.messages
-    if continues:
-        return Prompt((*earlier, question, Message.assistant(ask.prefill)), ask.prompt.system)
-    # A server that cannot continue a message gets the same words from the user.
-    return Prompt((*earlier, Message.user(f"{question.text}\n{ask.prefill}")), ask.prompt.system)
 
 
 def _is_not_our_cut_off(record: logging.LogRecord) -> bool:

@@ -1,4 +1,4 @@
-"""What the similarity programs share: the pair, the factors, and how factor scores become one."""
+"""What the similarity programs share: the pair, its score, the factors, and how factor scores become one."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -6,10 +6,13 @@ from typing import Any, ClassVar, TypedDict
 
 import dspy
 
+from cotkit.answers import AnswerType, type_of_kind
 from cotkit.errors import InputError, unknown
+from cotkit.programs.dialogue import Call
 from cotkit.programs.predict import PlainPredict
 
 TOP_SCORE = 4.0
+SCORE: Mapping[str, AnswerType] = {"score": type_of_kind("similarity")}
 
 # Built-in factors by name, or a question for each name (None keeps the built-in question).
 Factors = Iterable[str] | Mapping[str, str | None]
@@ -33,8 +36,21 @@ class Calibration(TypedDict):
     high: float
 
 
-class FactorScorer(PlainPredict):
-    SIGNATURE = ScoreFactors
+class PairScorer(PlainPredict):
+    """A program that gives two sentences a `score`."""
+
+    @property
+    def outputs(self) -> dict[str, AnswerType]:
+        return dict(SCORE)
+
+    def _scored_demos(self, call: Call, needed: str = "score") -> list[Any]:
+        return self._complete_demos(
+            call, ["score"], lambda demo: demo.get(needed) not in (None, "") and demo["score"] is not None
+        )
+
+
+class FactorScorer(PairScorer):
+    INSTRUCTIONS = ScoreFactors.instructions
     SETTINGS: ClassVar[tuple[str, ...]] = ("factors", "weights", "calibration")
     QUESTIONS: Mapping[str, str]
 
@@ -46,7 +62,7 @@ class FactorScorer(PlainPredict):
         calibration: Calibration | None = None,
         **config: Any,
     ) -> None:
-        super().__init__(**config)
+        super().__init__(ScoreFactors, **config)
         self.factors = self._questions(self.QUESTIONS if factors is None else factors)
         self.weights = self._weights(weights or {})
         self.calibration = calibration

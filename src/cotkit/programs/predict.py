@@ -1,20 +1,22 @@
 """The base of cotkit's programs: a `dspy.Predict` that speaks plain text."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, ClassVar, Self
 
 import dspy
 from dspy.adapters import Prompt
+from dspy.clients.requests import CLIENT_KEYS
 from dspy.lm15 import Message
 
+from cotkit.answers import AnswerType, as_json
 from cotkit.errors import InputError
-from cotkit.models import LM
-from cotkit.programs.dialogue import Dialogue, PlainAdapter, request_for
+from cotkit.models import LM, check_options
+from cotkit.programs.dialogue import Call, Dialogue, PlainAdapter, request_for
+from cotkit.programs.inspection import with_outputs
 from cotkit.programs.saving import Saved, part
-
-_SAVED_OPTIONS = ("temperature", "max_tokens", "top_p", "stop", "seed")
+from cotkit.programs.signatures import is_needed
 
 logger = logging.getLogger(__name__)
 
@@ -26,79 +28,115 @@ class PlainPredict(Saved, dspy.Predict):
     even after an optimizer has marked it as compiled.
     """
 
-    SIGNATURE: ClassVar[type[dspy.Signature]]
+    # The papers' prompts have no instructions, so these are not sent. A user's or an optimizer's are.
+    INSTRUCTIONS: ClassVar[str]
 
-    def __init__(self, **config: Any) -> None:
-        super().__init__(self.SIGNATURE, **config)
+    def __init__(
+        self,
+        signature: type[dspy.Signature],
+        *,
+        instructions: str | None = None,
+        callbacks: list[Any] | None = None,
+        **config: Any,
+    ) -> None:
+        if not isinstance(instructions, str | None):
+            raise InputError(f"instructions={instructions!r} is no text. Give a string.")
+        check_options(config)
+        signature = signature.with_instructions(instructions) if instructions else signature
+        super().__init__(signature, callbacks, **config)
+
+    @property
+    def outputs(self) -> dict[str, AnswerType]:
+        raise NotImplementedError
+
+    @property
+    def requests(self) -> tuple[int, int]:
+        """The fewest and the most that one call makes."""
+        return 1, 1
+
+    def __call__(self, *positional: Any, **inputs: Any) -> dspy.Prediction:
+        return super().__call__(**self._named(positional, inputs))
+
+    async def acall(self, *positional: Any, **inputs: Any) -> dspy.Prediction:
+        return await super().acall(**self._named(positional, inputs))
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
         with dspy.context(adapter=self._adapter(inputs)):
-            return dspy.Predict.forward(self, **inputs)
+            return with_outputs(dspy.Predict.forward(self, **inputs), self.outputs)
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
         with dspy.context(adapter=self._adapter(inputs)):
-            return await dspy.Predict.aforward(self, **inputs)
+            return with_outputs(await dspy.Predict.aforward(self, **inputs), self.outputs)
 
-    def prompt(self, **inputs: Any) -> str:
+    def prompt(self, *positional: Any, **inputs: Any) -> str:
         """Return the first request for these inputs as text, without asking a model."""
+        inputs = self._named(positional, inputs)
         return show_prompt(self._adapter(inputs).format(self.signature, self.demos, inputs))
 
-    def prompt_tokens(self, lm: LM, **inputs: Any) -> int | None:
+    def prompt_tokens(self, lm: LM, /, **inputs: Any) -> int | None:
         """Return the length of the first request for these inputs, or None if the server cannot count."""
-        ask = next(self._dialogue(self.signature, self.demos, inputs))
+        ask = next(self._dialogue(Call(self.signature, self.demos, inputs, self.config)))
         return lm.count_tokens(request_for(lm, ask, self.config))
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
-        config = {name: self.config[name] for name in _SAVED_OPTIONS if name in self.config}
-        return super().dump_state(json_mode) | {"config": config, "lm": None}
+        state = super().dump_state(json_mode)
+        config = {name: value for name, value in self.config.items() if name not in CLIENT_KEYS}
+        demos = as_json(state["demos"]) if json_mode else state["demos"]
+        return state | {"demos": demos, "config": config, "lm": None}
 
-    def _dialogue(
-        self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]
-    ) -> Dialogue:
+    def _dialogue(self, call: Call) -> Dialogue:
         raise NotImplementedError
 
+    def _named(self, positional: Sequence[Any], inputs: dict[str, Any]) -> dict[str, Any]:
+        if not positional:
+            return inputs
+        needed = _needed_inputs(self.signature)
+        if len(positional) != 1 or len(needed) != 1 or needed[0] in inputs:
+            raise InputError(f"{type(self).__name__} takes {', '.join(needed)}. Pass each once, by name.")
+        return {needed[0]: positional[0]} | inputs
+
     def _adapter(self, inputs: dict[str, Any]) -> PlainAdapter:
-        if missing := [name for name in self._required_inputs() if inputs.get(name) is None]:
+        if missing := [name for name in _needed_inputs(self.signature) if inputs.get(name) is None]:
             raise InputError(
                 f"{type(self).__name__} needs the argument {missing[0]}=..., and got {list(inputs)}."
             )
+        check_options(inputs.get("config", {}))
         return PlainAdapter(self._dialogue)
 
     def _chat(
-        self, signature: type[dspy.Signature], turns: Iterable[tuple[str, str]], question: str
+        self, call: Call, turns: Iterable[tuple[str, str]], question: str, briefing: str = ""
     ) -> Prompt:
         """Lay out demos as turns before the question, so that all requests share them as a prefix."""
         messages = [
             message for asked, said in turns for message in (Message.user(asked), Message.assistant(said))
         ]
-        # The papers' prompts have no instructions. Those that a user or an optimizer has set are sent.
-        changed = signature.instructions != self.SIGNATURE.instructions
-        return Prompt((*messages, Message.user(question)), signature.instructions if changed else None)
+        instructions = call.signature.instructions
+        system = "\n\n".join(filter(None, [instructions != self.INSTRUCTIONS and instructions, briefing]))
+        return Prompt((*messages, Message.user(question)), system or None)
 
-    def _complete_demos(self, demos: Sequence[Any], needed: str, *, label: str) -> list[Any]:
-        """Return the demos that have the field `needed`; optimizers also add some with only a `label`."""
-        for number, demo in enumerate(demos, 1):
-            if missing := [name for name in (*self._required_inputs(), label) if name not in demo]:
+    def _complete_demos(
+        self, call: Call, labels: Sequence[str], is_complete: Callable[[Mapping[str, Any]], bool]
+    ) -> list[Any]:
+        """Return the demos that can be shown; optimizers also add some that have only their `labels`."""
+        inputs = _needed_inputs(call.signature)
+        for number, demo in enumerate(call.demos, 1):
+            needed = inputs if any(name in demo for name in labels) else [*inputs, *labels]
+            if missing := [name for name in needed if name not in demo]:
                 raise InputError(
                     f"Demo {number} has the fields {list(demo.keys())} and lacks {missing[0]!r}, "
                     f"which {type(self).__name__} needs. Rename its fields."
                 )
-        complete = [demo for demo in demos if demo.get(needed) not in (None, "") and demo[label] is not None]
-        if len(complete) < len(demos):
-            _warn_once(
-                f"Left out {len(demos) - len(complete)} of {len(demos)} demos with no {needed} or {label}."
-            )
+        complete = list(filter(is_complete, call.demos))
+        if left_out := len(call.demos) - len(complete):
+            outputs = ", ".join(call.signature.output_fields)
+            warn_once(f"Left out {left_out} of {len(call.demos)} demos that lack one of: {outputs}.")
         return complete
 
     @classmethod
-    @cache
-    def _required_inputs(cls) -> list[str]:
-        return [name for name, field in cls.SIGNATURE.input_fields.items() if field.is_required()]
-
-    @classmethod
     def _build(cls, settings: dict[str, Any], state: dict[str, Any], like: Any) -> Self:
-        config = {name: value for name, value in part(state, "config").items() if name in _SAVED_OPTIONS}
-        program = cls(**settings, **config)
+        program = cls(**settings)
+        check_options(part(state, "config"))
+        program.config = dict(state["config"])
         program.signature = program.signature.load_state(part(state, "signature"))
         program.demos = [dspy.Example(**demo) for demo in part(state, "demos")]
         return program
@@ -111,5 +149,9 @@ def show_prompt(prompt: Any) -> str:
 
 
 @cache
-def _warn_once(message: str) -> None:
+def warn_once(message: str) -> None:
     logger.warning(message)
+
+
+def _needed_inputs(signature: type[dspy.Signature]) -> list[str]:
+    return [name for name, field in signature.input_fields.items() if is_needed(field)]

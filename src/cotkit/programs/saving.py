@@ -28,8 +28,7 @@ class Saved(dspy.Module):
             Saved._classes[cls.__name__] = cls
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
-        settings = {name: getattr(self, name) for name in self.SETTINGS}
-        header = {"format": FORMAT, "program": type(self).__name__, "settings": settings}
+        header = {"format": FORMAT, "program": type(self).__name__, "settings": self._settings()}
         return {HEADER: header, **super().dump_state(json_mode)}
 
     def load_state(self, state: dict[str, Any], *, allow_unsafe_lm_state: bool = False) -> Self:
@@ -47,6 +46,9 @@ class Saved(dspy.Module):
 
     def load(self, path: str | os.PathLike[str], **_unused: Any) -> None:
         self.load_state(read_json(Path(path), "a saved program"))
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.SETTINGS}
 
     @classmethod
     def _restored(cls, state: dict[str, Any], like: "Saved | None" = None) -> Self:

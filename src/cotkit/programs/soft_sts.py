@@ -10,17 +10,20 @@ import dspy
 from dspy.adapters import Prompt
 from dspy.lm15 import TokenLogprob
 
+from cotkit.answers import AnswerType
 from cotkit.errors import InputError, ModelError
-from cotkit.models import DEFAULT_EMBEDDER, embed
-from cotkit.models.lm import TEMPLATE_OPTIONS
-from cotkit.programs.dialogue import Ask, Dialogue
-from cotkit.programs.factors import TOP_SCORE, Factors, FactorScorer, show_pair
+from cotkit.models import DEFAULT_EMBEDDER, TEMPLATE_OPTIONS, cosine
+from cotkit.programs.dialogue import Ask, Call, Dialogue
+from cotkit.programs.factors import SCORE, TOP_SCORE, Factors, FactorScorer, show_pair
+from cotkit.programs.predict import warn_once
 from cotkit.programs.saving import Saved
 
 EMBEDDING = "embedding"
 _ONE_TOKEN = {"max_tokens": 1, "temperature": 0.0, "logprobs": True, "top_logprobs": 20}
 _NO_THINKING = {TEMPLATE_OPTIONS: {"enable_thinking": False}}
 _INSTRUCTION = "Compare the two sentences. Answer Yes or No."
+# Of Yes and No together. Even SmolLM2-135M-Instruct gives them more than half.
+_LEAST_CHANCE = 0.25
 
 # Set on STS-B dev with SmolLM2-1.7B-Instruct, which leans to No and is seldom sure. `Calibrate` refits.
 _NEUTRAL_LOG_ODDS = -1.2
@@ -43,21 +46,27 @@ class SoftSTS(FactorScorer):
         }
     )
 
-    def _dialogue(
-        self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]
-    ) -> Dialogue:
-        demos = self._complete_demos(demos, "factors", label="score")
+    @property
+    def requests(self) -> tuple[int, int]:
+        return len(self.factors), len(self.factors)
+
+    def _dialogue(self, call: Call) -> Dialogue:
+        demos = self._scored_demos(call, "factors")
         scores: dict[str, float | None] = {}
         for name, question in self.factors.items():
             turns = [(_asked(demo, question), _yes_or_no(demo["factors"].get(name))) for demo in demos]
-            chat = self._chat(signature, turns, _asked(inputs, question))
+            chat = self._chat(call, turns, _asked(call.inputs, question))
             prompt = Prompt(chat.messages, " ".join(filter(None, [chat.system, _INSTRUCTION])))
-            reply = yield Ask(prompt, _ONE_TOKEN, vllm_options=_NO_THINKING)
+            reply = yield Ask(prompt, _ONE_TOKEN | call.config, vllm_options=_NO_THINKING)
             log_odds = _log_odds_of_yes(reply.logprobs)
             if log_odds is None:
+                warn_once(
+                    f"A pair has no score: the model's reply starts with {reply.logprobs[0].token!r}, "
+                    "not Yes or No. Use a model that can answer without thinking, or the method cot-sts."
+                )
                 return {"factors": None, "score": None, "reply": reply.text}
             scores[name] = TOP_SCORE * _logistic(_SHARPNESS * (log_odds - _NEUTRAL_LOG_ODDS))
-        scores |= self._more_scores(inputs)
+        scores |= self._more_scores(call.inputs)
         return {"factors": scores, "score": self.combine(scores), "reply": ""}
 
     def _more_scores(self, pair: dict[str, Any]) -> dict[str, float]:
@@ -98,6 +107,10 @@ class EmbeddingSTS(Saved):
         super().__init__()
         self.embedder = embedder
 
+    @property
+    def outputs(self) -> dict[str, AnswerType]:
+        return dict(SCORE)
+
     def forward(self, sentence1: str, sentence2: str) -> dspy.Prediction:
         return dspy.Prediction(score=_cosine_score(sentence1, sentence2, self.embedder))
 
@@ -119,7 +132,7 @@ def _yes_or_no(score: float | None) -> str:
 
 
 def _log_odds_of_yes(logprobs: Sequence[TokenLogprob]) -> float | None:
-    """Return None when neither word is among the likeliest tokens."""
+    """Return None when the model would say something else: the odds of two unlikely words are noise."""
     if not logprobs or not logprobs[0].top:
         raise ModelError(
             "The server sent no log-probabilities, which cot-sts-soft and cot-sts-fused need. "
@@ -130,7 +143,7 @@ def _log_odds_of_yes(logprobs: Sequence[TokenLogprob]) -> float | None:
         sum(math.exp(top.logprob) for top in likeliest if top.token.strip(" \n▁Ġ").lower() == word)
         for word in ("yes", "no")
     )
-    if not yes and not no:
+    if yes + no < _LEAST_CHANCE:
         return None
     # A word that is not listed is at most as likely as what the list leaves over, or its last entry.
     chances = [math.exp(top.logprob) for top in likeliest]
@@ -139,5 +152,4 @@ def _log_odds_of_yes(logprobs: Sequence[TokenLogprob]) -> float | None:
 
 
 def _cosine_score(sentence1: str, sentence2: str, embedder: str) -> float:
-    first, second = embed([sentence1, sentence2], embedder)
-    return TOP_SCORE * min(max(float(first @ second), 0.0), 1.0)
+    return TOP_SCORE * min(max(cosine(sentence1, sentence2, embedder), 0.0), 1.0)

@@ -7,9 +7,9 @@ from typing import Any
 import dspy
 
 from cotkit.answers import read_factor_scores, read_score
-from cotkit.programs.dialogue import Ask, Dialogue
-from cotkit.programs.factors import FactorScorer, show_pair
-from cotkit.programs.predict import PlainPredict
+from cotkit.programs.cued import whole_sentences
+from cotkit.programs.dialogue import Ask, Call, Dialogue
+from cotkit.programs.factors import FactorScorer, PairScorer, show_pair
 
 SCALE = "from 0 (unrelated) to 4 (the same meaning)"
 SCORE_CUE = "Therefore, on the scale from 0 to 4, the similarity score is"
@@ -33,50 +33,56 @@ class ReasonThenScorePair(dspy.Signature):
     score: float | None = dspy.OutputField(desc="from 0 to 4; None when the reply is unusable")
 
 
-class StandardSTS(PlainPredict):
+class StandardSTS(PairScorer):
     """Ask for the score directly."""
 
-    SIGNATURE = ScorePair
+    INSTRUCTIONS = ScorePair.instructions
 
-    def _dialogue(
-        self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]
-    ) -> Dialogue:
+    def __init__(self, **config: Any) -> None:
+        super().__init__(ScorePair, **config)
+
+    def _dialogue(self, call: Call) -> Dialogue:
         def question(pair: Any) -> str:
             return (
                 f"{show_pair(pair)}\nScore how similar the two sentences are, {SCALE}. Give only the score."
             )
 
-        turns = [
-            (question(demo), f"{demo['score']:g}")
-            for demo in self._complete_demos(demos, "score", label="score")
-        ]
-        prompt = self._chat(signature, turns, question(inputs))
-        reply = yield Ask(prompt, vllm_options={"structured_outputs": {"regex": r"[0-3](\.[0-9])?|4"}})
+        turns = [(question(demo), f"{demo['score']:g}") for demo in self._scored_demos(call)]
+        prompt = self._chat(call, turns, question(call.inputs))
+        reply = yield Ask(prompt, constraint={"regex": r"[0-3](\.[0-9])?|4"})
         return {"score": read_score(reply.text), "cut_off": reply.cut_off, "reply": reply.text}
 
 
-class ZeroShotCoTSTS(PlainPredict):
+class ZeroShotCoTSTS(PairScorer):
     """Let the model reason freely, then ask for the score in a second request."""
 
-    SIGNATURE = ReasonThenScorePair
+    INSTRUCTIONS = ReasonThenScorePair.instructions
 
-    def _dialogue(
-        self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]
-    ) -> Dialogue:
+    def __init__(self, **config: Any) -> None:
+        super().__init__(ReasonThenScorePair, **config)
+
+    @property
+    def requests(self) -> tuple[int, int]:
+        return 2, 2
+
+    def _dialogue(self, call: Call) -> Dialogue:
         def question(pair: Any) -> str:
             return f"{show_pair(pair)}\nHow similar are the two sentences, {SCALE}? Let's think step by step."
 
         turns = [
             (question(demo), f"{demo['rationale']}\n{SCORE_CUE} {demo['score']:g}.")
-            for demo in self._complete_demos(demos, "rationale", label="score")
+            for demo in self._scored_demos(call, "rationale")
         ]
-        ask = Ask(self._chat(signature, turns, question(inputs)))
-        reply = yield ask
+        prompt = self._chat(call, turns, question(call.inputs))
+        reply = yield Ask(prompt)
         outputs = {"rationale": reply.text, "score": None, "cut_off": reply.cut_off, "reply": reply.text}
         if not reply.text or reply.cut_off:
             return outputs
-        ending = (yield ask.after(reply.text, SCORE_CUE, SCORE_TOKENS)).continuation
-        return outputs | {"score": read_score(ending), "reply": f"{reply.text}\n{SCORE_CUE} {ending}"}
+        cued = f"{reply.text}\n{SCORE_CUE}"
+        ending = yield Ask(prompt, {"temperature": 0.0}, cued, {"max_tokens": SCORE_TOKENS})
+        unfinished = ending.cut_off and not ending.continues
+        score = read_score(whole_sentences(ending.text) if unfinished else ending.text)
+        return outputs | {"score": score, "reply": f"{cued} {ending.text}"}
 
 
 class CoTSTS(FactorScorer):
@@ -103,19 +109,17 @@ class CoTSTS(FactorScorer):
         }
     )
 
-    def _dialogue(
-        self, signature: type[dspy.Signature], demos: list[Any], inputs: dict[str, Any]
-    ) -> Dialogue:
+    def _dialogue(self, call: Call) -> Dialogue:
         turns = [
             (
                 self._question(demo),
                 self._form({name: f"{score or 0:g}" for name, score in demo["factors"].items()}),
             )
-            for demo in self._complete_demos(demos, "factors", label="score")
+            for demo in self._scored_demos(call, "factors")
         ]
-        prompt = self._chat(signature, turns, self._question(inputs))
+        prompt = self._chat(call, turns, self._question(call.inputs))
         shape = "\n".join(f"{_literal(name.capitalize())}: [0-4]" for name in self.factors)
-        reply = yield Ask(prompt, vllm_options={"structured_outputs": {"regex": shape}})
+        reply = yield Ask(prompt, constraint={"regex": shape})
         scores = read_factor_scores(reply.text, tuple(self.factors))
         # In a reply that was cut off, a missing factor was not left out on purpose.
         if scores and reply.cut_off and None in scores.values():

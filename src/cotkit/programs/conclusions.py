@@ -1,0 +1,204 @@
+"""How a reply ends in its outputs. One object shows them in demos, cues them and reads them back."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, ClassVar, Protocol
+
+from cotkit.answers.replies import ends_with_cue
+from cotkit.answers.types.brackets import bracketed
+from cotkit.programs.cued import FEW_WORDS, read_cued, whole_sentences
+from cotkit.programs.dialogue import Reply
+from cotkit.programs.form import Form, Slot, Values
+
+_SHORT_TOKENS = 32
+_LONG_TOKENS = 256
+# A longer hint, such as a list of many labels, stands only in the prefix that all rows share.
+_LONGEST_HINT = 80
+_HEADING = "Final answers:"
+_HEADED = re.compile(r"(?:^|\n)\W*final answers?\W*\Z", re.IGNORECASE)
+_NOTHING = re.compile(r"\W*(?:null|none|n/a)\W*", re.IGNORECASE)
+
+
+class Conclusion(Protocol):
+    """Where `rationale` is empty, the program is one that does not reason."""
+
+    slots: Sequence[Slot]
+    follows_cut_off: ClassVar[bool]  # Whether reasoning that was cut off is still asked to conclude.
+
+    def shown(self, rationale: str, values: Values) -> str:
+        """Return a demo's reply."""
+
+    def marked(self, rationale: str, *, cut_off: bool) -> Values:
+        """Return the values that a reply gives unasked."""
+
+    def cue(self, slot: Slot, rationale: str, values: Values) -> str:
+        """Return the reply so far, up to the words that ask for `slot`."""
+
+    def limits(self, slot: Slot) -> dict[str, Any]:
+        """Return the options that keep the reply to a cue short."""
+
+    def read(self, slot: Slot, reply: Reply) -> Any:
+        """Return the value in the reply to a cue."""
+
+
+def conclusion_for(form: Form, row: Mapping[str, Any], rationale: str = "") -> Conclusion:
+    choices = form.choices(row)
+    slots = [replace(slot, type=slot.type.among(choices)) for slot in form.slots]
+    if not form.has_one_answer:
+        return Lines(slots)
+    return Sentence([replace(slot, type=slot.type.settled_by(rationale)) for slot in slots])
+
+
+class Sentence:
+    """One answer, in the words of Kojima et al. (2022) and Wei et al. (2022)."""
+
+    follows_cut_off: ClassVar[bool] = False
+
+    def __init__(self, slots: Sequence[Slot]) -> None:
+        self.slots = slots
+        [self._slot] = slots
+
+    def shown(self, rationale: str, values: Values) -> str:
+        answer = self._slot.type.write(values["answer"])
+        if not rationale:
+            return f"{self.cue(self._slot, '', {})} {answer}."
+        sentence = f"The answer is {answer}."
+        if rationale.endswith(sentence):
+            return rationale
+        return f"{rationale}\n{sentence}" if "\n" in rationale else f"{rationale} {sentence}"
+
+    def marked(self, rationale: str, *, cut_off: bool) -> Values:
+        answer = self._slot.type.read_marked(whole_sentences(rationale) if cut_off else rationale)
+        return {} if answer is None else {"answer": answer}
+
+    def cue(self, slot: Slot, rationale: str, values: Values) -> str:
+        cue = slot.type.cue()
+        return f"{rationale}\nTherefore, {cue}" if rationale else f"A: {cue[0].upper()}{cue[1:]}"
+
+    def limits(self, slot: Slot) -> dict[str, Any]:
+        # No stop string: after "is", a model may put a colon and its answer on a line of its own.
+        return {"max_tokens": _tokens_for(slot)}
+
+    def read(self, slot: Slot, reply: Reply) -> Any:
+        return read_cued(slot.type, reply)
+
+
+class Lines:
+    """Named outputs, a line each. Every cue comes after the earlier values, so that they agree."""
+
+    # With several things to work out, a small model often uses up its tokens on going over them again.
+    follows_cut_off: ClassVar[bool] = True
+
+    def __init__(self, slots: Sequence[Slot]) -> None:
+        self.slots = slots
+        self._named = {_key(slot.name): slot for slot in slots}
+        names = "|".join(re.escape(name).replace("_", "[ _]") for name in self._named)
+        self._opening = re.compile(
+            rf"^[-*#\"` \t]{{0,8}}(?P<name>{names})[*\"`]{{0,2}}"
+            rf"(?: \(.{{0,{_LONGEST_HINT}}}?\))?\*{{0,2}}:\*{{0,2}}",
+            re.IGNORECASE | re.MULTILINE,
+        )
+
+    def shown(self, rationale: str, values: Values) -> str:
+        reasoning = self._split(rationale)[0]
+        lines = [f"{slot.name}: {_written(slot, values[slot.name])}" for slot in self._filled(values)]
+        return "\n".join([f"{reasoning}\n\n{_HEADING}".lstrip() if rationale else f"A: {_HEADING}", *lines])
+
+    def marked(self, rationale: str, *, cut_off: bool) -> Values:
+        said = {} if cut_off else self._split(rationale)[1]
+        values = {slot: _value(slot, Reply(words, continues=True)) for slot, words in said.items()}
+        return {
+            slot.name: value
+            for slot, value in values.items()
+            if value is not None or (slot.optional and _NOTHING.fullmatch(said[slot]))
+        }
+
+    def cue(self, slot: Slot, rationale: str, values: Values) -> str:
+        hint = f" ({slot.hint})" if 0 < len(slot.hint) <= _LONGEST_HINT else ""
+        return f"{self.shown(rationale, values)}\n{slot.name}{hint}:"
+
+    def limits(self, slot: Slot) -> dict[str, Any]:
+        if slot.type.kind not in ("text", "list", "record"):
+            return {"max_tokens": _tokens_for(slot), "stop": ["\n"]}
+        following = self.slots[self.slots.index(slot) + 1 :][:1]
+        stop = [f"\n{each.name}{sign}" for each in following for sign in (":", " (")]
+        return {"max_tokens": _LONG_TOKENS} | ({"stop": stop} if stop else {})
+
+    def read(self, slot: Slot, reply: Reply) -> Any:
+        before, *named = self._opening.split(reply.text)
+        # A model that starts afresh may give all the outputs again, as lines or as JSON.
+        if slot.type.kind != "record" and reply.text.lstrip("`json\n").startswith("{"):
+            return slot.type.convert(_looked_up(slot.name, bracketed(reply.text, "{")))
+        names = [_key(name) for name in named[::2]]
+        if _key(slot.name) in names:
+            position = names.index(_key(slot.name))
+            cut_off = reply.cut_off and position == len(names) - 1
+            return _value(slot, Reply(named[1::2][position].strip(), cut_off=cut_off, continues=True))
+        return _value(slot, replace(reply, text=before.strip(), cut_off=reply.cut_off and not named))
+
+    def _filled(self, values: Values) -> list[Slot]:
+        return [
+            slot
+            for slot in self.slots
+            if slot.name in values and (slot.optional or values[slot.name] is not None)
+        ]
+
+    def _split(self, rationale: str) -> tuple[str, dict[Slot, str]]:
+        """Return the reasoning, and the words of each line that closes it. Earlier lines may be drafts."""
+        lines = rationale.split("\n")
+        said: dict[Slot, str] = {}
+        while lines and ((opening := self._opening.match(lines[-1])) or not lines[-1].strip()):
+            line = lines.pop()
+            if opening:
+                said.setdefault(self._named[_key(opening["name"])], line[opening.end() :].strip())
+        return _HEADED.sub("", "\n".join(lines)).rstrip(), said
+
+
+def _tokens_for(slot: Slot) -> int:
+    constraint = slot.type.constraint or {}
+    if "json" in constraint:
+        return _LONG_TOKENS
+    # No token is shorter than a byte.
+    return max([_SHORT_TOKENS, *(len(label.encode()) + 1 for label in constraint.get("choice", ()))])
+
+
+def _key(name: str) -> str:
+    return name.lower().replace(" ", "_")
+
+
+def _looked_up(name: str, found: Any) -> Any:
+    """Return a slot's value in a JSON object, which may leave out the outer parts of its name."""
+    *outer, own = name.split(".")
+    for key in outer:
+        found = found.get(key, found) if isinstance(found, dict) else None
+    return found.get(own) if isinstance(found, dict) else None
+
+
+def _written(slot: Slot, value: Any) -> str:
+    if value is None:
+        return "null"
+    text = slot.type.write(value)
+    needs_quotes = slot.type.kind == "text" and _value(slot, Reply(text, continues=True)) != text
+    return json.dumps(text, ensure_ascii=False) if needs_quotes or "\n" in text else text
+
+
+def _value(slot: Slot, reply: Reply) -> Any:
+    if slot.optional and slot.type.kind != "label" and _NOTHING.fullmatch(reply.text):
+        return None
+    return _text(reply) if slot.type.kind == "text" else read_cued(slot.type, reply)
+
+
+def _text(reply: Reply) -> str | None:
+    """Return the first paragraph whole, and with it the rest if it is only an opening, as in a letter."""
+    if reply.text.startswith('"'):
+        with suppress(ValueError):
+            return str(json.loads(reply.text.partition("\n")[0].rstrip(",.")))
+    text, _, rest = reply.text.partition("\n\n")
+    if text.endswith((",", ":")):
+        text, rest = reply.text, ""
+    if (reply.cut_off and not rest) or ends_with_cue(text):
+        return None
+    return (text.removesuffix(".") if len(text.split()) <= FEW_WORDS else text) or None

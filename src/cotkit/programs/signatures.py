@@ -1,0 +1,144 @@
+"""Make a program's signature from the user's, and store it as JSON that needs none of the user's code."""
+
+from copy import deepcopy
+from types import NoneType
+from typing import Any, get_args
+
+import dspy
+from pydantic.fields import FieldInfo
+
+from cotkit.answers import KINDS, as_json, load_type, output_types, type_of_kind
+from cotkit.data import as_signature, instruction_of, signature_for
+from cotkit.errors import InputError, unknown
+
+Signature = type[dspy.Signature]
+
+RATIONALE = "rationale"
+# The kinds of a bare question's answer. Their prompts are the papers'.
+PLAIN_KINDS = (*KINDS, "any")
+
+_BARE = "question->answer"
+_OPTIONS = list[str] | tuple[str, ...] | None
+_MEDIA = (dspy.Image, dspy.Audio, dspy.File)
+_OPTIONS_NOTE = "options, if not in the question"
+_ANSWER_NOTE = "None when the reply holds no answer"
+# `dspy.Predict` takes the first four for itself, and predictions and examples have the others.
+_TAKEN_INPUTS = ("signature", "demos", "config", "lm", RATIONALE)
+_TAKEN_OUTPUTS = ("choices", "cut_off", "thought")
+
+
+def declared(given: Signature | str | None, kind: str | None) -> Signature:
+    """Return the signature that a program's first argument and its `kind` stand for.
+
+    >>> declared("number", None).signature, declared("ticket -> urgent: bool", None).signature
+    ('question -> answer', 'ticket -> urgent')
+    """
+    if isinstance(given, str) and given.isidentifier() and kind is None:
+        given, kind = None, given
+    if kind not in (None, *KINDS):
+        raise unknown("answer kind", str(kind), KINDS)
+    if given is None or (isinstance(given, str) and "".join(given.split()) == _BARE):
+        return signature_for(kind)
+    signature = as_signature(given)
+    if kind is None:
+        return signature
+    name, *others = signature.output_fields
+    if others:
+        raise InputError(f"kind={kind!r} is for one output, not {signature.signature}. Give each a type.")
+    retyped = type_of_kind(kind).annotation, dspy.OutputField(desc=_desc(signature.fields[name]))
+    return dspy.make_signature(signature.input_fields | {name: retyped}, signature.instructions)
+
+
+def completed(signature: Signature, default_instructions: str, *, reasons: bool) -> Signature:
+    """Return a new signature that has a program's own fields too: `choices` and `rationale`."""
+    inputs: dict[str, Any] = deepcopy(signature.input_fields)
+    outputs: dict[str, Any] = deepcopy(signature.output_fields)
+    types = output_types(signature)
+    taken = [*(set(inputs) & set(_TAKEN_INPUTS)), *(set(outputs) & set(_TAKEN_OUTPUTS))]
+    if RATIONALE in outputs and not (reasons and len(outputs) > 1 and types[RATIONALE].kind == "text"):
+        taken.append(RATIONALE)
+    if taken:
+        raise InputError(f"The name {min(taken)!r} has a meaning of its own here. Rename that field.")
+    for name, field in inputs.items():
+        if any(each in _MEDIA for each in (field.annotation, *get_args(field.annotation))):
+            raise InputError(f"The input {name!r} is no text, and cotkit sends text alone. Use dspy.Predict.")
+
+    if "question" in inputs or any(each.kind in ("choice", "any") for each in types.values()):
+        inputs.setdefault("choices", (_OPTIONS, dspy.InputField(default=None, desc=_OPTIONS_NOTE)))
+    if "answer" in outputs and not description(outputs["answer"]):
+        outputs["answer"].json_schema_extra["desc"] = _ANSWER_NOTE
+    if reasons:
+        outputs = {RATIONALE: (str, dspy.OutputField())} | outputs
+    instructions = instruction_of(signature) or default_instructions
+    return dspy.make_signature(inputs | outputs, instructions, signature.__name__)
+
+
+def as_declared(fields: dict[str, Any], instructions: str, default_instructions: str) -> Signature:
+    """Return a signature of these fields, without the words that `completed` filled in."""
+    fields = deepcopy(fields)
+    for name, field in fields.items():
+        field.json_schema_extra["desc"] = description(field) or f"${{{name}}}"
+    return dspy.make_signature(fields, None if instructions == default_instructions else instructions)
+
+
+def shown_inputs(signature: Signature) -> dict[str, FieldInfo]:
+    """Return the inputs that have a line in the prompt: all but the options that `completed` adds."""
+    return {
+        name: field
+        for name, field in signature.input_fields.items()
+        if (name, field.annotation) != ("choices", _OPTIONS)
+    }
+
+
+def description(field: FieldInfo) -> str:
+    """Return what the user wrote of a field. DSPy fills in "${name}" where that is nothing."""
+    text = _desc(field)
+    return "" if text == _ANSWER_NOTE or (text.startswith("${") and text.endswith("}")) else text
+
+
+def takes_none(field: FieldInfo) -> bool:
+    return NoneType in get_args(field.annotation)
+
+
+def is_needed(field: FieldInfo) -> bool:
+    return field.is_required() and not takes_none(field)
+
+
+def default_of(field: FieldInfo) -> Any:
+    return None if field.is_required() else field.get_default(call_default_factory=True)
+
+
+def dump_fields(signature: Signature) -> dict[str, Any]:
+    """Return what DSPy's own state of a signature lacks: the fields' names, types and defaults."""
+    inputs = {
+        name: {"title": field.title} | ({} if is_needed(field) else {"default": as_json(default_of(field))})
+        for name, field in shown_inputs(signature).items()
+    }
+    outputs = {
+        name: {"type": each.dump(), "optional": takes_none(signature.fields[name])}
+        for name, each in output_types(signature).items()
+        if name != RATIONALE
+    }
+    return {"inputs": inputs, "outputs": outputs}
+
+
+def load_fields(dumped: dict[str, Any]) -> Signature:
+    fields = {name: (Any, dspy.InputField(**each)) for name, each in dumped["inputs"].items()}
+    for name, each in dumped["outputs"].items():
+        annotation = load_type(each["type"]).annotation
+        fields[name] = annotation | None if each["optional"] else annotation, dspy.OutputField()
+    return dspy.make_signature(fields)
+
+
+def bare_kind(signature: Signature) -> str | None:
+    """Return the kind of a bare question's answer, or None for any other signature."""
+    fields = dump_fields(signature)
+    kind = fields["outputs"].get("answer", {}).get("type", {}).get("kind")
+    answer = {"type": type_of_kind(kind).dump(), "optional": False} if kind in PLAIN_KINDS else None
+    return (
+        kind if fields == {"inputs": {"question": {"title": None}}, "outputs": {"answer": answer}} else None
+    )
+
+
+def _desc(field: Any) -> str:
+    return str(field.json_schema_extra["desc"] or "")
