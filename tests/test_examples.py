@@ -40,6 +40,11 @@ def test_pipeline(script):
     assert script("pipeline.py")[0] == "3 demos"
 
 
+def test_typed_program(script, server):
+    server.reply = lambda body: "Half of 40 is 20.\ndesk: returns\namount: 20\napproved: yes"
+    assert script("typed_program.py")[-2:] == ["Desk.returns 20.0 True", "2 demos"]
+
+
 def test_own_factors(script):
     rows = list(csv.DictReader(script("own_factors.py")))
     assert rows[0].keys() >= {"product", "fault", "embedding", "score"}

@@ -174,6 +174,8 @@ TEXTS = {
     ),
     "no afterword": (" It is on its way.\n\nI hope that this helps!", "It is on its way."),
     "a letter": (" Dear Ann,\n\nIt is on its way.", "Dear Ann,\n\nIt is on its way."),
+    "no field of the model's own": (" On its way\nNote: it is late", "On its way"),
+    "a chat model's sentence": ("The reply is **Sorry**", "Sorry"),
     "an echo": ("Let's think step by step.", None),
     "cut off": (Says(" We are sorry. It is on", "length"), None),
 }
@@ -235,6 +237,19 @@ def test_a_declared_rationale_and_choices_are_the_users(server, lm):
     )
     assert (prediction.answer, prediction.rationale[:14]) == ("oak", "Oak is a tree.")
     assert "choices: \n- oak\nQ: ?" in server.requests[0]["messages"][-1]["content"]
+
+
+def test_an_input_named_reply_can_be_bootstrapped(server, lm):
+    server.reply = lambda body: "It is kind.\npolite: yes"
+    trainset = [dspy.Example(reply="Thanks!", polite=True).with_inputs("reply")]
+    compiled = dspy.BootstrapFewShot().compile(cotkit.CoT("reply -> polite: bool"), trainset=trainset)
+    assert "reply: Thanks!" in compiled.prompt("No.")
+
+
+def test_an_output_that_a_method_of_dspys_hides_is_named(server, lm, caplog):
+    server.reply = lambda body: 'Two.\nitems: ["oak", "ash"]'
+    assert cotkit.CoT("order -> items: list[str]")("Oak and ash.")["items"] == ["oak", "ash"]
+    assert "prediction['items']" in caplog.text
 
 
 REFUSED = {

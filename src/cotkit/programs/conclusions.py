@@ -19,6 +19,8 @@ _LONG_TOKENS = 256
 _LONGEST_HINT = 80
 _HEADING = "Final answers:"
 _HEADED = re.compile(r"(?:^|\n)\W*final answers?\W*\Z", re.IGNORECASE)
+# A blank line, or a field that the model has made up.
+_PARAGRAPH_END = re.compile(r"\n(?:\n|[\w. ]{1,30}: )")
 _NOTHING = re.compile(r"\W*(?:null|none|n/a)\W*", re.IGNORECASE)
 
 
@@ -95,7 +97,7 @@ class Lines:
     def __init__(self, slots: Sequence[Slot]) -> None:
         self.slots = slots
         self._named = {_key(slot.name): slot for slot in slots}
-        names = "|".join(re.escape(name).replace("_", "[ _]") for name in self._named)
+        names = "|".join(map(_spelt, self._named))
         self._opening = re.compile(
             rf"^[-*#\"` \t]{{0,8}}(?P<name>{names})[*\"`]{{0,2}}"
             rf"(?: \(.{{0,{_LONGEST_HINT}}}?\))?\*{{0,2}}:\*{{0,2}}",
@@ -137,7 +139,8 @@ class Lines:
             position = names.index(_key(slot.name))
             cut_off = reply.cut_off and position == len(names) - 1
             return _value(slot, Reply(named[1::2][position].strip(), cut_off=cut_off, continues=True))
-        return _value(slot, replace(reply, text=before.strip(), cut_off=reply.cut_off and not named))
+        words = re.sub(rf"(?i)^the {_spelt(slot.name)} is:? ", "", before.strip())
+        return _value(slot, replace(reply, text=words, cut_off=reply.cut_off and not named))
 
     def _filled(self, values: Values) -> list[Slot]:
         return [
@@ -152,8 +155,8 @@ class Lines:
         said: dict[Slot, str] = {}
         while lines and ((opening := self._opening.match(lines[-1])) or not lines[-1].strip()):
             line = lines.pop()
-            if opening:
-                said.setdefault(self._named[_key(opening["name"])], line[opening.end() :].strip())
+            if opening and (slot := self._named.get(_key(opening["name"]))):
+                said.setdefault(slot, line[opening.end() :].strip())
         return _HEADED.sub("", "\n".join(lines)).rstrip(), said
 
 
@@ -167,6 +170,10 @@ def _tokens_for(slot: Slot) -> int:
 
 def _key(name: str) -> str:
     return name.lower().replace(" ", "_")
+
+
+def _spelt(name: str) -> str:
+    return re.escape(name).replace("_", "[ _]")
 
 
 def _looked_up(name: str, found: Any) -> Any:
@@ -196,9 +203,9 @@ def _text(reply: Reply) -> str | None:
     if reply.text.startswith('"'):
         with suppress(ValueError):
             return str(json.loads(reply.text.partition("\n")[0].rstrip(",.")))
-    text, _, rest = reply.text.partition("\n\n")
+    text, *rest = _PARAGRAPH_END.split(reply.text, maxsplit=1)
     if text.endswith((",", ":")):
-        text, rest = reply.text, ""
+        text, rest = reply.text, []
     if (reply.cut_off and not rest) or ends_with_cue(text):
         return None
-    return (text.removesuffix(".") if len(text.split()) <= FEW_WORDS else text) or None
+    return (text.strip("*").removesuffix(".") if len(text.split()) <= FEW_WORDS else text) or None

@@ -4,6 +4,8 @@ from collections.abc import Generator, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self, get_args
 
+import dspy
+
 from cotkit import answers
 from cotkit.answers import AnswerType, Kind
 from cotkit.data import signature_for
@@ -13,7 +15,7 @@ from cotkit.programs.conclusions import Conclusion, conclusion_for
 from cotkit.programs.cued import with_its_point
 from cotkit.programs.dialogue import Ask, Call, Dialogue, Reply
 from cotkit.programs.form import Form, Slot, Values, form_of
-from cotkit.programs.predict import PlainPredict
+from cotkit.programs.predict import PlainPredict, warn_once
 from cotkit.programs.saving import HEADER, part
 from cotkit.programs.signatures import RATIONALE, Signature
 
@@ -31,6 +33,8 @@ class _Typed(PlainPredict):
         self, signature: Signature | str | None = None, *, kind: Kind | None = None, **config: Any
     ) -> None:
         super().__init__(self._completed(signatures.declared(signature, kind)), **config)
+        for name in self.outputs.keys() & dir(dspy.Prediction):
+            warn_once(f"prediction.{name} is a method of DSPy's. Read that output as prediction[{name!r}].")
 
     @property
     def outputs(self) -> dict[str, AnswerType]:
@@ -164,8 +168,8 @@ class CoT(_Typed):
                     values[slot.name] = slot.type.convert(mended) or values[slot.name]
                 raw = f"{raw}\n{cue} {ending.text}"
         rationale = f"{reply.thought}\n\n{rationale}".strip()
-        outputs = {RATIONALE: rationale} | form.assembled(values)
-        return outputs | {"cut_off": cut_off, "reply": raw, "thought": reply.thought} | outputs
+        extras = _beside(call, cut_off=cut_off, reply=raw, thought=reply.thought)
+        return {RATIONALE: rationale} | form.assembled(values) | extras
 
     def _first_ask(self, form: Form, call: Call) -> Ask:
         turns = [(f"{question}\n{THINK}", said) for question, said in self._turns(form, call)]
@@ -201,8 +205,7 @@ class Direct(_Typed):
             _, ending = yield from _fill(slot, values, conclusion, ask, "")
             endings.append(ending.text)
             cut_off |= ending.cut_off and values[slot.name] is None
-        outputs = form.assembled(values)
-        return outputs | {"cut_off": cut_off, "reply": "\n".join(endings)} | outputs
+        return form.assembled(values) | _beside(call, cut_off=cut_off, reply="\n".join(endings))
 
 
 def _fill(
@@ -215,6 +218,11 @@ def _fill(
     reply = yield ask.followed_by(words, conclusion.limits(slot), constraint)
     values[slot.name] = conclusion.read(slot, reply)
     return words.rpartition("\n")[2], reply
+
+
+def _beside(call: Call, **extras: Any) -> dict[str, Any]:
+    """Return what a prediction has beside its outputs. A field of the user's keeps its name."""
+    return {name: value for name, value in extras.items() if name not in call.signature.fields}
 
 
 def _check_same_fields(saved: Signature, own: Signature) -> None:

@@ -138,7 +138,7 @@ class PlainPredict(Saved, dspy.Predict):
         check_options(part(state, "config"))
         program.config = dict(state["config"])
         program.signature = program.signature.load_state(part(state, "signature"))
-        program.demos = [dspy.Example(**demo) for demo in part(state, "demos")]
+        program.demos = [dspy.Example(dict(demo)) for demo in part(state, "demos")]
         return program
 
 

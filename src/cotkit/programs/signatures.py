@@ -22,9 +22,10 @@ _OPTIONS = list[str] | tuple[str, ...] | None
 _MEDIA = (dspy.Image, dspy.Audio, dspy.File)
 _OPTIONS_NOTE = "options, if not in the question"
 _ANSWER_NOTE = "None when the reply holds no answer"
-# `dspy.Predict` takes the first four for itself, and predictions and examples have the others.
-_TAKEN_INPUTS = ("signature", "demos", "config", "lm", RATIONALE)
-_TAKEN_OUTPUTS = ("choices", "cut_off", "thought")
+# A run reads `cut_off` and `thought` off every prediction, and `choices` off every example.
+_TAKEN_OUTPUTS = ("cut_off", "thought", "choices")
+# `dspy.Predict` takes the last five for itself.
+_TAKEN_INPUTS = ("cut_off", "thought", RATIONALE, "signature", "demos", "config", "lm", "self")
 
 
 def declared(given: Signature | str | None, kind: str | None) -> Signature:
