@@ -23,6 +23,7 @@ from cotkit.metrics import accuracy_difference, wilson
 from cotkit.models import DEFAULT_MODEL, metered
 from cotkit.programs.parallel import in_order
 from cotkit.report.display import accuracy, gain, p_value
+from cotkit.selectors.reasoner import Reasoner
 from cotkit.selectors.retelling import brief_copy
 
 SELECTORS = {"pa-cot-plus": cotkit.PACoTPlus, "pa-cot-vote": cotkit.PACoTVote}
@@ -49,7 +50,9 @@ def outcomes(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[Out
 
 
 def programs(student: cotkit.CoT, pool: Sequence[dspy.Example], wanted: list[str]) -> dict[str, dspy.Module]:
-    made = {"zero-shot": student} | ({"built-in": brief_copy(student)} if "built-in" in wanted else {})
+    made = {"zero-shot": student}
+    if "built-in" in wanted:
+        made["built-in"] = brief_copy(Reasoner(student, "rationale")).predictor
     known = {example.question: example for example in pool}
     with metered() as pool_cost:
         traces = cotkit.Pool.draw(student, pool)
@@ -102,7 +105,7 @@ if __name__ == "__main__":
     halves = [task.examples[start : options.rows : 2] for start in (0, 1)]
     scored: dict[str, list[Outcome]] = defaultdict(list)
     for pool, rows in (halves, halves[::-1]):
-        for name, program in programs(cotkit.CoT(task.kind), pool, options.methods).items():
+        for name, program in programs(cotkit.CoT(task.signature), pool, options.methods).items():
             scored[name] += outcomes(program, rows)
     for name, rows in scored.items():
         print(f"{name}: {describe(rows, scored['zero-shot'])}")

@@ -140,10 +140,20 @@ def test_demos_leave_room_in_a_small_context_unasked(serve):
     assert compiled.prompt_tokens(lm, question="") <= 100
 
 
-def test_a_budget_that_cannot_be_counted_is_not_ignored_in_silence(lm, server, caplog):
+def test_a_budget_counts_the_prompt_of_any_predictor(lm, server):
     server.reply = tagged
-    cotkit.PACoTPlus(2, demo_tokens=50).compile(dspy.Predict(Solve), trainset=questions(6))
-    assert "demo_tokens is not applied" in caplog.text
+    free = cotkit.PACoTPlus(3, held_out=0).compile(dspy.Predict(Solve), trainset=questions(6))
+    free(problem="")
+    words = sum(len(message["content"].split()) for message in server.requests[-1]["messages"])
+    selector = cotkit.PACoTPlus(3, held_out=0, demo_tokens=words - 5)
+    assert len(selector.compile(dspy.Predict(Solve), trainset=questions(6)).demos) == 2
+
+
+@pytest.mark.parametrize(
+    ("selector", "most"), [(cotkit.PACoT, 0), (cotkit.PACoTPlus, 76), (cotkit.PACoTVote, 24)]
+)
+def test_a_selector_says_the_most_that_it_asks(selector, most):
+    assert selector(2).most_replies(20) == most
 
 
 def test_the_vote_stops_once_settled_and_gives_its_agreement(lm, server):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import dspy
 import pytest
 
 import cotkit
@@ -28,6 +29,29 @@ def test_a_metric_rules_out_wrong_traces_and_spares_those_with_no_label(lm, capl
     compiled = cotkit.PACoTPlus(12).compile(cotkit.CoT(), trainset=cotkit.Pool.load("pool.json"))
     assert (len(compiled.demos), wrong_demos(compiled.demos)) == (12, 2)
     assert "10 with a wrong answer" in caplog.text
+
+
+class Hinted(dspy.Module):
+    def __init__(self):
+        self.solve = cotkit.CoT("question -> total: int")
+
+    def forward(self, question, hint="", answer="", total=""):
+        return self.solve(question=f"{question} {hint}{answer}{total}")
+
+
+GOLDEN = {"question": "Add 1 and 2.", "hint": "Hint", "answer": "Answer", "total": "Total"}
+SHOWN = {
+    "a dict": (GOLDEN, "Hint"),
+    "no input marked": (dspy.Example(GOLDEN), "Hint"),
+    "marked inputs alone": (dspy.Example(GOLDEN).with_inputs("question"), ""),
+    "a label that is marked": (dspy.Example(GOLDEN).with_inputs("question", "answer"), "Answer"),
+}
+
+
+@pytest.mark.parametrize(("item", "shown"), SHOWN.values(), ids=SHOWN)
+def test_a_label_fills_no_optional_input_unasked(lm, item, shown):
+    [trace] = cotkit.Pool.draw(Hinted(), [item]).traces["solve"]
+    assert trace.question == f"Add 1 and 2. {shown}"
 
 
 @pytest.mark.parametrize("ready", [False, True], ids=["questions", "a ready pool"])

@@ -6,8 +6,8 @@ from functools import partial
 import pytest
 
 import cotkit
-from cotkit.selectors import Baseline, count_steps
-from cotkit.selectors.recipes import PA_COT_VARIANTS
+from cotkit.selectors import Baseline, Choice, Selection, Selector, count_steps
+from cotkit.selectors.published import PA_COT_VARIANTS
 
 
 def ready(number, signs, topic="apples"):
@@ -124,3 +124,36 @@ VOCABULARIES = {
 def test_patterns_beyond_arithmetic(options, patterns):
     demos = chosen(cotkit.PACoT(6, variant="process", **options), FLIPS)
     assert {demo["pattern"].replace("coin ", "") for demo in demos} == patterns
+
+
+def test_a_subclass_needs_only_select():
+    class Longest(Selector):
+        def select(self, traces, predictor):
+            ordered = sorted(traces, key=lambda trace: -len(trace.rationale))
+            return Selection([Choice(trace, note="long") for trace in ordered[: self.k]])
+
+    assert [(count_steps(demo["rationale"]), demo["note"]) for demo in chosen(Longest(2))] == [
+        (7, "long")
+    ] * 2
+
+
+WRONG_OPTIONS = {
+    "the vote holds no trial": (cotkit.PACoTVote, {"held_out": 4}, "PACoTVote: 'held_out'"),
+    "a misspelling": (cotkit.PACoTPlus, {"demo_token": 4}, "Did you mean 'demo_tokens'"),
+    "another selector's": (cotkit.AutoCoT, {"variant": "step"}, "'variant'"),
+    "of calibration": (cotkit.Calibrate, {"k": 4}, "'k'"),
+    "no budget": (cotkit.PACoTVote, {"demo_tokens": 0}, "demo_tokens is 0"),
+    "no concurrency": (cotkit.PACoT, {"concurrency": 0}, "concurrency is 0"),
+    "a seed in words": (cotkit.PACoT, {"seed": "one"}, "seed is 'one'"),
+    "a pattern's name": (cotkit.PACoT, {"pattern": "shapes:size"}, "Give a function"),
+    "no such reasoning": (cotkit.PACoT, {"reasoning": "musing"}, "output 'musing'"),
+    "no such output": (cotkit.PACoTVote, {"field": "total"}, "'total'.*Choose from: answer"),
+    "a budget with no model": (cotkit.PACoTPlus, {"demo_tokens": 50}, "counts tokens"),
+    "the vote's, with no model": (cotkit.PACoTVote, {"demo_tokens": 50}, "counts tokens"),
+}
+
+
+@pytest.mark.parametrize(("selector", "options", "message"), WRONG_OPTIONS.values(), ids=WRONG_OPTIONS)
+def test_a_wrong_option_is_refused(selector, options, message):
+    with pytest.raises(cotkit.InputError, match=message):
+        chosen(selector(**options))

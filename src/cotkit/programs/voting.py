@@ -1,48 +1,118 @@
-"""Vote over several replies, and stop as soon as the rest could not change the winner."""
+"""Vote over several replies, output by output, and stop as soon as the rest could not change a winner."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from numbers import Real
 from typing import Any, Self
+from zlib import crc32
 
 import dspy
 
-from cotkit.answers import read_answer, same_answer
-from cotkit.errors import InputError
+from cotkit.answers import ANY, AnswerType
+from cotkit.errors import InputError, unknown
+from cotkit.programs.checking import check_count, refuse_unknown
+from cotkit.programs.inspection import outputs_of, requests_of, with_outputs
+from cotkit.programs.rationales import reasoning_field
 from cotkit.programs.saving import HEADER, Saved, from_state, part
+from cotkit.programs.tally import Tally
 
 
-class SelfConsistency(Saved):
+class Voting(Saved):
+    """Ask its `members` in turn. A reply that cannot be parsed is no answer; any other failure is raised.
+
+    The prediction has each output's winner, and the rest of the first reply that agrees with most of them.
+    `votes` lists the answers drawn, as a dict for each reply if there are several outputs. `confidence` is
+    the share of the replies that agree with the winner; with several outputs, the lowest such share.
+    """
+
+    lead: int | None = None
+
+    def _vote_on(self, field: str | None) -> None:
+        self.field = field
+        # Only a lone predictor's outputs are known before it is called.
+        if isinstance(self.members[0], dspy.Predict | dspy.ChainOfThought):
+            [predictor] = self.members[0].predictors()
+            if field is None and len(self.outputs) == 1:
+                [self.field] = self.outputs
+            elif field is not None and field not in predictor.signature.output_fields:
+                raise unknown("output to vote on:", str(field), self.outputs)
+
+    @property
+    def members(self) -> list[dspy.Module]:
+        raise NotImplementedError
+
+    @property
+    def outputs(self) -> Mapping[str, AnswerType]:
+        member = self.members[0]
+        reasoning = set(map(reasoning_field, member.predictors()))
+        return {
+            name: each for name, each in outputs_of(member).items() if name not in reasoning or each != ANY
+        }
+
+    @property
+    def requests(self) -> tuple[int, int]:
+        """The fewest requests for one call, and the most."""
+        fewest, most = zip(*map(requests_of, self.members), strict=True)
+        return sum(fewest[: len(fewest) // 2 + 1][: self.lead]), sum(most)
+
+    def forward(self, *values: Any, **inputs: Any) -> dspy.Prediction:
+        tally = Tally(self.outputs, self.field, len(self.members), self.lead)
+        while not tally.settled:
+            with self._voter(len(tally.ballots)) as voter, tally.counting() as count:
+                count(voter(*values, **inputs))
+        return with_outputs(tally.prediction(), self.outputs)
+
+    async def aforward(self, *values: Any, **inputs: Any) -> dspy.Prediction:
+        tally = Tally(self.outputs, self.field, len(self.members), self.lead)
+        while not tally.settled:
+            with self._voter(len(tally.ballots)) as voter, tally.counting() as count:
+                if hasattr(voter, "aforward"):
+                    count(await voter.acall(*values, **inputs))
+                else:
+                    count(await asyncio.to_thread(voter, *values, **inputs))
+        return with_outputs(tally.prediction(), self.outputs)
+
+    def _voter(self, number: int) -> AbstractContextManager[dspy.Module]:
+        return nullcontext(self.members[number])
+
+
+class SelfConsistency(Voting):
     """Sample any DSPy module several times and return its most frequent answer (Wang et al., 2023).
 
         solver = cotkit.SelfConsistency(cotkit.CoT(), samples=5)
         solver(question="...").confidence
 
-    The prediction is the first that gave the winning answer, with `confidence`, the share of the
-    samples drawn that agree with it, and `votes`, every answer drawn. `field` names the output to vote on.
+    Every output but the reasoning is voted on, unless `field` names one.
     """
 
     SETTINGS = ("samples", "temperature", "field")
 
     def __init__(
-        self, module: dspy.Module, samples: int = 5, *, temperature: float = 0.7, field: str = "answer"
-    ):
+        self,
+        module: dspy.Module,
+        samples: int = 5,
+        *,
+        temperature: float = 0.7,
+        field: str | None = None,
+        **others: Any,
+    ) -> None:
         super().__init__()
-        if samples < 1 or temperature <= 0:
-            raise InputError(
-                f"Got {samples} samples at temperature {temperature}. "
-                "Ask for 1 or more, at a temperature above 0."
-            )
+        refuse_unknown(self, others)
+        check_count("samples", samples, 1, "Ask for 1 or more.")
+        if not (isinstance(temperature, Real) and temperature > 0):
+            raise InputError(f"temperature is {temperature!r}. Samples differ only at a temperature above 0.")
         self.module = module
         self.samples = samples
         self.temperature = temperature
-        self.field = field
+        self._vote_on(field)
 
-    def forward(self, **inputs: Any) -> dspy.Prediction:
-        drawn = (sample(self.module, inputs, number, self.temperature) for number in range(self.samples))
-        return _tally(drawn, self.samples, self.field)
+    @property
+    def members(self) -> list[dspy.Module]:
+        return [self.module] * self.samples
 
-    async def aforward(self, **inputs: Any) -> dspy.Prediction:
-        return await asyncio.to_thread(self, **inputs)
+    def _voter(self, number: int) -> AbstractContextManager[dspy.Module]:
+        return sampling(self.module, number, self.temperature)
 
     @classmethod
     def _build(cls, settings: dict[str, Any], state: dict[str, Any], like: Any) -> Self:
@@ -54,30 +124,36 @@ class SelfConsistency(Saved):
         return program
 
 
-class Vote(Saved):
+class Vote(Voting):
     """Ask several programs in turn, such as one solver with different demos, and return the majority.
 
-    The prediction is as `SelfConsistency` gives it. Ties go to the earlier voter. With `lead`, the
-    vote also ends once an answer is that many votes ahead, which saves requests on easy questions.
+    Ties go to the earlier voter. With `lead`, the vote also ends once every output's answer is that many
+    votes ahead, which saves requests on easy questions.
     """
 
     SETTINGS = ("lead", "field")
 
     def __init__(
-        self, voters: Sequence[dspy.Module], *, lead: int | None = None, field: str = "answer"
+        self,
+        voters: Sequence[dspy.Module],
+        *,
+        lead: int | None = None,
+        field: str | None = None,
+        **others: Any,
     ) -> None:
         super().__init__()
+        refuse_unknown(self, others)
         if not voters:
             raise InputError("A vote needs at least one program. Give it a list of them.")
+        if lead is not None:
+            check_count("lead", lead, 1, "Give a number of votes, or leave it out.")
         self.voters = list(voters)
         self.lead = lead
-        self.field = field
+        self._vote_on(field)
 
-    def forward(self, **inputs: Any) -> dspy.Prediction:
-        return _tally((voter(**inputs) for voter in self.voters), len(self.voters), self.field, self.lead)
-
-    async def aforward(self, **inputs: Any) -> dspy.Prediction:
-        return await asyncio.to_thread(self, **inputs)
+    @property
+    def members(self) -> list[dspy.Module]:
+        return self.voters
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
         header = super().dump_state(json_mode)[HEADER]
@@ -88,8 +164,8 @@ class Vote(Saved):
         states = part(state, "voters")
         if like is None or all(HEADER in voter for voter in states):
             return cls([from_state(voter) for voter in states], **settings)
-        # One voter stands for any number of its own class.
-        shells = like.voters * len(states) if len(like.voters) == 1 else like.voters
+        # One program, however often it is listed, stands for any number of its own class.
+        shells = like.voters[:1] * len(states) if len(set(map(id, like.voters))) == 1 else like.voters
         if len(shells) != len(states):
             raise InputError(
                 f"The saved vote has {len(states)} voters, and this one {len(shells)}. Give it as many."
@@ -100,61 +176,24 @@ class Vote(Saved):
         return cls(voters, **settings)
 
 
-def sample(program: dspy.Module, inputs: dict[str, Any], number: int, temperature: float) -> dspy.Prediction:
-    """Return the program's sample of this number, which has a cache entry of its own."""
+@contextmanager
+def sampling(program: dspy.Module, number: int, temperature: float) -> Iterator[dspy.Module]:
+    """Yield the program that gives the sample of this number, with a cache entry and a seed of its own."""
+
+    def varied(settings: Mapping[str, Any]) -> dict[str, Any]:
+        options = {"temperature": temperature, "rollout_id": f"{settings.get('rollout_id')}/{number}"}
+        if settings.get("seed") is not None:
+            options["seed"] = crc32(f"{settings['seed']}/{number}".encode()) >> 1  # Servers take 31 bits.
+        return options
+
     lm = dspy.settings.lm
-    options = {"temperature": temperature, "rollout_id": f"{lm and lm.kwargs.get('rollout_id')}/{number}"}
-    if lm and not any(each.lm or each.config.keys() & options.keys() for each in program.predictors()):
+    overriding = {"temperature", "rollout_id", "seed"}
+    if lm and not any(each.lm or each.config.keys() & overriding for each in program.predictors()):
         # The program itself is run where it can be, because optimizers know its steps by identity.
-        with dspy.context(lm=lm.copy(**options)):
-            return program(**inputs)
+        with dspy.context(lm=lm.copy(**varied(lm.kwargs))):
+            yield program
+        return
     program = program.deepcopy()
     for predictor in program.predictors():
-        predictor.update_config(**options)
-    return program(**inputs)
-
-
-def agree(first: Any, second: Any) -> bool:
-    """Return whether two answers are the same, however a program spelt them.
-
-    >>> agree("1,000", 1000.0), agree("Paris.", "paris"), agree(None, None)
-    (True, True, False)
-    """
-    if first is None or second is None:
-        return False
-    if any(character.isalpha() for character in f"{first}{second}"):
-        return first == second or same_answer(str(first), str(second), "text")
-    numbers = [
-        each if isinstance(each, int | float) else _plain_number(str(each)) for each in (first, second)
-    ]
-    return first == second or (None not in numbers and same_answer(numbers[0], numbers[1], "number"))
-
-
-def _plain_number(text: str) -> Any:
-    is_one_number = set(text.strip().lstrip("-")) <= set("0123456789,.$€£%")
-    return read_answer(text, "number") if is_one_number else None
-
-
-def _tally(
-    ballots: Iterable[dspy.Prediction], most: int, field: str, lead: int | None = None
-) -> dspy.Prediction:
-    drawn: list[dspy.Prediction] = []
-    camps: list[list[dspy.Prediction]] = []
-    for ballot in ballots:
-        if field not in ballot:
-            raise InputError(
-                f"Cannot vote on {field!r}: the outputs are {list(ballot.keys())}. Set field= to one."
-            )
-        drawn.append(ballot)
-        if camp := next((camp for camp in camps if agree(camp[0][field], ballot[field])), None):
-            camp.append(ballot)
-        elif ballot[field] is not None:
-            camps.append([ballot])
-        first, second = sorted([0, 0, *map(len, camps)], reverse=True)[:2]
-        if first - second > most - len(drawn) or (lead and first - second >= lead):
-            break
-    winners = max(camps, key=len, default=[])
-    outputs = dict((winners or drawn)[0].items())
-    return dspy.Prediction(
-        **outputs | {"confidence": len(winners) / len(drawn), "votes": [b[field] for b in drawn]}
-    )
+        predictor.update_config(**varied(getattr(predictor.lm or lm, "kwargs", {}) | predictor.config))
+    yield program

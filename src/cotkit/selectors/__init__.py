@@ -3,9 +3,9 @@
 from cotkit.selectors.calibration import Calibrate
 from cotkit.selectors.confirmed import PACoTPlus, PACoTVote
 from cotkit.selectors.patterns import count_steps, operators
-from cotkit.selectors.pool import Pool
+from cotkit.selectors.pool import Drawn, Pool, Shelf
 from cotkit.selectors.published import AutoCoT, Baseline, PACoT
-from cotkit.selectors.selection import explain
+from cotkit.selectors.selection import Choice, Selection, explain
 from cotkit.selectors.selector import Selector
 from cotkit.selectors.traces import Trace
 from cotkit.selectors.vocabulary import find_vocabulary
@@ -14,11 +14,15 @@ __all__ = [
     "AutoCoT",
     "Baseline",
     "Calibrate",
+    "Choice",
+    "Drawn",
     "PACoT",
     "PACoTPlus",
     "PACoTVote",
     "Pool",
+    "Selection",
     "Selector",
+    "Shelf",
     "Trace",
     "count_steps",
     "explain",

@@ -1,26 +1,60 @@
-"""Put a trace's question to a predictor again."""
+"""Ask a model on a selector's behalf. An outage is never evidence: it stops the compile."""
 
 import logging
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import dspy
 
-from cotkit.errors import InputError, ModelError
-from cotkit.programs.voting import sample
-from cotkit.selectors.traces import Trace
+from cotkit.errors import InputError, ModelError, OutageError
+from cotkit.programs.parallel import in_order
 
-_TEMPERATURE = 0.7
+Question = TypeVar("Question")
+Outcome = TypeVar("Outcome")
+
+# No other question would fare better.
+FATAL = (
+    InputError,
+    ModelError,
+    dspy.LMAuthError,
+    dspy.LMBillingError,
+    dspy.LMConfigurationError,
+    dspy.LMUnsupportedModelError,
+)
 
 logger = logging.getLogger(__name__)
 
 
-def ask(predictor: dspy.Predict, reasoning: str, trace: Trace, *, sampled: bool = False) -> Trace | None:
-    """Return the trace of the new reply, or None if the predictor fails on this question."""
-    inputs = trace.inputs_for(predictor)
-    try:
-        prediction = sample(predictor, inputs, 0, _TEMPERATURE) if sampled else predictor(**inputs)
-    except (InputError, ModelError):
-        raise
-    except Exception as error:  # A user's predictor can fail in any way, on one question alone.
-        logger.warning("Could not ask a pool's question again: %s", str(error).partition("\n")[0][:200])
-        return None
-    return Trace.of_call(predictor, reasoning, inputs, prediction)
+def is_outage(error: BaseException | None) -> bool:
+    """Return whether a failure may pass, even if a user's program has wrapped it in an error of its own."""
+    if not isinstance(error, Exception):
+        return False
+    return isinstance(error, OutageError) or dspy.is_retryable_lm_error(error) or is_outage(error.__context__)
+
+
+def cause_of(error: Exception) -> str:
+    """Return the first line of an error, for a message of ours."""
+    return f"{type(error).__name__}: {error}".splitlines()[0][:400].rstrip(".")
+
+
+def interrupted(cause: str) -> OutageError:
+    return OutageError(f"An outage stopped the compile ({cause}). Repeat it when the model answers again.")
+
+
+def ask_each(
+    work: Callable[[Question], Outcome], questions: Iterable[Question], concurrency: int
+) -> list[Outcome | None]:
+    """Return the outcome for each question, or None where it is refused or a user's program raises on it."""
+
+    def attempt(question: Question) -> Outcome | None:
+        try:
+            return work(question)
+        except FATAL:
+            raise
+        except Exception as error:  # A user's program can fail in any way, on one question alone.
+            if is_outage(error):
+                raise interrupted(cause_of(error)) from error
+            logger.warning("Left out a question that failed with %s.", cause_of(error))
+            return None
+
+    return in_order(attempt, questions, concurrency)

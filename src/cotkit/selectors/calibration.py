@@ -9,8 +9,10 @@ from dspy.teleprompt import Teleprompter
 
 from cotkit.data import Task
 from cotkit.errors import InputError
+from cotkit.programs.checking import check_count, refuse_unknown
 from cotkit.programs.factors import Calibration, FactorScorer
-from cotkit.programs.parallel import DEFAULT_CONCURRENCY, in_order
+from cotkit.programs.parallel import DEFAULT_CONCURRENCY
+from cotkit.selectors.asking import ask_each
 from cotkit.selectors.trainset import Item, inputs_of, items_of
 
 # Factors rise and fall together, so with few pairs an unpenalised fit gives them wild weights.
@@ -27,7 +29,15 @@ class Calibrate(Teleprompter):
     scores stay within `scale`, which by default runs from the lowest gold score to the highest.
     """
 
-    def __init__(self, scale: tuple[float, float] | None = None, *, concurrency: int = DEFAULT_CONCURRENCY):
+    def __init__(
+        self,
+        scale: tuple[float, float] | None = None,
+        *,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        **unknown: Any,
+    ):
+        refuse_unknown(self, unknown)
+        check_count("concurrency", concurrency, 1, "Ask 1 pair at once, or more.")
         self.scale = scale
         self.concurrency = concurrency
 
@@ -49,7 +59,7 @@ class Calibrate(Teleprompter):
         ]
         _check_enough([float(pair["score"]) for pair in pairs], len(names), "have a score")
 
-        scored = in_order(lambda pair: student(**inputs_of(pair, _PAIR)).factors, pairs, self.concurrency)
+        scored = ask_each(lambda pair: student(**inputs_of(pair, _PAIR)).factors, pairs, self.concurrency)
         usable = [
             (factors, float(pair["score"])) for factors, pair in zip(scored, pairs, strict=True) if factors
         ]

@@ -41,6 +41,8 @@ def cluster(
 
     Patterns repeat heavily, so each is embedded once and weighs as much as its count.
     """
+    if not descriptions:
+        return {}
     from sklearn.cluster import KMeans
 
     counts = Counter(descriptions)
@@ -61,7 +63,8 @@ def cluster(
 
 def _embed_once(texts: Sequence[str], embedder: str) -> Vectors:
     rows = {text: row for row, text in enumerate(dict.fromkeys(texts))}
-    return embed(list(rows), embedder)[[rows[text] for text in texts]]
+    # The papers' methods let the embedder cut a long text.
+    return embed(list(rows), embedder, truncate=True)[[rows[text] for text in texts]]
 
 
 def _on_a_plane(vectors: Vectors) -> Vectors:

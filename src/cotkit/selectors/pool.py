@@ -1,25 +1,49 @@
 """The pool: a program's own zero-shot traces, from which selectors pick. It stores no labels."""
 
 import os
+import time
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import dspy
 
-from cotkit.answers import Kind
 from cotkit.data import Task
-from cotkit.errors import InputError, ModelError
+from cotkit.errors import InputError
 from cotkit.files import check_format, read_json, write_json
-from cotkit.programs.parallel import DEFAULT_CONCURRENCY, in_order
-from cotkit.selectors.traces import Trace, reasoning_field
-from cotkit.selectors.trainset import Item, inputs_of, items_of, parameters_of
+from cotkit.models import Cost, metered
+from cotkit.programs.parallel import DEFAULT_CONCURRENCY, as_finished
+from cotkit.selectors.asking import FATAL, cause_of, interrupted, is_outage
+from cotkit.selectors.reasoner import reasoners_of
+from cotkit.selectors.traces import Trace
+from cotkit.selectors.trainset import Item, fields_of, golds_of, inputs_of, items_of, parameters_of
 
 FORMAT = 1
 
 Metric = Callable[[dspy.Example, dspy.Prediction], Any]
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """What one question of a pool gave: traces by the name of their predictor, or an error."""
+
+    traces: dict[str, list[Trace]]
+    error: str | None = None
+    outage: bool = False  # The error may pass, so the question is to be asked again.
+    cost: Cost = field(default_factory=Cost)  # Its seconds run from the end of the one before.
+
+
+class Shelf(Protocol):
+    """A place to keep a pool's rows, by their position in the trainset, so that a draw can carry on."""
+
+    def kept(self) -> Mapping[int, Drawn]:
+        """Return the rows so far. Only those that met an outage are asked again."""
+
+    def keep(self, position: int, drawn: Drawn) -> None:
+        """Take a row as it finishes, in the thread that called `Pool.draw`."""
 
 
 @dataclass
@@ -31,7 +55,7 @@ class Pool:
     """
 
     traces: dict[str, list[Trace]]
-    errors: list[str] = field(default_factory=list)  # One for each question on which the program failed.
+    errors: list[str] = field(default_factory=list)  # One for each question that failed for good.
 
     @classmethod
     def draw(
@@ -42,59 +66,52 @@ class Pool:
         metric: Metric | None = None,
         reasoning: str | None = None,
         concurrency: int = DEFAULT_CONCURRENCY,
+        shelf: Shelf | None = None,
     ) -> "Pool":
         """Run `program` on the inputs of each item, and keep the calls of its predictors that reason.
 
         With a `metric`, the items that have a label are checked, and no selector takes a wrong trace.
+        At an outage, no further question is asked, and `OutageError` is raised.
         """
-        parameters = parameters_of(program)
-        questions = [(item, inputs_of(item, parameters)) for item in items_of(trainset)]
-        reasoners = {
-            id(predictor): (name, field)
-            for name, predictor in program.named_predictors()
-            if (field := reasoning_field(predictor, reasoning))
-        }
+        items, parameters, golds = items_of(trainset), parameters_of(program), golds_of(program)
+        questions = [inputs_of(item, parameters, golds) for item in items]
+        reasoners = reasoners_of(program, reasoning)
         if dspy.settings.lm is None and not all(predictor.lm for predictor in program.predictors()):
             raise InputError("No model is set to answer the pool. Call dspy.configure(lm=cotkit.connect()).")
 
-        def calls_on(question: tuple[Item, dict[str, Any]]) -> tuple[list[Any], bool] | Exception:
-            item, inputs = question
+        def traces_at(position: int) -> dict[str, list[Trace]]:
             calls: list[Any] = []
-            try:
-                with dspy.context(trace=calls):
-                    prediction = program(**inputs)
-                return calls, _is_wrong(item, prediction, metric)
-            except (InputError, ModelError):
-                raise
-            except Exception as error:  # A user's program can fail in any way, on one question alone.
-                return error
+            with dspy.context(trace=calls):
+                prediction = program(**questions[position])
+            wrong = _is_wrong(items[position], prediction, metric)
+            return {
+                name: [
+                    replace(Trace.of_call(called, reasoner.reasoning, inputs, outputs), wrong=wrong)
+                    for called, inputs, outputs in calls
+                    if called is reasoner.predictor
+                ]
+                for name, reasoner in reasoners.items()
+            }
 
-        pool = cls({name: [] for name, _ in reasoners.values()})
-        for outcome in in_order(calls_on, questions, concurrency):
-            if isinstance(outcome, Exception):
-                pool.errors.append(f"{type(outcome).__name__}: {outcome}")
-                continue
-            calls, wrong = outcome
-            for predictor, inputs, prediction in calls:
-                if id(predictor) in reasoners:
-                    name, reasons_in = reasoners[id(predictor)]
-                    trace = Trace.of_call(predictor, reasons_in, inputs, prediction)
-                    pool.traces[name].append(replace(trace, wrong=wrong))
-        return pool
+        rows = _rows(traces_at, len(items), concurrency, shelf)
+        traces = {name: [trace for row in rows for trace in row.traces.get(name, ())] for name in reasoners}
+        return cls(traces, [row.error for row in rows if row.error])
 
     @classmethod
-    def of_rationales(
+    def ready(
         cls,
-        items: Iterable[Any],
-        parameters: dict[str, bool],
-        kind: Kind | None,
+        program: dspy.Module,
+        trainset: Task | Iterable[Item],
+        *,
         metric: Metric | None = None,
+        reasoning: str | None = None,
     ) -> "Pool":
         """Return the pool of items that already have a `rationale`. No model is asked."""
+        parameters, golds = parameters_of(program), golds_of(program)
+        types = next(iter(reasoners_of(program, reasoning).values())).types
         traces = []
-        for item in items:
-            rationale = str(item.get("rationale") or "")
-            trace = Trace.of_rationale(inputs_of(item, parameters), rationale, kind, item.get("answer"))
+        for item in items_of(trainset):
+            trace = Trace.written(inputs_of(item, parameters, golds), fields_of(item), types)
             wrong = metric and _is_wrong(item, dspy.Prediction(**trace.outputs), metric)
             traces.append(replace(trace, wrong=True) if wrong else trace)
         return cls({"self": traces})
@@ -119,7 +136,8 @@ class Pool:
         return ", ".join(causes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        write_json(Path(path), {"format": FORMAT, **asdict(self)})
+        traces = {name: [trace.dump() for trace in own] for name, own in self.traces.items()}
+        write_json(Path(path), {"format": FORMAT, "traces": traces, "errors": self.errors})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Pool":
@@ -132,8 +150,42 @@ class Pool:
             raise InputError(f"The pool {path} is damaged ({error!r}). Draw and save it again.") from error
 
 
+def _rows(
+    traces_at: Callable[[int], dict[str, list[Trace]]], count: int, concurrency: int, shelf: Shelf | None
+) -> list[Drawn]:
+    rows = {position: row for position, row in (shelf.kept() if shelf else {}).items() if not row.outage}
+    outages: list[Exception] = []
+
+    def row_at(position: int) -> tuple[int, Drawn]:
+        with metered() as cost:
+            try:
+                return position, Drawn(traces_at(position), cost=cost)
+            except FATAL:
+                raise
+            except Exception as error:  # A user's program can fail in any way, on one question alone.
+                if outage := is_outage(error):
+                    outages.append(error)
+                return position, Drawn({}, cause_of(error), outage, cost)
+
+    # The questions in flight at an outage are waited for, so that their replies reach the shelf.
+    waiting = takewhile(
+        lambda _: not outages, [position for position in range(count) if position not in rows]
+    )
+    last = time.monotonic()
+    for position, row in as_finished(row_at, waiting, concurrency):
+        now = time.monotonic()
+        row.cost.seconds, last = round(now - last, 6), now
+        rows[position] = row
+        if shelf:
+            shelf.keep(position, row)
+    if outages:
+        raise interrupted(cause_of(outages[0])) from outages[0]
+    return [rows[position] for position in range(count)]
+
+
 def _is_wrong(item: Item, prediction: dspy.Prediction, metric: Metric | None) -> bool:
-    if metric is None or isinstance(item, str):
+    if metric is None:
         return False
-    labelled = any(item.get(name) is not None for name in prediction.keys())  # noqa: SIM118  (not a dict)
-    return labelled and not metric(dspy.Example(**dict(item.items())), prediction)
+    fields = fields_of(item)
+    labelled = any(fields.get(name) is not None for name in set(prediction.keys()) - {"rationale"})
+    return labelled and not metric(dspy.Example(fields), prediction)

@@ -1,17 +1,22 @@
-"""Ask a pool's question again, for a brief rationale. An answer that holds is likely to be right."""
+"""Confirm candidates by asking again, for a brief rationale. An answer that holds is likely to be right."""
 
-from dataclasses import replace
+import logging
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import partial
 
 import dspy
 
+from cotkit.data import instruction_of
 from cotkit.programs import CoT
-from cotkit.programs.voting import agree
-from cotkit.selectors.asking import ask
+from cotkit.selectors.asking import ask_each
 from cotkit.selectors.patterns import count_steps, operators
-from cotkit.selectors.traces import Trace
+from cotkit.selectors.reasoner import Reasoner
+from cotkit.selectors.recipe import Draft, Step
+from cotkit.selectors.selection import Choice
 
+CANDIDATES_PER_DEMO = 6
 RETELLINGS = 2
-"""The most replies that `retell` asks for."""
 
 _BE_BRIEF = "Reason in at most three short sentences."
 # A small model copies the length of examples far better than it follows a request to be brief.
@@ -52,27 +57,78 @@ _BRIEF_EXAMPLES = [
     ),
 ]
 
+logger = logging.getLogger(__name__)
 
-def brief_copy(predictor: dspy.Predict) -> dspy.Predict:
-    """Return a copy that is steered to reason in few words."""
-    brief = predictor.deepcopy()
-    if isinstance(brief, CoT):
-        brief.demos = [dspy.Example(question=q, rationale=r, answer=a) for q, r, a in _BRIEF_EXAMPLES]
-    else:
-        brief.demos = []
-        brief.signature = brief.signature.with_instructions(f"{brief.signature.instructions}\n{_BE_BRIEF}")
+
+@dataclass(frozen=True)
+class Confirm(Step):
+    """Keep up to `sets` times k of a shortlist: those that are sound, and whose outputs hold twice more."""
+
+    sets: int = 1
+
+    def __call__(self, draft: Draft) -> None:
+        shortlist = draft.selection.choices
+        confirmed = self._confirmed(draft, [choice for choice in shortlist if not choice.trace.unsound])
+        if self.sets > 1:
+            # Every set needs a demo, as two voters with the same prompt would agree by design.
+            taken = {choice.trace.question for choice in confirmed}
+            spare = [choice for choice in shortlist if choice.trace.question not in taken]
+            note = "Not confirmed; it keeps its voter apart from the others."
+            confirmed += [
+                replace(choice, note=note) for choice in spare[: max(self.sets - len(confirmed), 0)]
+            ]
+        elif shortlist and len(confirmed) < draft.k:
+            logger.warning(
+                "Using %d demos, not %d: the other %d candidates had a false equation or a guess, or were "
+                "not confirmed by further replies. A larger pool or a stronger model gives more.",
+                len(confirmed),
+                draft.k,
+                len(shortlist) - len(confirmed),
+            )
+        draft.choose(confirmed)
+
+    def most_replies(self, k: int, pool_size: int) -> int:
+        return RETELLINGS * CANDIDATES_PER_DEMO * k
+
+    def _confirmed(self, draft: Draft, waiting: list[Choice]) -> list[Choice]:
+        """Ask for no more than a set lacks, and first from the clusters that have the fewest demos."""
+        wanted = self.sets * draft.k
+        if not draft.reasoner.lm:
+            return [replace(each, note="No model was set to confirm it.") for each in waiting[:wanted]]
+        retell = partial(_retold, brief_copy(draft.reasoner))
+        confirmed: list[Choice] = []
+        while waiting and len(confirmed) < wanted:
+            demos_of = Counter(choice.cluster for choice in confirmed)
+            waiting.sort(key=lambda choice: demos_of[choice.cluster])
+            missing = draft.k - len(confirmed) % draft.k
+            asked, waiting = waiting[:missing], waiting[missing:]
+            confirmed += filter(None, ask_each(retell, asked, draft.concurrency))
+        return confirmed
+
+
+def brief_copy(reasoner: Reasoner) -> Reasoner:
+    """Return a copy that is steered to reason in few words, and keeps its instruction."""
+    predictor = reasoner.predictor
+    if isinstance(predictor, CoT) and predictor.is_bare:
+        examples = [dspy.Example(question=q, rationale=r, answer=a) for q, r, a in _BRIEF_EXAMPLES]
+        return reasoner.with_demos(examples)
+    signature = predictor.signature
+    # CoT sends no instruction but the user's.
+    sent = instruction_of(predictor.task_signature) if isinstance(predictor, CoT) else signature.instructions
+    brief = reasoner.with_demos([])
+    brief.predictor.signature = signature.with_instructions(f"{sent}\n{_BE_BRIEF}" if sent else _BE_BRIEF)
     return brief
 
 
-def retell(brief: dspy.Predict, reasoning: str, trace: Trace) -> Trace | None:
-    """Return the trace with the shorter rationale, if a reply and a sample of `brief` give its answer."""
-    retold = ask(brief, reasoning, trace)
-    if not retold or retold.fault or retold.unsound or not agree(retold.answer, trace.answer):
+def _retold(brief: Reasoner, choice: Choice) -> Choice | None:
+    """Return the choice with the shorter rationale, if a reply and a sample of `brief` give its outputs."""
+    trace = choice.trace
+    retold = brief.ask(trace)
+    if retold.fault or retold.unsound or not all(brief.agreement(retold, trace)):
         return None
-    sampled = ask(brief, reasoning, trace, sampled=True)
-    if not (sampled and agree(sampled.answer, trace.answer)):
+    if not all(brief.agreement(brief.ask(trace, sampled=True), trace)):
         return None
     # A bare answer would teach the model not to reason.
     reasons = count_steps(retold.rationale) > 1 or operators(retold.rationale)
     is_better = reasons and len(retold.rationale) < len(trace.rationale)
-    return replace(trace, rationale=retold.rationale) if is_better else trace
+    return replace(choice, trace=replace(trace, rationale=retold.rationale)) if is_better else choice

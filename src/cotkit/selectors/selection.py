@@ -36,9 +36,6 @@ class Selection:
     points: list[tuple[float, float, int, int, bool]] = field(default_factory=list)
     note: str | None = None  # Why there are no choices.
 
-    def withdrawn(self, note: str) -> "Selection":
-        return Selection([], self.vocabulary, [(*point[:4], False) for point in self.points], note)
-
 
 def explain(program: dspy.Module) -> list[dict[str, Any]]:
     """Return each selected demo of a program, compiled or loaded, with the reason why it was chosen.

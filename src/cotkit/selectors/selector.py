@@ -1,20 +1,25 @@
-"""The teleprompter behind every selector: it gets a pool, and gives each predictor its own demos."""
+"""The teleprompter behind every selector: it gets a pool, and runs its steps for each predictor."""
 
 import logging
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
 
 import dspy
 from dspy.teleprompt import Teleprompter
 
 from cotkit.data import Task
 from cotkit.errors import InputError
+from cotkit.programs.checking import check_count, refuse_unknown
 from cotkit.programs.parallel import DEFAULT_CONCURRENCY
+from cotkit.selectors.picking import Filter
 from cotkit.selectors.pool import Pool
-from cotkit.selectors.recipes import candidates
-from cotkit.selectors.selection import REASON, Selection
-from cotkit.selectors.traces import Trace, question_key, reasoning_field
-from cotkit.selectors.trainset import Item, items_of, parameters_of
+from cotkit.selectors.reasoner import Reasoner, reasoners_of
+from cotkit.selectors.recipe import Draft, Step
+from cotkit.selectors.selection import Selection
+from cotkit.selectors.traces import Trace
+from cotkit.selectors.trainset import Item, fields_of, items_of, parameters_of
 
 DEFAULT_K = 8
 
@@ -22,16 +27,14 @@ logger = logging.getLogger(__name__)
 
 
 class Selector(Teleprompter):
-    """A teleprompter that needs no labels and no metric. A subclass says which traces to take.
+    """A teleprompter that needs no labels and no metric. A subclass writes `select`, or sets its `steps`.
 
     Args:
         k: the number of demos for each predictor.
         seed: the same pool and seed give the same demos, in whatever order the pool comes.
         reasoning: the output field that holds the reasoning, if its name or type does not tell.
-        concurrency: how many questions of the pool are asked at once.
+        concurrency: how many questions are asked at once.
     """
-
-    NEEDS_K_TRACES: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -40,13 +43,17 @@ class Selector(Teleprompter):
         seed: int = 0,
         reasoning: str | None = None,
         concurrency: int = DEFAULT_CONCURRENCY,
+        **unknown: Any,
     ) -> None:
-        if not isinstance(k, int) or k < 1:
-            raise InputError(f"k is {k!r}. Ask for 1 demo or more.")
+        refuse_unknown(self, unknown)
+        check_count("k", k, 1, "Ask for 1 demo or more.")
+        check_count("seed", seed, 0, "Give a whole number, from 0.")
+        check_count("concurrency", concurrency, 1, "Ask 1 question at once, or more.")
         self.k = k
         self.seed = seed
         self.reasoning = reasoning
         self.concurrency = concurrency
+        self.steps: list[Step] = [Filter(), _Select(self)]
 
     def compile(
         self,
@@ -66,39 +73,42 @@ class Selector(Teleprompter):
         """
         compiled = student.deepcopy()
         reasoners = self._reasoners(compiled)
-        pool = trainset if isinstance(trainset, Pool) else self._pool(student, items_of(trainset), teacher)
+        for step, reasoner in product(self.steps, reasoners.values()):
+            step.check(reasoner)
+        pool = self._pool(student, trainset, teacher)
         if len(pool.traces) == 1 < len(reasoners) and not pool.traces.keys() & reasoners.keys():
             raise InputError(
                 f"The pool is from one predictor, and the program has {list(reasoners)}. Draw its own."
             )
         compiled.selections = {}
-        for name, (predictor, reasoning) in reasoners.items():
-            selection = self.select(self._candidates(pool, name, student), predictor)
-            predictor.demos = [
-                choice.trace.as_demo(predictor, reasoning).copy(**{REASON: choice.reason})
-                for choice in selection.choices
-            ]
-            compiled.selections[name] = self._reviewed(selection, predictor, pool.traces_for(name))
+        for name, reasoner in reasoners.items():
+            draft = Draft(name, _titled(name, student), reasoner, pool, self.k, self.seed, self.concurrency)
+            for step in self.steps:
+                step(draft)
+            compiled.selections[name] = draft.selection
         return compiled
 
     def select(self, traces: list[Trace], predictor: dspy.Predict) -> Selection:
-        """Choose among usable traces, in seeded order. With `NEEDS_K_TRACES` they hold `k` questions."""
+        """Choose among the usable traces, which come in seeded order and hold `k` questions or more."""
         raise NotImplementedError
 
     def shell(self, student: dspy.Module) -> dspy.Module:
         """Return the program into which the saved result of compiling `student` loads."""
         return student
 
-    def _reviewed(self, selection: Selection, predictor: dspy.Predict, pool: list[Trace]) -> Selection:
-        """Have the last word on a predictor that now has its demos."""
-        return selection
+    def most_replies(self, pool_size: int) -> int:
+        """Return the most calls of a predictor that compiling makes beyond its own pool."""
+        return sum(step.most_replies(self.k, pool_size) for step in self.steps)
 
-    def _reasoners(self, program: dspy.Module) -> dict[str, tuple[dspy.Predict, str]]:
-        fields = {
-            name: (each, reasoning_field(each, self.reasoning)) for name, each in program.named_predictors()
-        }
-        reasoners = {name: (each, field) for name, (each, field) in fields.items() if field}
-        others = ", ".join(_titled(name, program) for name in fields if name not in reasoners)
+    def _reasoners(self, program: dspy.Module) -> dict[str, Reasoner]:
+        reasoners = reasoners_of(program, self.reasoning)
+        if self.reasoning and all(each.reasoning != self.reasoning for each in reasoners.values()):
+            raise InputError(
+                f"No predictor has the output {self.reasoning!r} beside its answer. Check reasoning=."
+            )
+        others = ", ".join(
+            _titled(name, program) for name, _ in program.named_predictors() if name not in reasoners
+        )
         remedy = "Use dspy.ChainOfThought or cotkit.CoT, or name the output with reasoning=."
         if not reasoners:
             raise InputError(
@@ -109,12 +119,19 @@ class Selector(Teleprompter):
         return reasoners
 
     def _pool(
-        self, student: dspy.Module, items: list[Item], teacher: dspy.Module | dspy.BaseLM | None
+        self,
+        student: dspy.Module,
+        trainset: Pool | Task | Iterable[Item],
+        teacher: dspy.Module | dspy.BaseLM | None,
     ) -> Pool:
-        if teacher is None and any(not isinstance(item, str) and "rationale" in item for item in items):
-            records = ({"question": item} if isinstance(item, str) else item for item in items)
-            kind = getattr(student.predictors()[0], "kind", None)
-            return Pool.of_rationales(records, parameters_of(student), kind)
+        if isinstance(trainset, Pool):
+            if teacher is not None:
+                raise InputError("This pool is drawn already. Give the teacher questions, or leave it out.")
+            return trainset
+        items = items_of(trainset)
+        has_rationales = any("rationale" in fields_of(item) for item in items)
+        if teacher is None and has_rationales and not parameters_of(student).get("rationale"):
+            return Pool.ready(student, items, reasoning=self.reasoning)
         if len(items) < self.k and len(student.predictors()) == 1:
             raise InputError(
                 f"Cannot pick {self.k} demos for {_titled(student.named_predictors()[0][0], student)} from "
@@ -125,35 +142,18 @@ class Selector(Teleprompter):
             writer = student.deepcopy()
             for predictor in writer.predictors():
                 predictor.lm = teacher or predictor.lm
-                if reasoning_field(predictor, self.reasoning):
-                    predictor.demos = []
+            for reasoner in reasoners_of(writer, self.reasoning).values():
+                reasoner.predictor.demos = []
         pool = Pool.draw(writer, items, reasoning=self.reasoning, concurrency=self.concurrency)
         return pool if teacher is None else pool.borrowed()
 
-    def _candidates(self, pool: Pool, name: str, program: dspy.Module) -> list[Trace]:
-        traces = pool.traces_for(name)
-        usable = candidates(traces, self.seed)
-        questions = len({question_key(trace.question) for trace in usable})
-        losses = pool.losses(name)
-        if questions < self.k and self.NEEDS_K_TRACES:
-            repeats = f"{len(usable) - questions} repeated" if len(usable) > questions else ""
-            causes = ", ".join(filter(None, [losses, repeats])) or "it was called too seldom"
-            remedy = "Raise max_tokens" if "cut off" in losses else "Give more questions"
-            raise InputError(
-                f"Cannot pick {self.k} demos for {_titled(name, program)}: only {questions} of "
-                f"{len(traces) + len(pool.errors)} traces are usable ({causes}). "
-                + (
-                    f"{remedy}, or lower k to {questions}."
-                    if questions
-                    else f"{remedy}, or check the model's replies."
-                )
-            )
-        if losses:
-            left_out = len(traces) + len(pool.errors) - len(usable)
-            logger.warning(
-                "Left %d of the traces out of the pool of %s: %s.", left_out, _titled(name, program), losses
-            )
-        return usable
+
+@dataclass(frozen=True)
+class _Select(Step):
+    selector: Selector
+
+    def __call__(self, draft: Draft) -> None:
+        draft.adopt(self.selector.select(draft.traces, draft.reasoner.predictor))
 
 
 def _titled(name: str, program: dspy.Module) -> str:

@@ -1,15 +1,19 @@
 """Take a program's inputs out of a trainset, and leave the labels behind."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import dspy
 
 from cotkit.data import Task
 from cotkit.errors import InputError
+from cotkit.programs.signatures import is_needed
+from cotkit.programs.voting import Voting
 
 Item: TypeAlias = dspy.Example | Mapping[str, Any] | str
+
+_USUAL_GOLDS = frozenset({"answer", "gold", "label", "rationale", "score", "target"})
 
 
 def items_of(trainset: Task | Iterable[Item]) -> list[Item]:
@@ -25,42 +29,63 @@ def items_of(trainset: Task | Iterable[Item]) -> list[Item]:
 
 def parameters_of(program: dspy.Module) -> dict[str, bool]:
     """Return the names of a program's inputs, each with whether it is required."""
+    if isinstance(program, Voting):
+        return parameters_of(program.members[0])
     declared = inspect.signature(type(program).forward).parameters
     named = {
         name: each.default is each.empty
         for name, each in list(declared.items())[1:]
-        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
     }
     if named or not program.predictors():
         return named
-    return {
-        name: field.is_required() for name, field in program.predictors()[0].signature.input_fields.items()
-    }
+    return {name: is_needed(field) for name, field in program.predictors()[0].signature.input_fields.items()}
 
 
-def inputs_of(item: Item, parameters: dict[str, bool]) -> dict[str, Any]:
+def golds_of(program: dspy.Module) -> frozenset[str]:
+    """Return the names under which a trainset for this program may hold its labels."""
+    return _USUAL_GOLDS.union(*(predictor.signature.output_fields for predictor in program.predictors()))
+
+
+def inputs_of(
+    item: Item, parameters: dict[str, bool], golds: Collection[str] = _USUAL_GOLDS
+) -> dict[str, Any]:
     """Return the arguments with which to call a program on this item.
 
-    >>> inputs_of({"problem": "What is 2 + 2?", "answer": 4}, {"problem": True, "hint": False})
-    {'problem': 'What is 2 + 2?'}
+    Marked inputs are taken at their word. With none marked, no optional one is filled from `golds`.
+
+    >>> inputs_of({"problem": "2 + 2?", "answer": 4}, {"problem": True, "hint": False, "answer": False})
+    {'problem': '2 + 2?'}
     """
     required = [name for name, needed in parameters.items() if needed]
+    given = fields_of(item)
+    marked = _marked_inputs(item)
+    # A task's options go with its question, though they are not marked.
+    shown = {*marked, "choices"} if marked else given.keys() - set(golds) | set(required)
+    fields = {name: value for name, value in given.items() if name in shown}
+    lacking = [name for name in required if name not in fields]
+    if len(required) == len(lacking) == 1 and "question" in fields:
+        fields[required[0]] = fields["question"]
+    elif lacking:
+        has = "is a plain string" if isinstance(item, str) else f"has the inputs {list(fields)}"
+        raise InputError(
+            f"The program takes {lacking}, and an item of the trainset {has}. Give it those fields."
+        )
+    return {name: fields[name] for name in parameters if name in fields}
+
+
+def fields_of(item: Item) -> dict[str, Any]:
     if isinstance(item, str):
-        fields = {"question": item}
-    elif isinstance(item, dspy.Example):
-        # An optional argument may share its name with a label, so marked inputs are taken at their word.
-        fields = dict((item.inputs() if item._input_keys else item).items())
-    elif isinstance(item, Mapping):
-        fields = dict(item)
-    else:
+        return {"question": item}
+    if not isinstance(item, dspy.Example | Mapping):
         raise InputError(
             f"A trainset holds examples, dicts or strings, and this one has a {type(item).__name__}."
         )
-    if len(required) == 1 and required[0] not in fields and "question" in fields:
-        fields[required[0]] = fields["question"]
-    if missing := [name for name in required if name not in fields]:
-        given = "is a plain string" if isinstance(item, str) else f"has the fields {list(fields)}"
-        raise InputError(
-            f"The program takes {missing}, and an item of the trainset {given}. Give it those fields."
-        )
-    return {name: fields[name] for name in parameters if name in fields}
+    return dict(item.items())
+
+
+def _marked_inputs(item: Item) -> list[str]:
+    try:
+        return item.inputs().keys() if isinstance(item, dspy.Example) else []
+    except ValueError:  # DSPy's only public way to say that none are marked.
+        return []

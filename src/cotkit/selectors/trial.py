@@ -1,19 +1,21 @@
 """Try demos against none, on the rest of the pool. A majority of the model's replies stands in for labels."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import sqrt
-from typing import Any
 
-import dspy
-
-from cotkit.programs.parallel import in_order
-from cotkit.programs.voting import agree
-from cotkit.selectors.asking import ask
-from cotkit.selectors.traces import Trace
+from cotkit.programs.checking import check_count
+from cotkit.selectors.asking import ask_each
+from cotkit.selectors.picking import shuffled
+from cotkit.selectors.reasoner import Reasoner
+from cotkit.selectors.recipe import Draft, Step
+from cotkit.selectors.traces import Trace, question_key
 
 HELD_OUT = 48
 _MOST_DISPUTES = 16
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -40,30 +42,55 @@ class Trial:
         )
 
 
-def most_replies(questions: int) -> int:
-    """Return the most that a trial asks for, when the pool is the student's own."""
-    return questions + 2 * min(questions, _MOST_DISPUTES)
+@dataclass(frozen=True)
+class Try(Step):
+    """Withdraw the demos if they do worse than none on up to `held_out` other questions."""
+
+    held_out: int = HELD_OUT
+
+    def __post_init__(self) -> None:
+        check_count("held_out", self.held_out, 0, "Give a number of questions, or 0 for no trial.")
+
+    def __call__(self, draft: Draft) -> None:
+        if not (draft.reasoner.predictor.demos and draft.reasoner.lm):
+            return
+        taken = {question_key(choice.trace.question) for choice in draft.selection.choices}
+        # Unusable traces count too, or zero-shot would be judged by its successes alone.
+        pool = shuffled(draft.pool.traces_for(draft.name), draft.seed)
+        others = {question_key(trace.question): trace for trace in pool}
+        held_out = [trace for question, trace in others.items() if question not in taken][: self.held_out]
+        trial = _tried(draft.reasoner, held_out, draft.concurrency)
+        if trial.harmful:
+            logger.warning("Using no demos: %s. Set held_out to 0 to keep them.", trial)
+            draft.choose([], note=str(trial))
+        else:
+            logger.info("Keeping the demos: %s.", trial)
+
+    def most_replies(self, k: int, pool_size: int) -> int:
+        questions = min(self.held_out, pool_size)
+        return questions + 2 * min(questions, _MOST_DISPUTES)
 
 
-def try_demos(predictor: dspy.Predict, reasoning: str, held_out: Sequence[Trace], concurrency: int) -> Trial:
-    """Answer with the predictor's demos and without. Where the two differ, a sample of each decides."""
-    bare = predictor.deepcopy()
-    bare.demos = []
+def _tried(shown: Reasoner, held_out: Sequence[Trace], concurrency: int) -> Trial:
+    """Answer with the demos and without. Where the two differ, a sample of each decides, output by output."""
+    bare = shown.with_demos([])
 
-    def answer(asked: dspy.Predict, trace: Trace, *, sampled: bool = False) -> Any:
-        reply = ask(asked, reasoning, trace, sampled=sampled)
-        return reply and reply.answer
+    def both_replies(trace: Trace) -> tuple[Trace, Trace]:
+        return shown.ask(trace), bare.ask(trace) if trace.borrowed else bare.own(trace)
 
-    def both_answers(trace: Trace) -> tuple[Trace, Any, Any]:
-        return trace, answer(predictor, trace), answer(bare, trace) if trace.borrowed else trace.answer
+    def support(reply: Trace, ballots: Sequence[Trace]) -> int:
+        return sum(sum(shown.agreement(reply, ballot)) for ballot in ballots)
 
-    def lead_of_demos(dispute: tuple[Trace, Any, Any]) -> int:
-        trace, with_demos, without = dispute
-        samples = [answer(asked, trace, sampled=True) for asked in (predictor, bare)]
-        ballots = [with_demos, without, *samples]
-        return sum(agree(with_demos, ballot) - agree(without, ballot) for ballot in ballots)
+    def differ(first: Trace, second: Trace) -> bool:
+        # An output that is missing agrees with nothing, so one that both lack is no dispute.
+        return not support(first, [second]) == support(first, [first]) == support(second, [second])
 
-    answered = in_order(both_answers, held_out, concurrency)
-    disputes = [each for each in answered if each[1] != each[2] and not agree(*each[1:])]
-    leads = in_order(lead_of_demos, disputes[:_MOST_DISPUTES], concurrency)
-    return Trial(len(held_out), won=sum(lead > 0 for lead in leads), lost=sum(lead < 0 for lead in leads))
+    def lead_of_demos(dispute: tuple[Trace, Trace]) -> int:
+        with_demos, without = dispute
+        ballots = [*dispute, shown.ask(without, sampled=True), bare.ask(without, sampled=True)]
+        return support(with_demos, ballots) - support(without, ballots)
+
+    answered = list(filter(None, ask_each(both_replies, held_out, concurrency)))
+    disputes = [replies for replies in answered if differ(*replies)]
+    leads = [lead or 0 for lead in ask_each(lead_of_demos, disputes[:_MOST_DISPUTES], concurrency)]
+    return Trial(len(answered), won=sum(lead > 0 for lead in leads), lost=sum(lead < 0 for lead in leads))

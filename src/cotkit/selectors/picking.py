@@ -1,0 +1,165 @@
+"""The steps that ask no model: filter the traces, describe them, group them, and pick."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from itertools import cycle
+
+from cotkit.answers import as_json
+from cotkit.errors import InputError
+from cotkit.selectors import patterns
+from cotkit.selectors.clustering import Description, Join, cluster, end_to_end
+from cotkit.selectors.patterns import Process, count_steps
+from cotkit.selectors.recipe import Draft, Step, shown
+from cotkit.selectors.selection import Choice
+from cotkit.selectors.traces import Trace, question_key
+from cotkit.selectors.vocabulary import find_vocabulary
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Filter(Step):
+    """Keep the traces that can be demos, and say what became of the rest."""
+
+    needs_k: bool = True
+
+    def __call__(self, draft: Draft) -> None:
+        traces = draft.pool.traces_for(draft.name)
+        draft.traces = shuffled((trace for trace in traces if not trace.fault), draft.seed)
+        drawn, usable = len(traces) + len(draft.pool.errors), len(draft.traces)
+        questions = _questions(draft.traces)
+        losses = draft.pool.losses(draft.name)
+        if questions < draft.k and self.needs_k:
+            repeats = f"{usable - questions} repeated" if usable > questions else ""
+            causes = ", ".join(filter(None, [losses, repeats])) or "it was called too seldom"
+            remedy = "Raise max_tokens" if "cut off" in losses else "Give more questions"
+            otherwise = f"lower k to {questions}" if questions else "check the model's replies"
+            raise InputError(
+                f"Cannot pick {draft.k} demos for {draft.title}: only {questions} of {drawn} traces "
+                f"are usable ({causes}). {remedy}, or {otherwise}."
+            )
+        if losses:
+            logger.warning(
+                "Left %d of the traces out of the pool of %s: %s.", drawn - usable, draft.title, losses
+            )
+
+
+@dataclass(frozen=True)
+class FindProcess(Step):
+    """Settle the words of the process: `keywords`, else the operators for numbers, else the pool's own."""
+
+    keywords: Sequence[str] | Process | None = None
+
+    def __call__(self, draft: Draft) -> None:
+        if self.keywords is patterns.operators or (not self.keywords and _mostly_numbers(draft.traces)):
+            draft.vocabulary, draft.process = list(patterns.OPERATORS), patterns.operators
+        elif callable(self.keywords):
+            draft.process = self.keywords
+        else:
+            draft.vocabulary = list(
+                self.keywords or find_vocabulary([each.rationale for each in draft.traces])
+            )
+            draft.process = patterns.keywords(draft.vocabulary)
+
+
+@dataclass(frozen=True)
+class Describe(Step):
+    """Give each trace a pattern, in parts that are embedded apart."""
+
+    pattern: Callable[[Trace, Process], Description]
+
+    def __call__(self, draft: Draft) -> None:
+        draft.descriptions = [self.pattern(trace, draft.process) for trace in draft.traces]
+
+
+@dataclass(frozen=True)
+class Cluster(Step):
+    """Group by k-means over the patterns' embeddings: the largest group first, each from its centre out."""
+
+    embedder: str
+    join: Join = end_to_end
+
+    def __call__(self, draft: Draft) -> None:
+        draft.places = cluster(
+            draft.descriptions, draft.k, join=self.join, embedder=self.embedder, seed=draft.seed
+        )
+        places = [draft.places[description] for description in draft.descriptions]
+        outwards = sorted(range(len(places)), key=lambda position: places[position].distance)
+        draft.groups = list(_grouped(outwards, lambda position: places[position].cluster).values())
+
+
+class GroupBySteps(Step):
+    """Group by step count from 1 to k, and beyond only while there are too few questions."""
+
+    def __call__(self, draft: Draft) -> None:
+        by_steps = _grouped(range(len(draft.traces)), lambda at: count_steps(draft.traces[at].rationale))
+        draft.groups = []
+        questions: set[str] = set()
+        for steps, members in by_steps.items():
+            if steps > draft.k and len(questions) >= draft.k:
+                break
+            draft.groups.append(members)
+            questions.update(question_key(draft.traces[member].question) for member in members)
+
+
+@dataclass(frozen=True)
+class Pick(Step):
+    """Take each group's next member in turn, with no question twice. Ungrouped traces are one group.
+
+    Attributes:
+        prefer: orders a group's members, lowest first; ties keep the group's own order.
+        caveat: says what is amiss with a chosen trace, if anything.
+        per_demo: above 1, the choices are a shortlist for a later step.
+    """
+
+    prefer: Callable[[Trace], float] = lambda trace: 0
+    caveat: Callable[[Trace], str | None] = lambda trace: None
+    per_demo: int = 1
+
+    def __call__(self, draft: Draft) -> None:
+        traces = draft.traces
+        groups = draft.groups or [list(range(len(traces)))]
+        wanted = min(self.per_demo * draft.k, _questions(traces[at] for each in groups for at in each))
+        queues = [iter(sorted(members, key=lambda member: self.prefer(traces[member]))) for members in groups]
+        chosen: dict[str, Choice] = {}
+        for group, queue in cycle(enumerate(queues)):
+            if len(chosen) == wanted:
+                break
+            member = next((at for at in queue if question_key(traces[at].question) not in chosen), None)
+            if member is not None:
+                place = (group, len(groups[group])) if draft.groups else (None, None)
+                trace, pattern = traces[member], shown(draft.descriptions[member])
+                chosen[question_key(trace.question)] = Choice(trace, pattern, *place, self.caveat(trace))
+        draft.choose(list(chosen.values()))
+
+
+def shuffled(traces: Iterable[Trace], seed: int) -> list[Trace]:
+    """Return the traces in an order that depends on the seed, and not on the pool's order or its storing."""
+
+    def lot(trace: Trace) -> bytes:
+        return blake2b(
+            ascii((seed, trace.question, trace.rationale, as_json(trace.answer))).encode()
+        ).digest()
+
+    return sorted(traces, key=lot)
+
+
+def _questions(traces: Iterable[Trace]) -> int:
+    return len({question_key(trace.question) for trace in traces})
+
+
+def _grouped(positions: Iterable[int], key: Callable[[int], int]) -> dict[int, list[int]]:
+    groups = defaultdict(list)
+    for position in positions:
+        groups[key(position)].append(position)
+    return dict(sorted(groups.items()))
+
+
+def _mostly_numbers(traces: list[Trace]) -> bool:
+    # Other programs give their numbers as text, and often with a unit.
+    return 2 * sum(bool(patterns.NUMERIC.fullmatch(str(as_json(trace.answer)))) for trace in traces) > len(
+        traces
+    )
