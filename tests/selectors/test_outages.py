@@ -55,7 +55,7 @@ def test_an_outage_stops_the_compile_and_a_repeat_ends_undisturbed(server, lm, s
 def test_a_token_count_that_is_down_stops_the_compile(server, lm):
     plus()
     server.down = True  # Every reply is cached by now, so only the counts are asked for.
-    with pytest.raises(OutageError, match=r"tokenize.*Repeat it"):
+    with pytest.raises(OutageError, match="Repeat it"):
         plus()
 
 

@@ -48,7 +48,7 @@ WORKED = [order | ROUTED | {"rationale": "It is broken. " * order["part"].count}
 def routing(body, desk="repairs"):
     steps = "It is broken. " * int(re.findall(r"2024-03-(\d+)", str(body["messages"]))[-1])
     spare = "<name>fuse</name><count>2</count>"
-    return f"<reasoning>{steps}</reasoning><desk>{desk}</desk><due>2024-04-01</due><spare>{spare}</spare>"
+    return f"<plan>{steps}</plan><desk>{desk}</desk><due>2024-04-01</due><spare>{spare}</spare>"
 
 
 def prompt_of(program):

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import dspy
 
-from cotkit.errors import InputError, ModelError, OutageError
+from cotkit.errors import Error, InputError, ModelError, OutageError
 from cotkit.programs.parallel import in_order
 
 Question = TypeVar("Question")
@@ -34,7 +34,8 @@ def is_outage(error: BaseException | None) -> bool:
 
 def cause_of(error: Exception) -> str:
     """Return the first line of an error, for a message of ours."""
-    return f"{type(error).__name__}: {error}".splitlines()[0][:400].rstrip(".")
+    said = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+    return said.partition("\n")[0][:400].rstrip(".") or type(error).__name__
 
 
 def interrupted(cause: str) -> OutageError:
