@@ -150,6 +150,7 @@ TYPES = {
     "a cut-off list": (list[str], [Says(" oak, ash, el", "length")], None),
     "a short text": (str, [" Paris."], "Paris"),
     "optional": (bool | None, [" none"], None),
+    "an optional text": (str | None, [" null\nThat is all."], None),
     "model": (Item, [" bulb", " 2", " null"], Item(name="bulb", count=2)),
     "a model given whole": (Item, ['{"name": "bulb", "count": 2}'] * 3, Item(name="bulb", count=2)),
     "a model that lacks a part": (Item, [" bulb", " some", " red"], None),
@@ -174,7 +175,7 @@ TEXTS = {
     ),
     "no afterword": (" It is on its way.\n\nI hope that this helps!", "It is on its way."),
     "a letter": (" Dear Ann,\n\nIt is on its way.", "Dear Ann,\n\nIt is on its way."),
-    "no field of the model's own": (" On its way\nNote: it is late", "On its way"),
+    "no field of the model's own": (" On its way\nlate (Yes or No): Yes", "On its way"),
     "a chat model's sentence": ("The reply is **Sorry**", "Sorry"),
     "an echo": ("Let's think step by step.", None),
     "cut off": (Says(" We are sorry. It is on", "length"), None),
@@ -325,6 +326,14 @@ def test_a_file_of_other_fields_is_not_loaded_over_the_users():
     cotkit.CoT("policy, order -> amount: int, approved: bool").save("other.json")
     with pytest.raises(cotkit.InputError, match="'amount'"):
         cotkit.CoT(Refund).load("other.json")
+
+
+@pytest.mark.parametrize("damaged", [None, {"kind": "label", "values": []}, {"kind": "record"}])
+def test_a_damaged_type_is_refused(damaged):
+    state = cotkit.CoT(Refund).dump_state()
+    state["cotkit"]["settings"]["fields"]["outputs"]["amount"]["type"] = damaged
+    with pytest.raises(cotkit.InputError, match="damaged"):
+        cotkit.CoT().load_state(state)
 
 
 def test_dspy_evaluates_and_bootstraps_it(server, lm):

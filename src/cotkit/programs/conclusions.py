@@ -20,8 +20,8 @@ _LONGEST_HINT = 80
 _HEADING = "Final answers:"
 _HEADED = re.compile(r"(?:^|\n)\W*final answers?\W*\Z", re.IGNORECASE)
 # A blank line, or a field that the model has made up.
-_PARAGRAPH_END = re.compile(r"\n(?:\n|[\w. ]{1,30}: )")
-_NOTHING = re.compile(r"\W*(?:null|none|n/a)\W*", re.IGNORECASE)
+_PARAGRAPH_END = re.compile(r"\n(?:\n|[\w. ]{1,30}(?:\(.*\))?: )")
+_NOTHING = re.compile(r"\W*(?:null|none|n/a)\W*(?:\n|\Z)", re.IGNORECASE)
 
 
 class Conclusion(Protocol):
@@ -115,7 +115,7 @@ class Lines:
         return {
             slot.name: value
             for slot, value in values.items()
-            if value is not None or (slot.optional and _NOTHING.fullmatch(said[slot]))
+            if value is not None or (slot.optional and _NOTHING.match(said[slot]))
         }
 
     def cue(self, slot: Slot, rationale: str, values: Values) -> str:
@@ -193,7 +193,7 @@ def _written(slot: Slot, value: Any) -> str:
 
 
 def _value(slot: Slot, reply: Reply) -> Any:
-    if slot.optional and slot.type.kind != "label" and _NOTHING.fullmatch(reply.text):
+    if slot.optional and slot.type.kind != "label" and _NOTHING.match(reply.text):
         return None
     return _text(reply) if slot.type.kind == "text" else read_cued(slot.type, reply)
 

@@ -18,7 +18,7 @@ def outputs_of(module: dspy.Module) -> dict[str, AnswerType]:
     >>> {name: each.kind for name, each in outputs_of(dspy.ChainOfThought("x -> y, z: int")).items()}
     {'y': 'any', 'z': 'int'}
     """
-    outputs = {}
+    outputs: dict[str, AnswerType] = {}
     for step in _steps(module, "outputs"):
         if _declares(step, "outputs"):
             outputs |= step.outputs

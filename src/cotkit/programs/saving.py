@@ -59,7 +59,7 @@ class Saved(dspy.Module):
             return cls._build(settings, state, like)
         except InputError:
             raise
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             raise InputError(f"The saved program is damaged ({error!r}). Save it again.") from error
 
     @classmethod
