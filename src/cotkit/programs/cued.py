@@ -6,14 +6,16 @@ from typing import Any
 
 from cotkit.answers import AnswerType, format_answer
 from cotkit.answers.markup import plain
-from cotkit.answers.numerals import numerals
-from cotkit.answers.replies import first_sentence, sentences
+from cotkit.answers.numerals import Numeral, numerals
+from cotkit.answers.replies import first_sentence
 from cotkit.programs.dialogue import Reply
 
 FEW_WORDS = 3  # As many as a value takes with its unit.
 
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|\n")
-_HUNDREDTHS = r"(?:%|\bper ?cent|\bcents\b)"
+_OPERATORS = ("+", "-", "*", "/", "×", "÷")
+_HUNDREDTHS = re.compile(r"%|\bper ?cent|\bcents\b", re.IGNORECASE)
+_ASKS_HUNDREDTHS = re.compile(rf"(?<!\d)(?<!\d )(?:{_HUNDREDTHS.pattern})", re.IGNORECASE)  # Not a given.
 
 
 def read_cued(answer_type: AnswerType, reply: Reply) -> Any:
@@ -47,32 +49,30 @@ def whole_sentences(text: str) -> str:
 def with_its_point(number: float, rationale: str, *, asked: str, said: str) -> float:
     """Return the decimal that a rationale arrives at, if `number` is its digits with the point misplaced.
 
-    A small model copies a number a digit at a time, and after the cue it seldom starts with a zero.
+    A small model copies a number a digit at a time, and after the cue it may skip the zero and the point.
 
     >>> with_its_point(63, "So 0.88 - 0.25 = 0.63 m is left.", asked="How much is left?", said="63.")
     0.63
     """
     text = plain(rationale)
     alike = [each for each in numerals(text) if each.value and _digits(each.value) == _digits(number)]
-    if (
-        not alike
-        or not (stated := alike[-1].value)
-        or stated.denominator == 1
-        or (stated < 0) != (number < 0)
-    ):
+    if not (alike and (stated := alike[-1].value) and _is_decimal_result(alike[-1], text)):
         return number
-    before, after = text[: alike[-1].start], text[alike[-1].end :]
-    is_result = before.rstrip(" $€£*").endswith("=") or not re.search(
-        r"\d", "".join(sentences(f"x{after}")[1:])
-    )
     # A percentage or a sum in cents is rightly a hundred times the decimal.
-    in_hundredths = re.search(rf"(?<!\d)(?<!\d ){_HUNDREDTHS}", asked, re.I) or re.search(_HUNDREDTHS, said)
-    is_converted = in_hundredths and Fraction(str(number)) == 100 * stated
-    return float(stated) if is_result and not is_converted else number
+    in_hundredths = _ASKS_HUNDREDTHS.search(asked) or _HUNDREDTHS.search(said)
+    return number if in_hundredths and Fraction(str(number)) == 100 * stated else float(stated)
+
+
+def _is_decimal_result(numeral: Numeral, text: str) -> bool:
+    before, after = text[: numeral.start].rstrip(" $€£"), text[numeral.end :].lstrip(" ")
+    is_operand = before.endswith(_OPERATORS) or after.startswith((*_OPERATORS, "="))
+    is_last = not any(map(str.isdigit, after))
+    return "." in text[numeral.start : numeral.end] and not is_operand and (before.endswith("=") or is_last)
 
 
 def _digits(number: float | Fraction) -> str:
-    return re.sub(r"\D", "", format_answer(float(number) if number % 1 else int(number))).strip("0")
+    written = format_answer(float(number) if number % 1 else int(number)).lstrip("-")
+    return "-" * (number < 0) + written.replace(".", "").strip("0")
 
 
 def _opens_with_it(text: str, answer_type: AnswerType, value: Any) -> bool:

@@ -29,7 +29,7 @@ _CONTINUING = {"continue_final_message": True, "add_generation_prompt": False}
 class Call:
     """What a program was called with. `config` has its own options for requests, without the model's."""
 
-    signature: type[dspy.Signature]
+    signature: Any
     demos: list[Any]
     inputs: dict[str, Any]
     config: dict[str, Any] = field(default_factory=dict)
