@@ -203,3 +203,9 @@ def test_a_vote_says_its_requests(vote, requests):
 def test_a_wrong_option_is_refused(option):
     with pytest.raises(cotkit.InputError):
         cotkit.SelfConsistency(cotkit.CoT(), **option)
+
+
+def test_an_output_named_confidence_is_not_overwritten(server, lm):
+    server.reply = lambda body: "<answer>7</answer><confidence>high</confidence>"
+    vote = cotkit.SelfConsistency(dspy.Predict("question -> answer, confidence"))
+    assert vote(question="?").confidence == "high"

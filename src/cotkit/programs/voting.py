@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 from zlib import crc32
@@ -59,19 +60,21 @@ class Voting(Saved):
     def forward(self, *values: Any, **inputs: Any) -> dspy.Prediction:
         tally = Tally(self.outputs, self.field, len(self.members), self.lead)
         while not tally.settled:
-            with self._voter(len(tally.ballots)) as voter, tally.counting() as count:
-                count(voter(*values, **inputs))
-        return with_outputs(tally.prediction(), self.outputs)
+            reply = None
+            with self._voter(len(tally.ballots)) as voter, suppress(dspy.AdapterParseError):
+                reply = voter(*values, **inputs)
+            tally.count(reply)
+        return with_outputs(tally.prediction(), tally.types)
 
     async def aforward(self, *values: Any, **inputs: Any) -> dspy.Prediction:
         tally = Tally(self.outputs, self.field, len(self.members), self.lead)
         while not tally.settled:
-            with self._voter(len(tally.ballots)) as voter, tally.counting() as count:
-                if hasattr(voter, "aforward"):
-                    count(await voter.acall(*values, **inputs))
-                else:
-                    count(await asyncio.to_thread(voter, *values, **inputs))
-        return with_outputs(tally.prediction(), self.outputs)
+            reply = None
+            with self._voter(len(tally.ballots)) as voter, suppress(dspy.AdapterParseError):
+                call = voter.acall if hasattr(voter, "aforward") else partial(asyncio.to_thread, voter)
+                reply = await call(*values, **inputs)
+            tally.count(reply)
+        return with_outputs(tally.prediction(), tally.types)
 
     def _voter(self, number: int) -> AbstractContextManager[dspy.Module]:
         return nullcontext(self.members[number])
@@ -102,9 +105,9 @@ class SelfConsistency(Voting):
         check_count("samples", samples, 1, "Ask for 1 or more.")
         if not (isinstance(temperature, Real) and temperature > 0):
             raise InputError(f"temperature is {temperature!r}. Samples differ only at a temperature above 0.")
-        self.module = module
-        self.samples = samples
-        self.temperature = temperature
+        self.module: dspy.Module = module
+        self.samples: int = samples
+        self.temperature: float = temperature
         self._vote_on(field)
 
     @property

@@ -5,14 +5,13 @@ from typing import Any
 
 import dspy
 
-from cotkit.models import DEFAULT_EMBEDDER
 from cotkit.programs.voting import Vote
 from cotkit.selectors.budget import Fit
 from cotkit.selectors.picking import Filter, Pick
-from cotkit.selectors.published import Keywords, Pattern, by_pattern
+from cotkit.selectors.published import PatternSelector
 from cotkit.selectors.reasoner import reasoners_of
 from cotkit.selectors.retelling import CANDIDATES_PER_DEMO, Confirm
-from cotkit.selectors.selector import DEFAULT_K, Selector
+from cotkit.selectors.selector import DEFAULT_K
 from cotkit.selectors.trial import HELD_OUT, Try
 
 VOTING_SETS = 3
@@ -20,7 +19,7 @@ _SETTLING_LEAD = 2
 _SHORTLIST = Pick(lambda trace: len(trace.rationale), per_demo=CANDIDATES_PER_DEMO)
 
 
-class PACoTPlus(Selector):
+class PACoTPlus(PatternSelector):
     """Keep PA-CoT's variety of patterns, with demos that are short and likely to be right. No labels.
 
         solver = cotkit.PACoTPlus(k=8).compile(cotkit.CoT(), trainset=questions)
@@ -34,22 +33,12 @@ class PACoTPlus(Selector):
     """
 
     def __init__(
-        self,
-        k: int = DEFAULT_K,
-        *,
-        demo_tokens: int | None = None,
-        held_out: int = HELD_OUT,
-        variant: str = "concat",
-        keywords: Keywords = None,
-        pattern: Pattern = None,
-        embedder: str = DEFAULT_EMBEDDER,
-        **options: Any,
+        self, k: int = DEFAULT_K, *, demo_tokens: int | None = None, held_out: int = HELD_OUT, **options: Any
     ) -> None:
         super().__init__(k, **options)
-        grouping = by_pattern(variant, keywords, pattern, embedder)
         self.steps = [
             Filter(needs_k=False),
-            *grouping,
+            *self.grouping,
             _SHORTLIST,
             Confirm(),
             Fit(demo_tokens),
@@ -57,7 +46,7 @@ class PACoTPlus(Selector):
         ]
 
 
-class PACoTVote(Selector):
+class PACoTVote(PatternSelector):
     """Have three sets of up to `k` demos, picked as by `PACoTPlus`, vote with the zero-shot program.
 
         solver = cotkit.PACoTVote().compile(cotkit.CoT(), trainset=questions)
@@ -68,24 +57,10 @@ class PACoTVote(Selector):
     """
 
     def __init__(
-        self,
-        k: int = DEFAULT_K,
-        *,
-        field: str | None = None,
-        demo_tokens: int | None = None,
-        variant: str = "concat",
-        keywords: Keywords = None,
-        pattern: Pattern = None,
-        embedder: str = DEFAULT_EMBEDDER,
-        **options: Any,
+        self, k: int = DEFAULT_K, *, field: str | None = None, demo_tokens: int | None = None, **options: Any
     ) -> None:
         super().__init__(k, **options)
-        self.steps = [
-            Filter(),
-            *by_pattern(variant, keywords, pattern, embedder),
-            _SHORTLIST,
-            Confirm(VOTING_SETS),
-        ]
+        self.steps = [Filter(), *self.grouping, _SHORTLIST, Confirm(VOTING_SETS)]
         self.budget = Fit(demo_tokens)  # For each voter, so it waits until the demos are dealt.
         self.field = field
 

@@ -130,9 +130,11 @@ class Pick(Step):
                 break
             member = next((at for at in queue if question_key(traces[at].question) not in chosen), None)
             if member is not None:
-                place = (group, len(groups[group])) if draft.groups else (None, None)
+                number, size = (group, len(groups[group])) if draft.groups else (None, None)
                 trace, pattern = traces[member], shown(draft.descriptions[member])
-                chosen[question_key(trace.question)] = Choice(trace, pattern, *place, self.caveat(trace))
+                chosen[question_key(trace.question)] = Choice(
+                    trace, pattern, number, size, self.caveat(trace)
+                )
         draft.choose(list(chosen.values()))
 
 

@@ -8,12 +8,9 @@ from cotkit.models import DEFAULT_EMBEDDER
 from cotkit.selectors.clustering import Description, averaged, end_to_end
 from cotkit.selectors.patterns import Process, count_steps
 from cotkit.selectors.picking import Cluster, Describe, Filter, FindProcess, GroupBySteps, Pick
-from cotkit.selectors.recipe import Step, shown
+from cotkit.selectors.recipe import shown
 from cotkit.selectors.selector import DEFAULT_K, Selector
 from cotkit.selectors.traces import Trace
-
-Keywords = Sequence[str] | Process | None
-Pattern = Callable[[str], Any] | None
 
 _AUTO_COT_WORDS = 60
 _AUTO_COT_STEPS = 5
@@ -48,24 +45,8 @@ _BASELINES: Mapping[str, Pick] = {
 }
 
 
-def by_pattern(variant: str, keywords: Keywords, pattern: Pattern, embedder: str) -> list[Step]:
-    """Return the steps with which PA-CoT describes and groups traces."""
-    if variant not in PA_COT_VARIANTS:
-        raise unknown("variant", str(variant), PA_COT_VARIANTS)
-    if isinstance(keywords, str):
-        raise InputError(f"keywords is the one string {keywords!r}. Give a list of words.")
-    if not (pattern is None or callable(pattern)):
-        raise InputError(f"pattern is {pattern!r}. Give a function from a rationale to a text.")
-    describe, join = PA_COT_VARIANTS[variant]
-    if pattern:
-        describe, join = lambda trace, process: _described(pattern(trace.rationale)), end_to_end
-    return [FindProcess(keywords), Describe(describe), Cluster(embedder, join) if join else GroupBySteps()]
-
-
-class PACoT(Selector):
-    """Pick demos that differ in how they reason (Zhang, Wang, Wu and Wang, 2024).
-
-        solver = cotkit.PACoT(k=8).compile(cotkit.CoT(), trainset=questions)
+class PatternSelector(Selector):
+    """A selector whose recipe has PA-CoT's steps to describe and group traces, which are its `grouping`.
 
     Args:
         k: the number of demos for each predictor.
@@ -82,13 +63,36 @@ class PACoT(Selector):
         k: int = DEFAULT_K,
         *,
         variant: str = "concat",
-        keywords: Keywords = None,
-        pattern: Pattern = None,
+        keywords: Sequence[str] | Process | None = None,
+        pattern: Callable[[str], Any] | None = None,
         embedder: str = DEFAULT_EMBEDDER,
         **options: Any,
     ) -> None:
         super().__init__(k, **options)
-        self.steps = [Filter(), *by_pattern(variant, keywords, pattern, embedder), Pick()]
+        if variant not in PA_COT_VARIANTS:
+            raise unknown("variant", str(variant), PA_COT_VARIANTS)
+        if isinstance(keywords, str):
+            raise InputError(f"keywords is the one string {keywords!r}. Give a list of words.")
+        if not (pattern is None or callable(pattern)):
+            raise InputError(f"pattern is {pattern!r}. Give a function from a rationale to a text.")
+        describe, join = PA_COT_VARIANTS[variant]
+        if pattern:
+            describe, join = lambda trace, process: _described(pattern(trace.rationale)), end_to_end
+        group = Cluster(embedder, join) if join else GroupBySteps()
+        self.grouping = [FindProcess(keywords), Describe(describe), group]
+
+
+class PACoT(PatternSelector):
+    """Pick demos that differ in how they reason (Zhang, Wang, Wu and Wang, 2024).
+
+        solver = cotkit.PACoT(k=8).compile(cotkit.CoT(), trainset=questions)
+
+    It takes `variant`, `keywords`, `pattern`, `embedder` and `seed`, which `PatternSelector` describes.
+    """
+
+    def __init__(self, k: int = DEFAULT_K, **options: Any) -> None:
+        super().__init__(k, **options)
+        self.steps = [Filter(), *self.grouping, Pick()]
 
 
 class AutoCoT(Selector):
