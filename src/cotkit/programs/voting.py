@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import partial
 from numbers import Real
 from typing import Any, Self
 from zlib import crc32
@@ -71,8 +70,10 @@ class Voting(Saved):
         while not tally.settled:
             reply = None
             with self._voter(len(tally.ballots)) as voter, suppress(dspy.AdapterParseError):
-                call = voter.acall if hasattr(voter, "aforward") else partial(asyncio.to_thread, voter)
-                reply = await call(*values, **inputs)
+                if hasattr(voter, "aforward"):
+                    reply = await voter.acall(*values, **inputs)
+                else:
+                    reply = await asyncio.to_thread(voter, *values, **inputs)
             tally.count(reply)
         return with_outputs(tally.prediction(), tally.types)
 
