@@ -83,6 +83,24 @@ CONTINUATIONS = {
     "a model that lacks a field": (Part, ' {"name": "bulb"}', None),
     "a model with a field unread": (Part, ' {"name": "bulb", "count": 2, "desk": "attic"}', None),
     "a list of models": (list[Part], ' [{"name": "a]", "count": 1}]', [Part(name="a]", count=1)]),
+    "a fresh start": (Team, "Refund is one option. But it is late. So refuse.", "refuse"),
+    "a fresh start with a given": (
+        date,
+        "It was placed on 2024-03-01. Add 30 days. So 2024-03-31.",
+        date(2024, 3, 31),
+    ),
+    "a label as a question": (Team, " refund? No, refuse.", None),
+    "a lost accent": (Literal["Café", "Bar"], " cafe.", "Café"),
+    "spaces around a sign": (Literal["R&D", "HR/IT"], " HR / IT.", "HR/IT"),
+    "a bound is no date": (date, " before 2024-03-01", None),
+    "a span of dates": (date, " 2024-03-01 to 2024-03-05", None),
+    "a hedged day": (date, " 3 or 4 March 2024", None),
+    "an hour alone": (datetime, " 2024-03-01 4 p.m.", datetime(2024, 3, 1, 16)),
+    "a date is no time": (datetime, " 2024-03-01", None),
+    "one number or three": (list[int], " 100,200,300", None),
+    "quoted items": (list[str], ' "a, b" and "c".', ["a, b", "c"]),
+    "semicolons outrank commas": (list[str], " Smith, John; Doe, Jane", ["Smith, John", "Doe, Jane"]),
+    "a bracket in single quotes": (list[str], " ['b]']", ["b]"]),
     "endless brackets": (list[int], "[" * 50_000, None),
 }
 
@@ -91,6 +109,11 @@ CONTINUATIONS = {
 def test_the_words_after_a_cue(annotation, words, expected):
     value = answer_type(annotation).read_continuation(words)
     assert (value, type(value)) == (expected, type(expected))
+
+
+@pytest.mark.parametrize("rest", ["Wait, that's wrong.", "Hmm, the answer is refund or refuse."])
+def test_a_mark_that_is_taken_back_is_no_answer(rest):
+    assert answer_type(Team).read_marked(f"The answer is refuse. {rest}") is None
 
 
 VALUES = [(annotation, value) for annotation, _, value in CONTINUATIONS.values() if value is not None]
@@ -131,6 +154,8 @@ SAME = {
     "a fraction": (ANY, "3/4", 0.75, True),
     "a name is not its number": (ANY, "Apollo 11", 11, False),
     "dates are not sums": (ANY, "03/14/2019", "03/14/2020", False),
+    "a code is not its number": (ANY, "007", "7", False),
+    "two currencies": (ANY, "$5", "€5", False),
     "yes is not one": (ANY, True, 1, False),
     "an Enum and its value": (ANY, "repairs", Desk.repair, True),
     "objects": (ANY, {"n": "1,000", "of": None}, {"n": 1000, "of": None}, True),

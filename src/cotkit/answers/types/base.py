@@ -1,5 +1,6 @@
 """What every type of answer does, and how an annotation or a stored description finds its type."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import reduce
@@ -9,8 +10,9 @@ from typing import Annotated, Any, ClassVar, Self, Union, get_args, get_origin
 
 from pydantic_core import to_jsonable_python
 
-from cotkit.answers.marks import marks
-from cotkit.answers.replies import final_part, sentences
+from cotkit.answers.kinds import UNDECIDED
+from cotkit.answers.marks import after_retraction, marks
+from cotkit.answers.replies import final_part, first_sentence, is_working, sentences
 from cotkit.errors import InputError, unknown
 
 _TYPES: dict[str, type["AnswerType"]] = {}
@@ -67,18 +69,21 @@ class AnswerType:
 
     def read(self, reply: str) -> Any:
         """Return the value that a whole reply marks, or else concludes with."""
-        value = self.read_marked(reply)
-        return self._opening("".join(sentences(final_part(reply))[-1:])) if value is None else value
+        text = final_part(reply)
+        reading, closing = self._last_marked(text), "".join(sentences(text)[-1:])
+        return _settled(self._opening(closing) if reading is None and not closing.endswith("?") else reading)
 
     def read_marked(self, reply: str) -> Any:
         """Return the value only if the reply marks it outright, as with "the answer is"."""
-        values = (self._opening(mark.text) for mark, _ in marks(final_part(reply)))
-        return next((value for value in values if value is not None), None)
+        return _settled(self._last_marked(final_part(reply)))
 
     def read_continuation(self, words: str) -> Any:
-        """Return the value in the words that follow the cue."""
-        value = self._opening(final_part(words))
-        return self.read_marked(words) if value is None else value
+        """Return the value in the words that follow the cue, unless the model has started afresh."""
+        text = final_part(words)
+        if re.match(r"\s*[A-Z]", words) and is_working(text) and not self._is_whole(first_sentence(text)):
+            return self.read(text)
+        reading = self._opening(text)
+        return _settled(self._last_marked(text) if reading is None else reading)
 
     def convert(self, value: Any) -> Any:
         """Return a program's output, a cell or stored JSON in the declared type."""
@@ -105,11 +110,25 @@ class AnswerType:
         return cls(**{name: tuple(each) if isinstance(each, list) else each for name, each in state.items()})
 
     def _opening(self, words: str) -> Any:
-        """Return the value with which `words` begin."""
+        """Return the value with which `words` begin: UNDECIDED for a hedge, and None if there is none."""
         raise NotImplementedError
+
+    def _is_whole(self, sentence: str) -> bool:
+        """Say whether a sentence is a value and no more, though it looks like the start of some working."""
+        return False
+
+    def _last_marked(self, text: str) -> Any:
+        for mark, end in marks(text):
+            if (reading := self._opening(mark.text)) is not None:
+                return reading if after_retraction(text, end) is None else None
+        return None
 
     def _equal(self, answer: Any, other: Any) -> bool:
         return bool(answer == other)
+
+
+def _settled(reading: Any) -> Any:
+    return None if reading is UNDECIDED else reading
 
 
 def answer_type(annotation: Any, metadata: Sequence[Any] = ()) -> AnswerType:

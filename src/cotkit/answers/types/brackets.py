@@ -5,7 +5,9 @@ from typing import Any
 
 import json_repair
 
-_TOKEN = re.compile(r""" "(?:[^"\\]|\\.)*+" | (?P<opens>[\[{]) | (?P<closes>[\]}]) """, re.VERBOSE)
+_TOKEN = re.compile(
+    r""" "(?:[^"\\]|\\.)*+" | (?<!\w)'[^']*+' | (?P<opens>[\[{]) | (?P<closes>[\]}]) """, re.VERBOSE
+)
 _LONGEST = 20_000
 _DEEPEST = 32
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from dateutil import parser
 
+from cotkit.answers.kinds import UNDECIDED
 from cotkit.answers.marks import REACH
 from cotkit.answers.markup import unstyled
 from cotkit.answers.types.base import AnswerType, as_json
@@ -14,11 +15,14 @@ from cotkit.answers.types.base import AnswerType, as_json
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _DATE = re.compile(
-    rf"""(?<![\d/.-])
-    (?: (?P<year_first> \d{{4}}[-/.]\d\d?[-/.]\d\d? ) | \d\d?[-/.]\d\d?[-/.]\d{{4}}
-      | {_MONTH}[ ]{_DAY},?[ ]\d{{4}} | {_DAY}[ -](?:of[ ])?{_MONTH},?[ -]\d{{4}} ) (?!\d)
-    (?: (?:T|,?[ ](?:at[ ])?) \d\d?:\d\d(?::\d\d(?:\.\d+)?)? (?:[ ]?[ap]m\b)? (?:Z|[+-]\d\d:\d\d)? )?
-    (?P<hedge> \W{{0,2}}[ ]or[ ] )?""",
+    rf"""(?<![\d.-])
+    (?P<bound> \b(?:before|after|until|since|not|between|\d\d?[ ](?:or|to))[ ](?:on[ ])? )?
+    (?P<moment>
+      (?: (?P<year_first> \d{{4}}[-/.]\d\d?[-/.]\d\d? ) | \d\d?[-/.]\d\d?[-/.]\d{{4}}
+        | {_MONTH}[ ]{_DAY},?[ ]\d{{4}} | {_DAY}[ -](?:of[ ])?{_MONTH},?[ -]\d{{4}} ) (?!\d)
+      (?P<time> (?:T|,?[ ](?:at[ ])?) \d\d?(?=:\d|[ ]?[ap]\.?m\b) (?::\d\d){{0,2}} (?:\.\d+)?
+                (?:[ ]?[ap]\.?m\b)? (?:Z|[+-]\d\d:\d\d)? )? )
+    (?P<span> \W{{0,2}}[ ](?:or|to|through)[ ] | [ ]?[-–/][ ]?\d )?""",
     re.VERBOSE | re.IGNORECASE,
 )
 
@@ -39,8 +43,20 @@ class DateTime(AnswerType):
         found = list(_DATE.finditer(sentence))
         # A date that opens the words is the answer, and those after it belong to the reason.
         found = found[:1] if found and not any(map(str.isalnum, sentence[: found[0].start()])) else found
-        readings = {reading for each in found for reading in _readings(each)}
-        return readings.pop() if len(readings) == 1 else None
+        readings = {reading for each in found for reading in self._readings(each)}
+        return UNDECIDED if len(readings) > 1 else next(iter(readings), None)
+
+    def _readings(self, found: re.Match[str]) -> set[Any]:
+        orders = [False] if found["year_first"] else [False, True]
+        if found["bound"] or found["span"]:
+            return {UNDECIDED}
+        try:
+            return {self._declared(parser.parse(found["moment"], dayfirst=order), found) for order in orders}
+        except (ValueError, OverflowError):
+            return {UNDECIDED}
+
+    def _declared(self, moment: datetime, found: re.Match[str]) -> Any:
+        return moment if found["time"] else UNDECIDED
 
 
 @dataclass(frozen=True)
@@ -55,14 +71,5 @@ class Date(DateTime):
     hint = "YYYY-MM-DD"
     constraint: ClassVar[dict[str, Any]] = {"regex": " [0-9]{4}-[0-9]{2}-[0-9]{2}"}
 
-    def _opening(self, words: str) -> Any:
-        moment = super()._opening(words)
-        return moment and moment.date()
-
-
-def _readings(found: re.Match[str]) -> set[datetime | None]:
-    orders = [False] if found["year_first"] else [False, True]
-    try:
-        return {None} if found["hedge"] else {parser.parse(found[0], dayfirst=order) for order in orders}
-    except (ValueError, OverflowError):
-        return {None}
+    def _declared(self, moment: datetime, found: re.Match[str]) -> Any:
+        return moment.date()

@@ -8,13 +8,16 @@ from enum import Enum
 from functools import cached_property
 from typing import Any, Literal, Self, get_args, get_origin
 
+from cotkit.answers.kinds import UNDECIDED
 from cotkit.answers.marks import REACH
 from cotkit.answers.replies import refuses
 from cotkit.answers.types.base import AnswerType, as_json
 from cotkit.answers.types.worded import YesNo
+from cotkit.answers.wording import same_words, unwrapped
 
 _MOST_IN_A_CUE = 6
 _SEPARATOR = r"(?:\\?_|[\s-])+"
+_BETWEEN_WORDS = re.compile(rf"(?<=\w){_SEPARATOR}(?=\w)")
 _WRAPPING = " \n\t:*`\"'“”‘’([{<"
 _SENTENCE_END = re.compile(r"[.!?](?:\W*\s|$)|\n")
 _DENIED = re.compile(
@@ -98,13 +101,18 @@ class Label(AnswerType):
         lead = len(masked) - len(masked.lstrip(_WRAPPING))
         end = stop.start() if (stop := _SENTENCE_END.search(masked, lead)) else len(words)
         said = [each for each in found if each.start() < end and not _DENIED.search(words[: each.start()])]
-        if not said or refuses(masked[: said[0].start()]):
-            return None
+        if refuses(masked[: said[0].start() if said else end]):
+            return UNDECIDED
+        if not said:
+            alike = [value for value in self.values if same_words(_name(value), unwrapped(words[:end]))]
+            return alike[0] if len(alike) == 1 else None
         first, *others = said
-        rivals = [each for each in others if self.named(each[0]) != self.named(first[0])]
-        if rivals and (first.start() > lead or _ALTERNATIVE.fullmatch(words, first.end(), rivals[0].start())):
-            return None
-        return self.named(first[0])
+        rival = next((each for each in others if self.named(each[0]) != self.named(first[0])), None)
+        hedged = rival and (first.start() > lead or _ALTERNATIVE.fullmatch(words, first.end(), rival.start()))
+        return UNDECIDED if hedged or masked[end : end + 1] == "?" else self.named(first[0])
+
+    def _is_whole(self, sentence: str) -> bool:
+        return self.named(unwrapped(sentence)) is not None
 
     @property
     def _enum(self) -> type[Enum] | None:
@@ -126,10 +134,12 @@ class Label(AnswerType):
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         def spelt(name: str) -> str:
-            words = _SEPARATOR.join(map(re.escape, re.split(rf"(?<=\w){_SEPARATOR}(?=\w)", name)))
+            words = _SEPARATOR.join(
+                r" ?".join(map(re.escape, re.findall(r"\w+|\S", part))) for part in _BETWEEN_WORDS.split(name)
+            )
             return f"(?-i:{words})" if len(name) == 1 else words  # The article "a" is not the label A.
 
-        longest_first = sorted(filter(None, self._by_spelling), key=len, reverse=True)
+        longest_first = sorted(filter(str.strip, self._by_spelling), key=len, reverse=True)
         names = "|".join(map(spelt, longest_first))
         return re.compile(rf"(?<!\w)(?<!\d[.,])(?:(?<!-)|(?!\d))(?:{names})(?![\w+#]|[.,]\d)", re.IGNORECASE)
 
@@ -140,4 +150,4 @@ def _name(value: Any) -> str:
 
 
 def _key(text: str) -> str:
-    return re.sub(rf"(?<=\w){_SEPARATOR}(?=\w)", " ", text.strip()).casefold()
+    return re.sub(r" ?([^\w ]) ?", r"\1", _BETWEEN_WORDS.sub(" ", text.strip())).casefold()

@@ -12,12 +12,15 @@ from cotkit.answers.replies import first_sentence, refuses
 from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type
 from cotkit.answers.types.brackets import bracketed
 from cotkit.answers.types.label import Label
+from cotkit.answers.types.worded import Number
 
 _BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d{1,3}[.)])[ \t]+(.+)$", re.MULTILINE)
 # Not the comma of "1,000" or of "March 3, 2024".
 _BETWEEN = re.compile(
     r"\s*(?:[;|]|,(?!\d{3}\b)(?!(?<=[a-z] \d,) \d{4}|(?<=[a-z] \d\d,) \d{4}))\s*(?:and )?| and "
 )
+_QUOTED_ITEMS = re.compile(r'"[^"]*"(?:,? (?:and )?"[^"]*")*')
+_RUN_OF_NUMBERS = re.compile(r"\d \d|^\d{3}(?:,\d{3}){2,}\W*$")  # One number, or several?
 _REASON = re.compile(r",? (?:because|since)\b|, (?:which|as|so)\b")
 _EMPTY = re.compile(r"\W*(?:none|nothing|(?:an )?empty(?: list)?)\W*", re.IGNORECASE)
 
@@ -80,10 +83,16 @@ class ListOf(AnswerType):
         if re.match(r"(?:```\w*\s*|[^\n.\[]{0,40})\[", words):
             items = bracketed(words, "[")
             return self.convert(items) if isinstance(items, list) else None
+        if _QUOTED_ITEMS.fullmatch(line := words.partition("\n")[0].rstrip(". ")):
+            return self.convert(line.split('"')[1::2])
         if _BULLET.match(words):
             return self.convert(_BULLET.findall(words.partition("\n\n")[0]))
         sentence = _REASON.split(first_sentence(words))[0]
-        if not sentence or refuses(sentence):
+        if (
+            not sentence
+            or refuses(sentence)
+            or (isinstance(self.item, Number) and _RUN_OF_NUMBERS.search(sentence))
+        ):
             return None
         if _EMPTY.fullmatch(sentence) and not (isinstance(self.item, Label) and self.item.convert(sentence)):
             return []
@@ -97,6 +106,7 @@ class ListOf(AnswerType):
         cuts = [
             cut for cut in _BETWEEN.finditer(sentence) if not any(a <= cut.start() < b for a, b in labels)
         ]
+        cuts = [cut for cut in cuts if ";" in cut[0]] or cuts  # "Smith, John; Doe, Jane"
         starts, ends = [0, *(cut.end() for cut in cuts)], [*(cut.start() for cut in cuts), len(sentence)]
         return [piece for start, end in zip(starts, ends, strict=True) if (piece := sentence[start:end])]
 

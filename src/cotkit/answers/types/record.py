@@ -58,7 +58,7 @@ class Record(AnswerType):
         for name, field in self._fields.items():
             for key in {_key(name), _key(field.alias or name)} & given.keys():
                 values[name] = self.parts[name].convert(given[key])
-                if values[name] is None and not (given[key] is None and _takes_none(field)):
+                if values[name] is None and not (given[key] in (None, "") and _takes_none(field)):
                     return None
         try:
             return self.model.model_validate(values, by_name=True)

@@ -1,5 +1,6 @@
 """An answer whose type nobody declared. This is the one place where a reply or a value tells it."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,10 +11,9 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel
 
 from cotkit.answers.kinds import Answer
-from cotkit.answers.markup import plain
-from cotkit.answers.numerals import numeral_at
+from cotkit.answers.numerals import readings
 from cotkit.answers.reading import kind_of_replies
-from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type
+from cotkit.answers.types.base import AnswerType, answer_type, load_type
 from cotkit.answers.types.lists import ListOf
 from cotkit.answers.types.worded import Choice, Number, Text, YesNo
 from cotkit.errors import InputError
@@ -64,7 +64,11 @@ class Untyped(AnswerType):
             return self.same(answer, golds)
         if isinstance(gold, list | tuple | set):
             return any(self.matches(answer, each) for each in gold)
-        return self.same(answer, gold) or _type_of(gold).same(answer, gold)
+        if _is_verdict(gold):
+            return YesNo().same(answer, gold)
+        # "Apollo 11" is not 11.
+        in_numbers = _is_number(gold) and (_is_number(answer) or _told_by(str(answer)) == Number())
+        return self.same(answer, gold) or (in_numbers and Number().same(answer, gold))
 
     def _equal(self, answer: Any, other: Any) -> bool:
         if isinstance(answer, list | tuple) and isinstance(other, list | tuple):
@@ -72,12 +76,13 @@ class Untyped(AnswerType):
         if isinstance(answer, dict) and isinstance(other, dict):
             alike = (answer[key] == other[key] or self.same(answer[key], other[key]) for key in answer)
             return answer.keys() == other.keys() and all(alike)
-        # A declared type, such as an Enum, outranks the look of a string.
-        told = [_type_of(each) for each in (answer, other)]
-        declared = [each for each in told if not isinstance(each, Number | YesNo | Text)]
-        if declared or told[0] == told[1]:
-            return (declared or told)[0].same(answer, other)
-        return as_json(answer) == as_json(other) and bool not in map(type, (answer, other))
+        for value in (answer, other):
+            if isinstance(value, Enum | BaseModel | date):
+                with suppress(InputError, RecursionError):
+                    return answer_type(type(value)).same(answer, other)
+        if _is_verdict(answer) and _is_verdict(other):
+            return YesNo().same(answer, other)
+        return (Number() if {type(answer), type(other)} <= {int, float} else Text()).same(answer, other)
 
 
 ANY = Untyped()
@@ -91,13 +96,11 @@ def _told_by(reply: str) -> AnswerType:
     return load_type({"kind": kind_of_replies([reply])})
 
 
-def _type_of(value: Any) -> AnswerType:
-    if isinstance(value, Enum | BaseModel | date):
-        with suppress(InputError, RecursionError):
-            return answer_type(type(value))
-    if isinstance(value, bool) or str(value).strip(" .").lower() in ("yes", "no", "true", "false"):
-        return YesNo()
-    text = plain(str(value)).strip().rstrip(".%")
-    numeral = numeral_at(text)
-    is_number = numeral and numeral.end == len(text) and numeral.value is not None and not numeral.spelled
-    return Number() if is_number or isinstance(value, int | float) else Text()
+def _is_verdict(value: Any) -> bool:
+    return str(value).strip(" .").lower() in ("yes", "no", "true", "false")
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) or (
+        isinstance(value, str) and "." in readings(value) and not re.match(r"0\d", value)
+    )
