@@ -3,8 +3,10 @@
 import json
 from pathlib import Path
 
+import dspy
 import pytest
 
+from cotkit import answer_match
 from cotkit.answers import read_answer, read_factor_scores, type_of_kind
 
 
@@ -27,3 +29,9 @@ def test_factor_scores(case):
 def test_grade(case):
     answer = type_of_kind(case["kind"])
     assert answer.matches(answer.read(case["text"]), case["expected"]) is case["match"]
+
+
+@pytest.mark.parametrize("case", cases("grades.jsonl"))
+def test_answer_match_grades_as_a_run_does(case):
+    prediction = dspy.Prediction(answer=read_answer(case["text"], case["kind"]))
+    assert answer_match(dspy.Example(answer=case["expected"]), prediction) is case["match"]

@@ -1,54 +1,37 @@
 """Metrics for `dspy.Evaluate` and DSPy's optimizers."""
 
-from collections.abc import Sequence
-from string import ascii_uppercase
 from typing import Any
 
 import dspy
 
-from cotkit.answers import Answer, Kind, listed_choices, read_answer, same_answer
-from cotkit.programs import TOP_SCORE, FusedSTS
+from cotkit.answers import ANY, grade, listed_choices
+from cotkit.errors import InputError
+from cotkit.programs import TOP_SCORE, FusedSTS, outputs_in
+
+# A prediction holds these beside its answers, and an example may hold one of the same name.
+_NOT_GRADED = {"rationale", "reasoning", "thought", "reply", "cut_off", "confidence", "votes", "choices"}
 
 
 def answer_match(example: dspy.Example, prediction: dspy.Prediction, *_trace: Any, **_more: Any) -> bool:
-    """Return whether the prediction's `answer` is the example's, however either is spelt.
+    """Return whether every output that has a gold in the example is right, however either is spelt.
 
     >>> answer_match(dspy.Example(answer=1000), dspy.Prediction(answer="$1,000.00"))
     True
+    >>> answer_match(dspy.Example(answer=["Lima", "City of Kings"]), dspy.Prediction(answer="lima"))
+    True
     """
-    choices = example.get("choices") or listed_choices(str(example.get("question", "")))
-    gold = example.answer
-    if choices:
-        kind: Kind = "choice"
-        gold = typed_answer(gold, kind, choices)
-    else:
-        kind = _kind_of(gold)
-    return is_correct(typed_answer(prediction.answer, kind, choices), gold, kind, choices)
-
-
-def is_correct(answer: Answer | None, gold: Answer | None, kind: Kind, choices: Sequence[str] = ()) -> bool:
-    """Compare typed answers. Some questions list the right option twice, and either letter will do.
-
-    >>> is_correct("C", "A", "choice", ["12", "15", "12"]), is_correct("B", "A", "choice", ["12", "15", "12"])
-    (True, False)
-    """
-    options: dict[Any, str] = dict(zip(ascii_uppercase, choices, strict=False)) if kind == "choice" else {}
-    return same_answer(answer, gold, kind) or (gold in options and options[gold] == options.get(answer))
-
-
-def typed_answer(answer: Any, kind: Kind, choices: Any = ()) -> Answer | None:
-    """Return any program's answer as `CoT` would give it: other programs answer in words."""
-    if answer is None or (kind == "number" and type(answer) in (int, float)):
-        return answer
-    if isinstance(answer, bool):
-        answer = "yes" if answer else "no"
-    return str(answer) if kind == "text" else read_answer(str(answer), kind, choices)
-
-
-def _kind_of(gold: Any) -> Kind:
-    if isinstance(gold, bool) or str(gold).lower() in ("yes", "no"):
-        return "yes_no"
-    return "text" if any(map(str.isalpha, gold if isinstance(gold, str) else "")) else "number"
+    outputs, golds = dict(prediction.items()), dict(example.items())
+    types = outputs_in(prediction) or dict.fromkeys(outputs.keys() - _NOT_GRADED, ANY)
+    if not types.keys() & golds.keys():
+        raise InputError(
+            f"The example has the fields {list(golds)}, and no gold for {' or '.join(map(repr, types))}. "
+            "Name each gold as the program names its output."
+        )
+    # A `str` output may well hold a number or an option's letter, which its gold then shows.
+    types = {name: ANY if each.kind == "text" else each for name, each in types.items()}
+    choices = golds.get("choices") or listed_choices(str(golds.get("question", "")))
+    grades = grade(types, outputs, golds, choices if len(types.keys() & golds.keys()) == 1 else ())
+    return bool(grades) and all(grades.values())
 
 
 class SimilarityMetric:
@@ -78,5 +61,5 @@ class SimilarityMetric:
             # The scorer's requests are not steps of the program being graded.
             with dspy.context(trace=None):
                 score = self.scorer(sentence1=str(example[self.field]), sentence2=str(answer)).score
-        grade = (score or 0) / TOP_SCORE
-        return grade if trace is None else grade >= self.threshold
+        likeness = (score or 0) / TOP_SCORE
+        return likeness if trace is None else likeness >= self.threshold
