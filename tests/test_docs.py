@@ -33,7 +33,7 @@ def test_python_examples_run(name, server, no_global_model, monkeypatch):
 
 def test_the_example_spec_lays_out():
     Path("study.toml").write_text(blocks("experiments.md", "toml")[0])
-    assert len(dry_run.plan(read_spec("study.toml")).cells) == 2 * 3 * 5
+    assert len(dry_run.look_ahead(read_spec("study.toml")).cells) == 2 * 3 * 5
 
 
 @pytest.mark.parametrize("name", PAGES)

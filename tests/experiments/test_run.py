@@ -8,6 +8,7 @@ import pytest
 
 import cotkit
 from cotkit.experiments.methods import METHODS
+from tests.experiments.reading_runs import rows_of
 from tests.fake_vllm import Refuses, Says, asked, solver
 from tests.questions import questions, sums, write_csv
 
@@ -18,11 +19,6 @@ CONTRACT |= {"requests", "prompt_tokens", "completion_tokens", "seconds", "mlflo
 @pytest.fixture
 def data():
     return write_csv("sums.csv", sums(30))
-
-
-def rows_of(method, folder="run"):
-    [path] = Path(folder).glob(f"cells/*_{method}_*/rows.jsonl")
-    return [json.loads(line) for line in path.read_text().splitlines()]
 
 
 def test_the_main_job(cli, server, data):
@@ -71,7 +67,6 @@ def test_without_labels_every_row_gets_an_answer_and_no_accuracy(cli, server):
         (f"00{n}", str(row["answer"])) for n, row in enumerate(sums(5))
     ]
     assert (outcome.status, "accuracy" in outcome.out, len(server.requests)) == (0, False, 5)
-    assert "the answer kind is number" in outcome.err
     assert str(answers) in outcome.err
 
 
@@ -156,7 +151,7 @@ BAD_INPUT = {
     "method for pairs": ("run sample --method zero-shot,cot-sts", "holds questions"),
     "method for questions": ("run sample-pairs --method pa-cot", "holds sentence pairs"),
     "model": ("run sample --model org/fak", "Did you mean 'org/fake'"),
-    "embedder": ("run sample --method pa-cot --embedder ./nowhere", "Cannot load the embedder"),
+    "embedder": ("run sample --method pa-cot --embedder ./nowhere", "Cannot use the embedder"),
     "limit": ("run sample --limit 0", "limit is 0"),
     "seed": ("run sample --seed x", "seeds, entry 1 is 'x'"),
     "temperature": ("run sample --temperature nan", "temperature is nan"),

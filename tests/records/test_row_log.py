@@ -6,6 +6,8 @@ import dspy
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from cotkit.data import Task, signature_for
+from cotkit.data.task import make_example
 from cotkit.experiments.answering import Asker
 from cotkit.experiments.progress import Progress
 from cotkit.records.rows import RowLog
@@ -23,8 +25,8 @@ class Echo(dspy.Module):
 def filled(log, questions):
     """Return the questions that had to be asked."""
     program = Echo()
-    examples = {at: dspy.Example(question=text).with_inputs("question") for at, text in enumerate(questions)}
-    Asker(None, "number", 2, Progress(quiet=True)).fill(log, program, examples, "echo")
+    task = Task("echo", signature_for("number"), [make_example({"question": text}) for text in questions])
+    Asker(None, task, 2, Progress(quiet=True)).fill(log, program, range(len(questions)), "echo")
     return sorted(program.asked)
 
 

@@ -1,124 +1,145 @@
 """Ask a program for each row that its log lacks, and write each down as it finishes."""
 
-import math
 import time
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import chain
-from typing import Any, cast
+from typing import Any
 
 import dspy
-from dspy.utils.exceptions import AdapterParseError
 
-from cotkit.answers import Kind, listed_choices
-from cotkit.errors import Error, InputError, ModelError
+from cotkit.data import Task
+from cotkit.errors import ChangedModelError, Error, ModelError, OutageError
+from cotkit.experiments.drawing import golds_of
 from cotkit.experiments.progress import Progress
-from cotkit.metrics.grading import is_correct, typed_answer
 from cotkit.models import LM, metered
 from cotkit.programs.parallel import as_finished
-from cotkit.records.rows import Row, RowLog, Status
+from cotkit.records import Row, RowLog, Status, make_row
+from cotkit.selectors.asking import FATAL
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 _MIN_FAILURES_TO_STOP = 4
-_PAIR_LABELS = {"gold": "score", "annotators": "annotators"}
+_SECONDS_BETWEEN_CHECKS = 120  # Of the weights: the most work that a change of them can cost.
 _COPIED = ("thought", "factors", "confidence", "cut_off")
 
 
 @dataclass(frozen=True)
 class Asker:
-    """Runs programs on one model, for one kind of answer."""
+    """Runs programs on one model, for one task."""
 
     lm: LM | None
-    kind: str
+    task: Task
     concurrency: int
     progress: Progress
 
-    def fill(
-        self, log: RowLog, program: dspy.Module, examples: Mapping[int, dspy.Example], title: str
-    ) -> None:
+    def fill(self, log: RowLog, program: dspy.Module, positions: Iterable[int], title: str) -> None:
         """Answer the examples that `log` lacks, and those that failed before."""
         failed_before = log.failures()
-        fresh = [position for position in examples if position not in failed_before]
+        fresh = [position for position in positions if position not in failed_before]
         # Retries go last, so that rows which can never succeed do not look like an outage.
         waiting = [*fresh, *(position for position, failed in failed_before.items() if failed)]
         log.tidy(drop_failed=True)
         if not waiting:
             return
-        self.load()
-
         parameters = parameters_of(program)
 
         def ask(position: int) -> Row:
-            return self._row(program, inputs_of(examples[position], parameters), position, examples[position])
+            return self._row(program, inputs_of(self.task.examples[position], parameters), position)
 
         # A server reuses the demos only once it has computed them. The embedded model sees to that itself.
         alone = int(bool(self.lm and self.lm.source.url) and any(each.demos for each in program.predictors()))
-        failures, last = 0, time.monotonic()
-        with (
-            self.progress.counting(title, len(examples) - len(waiting), len(examples)) as advance,
-            dspy.context(lm=self.lm, trace=None, disable_history=True),
-        ):
+        total = len(fresh) + len(failed_before)
+        with self.writing(log, title, total - len(waiting), total) as keep:
+            failures, last = 0, time.monotonic()
             for row in chain(map(ask, waiting[:alone]), as_finished(ask, waiting[alone:], self.concurrency)):
                 now = time.monotonic()
                 row["seconds"], last = round(now - last, 6), now
-                log.append(row)
-                advance()
+                keep(row)
                 failures = failures + (row["id"] not in failed_before) if row["status"] == "failed" else 0
                 if failures >= max(_MIN_FAILURES_TO_STOP, self.concurrency):
                     raise ModelError(
                         f"Stopped after {failures} rows failed in a row. The last: {row['error']} "
                         "Mend that and repeat the command; finished rows are kept."
                     )
+
+    @contextmanager
+    def writing(self, log: RowLog, title: str, done: int, total: int) -> Iterator[Callable[[Row], None]]:
+        """Yield a function that keeps a row. If the weights change, the rows since the last check go."""
+        unchecked: list[int] = []
+        checked_at = time.monotonic()
+
+        def check() -> None:
+            nonlocal checked_at
+            with suppress(OutageError):  # The rows stay in doubt, and the next requests meet the outage.
+                if self.lm and unchecked:
+                    self.lm.verify()
+                unchecked.clear()
+            checked_at = time.monotonic()
+
+        def keep(row: Row) -> None:
+            log.append(row)
+            unchecked.append(row["id"])
+            advance()
+            if time.monotonic() - checked_at > _SECONDS_BETWEEN_CHECKS:
+                check()
+
+        try:
+            with self.asking(), self.progress.counting(title, done, total) as advance:
+                yield keep
+            check()
+        except ChangedModelError:
+            log.tidy(drop=unchecked)
+            raise
         log.tidy()
 
-    def load(self) -> None:
-        """Load the weights ahead of the first row, whose time would otherwise include them."""
+    @contextmanager
+    def asking(self) -> Iterator[None]:
+        """Put the model in DSPy's context, loaded, so that the first row's time does not include that."""
         started = time.monotonic()
         if self.lm:
             self.lm.backend.load()
             if (seconds := time.monotonic() - started) > 1:
                 self.progress.say(f"Loaded {self.lm.source.weights} in {seconds:.0f} s.")
+        with dspy.context(lm=self.lm, disable_history=True):
+            yield
 
-    def _row(self, program: dspy.Module, inputs: dict[str, Any], position: int, example: dspy.Example) -> Row:
-        choices = example.get("choices") or listed_choices(example.get("question", ""))
-        with metered() as cost:
+    def _row(self, program: dspy.Module, inputs: dict[str, Any], position: int) -> Row:
+        example = self.task.examples[position]
+        choices = example.get("choices", ())
+        outputs: dict[str, Any] = {}
+        with metered() as cost, dspy.context(trace=None):
             try:
-                outcome = self._outcome(program(**inputs), choices)
-            except (InputError, ModelError):
+                outputs, details = self._read(program(**inputs), choices)
+            except FATAL:
                 raise
-            except AdapterParseError as error:
-                outcome = {"status": "no_answer", "answer": None, "reply": str(error.lm_response)}
+            except dspy.AdapterParseError as error:
+                details = {"status": "no_answer", "reply": str(error.lm_response)}
             except Exception as error:  # A user's program can fail in any way, on one row alone.
                 cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-                outcome = {"status": "failed", "answer": None, "error": cause}
-        grade = {}
-        if self.kind == "similarity":
-            grade = {key: example[name] for key, name in _PAIR_LABELS.items() if name in example}
-        elif "answer" in example:
-            correct = is_correct(outcome["answer"], example.answer, cast(Kind, self.kind), choices)
-            grade = {"gold": example.answer, "correct": correct}
-        return cast(Row, {"id": position, **example.inputs(), **outcome, **grade, **asdict(cost)})
-
-    def _outcome(self, prediction: Any, choices: Any) -> dict[str, Any]:
-        outputs = dict(prediction.items()) if hasattr(prediction, "items") else {"answer": prediction}
-        name = "score" if self.kind == "similarity" else "answer"
-        given = outputs.get(name, next(reversed(outputs.values()), None))
-        answer = (
-            _score(given)
-            if self.kind == "similarity"
-            else typed_answer(given, cast(Kind, self.kind), choices)
+                details = {"status": "failed", "error": cause}
+        details["annotators"] = example.get("annotators")
+        golds = golds_of(example, self.task)
+        return make_row(
+            position, example.inputs(), outputs, golds, self.task.outputs, choices, cost, **details
         )
-        rationale = str(outputs.get("rationale") or outputs.get("reasoning") or "")
-        reply = str(outputs.get("reply", given if answer is None and given is not None else ""))
+
+    def _read(self, prediction: Any, choices: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Return any program's outputs in the task's types, and what else its row is to hold."""
+        fields = dict(prediction.items()) if hasattr(prediction, "items") else {"answer": prediction}
+        types = self.task.outputs
+        # A program may have its own name for a task's one output.
+        stand_in = fields.get("answer", next(reversed(fields.values()), None)) if len(types) == 1 else None
+        given = {name: fields.get(name, stand_in) for name in types}
+        outputs = {name: each.among(choices).convert(given[name]) for name, each in types.items()}
+        others = {name: value for name, value in fields.items() if name not in types}
+
+        rationale = str(others.get("rationale") or others.get("reasoning") or "")
+        unread = (str(value) for name, value in given.items() if value is not None and outputs[name] is None)
+        reply = str(others.get("reply", "\n".join(unread)))
         status: Status = "answered"
-        if answer is None:
-            status = "cut_off" if outputs.get("cut_off") else "no_answer" if rationale or reply else "empty"
-        texts = {"rationale": rationale, "reply": "" if reply == rationale else reply}
-        extras = texts | {name: outputs.get(name) for name in _COPIED}
-        kept = {name: each for name, each in extras.items() if each or isinstance(each, float)}
-        return {"status": status, "answer": answer, **kept}
-
-
-def _score(given: Any) -> float | None:
-    score = given if isinstance(given, int | float) else typed_answer(given, "number")
-    return float(score) if score is not None and math.isfinite(float(score)) else None
+        if any(value is None for value in outputs.values()):
+            said = rationale or reply or any(value is not None for value in outputs.values())
+            status = "cut_off" if others.get("cut_off") else "no_answer" if said else "empty"
+        texts = {"status": status, "rationale": rationale, "reply": "" if reply == rationale else reply}
+        return outputs, texts | {name: others.get(name) for name in _COPIED}

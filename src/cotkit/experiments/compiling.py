@@ -3,93 +3,56 @@
 import time
 from dataclasses import replace
 from statistics import median_low
-from typing import Any, cast
+from typing import Any
 
 import dspy
 
-from cotkit.answers import Kind
 from cotkit.errors import Error, InputError, ModelError
-from cotkit.experiments import sampling
 from cotkit.experiments.answering import Asker
+from cotkit.experiments.drawing import golds_of, key_of
 from cotkit.experiments.job import Job
-from cotkit.metrics.grading import answer_match, is_correct, typed_answer
-from cotkit.models import LM, Cost, embed, metered
-from cotkit.programs import CoT
+from cotkit.experiments.pool_log import logged_pool
+from cotkit.models import LM, Cost, metered
 from cotkit.programs.predict import PlainPredict
-from cotkit.records.folder import ChosenDemo, Compilation
-from cotkit.records.rows import RowLog, cost_of
+from cotkit.records import ChosenDemo, Compilation, RowLog, make_demo
 from cotkit.selectors import Pool, Trace
+from cotkit.selectors.reasoner import reasoners_of
 from cotkit.selectors.selection import REASON
-from cotkit.selectors.traces import question_key, reasoning_field
+from cotkit.selectors.traces import question_key
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
-_TOLERATED_SHARE = 0.1
 
-
-def compile_job(
-    job: Job, asker: Asker, pool_log: RowLog, ready: Pool | None = None
-) -> tuple[dspy.Module, Compilation | None]:
-    """Return the job's program with its demos. Jobs that are given one `pool_log` share its replies."""
-    program = job.program(asker.kind)
-    cost, pool_cost, shared = Cost(), Cost(), None
+def compile_job(job: Job, asker: Asker, pool: RowLog | Pool) -> tuple[dspy.Module, Compilation | None]:
+    """Return the job's program with its demos, from a ready pool or from the log that is to keep one."""
+    program = job.program()
+    compilation = Compilation([], Cost())
     if job.needs_pool:
-        trainset: Any = ready
-        if ready is None and job.method.selector and job.entry.program is None:
-            trainset, pool_cost = _logged_pool(job, program, asker, pool_log)
-            shared = pool_log.path.stem
-        elif ready is None:
-            asker.load()
-            trainset = [_in_own_terms(example, program) for example in job.pool]
-        started = time.monotonic()
-        with dspy.context(lm=asker.lm), metered() as cost:
-            program = _compiled(job, program, trainset)
-        cost.seconds = time.monotonic() - started
+        trainset: Any = pool
+        if isinstance(pool, RowLog) and job.method.selector:
+            trainset, pool_cost = logged_pool(job, asker, pool)
+            compilation = replace(compilation, pool_cost=pool_cost, pool=pool.path.stem)
+        elif isinstance(pool, RowLog):
+            trainset = [_in_own_terms(example, program, job) for example in job.pool]
+        with asker.asking(), metered() as cost:
+            started = time.monotonic()
+            program = _compiled(job, program, trainset, asker.lm)
+            cost.seconds = time.monotonic() - started
+        compilation = replace(compilation, cost=cost)
 
-    demos = _chosen_demos(job, program, asker.kind)
+    demos = _chosen_demos(job, program)
     if asker.lm and demos:
         _check_context(job, program, asker.lm)
-    if not (demos or job.needs_pool):
-        return program, None
-    compilation = Compilation(demos, cost, pool_cost, shared)
     for selection in list(getattr(program, "selections", {}).values())[:1]:
         compilation = replace(
             compilation, vocabulary=selection.vocabulary, points=selection.points, note=selection.note
         )
-    return program, compilation
+    return program, replace(compilation, demos=demos) if demos or job.needs_pool else None
 
 
-def load_embedder(job: Job, program: dspy.Module) -> None:
-    """Load the embedder if the job uses one, so that a wrong name stops early and no timing includes it."""
-    if embedder := getattr(program, "embedder", "embedder" in job.method.uses and job.settings.embedder):
-        embed([""], embedder)
-
-
-def _logged_pool(job: Job, program: dspy.Module, asker: Asker, log: RowLog) -> tuple[Pool, Cost]:
-    asked_before = log.failures().keys()
-    asker.fill(log, program, dict(enumerate(job.pool)), f"{job.task_label}, pool")
-    pool, cost, newly_failed = Pool({"self": []}), Cost(), 0
-    for row in log:
-        cost.add(cost_of(row))
-        if row["status"] == "failed":
-            pool.errors.append(row["error"])
-            newly_failed += row["id"] not in asked_before
-        else:
-            trace = Trace.of_call(cast(CoT, program), "rationale", row, row)
-            pool.traces["self"].append(replace(trace, wrong=row.get("correct") is False))
-    # Demos are picked once for good, so an outage must not decide them.
-    if newly_failed > _TOLERATED_SHARE * len(job.pool):
-        raise ModelError(
-            f"{newly_failed} of the pool's {len(job.pool)} questions failed. The first: {pool.errors[0]} "
-            "Repeat the command to retry them; any that fail again are left out."
-        )
-    return pool, cost
-
-
-def _compiled(job: Job, program: dspy.Module, trainset: Any) -> dspy.Module:
+def _compiled(job: Job, program: dspy.Module, trainset: Any, lm: LM | None) -> dspy.Module:
+    outages = lm.outages if lm else 0
     try:
-        if job.method.selector and job.sees_labels and not isinstance(trainset, Pool):
-            trainset = Pool.draw(program, trainset, metric=answer_match, concurrency=job.settings.concurrency)
-        return job.teleprompter().compile(program, trainset=trainset)
+        compiled = job.teleprompter().compile(program, trainset=trainset)
     except Exception as error:
         if isinstance(error, Error) or (job.entry.teleprompter is None and job.settings.pattern is None):
             raise
@@ -97,40 +60,40 @@ def _compiled(job: Job, program: dspy.Module, trainset: Any) -> dspy.Module:
             f"Your code failed to compile {job.label}: {type(error).__name__}: {error}. "
             "If it needs the pool's labels, set labels = true."
         ) from error
+    if lm:
+        # DSPy's own optimizers take a failed request for a wrong answer, and carry on.
+        if lm.outages > outages:
+            raise ModelError(f"An outage fell in the compile of {job.label}. Repeat the command.")
+        lm.verify()
+    return compiled
 
 
-def _in_own_terms(example: dspy.Example, program: dspy.Module) -> dspy.Example:
+def _in_own_terms(example: dspy.Example, program: dspy.Module, job: Job) -> dspy.Example:
     inputs = inputs_of(example, parameters_of(program))
-    labels = {name: example[name] for name in ("answer", "score") if name in example}
-    return dspy.Example(**inputs | labels).with_inputs(*inputs)
+    return dspy.Example(inputs | golds_of(example, job.task)).with_inputs(*inputs)
 
 
-def _chosen_demos(job: Job, program: dspy.Module, kind: str) -> list[ChosenDemo]:
+def _chosen_demos(job: Job, program: dspy.Module) -> list[ChosenDemo]:
     traces = [
-        (Trace.of_call(predictor, reasoning, demo, demo), demo.get(REASON) or {})
-        for predictor in program.predictors()
-        if (reasoning := reasoning_field(predictor))
-        for demo in predictor.demos
-        if demo.get(reasoning)
+        (Trace.of_call(each.predictor, each.reasoning, demo, demo), demo.get(REASON) or {})
+        for each in reasoners_of(program).values()
+        for demo in each.predictor.demos
+        if demo.get(each.reasoning)
     ]
     if not traces:
         return []
     # Selection is over, so the labels can be looked up now, for the report alone.
-    known = {sampling.key_of(example): example for example in (*job.task.train, *job.task.examples)}
-    scored = {sampling.key_of(job.task.examples[position]) for position in job.scored}
+    task = job.task
+    known = {key_of(example): example for example in (*task.train, *task.examples)}
+    scored = {key_of(task.examples[position]) for position in job.scored}
     demos = []
     for trace, reason in traces:
         key = question_key(trace.question)
-        correct = None
-        if "answer" in known.get(key, ()):
-            choices = known[key].get("choices", ())
-            answer = typed_answer(trace.answer, cast(Kind, kind), choices)
-            correct = is_correct(answer, known[key].answer, cast(Kind, kind), choices)
-        demos.append(
-            ChosenDemo(
-                trace.question, trace.rationale, trace.answer, **reason, correct=correct, scored=key in scored
-            )
-        )
+        example = known.get(key, dspy.Example())
+        inputs = {name: value for name, value in trace.inputs.items() if name != "choices"}
+        outputs = dict.fromkeys(task.outputs, trace.answer) if len(task.outputs) == 1 else trace.outputs
+        graded = (golds_of(example, task), task.outputs, example.get("choices", ()))
+        demos.append(make_demo(inputs, trace.rationale, outputs, *graded, **reason, scored=key in scored))
     return demos
 
 
@@ -138,11 +101,14 @@ def _check_context(job: Job, program: dspy.Module, lm: LM) -> None:
     """Stop if a typical question leaves no room for a full reply. A very long one fails alone, later."""
     room, reply = lm.backend.context_length, job.settings.max_tokens
     rows = job.scored or range(len(job.task.examples))
-    _, typical = median_low((len(sampling.key_of(job.task.examples[at])), at) for at in rows)
+    _, typical = median_low((len(key_of(job.task.examples[at])), at) for at in rows)
     for predictor in program.predictors():
         if not (room and isinstance(predictor, PlainPredict) and predictor.demos):
             continue
-        inputs = inputs_of(job.task.examples[typical], parameters_of(predictor))
+        try:
+            inputs = inputs_of(job.task.examples[typical], parameters_of(predictor))
+        except InputError:
+            continue  # A later step of a program, whose inputs are not the task's.
         prompt = predictor.prompt_tokens(lm, **inputs)
         if prompt and prompt + reply > room:
             raise InputError(

@@ -1,29 +1,27 @@
-"""Lay a spec out as jobs, and check all of it before any model is asked."""
+"""Lay a spec out as jobs: every model, task, seed and method."""
 
 import math
-import os
 from collections import Counter
-from pathlib import Path
+from typing import Any
 
-from cotkit.data import TASKS, Task, load_task
+from cotkit.data import Task
 from cotkit.errors import InputError, unknown
 from cotkit.experiments import methods, own_code
+from cotkit.experiments.drawing import key_of, scored_positions
 from cotkit.experiments.job import Job
 from cotkit.experiments.methods import Method
-from cotkit.experiments.sampling import key_of, scored_positions
-from cotkit.experiments.spec import MethodEntry, Settings, Spec, TaskEntry
-from cotkit.files import digest
-from cotkit.records.folder import RUNS, safe_name
-from cotkit.selectors.trainset import inputs_of, parameters_of
+from cotkit.experiments.spec import MethodEntry, Settings, Spec
+from cotkit.experiments.tasks import task_of
 
-_Named = tuple[MethodEntry, Method, str]  # With its label.
+_Named = tuple[MethodEntry, Method[Any], str]  # With its label.
 
 
 def lay_out(spec: Spec) -> list[Job]:
     """Return the jobs by model, task, seed and method. A method runs on the tasks of its own sort."""
     named = [_with_method(entry) for entry in spec.methods]
     _refuse_twins("method", [label for _, _, label in named])
-    tasks = [(entry, _load(spec, entry)) for entry in spec.tasks]
+    code = own_code.OwnCode(spec.base)
+    tasks = [(entry, task_of(spec, entry, code)) for entry in spec.tasks]
     _refuse_twins("task", [entry.label or task.name for entry, task in tasks])
 
     jobs = []
@@ -36,9 +34,7 @@ def lay_out(spec: Spec) -> list[Job]:
                 for entry, method, label in fitting:
                     settings = Settings.layered(spec, model, task_entry, entry)
                     title = task_entry.label or task.name
-                    jobs.append(
-                        Job(model, task, title, entry, method, label, seed, settings, scored, spec.base)
-                    )
+                    jobs.append(Job(model, task, title, entry, method, label, seed, settings, scored, code))
 
     if spec.labels and not any(job.sees_labels for job in jobs):
         raise InputError("No method here can use labels. Choose pa-cot-plus or pa-cot-vote, or drop labels.")
@@ -48,46 +44,6 @@ def lay_out(spec: Spec) -> list[Job]:
     if spec.baseline and spec.baseline not in labels:
         raise unknown("baseline", spec.baseline, labels)
     return jobs
-
-
-def check(job: Job) -> None:
-    """Build everything that the job will need, so that a mistake costs no model time."""
-    inputs_of(job.task.examples[0], parameters_of(job.program(job.task.kind)))
-    if not job.needs_pool:
-        return
-    job.teleprompter()
-    if job.sees_labels and job.pool and not any({"answer", "score"} & set(each) for each in job.pool):
-        raise InputError(f"{job.task_label} has no labels for {job.label} to use. Add some, or drop labels.")
-    if not job.pool:
-        raise InputError(
-            f"Every row of {job.task_label} is scored, so none is left to learn labels from. Set --limit."
-        )
-    if job.method.selector and len(job.pool) < job.settings.k:
-        more = "Raise --pool-size" if len(job.pool) == job.settings.pool_size else "Add questions"
-        raise InputError(
-            f"The pool of {job.task_label} has {len(job.pool)} questions, "
-            f"too few for k={job.settings.k} demos. {more}, or lower --k."
-        )
-
-
-def folder_of(spec: Spec, jobs: list[Job]) -> Path:
-    """Return the run folder. With no name to go by, the same settings always lead to the same one."""
-    if spec.out:
-        return spec.base / spec.out
-    if spec.name:
-        return RUNS / safe_name(spec.name)
-    settings = spec.model_dump(
-        include=set(Settings.model_fields) - {"concurrency", "timeout", "retries", "pattern"},
-        exclude_none=True,
-    )
-    own = [
-        job.record
-        for job in jobs
-        if job.entry.given().keys() - {"name"} or job.settings.demos or job.settings.pattern
-    ]
-    data = {job.task_label: job.task.digest for job in jobs}
-    decided_by = digest([settings, [model.given() for model in spec.models], data, own])
-    return RUNS / f"{safe_name('-'.join(data))}_{decided_by[:8]}"
 
 
 def _with_method(entry: MethodEntry) -> _Named:
@@ -132,17 +88,6 @@ def _misfit(label: str, task: Task) -> InputError:
     holds = "sentence pairs" if pairs else "questions"
     return InputError(
         f"The method {label} does not fit {task.name}, which holds {holds}. Choose from: {suited}."
-    )
-
-
-def _load(spec: Spec, entry: TaskEntry) -> Task:
-    settings, source = Settings.layered(spec, entry), entry.name
-    if isinstance(source, str | os.PathLike) and str(source).lower() not in TASKS and spec.base != Path():
-        beside = spec.base / source
-        source = beside if os.path.exists(beside) or beside.suffix else source  # noqa: PTH110  (a long name would raise)
-    data_dir = settings.data_dir and spec.base / settings.data_dir.expanduser()
-    return load_task(
-        source, data_dir=data_dir, kind=settings.kind, columns=settings.columns, split=settings.split
     )
 
 

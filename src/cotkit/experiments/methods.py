@@ -1,18 +1,16 @@
-"""The table of methods: each name, with the program and the selector behind it."""
+"""The table of methods: each name, with its settings and the program and selector behind it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import dspy
 
-from cotkit import programs, selectors
-from cotkit.answers import Kind
+from cotkit import programs
 from cotkit.errors import unknown
-from cotkit.experiments.spec import Settings
-from cotkit.selectors.confirmed import CANDIDATES_PER_DEMO, VOTING_SETS
-from cotkit.selectors.retelling import RETELLINGS
+from cotkit.experiments import settings
+from cotkit.selectors import AutoCoT, Baseline, PACoT, PACoTPlus, PACoTVote, Selector
 
 DEFAULT_FOR_QUESTIONS = "pa-cot-plus"
 DEFAULT_FOR_FEW_QUESTIONS = "zero-shot"
@@ -21,127 +19,99 @@ FEWEST_FOR_DEMOS = 16
 DEFAULT_FOR_PAIRS = "cot-sts-fused"
 DEFAULT_SELECTOR = "pa-cot"
 
-_SAMPLING = ("temperature", "max_tokens")
-REASONING = (*_SAMPLING, "layout", "always_ask")
-POOL = ("pool_size", "protocol")
-_PATTERNS = ("embedder", "keywords", "pattern")
-_FACTORS = ("factors", "weights")
-
-
-def _cot(settings: Settings, kind: Kind | None) -> dspy.Module:
-    return programs.CoT(kind, layout=settings.layout, always_ask=settings.always_ask)
-
-
-def _self_consistency(settings: Settings, kind: Kind | None) -> dspy.Module:
-    # At temperature 0 every sample would be the same.
-    sampling: dict[str, Any] = {"temperature": settings.temperature} if settings.temperature else {}
-    return programs.SelfConsistency(_cot(settings, kind), settings.samples, **sampling)
+Given = TypeVar("Given", bound=settings.Group)
 
 
 @dataclass(frozen=True)
-class Method:
-    """A way to answer.
+class Method(Generic[Given]):
+    """A way to answer. Its program and its selector say what they will ask.
 
     Attributes:
-        uses: the settings that decide its replies. They are recorded, and may not change within a run folder.
-        selector: makes its teleprompter from k, the seed and those of `uses` that are a selector's own.
-        requests: the fewest and the most for one row, or for one sample of it.
-        requests_a_demo: the most that its selector makes for each demo, beyond the pool.
+        program: makes the program from the settings and the task's signature.
+        selector: makes the teleprompter from the seed and those settings that are a selector's own.
     """
 
     summary: str
-    program: Callable[[Settings, Any], dspy.Module] = _cot
-    uses: tuple[str, ...] = REASONING
-    selector: Callable[..., selectors.Selector] | None = None
+    settings: type[Given]
+    program: Callable[[Given, type[dspy.Signature]], dspy.Module]
+    selector: Callable[..., Selector] | None = None
     pairs: bool = False
-    requests: tuple[int, int] = (1, 2)
-    requests_a_demo: int = 0
+
+    def takes(self, group: type[settings.Group]) -> bool:
+        return issubclass(self.settings, group)
 
 
-def _selecting(summary: str, selector: Callable[..., selectors.Selector], *uses: str) -> Method:
-    return Method(summary, uses=(*REASONING, *POOL, "k", *uses), selector=selector)
+def _cot(given: settings.Reasoning, signature: type[dspy.Signature]) -> dspy.Module:
+    return programs.CoT(signature, layout=given.layout, always_ask=given.always_ask)
 
 
-def _pa_cot(variant: str, clustered: str) -> Method:
-    selector = partial(selectors.PACoT, variant=variant)
-    return _selecting(f"PA-CoT, clustering {clustered}", selector, *_PATTERNS)
+def _self_consistency(given: settings.Resampling, signature: type[dspy.Signature]) -> dspy.Module:
+    # At temperature 0 every sample would be the same.
+    sampling: dict[str, Any] = {"temperature": given.temperature} if given.temperature else {}
+    return programs.SelfConsistency(_cot(given, signature), given.samples, **sampling)
 
 
-def _confirming(
-    summary: str, selector: type[selectors.PACoTPlus], replies: tuple[int, int], *uses: str
-) -> Method:
-    method = _selecting(summary, selector, *_PATTERNS, "demo_tokens", "labels", *uses)
-    fewest, most = method.requests
-    return replace(
-        method,
-        requests=(fewest * replies[0], most * replies[1]),
-        requests_a_demo=most * CANDIDATES_PER_DEMO * RETELLINGS,
-    )
+def _pa_cot(variant: str, clustered: str) -> Method[settings.Patterns]:
+    return Method(f"PA-CoT, clustering {clustered}", settings.Patterns, _cot, partial(PACoT, variant=variant))
 
 
-def _scoring(
-    summary: str, program: Callable[[Settings], dspy.Module], uses: tuple[str, ...], requests: int
-) -> Method:
-    return Method(
-        summary, lambda settings, _: program(settings), uses, pairs=True, requests=(requests, requests)
-    )
+def _scoring(summary: str, group: type[Given], program: Callable[[Given], dspy.Module]) -> Method[Given]:
+    return Method(summary, group, lambda given, _: program(given), pairs=True)
 
 
-METHODS: Mapping[str, Method] = {
-    "zero-shot": Method("Reason step by step, with no demos"),
-    "direct": Method(
-        "Answer with no reasoning", lambda _, kind: programs.Direct(kind), _SAMPLING, requests=(1, 1)
-    ),
+METHODS: Mapping[str, Method[Any]] = {
+    "zero-shot": Method("Reason step by step, with no demos", settings.Reasoning, _cot),
+    "direct": Method("Answer with no reasoning", settings.Sampling, lambda _, task: programs.Direct(task)),
     "pa-cot": _pa_cot("concat", "the step count and the process"),
-    "pa-cot-concat": _selecting("The paper's name for pa-cot", selectors.PACoT, *_PATTERNS),
+    "pa-cot-concat": Method("The paper's name for pa-cot", settings.Patterns, _cot, PACoT),
     "pa-cot-step": _pa_cot("step", "the step count"),
     "pa-cot-process": _pa_cot("process", "the operators or keywords"),
     "pa-cot-semantic": _pa_cot("semantic", "the rationale's text"),
     "pa-cot-sep": _pa_cot("sep", "the step and process vectors, joined"),
     "pa-cot-mean": _pa_cot("mean", "the step and process vectors, averaged"),
-    "pa-cot-heuristic": _selecting(
-        "A demo for each step count", partial(selectors.PACoT, variant="heuristic")
+    "pa-cot-heuristic": Method(
+        "A demo for each step count", settings.Selecting, _cot, partial(PACoT, variant="heuristic")
     ),
-    "pa-cot-plus": _confirming(
-        "Short demos that further replies confirm", selectors.PACoTPlus, (1, 1), "held_out"
+    "pa-cot-plus": Method("Short demos that further replies confirm", settings.Trying, _cot, PACoTPlus),
+    "pa-cot-vote": Method("Vote across sets of those demos", settings.Confirming, _cot, PACoTVote),
+    "auto-cot": Method("A short demo from each cluster of questions", settings.Clustering, _cot, AutoCoT),
+    "cot-simple": Method(
+        "The demos with the fewest steps", settings.Selecting, _cot, partial(Baseline, "simple")
     ),
-    "pa-cot-vote": _confirming("Vote across sets of those demos", selectors.PACoTVote, (2, VOTING_SETS + 1)),
-    "auto-cot": _selecting("A short demo from each cluster of questions", selectors.AutoCoT, "embedder"),
-    "cot-simple": _selecting("The demos with the fewest steps", partial(selectors.Baseline, "simple")),
-    "cot-complex": _selecting("The demos with the most steps", partial(selectors.Baseline, "complex")),
-    "random": _selecting("Random demos", partial(selectors.Baseline, "random")),
-    "manual": Method("Your own demos, from --demos", uses=(*REASONING, "demos")),
-    "self-consistency": Method("Vote over sampled replies", _self_consistency, (*REASONING, "samples")),
-    "sts-standard": _scoring("Ask for the score", lambda _: programs.StandardSTS(), _SAMPLING, 1),
-    "sts-zero-shot-cot": _scoring("Reason, then score", lambda _: programs.ZeroShotCoTSTS(), _SAMPLING, 2),
+    "cot-complex": Method(
+        "The demos with the most steps", settings.Selecting, _cot, partial(Baseline, "complex")
+    ),
+    "random": Method("Random demos", settings.Selecting, _cot, partial(Baseline, "random")),
+    "manual": Method("Your own demos, from --demos", settings.Manual, _cot),
+    "self-consistency": Method("Vote over sampled replies", settings.Resampling, _self_consistency),
+    "sts-standard": _scoring("Ask for the score", settings.Sampling, lambda _: programs.StandardSTS()),
+    "sts-zero-shot-cot": _scoring(
+        "Reason, then score", settings.Sampling, lambda _: programs.ZeroShotCoTSTS()
+    ),
     "cot-sts": _scoring(
         "Score four factors in one reply",
-        lambda settings: programs.CoTSTS(settings.factors, settings.weights),
-        (*_SAMPLING, *_FACTORS),
-        1,
+        settings.WrittenFactors,
+        lambda given: programs.CoTSTS(given.factors, given.weights),
     ),
     "cot-sts-soft": _scoring(
         "A yes-or-no question for each factor",
-        lambda settings: programs.SoftSTS(settings.factors, settings.weights),
-        _FACTORS,
-        4,
+        settings.Factors,
+        lambda given: programs.SoftSTS(given.factors, given.weights),
     ),
     "cot-sts-fused": _scoring(
         "cot-sts-soft and the embeddings' cosine",
-        lambda settings: programs.FusedSTS(settings.factors, settings.weights, embedder=settings.embedder),
-        (*_FACTORS, "embedder"),
-        4,
+        settings.FusedFactors,
+        lambda given: programs.FusedSTS(given.factors, given.weights, embedder=given.embedder),
     ),
     "embedding": _scoring(
         "The cosine alone, with no language model",
-        lambda settings: programs.EmbeddingSTS(settings.embedder),
-        ("embedder",),
-        0,
+        settings.Embedding,
+        lambda given: programs.EmbeddingSTS(given.embedder),
     ),
 }
 
 
-def method_named(name: str) -> Method:
+def method_named(name: str) -> Method[Any]:
     if name not in METHODS:
         raise unknown("method", name, METHODS)
     return METHODS[name]

@@ -1,95 +1,147 @@
-"""Bring a user's own program, teleprompter or pattern into an experiment."""
+"""Bring a user's own program, signature, teleprompter or pattern into an experiment, and tell it again."""
 
-import importlib
 import inspect
 import re
 import sys
+from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any
 
 import dspy
 
 from cotkit import programs
 from cotkit.errors import InputError
+from cotkit.experiments.own_modules import import_afresh
+from cotkit.files import digest
 from cotkit.metrics import answer_match
 
 _REFERENCE = re.compile(r"(?P<module>[\w.]+?)(?:\.py)?:(?P<name>\w+)")
+_PLAIN = (str, int, float, list, tuple)
 
 
-def find(reference: Any, base: Path) -> Any:
-    """Return what "module:name" refers to, looking in `base` first. Anything but a string is itself."""
-    if not isinstance(reference, str):
-        return reference
-    parts = _REFERENCE.fullmatch(reference)
-    if not parts:
-        raise InputError(f'{reference!r} does not name Python code. Write it as "module:name".')
-    sys.path.insert(0, folder := str(base.resolve()))
-    try:
-        return getattr(importlib.import_module(parts["module"]), parts["name"])
-    except Exception as error:  # Importing runs the user's code, which can raise anything.
-        raise InputError(
-            f"Cannot import {reference}: {type(error).__name__}: {error}. "
-            "Put the module beside the spec, or install it."
-        ) from error
-    finally:
-        sys.path.remove(folder)
+class OwnCode:
+    """The user's code for one run. A reference is "module:name", a saved program's path, or the object."""
 
+    def __init__(self, base: Path) -> None:
+        self.base = base
+        self._imported: dict[str, tuple[ModuleType, dict[str, str]]] = {}
 
-def program(reference: Any, base: Path) -> dspy.Module:
-    """Return a new program: a saved one, a copy of an instance, or what a class or function makes."""
-    if _is_file(reference):
-        return programs.load(base / reference)
-    found = find(reference, base)
-    made = found.deepcopy() if isinstance(found, dspy.Module) else _made(found, reference)
-    if not isinstance(made, dspy.Module):
-        raise InputError(f"The program {reference} is a {type(made).__name__}. Name a dspy.Module.")
-    return made
+    @staticmethod
+    def is_reference(given: Any) -> bool:
+        return isinstance(given, str) and bool(_REFERENCE.fullmatch(given))
 
+    def find(self, reference: Any) -> Any:
+        """Return what "module:name" refers to, looking beside the spec first. Anything else is itself."""
+        if not isinstance(reference, str):
+            return reference
+        if not (parts := _REFERENCE.fullmatch(reference)):
+            raise InputError(f'{reference!r} does not name Python code. Write it as "module:name".')
+        try:
+            if parts["module"] not in self._imported:
+                self._imported[parts["module"]] = import_afresh(parts["module"], self.base)
+            return getattr(self._imported[parts["module"]][0], parts["name"])
+        except Exception as error:  # Importing runs the user's code, which can raise anything.
+            raise InputError(
+                f"Cannot import {reference}: {type(error).__name__}: {error}. "
+                "Put the module beside the spec, or in the working folder, or install it."
+            ) from error
 
-def teleprompter(reference: Any, base: Path, *, labels: bool) -> Any:
-    found = find(reference, base)
-    if inspect.isclass(found) or not hasattr(found, "compile"):
-        takes_metric = labels and callable(found) and "metric" in inspect.signature(found).parameters
-        found = _made(found, reference, **({"metric": answer_match} if takes_metric else {}))
-    if not hasattr(found, "compile"):
-        raise InputError(f"The teleprompter {reference} has no compile method. Name a DSPy teleprompter.")
-    return found
+    def program(self, reference: Any, signature: type[dspy.Signature]) -> dspy.Module:
+        """Return a new program: a saved one, a copy of an instance, or what a class or function makes."""
+        if is_file(reference):
+            return programs.load(self.base / reference)
+        found = self.find(reference)
+        offered = {"signature": signature} if self.takes_signature(reference) else {}
+        made = found.deepcopy() if isinstance(found, dspy.Module) else _made(found, reference, **offered)
+        if not isinstance(made, dspy.Module):
+            raise InputError(f"The program {reference} is a {type(made).__name__}. Name a dspy.Module.")
+        return made
 
+    def takes_signature(self, reference: Any) -> bool:
+        return not is_file(reference) and _takes(self.find(reference), "signature")
 
-def fingerprint(reference: Any, base: Path) -> str:
-    """Return a hash that changes with the file that defines `reference`, and with a program's own state."""
-    if _is_file(reference):
-        return sha256((base / reference).read_bytes()).hexdigest()
-    found = find(reference, base)
-    defined = found if inspect.isclass(found) or inspect.isroutine(found) else type(found)
-    module = sys.modules.get(
-        _REFERENCE.sub(r"\1", reference) if isinstance(reference, str) else defined.__module__
-    )
-    file = Path(getattr(module, "__file__", None) or "")
-    if isinstance(found, dspy.Module):
-        state = found.dump_state()
-    else:
-        simple = (str, int, float, list, tuple)
-        state = (
-            {}
-            if defined is found
-            else {key: each for key, each in vars(found).items() if isinstance(each, simple)}
-        )
-    named = ascii((title(reference), state)).encode()
-    return sha256(named + (file.read_bytes() if file.is_file() else b"")).hexdigest()
+    def teleprompter(self, reference: Any, *, labels: bool) -> Any:
+        found = self.find(reference)
+        if inspect.isclass(found) or not hasattr(found, "compile"):
+            offered = {"metric": answer_match} if labels and _takes(found, "metric") else {}
+            found = _made(found, reference, **offered)
+        if not hasattr(found, "compile"):
+            raise InputError(f"The teleprompter {reference} has no compile method. Name a DSPy teleprompter.")
+        return found
+
+    def fingerprint(self, reference: Any) -> str:
+        """Return a hash that changes with the file that defines `reference`, and with its own state."""
+        if is_file(reference):
+            return sha256((self.base / reference).read_bytes()).hexdigest()
+        found = self.find(reference)
+        defined = _definition(found)
+        if isinstance(reference, str):
+            module: Any = self._imported[_REFERENCE.sub(r"\1", reference)][0]
+        else:
+            module = sys.modules.get(defined.__module__)
+        file = Path(getattr(module, "__file__", None) or "")
+        settings = {} if defined is found else vars(found)
+        state = {key: each for key, each in settings.items() if isinstance(each, _PLAIN)}
+        named = ascii((title(reference), found.dump_state() if isinstance(found, dspy.Module) else state))
+        return sha256(named.encode() + (file.read_bytes() if file.is_file() else b"")).hexdigest()
+
+    def sources(self, reference: Any) -> dict[str, str]:
+        """Return a hash of each piece of the user's code that `reference` runs, by its name."""
+        if is_file(reference):
+            return {}
+        found = self.find(reference)
+        if isinstance(reference, str):
+            return self._imported[_REFERENCE.sub(r"\1", reference)][1]
+        # An object may come from a notebook, or from a file that has been edited since.
+        return {title(reference): digest(list(_compiled(_definition(found), set())))}
 
 
 def title(reference: Any) -> str:
-    if _is_file(reference):
+    if is_file(reference):
         return Path(reference).stem
     if isinstance(reference, str):
         return reference.rpartition(":")[2]
     return getattr(reference, "__name__", type(reference).__name__)
 
 
-def _is_file(reference: Any) -> bool:
-    return isinstance(reference, Path) or (isinstance(reference, str) and not _REFERENCE.fullmatch(reference))
+def is_file(reference: Any) -> bool:
+    return isinstance(reference, Path) or (isinstance(reference, str) and not OwnCode.is_reference(reference))
+
+
+def _definition(found: Any) -> Any:
+    return found if inspect.isclass(found) or inspect.isroutine(found) else type(found)
+
+
+def _compiled(code: Any, seen: set[int], names: dict[str, Any] | None = None) -> Iterator[Any]:
+    """Yield the bytecode and constants of a class or function, and of the user's others that it names."""
+    if isinstance(code, CodeType):
+        yield code.co_code.hex(), code.co_names
+        for each in (*code.co_consts, *map((names or {}).get, code.co_names)):
+            yield from _compiled(each, seen, names)
+    elif isinstance(code, str | int | float):
+        yield code
+    elif (inspect.isclass(code) or inspect.isfunction(code)) and id(code) not in seen and _is_own(code):
+        seen.add(id(code))
+        if inspect.isfunction(code):
+            yield from _compiled(code.__code__, seen, code.__globals__)
+        else:
+            for member in (*code.__bases__, *filter(inspect.isfunction, vars(code).values())):
+                yield from _compiled(member, seen)
+
+
+def _is_own(code: Any) -> bool:
+    package = code.__module__.partition(".")[0]
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    is_library = package == "cotkit" or package in sys.stdlib_module_names or "-packages" in file
+    return package == "__main__" or not is_library
+
+
+def _takes(factory: Any, argument: str) -> bool:
+    # DSPy's metaclass hides a module's own arguments behind its __call__.
+    maker = factory.__init__ if inspect.isclass(factory) else factory
+    return inspect.isroutine(maker) and argument in inspect.signature(maker).parameters
 
 
 def _made(factory: Any, reference: Any, **arguments: Any) -> Any:

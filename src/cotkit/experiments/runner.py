@@ -5,6 +5,7 @@ import platform
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
@@ -12,25 +13,22 @@ from typing import Any
 
 import dspy
 
-from cotkit.data import answers_suffix, write_answers
 from cotkit.errors import InputError
-from cotkit.experiments import grid, models
 from cotkit.experiments.answering import Asker
-from cotkit.experiments.compiling import compile_job, load_embedder
+from cotkit.experiments.compiling import compile_job
+from cotkit.experiments.connecting import connect_for, tuned_for
 from cotkit.experiments.job import Job
-from cotkit.experiments.methods import POOL, REASONING
+from cotkit.experiments.plan import make_plan
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.spec import Spec
 from cotkit.experiments.spec_files import read_spec
 from cotkit.experiments.tracking import Tracker
 from cotkit.files import digest, replacing
-from cotkit.models import LM
-from cotkit.records.folder import Cell, RunFolder, folder_name
-from cotkit.report import write_report
-from cotkit.report.results import Result, read_results
+from cotkit.models import LM, embed, embedder_identity
+from cotkit.records import Cell, RunFolder, folder_name, write_answers_file
+from cotkit.report import Result, read_results, write_report
 
-_VERSIONS = ("cotkit", "dspy", "mlflow", "scikit-learn", "sentence-transformers", "torch", "transformers")
-_DECIDES_A_POOL = {"data_digest", "rows", "model_weights", "thinking", "labels", *POOL, *REASONING}
+_LIBRARIES = ("cotkit", "dspy", "mlflow", "scikit-learn", "sentence-transformers", "torch", "transformers")
 
 
 class Results(list[Result]):
@@ -60,19 +58,16 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
     if not isinstance(spec, Spec):
         spec = Spec(**spec) if isinstance(spec, Mapping) else read_spec(spec)
     progress = Progress(quiet=quiet)
-    jobs = grid.lay_out(spec)
-    for job in jobs:
-        grid.check(job)
+    plan = make_plan(spec, progress)
+    embedders = {name: embedder_identity(name) for name in {job.embedder for job in plan.jobs} if name}
 
     results = Results()
-    results.folder, results.answers = grid.folder_of(spec, jobs), []
+    results.folder, results.answers = plan.folder, []
     with ExitStack() as stack:
-        lms = _connect(jobs, stack)
-        folder = stack.enter_context(RunFolder.writing(results.folder, spec.name or results.folder.name))
-        work = [_prepare(job, lms[id(job.model)], folder, progress) for job in jobs]
+        lms = _connect(plan.jobs, stack)
+        folder = stack.enter_context(RunFolder.writing(plan.folder, spec.name or plan.folder.name))
+        work = [_prepare(job, lms[id(job.model)], embedders, progress) for job in plan.jobs]
         _admit(folder, spec, [each.cell for each in work])
-        for task, kind in {each.cell.task: each.cell.kind for each in work if each.job.task.table}.items():
-            progress.say(f"{task}: the answer kind is {kind}. If that is wrong, set --kind.")
         tracker = stack.enter_context(Tracker(folder, progress, tracing=spec.tracing))
 
         for model, of_model in groupby(work, lambda each: id(each.job.model)):
@@ -81,8 +76,9 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
             if lm := lms[model]:
                 lm.backend.close()  # The next model needs the memory.
 
-        # The folder may hold methods from earlier commands, which the report keeps.
-        everything = results if len(results) == len(folder.manifest.cells) else read_results(folder)
+        everything: list[Result] = results
+        if len(results) < len(folder.manifest.cells):  # The report keeps the methods of earlier commands.
+            tracker.log(everything := read_results(folder))
         results.report = write_report(folder, everything)
         tracker.finish()
     results.tracking_uri, results.mlflow_ui = tracker.uri, tracker.how_to_open
@@ -93,18 +89,22 @@ def _connect(jobs: list[Job], stack: ExitStack) -> dict[int, LM | None]:
     lms: dict[int, LM | None] = {}
     for job in jobs:
         if lms.setdefault(id(job.model), None) is None and job.needs_model:
-            lm = lms[id(job.model)] = models.connect_for(job)
+            lm = lms[id(job.model)] = connect_for(job)
             stack.callback(lm.backend.close)
     return lms
 
 
-def _prepare(job: Job, connected: LM | None, folder: RunFolder, progress: Progress) -> _Work:
-    lm = models.tuned_for(job, connected) if connected and job.needs_model else None
-    kind = job.task.kind or _kind_without_labels(job, lm, folder)
-    settings = job.record | (
-        {"model_weights": lm.source.weights, "thinking": job.settings.thinking} if lm else {}
-    )
+def _prepare(job: Job, connected: LM | None, embedders: Mapping[str, str], progress: Progress) -> _Work:
+    lm = tuned_for(job, connected) if connected and job.needs_model else None
+    served = {"model_weights": lm.source.weights, "thinking": job.settings.thinking} if lm else {}
+    made_by = {
+        "model": lm and lm.identity(concurrency=job.settings.concurrency),
+        "embedder": embedders.get(job.embedder or ""),
+        "code": job.sources,
+    }
     model = job.model.label or (connected.source.name if connected else "none")
+    task, kind = job.task, job.task.kind or "any"
+    shared = digest(job.pool_record | served)[:8]
     cell = Cell(
         model,
         job.task_label,
@@ -112,29 +112,31 @@ def _prepare(job: Job, connected: LM | None, folder: RunFolder, progress: Progre
         job.seed,
         kind,
         len(job.scored),
-        settings,
+        job.record | served,
         job.benchmark,
-        job.task.scale,
+        task.scale,
+        inputs=tuple(task.signature.input_fields),
+        outputs={name: each.dump() for name, each in task.outputs.items()},
+        made_by={name: part for name, part in made_by.items() if part},
+        pool=folder_name(job.task_label, model, f"seed{job.seed}", kind, shared)
+        if job.method.selector
+        else None,
+        versions=_versions(),
     )
-    return _Work(job, cell, Asker(lm, kind, job.settings.concurrency, progress))
+    return _Work(job, cell, Asker(lm, task, job.settings.concurrency, progress))
 
 
-def _kind_without_labels(job: Job, lm: LM | None, folder: RunFolder) -> str:
-    kinds = folder.manifest.kinds
-    if job.task.digest not in kinds:
-        saved = [kind for each in job.program(None).predictors() if (kind := getattr(each, "kind", None))]
-        first = [job.task.examples[position] for position in job.scored[:100]]
-        kinds[job.task.digest] = saved[0] if saved else models.told_kind(job, lm, first) if lm else "text"
-    return kinds[job.task.digest]
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
 
 
 def _admit(folder: RunFolder, spec: Spec, cells: list[Cell]) -> None:
     if len({cell.name for cell in cells}) < len(cells):
         raise InputError("Two models of the spec have the same name. Remove one, or give each a label.")
-    folder.manifest.baseline = spec.baseline
-    folder.manifest.versions = {"python": platform.python_version()} | {
-        name: version(name) for name in _VERSIONS
-    }
+    # A method that is added alone is compared with the baseline that the folder has.
+    if spec.baseline or len({cell.method for cell in cells}) > 1:
+        folder.manifest.baseline = spec.baseline or cells[0].method
     folder.admit(cells)
 
 
@@ -144,10 +146,12 @@ def _run_side_by_side(
     """Run the methods of one model, task and seed. All compile first, so that one that cannot stops early."""
     for each, program in [(each, _program(each, folder)) for each in work]:
         job, cell = each.job, each.cell
-        examples = {position: job.task.examples[position] for position in job.scored}
-        each.asker.fill(folder.rows(cell), program, examples, f"{cell.task}, {cell.method}")
+        each.asker.fill(folder.rows(cell), program, job.scored, f"{cell.task}, {cell.method}")
         if job.task.table:
-            answers.append(_write_answers(job, cell, folder))
+            written = write_answers_file(job.task, cell, folder)
+            answers.append(written.path)
+            if written.notice:
+                each.asker.progress.say(written.notice)
     results = read_results(folder, [each.cell for each in work])
     tracker.log(results)
     return results
@@ -155,35 +159,19 @@ def _run_side_by_side(
 
 def _program(work: _Work, folder: RunFolder) -> dspy.Module:
     job, cell = work.job, work.cell
-    program = job.program(cell.kind)
-    if list(folder.rows(cell).failures().values()) == [False] * cell.n and folder.program(cell).exists():
-        return program  # Nothing is left to ask it.
-    load_embedder(job, program)
-    if job.needs_pool and folder.program(cell).exists():
+    saved = folder.program(cell)
+    if saved.exists() and folder.rows(cell).is_complete(cell.n):
+        return job.program()  # Nothing is left to ask it.
+    if job.embedder:
+        embed([""], job.embedder)  # Loaded now, so that no timing includes it.
+    if job.needs_pool and saved.exists():
         # The rest of the rows must get the demos that the first ones had.
-        program = job.teleprompter().shell(program) if job.method.selector else program
-        program.load(folder.program(cell))
+        program = job.teleprompter().shell(job.program()) if job.method.selector else job.program()
+        program.load(saved)
         return program
-    shared = digest({name: value for name, value in cell.settings.items() if name in _DECIDES_A_POOL})
-    pool = folder_name(cell.task, cell.model, f"seed{cell.seed}", cell.kind, shared[:8])
-    program, compilation = compile_job(job, work.asker, folder.pool(pool))
+    program, compilation = compile_job(job, work.asker, folder.pool(cell.pool or ""))
     if compilation:
         folder.record_compilation(cell, compilation)
-    with replacing(folder.program(cell)) as draft:
+    with replacing(saved) as draft:
         program.save(draft)
     return program
-
-
-def _write_answers(job: Job, cell: Cell, folder: RunFolder) -> Path:
-    answers = {
-        row["id"]: {
-            "score" if job.pairs else "answer": row["answer"],
-            **(row.get("factors") or {}),
-            **({"confidence": row["confidence"]} if "confidence" in row else {}),
-            "status": row["status"],
-        }
-        for row in folder.rows(cell)
-    }
-    path = folder.file(cell, f"answers{answers_suffix(job.task)}")
-    write_answers(job.task, answers, path)
-    return path

@@ -5,20 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cotkit.answers import kind_of_replies
 from cotkit.errors import InputError
-from cotkit.experiments import grid, models
+from cotkit.experiments import grid, plan
 from cotkit.experiments.answering import Asker
-from cotkit.experiments.compiling import compile_job, load_embedder
+from cotkit.experiments.compiling import compile_job
+from cotkit.experiments.connecting import connect_for, tuned_for
 from cotkit.experiments.job import Job
 from cotkit.experiments.methods import DEFAULT_SELECTOR, METHODS
 from cotkit.experiments.progress import Progress
+from cotkit.experiments.settings import Manual
 from cotkit.experiments.spec import Spec
 from cotkit.files import read_json, replacing
 from cotkit.metrics import answer_match
-from cotkit.models import LM
-from cotkit.records.folder import ChosenDemo, safe_name
-from cotkit.records.rows import RowLog
+from cotkit.models import embed
+from cotkit.records import ChosenDemo, RowLog, safe_name
 from cotkit.selectors import Pool
 
 
@@ -29,31 +29,23 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
         job = replace(job, scored=())  # Nothing is scored here, so no row's label need stay hidden.
     out = _checked(out or Path(f"{safe_name(job.task_label)}-{safe_name(job.label)}.json"))
     progress = Progress()
-    rationales = [example.rationale for example in job.task.examples if "rationale" in example]
+    plan.introduce([job], progress)
+    if job.embedder:
+        embed([""], job.embedder)  # A wrong name stops before any request.
     with ExitStack() as stack:
-        lm: LM | None = None
-        ready = None
-        if rationales or not job.needs_pool:
-            kind = job.task.kind or kind_of_replies(
-                rationales[:200] or [demo.rationale for demo in job.program(None).demos]
+        pool: Pool | RowLog
+        if not job.needs_pool or any("rationale" in example for example in job.task.examples):
+            lm, pool = (
+                None,
+                Pool.ready(job.program(), job.task, metric=answer_match if job.sees_labels else None),
             )
-            metric = answer_match if job.sees_labels else None
-            ready = Pool.of_rationales(job.task.examples, {"question": True}, kind, metric)  # type: ignore[arg-type]
         else:
-            grid.check(job)
-            lm = models.tuned_for(job, models.connect_for(job))
+            plan.check(job)
+            lm = tuned_for(job, connect_for(job))
             stack.callback(lm.backend.close)
-            kind = job.task.kind or models.told_kind(job, lm, job.pool)
-        if job.task.kind is None:
-            progress.say(
-                f"{job.task_label}: the answer kind is {kind}, by its rationales; --kind sets another."
-            )
-        load_embedder(job, job.program(kind))
-        # The reply cache is what lets an interrupted selection carry on.
-        pool_log = RowLog(Path(stack.enter_context(TemporaryDirectory())) / "pool.jsonl")
-        program, compilation = compile_job(
-            job, Asker(lm, kind, job.settings.concurrency, progress), pool_log, ready
-        )
+            # The reply cache is what lets an interrupted selection carry on.
+            pool = RowLog(Path(stack.enter_context(TemporaryDirectory())) / "pool.jsonl")
+        program, compilation = compile_job(job, Asker(lm, job.task, job.settings.concurrency, progress), pool)
     with replacing(out) as draft:
         program.save(draft)
     return compilation.demos if compilation else [], out
@@ -65,7 +57,7 @@ def _only_job(spec: Spec) -> Job:
         raise InputError(
             f"select saves one program, and this makes {len(jobs)}. Give one task, method and seed."
         )
-    if not (jobs[0].needs_pool or "demos" in jobs[0].method.uses):
+    if not (jobs[0].needs_pool or jobs[0].method.takes(Manual)):
         selecting = ", ".join(name for name, method in METHODS.items() if method.selector)
         raise InputError(f"The method {jobs[0].label} picks no demos. Choose from: {selecting}.")
     return jobs[0]

@@ -4,15 +4,21 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from cotkit.errors import InputError, unknown
-from cotkit.models import DEFAULT_EMBEDDER
-from cotkit.models.connection import DEFAULT_MAX_TOKENS, DEFAULT_RETRIES, DEFAULT_TIMEOUT
-from cotkit.programs.cot import Layout
+from cotkit.experiments.settings import (
+    Amount,
+    Count,
+    FusedFactors,
+    Manual,
+    Resampling,
+    Trying,
+    Whole,
+    WrittenFactors,
+)
+from cotkit.models.connection import DEFAULT_RETRIES, DEFAULT_TIMEOUT
 from cotkit.programs.parallel import DEFAULT_CONCURRENCY
-from cotkit.selectors.selector import DEFAULT_K
-from cotkit.selectors.trial import HELD_OUT
 
 FORMAT = 1
 _AXES = ("models", "tasks", "methods")
@@ -26,39 +32,16 @@ def _entries(value: Any) -> Any:
     return [each if isinstance(each, dict | BaseModel) else {"name": each} for each in _listed(value)]
 
 
-def _no_flag(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("it should be a number")
-    return value
+def _names(value: Any) -> Any:
+    return [str(each).strip() for each in (value.split(",") if isinstance(value, str) else _listed(value))]
 
 
-Count = Annotated[int, BeforeValidator(_no_flag), Field(ge=1)]
-Seed = Annotated[int, BeforeValidator(_no_flag), Field(ge=0, lt=2**32)]
-Amount = Annotated[float, BeforeValidator(_no_flag), Field(ge=0, allow_inf_nan=False)]
+Seed = Annotated[Whole, Field(lt=2**32)]
 
 
-class MethodSettings(BaseModel):
+class MethodSettings(Trying, Manual, Resampling, WrittenFactors, FusedFactors):
     """Settings that may stand anywhere. A method's outrank a task's, a model's and the spec's, in turn."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    k: Count = DEFAULT_K
-    pool_size: Count = 128
-    protocol: Literal["disjoint", "paper"] = "disjoint"
-    temperature: Amount = 0.0
-    max_tokens: Count = DEFAULT_MAX_TOKENS
-    layout: Layout = "turns"
-    always_ask: bool = False
-    keywords: list[str] | None = None
-    pattern: Any = None
-    embedder: str = DEFAULT_EMBEDDER
-    demos: Path | None = None
-    demo_tokens: Count | None = None
-    held_out: Annotated[int, BeforeValidator(_no_flag), Field(ge=0)] = HELD_OUT
-    samples: Count = 5
-    factors: list[str] | dict[str, str] | None = None
-    weights: dict[str, Amount] | None = None
-    labels: bool = False
     concurrency: Annotated[Count, Field(le=1024)] = DEFAULT_CONCURRENCY
     cache: bool = True
 
@@ -95,7 +78,7 @@ class ModelSettings(MethodSettings):
     dtype: str = "auto"
     device: str = "auto"
     timeout: Annotated[Amount, Field(gt=0)] = DEFAULT_TIMEOUT
-    retries: Annotated[int, Field(ge=0)] = DEFAULT_RETRIES
+    retries: Whole = DEFAULT_RETRIES
 
 
 class TaskSettings(MethodSettings):
@@ -104,6 +87,14 @@ class TaskSettings(MethodSettings):
     columns: dict[str, str] | None = None
     split: str | None = None
     limit: Count | None = None
+    instruction: str | None = None
+    input: Annotated[list[str], BeforeValidator(_names), Field(min_length=1)] | None = None
+    choices: list[str | int] | str | Path | None = (
+        None  # The labels, in a list or with commas, or their file.
+    )
+    signature: Any = None  # "module:Class", DSPy's string form, or the class itself.
+    no_header: bool | None = None
+    encoding: str | None = None
 
 
 class Settings(ModelSettings, TaskSettings):
@@ -141,10 +132,10 @@ class Spec(Settings):
 
     format: Literal[1] = 1
     name: str | None = None
-    models: Annotated[list[ModelEntry], BeforeValidator(_entries), Field(min_length=1)] = [ModelEntry()]
+    models: Annotated[list[ModelEntry], BeforeValidator(_entries), Field(min_length=1)] = Field([ModelEntry()])
     tasks: Annotated[list[TaskEntry], BeforeValidator(_entries), Field(min_length=1)]
-    methods: Annotated[list[MethodEntry], BeforeValidator(_entries)] = []
-    seeds: Annotated[list[Seed], BeforeValidator(_listed), Field(min_length=1)] = [0]
+    methods: Annotated[list[MethodEntry], BeforeValidator(_entries)] = Field([])
+    seeds: Annotated[list[Seed], BeforeValidator(_listed), Field(min_length=1)] = Field([0])
     baseline: str | None = None
     out: Path | None = None
     tracing: bool = False

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from cotkit.data.files import decoded
+from cotkit.data import decoded
 from cotkit.errors import InputError
 from cotkit.experiments.spec import Spec
 

@@ -116,12 +116,6 @@ class Pool:
             traces.append(replace(trace, wrong=True) if wrong else trace)
         return cls({"self": traces})
 
-    @classmethod
-    def of_rationales(cls, items: Any, parameters: Any, kind: Any, metric: Any = None) -> "Pool":
-        from cotkit.programs import CoT
-
-        return cls.ready(CoT(kind=kind), items, metric=metric)
-
     def borrowed(self) -> "Pool":
         """Return this pool, marked as the work of another model than the student's."""
         traces = {name: [replace(each, borrowed=True) for each in own] for name, own in self.traces.items()}

@@ -8,7 +8,6 @@ import dspy
 
 from cotkit import answers
 from cotkit.answers import AnswerType, as_json
-from cotkit.programs.rationales import reasoning_field  # noqa: F401
 
 # A rationale always shows its number, but it can end with no word for yes, no or a label.
 _ALWAYS_SHOWN = ("number", "int", "float")
@@ -59,10 +58,6 @@ class Trace:
                 given = example.get(name, example.get("answer"))
                 trace.outputs[name] = _conclusion(rationale, answer_type.settled_by(rationale), given)
         return trace
-
-    @classmethod
-    def of_rationale(cls, inputs: dict[str, Any], rationale: str, kind: Any) -> "Trace":
-        return cls.written(inputs, {"rationale": rationale}, {"answer": answers.type_of_kind(kind)})
 
     def dump(self) -> dict[str, Any]:
         """Return plain JSON, from which `Trace(**dumped)` makes a trace that gives the same demo."""

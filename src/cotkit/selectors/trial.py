@@ -94,7 +94,3 @@ def _tried(shown: Reasoner, held_out: Sequence[Trace], concurrency: int) -> Tria
     disputes = [replies for replies in answered if differ(*replies)]
     leads = [lead or 0 for lead in ask_each(lead_of_demos, disputes[:_MOST_DISPUTES], concurrency)]
     return Trial(len(answered), won=sum(lead > 0 for lead in leads), lost=sum(lead < 0 for lead in leads))
-
-
-def most_replies(questions: int) -> int:
-    return Try(questions).most_replies(0, questions)

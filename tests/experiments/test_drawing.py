@@ -2,7 +2,7 @@ import pytest
 
 import cotkit
 from cotkit.data import Task
-from cotkit.experiments.sampling import pool_examples, scored_positions
+from cotkit.experiments.drawing import pool_examples, scored_positions
 from tests.questions import questions
 
 TASK = cotkit.load_task(questions(20))
@@ -46,5 +46,5 @@ def test_pools(limit, size, options, count, also_scored):
 
 def test_the_train_split_comes_first_less_repeats_of_scored_questions():
     train = cotkit.load_task([question.upper() for question in questions(25)]).examples
-    task = Task("split", "number", TASK.examples, train)
+    task = Task("split", TASK.signature, TASK.examples, train)
     assert texts(pool_examples(task, range(20), 5, 0)) == texts(train[20:])

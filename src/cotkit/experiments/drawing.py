@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from hashlib import blake2b
 from itertools import chain
+from typing import Any
 
 import dspy
 
+from cotkit.answers import as_json
 from cotkit.data import Task
 from cotkit.selectors.traces import question_key
 
@@ -44,13 +46,15 @@ def pool_examples(
 def labelled_pool(task: Task, scored: Sequence[int], size: int, seed: int) -> list[dspy.Example]:
     """Return a pool whose labels will be seen: no scored row, and the labelled ones before the rest."""
     others = pool_examples(task, scored, len(task.train) + len(task.examples), seed, top_up=False)
-    return sorted(others, key=lambda example: "answer" not in example and "score" not in example)[:size]
+    return sorted(others, key=lambda example: not golds_of(example, task))[:size]
+
+
+def golds_of(example: dspy.Example, task: Task) -> dict[str, Any]:
+    return {name: example[name] for name in task.outputs if name in example}
 
 
 def key_of(example: dspy.Example) -> str:
-    return question_key(
-        "\n".join(str(example[name]) for name in ("question", "sentence1", "sentence2") if name in example)
-    )
+    return question_key("\n".join(str(as_json(value)) for value in example.inputs().values()))
 
 
 def _shuffled(examples: Sequence[dspy.Example], seed: int) -> list[int]:

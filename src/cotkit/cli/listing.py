@@ -1,0 +1,30 @@
+"""`cotkit list`"""
+
+from cotkit.cli.output import Json, print_json, print_table
+
+_OF_A_TASK = ("kind", "rows", "description", "credit", "licence")
+_ABOUT_A_TASK = "{description}; kind: {kind}\n{credit}. Licence: {licence}"
+
+
+def listing(as_json: Json = False) -> None:
+    """Show the tasks, the methods and the papers' experiments."""
+    from cotkit.data import TASKS
+    from cotkit.experiments.methods import METHODS
+    from cotkit.experiments.spec_files import SHIPPED, summary
+
+    tasks = [{"task": name} | {key: getattr(task, key) for key in _OF_A_TASK} for name, task in TASKS.items()]
+    methods = [
+        {"method": name, "for": "pairs" if method.pairs else "questions", "description": method.summary}
+        for name, method in METHODS.items()
+    ]
+    specs = [{"spec": name, "description": summary(name)} for name in SHIPPED]
+    if as_json:
+        return print_json({"tasks": tasks, "methods": methods, "specs": specs})
+    print_table(
+        [
+            {"task": each["task"], "rows": each["rows"], "about": _ABOUT_A_TASK.format_map(each)}
+            for each in tasks
+        ]
+    )
+    print_table(methods)
+    return print_table(specs)

@@ -1,0 +1,21 @@
+"""`cotkit report`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from cotkit.cli.output import say
+
+
+def report(folder: Annotated[Path, Argument(help="A folder made by cotkit run.")]) -> None:
+    """Write FOLDER/report.html, its figures and its tables, with no model and no network."""
+    from rich.console import Console
+
+    from cotkit.records import RunFolder
+    from cotkit.report import print_results, read_results, write_report
+
+    opened = RunFolder.open(folder)
+    results = read_results(opened)
+    print_results(results, Console())
+    say(f"Report: {write_report(opened, results)}")

@@ -1,0 +1,67 @@
+"""`cotkit run`"""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Context, Exit, Option
+
+import cotkit
+from cotkit.cli.output import Json, print_json, print_table, say
+from cotkit.cli.spec_options import Target, spec_of, takes_spec_options
+
+if TYPE_CHECKING:
+    from cotkit.experiments.dry_run import Outlook
+
+
+@takes_spec_options
+def run(
+    context: Context,
+    targets: Annotated[list[str], Target],
+    program: Annotated[Path | None, Option(help="A saved program, in place of a method.")] = None,
+    out: Annotated[Path | None, Option(help="The run folder. [default: one under cotkit-runs]")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the grid, the requests and a prompt.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Answer and score. Repeat the command to carry on after a stop."""
+    from rich.console import Console
+
+    from cotkit.experiments.dry_run import look_ahead
+    from cotkit.report import cut_off_hints, print_results
+
+    spec = spec_of(targets, context.params)
+    if dry_run:
+        outlook = look_ahead(spec)
+        return print_json(asdict(outlook)) if as_json else _print_outlook(outlook)
+    results = cotkit.run(spec)
+    if as_json:
+        print_json([result.to_dict() for result in results])
+        for result in results:
+            if result.failed:
+                say(f"{result.failed} rows of {result.method} failed, the first with: {result.first_error}")
+        for hint in cut_off_hints(results):
+            say(hint)
+    else:
+        print_results(results, Console())
+    for answers in results.answers:
+        say(f"Answers: {answers}")
+    say(f"Report: {results.report}")
+    if results.mlflow_ui:
+        say(f"MLflow: {results.mlflow_ui}")
+    raise Exit(int(any(result.failed or result.all_cut_off for result in results)))
+
+
+def _print_outlook(outlook: "Outlook") -> None:
+    from cotkit.report import printable
+
+    rows = [asdict(cell) for cell in outlook.cells]
+    requests = [(row.pop("fewest_requests"), row.pop("most_requests")) for row in rows]
+    print_table([row | {"requests": _range(*each)} for row, each in zip(rows, requests, strict=True)])
+    total = _range(*map(sum, zip(*requests, strict=True)))
+    print(printable(f"In all {total} requests, less any that are cached or already in {outlook.folder}."))
+    if outlook.prompt:
+        print(printable(f"The first prompt, before any demos are picked:\n\n{outlook.prompt}"))
+
+
+def _range(fewest: int, most: int) -> str:
+    return f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"

@@ -1,0 +1,108 @@
+"""The options that `run` and `select` share, and the spec that they make."""
+
+import inspect
+import os
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from cotkit.errors import InputError
+
+if TYPE_CHECKING:
+    from cotkit.experiments.spec import Spec
+
+Target = Argument(help="A task from `cotkit list`, a file, a Hub data set, or a spec.", show_default=False)
+
+
+def _option(kind: Any, about: str, *flag: str, metavar: str | None = None) -> Any:
+    return Annotated[kind | None, Option(*flag, help=about, metavar=metavar, show_default=False)]
+
+
+_OPTIONS = {
+    "instruction": _option(str, "What to do with each row."),
+    "input": _option(list[str], "The columns that the model sees: names, paths or positions.", metavar="A,B"),
+    "choices": _option(str, "The labels to choose from, or a file with one a line.", metavar="A,B|FILE"),
+    "signature": _option(str, "Your own DSPy signature; columns go by name.", metavar="MODULE:CLASS"),
+    "kind": _option(str, "number, choice, yes_no, text or similarity. [default: inferred]"),
+    "column": _option(list[str], "The column for a role, as in answer=Antwort.", metavar="ROLE=NAME"),
+    "no_header": _option(bool, "The first row is data.", "--no-header"),
+    "split": _option(str, "A data set's split, a workbook's sheet, or the path to a file's records."),
+    "encoding": _option(str, "The file's text encoding. [default: detected]"),
+    "data_dir": _option(Path, "A folder of benchmarks, as DIR/<task>/<file>."),
+    "limit": _option(int, "Score a seeded sample of this many rows. [default: all]"),
+    "seed": _option(list[str], "The seed, or several with commas. [default: 0]", metavar="N"),
+    "method": _option(list[str], "Names from `cotkit list`.", metavar="A,B"),
+    "pool_size": _option(int, "The questions to pick demos from. [default: 128]"),
+    "k": _option(int, "The number of demos. [default: 8]", "--k"),
+    "labels": _option(bool, "Let pa-cot-plus and pa-cot-vote drop demos that labels show wrong.", "--labels"),
+    "keywords": _option(list[str], "The words of PA-CoT's process.", metavar="A,B"),
+    "demos": _option(Path, "A file of your own demos, for the method manual."),
+    "embedder": _option(str, "A sentence-transformers model. [default: all-MiniLM-L6-v2]"),
+    "model": _option(str, "A Hub id or a folder to run in process; with --url, the served name."),
+    "url": _option(str, "An OpenAI-compatible endpoint, such as http://localhost:8000/v1."),
+    "temperature": _option(float, "The sampling temperature. [default: 0]"),
+    "max_tokens": _option(int, "The longest reply. [default: 512]"),
+    "thinking": _option(bool, "Switch a thinking model's mode."),
+    "concurrency": _option(int, "Requests in flight. [default: 64]"),
+    "no_cache": _option(bool, "Neither read nor write the reply cache.", "--no-cache"),
+}
+
+
+def takes_spec_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the shared options. It finds their values in its context's `params`."""
+    own = inspect.signature(command).parameters
+    shared = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in _OPTIONS.items()
+    ]
+
+    @wraps(command)
+    def with_options(**given: Any) -> None:
+        command(**{name: given[name] for name in own})
+
+    with_options.__signature__ = inspect.Signature([*own.values(), *shared])  # type: ignore[attr-defined]
+    with_options.__annotations__ = command.__annotations__ | _OPTIONS
+    return with_options
+
+
+def spec_of(targets: list[str], options: dict[str, Any]) -> "Spec":
+    """Return the spec that the targets name or make up, with the options in force over it."""
+    from cotkit.experiments.spec import Spec
+    from cotkit.experiments.spec_files import is_spec, read_spec
+
+    saved = [{"program": Path(options["program"]).absolute()}] if options.get("program") else []
+    listed = {
+        "methods": [*_split(options["method"]), *saved],
+        "models": [options["model"]] if options["model"] else [],
+        "seeds": _split(options["seed"]),
+        "input": _split(options["input"]),
+        "keywords": _split(options["keywords"]),
+        "columns": dict(map(_role_and_name, options["column"] or ())),
+    }
+    given = options | {name: values or None for name, values in listed.items()}
+    given["cache"] = False if options["no_cache"] else None
+    given = {name: value for name, value in given.items() if name in Spec.model_fields and value is not None}
+    # A spec's paths start from its own folder, and those of options from here.
+    paths = ["data_dir", "demos", "out"]
+    if os.path.isfile(given.get("choices", "")):  # noqa: PTH113  (Path.is_file raises for a long name)
+        paths.append("choices")
+    given |= {name: Path(given[name]).absolute() for name in paths if name in given}
+    if not any(map(is_spec, targets)):
+        return Spec(tasks=targets, **given)
+    if len(targets) > 1:
+        raise InputError("A spec runs alone. Add the other targets to its tasks, or run them apart.")
+    return read_spec(targets[0]).overridden(**given)
+
+
+def _split(options: list[str] | None) -> list[str]:
+    return [name.strip() for option in options or () for name in option.split(",") if name.strip()]
+
+
+def _role_and_name(option: str) -> tuple[str, str]:
+    role, equals, name = option.partition("=")
+    if not equals:
+        raise InputError(f"--column {option} names no role. Write it like --column question={option}.")
+    return role.strip().lower(), name

@@ -1,0 +1,108 @@
+"""Draw a job's pool into a log of the run folder, from which other jobs and later commands take it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dspy
+
+from cotkit.errors import ModelError, OutageError
+from cotkit.experiments.answering import Asker
+from cotkit.experiments.drawing import golds_of
+from cotkit.experiments.job import Job
+from cotkit.metrics import answer_match
+from cotkit.models import Cost
+from cotkit.records import Row, RowLog, cost_of, make_row, row_grades, row_outputs, verdict
+from cotkit.selectors import Pool, Trace
+from cotkit.selectors.pool import Drawn
+from cotkit.selectors.reasoner import reasoners_of
+from cotkit.selectors.trainset import inputs_of, parameters_of
+
+# A server that fails on a few questions alone, in this many commands, has no outage: it refuses them.
+_TRIES_TO_GIVE_UP = 3
+_FEW = 0.1
+
+
+def logged_pool(job: Job, asker: Asker, log: RowLog) -> tuple[Pool, Cost]:
+    """Return the job's pool and what it cost, asking only for the rows that `log` lacks."""
+    program = job.program()
+    for reasoner in reasoners_of(program).values():
+        reasoner.predictor.demos = []
+    log.tidy()
+    earlier = {row["id"]: row for row in log}
+    failed = {position: row.get("tries", 1) for position, row in earlier.items() if row["status"] == "failed"}
+    few = max(_FEW * len(job.pool), 1)
+    hopeless = {
+        position for position, tries in failed.items() if tries >= _TRIES_TO_GIVE_UP and len(failed) <= few
+    }
+    kept = {
+        position: _drawn(row, job, program)
+        for position, row in earlier.items()
+        if position not in failed or position in hopeless
+    }
+    try:
+        with asker.writing(log, f"{job.task_label}, pool", len(kept), len(job.pool)) as keep:
+            pool = Pool.draw(
+                program,
+                job.pool,
+                metric=answer_match if job.sees_labels else None,
+                concurrency=job.settings.concurrency,
+                shelf=_Shelf(job, kept, failed, keep),
+            )
+    except OutageError as error:
+        raise ModelError(f"{error} Finished rows are kept.") from error
+
+    cost = Cost()
+    for row in log:
+        cost.add(cost_of(row))
+    # Demos are picked once for good, so many refusals get a second chance.
+    if len(pool.errors) - len(failed) > _FEW * len(job.pool):
+        raise ModelError(
+            f"{len(pool.errors)} of the pool's {len(job.pool)} questions failed. The first: {pool.errors[0]}. "
+            "Repeat the command to retry them; any that are refused again are left out."
+        )
+    return pool, cost
+
+
+@dataclass(frozen=True)
+class _Shelf:
+    job: Job
+    rows: dict[int, Drawn]
+    tries: dict[int, int]
+    write: Callable[[Row], None]
+
+    def kept(self) -> dict[int, Drawn]:
+        return self.rows
+
+    def keep(self, position: int, drawn: Drawn) -> None:
+        example, task = self.job.pool[position], self.job.task
+        outputs: dict[str, Any] = {}
+        details: dict[str, Any]
+        if drawn.error:
+            tries = self.tries.get(position, 0) + 1
+            details = {"status": "failed", "error": drawn.error, "outage": drawn.outage, "tries": tries}
+        elif self.job.entry.program is None:
+            [trace] = drawn.traces["self"]
+            outputs = trace.outputs
+            status = (
+                "answered" if None not in outputs.values() else "cut_off" if trace.cut_off else "no_answer"
+            )
+            details = {"status": status, "rationale": trace.rationale, "cut_off": trace.cut_off}
+        else:
+            traces = {name: [trace.dump() for trace in own] for name, own in drawn.traces.items()}
+            details = {"status": "answered", "traces": traces}
+        golds, choices = golds_of(example, task) if outputs else {}, example.get("choices", ())
+        self.write(
+            make_row(position, example.inputs(), outputs, golds, task.outputs, choices, drawn.cost, **details)
+        )
+
+
+def _drawn(row: Row, job: Job, program: dspy.Module) -> Drawn:
+    if row["status"] == "failed":
+        return Drawn({}, row["error"])
+    if "traces" in row:
+        return Drawn({name: [Trace(**each) for each in own] for name, own in row["traces"].items()})
+    types = job.task.outputs
+    inputs = inputs_of(job.pool[row["id"]], parameters_of(program))
+    trace = Trace.of_call(program, "rationale", inputs, {**row, **row_outputs(row, types)})
+    return Drawn({"self": [replace(trace, wrong=verdict(row_grades(row, types)) is False)]})
