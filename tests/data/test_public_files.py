@@ -63,6 +63,18 @@ def test_a_public_file_loads_whole(monkeypatch, name):
     assert all("answer" in example for example in task.examples)
 
 
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_public_file_runs_by_one_command(cli, server, monkeypatch, tmp_path, name):
+    monkeypatch.chdir(shared(TASKS))
+    options = dict(COMMANDS[name][0])
+    flags = [f"--column={role}={column}" for role, column in options.pop("columns", {}).items()]
+    flags += ["--no-header"] if options.pop("no_header", False) else []
+    flags += [f"--{option}={value}" for option, value in options.items()]
+    outcome = cli(f"run {name} --url {server.url} --method direct --limit 2 --json --out", tmp_path, *flags)
+    assert [(result["n"], result["failed"]) for result in outcome.json] == [(2, 0)]
+    assert "The gold is" in outcome.err
+
+
 # A stored run knows its data by these, so they may never change.
 DIGESTS = {
     "sample": "2cd0694ea0b969c1",
