@@ -5,6 +5,7 @@ import re
 import shlex
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
 
 import dspy
@@ -56,7 +57,7 @@ def test_a_parent_and_comparable_children(client, spec):
     assert zero_shot.data.metrics.keys() == few_shot.data.metrics.keys()
 
     params, metrics = few_shot.data.params, few_shot.data.metrics
-    assert (params["method"], params["k"], params["version.cotkit"]) == ("random", "2", cotkit.__version__)
+    assert (params["method"], params["k"], params["version.cotkit"]) == ("random", "2", version("cotkit"))
     assert params["data_digest"] == cotkit.load_task("sums.csv").digest
     assert params["data_digest"].startswith(few_shot.inputs.dataset_inputs[0].dataset.digest)
     assert (metrics["score"], metrics["low"], metrics["pool_requests"]) == (1, results[1].low, 12)

@@ -14,11 +14,8 @@ from cotkit.files import check_format, read_json, write_json
 from cotkit.models import differences
 from cotkit.records import format_1
 from cotkit.records.changes import adopted, changes, continued, shared_changes
-from cotkit.records.compilations import ChosenDemo as ChosenDemo
 from cotkit.records.compilations import Compilation
 from cotkit.records.manifest import FORMAT, Cell, Manifest
-from cotkit.records.manifest import folder_name as folder_name
-from cotkit.records.manifest import safe_name as safe_name
 from cotkit.records.rows import RowLog
 
 RUNS = Path("cotkit-runs")

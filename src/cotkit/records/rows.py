@@ -30,7 +30,7 @@ class Row(TypedDict):
     error: NotRequired[str]
     outage: NotRequired[bool]  # In a pool: the error is one that may pass.
     tries: NotRequired[int]  # In a pool: how many runs it has failed in.
-    traces: NotRequired[dict[str, list[dict[str, Any]]]]  # In a pool: each predictor's calls.
+    traces: NotRequired[dict[str, list[dict[str, Any]]]]  # The calls behind a row of a pool.
     gold: NotRequired[Any]
     annotators: NotRequired[list[float]]
     correct: NotRequired[bool]  # As it was graded then. cotkit itself always grades again.
