@@ -41,6 +41,11 @@ SERVERS = {
     "noise dies down": (scattered, steady, False),
     "no reply ever repeats": (lambda _, turn: str(turn), lambda _, turn: str(turn), False),
     "four replies of six drift": (steady, all_but(2), False),
+    "long replies that part late": (
+        lambda *_: Says("The four sailors, each with their own skills and knowledge", "length"),
+        lambda *_: Says("The four sailors, each with their own skills and hopes", "length"),
+        False,
+    ),
     "the probe is now refused": (steady, lambda *_: Refuses(400), False),
     "a sibling with one reply alike": (steady, all_but(1), True),
     "all differ": (lambda *_: "Paris.", lambda *_: "Rome.", True),

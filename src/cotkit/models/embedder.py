@@ -1,5 +1,6 @@
 """Turn texts into unit vectors with sentence-transformers."""
 
+import re
 import threading
 from collections.abc import Sequence
 from functools import lru_cache
@@ -78,10 +79,13 @@ def _reading(text: str, tokenizer: Any) -> tuple[str, str]:
     if not getattr(tokenizer, "is_fast", False):  # It cannot say where in the text a token stands.
         return text, ""
     found = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-    read, unread = [], []
+    read = unread = ""
     for token, (start, end) in zip(found["input_ids"], found["offset_mapping"], strict=True):
-        (unread if token == tokenizer.unk_token_id else read).append(text[start:end])
-    return "".join(filter(str.isalnum, "".join(read).lower())), "".join(unread)
+        if token == tokenizer.unk_token_id:
+            unread += text[start:end]
+        else:
+            read += text[start:end].lower()
+    return re.sub(r"[\W_]", "", read), unread
 
 
 def _model(embedder: str) -> Any:

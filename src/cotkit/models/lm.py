@@ -19,11 +19,9 @@ from cotkit.models.backend import Engine, Source
 from cotkit.models.cache import worth_keeping
 from cotkit.models.cost import Cost, charge
 from cotkit.models.identity import Identity
-from cotkit.models.request_options import TEMPLATE_OPTIONS, options_of, prepared, with_all_sampling
+from cotkit.models.request_options import options_of, prepared, with_all_sampling
 from cotkit.models.requester import Requester
 from cotkit.models.watch import Watch
-
-__all__ = ["LM", "TEMPLATE_OPTIONS"]
 
 _MAX_ASYNC_REQUESTS = 256
 

@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product, takewhile
 
+from dspy.lm15 import Response
+
 PROBE_TOKENS = 16
 PROBES = (
     "What is 48 times 13? How did you find it?",
@@ -19,6 +21,7 @@ PROBES = (
     "Invent a title for a book about 8 foxes and 21 bridges.",
     "Why might someone prefer 6 to 15?",
 )
+_TELLING_WORDS = 8
 _SAME_ENOUGH = 2  # After so many matches, the other questions cannot change the verdict.
 _FEWEST_PARTED = 3
 
@@ -42,6 +45,12 @@ def probe(ask: Callable[[str], str], expected: Replies, concurrency: int) -> dic
             if all(_match(replies, expected.get(question, ())) for question, replies in found.items()):
                 break
     return {question: replies for question, replies in found.items() if replies}
+
+
+def telling_part(response: Response) -> str:
+    """Return a whole reply, or the opening of one that runs on, whose later words rounding often turns."""
+    words = " ".join(getattr(part, "text", "") for part in response.message.parts).split()
+    return " ".join(words[:_TELLING_WORDS] if response.finish_reason == "length" else words)
 
 
 def from_other_weights(before: Replies, now: Replies) -> bool:

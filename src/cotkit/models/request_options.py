@@ -33,7 +33,6 @@ _EVERYWHERE = {
 }
 _EMBEDDED = _EVERYWHERE | {
     *("top_k", "min_p", "repetition_penalty", "chat_template_kwargs", CONTINUE, "add_generation_prompt"),
-    "structured_outputs",
 }
 _OPENAI = _EVERYWHERE | {
     *(

@@ -16,7 +16,7 @@ from cotkit.models.backend import Engine, Source
 from cotkit.models.concessions import Concessions
 from cotkit.models.endings import check_ending
 from cotkit.models.outages import Patience
-from cotkit.models.probes import PROBE_TOKENS
+from cotkit.models.probes import PROBE_TOKENS, telling_part
 from cotkit.models.request_options import CONTINUE, options_of, with_all_sampling
 from cotkit.models.truncation import TruncationCheck
 
@@ -62,7 +62,7 @@ class Requester:
     def probe(self, question: str, retries: int) -> str:
         """Return a short greedy reply, which is empty if the server refuses the question."""
         response = self._retried(lambda: self._probe(question), retries)
-        return " ".join(getattr(part, "text", "") for part in response.message.parts) if response else ""
+        return telling_part(response) if response else ""
 
     def with_thought_marked(self, request: Request, response: Response, retries: int) -> Response:
         """File a reply as thought if it was cut off inside one that the chat template had opened."""
