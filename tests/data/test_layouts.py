@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -388,3 +389,20 @@ def test_positions_do_not_make_a_header_of_the_first_row(load):
 def test_a_row_of_data_is_never_the_header(load, row):
     task = load("q.csv", f"question,notes\nWhy?,a\n{row}\nHow?,b\n")
     assert [example.question for example in task.examples] == ["Why?", row.split(",")[0], "How?"]
+
+
+LINES = {
+    "a label after a space": ("What is 2 + 2? 4\nWho wrote Emma? Jane Austen\n", True),
+    "a marked label": ("Add 2 and 2. Answer: 4\nAdd 1 and 2. Answer: 3\n", True),
+    "questions and answers in turn": ("Q: What is 2 + 2?\nA: 4\nQ: What is 1 + 2?\nA: 3\n", True),
+    "a request after the question": ("What is 2 + 2? Be brief.\nWhat is 1 + 2? Explain.\n", False),
+    "equations": ("Solve x + 2 = 5\nSolve 2x = 8\n", False),
+    "options": ("Pick the metal. A: iron B: oak\nPick the tree. A: iron B: oak\n", False),
+}
+
+
+@pytest.mark.parametrize(("text", "has_labels"), LINES.values(), ids=LINES)
+def test_a_label_in_a_line_of_text_reaches_no_prompt(text, has_labels):
+    Path("q.txt").write_text(text)
+    with pytest.raises(InputError, match="must not see") if has_labels else nullcontext():
+        assert [example.question for example in load_task("q.txt").examples] == text.splitlines()

@@ -105,4 +105,4 @@ def _role_and_name(option: str) -> tuple[str, str]:
     role, equals, name = option.partition("=")
     if not equals:
         raise InputError(f"--column {option} names no role. Write it like --column question={option}.")
-    return role.strip().lower(), name
+    return role.strip(), name

@@ -16,8 +16,16 @@ NumberedRow = tuple[int, Sequence[object]]
 _NAME = re.compile(r"[^\W\d][\w .#()-]*")
 _SENTENCE_WORDS = 7
 _NUMBERING = re.compile(r"^\d+[.)]\t")
-# A tab, GSM8K's mark, or a separator right after the last sentence or between the last two words.
-_LABEL_FOLLOWS = re.compile(r"\S *+(?:\t|####)|[?.!](?:[,;]| ?\|)[^?.!]*+(?:\.\d++)?$|[^\W\d][,;|][\w-]++$")
+_LABEL_FOLLOWS = re.compile(
+    r"""  \S[ ]*+ (?: \t | \#{4} )                        # a tab, or GSM8K's mark
+        | [?.!] (?:[,;]|[ ]?\|) [^?.!]*+ (?:\.\d++)? $    # a separator after the last sentence,
+        | [^\W\d] [,;|] [\w-]++ $                         # or between the last two words
+        | \? (?:[ ]++\S++){1,2} (?<![?.!:)]) $            # a word or two after the question
+        | \b(?:A|Ans|Answer): [ ]*+ \S (?!.{0,200}\bB:)
+    """,
+    re.VERBOSE,
+)
+_ANSWER_LINE = re.compile(r"(?:A|Ans|Answer): *\S", re.IGNORECASE)
 
 
 class BadlyQuoted(str):
@@ -121,11 +129,16 @@ def add_questions(table: Table, rows: Iterable[NumberedRow]) -> Table:
             )
         table.add_record(number, {"question": _filled(row)[0]})
     lines = [_NUMBERING.sub("", str(row["question"]).strip()) for row in table.rows]
+    if (answered := [line for line in lines if _ANSWER_LINE.match(line)]) and 3 * len(answered) >= len(lines):
+        raise InputError(
+            f"{table.origin} has lines such as {quoted(answered[0])}, which seem to be answers that the model "
+            'must not see. Save it with the columns question and answer, or put the line "question" first.'
+        )
     if most(_LABEL_FOLLOWS.search(line) for line in lines):
         raise InputError(
             f"{table.origin} has lines such as {quoted(lines[0])}, which seem to end in a label that the "
-            "model must not see. If it is a table, pass --no-header, and columns by position, as in "
-            '--input 1 --column answer=2. If each line is all question, put the line "question" first.'
+            "model must not see. With a separator before each label, pass --no-header --input 1 "
+            '--column answer=2. If each line is all question, put the line "question" first.'
         )
     return table
 

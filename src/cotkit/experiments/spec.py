@@ -132,7 +132,9 @@ class Spec(Settings):
 
     format: Literal[1] = 1
     name: str | None = None
-    models: Annotated[list[ModelEntry], BeforeValidator(_entries), Field(min_length=1)] = Field([ModelEntry()])
+    models: Annotated[list[ModelEntry], BeforeValidator(_entries), Field(min_length=1)] = Field(
+        [ModelEntry()]
+    )
     tasks: Annotated[list[TaskEntry], BeforeValidator(_entries), Field(min_length=1)]
     methods: Annotated[list[MethodEntry], BeforeValidator(_entries)] = Field([])
     seeds: Annotated[list[Seed], BeforeValidator(_listed), Field(min_length=1)] = Field([0])
