@@ -67,7 +67,8 @@ def test_a_dry_run_counts_the_pool_of_an_own_program(cli, server):
     server.reply = tagged
     Path("study.toml").write_text(
         f"tasks = '{write_csv('sums.csv', sums(20))}'\nlimit = 2\npool_size = 5\nk = 2\ncache = false\n"
-        "methods = ['random', 'cot-simple', { name = 'random', label = 'own', program = 'dspy:ChainOfThought' }]"
+        "methods = ['random', 'cot-simple',\n"
+        "{ name = 'random', label = 'own', program = 'dspy:ChainOfThought' }]"
     )
     line = f"run study.toml --url {server.url} --json"
     cells = cli(line, "--dry-run").json["cells"]

@@ -74,7 +74,7 @@ def spec_of(targets: list[str], options: dict[str, Any]) -> "Spec":
     from cotkit.experiments.spec_files import is_spec, read_spec
 
     saved = [{"program": Path(options["program"]).absolute()}] if options.get("program") else []
-    listed = {
+    listed: dict[str, Any] = {
         "methods": [*_split(options["method"]), *saved],
         "models": [options["model"]] if options["model"] else [],
         "seeds": _split(options["seed"]),

@@ -131,8 +131,8 @@ def add_questions(table: Table, rows: Iterable[NumberedRow]) -> Table:
     lines = [_NUMBERING.sub("", str(row["question"]).strip()) for row in table.rows]
     if (answered := [line for line in lines if _ANSWER_LINE.match(line)]) and 3 * len(answered) >= len(lines):
         raise InputError(
-            f"{table.origin} has lines such as {quoted(answered[0])}, which seem to be answers that the model "
-            'must not see. Save it with the columns question and answer, or put the line "question" first.'
+            f"{table.origin} has lines such as {quoted(answered[0])}, which seem to be answers that the "
+            'model must not see. Give it the columns question and answer, or the first line "question".'
         )
     if most(_LABEL_FOLLOWS.search(line) for line in lines):
         raise InputError(

@@ -23,10 +23,9 @@ def from_file(path: Path, task: Task) -> list[dspy.Example]:
 def worked(examples: list[dspy.Example], task: Task) -> list[dspy.Example]:
     complete = [example for example in examples if "rationale" in example]
     if not complete:
-        *first, last = [*task.signature.input_fields, "rationale", *task.outputs]
+        columns = ", ".join([*task.signature.input_fields, "rationale", *task.outputs])
         raise InputError(
-            "The method manual needs your own demos. "
-            f"Give --demos a file with the columns {', '.join(first)} and {last}."
+            f"The method manual needs your own demos. Give --demos a file with the columns {columns}."
         )
     if left_out := len(examples) - len(complete):
         logger.warning("Left out %d of %d demos with no rationale.", left_out, len(examples))

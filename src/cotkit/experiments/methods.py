@@ -10,6 +10,7 @@ import dspy
 from cotkit import programs
 from cotkit.errors import unknown
 from cotkit.experiments import settings
+from cotkit.experiments.settings import Group
 from cotkit.selectors import AutoCoT, Baseline, PACoT, PACoTPlus, PACoTVote, Selector
 
 DEFAULT_FOR_QUESTIONS = "pa-cot-plus"
@@ -19,7 +20,7 @@ FEWEST_FOR_DEMOS = 16
 DEFAULT_FOR_PAIRS = "cot-sts-fused"
 DEFAULT_SELECTOR = "pa-cot"
 
-Given = TypeVar("Given", bound=settings.Group)
+Given = TypeVar("Given", bound=Group)
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Method(Generic[Given]):
     selector: Callable[..., Selector] | None = None
     pairs: bool = False
 
-    def takes(self, group: type[settings.Group]) -> bool:
+    def takes(self, group: type[Group]) -> bool:
         return issubclass(self.settings, group)
 
 

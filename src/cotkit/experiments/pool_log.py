@@ -58,7 +58,7 @@ def logged_pool(job: Job, asker: Asker, log: RowLog) -> tuple[Pool, Cost]:
     # Demos are picked once for good, so many refusals get a second chance.
     if len(pool.errors) - len(failed) > _FEW * len(job.pool):
         raise ModelError(
-            f"{len(pool.errors)} of the pool's {len(job.pool)} questions failed. The first: {pool.errors[0]}. "
+            f"{len(pool.errors)} of the pool's {len(job.pool)} questions failed, as with {pool.errors[0]}. "
             "Repeat the command to retry them; any that are refused again are left out."
         )
     return pool, cost

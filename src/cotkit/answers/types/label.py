@@ -82,8 +82,9 @@ class Label(AnswerType):
         return self._pattern.finditer(text)
 
     def dump(self) -> dict[str, Any]:
-        members = self._enum and {"enum": self._enum.__name__, "names": [each.name for each in self.values]}
-        return super().dump() | (members or {})
+        if self._enum is None:
+            return super().dump()
+        return super().dump() | {"enum": self._enum.__name__, "names": [each.name for each in self.values]}
 
     @classmethod
     def _load(cls, state: dict[str, Any]) -> Self:

@@ -29,7 +29,7 @@ class _Bounded(Number):
         return cls(**bounds) if annotation is cls.python_type else None
 
     @property
-    def annotation(self) -> Any:  # type: ignore[override]
+    def annotation(self) -> Any:
         return Annotated[self.python_type, Field(**self._bounds)] if self._bounds else self.python_type
 
     @property
@@ -75,7 +75,7 @@ class Score(Number):
     kind = "similarity"
 
     @property
-    def annotation(self) -> Any:  # type: ignore[override]
+    def annotation(self) -> Any:
         return Annotated[float, self]
 
     def _declared(self, reading: Any) -> Any:
