@@ -82,7 +82,7 @@ def spec_of(targets: list[str], options: dict[str, Any]) -> "Spec":
         "keywords": _split(options["keywords"]),
         "columns": dict(map(_role_and_name, options["column"] or ())),
     }
-    given = options | {name: values or None for name, values in listed.items()}
+    given: dict[str, Any] = options | {name: values or None for name, values in listed.items()}
     given["cache"] = False if options["no_cache"] else None
     given = {name: value for name, value in given.items() if name in Spec.model_fields and value is not None}
     # A spec's paths start from its own folder, and those of options from here.

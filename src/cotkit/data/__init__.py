@@ -1,12 +1,12 @@
 """Tasks: the benchmarks, the bundled samples and users' own data, all in one form."""
 
 from cotkit.data.catalog import TASKS, TaskInfo, TaskKind
+from cotkit.data.decoding import decoded
 from cotkit.data.layouts import ROLES
 from cotkit.data.load import load_task
 from cotkit.data.table import Table
 from cotkit.data.task import Task
 from cotkit.data.task_signature import as_signature, instruction_of, signature_for
-from cotkit.data.user_files import decoded
 from cotkit.data.write import answers_suffix, as_spreadsheet_text, write_answers
 
 __all__ = [

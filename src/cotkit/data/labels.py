@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from cotkit.answers import output_types
 from cotkit.data.cells import cell_text, quoted, structured
-from cotkit.data.user_files import decoded
+from cotkit.data.decoding import decoded
 from cotkit.errors import InputError
 
 if TYPE_CHECKING:
