@@ -1,11 +1,13 @@
 """What a release stored opens whole in every later one. Never rewrite these files; add a folder."""
 
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 import cotkit
+from tests.questions import questions, write_csv
 
 
 @pytest.fixture(autouse=True)
@@ -13,9 +15,13 @@ def stored():
     shutil.copytree(Path(__file__).with_name("v1"), ".", dirs_exist_ok=True)
 
 
-def test_a_spec_carries_on_in_its_run_folder(cli, server):
-    [rows] = Path("run").glob("cells/*_vote_*/rows.jsonl")
+def lose_a_row(cell):
+    [rows] = Path().glob(f"{cell}/rows.jsonl")
     rows.write_text("".join(rows.read_text().splitlines(keepends=True)[:-1]))
+
+
+def test_a_spec_carries_on_in_its_run_folder(cli, server):
+    lose_a_row("run/cells/*_vote_*")
     results = cli(f"run study.toml --url {server.url} --json").json
     assert [(r["method"], r["n"], r["score"], r["requests"]) for r in results] == [
         ("zero-shot", 3, 1, 3),
@@ -23,6 +29,33 @@ def test_a_spec_carries_on_in_its_run_folder(cli, server):
         ("vote", 3, 1, 6),
     ]
     assert len(server.requests) == 2
+
+
+def test_a_folder_with_no_labels_keeps_the_kind_that_it_was_told(cli, server):
+    lose_a_row("unlabelled/cells/*")
+    data = write_csv("plain.csv", [{"question": each} for each in questions(20)])
+    [result] = cli(f"run {data} --method direct --limit 3 --url {server.url} --out unlabelled --json").json
+    [body] = server.requests
+    assert (result["kind"], body["messages"][-1]["content"]) == (
+        "number",
+        "A: The answer (arabic numerals) is",
+    )
+
+
+def halving(body):
+    half = int(re.findall(r"Paid (\d+)", str(body["messages"]))[-1]) // 2
+    return f"Half is due. {2 * half} / 2 = {half}.\n\nFinal answers:\namount: {half}\ndesk: repairs"
+
+
+def test_a_typed_folder_of_format_2_carries_on(cli, serve):
+    shutil.copytree(Path(__file__).with_name("v2"), "v2")
+    lose_a_row("v2/run/cells/*_pa-cot_*")
+    server = serve(halving)
+    results = cli(f"run v2/study.toml --url {server.url} --json").json
+    assert [(result["n"], result["fields"]["amount"]["value"]) for result in results] == [(2, 1)] * 2
+    assert [len(body["messages"]) for body in server.requests] == [6]
+    [program] = Path("v2/run").glob("cells/*_pa-cot_*/program.json")
+    assert [type(demo.amount) for demo in cotkit.load(program).demos] == [float] * 2
 
 
 def test_a_run_folder_is_reported(cli):
