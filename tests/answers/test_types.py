@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import date, datetime
 from enum import Enum
 from typing import Annotated, Literal
@@ -114,6 +115,13 @@ def test_the_words_after_a_cue(annotation, words, expected):
 @pytest.mark.parametrize("rest", ["Wait, that's wrong.", "Hmm, the answer is refund or refuse."])
 def test_a_mark_that_is_taken_back_is_no_answer(rest):
     assert answer_type(Team).read_marked(f"The answer is refuse. {rest}") is None
+
+
+def test_a_constraint_lets_the_model_end_a_value_in_its_own_way():
+    regex = answer_type(int).constraint["regex"]
+    replies = [" 2\n", " 2.", " $2 each", " two"]
+    assert [bool(re.fullmatch(regex, reply)) for reply in replies] == [True, True, True, False]
+    assert answer_type(Literal[1, 10]).constraint == {"choice": [" 1", " 10", " 1.", " 1\n"]}
 
 
 VALUES = [(annotation, value) for annotation, _, value in CONTINUATIONS.values() if value is not None]

@@ -391,6 +391,13 @@ def test_a_row_of_data_is_never_the_header(load, row):
     assert [example.question for example in task.examples] == ["Why?", row.split(",")[0], "How?"]
 
 
+def test_a_document_is_shown_and_a_correct_option_is_the_gold():
+    [example] = load_task(
+        [{"Document": P, "Question": Q, "A": "oak", "B": "elm", "Correct Option": "B"}]
+    ).examples
+    assert (example.inputs().document, example.answer) == (P, "B")
+
+
 LINES = {
     "a label after a space": ("What is 2 + 2? 4\nWho wrote Emma? Jane Austen\n", True),
     "a marked label": ("Add 2 and 2. Answer: 4\nAdd 1 and 2. Answer: 3\n", True),

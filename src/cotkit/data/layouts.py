@@ -12,7 +12,8 @@ _USUAL_NAMES = {
     "answer": "groundtruth groundtruths gold goldanswer correctanswer expected expectedanswer expectedoutput "
     "expectedresponse referenceanswer trueanswer ideal idealanswer answernumber "
     "answer answers finalanswer answerkey label labels target correct solution output "
-    "goldlabel targets goldenanswers possibleanswers correctanswers bestanswer completion",
+    "goldlabel targets goldenanswers possibleanswers correctanswers bestanswer completion "
+    "correctoption correctchoice answerletter answeridx answerindex",
     "choices": "choices options answerchoices targetscores mc1targets",
     "rationale": "rationale reasoning chainofthought",
     "sentence1": "sentence1 sentencea text1 texta sent1 s1 question1",
@@ -22,7 +23,7 @@ _USUAL_NAMES = {
 USUAL = {role: names.split() for role, names in _USUAL_NAMES.items()}
 # What a question is asked about. The model sees these before it, in this order.
 _BACKGROUND = "systemprompt taskprefix instruction passage context contexts retrievedcontexts paragraph "
-BACKGROUND = (_BACKGROUND + "article story premise body").split()
+BACKGROUND = (_BACKGROUND + "article document story scenario premise body").split()
 _FROM_0, _FROM_1 = (range(first, first + len(ascii_lowercase)) for first in (0, 1))
 # The names of columns that hold one option each.
 OPTION_SERIES = [

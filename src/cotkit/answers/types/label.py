@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal, Self, get_args, get_origin
 
 from cotkit.answers.kinds import UNDECIDED
@@ -56,7 +57,12 @@ class Label(AnswerType):
 
     @property
     def constraint(self) -> dict[str, Any]:
-        return {"choice": [f" {_name(value)}" for value in self.values]}
+        """A label that starts another may end as the model likes, or the longer one would always win."""
+        names = [_name(value) for value in self.values]
+        starts = [name for name, after in pairwise(sorted(names)) if after.startswith(name)]
+        return {
+            "choice": [f" {name}" for name in (*names, *(name + end for name in starts for end in ".\n"))]
+        }
 
     def cue(self, name: str = "answer") -> str:
         """A long list stands once, in the prefix that all rows share."""

@@ -21,6 +21,8 @@ class _Bounded(Number):
 
     python_type: ClassVar[type]
     noun: ClassVar[str]
+    # Only its start is constrained: a model that may not end a number in its own way goes on writing digits.
+    constraint: ClassVar[dict[str, Any]] = {"regex": r" -?[$€£]?[0-9][^\n]*\n?"}
 
     @classmethod
     def of(cls, annotation: Any, metadata: Sequence[Any]) -> Self | None:
@@ -53,8 +55,6 @@ class Integer(_Bounded):
     kind = "int"
     python_type = int
     noun = "a whole number"
-    # Decimals are let through, so that a model that means 2.5 gives no answer, and not 2.
-    constraint: ClassVar[dict[str, Any]] = {"regex": r" -?[0-9][0-9,]{0,24}(\.[0-9]{1,12})?"}
 
     def _declared(self, reading: Any) -> Any:
         return None if reading is None or reading % 1 else super()._declared(reading)
@@ -65,7 +65,6 @@ class Float(_Bounded):
     kind = "float"
     python_type = float
     noun = "a number"
-    constraint: ClassVar[dict[str, Any]] = {"regex": r" -?[0-9][0-9,]{0,24}([./][0-9]{1,12})?"}
 
 
 @dataclass(frozen=True)
