@@ -98,6 +98,12 @@ def test_cot_follows_its_demos(model):
     assert solver(question="What is 2 + 1?").answer == 3
 
 
+def test_a_label_and_a_verdict_are_always_of_their_types(model):
+    program = cotkit.CoT("ticket -> desk: Literal['zx-1', 'zx-2'], urgent: bool", max_tokens=8)
+    prediction = program(ticket="My lamp is broken.")
+    assert (prediction.desk in ("zx-1", "zx-2"), type(prediction.urgent)) == (True, bool)
+
+
 def test_soft_similarity_takes_four_tokens(model):
     with metered() as cost:
         assert 0 < cotkit.SoftSTS()(**PAIR).score < 4
@@ -106,5 +112,5 @@ def test_soft_similarity_takes_four_tokens(model):
 
 def test_structured_output_makes_every_reply_usable(model):
     if not model.source.url:
-        pytest.skip("only vLLM has structured output")
+        pytest.skip("only vLLM holds a reply to a pattern")
     assert None not in cotkit.CoTSTS(max_tokens=40)(**PAIR).factors.values()

@@ -1,5 +1,6 @@
 """What a served and an embedded model have in common."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -15,10 +16,9 @@ class Source:
     url: str | None = None
     vllm_options: bool = True  # Whether it continues a message and takes options for its chat template.
 
-    @property
-    def structured_outputs(self) -> bool:
-        """Whether a request can constrain its reply."""
-        return self.vllm_options and self.url is not None
+    def applies(self, constraint: Mapping[str, Any]) -> bool:
+        """Say whether a reply can be held to these `structured_outputs`. Embedded, only to a choice."""
+        return self.vllm_options and (self.url is not None or list(constraint) == ["choice"])
 
 
 class Engine(Protocol):

@@ -83,7 +83,10 @@ def prepared(request: Request, source: Source, rollout: Any = None) -> Request:
         extensions["chat_template_kwargs"] = extensions.pop(TEMPLATE_OPTIONS)
     if config.top_k is not None:  # DSPy would leave it out.
         extensions["top_k"] = config.top_k
-    _check_taken([name for name, _ in _set_fields(config)] + list(extensions), source)
+    names = {name for name, _ in _set_fields(config)} | extensions.keys()
+    if source.applies(extensions.get("structured_outputs", {})):
+        names.discard("structured_outputs")
+    _check_taken(sorted(names), source)
     extensions |= extensions.pop(_UNCHECKED, {})
     seed = config.seed
     if seed is not None and rollout is not None and config.temperature != 0:

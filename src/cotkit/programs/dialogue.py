@@ -41,7 +41,7 @@ class Ask:
     options: dict[str, Any] = field(default_factory=dict)  # These override all others.
     prefill: str = ""  # Words put in the model's mouth, for it to continue.
     vllm_options: dict[str, Any] = field(default_factory=dict)  # Left out where they would be refused.
-    constraint: dict[str, Any] | None = None  # Sent where the server has structured outputs.
+    constraint: dict[str, Any] | None = None  # Sent where the model can be held to it.
 
     def followed_by(
         self, words: str, limits: dict[str, Any], constraint: dict[str, Any] | None = None
@@ -161,7 +161,7 @@ def request_for(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> Request:
     options = unset | options | ask.vllm_options | ask.options | (_CONTINUING if ask.prefill else {})
     if template and isinstance(lm, LM):
         options |= dict.fromkeys(_TEMPLATE_NAMES) | {TEMPLATE_OPTIONS: template}
-    if ask.constraint and isinstance(lm, LM) and lm.source.structured_outputs:
+    if ask.constraint and isinstance(lm, LM) and lm.source.applies(ask.constraint):
         options.setdefault("structured_outputs", ask.constraint)
     return build_request(lm, ask.whole_prompt, options)
 

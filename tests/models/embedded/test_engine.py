@@ -106,3 +106,13 @@ def test_ctrl_c_ends_a_run_cleanly_in_the_middle_of_replies(tiny):
     threading.Timer(1, process.send_signal, [signal.SIGINT]).start()
     assert "Traceback" not in process.communicate(timeout=120)[1]
     assert process.returncode == 130
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_a_reply_is_held_to_a_choice(start, tiny, temperature):
+    choices = [" card", " card_arrival", "R&D (east)"]
+    held = {"temperature": temperature, "extensions": {"structured_outputs": {"choice": choices}}}
+    replies = together(start(tiny()), [ask(f"Row {seed}", seed=seed, **held) for seed in range(24)])
+    said = {reply.text for reply in replies}
+    assert (said <= set(choices), len(said) > 1) == (True, True)
+    assert {reply.finish_reason for reply in replies} == {"stop"}

@@ -7,6 +7,7 @@ from dspy.lm15 import Message, Request, Response, TokenLogprob, TopLogprob, Usag
 from transformers import PreTrainedTokenizerBase
 
 from cotkit.errors import RequestError
+from cotkit.models.embedded.choosing import Choosing
 from cotkit.models.embedded.sampler import Logits, Sampler, Tokens, log_softmax
 
 MAX_LOGPROBS = 20
@@ -34,6 +35,8 @@ class Job:
         self._tokenizer = tokenizer
         self._end_tokens = end_tokens
         self._sampler = Sampler(config)
+        constraint = (config.extensions or {}).get("structured_outputs")
+        self._choosing = Choosing(constraint["choice"], tokenizer, end_tokens) if constraint else None
         self._buffer = np.empty(
             min(len(prompt) + (config.max_tokens or context_length), context_length), np.int64
         )
@@ -55,7 +58,9 @@ class Job:
         if not np.isfinite(logits.max()):
             self.fail(RequestError("The model's output overflowed. Try dtype='float32'."))
             return 0
-        token = self._sampler.choose(logits, self.tokens, self.prompt_length)
+        reply = self.tokens[self.prompt_length :]
+        allowed = self._choosing.masked(logits, reply.tolist()) if self._choosing else logits
+        token = self._sampler.choose(allowed, self.tokens, self.prompt_length)
         self._buffer[len(self.tokens)] = token
         self.tokens = self._buffer[: len(self.tokens) + 1]
         if (count := self._request.config.logprobs) is not None:
