@@ -7,7 +7,7 @@ import dspy
 import pytest
 
 import cotkit
-from tests.fake_vllm import solver, tagged
+from tests.fake_vllm import tagged
 from tests.questions import sums, write_csv
 
 SAYING = """
@@ -78,9 +78,17 @@ def test_a_dry_run_counts_the_pool_of_an_own_program(cli, server):
 
 
 def test_an_instruction_that_a_program_cannot_take_is_refused(server):
-    server.reply = solver
     methods = [{"program": dspy.Predict("question -> answer")}]
     with pytest.raises(cotkit.InputError, match="cannot take the instruction"):
         cotkit.run(
             {"tasks": [{"name": sums(2)}], "methods": methods, "instruction": "Add.", "url": server.url}
         )
+
+
+def test_a_programs_own_model_that_refuses_its_key_stops_the_run(serve, server):
+    program = dspy.Predict("question -> answer")
+    program.set_lm(
+        dspy.LM("hosted_vllm/org/fake", api_base=serve(key="right").url, api_key="wrong", cache=False)
+    )
+    with pytest.raises(cotkit.ModelError, match="Check the LM"):
+        cotkit.run({"tasks": [{"name": sums(2)}], "methods": [{"program": program}], "url": server.url})

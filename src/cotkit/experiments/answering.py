@@ -16,7 +16,7 @@ from cotkit.experiments.progress import Progress
 from cotkit.models import LM, metered
 from cotkit.programs.parallel import as_finished
 from cotkit.records import Row, RowLog, Status, make_row
-from cotkit.selectors.asking import FATAL
+from cotkit.selectors.asking import FATAL, cause_of
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 _MIN_FAILURES_TO_STOP = 4
@@ -101,8 +101,11 @@ class Asker:
             self.lm.backend.load()
             if (seconds := time.monotonic() - started) > 1:
                 self.progress.say(f"Loaded {self.lm.source.weights} in {seconds:.0f} s.")
-        with dspy.context(lm=self.lm, disable_history=True):
-            yield
+        try:
+            with dspy.context(lm=self.lm, disable_history=True):
+                yield
+        except dspy.LMError as error:  # From a model that a user's program has brought with it.
+            raise ModelError(f"{cause_of(error)}. Check the LM that your program sets.") from error
 
     def _row(self, program: dspy.Module, inputs: dict[str, Any], position: int) -> Row:
         example = self.task.examples[position]

@@ -28,7 +28,7 @@ def answer_match(example: dspy.Example, prediction: dspy.Prediction, *_trace: An
             "Name each gold as the program names its output."
         )
     # A `str` output may well hold a number or an option's letter, which its gold then shows.
-    types = {name: ANY if each.kind == "text" else each for name, each in types.items()}
+    types = {name: ANY if each.kind == "text" else each for name, each in types.items() if name in outputs}
     choices = golds.get("choices") or listed_choices(str(golds.get("question", "")))
     grades = grade(types, outputs, golds, choices if len(types.keys() & golds.keys()) == 1 else ())
     return bool(grades) and all(grades.values())
