@@ -64,13 +64,15 @@ def test_a_public_file_loads_whole(monkeypatch, name):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_a_public_file_runs_by_one_command(cli, server, monkeypatch, tmp_path, name):
-    monkeypatch.chdir(shared(TASKS))
-    options = dict(COMMANDS[name][0])
+def test_a_public_file_runs_by_one_command(cli, server, name):
+    # A run writes to its working folder, so that must not be the data's.
+    folder, options = shared(TASKS), dict(COMMANDS[name][0])
+    if "choices" in options:
+        options["choices"] = folder / options["choices"]
     flags = [f"--column={role}={column}" for role, column in options.pop("columns", {}).items()]
     flags += ["--no-header"] if options.pop("no_header", False) else []
     flags += [f"--{option}={value}" for option, value in options.items()]
-    outcome = cli(f"run {name} --url {server.url} --method direct --limit 2 --json --out", tmp_path, *flags)
+    outcome = cli(f"run --url {server.url} --method direct --limit 2 --json", folder / name, *flags)
     assert [(result["n"], result["failed"]) for result in outcome.json] == [(2, 0)]
     assert "The gold is" in outcome.err
 
