@@ -9,7 +9,10 @@ _BITS_THAT_FLOAT16_LACKS = 2**13 - 1
 
 
 class PackedLinear(nn.Module):
-    """Stands in for `nn.Linear`, through the oneDNN operators that `torch.compile` uses for this."""
+    """Stands in for `nn.Linear`, through the oneDNN operators that `torch.compile` uses for this.
+
+    They are private, but the public `MkldnnLinear` only converts a weight, and does not lay it out.
+    """
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
