@@ -28,16 +28,28 @@ SIZES = {
     "biosses": ("similarity", 100, 0),
     "stsb": ("similarity", 1379, 1500),
     "sick": ("similarity", 4927, 0),
+    "ag_news": ("label", 3800, 3800),
+    "trec": ("label", 500, 5452),
+    "emotion": ("label", 1421, 374),
+    "banking77": ("label", 3080, 10003),
+    "boolq": ("yes_no", 1635, 1635),
+    "commonsenseqa": ("choice", 610, 611),
 }
 
 
+def folder_of(name):
+    return shared("data/tasks" if TASKS[name].instruction else "data/benchmarks")
+
+
 @cache
-def benchmark(name):
-    return load_task(name, data_dir=shared("data/benchmarks"))
+def benchmark(name, split=None):
+    return load_task(name, data_dir=folder_of(name), split=split)
 
 
 def published(name, split="test"):
-    return shared(f"data/benchmarks/{name}/{TASKS[name].splits[split].filename}").read_text(encoding="utf-8")
+    return shared(f"data/benchmarks/{name}/{TASKS[name].splits[split].files[0].filename}").read_text(
+        encoding="utf-8"
+    )
 
 
 def questions(name):
@@ -48,16 +60,15 @@ def gold_text(example):
     return example.choices[ascii_uppercase.index(example.answer)]
 
 
-def test_catalog_pins_the_published_files():
-    with shared("data/benchmarks/SOURCES.tsv").open(encoding="utf-8", newline="") as file:
-        sources = list(csv.DictReader(file, delimiter="\t"))
-    pinned = {
-        (name, split, f"{name}/{each.filename}", each.url, each.sha256, info.credit)
-        for name, info in TASKS.items()
-        for split, each in info.splits.items()
-    }
-    keys = ("name", "split", "file", "url", "sha256", "credit")
-    assert pinned == {tuple(row[key] for key in keys) for row in sources}
+@pytest.mark.parametrize("name", SIZES)
+def test_catalog_pins_the_published_files(name):
+    with (folder_of(name) / "SOURCES.tsv").open(encoding="utf-8", newline="") as file:
+        sources = {row["file"]: row for row in csv.DictReader(file, delimiter="\t")}
+    info = TASKS[name]
+    for each in (each for split in info.splits.values() for each in split.files):
+        source = sources[f"{info.folder or name}/{each.filename}"]
+        assert (each.url, each.sha256) == (source["url"], source["sha256"])
+        assert source["credit"].startswith(info.credit)
 
 
 @pytest.mark.parametrize("name", SIZES)
@@ -73,6 +84,43 @@ def test_every_row_is_kept_labelled_and_unpadded(name):
 def test_the_second_split_can_be_scored():
     dev = load_task("stsb", data_dir=shared("data/benchmarks"), split="dev")
     assert (dev.examples, dev.train) == (benchmark("stsb").train, [])
+
+
+@pytest.mark.parametrize("name", ["coin", "date", "tracking"])
+def test_the_even_rows_are_the_pool_of_the_odd_ones(name):
+    whole, even, odd = benchmark(name).examples, benchmark(name, "even"), benchmark(name, "odd")
+    assert (even.examples, even.train) == (whole[::2], [])
+    assert (odd.examples, odd.train) == (whole[1::2], whole[::2])
+
+
+# name: (how many labels, how the first row for development starts, its gold)
+FIRST_ROWS = {
+    "ag_news": (4, "Fears for T N pension after talks - Unions", "business"),
+    "trec": (6, "How did serfdom develop in and then leave Russia?", "description"),
+    "emotion": (4, "@user @user Oh, hidden revenge", "anger"),
+    "banking77": (77, "I am still waiting on my card?", "card arrival"),
+}
+
+
+@pytest.mark.parametrize("name", FIRST_ROWS)
+def test_labels_are_words_and_the_same_in_both_splits(name):
+    count, opening, gold = FIRST_ROWS[name]
+    task = benchmark(name)
+    labels = set(task.outputs["answer"].values)
+    assert labels == {example.answer for example in task.train} and len(labels) == count
+    assert all(re.fullmatch("[a-z ]+", label) for label in labels)
+    assert task.train[0].text.startswith(opening) and task.train[0].answer == gold
+    assert task.signature.instructions == TASKS[name].instruction
+
+
+def test_ag_news_loses_its_escapes():
+    assert "second team of rocketeers competing for the $10 million" in benchmark("ag_news").examples[0].text
+
+
+def test_other_inputs_keep_a_tasks_labels_and_instruction():
+    emotion = benchmark("emotion", "val")
+    task = load_task(emotion, input=["text"])
+    assert (task.outputs, task.signature.instructions) == (emotion.outputs, emotion.signature.instructions)
 
 
 def test_repeated_questions_stay():

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from cotkit.data import TASKS, load_task
-from cotkit.data.catalog import Download
+from cotkit.data.catalog import Download, Split
 from cotkit.errors import InputError
 from tests.data.helpers import answers
 
@@ -37,7 +37,7 @@ def server(tmp_path, monkeypatch):
         httpd.reply, httpd.requests = (200, COIN, len(COIN)), 0
         httpd.url = f"http://127.0.0.1:{httpd.server_port}/coin_flip.json"
         httpd.cached = tmp_path / "benchmarks" / "coin" / "coin_flip.json"
-        splits = {"test": Download(httpd.url, sha256(COIN).hexdigest())}
+        splits = {"test": Split((Download(httpd.url, sha256(COIN).hexdigest()),))}
         monkeypatch.setitem(TASKS, "coin", replace(TASKS["coin"], splits=splits))
         monkeypatch.setenv("COTKIT_CACHE_DIR", str(tmp_path))
         monkeypatch.setenv("no_proxy", "127.0.0.1")

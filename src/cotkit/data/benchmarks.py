@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import csv
 import hashlib
+import html
+import io
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -11,39 +13,59 @@ from importlib.resources import files
 from pathlib import Path
 from statistics import fmean
 from string import ascii_uppercase
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
-from cotkit.answers import with_choices
+from cotkit.answers import type_of_kind, with_choices
 from cotkit.answers.numerals import simplest
-from cotkit.data.catalog import TASKS
+from cotkit.data.catalog import TASKS, Split, TaskInfo
 from cotkit.data.download import benchmark_file
 from cotkit.data.task import Task, make_example
-from cotkit.data.task_signature import signature_for
+from cotkit.data.task_signature import new_signature, signature_for
 from cotkit.errors import unknown
 
 if TYPE_CHECKING:
     import dspy
 
 _SPACE_BEFORE_PUNCTUATION = re.compile(r" +(?=(?:[.,;:?!]|'s)(?:\s|$))")
+_HALVES = {None: slice(None), "even": slice(0, None, 2), "odd": slice(1, None, 2)}
+_TOPICS = {"1": "world", "2": "sports", "3": "business", "4": "science and technology"}
+_EMOTIONS = {"0": "anger", "1": "joy", "2": "optimism", "3": "sadness"}
+_ANSWER_TYPES = {
+    "ABBR": "abbreviation",
+    "DESC": "description",
+    "ENTY": "entity",
+    "HUM": "person",
+    "LOC": "location",
+    "NUM": "number",
+}
 
 
 def load_builtin(name: str, split: str | None, data_dir: Path | None) -> Task:
     """Return the task `name` of `TASKS`. Its examples are the test split, unless `split` names another."""
     info = TASKS[name]
-    splits = list(info.splits) or ["test"]
     chosen = (split or "test").lower()
-    if chosen not in splits:
+    if chosen not in (splits := list(info.splits) or ["test"]):
         raise unknown(f"split of {name}", chosen, splits)
 
-    def read(split: str) -> list[dspy.Example]:
-        if not info.splits:
-            return list(_bundled(name))
-        path = benchmark_file(name, info.splits[split], data_dir)
-        return list(_READERS[name](path.read_text(encoding="utf-8")))
+    def read(split: Split) -> list[dspy.Example]:
+        paths = [benchmark_file(info.folder or name, file, data_dir) for file in split.files]
+        texts = [path.read_text(encoding="latin-1" if name == "trec" else "utf-8") for path in paths]
+        return list(_READERS[name](*texts))[_HALVES[split.half]]
 
-    examples = read(chosen)
-    train = read(splits[1]) if chosen == "test" and len(splits) > 1 else []
-    return Task(name, signature_for(info.kind), examples, train, info.keywords, info.scale)
+    scored = info.splits.get(chosen)
+    examples = read(scored) if scored else list(_bundled(name))
+    train = read(info.splits[scored.pool]) if scored and scored.pool else []
+    return Task(name, _signature(info, examples), examples, train, info.keywords, info.scale)
+
+
+def _signature(info: TaskInfo, examples: list[dspy.Example]) -> type[dspy.Signature]:
+    if info.instruction is None:
+        return signature_for(info.kind)
+    # Every split holds every label. In the alphabet's order, they tell nothing of how common each is.
+    labels = sorted({example.answer for example in examples})
+    annotation: Any = Literal[tuple(labels)] if info.kind == "label" else type_of_kind(info.kind).annotation
+    titles = {name: None if name == "question" else name.title() for name in examples[0].inputs()}
+    return new_signature(titles, "answer", annotation).with_instructions(info.instruction)
 
 
 def _bundled(name: str) -> Iterator[dspy.Example]:
@@ -57,8 +79,7 @@ def _bundled(name: str) -> Iterator[dspy.Example]:
 
 def _mawps(text: str) -> Iterator[dspy.Example]:
     for row in json.loads(text):
-        question = _SPACE_BEFORE_PUNCTUATION.sub("", " ".join(row["sQuestion"].split()))
-        yield _problem(question, row["lSolutions"][0])
+        yield _problem(_tidied(row["sQuestion"]), row["lSolutions"][0])
 
 
 def _gsm8k(text: str) -> Iterator[dspy.Example]:
@@ -110,6 +131,43 @@ def _tracking(text: str) -> Iterator[dspy.Example]:
         yield _bigbench(question, list(row["target_scores"]), row["target_scores"])
 
 
+def _ag_news(text: str) -> Iterator[dspy.Example]:
+    for topic, *parts in csv.reader(_lines(text)):
+        # A backslash stands for a line break, and most of HTML's entities have a space for their "&".
+        story = re.sub(
+            r" (?=(?:#\d+|quot|amp);)", "&", " - ".join(parts).replace("\\$", "$").replace("\\", " ")
+        )
+        yield _labelled(re.sub(r"</?[a-zA-Z][^<>]*>", " ", html.unescape(story)), _TOPICS[topic])
+
+
+def _trec(text: str) -> Iterator[dspy.Example]:
+    for line in _lines(text):
+        label, _, question = line.partition(" ")
+        yield _labelled(question, _ANSWER_TYPES[label.partition(":")[0]])
+
+
+def _emotion(tweets: str, labels: str) -> Iterator[dspy.Example]:
+    for tweet, label in zip(_lines(tweets), labels.split(), strict=True):
+        yield _labelled(html.unescape(tweet.replace("\\n", " ")), _EMOTIONS[label])
+
+
+def _banking77(text: str) -> Iterator[dspy.Example]:
+    for row in csv.DictReader(io.StringIO(text)):
+        yield _labelled(row["text"], row["category"].lower().replace("_", " ").removesuffix("?"))
+
+
+def _boolq(text: str) -> Iterator[dspy.Example]:
+    for row in map(json.loads, _lines(text)):
+        inputs = {"passage": row["passage"].strip(), "question": f"{row['question'].strip().capitalize()}?"}
+        yield make_example(inputs, answer="yes" if row["answer"] else "no")
+
+
+def _commonsenseqa(text: str) -> Iterator[dspy.Example]:
+    for row in map(json.loads, _lines(text)):
+        options = [option["text"] for option in row["question"]["choices"]]
+        yield _choice(row["question"]["stem"], options, row["answerKey"])
+
+
 def _biosses(text: str) -> Iterator[dspy.Example]:
     for row in csv.DictReader(_lines(text), delimiter="\t", quoting=csv.QUOTE_NONE):
         scores = [float(row[f"annotator_{letter}"]) for letter in "abcde"]
@@ -131,6 +189,14 @@ def _lines(text: str) -> list[str]:
     return [line for line in text.split("\n") if line.strip()]
 
 
+def _tidied(text: str) -> str:
+    return _SPACE_BEFORE_PUNCTUATION.sub("", " ".join(text.split()))
+
+
+def _labelled(text: str, label: str) -> dspy.Example:
+    return make_example({"text": _tidied(text)}, answer=label)
+
+
 def _problem(question: str, gold: str | float) -> dspy.Example:
     return make_example({"question": question.strip()}, answer=simplest(float(gold)))
 
@@ -149,7 +215,7 @@ def _pair(first: str, second: str, score: str | float, annotators: list[float] |
     )
 
 
-_READERS: dict[str, Callable[[str], Iterator[dspy.Example]]] = {
+_READERS: dict[str, Callable[..., Iterator[dspy.Example]]] = {
     "multiarith": _mawps,
     "gsm8k": _gsm8k,
     "addsub": _mawps,
@@ -159,6 +225,12 @@ _READERS: dict[str, Callable[[str], Iterator[dspy.Example]]] = {
     "coin": _coin,
     "date": _date,
     "tracking": _tracking,
+    "ag_news": _ag_news,
+    "trec": _trec,
+    "emotion": _emotion,
+    "banking77": _banking77,
+    "boolq": _boolq,
+    "commonsenseqa": _commonsenseqa,
     "biosses": _biosses,
     "stsb": _stsb,
     "sick": _sick,

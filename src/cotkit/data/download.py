@@ -10,16 +10,18 @@ from cotkit.paths import cache_dir
 _TIMEOUT_SECONDS = 30
 
 
-def benchmark_file(task: str, download: Download, data_dir: Path | None) -> Path:
+def benchmark_file(folder: str, download: Download, data_dir: Path | None) -> Path:
     """Return the path of a file whose sha256 is the pinned one. With `data_dir`, nothing is fetched."""
+    place = Path(folder, download.filename)
     if data_dir is None:
-        return _fetch(download, cache_dir() / "benchmarks" / task / download.filename)
-    return _verify(download, data_dir / task / download.filename)
+        return _fetch(download, place)
+    return _verify(download, data_dir / place)
 
 
-def _fetch(download: Download, path: Path) -> Path:
+def _fetch(download: Download, place: Path) -> Path:
     import pooch
 
+    path = cache_dir() / "benchmarks" / place
     pooch.get_logger().setLevel(logging.WARNING)
     try:
         pooch.retrieve(
@@ -30,18 +32,18 @@ def _fetch(download: Download, path: Path) -> Path:
             downloader=pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS),
         )
     except ValueError as error:
-        raise _failed(download, path, "what arrived does not have the expected sha256") from error
+        raise _failed(download, path, place, "what arrived does not have the expected sha256") from error
     except OSError as error:  # The errors of `requests` are OSErrors too.
         response = getattr(error, "response", None)
         cause = "the connection failed" if response is None else f"HTTP {response.status_code}"
-        raise _failed(download, path, error.strerror or cause) from error
+        raise _failed(download, path, place, error.strerror or cause) from error
     return path
 
 
-def _failed(download: Download, path: Path, cause: str) -> InputError:
+def _failed(download: Download, path: Path, place: Path, cause: str) -> InputError:
     return InputError(
         f"Cannot download {download.url} ({cause}). Fetch it some other way and save it as {path}, "
-        f"or as DIR/{path.parent.name}/{path.name} and pass --data-dir DIR."
+        f"or as DIR/{place.as_posix()} and pass --data-dir DIR."
     )
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from cotkit.answers import KINDS
 from cotkit.data.benchmarks import load_builtin
@@ -18,7 +18,7 @@ from cotkit.data.labels import read_labels
 from cotkit.data.objects import object_table
 from cotkit.data.table import Table
 from cotkit.data.task import Task
-from cotkit.data.task_signature import as_signature
+from cotkit.data.task_signature import as_signature, instruction_of
 from cotkit.data.user_files import SUFFIXES, read_file
 from cotkit.data.wanted import Wanted
 from cotkit.errors import InputError, unknown
@@ -137,9 +137,15 @@ def _as_wanted(task: Task, wanted: Wanted) -> Task:
             f"The task {task.name} is of the kind {task.kind}, not {wanted.kind}. Leave out --kind."
         )
     if not (wanted.choices or wanted.signature):
-        wanted = replace(wanted, kind=task.kind)
+        if task.kind == "label":
+            wanted = replace(
+                wanted, kind=None, choices=read_labels(get_args(task.outputs["answer"].annotation))
+            )
+        else:
+            wanted = replace(wanted, kind=task.kind)
         if not wanted.input:
             return replace(task, signature=task.signature.with_instructions(wanted.instruction))
+        wanted = replace(wanted, instruction=wanted.instruction or instruction_of(task.signature))
 
     def reread(examples: list[dspy.Example]) -> Task:
         table = Table(f"the task {task.name}").add_records(enumerate(map(dict, examples), 1))
