@@ -9,6 +9,12 @@ from pydantic.fields import FieldInfo
 from cotkit.answers import ANY, AnswerType, answer_type
 from cotkit.errors import InputError
 
+# What a prediction says of how it came about. None is an output, unless a signature declares it as one.
+REMARKS = frozenset(
+    {"rationale", "reasoning", "thought", "explanation", "factors", "reply", "cut_off"}
+    | {"confidence", "probabilities", "logprobs", "votes"}
+)
+
 _TYPES = "_cotkit_outputs"  # With the underscore, a prediction holds it apart from its fields.
 
 

@@ -8,10 +8,8 @@ import dspy
 
 from cotkit.answers import ANY, AnswerType
 from cotkit.errors import InputError
+from cotkit.programs.inspection import REMARKS
 from cotkit.programs.rationales import REASONING_NAME
-
-# What a prediction says of how it came about, unless a signature declares an output of that name.
-_REMARKS = ("confidence", "votes", "cut_off", "reply", "logprobs", "probabilities")
 
 
 @dataclass
@@ -59,7 +57,7 @@ class Tally:
         return [
             name
             for name in names
-            if name in self.types or not (name in _REMARKS or REASONING_NAME.search(name))
+            if name in self.types or not (name in REMARKS or REASONING_NAME.search(name))
         ]
 
     def _camps(self, name: str) -> list[list[int]]:

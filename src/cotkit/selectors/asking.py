@@ -1,13 +1,14 @@
 """Ask a model on a selector's behalf. An outage is never evidence: it stops the compile."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import dspy
 
 from cotkit.errors import Error, InputError, ModelError, OutageError
-from cotkit.programs.parallel import in_order
+from cotkit.programs.parallel import as_finished
+from cotkit.selectors.phases import phase
 
 Question = TypeVar("Question")
 Outcome = TypeVar("Outcome")
@@ -43,7 +44,10 @@ def interrupted(cause: str) -> OutageError:
 
 
 def ask_each(
-    work: Callable[[Question], Outcome], questions: Iterable[Question], concurrency: int
+    work: Callable[[Question], Outcome],
+    questions: Sequence[Question],
+    concurrency: int,
+    title: str = "asking the model",
 ) -> list[Outcome | None]:
     """Return the outcome for each question, or None where it is refused or a user's program raises on it."""
 
@@ -58,4 +62,10 @@ def ask_each(
             logger.warning("Left out a question that failed with %s.", cause_of(error))
             return None
 
-    return in_order(attempt, questions, concurrency)
+    outcomes = {}
+    with phase(title, len(questions)) as advance:
+        positions = range(len(questions))
+        for position, outcome in as_finished(lambda at: (at, attempt(questions[at])), positions, concurrency):
+            outcomes[position] = outcome
+            advance()
+    return [outcomes[position] for position in positions]

@@ -102,7 +102,7 @@ class Confirm(Step):
             waiting.sort(key=lambda choice: demos_of[choice.cluster])
             missing = draft.k - len(confirmed) % draft.k
             asked, waiting = waiting[:missing], waiting[missing:]
-            confirmed += filter(None, ask_each(retell, asked, draft.concurrency))
+            confirmed += filter(None, ask_each(retell, asked, draft.concurrency, "confirming demos"))
         return confirmed
 
 

@@ -90,7 +90,7 @@ def _tried(shown: Reasoner, held_out: Sequence[Trace], concurrency: int) -> Tria
         ballots = [*dispute, shown.ask(without, sampled=True), bare.ask(without, sampled=True)]
         return support(with_demos, ballots) - support(without, ballots)
 
-    answered = list(filter(None, ask_each(both_replies, held_out, concurrency)))
+    answered = list(filter(None, ask_each(both_replies, held_out, concurrency, "trying the demos")))
     disputes = [replies for replies in answered if differ(*replies)]
     leads = [lead or 0 for lead in ask_each(lead_of_demos, disputes[:_MOST_DISPUTES], concurrency)]
     return Trial(len(answered), won=sum(lead > 0 for lead in leads), lost=sum(lead < 0 for lead in leads))
