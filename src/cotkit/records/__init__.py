@@ -1,9 +1,9 @@
 """The run folder and its formats. No other package knows how they are laid out."""
 
-from cotkit.records.answers_file import AnswersFile, write_answers_file
+from cotkit.records.answers_file import AnswersFile, write_answers_file, write_unless_edited
 from cotkit.records.compilations import ChosenDemo, Compilation, make_demo
 from cotkit.records.folder import RUNS, RunFolder
-from cotkit.records.manifest import Cell, Manifest, folder_name, safe_name
+from cotkit.records.manifest import Cell, Manifest, Taken, folder_name, safe_name
 from cotkit.records.row_fields import (
     Types,
     make_row,
@@ -27,6 +27,7 @@ __all__ = [
     "RowLog",
     "RunFolder",
     "Status",
+    "Taken",
     "Types",
     "cost_of",
     "folder_name",
@@ -40,4 +41,5 @@ __all__ = [
     "safe_name",
     "verdict",
     "write_answers_file",
+    "write_unless_edited",
 ]

@@ -1,6 +1,6 @@
 """Write a cell's answers beside the user's own rows, and never over a file that the user has edited."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from hashlib import file_digest
 from itertools import count
 from pathlib import Path
@@ -21,30 +21,36 @@ class AnswersFile(NamedTuple):
 
 
 def write_answers_file(task: Task, cell: Cell, folder: RunFolder) -> AnswersFile:
-    """Write answers.*, or if that is edited and the results are new, answers-2.* and so on."""
-    log, suffix = folder.rows(cell), answers_suffix(task)
-    results, known, edited = log.digest(), folder.manifest.answer_files, None
+    log, path = folder.rows(cell), folder.file(cell, f"answers{answers_suffix(task)}")
+    key = path.relative_to(folder.path).as_posix()
+    written = folder.manifest.answer_files.get(key)
+    if written and not written.sha256 and path.exists() and is_unedited(path, written, task, cell, log):
+        folder.manifest.answer_files[key] = Written(written.results, _sha256(path))
+    return write_unless_edited(
+        folder, path, log.digest(), lambda free: write_answers(task, _answers(log, cell.types), free)
+    )
+
+
+def write_unless_edited(
+    folder: RunFolder, first: Path, results: str, write: Callable[[Path], None]
+) -> AnswersFile:
+    """Write the file `first`, or if that is edited and the digest `results` is new, name-2 and so on."""
+    known, edited = folder.manifest.answer_files, None
     for number in count(1):
-        path = folder.file(cell, f"answers-{number}{suffix}" if edited else f"answers{suffix}")
+        path = first.with_stem(f"{first.stem}-{number}") if edited else first
         key = path.relative_to(folder.path).as_posix()
         written = known.get(key)
-        if not path.exists() or (written and _is_as_written(path, written, task, cell, log)):
+        if not path.exists() or (written and written.sha256 == _sha256(path)):
             break
         if written and written.results == results:
             return AnswersFile(path, f"Your edits to {path} are kept. There are no new results.")
         edited = path
 
-    write_answers(task, _answers(log, cell.types), path)
+    write(path)
     known[key] = Written(results, _sha256(path))
     folder.save()
     notice = f"Your edits to {edited} are kept. New results are in {path.name}." if edited else None
     return AnswersFile(path, notice)
-
-
-def _is_as_written(path: Path, written: Written, task: Task, cell: Cell, log: RowLog) -> bool:
-    if written.sha256 is None:
-        return is_unedited(path, written, task, cell, log)
-    return written.sha256 == _sha256(path)
 
 
 def _sha256(path: Path) -> str:

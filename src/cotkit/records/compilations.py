@@ -43,6 +43,7 @@ class Compilation:
     # One for each distinct pattern under PCA: x, y, cluster, count, chosen.
     points: list[tuple[float, float, int, int, bool]] = field(default_factory=list)
     note: str | None = None  # Why there are no demos.
+    teacher: str | None = None  # The model that wrote the pool, where it is not the cell's own.
 
 
 def make_demo(

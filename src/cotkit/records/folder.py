@@ -61,7 +61,7 @@ class RunFolder:
                 f"Another process is writing {path}. Wait for it, or give another --out."
             ) from None
         with lock:
-            yield cls.open(path) if cls.is_at(path) else cls(path, Manifest(name))
+            yield cls.open(path) if cls.is_at(path) else cls(path, Manifest(name, predates_auto=False))
 
     def admit(self, cells: list[Cell]) -> None:
         """Record the cells, or refuse them all if one would be mixed with replies of another making."""

@@ -13,6 +13,17 @@ FORMAT = 2
 
 
 @dataclass(frozen=True)
+class Taken:
+    """The method that `auto` took for a task, and why."""
+
+    method: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.method}, as {self.reason}"
+
+
+@dataclass(frozen=True)
 class Cell:
     """One model, task, method and seed of the grid.
 
@@ -23,9 +34,10 @@ class Cell:
         scale: the range of a similarity task's gold scores.
         inputs: the names of the task's inputs, in order.
         outputs: the dumped type of each output.
-        made_by: the identity of the "model" and of the "embedder", and a hash for each piece of "code".
+        made_by: the identity of the "model", the "teacher" and each encoder, and hashes of the "code".
         pool: the name of the pool that it draws its demos from.
         versions: of the libraries that made its rows. They never keep a run from carrying on.
+        auto: what `auto` took, where the choice of method was left to it.
     """
 
     model: str
@@ -42,6 +54,7 @@ class Cell:
     made_by: dict[str, Any] = field(default_factory=dict)
     pool: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
+    auto: Taken | None = None
 
     @property
     def name(self) -> str:
@@ -83,6 +96,7 @@ class Manifest:
     pools: dict[str, dict[str, Any]] = field(default_factory=dict)  # The identity of each one's model.
     answer_files: dict[str, Written] = field(default_factory=dict)  # By their paths within the folder.
     kinds: dict[str, str] = field(default_factory=dict)  # Those that format 1 told from replies, by digest.
+    predates_auto: bool = True  # The releases that had a fixed default wrote no such key.
     format: int = FORMAT
 
 

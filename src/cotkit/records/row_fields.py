@@ -35,7 +35,7 @@ def make_row(
         "answer": packed(outputs, types),
         **{name: each for name, each in details.items() if each or isinstance(each, float)},
         "gold": packed(golds, types),
-        "correct": verdict(grade(types, outputs, golds, choices)),
+        "correct": verdict(grade(types, outputs, golds, choices) | details.get("judged", {})),
     }
     filled = {name: each for name, each in keys.items() if each is not None or name == "answer"}
     return as_json(filled | asdict(cost))
@@ -63,9 +63,10 @@ def row_choices(row: Row, types: Types) -> Sequence[str]:
 
 
 def row_grades(row: Row, types: Types) -> dict[str, bool]:
-    """Grade each output that has a gold by today's grader, whichever wrote the row's `correct`."""
+    """Grade each output that has a gold by today's grader, unless it was judged by meaning."""
     golds = row_golds(row, types)
-    return grade(types, row_outputs(row, types), golds, row_choices(row, types)) if golds else {}
+    grades = grade(types, row_outputs(row, types), golds, row_choices(row, types)) if golds else {}
+    return grades | row.get("judged", {})
 
 
 def verdict(grades: Mapping[str, bool]) -> bool | None:

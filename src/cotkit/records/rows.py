@@ -26,6 +26,7 @@ class Row(TypedDict):
     reply: NotRequired[str]  # The raw text, when it holds more than the rationale.
     factors: NotRequired[dict[str, float | None]]
     confidence: NotRequired[float]
+    probabilities: NotRequired[dict[str, float]]  # Of the likeliest labels.
     cut_off: NotRequired[bool]
     error: NotRequired[str]
     outage: NotRequired[bool]  # In a pool: the error is one that may pass.
@@ -33,6 +34,7 @@ class Row(TypedDict):
     traces: NotRequired[dict[str, list[dict[str, Any]]]]  # The calls behind a row of a pool.
     gold: NotRequired[Any]
     annotators: NotRequired[list[float]]
+    judged: NotRequired[dict[str, bool]]  # Grades by meaning, which only a model can give again.
     correct: NotRequired[bool]  # As it was graded then. cotkit itself always grades again.
     requests: int
     cached_requests: int
