@@ -83,3 +83,37 @@ def test_rows_that_were_left_keep_their_place(load, tmp_path):
     write_answers(task, {0: {"answer": "a"}, 1: {"answer": "c"}}, tmp_path / "a.csv")
     rows = list(csv.reader((tmp_path / "a.csv").read_text("utf-8-sig").splitlines()))
     assert rows[1:] == [["One?", "1", "a"], ["", "2", ""], ["Three?", "3", "c"], ["Total", "6", ""]]
+
+
+TICKETS = "text,label\nLate,post\nCharged,bill\n"
+# What follows the sound rows, and the texts that it gives.
+QUOTED = {
+    "stray marks among numbers": (GOOD, '"Three?,3\nFour?,4\nA 5",5', ['"Three?', "Four?", 'A 5"']),
+    "stray marks among labels": (TICKETS, '"Lost,post\r\n\r\nTwice",bill', ['"Lost', 'Twice"']),
+    "a letter": (TICKETS, '"Dear Bob,\nit is late",post', ["Dear Bob,\nit is late"]),
+    "a label in a sentence": (TICKETS, '"Late, post\nit",post', ["Late, post\nit"]),
+    "a date": (GOOD, '"May 3, 2024\nWhich day?",3', ["May 3, 2024\nWhich day?"]),
+    "thousands": (GOOD, '"I had 1,250\nHow many?",3', ["I had 1,250\nHow many?"]),
+    "a formula": (GOOD, '"f(1,2)\nis what?",3', ["f(1,2)\nis what?"]),
+    "a table in a cell": (GOOD, '"x,y\n1,2\nSum?",3', ["x,y\n1,2\nSum?"]),
+}
+
+
+@pytest.mark.parametrize(("sound", "rest", "texts"), QUOTED.values(), ids=QUOTED)
+def test_stray_quotation_marks_join_no_rows(load, sound, rest, texts):
+    task = load("q.csv", sound + rest)
+    assert [example.question for example in task.examples[2:]] == texts
+    assert ("stray quotation marks" in task.understood[0]) == (len(texts) > 1)
+
+
+GAPS = {
+    "q.csv": "Quiz,\nquestion,answer\nOne?,1\n,\nThree?,3\n",
+    "q.txt": "One?\n\nThree?\n",
+    "headed.txt": "question\nOne?\n\nThree?\n",
+    "q.jsonl": '{"question": "One?"}\n\n{"question": ""}\n{"question": "Three?"}\n',
+}
+
+
+@pytest.mark.parametrize("name", GAPS)
+def test_an_empty_row_counts_among_the_positions(load, name):
+    assert load(name, GAPS[name]).table.positions == [0, 2]

@@ -7,7 +7,7 @@ from cotkit.data.load import load_task
 from cotkit.data.table import Table
 from cotkit.data.task import Task
 from cotkit.data.task_signature import as_signature, instruction_of, signature_for
-from cotkit.data.write import answers_suffix, as_spreadsheet_text, write_answers
+from cotkit.data.write import answers_suffix, as_spreadsheet_text, write_answers, write_table
 
 __all__ = [
     "ROLES",
@@ -24,4 +24,5 @@ __all__ = [
     "load_task",
     "signature_for",
     "write_answers",
+    "write_table",
 ]

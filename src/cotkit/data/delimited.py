@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from cotkit.data import limits
 from cotkit.data.header import BadlyQuoted, NumberedRow, add_questions, fill_table, filled_rows, find_header
+from cotkit.data.stray_quotes import parted
 from cotkit.data.table import Table, most
 from cotkit.data.wanted import Wanted
 from cotkit.errors import InputError
@@ -36,7 +37,8 @@ def read_delimited(text: str, origin: str, suffix: str, wanted: Wanted) -> Table
     separator = dialect.separator.replace(_NO_SEPARATOR, ",")
     table = Table(origin, suffix=".tsv" if tabbed else ".csv", separator=separator)
     quoted = not (tabbed and '"' in text and _quotes_are_text(text, origin, dialect))
-    return fill_table(table, filled_rows(_rows(text, origin, dialect, quoted)), wanted)
+    rows = _rows(text, origin, dialect, quoted)
+    return fill_table(table, filled_rows(parted(rows, table) if '"' in text else rows), wanted)
 
 
 def read_text(text: str, origin: str, wanted: Wanted) -> Table:
@@ -52,8 +54,10 @@ def read_text(text: str, origin: str, wanted: Wanted) -> Table:
     first = list(islice(rows, 1))
     table = Table(origin, unit="line")
     if first and not wanted.no_header and wanted.known_in(first[0][1]):
-        return table.add_records((number, {"question": row[0]}) for number, row in rows)
-    return add_questions(table, chain(first, rows))
+        for number, row in rows:
+            table.add_record(number, number - first[0][0] - 1, {"question": row[0]})
+        return table
+    return add_questions(table, chain(first, rows), wanted)
 
 
 def _best_dialect(text: str, wanted: Wanted) -> _Dialect:

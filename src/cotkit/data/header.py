@@ -58,9 +58,8 @@ def find_header(head: list[NumberedRow], wanted: Wanted) -> tuple[int, int]:
     widths = [_width(row) for _, row in head]
     known = [0 if _is_data(head, at, wanted) else wanted.known_in(row) for at, (_, row) in enumerate(head)]
     if not any(known):
-        return next(at for at, width in enumerate(widths) if width > 1) if most(
-            w > 1 for w in widths
-        ) else 0, 0
+        several = [width > 1 for width in widths]
+        return several.index(True) if most(several) else 0, 0
     # A title such as "Questions" is narrower than the header.
     best = max((at for at, count in enumerate(known) if count), key=widths.__getitem__)
     below = best + 1
@@ -84,13 +83,14 @@ def fill_table(table: Table, rows: Iterator[NumberedRow], wanted: Wanted) -> Tab
     at, known = find_header(head, wanted)
     bare = wanted.no_header or (not known and not wanted.columns and reads_as_text(_filled(head[0][1])[0]))
     if bare and all(_width(row) == 1 for _, row in head):
-        return add_questions(table, chain(head, rows))
+        return add_questions(table, chain(head, rows), wanted)
 
     if not (known or wanted.no_header) and wanted.known_in(head[at][1]):
         raise InputError(
             f"{table.origin}, row {head[at][0]} reads as data: {quoted(_filled(head[at][1]))}. If it is, "
             "pass --no-header. If it is the header, name the model's columns with --input."
         )
+    start = 1 if wanted.no_header else head[at][0] + 1
     if wanted.no_header:
         table.headed, width = False, mode(len(row) for _, row in head)
         headings: list[object] = [f"column {position + 1}" for position in range(width)]
@@ -114,11 +114,11 @@ def fill_table(table: Table, rows: Iterator[NumberedRow], wanted: Wanted) -> Tab
                 f"it has {len(row)} cells, but the table has {len(headings)} columns. "
                 f"Put quotation marks around any cell that holds {table.separator!r}, or add a heading."
             )
-        table.add_row(number, dict(zip(names, row, strict=False)), problem)
+        table.add_row(number, number - start, dict(zip(names, row, strict=False)), problem)
     return table
 
 
-def add_questions(table: Table, rows: Iterable[NumberedRow]) -> Table:
+def add_questions(table: Table, rows: Iterable[NumberedRow], wanted: Wanted) -> Table:
     """Fill `table` with rows that are each a question and no more, and return it."""
     table.headed = False
     for number, row in rows:
@@ -127,7 +127,13 @@ def add_questions(table: Table, rows: Iterable[NumberedRow]) -> Table:
                 f"{table.origin}, row {number} has several cells, {quoted(list(row))}, and there is no "
                 "header to name them. Add a header row."
             )
-        table.add_record(number, {"question": _filled(row)[0]})
+        table.add_record(number, number - 1, {"question": _filled(row)[0]})
+    if not wanted.unprompted:
+        _refuse_labels(table)
+    return table
+
+
+def _refuse_labels(table: Table) -> None:
     lines = [_NUMBERING.sub("", str(row["question"]).strip()) for row in table.rows]
     if (answered := [line for line in lines if _ANSWER_LINE.match(line)]) and 3 * len(answered) >= len(lines):
         raise InputError(
@@ -140,7 +146,6 @@ def add_questions(table: Table, rows: Iterable[NumberedRow]) -> Table:
             "model must not see. With a separator before each label, pass --no-header --input 1 "
             '--column answer=2. If each line is all question, put the line "question" first.'
         )
-    return table
 
 
 def _is_data(head: list[NumberedRow], at: int, wanted: Wanted) -> bool:

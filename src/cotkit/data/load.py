@@ -148,7 +148,7 @@ def _as_wanted(task: Task, wanted: Wanted) -> Task:
         wanted = replace(wanted, instruction=wanted.instruction or instruction_of(task.signature))
 
     def reread(examples: list[dspy.Example]) -> Task:
-        table = Table(f"the task {task.name}").add_records(enumerate(map(dict, examples), 1))
+        table = Table(f"the task {task.name}").add_records(map(dict, examples))
         return table_task(task.name, table, wanted)
 
     test, train = reread(task.examples), reread(task.train).examples if task.train else []

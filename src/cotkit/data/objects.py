@@ -60,20 +60,17 @@ def records_table(
     elif any(isinstance(item, Mapping) for _, item in head):
         wanted.refuse(f"The records of {table.origin} name their columns", "no_header")
 
-    for number, item in chain(head, items):
+    for position, (number, item) in enumerate(chain(head, items)):
         if isinstance(item, str) or is_blank(item):
-            table.add_record(number, {"question": item})
+            table.add_record(number, position, {"question": item})
         elif isinstance(item, Mapping) or _is_example(item):
-            table.add_record(number, {name: _plain(cell) for name, cell in item.items()})
+            table.add_record(number, position, {name: _plain(cell) for name, cell in item.items()})
         elif isinstance(item, list | tuple) and len(item) <= len(header):
-            table.add_record(number, dict(zip(header, map(_plain, item), strict=False)))
+            table.add_record(number, position, dict(zip(header, map(_plain, item), strict=False)))
         else:
             remedy = 'Give a question as a string, or a record such as {"question": ..., "answer": ...}.'
-            table.add_row(
-                number,
-                {},
-                item.problem if isinstance(item, Fault) else f"{quoted(item)} is not a row. {remedy}",
-            )
+            problem = item.problem if isinstance(item, Fault) else f"{quoted(item)} is not a row. {remedy}"
+            table.add_row(number, position, {}, problem)
     return table
 
 
@@ -124,7 +121,7 @@ def _dataset_table(dataset: Any, origin: str, wanted: Wanted) -> Table:
     # As Arrow, images and audio stay undecoded.
     batches = dataset.with_format("arrow").iter(batch_size=1000)
     rows: Iterator[Any] = (decoded(row, dataset.features) for batch in batches for row in batch.to_pylist())
-    return Table(origin, suffix=".jsonl").add_records(enumerate(rows, 1))
+    return Table(origin, suffix=".jsonl").add_records(rows)
 
 
 def _frame_table(frame: Any) -> Table:
@@ -133,9 +130,9 @@ def _frame_table(frame: Any) -> Table:
         raise limits.too_large(table.origin, limits.MAX_ROWS, "rows", "Pass a part of it.")
     names = [table.add_column(str(heading)) for heading in frame.columns]
     cells = frame.astype(object).where(frame.notna(), None)
-    for number, row in enumerate(cells.itertuples(index=False, name=None), 1):
+    for position, row in enumerate(cells.itertuples(index=False, name=None)):
         if not all(map(is_blank, row)):
-            table.add_row(number, dict(zip(names, map(_plain, row), strict=True)))
+            table.add_row(position + 1, position, dict(zip(names, map(_plain, row), strict=True)))
     return table
 
 

@@ -23,7 +23,7 @@ def read_parquet(path: Path, wanted: Wanted) -> Table:
             # Repeated text is stored once. It stays so until each cell has been measured in its turn.
             leaves = [metadata.schema.column(at).path for at in range(metadata.num_columns)]
             rows = _rows(pq.ParquetFile(file, read_dictionary=leaves))
-            return Table(str(path), suffix=".jsonl").add_records(enumerate(rows, 1))
+            return Table(str(path), suffix=".jsonl").add_records(rows)
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:

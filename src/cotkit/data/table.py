@@ -19,6 +19,7 @@ class Table:
         header: Each column's unique name, mapped to its heading as written, which may be blank or repeat.
         rows: The cells by column name. A row need not have every column.
         numbers: Each row's number in the source, counted from 1 as an editor shows it.
+        positions: Each row's place below the header, from 0. Empty rows are left out, but counted.
         headed: Whether the source named its columns.
         unread: By position, what is wrong with each row that could not be parted into its cells.
         remarks: What the user should know of how the source was read.
@@ -31,6 +32,7 @@ class Table:
     header: dict[str, str] = field(default_factory=dict)
     rows: list[dict[str, object]] = field(default_factory=list, repr=False)
     numbers: list[int] = field(default_factory=list, repr=False)
+    positions: list[int] = field(default_factory=list, repr=False)
     headed: bool = True
     unread: dict[int, str] = field(default_factory=dict, repr=False)
     remarks: list[str] = field(default_factory=list, repr=False)
@@ -51,12 +53,13 @@ class Table:
         self.header[name] = heading
         return name
 
-    def add_row(self, number: int, row: dict[str, object], problem: str | None = None) -> None:
+    def add_row(self, number: int, position: int, row: dict[str, object], problem: str | None = None) -> None:
         """Add a row, or raise if it takes the table past a limit."""
         if problem:
             self.unread[len(self.rows)] = f"{self.origin}, {self.unit} {number}: {problem}"
         self.rows.append(row)
         self.numbers.append(number)
+        self.positions.append(position)
         for column, cell in row.items():
             size = len(cell) if isinstance(cell, str) else self._measure(cell, column)
             if size > limits.MAX_CELL_CHARS:
@@ -70,19 +73,19 @@ class Table:
         if self._chars > limits.MAX_BYTES:
             raise limits.too_large(self.origin, limits.MAX_BYTES, "characters")
 
-    def add_record(self, number: int, record: Mapping[Any, object]) -> None:
+    def add_record(self, number: int, position: int, record: Mapping[Any, object]) -> None:
         """Add a row that has keys of its own, unless it is empty."""
         if all(map(is_blank, record.values())):
             return
         for key in record:
             if key not in self._names:
                 self._names[key] = self.add_column(str(key))
-        self.add_row(number, {self._names[key]: cell for key, cell in record.items()})
+        self.add_row(number, position, {self._names[key]: cell for key, cell in record.items()})
 
-    def add_records(self, records: Iterable[tuple[int, Mapping[Any, object]]]) -> "Table":
-        """Add numbered records, and return the table."""
-        for number, record in records:
-            self.add_record(number, record)
+    def add_records(self, records: Iterable[Mapping[Any, object]]) -> "Table":
+        """Add records, numbered from 1, and return the table."""
+        for position, record in enumerate(records):
+            self.add_record(position + 1, position, record)
         return self
 
     def place(self, position: int, column: str) -> str:

@@ -44,6 +44,7 @@ class Wanted:
     signature: type[dspy.Signature] | None = None
     no_header: bool = False
     encoding: str | None = None
+    unprompted: bool = False  # No model is asked about the rows, so none can give a label away.
 
     def __post_init__(self) -> None:
         roles = [*self.signature.fields, "answer", *COUNTED_FROM, "rationale"] if self.signature else ROLES

@@ -6,8 +6,9 @@ import json
 import logging
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import closing
+from dataclasses import replace
 from datetime import date, time, timedelta
 from pathlib import Path
 
@@ -56,14 +57,31 @@ def write_answers(task: Task, answers: Mapping[int, Mapping[str, object]], path:
             input already has is prefixed with `cotkit_`.
         path: Where to write, in the format that its suffix names. It is replaced whole or not at all.
     """
-    path = Path(path)
-    write = _WRITERS.get(path.suffix.lower())
-    if write is None:
+    table, new_columns = _joined(task, answers)
+    write_table(table, Path(path), computed=new_columns, source=task.table)
+
+
+def write_table(
+    table: Table, path: Path, *, computed: Collection[str] = (), source: Table | None = None
+) -> None:
+    """Write a table in the format that the suffix names. The file is replaced whole or not at all.
+
+    Whoever saved `source` with semicolons or decimal commas has a spreadsheet that expects them back, also
+    in the `computed` columns. By default the table is its own source.
+    """
+    suffix, source = path.suffix.lower(), source or table
+    if suffix not in _WRITERS:
         raise InputError(f"Cannot write answers to {path}. End its name with one of: {', '.join(_WRITERS)}.")
-    table = _joined(task, answers, path.suffix.lower())
+    separator = "\t" if suffix == ".tsv" else ";" if source.separator == ";" else ","
+    rows, own = (
+        table.rows,
+        (cell for row in source.rows for name, cell in row.items() if name not in computed),
+    )
+    if (separator, suffix) == (";", ".csv") and any(_DECIMAL_COMMA.fullmatch(str(cell)) for cell in own):
+        rows = [row | {name: _with_comma(row[name]) for name in computed if name in row} for row in rows]
     try:
         with replacing(path) as draft:
-            write(table, draft)
+            _WRITERS[suffix](replace(table, separator=separator, rows=rows), draft)
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Close it if another program has it open, "
@@ -71,7 +89,8 @@ def write_answers(task: Task, answers: Mapping[int, Mapping[str, object]], path:
         ) from error
 
 
-def _joined(task: Task, answers: Mapping[int, Mapping[str, object]], suffix: str) -> Table:
+def _joined(task: Task, answers: Mapping[int, Mapping[str, object]]) -> tuple[Table, list[str]]:
+    """Return the rows with their answers, and the names of the columns that hold those."""
     source = task.table
     own = source.rows if source else [dict(example.items()) for example in task.examples]
     header = dict(source.header) if source else {name: name for row in own for name in row}
@@ -90,22 +109,13 @@ def _joined(task: Task, answers: Mapping[int, Mapping[str, object]], suffix: str
             free = f"cotkit_{free}"
         header[free] = new_names[name] = free
 
-    # Whoever saved with semicolons or decimal commas has a spreadsheet that expects them back.
-    separator = ";" if source and source.separator == ";" else ","
-    commas = (
-        separator == ";"
-        and suffix == ".csv"
-        and any(_DECIMAL_COMMA.fullmatch(str(cell)) for row in own for cell in row.values())
-    )
     added = {
-        places[position]: {
-            new_names[name]: _with_comma(cell) if commas else cell for name, cell in new.items()
-        }
+        places[position]: {new_names[name]: cell for name, cell in new.items()}
         for position, new in answers.items()
     }
     no_examples = set(range(len(own))).difference(places)
     rows = [own[place] | added.get(place, {}) for place in sorted(no_examples.union(added))]
-    return Table(task.name, separator="\t" if suffix == ".tsv" else separator, header=header, rows=rows)
+    return Table(task.name, header=header, rows=rows), list(new_names.values())
 
 
 def _with_comma(cell: object) -> object:
