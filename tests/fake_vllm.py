@@ -29,6 +29,7 @@ class Says:
     reasoning: str | None = None
     top: dict | None = None  # The chance of each first token.
     tokens: int | None = None  # How many the server says it wrote, if not one for each word.
+    chance: float | None = 0.9  # Of each word, if the request asks. With None the server gives none.
 
 
 @dataclass
@@ -61,7 +62,7 @@ def overlap(body):
 def solver(body):
     """Add up a question's numbers a step at a time, and score a pair by its words."""
     last = body["messages"][-1]["content"]
-    if body.get("logprobs"):
+    if body.get("top_logprobs", 0) > 1:
         yes = 0.001 + 0.997 * overlap(body)
         return Says("Yes", "length", top={"Yes": yes, "No": 0.999 - yes})
     if any("Sentence 1:" in message["content"] for message in body["messages"]):
@@ -117,6 +118,9 @@ class FakeVllm(ThreadingHTTPServer):
 
     def probe_reply(self, body):
         return f"It is {crc32((self.weights + asked(body)).encode())}."
+
+    def after_frame(self):
+        """Called as each frame of a stream has been sent."""
 
     def counted(self, body):
         """Return the tokens of a prompt."""
@@ -187,7 +191,18 @@ class _Handler(BaseHTTPRequestHandler):
         elif isinstance(said, Raw):
             self._send(said.status, said.body, said.headers)
         else:
-            self._send(200, _completion(Says(said) if isinstance(said, str) else said, body, tokens))
+            completion = _completion(Says(said) if isinstance(said, str) else said, body, tokens)
+            self._stream(completion) if body.get("stream") else self._send(200, completion)
+
+    def _stream(self, completion):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Connection", "close")
+        self.end_headers()
+        for frame in _frames(completion):
+            self.wfile.write(f"data: {json.dumps(frame)}\n\n".encode())
+            self.server.after_frame()
+        self.wfile.write(b"data: [DONE]\n\n")
 
     def _admitted(self):
         self.server.keys.append(self.headers["Authorization"])
@@ -226,6 +241,10 @@ def _completion(said, body, prompt_tokens):
             {"token": token, "logprob": math.log(chance), "bytes": None} for token, chance in said.top.items()
         ]
         choice["logprobs"] = {"content": [top[0] | {"top_logprobs": top}]}
+    elif body.get("logprobs") and said.chance:
+        scored = {"logprob": math.log(said.chance), "top_logprobs": []}
+        words = [{"token": word, "bytes": list(word.encode())} | scored for word in _words(said.text)]
+        choice["logprobs"] = {"content": words}
     written = said.tokens or len((said.text or "").split())
     completion["usage"] |= {
         "prompt_tokens": prompt_tokens,
@@ -234,3 +253,20 @@ def _completion(said, body, prompt_tokens):
         "prompt_tokens_details": None,
     }
     return completion
+
+
+def _frames(completion):
+    choice = completion["choices"][0]
+    scores = (choice.get("logprobs") or {}).get("content", [])
+    parts = [{"delta": {"reasoning": word}} for word in _words(choice["message"]["reasoning"])] + [
+        {"delta": {"content": word}, "logprobs": {"content": scores[at : at + 1]}}
+        for at, word in enumerate(_words(choice["message"]["content"]))
+    ]
+    head = {"id": completion["id"], "object": "chat.completion.chunk", "model": completion["model"]}
+    for part in [*parts, {"delta": {}, "finish_reason": choice["finish_reason"]}]:
+        yield head | {"choices": [{"index": 0, "finish_reason": None} | part]}
+    yield head | {"choices": [], "usage": completion["usage"]}
+
+
+def _words(text):
+    return re.findall(r"\s*\S+|\s+", text or "")

@@ -63,7 +63,7 @@ def test_dspy_evaluate_grades_by_meaning(lm):
 
 def test_an_optimizer_keeps_only_demos_that_mean_the_same(server, lm):
     solve = server.reply
-    server.reply = lambda body: solve(body) if body.get("logprobs") else "So.\nAnswer: the blue whale"
+    server.reply = lambda body: solve(body) if body.get("top_logprobs") else "So.\nAnswer: the blue whale"
     golds = {"Tallest?": "a giraffe", "Largest?": "the blue whale"}
     trainset = [
         dspy.Example(question=asked, answer=gold).with_inputs("question") for asked, gold in golds.items()

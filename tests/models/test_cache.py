@@ -6,9 +6,8 @@ import pytest
 from dspy.lm15 import Config, Message, Request
 
 import cotkit
-from cotkit.models import LM
+from cotkit.models import link
 from cotkit.models.backend import Source
-from cotkit.models.server import ServerEngine
 from cotkit.paths import cache_dir
 from tests.fake_vllm import Says
 from tests.models.asking import ask
@@ -46,23 +45,21 @@ def test_a_reply_comes_back_whole(server, lm):
     assert (kept, len(server.requests)) == (fresh, 1)
 
 
-def test_a_cache_of_the_first_version_serves_the_first_weights_that_are_seen(server):
+def test_a_cache_of_the_first_version_serves_the_first_weights_that_are_seen(server, monkeypatch):
     shutil.copytree(Path(__file__).parents[1] / "stored/v1/cache", cache_dir(), dirs_exist_ok=True)
+    # The sample was kept for an address that a test cannot choose.
+    source = Source("org/fake", "org/fake", "http://localhost:8000/v1", "vllm")
+    monkeypatch.setattr(link, "Source", lambda *_: source)
 
-    def connected():
-        """The sample was kept for an address that a test cannot choose."""
-        source = Source("org/fake", "org/fake", "http://localhost:8000/v1")
-        return LM(ServerEngine(server.url, timeout=5), source, temperature=0.0, max_tokens=512)
-
-    lm = connected()
+    lm = cotkit.connect(url=server.url)
     kept = [{"text": "Kept.", "reasoning_content": "Hm."}]
     assert lm("Greedy.") == lm("Sampled.", temperature=0.7, rollout_id=3, stop=["Q:"]) == kept
     [scored] = lm("Scored.", logprobs=True, top_logprobs=2, max_tokens=1)
     assert scored["logprobs"]["content"][0]["top_logprobs"][1]["logprob"] == math.log(0.25)
     config = Config(temperature=0, extensions={"continue_final_message": True})
     turns = (Message.user("Continued."), Message.assistant("It is"))
-    assert lm(Request(lm.model, turns, "Be brief.", config=config)).text == "Kept."
+    assert lm(Request(lm.model, turns, "Be brief.", config=config), scored=True).text == "Kept."
     assert server.requests == []
 
     server.weights = "second"
-    assert connected()("Greedy.") != kept
+    assert cotkit.connect(url=server.url)("Greedy.") != kept

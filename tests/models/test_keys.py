@@ -2,7 +2,7 @@ import pytest
 
 import cotkit
 from cotkit.models import shown_url
-from cotkit.models.addresses import key_variable
+from cotkit.models.addresses import variable_for
 from tests.fake_vllm import Raw, Refuses
 from tests.models.asking import KEY, ask
 
@@ -19,7 +19,7 @@ HOSTS = {
 
 @pytest.mark.parametrize(("url", "variable"), HOSTS.items())
 def test_which_key_a_host_gets(url, variable):
-    assert key_variable(url) == variable
+    assert variable_for(url) == variable
 
 
 def test_openais_key_reaches_no_other_server(server, monkeypatch):

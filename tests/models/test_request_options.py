@@ -42,7 +42,7 @@ def test_what_is_sent(serve, owner, options, expected):
     server = serve(owner=owner)
     ask(cotkit.connect(url=server.url, **options))
     [body] = server.requests
-    assert {name: body[name] for name in body.keys() - {"model", "messages"}} == expected
+    assert {name: body[name] for name in body.keys() - {"model", "messages", "logprobs"}} == expected
 
 
 def test_probes_hold_none_of_vllms_fields_elsewhere(serve):

@@ -34,6 +34,11 @@ def answer_match(example: dspy.Example, prediction: dspy.Prediction, *_trace: An
     return bool(grades) and all(grades.values())
 
 
+def with_feedback(score: float, words: str, pred_name: str | None) -> float | dspy.Prediction:
+    """Return a metric's result. GEPA names a predictor when it wants to be told what went wrong."""
+    return score if pred_name is None else dspy.Prediction(score=float(score), feedback=words)
+
+
 class SimilarityMetric:
     """Grade a free-text answer by how near it is in meaning to the gold one, from 0 to 1.
 

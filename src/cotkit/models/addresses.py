@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 
 from cotkit.errors import InputError
 
+OPENAI_VARIABLE = "OPENAI_API_KEY"
+
 
 def checked_url(url: str) -> str:
     """Return the address of a server's API.
@@ -41,16 +43,18 @@ def shown_url(url: str) -> str:
     return scheme + re.split(r"[?#;]", rest)[0]
 
 
-def key_variable(url: str) -> str:
+def variable_for(url: str, named: str | None = None) -> str:
     """Return the name of the one environment variable whose key `url` may be sent."""
     parts = urlsplit(url)
     is_openai = parts.scheme == "https" and parts.netloc.lower() in ("api.openai.com", "api.openai.com:443")
-    return "OPENAI_API_KEY" if is_openai else "VLLM_API_KEY"
+    if named and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", named):  # It may be the key, given by mistake.
+        raise InputError("key_variable is no name in capitals. Put the key in a variable, and give its name.")
+    return OPENAI_VARIABLE if is_openai else named or "VLLM_API_KEY"
 
 
-def key_for(url: str) -> str:
-    """Return the key to send to `url`, or an empty string."""
-    key = os.environ.get(key_variable(url), "").strip()
+def key_in(variable: str) -> str:
+    """Return the key that an environment variable holds, or an empty string."""
+    key = os.environ.get(variable, "").strip()
     if not (key.isascii() and key.isprintable()):
-        raise InputError(f"The key holds characters that no key has. Set {key_variable(url)} again.")
+        raise InputError(f"The key holds characters that no key has. Set {variable} again.")
     return key

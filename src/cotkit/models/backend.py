@@ -1,10 +1,16 @@
 """What a served and an embedded model have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
-from dspy.lm15 import Request, Response
+from dspy.lm15 import Request, Response, ThinkingPart
+
+from cotkit.models.grammars import as_grammar
+
+# Which fields a model takes. Any server that is not known is held to OpenAI's.
+Dialect = Literal["embedded", "vllm", "llamacpp", "openai"]
+Piece = str | ThinkingPart  # Of a reply that is being written.
 
 
 @dataclass(frozen=True)
@@ -14,11 +20,18 @@ class Source:
     name: str
     weights: str  # What they are called. `LM.identity` says what they are.
     url: str | None = None
-    vllm_options: bool = True  # Whether it continues a message and takes options for its chat template.
+    dialect: Dialect = "embedded"
+
+    @property
+    def continues(self) -> bool:
+        """Whether it continues a message, and takes options for its chat template."""
+        return self.dialect != "openai"
 
     def applies(self, constraint: Mapping[str, Any]) -> bool:
-        """Say whether a reply can be held to these `structured_outputs`. Embedded, only to a choice."""
-        return self.vllm_options and (self.url is not None or list(constraint) == ["choice"])
+        """Say whether a reply can be held to these `structured_outputs`."""
+        if self.dialect == "llamacpp":
+            return as_grammar(constraint) is not None
+        return self.dialect == "vllm" or (self.dialect == "embedded" and list(constraint) == ["choice"])
 
 
 class Engine(Protocol):
@@ -28,6 +41,9 @@ class Engine(Protocol):
     def context_length(self) -> int | None: ...
 
     def complete(self, request: Request) -> Response: ...
+
+    def pieces(self, request: Request) -> Generator[Piece, None, Response]:
+        """Yield the reply as it is written, and return the whole of it."""
 
     def count_tokens(self, request: Request) -> int | None: ...
 

@@ -26,6 +26,8 @@ CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS weights (source TEXT, number INTEGER, identity TEXT, PRIMARY KEY (source, number));
 CREATE TABLE IF NOT EXISTS unverified (source TEXT, number INTEGER, key TEXT);
 """
+_PER_NAT = 1000  # A reply's own log-probabilities are kept as whole numbers of these.
+_LEAST_LOGPROB = -9999
 _PARTS = {
     "text": lm15.TextPart,
     "thinking": lm15.ThinkingPart,
@@ -58,9 +60,9 @@ class ReplyCache:
         return _response(json.loads(found[0])) if found else None
 
     def put(self, key: str, number: int, response: lm15.Response) -> None:
-        key, reply = _own(key, number), _as_json(replace(response, provider_data=None, adaptations=()))
+        key, reply = _own(key, number), json.dumps(_stored(response), separators=(",", ":"))
         with self._database() as database:
-            database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, json.dumps(reply)))
+            database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, reply))
             database.execute("INSERT INTO unverified VALUES (?, ?, ?)", (self._source, number, key))
 
     def last_identity(self) -> Identity:
@@ -125,6 +127,17 @@ def worth_keeping(request: lm15.Request, response: lm15.Response) -> bool:
     return any(getattr(part, "text", "").strip() for part in parts)
 
 
+def slimmed(response: lm15.Response) -> lm15.Response:
+    """Return a reply with no more of its log-probabilities than the cache gives back of a scored one."""
+    if not response.logprobs:
+        return response
+    logprobs = tuple(
+        lm15.TokenLogprob(each.token, round(max(each.logprob, _LEAST_LOGPROB) * _PER_NAT) / _PER_NAT)
+        for each in response.logprobs
+    )
+    return replace(response, logprobs=logprobs, provider_data=None)
+
+
 def _alike(one: Identity, other: Identity) -> bool:
     # A miss costs little, so a server that refuses the probe is not taken for one that answered it.
     return bool(one["probes"]) == bool(other["probes"]) and not differences(one, other)
@@ -141,11 +154,24 @@ def _as_json(value: Any) -> dict[str, Any]:
     )
 
 
+def _stored(response: lm15.Response) -> dict[str, Any]:
+    response = replace(response, provider_data=None, adaptations=())
+    if not response.logprobs or slimmed(response) != response:
+        return _as_json(response)
+    # As objects they would take ten times the room of the text.
+    tokens = [each.token for each in response.logprobs]
+    scores = [round(-each.logprob * _PER_NAT) for each in response.logprobs]
+    return _as_json(replace(response, logprobs=None)) | {"tokens": tokens, "surprisals": scores}
+
+
 def _response(stored: dict[str, Any]) -> lm15.Response:
     parts = [_PARTS[part.pop("type")](**part) for part in stored["message"]["parts"]]
     logprobs = [
         lm15.TokenLogprob(**token | {"top": [lm15.TopLogprob(**top) for top in token.get("top", ())]})
         for token in stored.get("logprobs", ())
+    ] or [
+        lm15.TokenLogprob(token, -score / _PER_NAT)
+        for token, score in zip(stored.get("tokens", ()), stored.get("surprisals", ()), strict=True)
     ]
     return lm15.Response(
         stored.get("id"),

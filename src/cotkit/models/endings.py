@@ -17,11 +17,10 @@ def check_ending(
     request: Request, response: Response, context_length: int | None, counts_exactly: Callable[[], bool]
 ) -> None:
     """Raise unless `response` is a result. `counts_exactly` says if the server's counts are true."""
-    reason = response.finish_reason if response.provider_data is None else _reason(response.provider_data)
-    if reason in _FINISHED:
+    if response.provider_data is not None:
+        check_reason(_reason(response.provider_data))
+    if response.finish_reason != "length":
         return
-    if reason != "length":
-        raise PassingError(f"the reply was left unfinished, with finish_reason {reason!r:.40}")
     read, written = response.usage.input_tokens or 0, response.usage.output_tokens
     if written is None or written >= (request.config.max_tokens or math.inf):
         return
@@ -32,6 +31,12 @@ def check_ending(
         )
     if counts_exactly():
         raise PassingError(f"the server cut the reply off at {written} tokens, by a limit of its own")
+
+
+def check_reason(reason: Any) -> None:
+    """Raise unless a server's own word for an ending means that the reply is whole, or reached a limit."""
+    if reason not in (*_FINISHED, "length"):
+        raise PassingError(f"the reply was left unfinished, with finish_reason {reason!r:.40}")
 
 
 def _reason(body: dict[str, Any]) -> Any:

@@ -1,69 +1,60 @@
 """The DSPy LM that `connect` returns: the same to programs whichever engine is behind it."""
 
-import asyncio
 import json
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
-from dataclasses import dataclass
 from typing import Any, Self
 
 import dspy
 from dspy.clients.requests import build_request
-from dspy.lm15 import Request, Response
+from dspy.lm15 import Request
 from dspy.utils.exceptions import LMError
 
 from cotkit.errors import Error, InputError, OutageError
 from cotkit.models.backend import Engine, Source
-from cotkit.models.cache import worth_keeping
-from cotkit.models.cost import Cost, charge
 from cotkit.models.identity import Identity
+from cotkit.models.link import Address, AsyncLink, Link, current_call
 from cotkit.models.request_options import options_of, prepared, with_all_sampling
-from cotkit.models.requester import Requester
-from cotkit.models.watch import Watch
-
-_MAX_ASYNC_REQUESTS = 256
-
-
-@dataclass
-class _Call:
-    cached: bool
-    rollout: Any
-    retries: int
-    replies: int = 0  # With n > 1, DSPy sends the same request n times within one call.
-
-
-# DSPy does not tell an engine whether to cache, or which sample it asks for.
-_call: ContextVar[_Call] = ContextVar("call")
+from cotkit.models.session import Call
 
 
 class LM(dspy.LM):
-    """A `dspy.LM` that knows its weights, has its own reply cache, and fails with cotkit's errors."""
+    """A `dspy.LM` that knows its weights, has its own reply cache, and fails with cotkit's errors.
 
-    def __init__(
-        self, backend: Engine, source: Source, *, most_logprobs: int | None = None, **options: Any
-    ) -> None:
-        self.backend = backend
-        self.source = source
-        self._requester = Requester(backend, source, most_logprobs)
-        self._watch = Watch(self._requester, source)
-        engine = _CachingEngine(source, self._requester, self._watch)
+    A call with `scored=True` gets log-probabilities where they can be had, and a reply in any case.
+    A pickle holds the address and the settings: no key, no weights and no history.
+    """
+
+    def __init__(self, address: Address, **options: Any) -> None:
+        link = Link(address)
+        source = link.open(share_weights=False).source
         name = f"{'vllm' if source.url else 'embedded'}:{source.name}"
-        super().__init__(name, model_type="chat", engine=engine, async_engine=_AsyncEngine(engine), **options)
+        super().__init__(name, model_type="chat", engine=link, async_engine=AsyncLink(link), **options)
         self._sampling()  # A bad option is refused before any request.
 
-    def __call__(
-        self, prompt: Any = None, *, cache: bool | None = None, rollout_id: Any = None, **options: Any
-    ) -> Any:
-        with self._calling(cache, rollout_id):
-            return super().__call__(prompt, cache=False, **options)
+    def __call__(self, prompt: Any = None, **options: Any) -> Any:
+        with self._calling(options) as call:
+            outputs = super().__call__(prompt, **options)
+        # From a stream, DSPy has only what it pieced together before the reply could be judged.
+        return call.replies[0] if isinstance(prompt, Request) else outputs
 
-    async def acall(
-        self, prompt: Any = None, *, cache: bool | None = None, rollout_id: Any = None, **options: Any
-    ) -> Any:
-        with self._calling(cache, rollout_id):
-            return await super().acall(prompt, cache=False, **options)
+    async def acall(self, prompt: Any = None, **options: Any) -> Any:
+        with self._calling(options) as call:
+            outputs = await super().acall(prompt, **options)
+        return call.replies[0] if isinstance(prompt, Request) else outputs
+
+    @property
+    def backend(self) -> Engine:
+        return self.engine.session.backend
+
+    @property
+    def source(self) -> Source:
+        return self.engine.session.source
+
+    @property
+    def gives_logprobs(self) -> bool:
+        """False once the model has shown that it lists no alternatives to a token."""
+        return self.engine.session.requester.concessions.lists_alternatives is not False
 
     @property
     def outages(self) -> int:
@@ -75,7 +66,9 @@ class LM(dspy.LM):
 
         The first time, a server is probed with up to `concurrency` requests at once.
         """
-        weights = self._watch.identity(self.num_retries, cached=self.cache, concurrency=concurrency)
+        weights = self.engine.session.watch.identity(
+            self.num_retries, cached=self.cache, concurrency=concurrency
+        )
         return weights | {"sampling": self._sampling()}
 
     def verify(self) -> None:
@@ -83,14 +76,17 @@ class LM(dspy.LM):
 
         After a change, the replies cached since the last check are forgotten, and every call fails.
         """
-        self._watch.verify(self.num_retries, cached=self.cache)
+        self.engine.session.watch.verify(self.num_retries, cached=self.cache)
 
     def count_tokens(self, request: Request) -> int | None:
         """Return the length of the request's prompt, or None if the server cannot count."""
-        return self._requester.count_tokens(prepared(request, self.source), self.num_retries)
+        return self.engine.session.requester.count_tokens(prepared(request, self.source), self.num_retries)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self.copy()  # Copies of a program share the weights and the connections.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"history": []}
 
     def dump_state(self) -> None:
         """Programs are saved without their model, so that no address or key is stored."""
@@ -104,11 +100,19 @@ class LM(dspy.LM):
         return json.loads(json.dumps(sent, default=str))
 
     @contextmanager
-    def _calling(self, cache: bool | None, rollout_id: Any) -> Iterator[None]:
-        rollout = self.kwargs.get("rollout_id") if rollout_id is None else rollout_id
-        token = _call.set(_Call(self.cache if cache is None else cache, rollout, self.num_retries))
+    def _calling(self, options: dict[str, Any]) -> Iterator[Call]:
+        """Take the options that are the engine's out of those for DSPy, whose own cache stays off."""
+        cache, rollout = options.get("cache"), options.pop("rollout_id", None)
+        options["cache"] = False
+        call = Call(
+            cached=self.cache if cache is None else cache,
+            rollout=self.kwargs.get("rollout_id") if rollout is None else rollout,
+            retries=self.num_retries,
+            scored=options.pop("scored", False),
+        )
+        token = current_call.set(call)
         try:
-            yield
+            yield call
         except LMError as error:
             if isinstance(error.__cause__, OutageError):
                 self.engine.outages += 1
@@ -116,40 +120,4 @@ class LM(dspy.LM):
                 raise error.__cause__ from None
             raise
         finally:
-            _call.reset(token)
-
-
-@dataclass
-class _CachingEngine:
-    source: Source
-    requester: Requester
-    watch: Watch
-    outages: int = 0
-
-    def complete(self, request: Request) -> Response:
-        call = _call.get()
-        request = prepared(request, self.source, call.rollout)
-        # Every sample of a greedy request is the same reply.
-        sample = None if request.config.temperature == 0 else (call.rollout, call.replies)
-        key = self.watch.cache.key(request, sample) if call.cached else None
-        stored = self.watch.recall(key, call.retries) if key else None
-        response = stored or self.requester.ask(request, call.retries)
-        self.watch.vouch(call.retries)
-        if key and not stored and worth_keeping(request, response):
-            self.watch.keep(key, response)
-        call.replies += 1
-        usage = response.usage
-        charge(Cost(1, int(bool(stored)), usage.input_tokens or 0, usage.output_tokens or 0))
-        return self.requester.with_thought_marked(request, response, call.retries)
-
-
-class _AsyncEngine:
-    def __init__(self, engine: _CachingEngine) -> None:
-        self._engine = engine
-        # asyncio's own pool has only a few threads, which would starve a batching engine.
-        self._threads = ThreadPoolExecutor(_MAX_ASYNC_REQUESTS)
-
-    async def complete(self, request: Request) -> Response:
-        return await asyncio.wrap_future(
-            self._threads.submit(copy_context().run, self._engine.complete, request)
-        )
+            current_call.reset(token)

@@ -46,6 +46,7 @@ _OPENAI = _EVERYWHERE | {
     ),
     *("service_tier", "user_id", "store", "metadata", "moderation", "provider", _UNCHECKED),
 }
+_LLAMA_CPP = _OPENAI | (_EMBEDDED - {"repetition_penalty"})
 # vLLM ignores a field that it does not know. These are from its ChatCompletionRequest, at 0.32.
 _VLLM = _OPENAI | _EMBEDDED | {
     *("structured_outputs", "allowed_token_ids", "bad_words", "logprob_token_ids", "prompt_logprobs"),
@@ -55,6 +56,7 @@ _VLLM = _OPENAI | _EMBEDDED | {
     *("truncate_prompt_tokens", "truncation_side", "documents", "mm_processor_kwargs", "media_io_kwargs"),
     *("priority", "cache_salt", "return_token_ids", "return_tokens_as_token_ids", "vllm_xargs"),
 }  # fmt: skip
+_TAKEN = {"embedded": _EMBEDDED, "vllm": _VLLM, "llamacpp": _LLAMA_CPP, "openai": _OPENAI}
 # DSPy acts on these itself, or renames them, on the way to a request.
 _OF_DSPY = {
     *("n", "num_generations", "rollout_id", "max_completion_tokens", "top_logprobs", "reasoning_effort"),
@@ -96,7 +98,7 @@ def prepared(request: Request, source: Source, rollout: Any = None) -> Request:
 
 def with_all_sampling(request: Request, source: Source) -> Request:
     """Return a prepared request that leaves vLLM no sampling field to fill."""
-    if not (source.url and source.vllm_options):
+    if source.dialect != "vllm":
         return request
     given = options_of(request)
     unset = {name: value for name, value in _NEUTRAL_SAMPLING.items() if name not in given}
@@ -118,9 +120,8 @@ def _set_fields(config: Config) -> Iterator[tuple[str, Any]]:
 
 
 def _check_taken(names: Collection[str], source: Source) -> None:
-    taken = _EMBEDDED if not source.url else _VLLM if source.vllm_options else _OPENAI
     for name in names:
-        if name in taken:
+        if name in _TAKEN[source.dialect]:
             continue
         check_options([name])
         option = "`thinking` or chat_template_kwargs" if name == "chat_template_kwargs" else repr(name)

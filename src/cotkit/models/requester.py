@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -13,11 +14,13 @@ from cotkit.answers import split_thought
 from cotkit.errors import ModelError, OutageError, RequestError
 from cotkit.files import digest
 from cotkit.models.backend import Engine, Source
+from cotkit.models.cache import slimmed
 from cotkit.models.concessions import Concessions
 from cotkit.models.endings import check_ending
-from cotkit.models.outages import Patience
+from cotkit.models.outages import PassingError, Patience
 from cotkit.models.probes import PROBE_TOKENS, telling_part
-from cotkit.models.request_options import CONTINUE, options_of, with_all_sampling
+from cotkit.models.relay import Show
+from cotkit.models.request_options import CONTINUE, options_of, with_all_sampling, with_options
 from cotkit.models.truncation import TruncationCheck
 
 # A reply to this outruns any small limit.
@@ -34,7 +37,7 @@ class Requester:
     def __init__(self, backend: Engine, source: Source, most_logprobs: int | None) -> None:
         self._backend = backend
         self._source = source
-        self._concessions = Concessions(most_logprobs)
+        self.concessions = Concessions(most_logprobs)
         self._patience = Patience(source.url or source.name)
         self._counts_exactly = cache(self._ends_at_the_limit)
         self._opens_thought: dict[str, bool] = {}
@@ -47,13 +50,18 @@ class Requester:
         self._note_silence()
         return self._last_interruption >= moment
 
-    def ask(self, request: Request, retries: int) -> Response:
-        return self._retried(lambda: self._concessions.through(self._result, request), retries)
+    def ask(self, request: Request, retries: int, *, scored: bool, show: Show | None) -> Response:
+        """Return a result. With `show`, each piece of it goes there as it is written."""
+        own_only = scored and request.config.logprobs is None
+        request = with_options(request, logprobs=0) if own_only else request
+        send = partial(self._streamed, show) if show else self._result
+        response = self._retried(lambda: self.concessions.through(send, request, scored=scored), retries)
+        return slimmed(response) if own_only else response
 
     def count_tokens(self, request: Request, retries: int) -> int | None:
         count = self._backend.count_tokens
         return _unless_refused(
-            lambda: self._retried(lambda: self._concessions.through(count, request), retries)
+            lambda: self._retried(lambda: self.concessions.through(count, request), retries)
         )
 
     def describe(self, retries: int) -> dict[str, Any]:
@@ -105,7 +113,24 @@ class Requester:
         return self._backend.complete(with_all_sampling(request, self._source))
 
     def _result(self, request: Request) -> Response:
-        response = self._send(request)
+        return self._checked(request, self._send(request))
+
+    def _streamed(self, show: Show, request: Request) -> Response:
+        shown = False
+        try:
+            with closing(self._backend.pieces(with_all_sampling(request, self._source))) as pieces:
+                while True:
+                    try:
+                        show(next(pieces))
+                    except StopIteration as finished:
+                        return self._checked(request, finished.value)
+                    shown = True
+        except PassingError as failure:
+            if shown:  # Another try would show the start twice.
+                raise OutageError(f"{self._source.name} broke off its reply ({failure}).") from None
+            raise
+
+    def _checked(self, request: Request, response: Response) -> Response:
         check_ending(request, response, self._backend.context_length, self._counts_exactly)
         if not self._backend.context_length:
             self._truncation.check(request, response.usage.input_tokens)
@@ -113,7 +138,8 @@ class Requester:
 
     def _probe(self, question: str) -> Response | None:
         # Thinking models all open a thought with the same words. Mistral's tokenizers refuse the switch.
-        for extensions in (_UNTHINKING, {}) if self._source.vllm_options else ({},):
+        # llama.cpp takes it, but the stored probes of its models were asked without.
+        for extensions in (_UNTHINKING, {}) if self._source.dialect in ("vllm", "embedded") else ({},):
             request = self._request(question, extensions)
             if response := _unless_refused(partial(self._send, request)):
                 check_ending(request, response, None, lambda: False)

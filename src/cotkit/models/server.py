@@ -1,6 +1,8 @@
-"""A client for vLLM's OpenAI-compatible endpoint."""
+"""A client for the OpenAI-compatible endpoint of vLLM, llama.cpp and others."""
 
 import re
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -10,14 +12,21 @@ from dspy.adapters import Prompt
 from dspy.adapters.base import prompt_to_openai_messages
 
 from cotkit.errors import ContextError, Error, InputError, ModelError, RequestError, unknown
-from cotkit.models.addresses import checked_url, key_for, key_variable
+from cotkit.models.addresses import OPENAI_VARIABLE, checked_url, key_in, variable_for
+from cotkit.models.backend import Dialect, Piece
 from cotkit.models.checkpoints import hub_snapshot
+from cotkit.models.concessions import LOGPROBS
+from cotkit.models.endings import check_reason
+from cotkit.models.grammars import as_grammar
 from cotkit.models.outages import PassingError, Patience
+from cotkit.models.request_options import CONTINUE
 
 MAX_CONNECTIONS = 1024
 _LOOKUP_SECONDS = 20
 _LOOKUP_RETRIES = 2
 _TOO_LONG = re.compile(r"context (?:length|window|size)|maximum model length", re.IGNORECASE)
+_NEW_LIMIT = "max_completion_tokens"
+_DIALECTS: dict[Any, Dialect] = {"vllm": "vllm", "llamacpp": "llamacpp"}  # By a card's `owned_by`.
 
 Card = dict[str, Any]
 
@@ -26,21 +35,34 @@ class _UnreachableError(PassingError):
     """No answer came at all."""
 
 
+class _StreamClient(lm15.OpenAIChatLM):
+    def parse_stream_events(self, request: lm15.Request, raw_event: Any) -> Iterator[Any]:
+        """Judge the ending here: DSPy reads an unknown reason as "stop", and then drops its frame."""
+        for event in super().parse_stream_events(request, raw_event):
+            if event.type == "end" and event.finish_reason:
+                check_reason(event.provider_data["choices"][0]["finish_reason"])
+            yield event
+
+
 class ServerEngine:
     """Send requests to one model of a server. The constructor asks the server what it serves."""
 
-    def __init__(self, url: str, model: str | None = None, *, timeout: float) -> None:
+    def __init__(self, url: str, model: str | None, *, timeout: float, key_variable: str | None) -> None:
         self.url = checked_url(url)
-        self._key = key_for(self.url)
+        self._key_variable = variable_for(self.url, key_variable)
+        self._key = key_in(self._key_variable)
+        # OpenAI has renamed the token limit. Elsewhere the old name is the safe one, until it is refused.
+        self._renames_limit = self._key_variable == OPENAI_VARIABLE
         cards = Patience(self.url).retried(self._first_cards, _LOOKUP_RETRIES)
         self.model = self._choose(cards, model)
         card = cards[self.model]
         self.weights: str = card.get("root") or self.model
-        # A LoRA adapter's card states no length.
-        self.context_length: int | None = card.get("max_model_len") or _parent(card, cards).get(
-            "max_model_len"
+        self.dialect = _DIALECTS.get(card.get("owned_by"), "openai")
+        self.context_length: int | None = (
+            card.get("max_model_len")
+            or _parent(card, cards).get("max_model_len")  # A LoRA adapter's card states none.
+            or (card.get("meta") or {}).get("n_ctx")
         )
-        self.is_vllm = card.get("owned_by") == "vllm"
         # This client follows no redirect, so the key goes nowhere else.
         self._router = lm15.LMRouter(
             lm15.RouterConfig(
@@ -52,21 +74,46 @@ class ServerEngine:
         )
 
     def complete(self, request: lm15.Request) -> lm15.Response:
+        sent = self._on_the_wire(request)
         try:
-            return self._router.complete(replace(request, model=f"vllm:{self.model}"))
-        except lm15.LM15Error as error:
-            if isinstance(error, lm15.UnsupportedFeatureError) and error.feature != "n":
-                raise RequestError(f"Cannot send this request: {self._cause(error.message)}.") from None
-            raise self._error(error.status, error.message, error.retry_after) from None
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise PassingError(f"the reply is not a chat completion: {self._cause(str(error))}") from None
+            with self._reading():
+                return _without_echo(
+                    request, self._router.complete(replace(sent, model=f"vllm:{self.model}"))
+                )
+        except RequestError as refusal:
+            if not self._learns_limit(sent, refusal):
+                raise
+        return self.complete(request)
+
+    def pieces(self, request: lm15.Request) -> Generator[Piece, None, lm15.Response]:
+        sent, transport = self._on_the_wire(request), self._router.lm(f"vllm:{self.model}").transport
+        client = _StreamClient(self._key or "none", transport, self.url, "vllm")
+        try:
+            with self._reading(), lm15.ResponseStream(client.stream(sent), sent) as stream:
+                for event in stream.events():
+                    if event.type == "end" and not event.finish_reason:
+                        check_reason(None)
+                    elif event.type == "delta" and event.delta.type == "text":
+                        yield event.delta.text
+                    elif event.type == "delta" and event.delta.type == "thinking":
+                        yield lm15.ThinkingPart(event.delta.text)
+                return _without_echo(request, replace(stream.response, provider_data=None))
+        except RequestError as refusal:
+            if not self._learns_limit(sent, refusal):
+                raise
+        return (yield from self.pieces(request))
 
     def count_tokens(self, request: lm15.Request) -> int | None:
-        count = self._tokenize(request).get("count")
+        if self.dialect == "llamacpp":
+            count = self._ask_of_prompt("v1/chat/completions/input_tokens", request).get("input_tokens")
+        else:
+            count = self._ask_of_prompt("tokenize", request).get("count")
         return count if isinstance(count, int) else None
 
     def prompt_ending(self, request: lm15.Request) -> str:
-        tokens = self._tokenize(request, return_token_strs=True).get("token_strs") if self.is_vllm else None
+        if self.dialect != "vllm":
+            return ""
+        tokens = self._ask_of_prompt("tokenize", request, return_token_strs=True).get("token_strs")
         return "".join((tokens or [])[-8:])
 
     def describe(self) -> dict[str, Any]:
@@ -82,6 +129,36 @@ class ServerEngine:
 
     def close(self) -> None:
         self._router.close()
+
+    def _on_the_wire(self, request: lm15.Request) -> lm15.Request:
+        config, extensions = request.config, dict(request.config.extensions or {})
+        if self._renames_limit and config.max_tokens:
+            extensions[_NEW_LIMIT] = config.max_tokens
+            config = replace(config, max_tokens=None)
+        if self.dialect == "llamacpp":
+            if config.logprobs == 0:  # It would list 20 alternatives, and with 0 give nothing.
+                config = replace(config, logprobs=1)
+            if constraint := extensions.pop("structured_outputs", None):
+                extensions["grammar"] = as_grammar(constraint)
+        return replace(request, model=self.model, config=replace(config, extensions=extensions or None))
+
+    def _learns_limit(self, sent: lm15.Request, refusal: RequestError) -> bool:
+        is_news = bool(
+            sent.config.max_tokens and re.search(f"use .?{_NEW_LIMIT}", str(refusal), re.IGNORECASE)
+        )
+        self._renames_limit |= is_news
+        return is_news
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except lm15.LM15Error as error:
+            if isinstance(error, lm15.UnsupportedFeatureError) and error.feature != "n":
+                raise RequestError(f"Cannot send this request: {self._cause(error.message)}.") from None
+            raise self._error(error.status, error.message, error.retry_after) from None
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise PassingError(f"the reply is not a chat completion: {self._cause(str(error))}") from None
 
     def _first_cards(self) -> dict[str, Card]:
         """At the start, silence or junk means a wrong address. Only a busy server is waited for."""
@@ -111,11 +188,11 @@ class ServerEngine:
             raise unknown(f"model at {self.url}:", model, cards)
         return model or next(iter(cards))
 
-    def _tokenize(self, request: lm15.Request, **options: Any) -> dict[str, Any]:
+    def _ask_of_prompt(self, route: str, request: lm15.Request, **options: Any) -> dict[str, Any]:
         messages = prompt_to_openai_messages(Prompt(request.messages, request.system))
         body = {"model": self.model, "messages": messages, **(request.config.extensions or {}), **options}
         try:
-            return self._look_up(f"{self.url.removesuffix('/v1')}/tokenize", body)
+            return self._look_up(f"{self.url.removesuffix('/v1')}/{route}", body)
         except ModelError:  # It has no such route.
             return {}
 
@@ -148,9 +225,11 @@ class ServerEngine:
 
     def _error(self, status: int | None, message: str, retry_after: float | None) -> Error:
         cause = self._cause(message)
+        if status in (403, 501) and LOGPROBS.search(cause):  # It refuses those, not the key or the route.
+            return RequestError(f"{self.url} answered HTTP {status}: {cause}")
         if status in (401, 403):
             return ModelError(
-                f"{self.url} refused the key (HTTP {status}). Set {key_variable(self.url)} to its key."
+                f"{self.url} refused the key (HTTP {status}). Set {self._key_variable} to its key."
             )
         if status in (404, 405, 501):
             return ModelError(
@@ -173,6 +252,14 @@ class ServerEngine:
         if self._key:  # Servers may echo it, and it must reach no log.
             message = message.replace(self._key, "[key]")
         return message.strip().partition("\n")[0][:400].rstrip(".")
+
+
+def _without_echo(request: lm15.Request, response: lm15.Response) -> lm15.Response:
+    """Some releases of llama.cpp send the message that they continue, and then what they added."""
+    prefill = request.messages[-1].text if (request.config.extensions or {}).get(CONTINUE) else None
+    if not (prefill and (response.text or "").startswith(prefill)):
+        return response
+    return replace(response, message=lm15.Message.assistant(response.text.removeprefix(prefill)))
 
 
 def _parent(card: Card, cards: dict[str, Card]) -> Card:

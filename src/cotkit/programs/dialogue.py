@@ -42,6 +42,7 @@ class Ask:
     prefill: str = ""  # Words put in the model's mouth, for it to continue.
     vllm_options: dict[str, Any] = field(default_factory=dict)  # Left out where they would be refused.
     constraint: dict[str, Any] | None = None  # Sent where the model can be held to it.
+    instead: "Ask | None" = None  # What to ask where a message cannot be continued.
 
     def followed_by(
         self, words: str, limits: dict[str, Any], constraint: dict[str, Any] | None = None
@@ -52,6 +53,8 @@ class Ask:
 
     def reworded(self) -> "Ask":
         """Return this for a server that cannot continue a message: the same words, from the user."""
+        if self.instead:
+            return self.instead
         if not self.prefill:
             return replace(self, vllm_options={})
         *earlier, question = self.prompt.messages
@@ -69,9 +72,10 @@ class Reply:
     text: str  # Without the thought.
     thought: str = ""
     cut_off: bool = False
-    logprobs: Sequence[TokenLogprob] = ()
+    logprobs: Sequence[TokenLogprob] = ()  # Of all that was written, where the model gives them.
     continues: bool = False  # It plainly goes on from the prefill, which some servers ignore with no word.
     may_be_stopped: bool = False  # By a stop string, which servers report as they do a natural end.
+    prefilled: bool = False
 
     @classmethod
     def of(cls, response: Response, ask: Ask, sent: Ask) -> "Reply":
@@ -96,6 +100,7 @@ class Reply:
             response.logprobs or (),
             continues=goes_on(said) and not thought,
             may_be_stopped=bool(sent.vllm_options.get("stop")),
+            prefilled=bool(sent.prefill),
         )
 
 
@@ -167,7 +172,7 @@ def request_for(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> Request:
 
 
 def _suited(lm: dspy.BaseLM, ask: Ask) -> Ask:
-    return ask if isinstance(lm, LM) and lm.source.vllm_options else ask.reworded()
+    return ask if isinstance(lm, LM) and lm.source.continues else ask.reworded()
 
 
 def _samples(lm: dspy.BaseLM, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -196,7 +201,7 @@ def _arguments(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> dict[str, 
         "prompt": request_for(lm, ask, options),
         "cache": options.get("cache"),
         "rollout_id": options.get("rollout_id"),
-    }
+    } | ({"scored": True} if isinstance(lm, LM) else {})
 
 
 def _is_not_our_cut_off(record: logging.LogRecord) -> bool:

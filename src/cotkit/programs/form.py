@@ -82,9 +82,13 @@ class Form:
         request = "Think briefly, then give:" if self.reasons else "Give:"
         return "\n\n".join(filter(None, [use, notes, f"{request}\n{wanted}"]))
 
+    def shown(self, row: Mapping[str, Any]) -> dict[str, str]:
+        """Return the text of each of a row's inputs."""
+        return {name: _readable(row.get(name, default_of(field))) for name, field in self.inputs.items()}
+
     def question(self, row: Mapping[str, Any]) -> str:
         """Return a row's inputs, a line each, with the question last."""
-        shown = {name: _readable(row.get(name, default_of(field))) for name, field in self.inputs.items()}
+        shown = self.shown(row)
         if self._has_options and row.get("choices") and not answers.listed_choices(shown[self._asking]):
             shown[self._asking] = answers.with_choices(shown[self._asking], self.choices(row))
         verb = "are" if len(self.outputs) > 1 else "is"
