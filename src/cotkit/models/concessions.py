@@ -54,7 +54,8 @@ class _Limits:
 class Concessions:
     """What a refusal suggests is remembered only once it has helped."""
 
-    def __init__(self, most_logprobs: int | None = None) -> None:
+    def __init__(self, most_logprobs: int | None, takes_logprobs: Callable[[], bool]) -> None:
+        self._takes_logprobs = takes_logprobs
         self.lists_alternatives: bool | None = None
         self._limits = _Limits(most_logprobs)
         self._continues: bool | None = None
@@ -74,7 +75,7 @@ class Concessions:
                 if continued and _NO_PREFILL.search(str(refusal)):
                     self._continues = bool(self._continues)  # If it ever has, this one message was at fault.
                     raise PrefillError(str(refusal)) from None
-                learnt |= _limit_in(str(refusal), sent)
+                learnt |= _limit_in(str(refusal), sent) or self._unspoken_limit(refusal, sent)
                 limits = replace(limits, **learnt)
                 if limits.applied(request, scored=scored) == sent:
                     raise
@@ -91,6 +92,11 @@ class Concessions:
                 each.top for each in result.logprobs or ()
             )
         return result
+
+    def _unspoken_limit(self, refusal: RequestError, refused: Request) -> dict[str, Any]:
+        """A server may refuse log-probabilities without naming them."""
+        is_suspect = type(refusal) is RequestError and refused.config.logprobs is not None
+        return {"most_logprobs": -1} if is_suspect and not self._takes_logprobs() else {}
 
     def _remember(self, learnt: dict[str, Any], model: str) -> None:
         before, self._limits = self._limits, replace(self._limits, **learnt)

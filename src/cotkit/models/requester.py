@@ -37,7 +37,7 @@ class Requester:
     def __init__(self, backend: Engine, source: Source, most_logprobs: int | None) -> None:
         self._backend = backend
         self._source = source
-        self.concessions = Concessions(most_logprobs)
+        self.concessions = Concessions(most_logprobs, cache(self._takes_logprobs))
         self._patience = Patience(source.url or source.name)
         self._counts_exactly = cache(self._ends_at_the_limit)
         self._opens_thought: dict[str, bool] = {}
@@ -154,6 +154,10 @@ class Requester:
         """Some servers estimate a reply's tokens or leave thoughts out, and their low counts mean nothing."""
         response = self._probe(ENDLESS)
         return bool(response and response.usage.output_tokens == PROBE_TOKENS)
+
+    def _takes_logprobs(self) -> bool:
+        request = with_options(self._request(ENDLESS, {}), logprobs=0, max_tokens=1)
+        return _unless_refused(partial(self._send, request)) is not None
 
     def _tokens_read(self, request: Request) -> int | None:
         return _unless_refused(lambda: self._send(request).usage.input_tokens)
