@@ -23,7 +23,7 @@ def failing(when, failure, otherwise=solver):
 
 
 STAGES = {
-    "one question of the pool": lambda body: asked(body) == questions(20)[7],
+    "a part of the pool": lambda body: asked(body) in questions(20)[7:10],
     "a retelling": lambda body: len(body["messages"]) == 11,
     "a sample": sampled,
     "the trial": with_the_chosen_demos,
@@ -52,6 +52,37 @@ def test_an_outage_stops_the_compile_and_a_repeat_ends_undisturbed(server, lm, s
         assert repeated.demos == plus().demos != []
 
 
+LASTING = {
+    "in the pool": lambda body, demos: asked(body) == demos[0].question,
+    "in confirmation": lambda body, demos: asked(body) == demos[0].question and sampled(body),
+    "in the trial": lambda body, demos: with_the_chosen_demos(body) and asked(body) == questions(20)[13],
+}
+
+
+@pytest.mark.parametrize("fails", LASTING.values(), ids=LASTING)
+def test_a_question_on_which_a_live_server_always_fails_is_left_out(server, lm, caplog, fails):
+    demos = plus().demos
+    server.reply = failing(lambda body: fails(body, demos), Refuses(500, "Out of memory."))
+    with dspy.context(lm=lm.copy(cache=False)):
+        assert len(plus().demos) == K
+    assert "Out of memory" in caplog.text
+
+
+def test_a_question_that_fails_once_is_asked_again(server, lm):
+    failures = iter([Refuses(503)])
+    server.reply = lambda body: next(failures, None) or solver(body)
+    assert len(cotkit.Pool.draw(cotkit.CoT(), questions(4)).traces["self"]) == 4
+
+
+def test_the_last_question_is_not_blamed_for_a_teacher_that_is_down(serve, lm):
+    server = serve()
+    teacher = cotkit.connect(url=server.url, num_retries=0)
+    cotkit.PACoT(K).compile(cotkit.CoT(), trainset=questions(5), teacher=teacher)
+    server.reply = lambda body: Refuses(503)
+    with pytest.raises(OutageError, match="Repeat it"):
+        cotkit.PACoT(K).compile(cotkit.CoT(), trainset=questions(6), teacher=teacher)
+
+
 def test_a_token_count_that_is_down_stops_the_compile(server, lm):
     plus()
     server.down = True  # Every reply is cached by now, so only the counts are asked for.
@@ -75,7 +106,7 @@ def test_a_pool_asks_no_further_question_after_an_outage(server, lm, program):
     server.reply = lambda body: DROP
     with pytest.raises(OutageError):
         cotkit.Pool.draw(program(), questions(20), concurrency=2)
-    assert len(set(server.questions)) <= 2
+    assert len(set(server.questions)) <= 4  # A tenth of them, and those in flight.
 
 
 @dataclass
@@ -117,7 +148,7 @@ REFUSALS = {
     "with the demos": (failing(with_the_chosen_demos, Refuses(400)), 0),
     "of the samples that would decide": (
         failing(lambda body: sampled(body) and zero_shot(body), Refuses(400), misled_by_demos),
-        18,
+        12,
     ),
 }
 
@@ -151,7 +182,7 @@ def test_calibration_stops_at_an_outage_and_leaves_out_a_refused_pair(server, lm
         return "Sentence 2: x" in str(body["messages"])
 
     pairs = [pair(shared) for shared in range(5)]
-    server.reply = failing(unrelated, Refuses(503))
+    server.reply = lambda body: Refuses(503)
     with pytest.raises(OutageError, match="Repeat it"):
         calibrated(pairs)
     server.reply = failing(unrelated, Refuses(400))

@@ -41,10 +41,10 @@ def test_demos_that_mislead_the_model_are_given_up_with_the_count(lm, server, ca
     assert "zero-shot 16 times and with the demos 0" in caplog.text
 
 
-def test_no_demo_is_tried_on_its_own_question_and_agreement_needs_no_sample(lm, server):
+def test_demos_that_do_not_trail_are_tried_on_a_few_other_questions_with_no_sample(lm, server):
     demos = plus(questions(20) * 2, held_out=30).demos
     tried = [asked(body) for body in server.requests if with_the_chosen_demos(body)]
-    assert sorted(tried + [demo.question for demo in demos]) == sorted(questions(20))
+    assert len(tried) == len(set(tried) - {demo.question for demo in demos}) == 12
 
 
 @pytest.mark.parametrize("held_out", [0, 5])
@@ -72,7 +72,7 @@ def test_the_demos_are_held_against_the_student_and_not_its_teacher(lm, server, 
         "We guess. The answer is 0." if zero_shot(body) or with_the_chosen_demos(body) else solver(body)
     )
     assert len(plus(teacher=teacher).demos) == K
-    assert sum(map(zero_shot, server.requests)) == 20 - K
+    assert sum(map(zero_shot, server.requests)) == 12
 
 
 def test_a_saved_pool_remembers_that_it_is_borrowed(lm):

@@ -1,6 +1,7 @@
 """Run one function on many items, a bounded number at a time."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import copy_context
 from itertools import islice
@@ -56,6 +57,15 @@ def as_finished(
     finally:
         for _ in range(workers):
             waiting.put(_STOP)
+
+
+def timed(items: Iterable[Item]) -> Iterator[tuple[Item, float]]:
+    """Yield each item with the seconds since the one before, so that the times of parallel work add up."""
+    last = time.monotonic()
+    for item in items:
+        now = time.monotonic()
+        yield item, round(now - last, 6)
+        last = now
 
 
 def in_order(

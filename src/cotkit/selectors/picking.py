@@ -1,7 +1,7 @@
 """The steps that ask no model: filter the traces, describe them, group them, and pick."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -30,7 +30,7 @@ class Filter(Step):
         traces = draft.pool.traces_for(draft.name)
         draft.traces = shuffled((trace for trace in traces if not trace.fault), draft.seed)
         drawn, usable = len(traces) + len(draft.pool.errors), len(draft.traces)
-        questions = _questions(draft.traces)
+        questions = _questions(draft.traces, draft.k)
         losses = draft.pool.losses(draft.name)
         if questions < draft.k and self.needs_k:
             repeats = f"{usable - questions} repeated" if usable > questions else ""
@@ -54,7 +54,9 @@ class FindProcess(Step):
     keywords: Sequence[str] | Process | None = None
 
     def __call__(self, draft: Draft) -> None:
-        if self.keywords is patterns.operators or (not self.keywords and _mostly_numbers(draft.traces)):
+        if self.keywords is patterns.operators or (
+            not self.keywords and 2 * count_numeric(draft.traces) > len(draft.traces)
+        ):
             draft.vocabulary, draft.process = list(patterns.OPERATORS), patterns.operators
         elif callable(self.keywords):
             draft.process = self.keywords
@@ -122,7 +124,7 @@ class Pick(Step):
     def __call__(self, draft: Draft) -> None:
         traces = draft.traces
         groups = draft.groups or [list(range(len(traces)))]
-        wanted = min(self.per_demo * draft.k, _questions(traces[at] for each in groups for at in each))
+        wanted = _questions((traces[at] for each in groups for at in each), self.per_demo * draft.k)
         queues = [iter(sorted(members, key=lambda member: self.prefer(traces[member]))) for members in groups]
         chosen: dict[str, Choice] = {}
         for group, queue in cycle(enumerate(queues)):
@@ -149,8 +151,14 @@ def shuffled(traces: Iterable[Trace], seed: int) -> list[Trace]:
     return sorted(traces, key=lot)
 
 
-def _questions(traces: Iterable[Trace]) -> int:
-    return len({question_key(trace.question) for trace in traces})
+def _questions(traces: Iterable[Trace], enough: int) -> int:
+    """Count the distinct questions, up to `enough`."""
+    questions = set()
+    for trace in traces:
+        questions.add(question_key(trace.question))
+        if len(questions) == enough:
+            break
+    return len(questions)
 
 
 def _grouped(positions: Iterable[int], key: Callable[[int], int]) -> dict[int, list[int]]:
@@ -160,8 +168,7 @@ def _grouped(positions: Iterable[int], key: Callable[[int], int]) -> dict[int, l
     return dict(sorted(groups.items()))
 
 
-def _mostly_numbers(traces: list[Trace]) -> bool:
-    # Other programs give their numbers as text, and often with a unit.
-    return 2 * sum(bool(patterns.NUMERIC.fullmatch(str(as_json(trace.answer)))) for trace in traces) > len(
-        traces
-    )
+def count_numeric(traces: Iterable[Trace]) -> int:
+    """Count the answers that are numbers. Other programs give theirs as text, and often with a unit."""
+    answers = Counter(str(as_json(trace.answer)) for trace in traces)
+    return sum(count for answer, count in answers.items() if patterns.NUMERIC.fullmatch(answer))

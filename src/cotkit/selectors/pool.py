@@ -1,11 +1,9 @@
 """The pool: a program's own zero-shot traces, from which selectors pick. It stores no labels."""
 
 import os
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,10 +12,11 @@ import dspy
 from cotkit.data import Task
 from cotkit.errors import InputError
 from cotkit.files import check_format, read_json, write_json
-from cotkit.models import Cost, metered
-from cotkit.programs.parallel import DEFAULT_CONCURRENCY, as_finished
-from cotkit.selectors.asking import FATAL, cause_of, interrupted, is_outage
-from cotkit.selectors.reasoner import reasoners_of
+from cotkit.models import Cost
+from cotkit.programs.parallel import DEFAULT_CONCURRENCY, timed
+from cotkit.selectors.asking import attempts, cause_of
+from cotkit.selectors.phases import phase
+from cotkit.selectors.reasoner import Reasoner, reasoners_of
 from cotkit.selectors.traces import Trace
 from cotkit.selectors.trainset import Item, fields_of, golds_of, inputs_of, items_of, parameters_of
 
@@ -67,15 +66,16 @@ class Pool:
         reasoning: str | None = None,
         concurrency: int = DEFAULT_CONCURRENCY,
         shelf: Shelf | None = None,
+        reasoners: Mapping[str, Reasoner] | None = None,
     ) -> "Pool":
-        """Run `program` on the inputs of each item, and keep the calls of its predictors that reason.
+        """Run `program` on the inputs of each item, and keep the calls of its `reasoners`: by default, all.
 
         With a `metric`, the items that have a label are checked, and no selector takes a wrong trace.
         At an outage, no further question is asked, and `OutageError` is raised.
         """
         items, parameters, golds = items_of(trainset), parameters_of(program), golds_of(program)
         questions = [inputs_of(item, parameters, golds) for item in items]
-        reasoners = reasoners_of(program, reasoning)
+        reasoners = reasoners or reasoners_of(program, reasoning)
         if dspy.settings.lm is None and not all(predictor.lm for predictor in program.predictors()):
             raise InputError("No model is set to answer the pool. Call dspy.configure(lm=cotkit.connect()).")
 
@@ -93,7 +93,7 @@ class Pool:
                 for name, reasoner in reasoners.items()
             }
 
-        rows = _rows(traces_at, len(items), concurrency, shelf)
+        rows = _rows(traces_at, len(items), concurrency, program, shelf)
         traces = {name: [trace for row in rows for trace in row.traces.get(name, ())] for name in reasoners}
         return cls(traces, [row.error for row in rows if row.error])
 
@@ -151,35 +151,22 @@ class Pool:
 
 
 def _rows(
-    traces_at: Callable[[int], dict[str, list[Trace]]], count: int, concurrency: int, shelf: Shelf | None
+    traces_at: Callable[[int], dict[str, list[Trace]]],
+    count: int,
+    concurrency: int,
+    program: dspy.Module,
+    shelf: Shelf | None,
 ) -> list[Drawn]:
     rows = {position: row for position, row in (shelf.kept() if shelf else {}).items() if not row.outage}
-    outages: list[Exception] = []
-
-    def row_at(position: int) -> tuple[int, Drawn]:
-        with metered() as cost:
-            try:
-                return position, Drawn(traces_at(position), cost=cost)
-            except FATAL:
-                raise
-            except Exception as error:  # A user's program can fail in any way, on one question alone.
-                if outage := is_outage(error):
-                    outages.append(error)
-                return position, Drawn({}, cause_of(error), outage, cost)
-
-    # The questions in flight at an outage are waited for, so that their replies reach the shelf.
-    waiting = takewhile(
-        lambda _: not outages, [position for position in range(count) if position not in rows]
-    )
-    last = time.monotonic()
-    for position, row in as_finished(row_at, waiting, concurrency):
-        now = time.monotonic()
-        row.cost.seconds, last = round(now - last, 6), now
-        rows[position] = row
-        if shelf:
-            shelf.keep(position, row)
-    if outages:
-        raise interrupted(cause_of(outages[0])) from outages[0]
+    waiting = [position for position in range(count) if position not in rows]
+    # Whoever holds a shelf shows the progress, and knows how often a question has failed before.
+    with phase("answering the pool", 0 if shelf else count) as advance:
+        for each, seconds in timed(attempts(traces_at, waiting, concurrency, program, gives_up=not shelf)):
+            cause, cost = cause_of(each.error) if each.error else None, replace(each.cost, seconds=seconds)
+            rows[each.position] = Drawn(each.outcome or {}, cause, each.outage, cost)
+            advance()
+            if shelf:
+                shelf.keep(each.position, rows[each.position])
     return [rows[position] for position in range(count)]
 
 

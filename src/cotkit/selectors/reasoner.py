@@ -24,7 +24,7 @@ _TEMPERATURE = 0.7
 @dataclass(frozen=True)
 class Reasoner:
     predictor: dspy.Predict
-    reasoning: str  # The output that holds the rationale.
+    reasoning: str  # The output that holds the rationale; empty for a classifier, which has none.
 
     @property
     def lm(self) -> dspy.BaseLM | None:
@@ -53,7 +53,8 @@ class Reasoner:
 
     def demo(self, trace: Trace) -> dspy.Example:
         own = self.own(trace)
-        return dspy.Example({**own.inputs, self.reasoning: own.rationale, **own.outputs, "augmented": True})
+        reasoning = {self.reasoning: own.rationale} if self.reasoning else {}
+        return dspy.Example({**own.inputs, **reasoning, **own.outputs, "augmented": True})
 
     def ask(self, trace: Trace, *, sampled: bool = False) -> Trace:
         """Put a trace's question again. A reply that cannot be parsed has no answer."""

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,6 +18,7 @@ from cotkit.selectors.selection import Choice
 
 CANDIDATES_PER_DEMO = 6
 RETELLINGS = 2
+_MOST_AHEAD = 4
 
 _BE_BRIEF = "Reason in at most three short sentences."
 # A small model copies the length of examples far better than it follows a request to be brief.
@@ -91,19 +93,37 @@ class Confirm(Step):
         return RETELLINGS * CANDIDATES_PER_DEMO * k
 
     def _confirmed(self, draft: Draft, waiting: list[Choice]) -> list[Choice]:
-        """Ask for no more than a set lacks, and first from the clusters that have the fewest demos."""
         wanted = self.sets * draft.k
         if not draft.reasoner.lm:
             return [replace(each, note="No model was set to confirm it.") for each in waiting[:wanted]]
-        retell = partial(_retold, brief_copy(draft.reasoner))
-        confirmed: list[Choice] = []
-        while waiting and len(confirmed) < wanted:
-            demos_of = Counter(choice.cluster for choice in confirmed)
-            waiting.sort(key=lambda choice: demos_of[choice.cluster])
-            missing = draft.k - len(confirmed) % draft.k
-            asked, waiting = waiting[:missing], waiting[missing:]
-            confirmed += filter(None, ask_each(retell, asked, draft.concurrency, "confirming demos"))
-        return confirmed
+        return confirmed_by(partial(_retold, brief_copy(draft.reasoner)), waiting, wanted, draft)
+
+
+def confirmed_by(
+    retell: Callable[[Choice], Choice | None], candidates: list[Choice], wanted: int, draft: Draft
+) -> list[Choice]:
+    """Take candidates in rounds of as many as a set lacks, first from the clusters with the fewest demos.
+
+    Rounds of one or two would leave the model idle. So once a candidate has failed, those next in line
+    are asked with a round's own. What they gave counts only in their turn, so the demos are the same.
+    """
+    waiting = list(range(len(candidates)))
+    retold: dict[int, Choice | None] = {}
+    confirmed: list[Choice] = []
+    while waiting and len(confirmed) < wanted:
+        demos_of = Counter(choice.cluster for choice in confirmed)
+        waiting.sort(key=lambda at: demos_of[candidates[at].cluster])
+        missing = draft.k - len(confirmed) % draft.k
+        if not all(at in retold for at in waiting[:missing]):
+            ahead = min(missing, _MOST_AHEAD) if None in retold.values() else 0
+            asked = [at for at in waiting[: missing + ahead] if at not in retold]
+            title = f"confirming demos ({len(confirmed)} of {wanted} so far)"
+            choices = [candidates[at] for at in asked]
+            outcomes = ask_each(retell, choices, draft.concurrency, title, draft.reasoner.predictor)
+            retold.update(zip(asked, outcomes, strict=True))
+        confirmed += filter(None, map(retold.get, waiting[:missing]))
+        del waiting[:missing]
+    return confirmed
 
 
 def brief_copy(reasoner: Reasoner) -> Reasoner:

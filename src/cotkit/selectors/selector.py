@@ -14,7 +14,7 @@ from cotkit.errors import InputError
 from cotkit.programs.checking import check_count, refuse_unknown
 from cotkit.programs.parallel import DEFAULT_CONCURRENCY
 from cotkit.selectors.picking import Filter
-from cotkit.selectors.pool import Pool
+from cotkit.selectors.pool import Metric, Pool, Shelf
 from cotkit.selectors.reasoner import Reasoner, reasoners_of
 from cotkit.selectors.recipe import Draft, Step
 from cotkit.selectors.selection import Selection
@@ -22,6 +22,11 @@ from cotkit.selectors.traces import Trace
 from cotkit.selectors.trainset import Item, fields_of, items_of, parameters_of
 
 DEFAULT_K = 8
+
+_REMEDY = (
+    "Use dspy.ChainOfThought or cotkit.CoT, or name the output with reasoning=. "
+    "cotkit.ClassifyPlus picks the demos of cotkit.Classify."
+)
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +77,10 @@ class Selector(Teleprompter):
             valset: ignored, as there are no labels to validate with.
         """
         compiled = student.deepcopy()
-        reasoners = self._reasoners(compiled)
+        self.check(compiled)
+        reasoners = self.reasoners(compiled)
+        if others := _others(compiled, reasoners):
+            logger.warning("No demos for %s: no reasoning field. %s", others, _REMEDY)
         for step, reasoner in product(self.steps, reasoners.values()):
             step.check(reasoner)
         pool = self._pool(student, trainset, teacher)
@@ -100,23 +108,37 @@ class Selector(Teleprompter):
         """Return the most calls of a predictor that compiling makes beyond its own pool."""
         return sum(step.most_replies(self.k, pool_size) for step in self.steps)
 
-    def _reasoners(self, program: dspy.Module) -> dict[str, Reasoner]:
-        reasoners = reasoners_of(program, self.reasoning)
+    def reasoners(self, program: dspy.Module) -> dict[str, Reasoner]:
+        """Return the predictors that get demos, by name."""
+        return reasoners_of(program, self.reasoning)
+
+    def check(self, student: dspy.Module) -> None:
+        """Raise `InputError` if this selector cannot serve `student`. No model is needed."""
+        reasoners = self.reasoners(student)
         if self.reasoning and all(each.reasoning != self.reasoning for each in reasoners.values()):
             raise InputError(
                 f"No predictor has the output {self.reasoning!r} beside its answer. Check reasoning=."
             )
-        others = ", ".join(
-            _titled(name, program) for name, _ in program.named_predictors() if name not in reasoners
-        )
-        remedy = "Use dspy.ChainOfThought or cotkit.CoT, or name the output with reasoning=."
         if not reasoners:
-            raise InputError(
-                f"No reasoning field to pick demos by in {others or 'a program of no predictors'}. {remedy}"
-            )
-        if others:
-            logger.warning("No demos for %s: no reasoning field. %s", others, remedy)
-        return reasoners
+            where = _others(student, reasoners) or "a program of no predictors"
+            raise InputError(f"No reasoning field to pick demos by in {where}. {_REMEDY}")
+
+    def draw(
+        self,
+        student: dspy.Module,
+        trainset: Task | Iterable[Item],
+        *,
+        metric: Metric | None = None,
+        shelf: Shelf | None = None,
+    ) -> Pool:
+        """Return the pool that `student` writes with no demos."""
+        writer = student.deepcopy()
+        reasoners = self.reasoners(writer)
+        for reasoner in reasoners.values():
+            reasoner.predictor.demos = []
+        return Pool.draw(
+            writer, trainset, metric=metric, concurrency=self.concurrency, shelf=shelf, reasoners=reasoners
+        )
 
     def _pool(
         self,
@@ -137,15 +159,14 @@ class Selector(Teleprompter):
                 f"Cannot pick {self.k} demos for {_titled(student.named_predictors()[0][0], student)} from "
                 f"{len(items)} questions. Give more questions, or lower k."
             )
-        writer = teacher
-        if not isinstance(writer, dspy.Module):
-            writer = student.deepcopy()
-            for predictor in writer.predictors():
-                predictor.lm = teacher or predictor.lm
-            for reasoner in reasoners_of(writer, self.reasoning).values():
-                reasoner.predictor.demos = []
-        pool = Pool.draw(writer, items, reasoning=self.reasoning, concurrency=self.concurrency)
-        return pool if teacher is None else pool.borrowed()
+        if teacher is None:
+            return self.draw(student, items)
+        if isinstance(teacher, dspy.Module):
+            reasoners = self.reasoners(teacher)
+            return Pool.draw(teacher, items, concurrency=self.concurrency, reasoners=reasoners).borrowed()
+        writer = student.deepcopy()
+        writer.set_lm(teacher)
+        return self.draw(writer, items).borrowed()
 
 
 @dataclass(frozen=True)
@@ -154,6 +175,12 @@ class _Select(Step):
 
     def __call__(self, draft: Draft) -> None:
         draft.adopt(self.selector.select(draft.traces, draft.reasoner.predictor))
+
+
+def _others(program: dspy.Module, reasoners: dict[str, Reasoner]) -> str:
+    return ", ".join(
+        _titled(name, program) for name, _ in program.named_predictors() if name not in reasoners
+    )
 
 
 def _titled(name: str, program: dspy.Module) -> str:

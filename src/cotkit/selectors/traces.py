@@ -1,7 +1,10 @@
 """A trace is one call of a predictor: what it was asked, how it reasoned and what it answered."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import dspy
@@ -11,6 +14,9 @@ from cotkit.answers import AnswerType, as_json
 
 # A rationale always shows its number, but it can end with no word for yes, no or a label.
 _ALWAYS_SHOWN = ("number", "int", "float")
+_CLOSING = re.compile(r"(?:\n|\. )(The answer is [-$\d,.]{1,30})\Z")
+_LONGEST_CLOSING = 50
+_LIKELIEST = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +29,7 @@ class Trace:
     cut_off: bool = False
     wrong: bool = False  # By a label, which only a user who asks for it lets a pool see.
     borrowed: bool = False  # From a teacher or a file, so the student might answer otherwise.
+    probabilities: dict[str, float] | None = None  # Of a classifier's likeliest labels. It has no rationale.
 
     @classmethod
     def of_call(
@@ -33,11 +40,13 @@ class Trace:
         # Chat templates drop the thoughts of earlier turns, so a demo keeps only the final part.
         if "thought" not in signature.output_fields:
             rationale = rationale.removeprefix(prediction.get("thought") or "")
+        likeliest = islice((prediction.get("probabilities") or {}).items(), _LIKELIEST)
         return cls(
             {name: inputs[name] for name in signature.input_fields if inputs.get(name) is not None},
             answers.trim_run_on(rationale).strip(),
             {name: prediction.get(name) for name in signature.output_fields if name != reasoning},
             bool(prediction.get("cut_off")),
+            probabilities=None if reasoning else {str(as_json(label)): chance for label, chance in likeliest},
         )
 
     @classmethod
@@ -56,16 +65,18 @@ class Trace:
                 trace.outputs[name] = answer_type.convert(example.get(name))
             else:
                 given = example.get(name, example.get("answer"))
-                trace.outputs[name] = _conclusion(rationale, answer_type.settled_by(rationale), given)
+                trace.outputs[name] = _conclusion(rationale, answer_type, given)
         return trace
 
     def dump(self) -> dict[str, Any]:
         """Return plain JSON, from which `Trace(**dumped)` makes a trace that gives the same demo."""
-        return asdict(replace(self, inputs=as_json(self.inputs), outputs=as_json(self.outputs)))
+        plain = asdict(replace(self, inputs=as_json(self.inputs), outputs=as_json(self.outputs)))
+        return {name: value for name, value in plain.items() if value is not None}
 
     @property
     def question(self) -> str:
-        return "\n".join(str(as_json(value)) for name, value in self.inputs.items() if name != "choices")
+        shown = [value for name, value in self.inputs.items() if name != "choices"]
+        return "\n".join([value if type(value) is str else str(as_json(value)) for value in shown])
 
     @property
     def choices(self) -> Sequence[str]:
@@ -85,7 +96,7 @@ class Trace:
             return "cut off"
         if self.wrong and not missing:
             return "with a wrong answer"
-        if not self.rationale:
+        if not self.rationale and self.probabilities is None:
             return "with no reasoning"
         return "with no answer" if missing else None
 
@@ -106,6 +117,17 @@ def question_key(question: str) -> str:
 
 
 def _conclusion(rationale: str, answer_type: AnswerType, given: Any) -> Any:
+    # The last mark decides, and reading a whole rationale takes longer than all else that selection does.
+    closing = answer_type.kind in (*_ALWAYS_SHOWN, "any") and _CLOSING.search(rationale[-_LONGEST_CLOSING:])
+    if closing and (number := _closing_number(closing[1], answer_type)) is not None:
+        return number
+    answer_type = answer_type.settled_by(rationale)
     if given is None or answer_type.kind in _ALWAYS_SHOWN or answer_type.read_marked(rationale) is not None:
         return answer_type.read(rationale)
     return answer_type.convert(given)
+
+
+@lru_cache(maxsize=8192)
+def _closing_number(sentence: str, answer_type: AnswerType) -> float | None:
+    value = answer_type.read_marked(sentence)
+    return value if isinstance(value, int | float) else None

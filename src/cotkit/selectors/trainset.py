@@ -61,7 +61,7 @@ def inputs_of(
     given = fields_of(item)
     marked = _marked_inputs(item)
     # A task's options go with its question, though they are not marked.
-    shown = {*marked, "choices"} if marked else given.keys() - set(golds) | set(required)
+    shown = {*marked, "choices"} if marked else (given.keys() - golds).union(required)
     fields = {name: value for name, value in given.items() if name in shown}
     lacking = [name for name in required if name not in fields]
     if len(required) == len(lacking) == 1 and "question" in fields:

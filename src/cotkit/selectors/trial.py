@@ -13,6 +13,7 @@ from cotkit.selectors.recipe import Draft, Step
 from cotkit.selectors.traces import Trace, question_key
 
 HELD_OUT = 48
+_FIRST_LOOK = 12  # Or a quarter of the questions, if that is more.
 _MOST_DISPUTES = 16
 
 logger = logging.getLogger(__name__)
@@ -72,11 +73,17 @@ class Try(Step):
 
 
 def _tried(shown: Reasoner, held_out: Sequence[Trace], concurrency: int) -> Trial:
-    """Answer with the demos and without. Where the two differ, a sample of each decides, output by output."""
+    """Answer with the demos and without. Where the two differ, a sample of each decides, output by output.
+
+    Demos that do not trail on the first few questions are kept then, as the rest seldom overturn that.
+    """
     bare = shown.with_demos([])
 
     def both_replies(trace: Trace) -> tuple[Trace, Trace]:
         return shown.ask(trace), bare.ask(trace) if trace.borrowed else bare.own(trace)
+
+    def sample(asked: tuple[Reasoner, Trace]) -> Trace:
+        return asked[0].ask(asked[1], sampled=True)
 
     def support(reply: Trace, ballots: Sequence[Trace]) -> int:
         return sum(sum(shown.agreement(reply, ballot)) for ballot in ballots)
@@ -85,12 +92,22 @@ def _tried(shown: Reasoner, held_out: Sequence[Trace], concurrency: int) -> Tria
         # An output that is missing agrees with nothing, so one that both lack is no dispute.
         return not support(first, [second]) == support(first, [first]) == support(second, [second])
 
-    def lead_of_demos(dispute: tuple[Trace, Trace]) -> int:
-        with_demos, without = dispute
-        ballots = [*dispute, shown.ask(without, sampled=True), bare.ask(without, sampled=True)]
-        return support(with_demos, ballots) - support(without, ballots)
-
-    answered = list(filter(None, ask_each(both_replies, held_out, concurrency, "trying the demos")))
-    disputes = [replies for replies in answered if differ(*replies)]
-    leads = [lead or 0 for lead in ask_each(lead_of_demos, disputes[:_MOST_DISPUTES], concurrency)]
-    return Trial(len(answered), won=sum(lead > 0 for lead in leads), lost=sum(lead < 0 for lead in leads))
+    first = max(len(held_out) // 4, _FIRST_LOOK)
+    answered = 0
+    leads: list[int] = []
+    for traces in (held_out[:first], held_out[first:]):
+        pairs = list(
+            filter(None, ask_each(both_replies, traces, concurrency, "trying demos", shown.predictor))
+        )
+        disputes = [pair for pair in pairs if differ(*pair)][: _MOST_DISPUTES - len(leads)]
+        # All at once, and the long zero-shot replies first, so that few requests are left to run alone.
+        asked = [(reasoner, without) for reasoner in (bare, shown) for _, without in disputes]
+        samples = ask_each(sample, asked, concurrency, "settling disputes", shown.predictor)
+        for at, (with_demos, without) in enumerate(disputes):
+            ballots = [with_demos, without, *filter(None, samples[at :: len(disputes)])]
+            leads.append(support(with_demos, ballots) - support(without, ballots) if len(ballots) == 4 else 0)
+        answered += len(pairs)
+        trial = Trial(answered, won=sum(lead > 0 for lead in leads), lost=sum(lead < 0 for lead in leads))
+        if trial.lost <= trial.won or len(leads) == _MOST_DISPUTES:
+            break
+    return trial
