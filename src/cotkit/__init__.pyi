@@ -11,6 +11,7 @@ from .experiments.spec import Spec as Spec
 from .metrics import SimilarityMetric as SimilarityMetric
 from .metrics import answer_match as answer_match
 from .models import connect as connect
+from .programs import Classify as Classify
 from .programs import CoT as CoT
 from .programs import CoTSTS as CoTSTS
 from .programs import FusedSTS as FusedSTS

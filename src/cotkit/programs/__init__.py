@@ -1,5 +1,6 @@
 """DSPy signatures and modules: chain of thought, the similarity flows, and voting."""
 
+from cotkit.programs.classify import Classify, is_closed_choice
 from cotkit.programs.cot import CoT, Direct
 from cotkit.programs.factors import TOP_SCORE
 from cotkit.programs.inspection import outputs_in, outputs_of, requests_of, with_outputs
@@ -10,6 +11,7 @@ from cotkit.programs.voting import SelfConsistency, Vote
 
 __all__ = [
     "TOP_SCORE",
+    "Classify",
     "CoT",
     "CoTSTS",
     "Direct",
@@ -20,6 +22,7 @@ __all__ = [
     "StandardSTS",
     "Vote",
     "ZeroShotCoTSTS",
+    "is_closed_choice",
     "load",
     "outputs_in",
     "outputs_of",

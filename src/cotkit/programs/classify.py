@@ -1,0 +1,223 @@
+"""Answer one closed choice from the log-probabilities of its labels."""
+
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dspy
+from dspy.adapters import Prompt
+
+from cotkit import answers
+from cotkit.answers.types import Choice, Label, YesNo
+from cotkit.errors import InputError
+from cotkit.models import DEFAULT_EMBEDDER, TEMPLATE_OPTIONS
+from cotkit.programs import signatures
+from cotkit.programs.cot import Direct
+from cotkit.programs.cued import read_cued
+from cotkit.programs.dialogue import Ask, Call, Dialogue, Reply
+from cotkit.programs.form import form_of
+from cotkit.programs.label_tree import Branch, LabelTree
+from cotkit.programs.menu import Menu, menu_for
+from cotkit.programs.shortlist import nearest
+from cotkit.programs.signatures import Signature
+
+_MOST_REQUESTS = 12
+_SHORTLIST = 20
+_SCORED = {"temperature": 0.0, "logprobs": True, "top_logprobs": 20}
+_NO_THINKING = {TEMPLATE_OPTIONS: {"enable_thinking": False}}
+_SPARE_TOKENS = 16  # For the words around a label.
+
+
+def is_closed_choice(signature: Signature) -> bool:
+    """Say whether a signature's one output is a label, a row's option, or yes or no.
+
+    >>> [is_closed_choice(dspy.Signature(f"text -> {each}")) for each in ("spam: bool", "topic", "a, b")]
+    [True, False, False]
+    """
+    slot, *others = form_of(signature).slots
+    is_whole = not (others or slot.optional) and slot.name in signature.output_fields
+    return is_whole and isinstance(slot.type, Label | Choice | YesNo)
+
+
+class Classify(Direct):
+    """Choose one label by its probability, with no reasoning.
+
+    >>> print(Classify("ticket -> team: Literal['billing', 'sales']").prompt("Refund me."))
+    [system]
+    Reply with one of these labels: billing, sales
+    <BLANKLINE>
+    [user]
+    Ticket: Refund me.
+    <BLANKLINE>
+    [assistant]
+    Team:
+
+    A prediction has the output in its declared type, `probabilities` for every label with the likeliest
+    first, and the greatest of them as `confidence`. Both are None if the label had to be read from words.
+
+    Args:
+        signature: one output, which is a `Literal`, an `Enum` or a `bool`. For any other, each call gives
+            `choices=[...]`: a `str` is then one of them, and the answer to a bare question is its letter.
+        instructions: what to do with each row, in place of the signature's own.
+        embedder: finds the labels to show for a row, when there are too many to list.
+        config: options for every request.
+    """
+
+    INSTRUCTIONS = "Choose the label that fits best."
+    SETTINGS = ("embedder",)
+
+    def __init__(
+        self, signature: Signature | str | None = None, *, embedder: str = DEFAULT_EMBEDDER, **config: Any
+    ) -> None:
+        super().__init__(signature, **config)
+        self.embedder = embedder
+        takes_choices = [each.kind for each in self.outputs.values()] in (["text"], ["any"])
+        if not (is_closed_choice(self.signature) or takes_choices):
+            raise InputError(
+                f"Classify needs one output that always has a label, and {self.task_signature.signature} "
+                "has not. Declare it as a Literal, an Enum or a bool, or use cotkit.CoT."
+            )
+        menu_for(self.signature, {})  # A label that cannot be said is refused before any request.
+
+    @property
+    def requests(self) -> tuple[int, int]:
+        menu = menu_for(self.signature, {})
+        return 1, 1 if menu and len({name[0].casefold() for name in menu.values}) == len(menu.values) else 4
+
+    def _completed(self, signature: Signature) -> Signature:
+        own = super()._completed(signature)
+        options = super()._completed(signatures.declared(None, None)).fields["choices"]
+        return own if "choices" in own.fields else own.append("choices", options, options.annotation)
+
+    def _dialogue(self, call: Call) -> Dialogue:
+        [output] = form_of(call.signature).outputs
+        if not (menu := menu_for(call.signature, call.inputs)):
+            raise InputError(
+                f"Classify has no labels to choose {output!r} from. "
+                "Pass choices=[...], or declare the output as a Literal, an Enum or a bool."
+            )
+        asking = self._asking(call, menu)
+        gives_logprobs = getattr(self.lm or dspy.settings.lm, "gives_logprobs", True)
+        found = (yield from _scored(asking)) if gives_logprobs else None
+        if found is None:
+            reply = yield asking.plainly()
+            label = menu.values.get(menu.name_of(read_cued(menu.type, reply)) or "")
+            remarks = {"probabilities": None, "confidence": None, "reply": reply.text}
+            return remarks | {"cut_off": reply.cut_off and label is None, output: label}
+        best = next(iter(found))
+        probabilities = {menu.values[name]: chance for name, chance in found.items()}
+        return {"probabilities": probabilities, "confidence": found[best], output: menu.values[best]}
+
+    def _asking(self, call: Call, menu: Menu) -> "_Asking":
+        form = form_of(call.signature)
+        [output] = form.outputs
+        demos = list(self._labelled_demos(call, output))
+        # A list that every turn would repeat stands once, in the prefix that all rows share.
+        is_shared = menu.has_words and not menu.is_long
+        is_shared = is_shared and all(own.values.keys() == menu.values.keys() for _, own, _ in demos)
+
+        def turn(row: Mapping[str, Any], own: Menu) -> str:
+            lines = _lines(call.signature, row, own)
+            if not own.has_words or is_shared or (own.is_long and row is not call.inputs):
+                return lines
+            likely = nearest(lines, own.entries, _SHORTLIST, self.embedder) if own.is_long else None
+            return f"Labels:{own.listed(likely)}\n\n{lines}"
+
+        cue = "Label:" if output == "answer" and menu.has_words else f"{_titled(output)}:"
+        turns = [(turn(demo, own), name) for demo, own, name in demos]
+        question, briefing = turn(call.inputs, menu), _briefing(call.signature, menu, lists=is_shared)
+        return _Asking(
+            cue,
+            self._chat(call, [(asked, f"{cue} {name}") for asked, name in turns], question, briefing),
+            self._chat(call, [(f"{asked}\n{cue}", name) for asked, name in turns], question, briefing),
+            menu,
+        )
+
+    def _labelled_demos(self, call: Call, output: str) -> Iterator[tuple[Any, Menu, str]]:
+        """Yield each demo that has one of its labels, with its menu and that label's name."""
+        named = {}
+        for demo in call.demos:
+            menu = menu_for(call.signature, demo) or menu_for(call.signature, call.inputs)
+            if menu and (name := menu.name_of(demo.get(output))):
+                named[id(demo)] = demo, menu, name
+        for demo in self._complete_demos(call, [output], lambda demo: id(demo) in named):
+            yield named[id(demo)]
+
+
+@dataclass(frozen=True)
+class _Asking:
+    """The requests for one row. Where no message can be continued, the cue ends the user's turn."""
+
+    cue: str
+    continued: Prompt
+    afresh: Prompt
+    menu: Menu
+
+    def about(self, branch: Branch, tokens: int) -> Ask:
+        begun = branch.written.strip()
+        hint = f'The label starts with "{begun}".\n' if any(map(str.isalnum, begun)) else ""
+        instead = Ask(self.afresh, _SCORED | self._whole_label, hint + self.cue).reworded()
+        options = _SCORED | {"max_tokens": tokens}
+        return Ask(self.continued, options, self.cue + branch.written, _NO_THINKING, instead=instead)
+
+    def plainly(self) -> Ask:
+        instead = Ask(self.afresh, prefill=self.cue).reworded()  # With room for a model that thinks first.
+        constraint = Label(tuple(self.menu.values)).constraint
+        return Ask(self.continued, {}, self.cue, _NO_THINKING | self._whole_label, constraint, instead)
+
+    @property
+    def _whole_label(self) -> dict[str, Any]:
+        # No token is shorter than a byte.
+        return {"max_tokens": _SPARE_TOKENS + max(len(name.encode()) for name in self.menu.values)}
+
+
+def _scored(asking: _Asking) -> Generator[Ask, Reply, dict[str, float] | None]:
+    """Return the probabilities by name, or None if the server lists no token that leads to a label."""
+    tree = LabelTree(list(asking.menu.values))
+    for asked in range(_MOST_REQUESTS):
+        if not (branch := tree.take()):
+            break
+        ask = asking.about(branch, tree.tokens_to_part(branch))
+        reply = yield ask
+        if not (asked or reply.logprobs):
+            break
+        if tree.is_ignored(branch, reply):
+            reply = yield ask.reworded()
+        tree.follow(branch, reply)
+    return tree.probabilities() if tree.has_evidence else None
+
+
+def _briefing(signature: Signature, menu: Menu, *, lists: bool) -> str:
+    inputs = form_of(signature).inputs.items()
+    notes = [
+        f"{field.title or _titled(name)}: {note}"
+        for name, field in inputs
+        if (note := signatures.description(field))
+    ]
+    if menu.has_words:
+        request = (
+            f"Reply with one of these labels:{menu.listed()}" if lists else "Reply with one of the labels."
+        )
+    else:
+        request = (
+            "Reply with Yes or No."
+            if isinstance(menu.type, YesNo)
+            else "Reply with the best option's letter."
+        )
+    return "\n".join(filter(None, [*notes, menu.note, request]))
+
+
+def _lines(signature: Signature, row: Mapping[str, Any], menu: Menu) -> str:
+    """Return a row's inputs, a line each, then the question and any options that it does not list."""
+    form = form_of(signature)
+    shown = {name: text for name, text in form.shown(row).items() if name != "choices"}
+    names = sorted(shown, key=lambda name: name == "question")
+    lines = [f"{form.inputs[name].title or _titled(name)}: {shown[name]}" for name in names if shown[name]]
+    options: Sequence[str] = menu.type.choices if isinstance(menu.type, Choice) else ()
+    if options and not answers.listed_choices("\n".join(lines[-1:])):
+        lines += [f"{letter}. {option}" for letter, option in zip(menu.values, options, strict=True)]
+    return "\n".join(lines) or "(blank)"
+
+
+def _titled(name: str) -> str:
+    return name.strip("_").replace("_", " ").capitalize()

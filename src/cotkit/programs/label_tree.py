@@ -1,0 +1,200 @@
+"""Work out each label's probability from a server's lists of likely next tokens.
+
+The labels form a tree of their beginnings. A reply shares out the chance of one branch along the tokens that
+it wrote, and the branches that still hold several labels are asked about in turn, the likeliest first.
+No tokenizer is needed, as tokens are matched by their text.
+"""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import pairwise, takewhile
+from statistics import median_high
+
+from dspy.lm15 import TokenLogprob, TopLogprob
+
+from cotkit.programs.dialogue import Reply
+
+# A lighter branch is shared evenly among its labels, unless it could hold the likeliest of all.
+_WORTH_ASKING = 0.05
+_LEAST_CHANCE = 1e-12
+_LONGEST_CHARACTER = 4  # In bytes, each of which may be a token.
+_BROKEN = "\ufffd"  # What a token decodes to that holds only a part of a character.
+_END = "\0"
+_WRAPPING = " \n*`\"'“‘(["
+_SEPARATORS = re.compile(r"[ _-]+")
+# These open sentences more often than labels, so "The" alone does not count for "theatre".
+_OPENERS = frozenset({"a", "an", "i", "it", "the", "there", "this"})
+
+
+@dataclass(frozen=True)
+class Branch:
+    written: str  # As the model spelt it.
+    chance: float
+    labels: Sequence[str]  # Those that it may yet become.
+
+
+class LabelTree:
+    """The chance of each label, as far as the replies so far tell it."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._spellings = _spellings_of(tuple(labels))
+        self._settled = dict.fromkeys(labels, _LEAST_CHANCE)
+        self._open = {"": Branch("", 1.0, labels)}  # By key, so that " card" and "Card" are one.
+        self.has_evidence = False  # Whether any listed token has led towards a label.
+
+    def take(self) -> Branch | None:
+        """Return the branch to ask about next, for `follow`, or None if none is worth a request."""
+        if not self._open:
+            return None
+        key = max(self._open, key=lambda key: self._open[key].chance)
+        total = sum(self._settled.values()) + sum(branch.chance for branch in self._open.values())
+        bar = min(_WORTH_ASKING * total, max(self._settled.values()))
+        return self._open.pop(key) if self._open[key].chance > bar else None
+
+    def tokens_to_part(self, branch: Branch) -> int:
+        """Return how many more tokens will probably tell a branch's labels apart."""
+        start = len(self._spellings.key(branch.written))
+        rests = sorted(self._spellings.keys[label][start:] for label in branch.labels)
+        shared = median_high([_shared_bytes(*pair) for pair in pairwise(rests)] or [0])
+        # Digits, signs and other scripts may come after a token that is only a space or a first byte.
+        are_words = all(re.match(r" ?[A-Za-z]|$", rest) for rest in rests)
+        return 1 + math.ceil(shared / 2) + (0 if are_words else _LONGEST_CHARACTER)
+
+    def is_ignored(self, branch: Branch, reply: Reply) -> bool:
+        """Say whether a reply that was to go on from a branch starts one of its labels afresh."""
+        if not (reply.prefilled and reply.logprobs):
+            return False
+        first = _steps(reply)[0][0]
+        goes_on = self._spellings.fitting(branch.written + first, branch.labels)
+        return not goes_on and bool(self._spellings.fitting(first, branch.labels))
+
+    def follow(self, branch: Branch, reply: Reply) -> None:
+        """Share out the chance of a branch by the reply to it, which goes on from it or starts afresh."""
+        if reply.prefilled or not branch.written:
+            self._walk(branch, reply)
+            return
+        within = LabelTree(branch.labels)
+        within._walk(within._open.pop(""), reply)
+        for label, share in within.probabilities().items():
+            self._settled[label] += share * branch.chance
+
+    def probabilities(self) -> dict[str, float]:
+        """Return each label's share of the chance that all of them have, the likeliest first."""
+        chances = dict(self._settled)
+        for branch in self._open.values():
+            for label in branch.labels:
+                chances[label] += branch.chance / len(branch.labels)
+        total = sum(chances.values())
+        return {label: chances[label] / total for label in sorted(chances, key=lambda each: -chances[each])}
+
+    def _walk(self, branch: Branch, reply: Reply) -> None:
+        for chosen, listed in _steps(reply):
+            self._divide(branch, listed)
+            written = branch.written + chosen
+            if not (onward := self._open.pop(self._spellings.key(written), None)):
+                return
+            branch = replace(onward, written=written)
+        if reply.cut_off and reply.logprobs:
+            self._place(branch)
+        else:  # Some servers list nothing for the token that ends a reply.
+            self._divide(branch, {_END: 1.0})
+
+    def _divide(self, branch: Branch, listed: Mapping[str, float]) -> None:
+        readable = _readable(listed)
+        unlisted = set(branch.labels)
+        for token, chance in readable.items():
+            written = branch.written + token
+            if labels := self._spellings.fitting(written, branch.labels):
+                self.has_evidence |= self._place(Branch(written, branch.chance * chance, labels))
+                unlisted.difference_update(labels)
+        # A missing token is less likely than the last on the list, unless it is one that cannot be read.
+        most = max((listed[token] for token in listed.keys() - readable), default=min(listed.values()))
+        left_over = max(1 - sum(readable.values()), 0)
+        for label in unlisted:
+            self._settled[label] += branch.chance * min(most / 2, left_over / len(unlisted))
+
+    def _place(self, branch: Branch) -> bool:
+        """Settle a branch or leave it open, and say whether it has begun a label."""
+        key = self._spellings.key(branch.written)
+        first, *others = branch.labels
+        is_vague = not key or (key in _OPENERS and key != self._spellings.keys[first])
+        if not (others or is_vague):
+            self._settled[first] += branch.chance
+        elif twin := self._open.get(key):
+            likelier = max(twin, branch, key=lambda each: each.chance)
+            self._open[key] = replace(likelier, chance=twin.chance + branch.chance)
+        else:
+            self._open[key] = branch
+        return not is_vague
+
+
+class _Spellings:
+    """Letter case, separators and opening quotes do not count, unless they are all that parts two labels.
+
+    >>> labels = ["card", "card_arrival", "refund"]
+    >>> [_Spellings(labels).fitting(written, labels) for written in (" Card", " card arr", '"card"', "cards")]
+    [['card', 'card_arrival'], ['card_arrival'], ['card'], []]
+    """
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        # The article "a" is not the option A.
+        self._keeps_case = all(len(label) == 1 and label.isupper() for label in labels)
+        self._is_loose = len({self._loose(label).rstrip() for label in labels} - {""}) == len(labels)
+        self.keys = {label: self.key(label).rstrip() for label in labels}
+
+    def key(self, text: str) -> str:
+        return self._loose(text) if self._is_loose else text.lstrip()
+
+    def _loose(self, text: str) -> str:
+        loose = _SEPARATORS.sub(" ", text).lstrip(_WRAPPING)
+        return loose if self._keeps_case else loose.casefold()
+
+    def fitting(self, written: str, labels: Sequence[str]) -> list[str]:
+        """Return those of `labels` that a reply which opens with `written` may be giving."""
+        key = self.key(written)
+        # The stop in "1." may end the label 1, or go on to 1.5.
+        unstopped = key.rstrip(".,")
+        begun = [each for each in labels if self.keys[each].startswith(key) or self.keys[each] == unstopped]
+        if begun:
+            return begun
+        whole = [each for each in labels if key.startswith(self.keys[each])]
+        ended = [each for each in whole if not key[len(self.keys[each])].isalnum()]
+        return sorted(ended, key=len)[-1:]
+
+
+_spellings_of = lru_cache(maxsize=64)(_Spellings)
+
+
+def _shared_bytes(one: str, other: str) -> int:
+    columns = zip(one.encode(), other.encode(), strict=False)
+    return len(list(takewhile(lambda column: column[0] == column[1], columns)))
+
+
+def _steps(reply: Reply) -> list[tuple[str, dict[str, float]]]:
+    """Return each token that the model wrote, with the chances of it and of those listed beside it."""
+    texts = [_text(token) for token in reply.logprobs]
+    steps = []
+    for at, token in enumerate(reply.logprobs):
+        listed: dict[str, float] = {}
+        for top in token.top:
+            listed[_text(top)] = listed.get(_text(top), 0) + math.exp(top.logprob)
+        # vLLM shows the first part of a character as no text, and llama.cpp so shows the reply's end.
+        if _BROKEN in texts[at] or (texts[at] == _END and at + 1 < len(texts)):
+            # No request can go on from half a character, so the rest of the reply is one step.
+            rest = reply.text.removeprefix("".join(texts[:at]).lstrip()).partition(_BROKEN)[0]
+            chance = math.exp(sum(each.logprob for each in reply.logprobs[at:]))
+            return [*steps, (rest, {rest: chance, _BROKEN: chance} | _readable(listed))]
+        steps.append((texts[at], {texts[at]: math.exp(token.logprob)} | listed))
+    return steps
+
+
+def _readable(listed: Mapping[str, float]) -> dict[str, float]:
+    return {token: chance for token, chance in listed.items() if _BROKEN not in token}
+
+
+def _text(token: TokenLogprob | TopLogprob) -> str:
+    text = bytes(token.bytes).decode(errors="replace") if token.bytes else token.token
+    return re.sub("^[▁Ġ]", " ", text) or _END

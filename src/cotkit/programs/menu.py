@@ -1,0 +1,113 @@
+"""The labels that a row chooses among: what each is called, what it stands for, and how they are listed."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from string import ascii_uppercase
+from typing import Any
+
+from cotkit.answers import AnswerType
+from cotkit.answers.types import Choice, Label, YesNo
+from cotkit.errors import InputError
+from cotkit.programs.form import Slot, form_of
+
+# Such a list takes about half of a context of 4,096 tokens, and leaves the rest to demos and the row.
+_MOST_LISTED = 200
+_MOST_BYTES = 8000
+
+
+@dataclass(frozen=True)
+class Menu:
+    type: AnswerType
+    values: Mapping[str, Any]  # Each label in its declared type, by the name that the model writes.
+    described: Mapping[str, str] = field(default_factory=dict)
+    note: str = ""  # What the output's description says of no one label.
+
+    @property
+    def has_words(self) -> bool:
+        """Whether it is a list of labels, and not the letters of a row's options, or yes and no."""
+        return isinstance(self.type, Label)
+
+    @cached_property
+    def entries(self) -> list[str]:
+        return [f"{name}: {self.described[name]}" if name in self.described else name for name in self.values]
+
+    @cached_property
+    def is_long(self) -> bool:
+        """Whether it is too long for a prompt."""
+        return len(self.entries) > _MOST_LISTED or len(self.listed().encode()) > _MOST_BYTES
+
+    def listed(self, positions: Iterable[int] | None = None) -> str:
+        """Return the labels, or those at these positions, as they follow a colon."""
+        entries = self.entries if positions is None else [self.entries[at] for at in positions]
+        if self.described or any("," in entry for entry in entries):
+            return "".join(f"\n- {entry}" for entry in entries)
+        return f" {', '.join(entries)}"
+
+    def name_of(self, value: Any) -> str | None:
+        """Return the name of the label that a demo or a trace holds, if it is one of these."""
+        if isinstance(value, list | tuple):  # One of several right answers.
+            value = next(iter(value), None)
+        label = self.type.convert(value)
+        return None if label is None else self._names.get(label)
+
+    @cached_property
+    def _names(self) -> dict[Any, str]:
+        return {value: name for name, value in self.values.items()}
+
+
+def menu_for(signature: Any, row: Mapping[str, Any]) -> Menu | None:
+    """Return the signature's labels, else the row's `choices`, else None."""
+    form, given = form_of(signature), row.get("choices") or ()
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise InputError(f"choices is {given!r:.60}. Give a list, with an item for each.")
+    [slot] = form.slots
+    if declared := _declared(signature):
+        return _narrowed(declared, given, slot) if given else declared
+    choices = [str(choice) for choice in given] or form.choices(row)
+    if not choices:
+        return None
+    if slot.type.kind != "text" and len(choices) <= len(ascii_uppercase):
+        letters = ascii_uppercase[: len(choices)]
+        return Menu(Choice(tuple(choices)), dict(zip(letters, letters, strict=True)), note=slot.description)
+    return _of_labels(Label(tuple(dict.fromkeys(choices))), slot)
+
+
+@lru_cache(maxsize=256)
+def _declared(signature: Any) -> Menu | None:
+    [slot] = form_of(signature).slots
+    if isinstance(slot.type, YesNo):
+        return Menu(
+            slot.type, {name: slot.type.convert(name) for name in ("Yes", "No")}, note=slot.description
+        )
+    return _of_labels(slot.type, slot) if isinstance(slot.type, Label) else None
+
+
+def _narrowed(menu: Menu, choices: Sequence[Any], slot: Slot) -> Menu:
+    if not isinstance(menu.type, Label):
+        return menu
+    labels = [menu.type.named(menu.type.write(choice)) for choice in choices]
+    if None in labels:
+        stranger = choices[labels.index(None)]
+        raise InputError(
+            f"The choice {stranger!r:.60} is not a label of {slot.name!r}. Add it, or leave it out."
+        )
+    narrow = _of_labels(Label(tuple(dict.fromkeys(labels))), slot)
+    return Menu(narrow.type, narrow.values, narrow.described, menu.note)
+
+
+def _of_labels(labels: Label, slot: Slot) -> Menu:
+    """A line of the output's description that opens with a label and a colon describes that label."""
+    values = {labels.write(value): value for value in labels.values}
+    if not all(map(str.strip, values)):
+        raise InputError(f"One label of {slot.name!r} is blank, and a model cannot say it. Give it a name.")
+    described, notes = {}, []
+    for line in slot.description.splitlines():
+        parts = line.strip().removeprefix("- ").split(": ")
+        # A label may hold a colon of its own.
+        names = [name for end in range(1, len(parts)) if (name := ": ".join(parts[:end])) in values]
+        if names:
+            described[names[-1]] = ": ".join(parts).removeprefix(f"{names[-1]}: ")
+        else:
+            notes.append(line)
+    return Menu(labels, values, described, "\n".join(notes).strip())
