@@ -134,3 +134,18 @@ def unlabelled(n: int, **more) -> list[dict]:
 
 def constant(rows: list[dict]) -> list[dict]:
     return [row | {"answer": 3.0} for row in rows]
+
+
+def label_cell(labels: Sequence[str]) -> dict:
+    return {"kind": "label", "outputs": {"answer": answer_type(Literal[tuple(labels)]).dump()}}
+
+
+def labelled(golds: Iterable, answers: Iterable, **more) -> list[dict]:
+    """Return a row for each gold and answer. None is no gold, or no answer."""
+    return [
+        {"id": at, "question": f"Ticket {at}", "answer": answer, "gold": gold}
+        | {"status": "no_answer" if answer is None else "answered"}
+        | COST
+        | more
+        for at, (gold, answer) in enumerate(zip(golds, answers, strict=True))
+    ]

@@ -16,11 +16,17 @@ def selection_cost(results: Sequence[Result]) -> Cost:
     return _total(result.compilation.cost for result in results if result.compilation)
 
 
-def pool_cost(results: Sequence[Result]) -> Cost:
-    """Count each pool once, however many cells drew on it."""
-    claims = [(c.pool or r.cell.name, c.pool_cost) for r in results if (c := r.compilation)]
-    pools = grouped(claims, lambda claim: claim[0]).values()
-    return _total(max((cost for _, cost in pool), key=lambda c: (c.requests, c.seconds)) for pool in pools)
+def pool_costs(results: Sequence[Result]) -> dict[str | None, Cost]:
+    """Return what the pools took, by their teacher or None. Each counts once, however many drew on it."""
+    compiled = [(c.pool or r.cell.name, c) for r in results if (c := r.compilation)]
+    pools = [
+        max((claim for _, claim in claims), key=lambda c: (c.pool_cost.requests, c.pool_cost.seconds))
+        for claims in grouped(compiled, lambda claim: claim[0]).values()
+    ]
+    return {
+        teacher: _total(pool.pool_cost for pool in own)
+        for teacher, own in grouped(pools, lambda pool: pool.teacher).items()
+    }
 
 
 def pool_users(results: Sequence[Result]) -> list[str]:

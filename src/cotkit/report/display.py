@@ -78,6 +78,10 @@ def accuracy(estimate: Estimate) -> str:
     return f"{score(estimate.value, 'accuracy')} {interval(estimate, 'accuracy')}"
 
 
+def decimal(estimate: Estimate) -> str:
+    return f"{estimate.value:.2f} [{estimate.low:.2f}, {estimate.high:.2f}]"
+
+
 def gain(difference: Estimate) -> str:
     """Write a difference of accuracies, in points.
 
@@ -117,6 +121,10 @@ def time_taken(cost: Cost) -> str:
     if not cost.cached_requests:
         return duration(cost.seconds)
     return "cached" if cost.cached_requests == cost.requests else f"over {duration(cost.seconds)}"
+
+
+def taught_by(teacher: str | None) -> str:
+    return f" with the teacher {teacher}" if teacher else ""
 
 
 def answer(value: Any) -> str:

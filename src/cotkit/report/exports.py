@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict
 from itertools import chain
 
 from cotkit.data import as_spreadsheet_text
@@ -18,11 +19,15 @@ _RESULT_FIELDS = """
     baseline difference.value difference.low difference.high difference.p difference.verdict
     failed unanswered cut_off requests cached_requests prompt_tokens completion_tokens seconds
 """
-_CSV_COLUMNS = {path.removesuffix(".value").replace(".", "_"): path for path in _RESULT_FIELDS.split()} | {
-    f"{stage}_{part}": f"compilation.{cost}.{part}"
-    for stage, cost in (("pool", "pool_cost"), ("selection", "cost"))
-    for part in ("requests", "prompt_tokens", "completion_tokens", "seconds")
-}
+_CSV_COLUMNS = (
+    {path.removesuffix(".value").replace(".", "_"): path for path in _RESULT_FIELDS.split()}
+    | {
+        f"{stage}_{part}": f"compilation.{cost}.{part}"
+        for stage, cost in (("pool", "pool_cost"), ("selection", "cost"))
+        for part in ("requests", "prompt_tokens", "completion_tokens", "seconds")
+    }
+    | {"teacher": "compilation.teacher", "auto": "cell.auto.method"}
+)
 
 # Beside Markdown's own marks, those that would make a link of an address.
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$@#]|:(?=\S)|^[-+]|(?<=www)\.", re.IGNORECASE)
@@ -46,20 +51,23 @@ _LATEX = str.maketrans(
 def exported(results: Sequence[Result]) -> dict[str, bytes]:
     """Return the content of each export, by the name of its file."""
     table, notes = results_table(results), all_notes(results)
+    label_rows = {
+        "results.labels.csv": _label_rows(results),
+        "results.confusion.csv": _confusion_rows(results),
+    }
     return {
-        "results.csv": _as_csv(results).encode(),
+        "results.csv": _as_csv([_csv_row(result) for result in results], _CSV_COLUMNS).encode(),
         "results.md": _as_markdown(table, notes).encode(),
         "results.tex": _as_latex(table, notes).encode(),
-    }
+    } | {name: _as_csv(rows).encode() for name, rows in label_rows.items() if rows}
 
 
-def _as_csv(results: Sequence[Result]) -> str:
+def _as_csv(rows: list[dict[str, object]], columns: Iterable[str] = ()) -> str:
     """Return unrounded figures, with accuracy from 0 to 1."""
-    rows = [_csv_row(result) for result in results]
     out = io.StringIO()
-    writer = csv.DictWriter(out, list(dict.fromkeys(chain(_CSV_COLUMNS, *rows))))
+    writer = csv.DictWriter(out, list(dict.fromkeys(chain(columns, *rows))))
     writer.writeheader()
-    writer.writerows(rows)
+    writer.writerows({name: _csv_cell(cell) for name, cell in row.items()} for row in rows)
     return out.getvalue()
 
 
@@ -85,10 +93,37 @@ def _csv_row(result: Result) -> dict[str, object]:
     return {column: _csv_value(result, path) for column, path in _CSV_COLUMNS.items()} | result.field_figures
 
 
+def _label_rows(results: Sequence[Result]) -> list[dict[str, object]]:
+    return [
+        _place(result, output) | {"label": label} | asdict(score)
+        for result in results
+        for output, confusion in result.labels.items()
+        for label, score in confusion.scores.items()
+    ]
+
+
+def _confusion_rows(results: Sequence[Result]) -> list[dict[str, object]]:
+    """A row for each cell of the matrix that is not 0, as a thousand labels would have a million."""
+    return [
+        _place(result, output) | {"gold": gold, "answer": answer, "rows": count}
+        for result in results
+        for output, confusion in result.labels.items()
+        for (gold, answer), count in confusion.graded.items()
+    ]
+
+
+def _place(result: Result, output: str) -> dict[str, object]:
+    return {name: getattr(result, name) for name in ("model", "task", "method", "seed")} | {"output": output}
+
+
 def _csv_value(result: Result, path: str) -> object:
     value: object = result
     for part in path.split("."):
         value = None if value is None else getattr(value, part)
+    return value
+
+
+def _csv_cell(value: object) -> object:
     return as_spreadsheet_text(display.printable(value)) if isinstance(value, str) else value
 
 

@@ -10,7 +10,7 @@ from cotkit.report.totals import Total, totals
 
 _SMALL_SAMPLE = 100
 _MOST_NAMED = 6
-_ERROR_CHARACTERS = 400
+_QUOTED_CHARACTERS = 400
 
 
 def all_notes(results: Sequence[Result]) -> list[str]:
@@ -37,8 +37,10 @@ def _details(results: Sequence[Result]) -> Iterator[str]:
         if any(result.annotators):
             each = (display.amount(r.value, "pearson") if r else "undefined" for r in result.annotators)
             yield f"{_name(result, axes)}: r against each annotator is {', '.join(each)}."
-    if (pool := costs.pool_cost(results)).requests:
-        yield f"Apart from the table, answering the pool took {_spent(pool)}."
+        yield from _further_figures(result, axes)
+    for teacher, pool in costs.pool_costs(results).items():
+        if pool.requests:
+            yield f"Apart from the table, answering the pool{display.taught_by(teacher)} took {_spent(pool)}."
     if (selection := costs.selection_cost(results)).requests or selection.seconds >= 0.05:
         yield f"Apart from the table, selecting demos took {_spent(selection)}."
 
@@ -46,13 +48,18 @@ def _details(results: Sequence[Result]) -> Iterator[str]:
 def cautions(results: Sequence[Result]) -> Iterator[str]:
     """Yield what a reader must know before quoting the figures."""
     axes = varying(results)
+    for taken, alike in grouped(results, lambda result: result.cell.auto).items():
+        if taken:
+            tasks = f" for {display.listed((r.task for r in alike), _MOST_NAMED)}" if "task" in axes else ""
+            yield f"auto took {taken.method}{tasks}: {taken.reason.rstrip('.')}."
+    yield from one_answer_warnings(results)
     for reason, alike in grouped(results, lambda result: result.undefined).items():
         if reason:
             yield f"The correlation is undefined for {_names(alike, axes)}: {reason}."
     if partial := [r for r in results if r.metric == "pearson" and 0 < r.graded < r.n]:
         yield f"Pairs with no answer or no gold score are not in the correlation of {_names(partial, axes)}."
     if failing := [result for result in results if result.failed]:
-        error = display.clipped(failing[0].first_error or "none was recorded", _ERROR_CHARACTERS)
+        error = display.clipped(failing[0].first_error or "none was recorded", _QUOTED_CHARACTERS)
         yield (
             f"{display.counted(sum(result.failed for result in failing), 'row')} failed; repeat the run "
             f"to retry. The first error, in {_name(failing[0], axes)}: {error}"
@@ -82,7 +89,24 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
     elif spent.cached_requests:
         yield "The model was asked nothing for these rows: all replies came from the cache, and have no time."
     if small := [r.graded for r in results if r.score is not None and r.graded < _SMALL_SAMPLE]:
-        yield f"A sample as small as {display.counted(min(small), 'row')} proves little: mind the intervals."
+        rows = display.counted(min(small), "row")
+        unproved = any(r.difference and r.difference.verdict == "within noise" for r in results)
+        advice = "it is too few to prove a gain, or to rule one out" if unproved else "mind the intervals"
+        yield f"A sample as small as {rows} proves little: {advice}."
+
+
+def one_answer_warnings(results: Sequence[Result]) -> Iterator[str]:
+    """Yield a warning for each closed choice in which nearly all rows got one answer."""
+    axes = varying(results)
+    for result in results:
+        for output, confusion in result.confusions.items():
+            if (label := confusion.overused) is not None:
+                share = display.score(confusion.scores[label].share, "accuracy")
+                yield (
+                    f"Warning: in {_name(result, axes)}, nearly all rows ({share}) got one {output}, "
+                    f"{display.clipped(label, _QUOTED_CHARACTERS)!r}. If they should not, reword the "
+                    "instruction, describe the labels, or try a larger model."
+                )
 
 
 def cut_off_hints(results: Sequence[Result]) -> Iterator[str]:
@@ -95,6 +119,18 @@ def cut_off_hints(results: Sequence[Result]) -> Iterator[str]:
             f"{share} replies of {_names(alike, varying(results))} were cut off at {where}. "
             "Raise --max-tokens, in a new folder; a model that thinks first may need --no-thinking."
         )
+
+
+def _further_figures(result: Result, axes: list[str]) -> Iterator[str]:
+    figures = [
+        f"macro-F1{f' of {output}' if result.fields else ''} {display.score(f1, 'accuracy')}"
+        for output, confusion in result.labels.items()
+        if (f1 := confusion.macro_f1) is not None
+    ]
+    if result.confidence_auc:
+        figures.append(f"area under the confidence's ROC curve {display.decimal(result.confidence_auc)}")
+    if figures:
+        yield f"{_name(result, axes)}: {'; '.join(figures)}."
 
 
 def _scored_demos(results: Sequence[Result], axes: list[str]) -> Iterator[str]:

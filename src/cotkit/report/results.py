@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from cotkit import metrics
 from cotkit.metrics import Difference, Estimate
+from cotkit.metrics.ranking import roc_area
 from cotkit.models import Cost
 from cotkit.records import (
     Cell,
@@ -17,15 +18,19 @@ from cotkit.records import (
     RunFolder,
     Types,
     cost_of,
+    folder_name,
     row_choices,
     row_golds,
     row_grades,
     row_inputs,
     row_outputs,
 )
+from cotkit.report.confusion import Confusion
 
 # Benchmarks that borrow a question often space and punctuate it anew.
 _TYPOGRAPHY = re.compile(r"[\s,]|\.(?!\d)")
+_METRIC_NAME = re.compile(r"[\w -]{1,100}")
+_MOST_LABELS_AS_METRICS = 100
 
 
 class Mark(NamedTuple):
@@ -58,6 +63,7 @@ class Result:
     low: float | None = None
     high: float | None = None
     fields: dict[str, FieldAccuracy] = field(default_factory=dict)  # Where there are several outputs.
+    confidence_auc: Estimate | None = None  # The area under the ROC curve, for a right answer.
     undefined: str | None = None  # Why a correlation has no value.
     spearman: Estimate | None = None
     annotators: list[Estimate | None] = field(default_factory=list)  # Pearson's r against each.
@@ -74,25 +80,63 @@ class Result:
     cell: Cell = field(repr=False)
     compilation: Compilation | None = field(default=None, repr=False)
     marks: dict[int, Mark] = field(default_factory=dict, repr=False, compare=False)  # By the row's id.
+    confusions: dict[str, Confusion] = field(default_factory=dict, repr=False)  # Of each closed choice.
 
     @property
     def all_cut_off(self) -> bool:
         return 0 < self.cut_off == self.n - self.failed
 
     @property
+    def labels(self) -> dict[str, Confusion]:
+        """The outputs that have a fixed list of labels."""
+        return {name: confusion for name, confusion in self.confusions.items() if confusion.labels}
+
+    @property
+    def macro_f1(self) -> float | None:
+        """That of the one output. With several, each has its own."""
+        return next((each.macro_f1 for each in self.labels.values() if len(self.cell.types) == 1), None)
+
+    @property
     def field_figures(self) -> dict[str, float]:
-        """Each field's accuracy and interval under flat names, for a CSV file and for MLflow."""
+        """The figures that only some results have, under flat names, for a CSV file and for MLflow."""
+        figures = {"macro_f1": self.macro_f1}
+        if area := self.confidence_auc:
+            figures |= {
+                "confidence_auc": area.value,
+                "confidence_auc_low": area.low,
+                "confidence_auc_high": area.high,
+            }
+        for name, share in self.fields.items():
+            figures |= {
+                f"field.{name}.accuracy": share.value,
+                f"field.{name}.low": share.low,
+                f"field.{name}.high": share.high,
+            }
+            figures[f"field.{name}.macro_f1"] = self.labels[name].macro_f1 if name in self.labels else None
+        return {name: figure for name, figure in figures.items() if figure is not None}
+
+    @property
+    def label_figures(self) -> dict[str, float]:
+        """Each label's share, precision and recall, under names that MLflow takes, unless there are many."""
         return {
-            f"field.{name}.{part}": figure
-            for name, share in self.fields.items()
-            for part, figure in (("accuracy", share.value), ("low", share.low), ("high", share.high))
+            f"{output}.{_metric_name(label)}.{part}": figure
+            for output, confusion in self.labels.items()
+            if len(confusion.scores) <= _MOST_LABELS_AS_METRICS
+            for label, score in confusion.scores.items()
+            for part in ("share", "precision", "recall")
+            if (figure := getattr(score, part)) is not None
         }
 
     def to_dict(self) -> dict[str, Any]:
         """Return the figures as plain data, as `cotkit run --json` prints them."""
-        figures = asdict(replace(self, compilation=None, marks={}))
-        del figures["cell"], figures["compilation"], figures["marks"]
-        figures["kind"] = self.cell.kind
+        figures = asdict(replace(self, compilation=None, marks={}, confusions={}))
+        del figures["compilation"], figures["marks"], figures["confusions"]
+        figures |= {"kind": self.cell.kind, "auto": figures.pop("cell")["auto"], "macro_f1": self.macro_f1}
+        figures["labels"] = {
+            output: {label: asdict(score) for label, score in confusion.scores.items()}
+            for output, confusion in self.labels.items()
+        }
+        figures["teacher"] = self.compilation and self.compilation.teacher
         if self.compilation:
             figures["pool"] = asdict(self.compilation.pool_cost)
             figures["selection"] = asdict(self.compilation.cost)
@@ -160,6 +204,8 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
     result.compilation, result.reused = folder.compilation(cell), cell.name in folder.reused
     types, cost, ratings = cell.types, Cost(), {}
     by_field: dict[str, list[bool]] = {name: [] for name in types}
+    result.confusions = {name: empty for name, each in types.items() if (empty := Confusion.of(each))}
+    confidences = {}
     for row in folder.rows(cell):
         result.n += 1
         result.failed += row["status"] == "failed"
@@ -167,25 +213,38 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
         result.cut_off += row.get("cut_off", False)
         result.first_error = result.first_error or row.get("error")
         cost.add(cost_of(row))
-        if grades := row_grades(row, types):
+        outputs, golds, grades = row_outputs(row, types), row_golds(row, types), row_grades(row, types)
+        for name, confusion in result.confusions.items():
+            confusion.add(outputs[name], golds.get(name), right=grades.get(name, False))
+        if grades:
             result.metric = "accuracy"
             result.marks[row["id"]] = Mark(_question(row, types), all(grades.values()))
+            if row["status"] == "answered" and "confidence" in row:
+                confidences[row["id"]] = row["confidence"]
             for name, right in grades.items():
                 by_field[name].append(right)
-        elif cell.kind == "similarity" and (golds := row_golds(row, types)):
+        elif cell.kind == "similarity" and golds:
             result.metric = "pearson"
-            [gold], [predicted] = golds.values(), row_outputs(row, types).values()
+            [gold], [predicted] = golds.values(), outputs.values()
             if predicted is not None:
                 ratings[row["id"]] = _Rating(predicted, gold, row.get("annotators"))
     result = replace(result, graded=len(result.marks or ratings), **vars(cost))
 
     if result.metric == "accuracy":
         _set_score(result, metrics.wilson(sum(mark.right for mark in result.marks.values()), result.graded))
+        result.confidence_auc = roc_area(
+            [*confidences.values()], [result.marks[at].right for at in confidences]
+        )
     elif result.metric == "pearson":
         _set_correlations(result, [ratings[row_id] for row_id in sorted(ratings)])
     if len(types) > 1:
         result.fields = {name: _field_accuracy(grades) for name, grades in by_field.items() if grades}
     return _Scored(result, ratings)
+
+
+def _metric_name(label: str) -> str:
+    """A hash keeps apart the labels that MLflow cannot spell, such as C++ and C#."""
+    return label if _METRIC_NAME.fullmatch(label) else folder_name(label)
 
 
 def _question(row: Row, types: Types) -> int:

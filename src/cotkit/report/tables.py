@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cotkit.models import Cost
 from cotkit.records import Cell
@@ -23,6 +23,7 @@ class Table:
     rows: list[list[str]]
     names: int = 1  # How many columns, from the left, hold names. The rest hold figures.
     caption: str = ""
+    shades: list[list[int]] = field(default_factory=list)  # How dark each cell is, from 0 to 4.
 
 
 def results_table(results: Sequence[Result]) -> Table:
@@ -53,6 +54,17 @@ def fields_table(contest: Contest) -> Table:
         if (share := result.fields.get(name))
     ]
     return Table("Field by field", ["field", "method", "n", "accuracy [95% CI]"], rows, 2)
+
+
+def confidence_table(contest: Contest) -> Table:
+    axes = varying(contest.results)
+    rows = [
+        [label(result.method, place(result, axes)), display.decimal(result.confidence_auc)]
+        for result in contest.results
+        if result.confidence_auc
+    ]
+    caption = "The chance that a right answer is more confident than a wrong one. At 0.5 it tells nothing."
+    return Table("Confidence", ["method", "area under the ROC curve [95% CI]"], rows, caption=caption)
 
 
 def totals_table(contests: Sequence[Contest]) -> Table:
@@ -99,7 +111,10 @@ def published_table(contest: Contest) -> Table:
 def cost_table(contest: Contest) -> Table:
     parts = [(method, costs.scoring_cost(runs)) for method, runs in contest.methods.items()]
     apart = [
-        ("Answering the pool", costs.pool_cost(contest.results)),
+        *(
+            (f"Answering the pool{display.taught_by(teacher)}", cost)
+            for teacher, cost in costs.pool_costs(contest.results).items()
+        ),
         ("Selecting demos", costs.selection_cost(contest.results)),
     ]
     parts += [(name, cost) for name, cost in apart if cost != Cost()]

@@ -18,9 +18,12 @@ from cotkit.records import ChosenDemo
 from cotkit.report import display, notes
 from cotkit.report.contests import grouped, place, varying
 from cotkit.report.entries import Entry, entries, headings
+from cotkit.report.label_tables import matrix_table, mistakes_table, scores_table, shares_table
 from cotkit.report.results import Result
+from cotkit.report.tables import Table
 
 _GAP = "  "
+_MOST_LABELS = 6
 # From the widest to the narrowest. "|" ends a column, and "/" starts a new line within it.
 _LAYOUTS = (
     "method | n | score score_interval | spearman spearman_interval | difference difference_interval"
@@ -63,7 +66,7 @@ class _Column:
 def print_results(results: Sequence[Result], console: Console) -> None:
     """Print one table of `results` and the notes that apply. A table too wide is never cropped."""
     if not results:
-        _say(console, "No method has finished yet.")
+        say(console, "No method has finished yet.")
         return
     axes = varying(results)
     title = place(results[0], [axis for axis in ("task", "model", "seed") if axis not in axes])
@@ -76,39 +79,75 @@ def print_results(results: Sequence[Result], console: Console) -> None:
     rule = ("-" if console.options.ascii_only else "─") * _width(columns)
 
     if title:
-        _say(console, display.one_line(", ".join(title)), "bold")
-    _say(console, "\n".join(_lines(columns, heading)), "bold")
+        say(console, display.one_line(", ".join(title)), "bold")
+    say(console, "\n".join(_lines(columns, heading)), "bold")
     sections = grouped(zip(results, rows, strict=True), lambda pair: ", ".join(place(pair[0], axes)))
     for name, members in sections.items():
-        _say(console, rule, "dim")
+        say(console, rule, "dim")
         if name:
             metric = members[0][0].metric if heading["score"] == "score" else None
-            _say(
+            say(
                 console,
                 display.one_line(f"{name}: {display.METRIC_NAMES[metric]}" if metric else name),
                 "bold",
             )
         for _, row in members:
             _print_row(console, columns, row)
-    _say(console, rule, "dim")
+    say(console, rule, "dim")
     for note in notes.all_notes(results):
-        _say(console, note, wrap=console.is_terminal)  # In a file, a note stays on one line for grep.
+        say(console, note, wrap=console.is_terminal)  # In a file, a note stays on one line for grep.
     if all(result.reused for result in results):
-        _say(console, _NOTHING_ASKED, wrap=console.is_terminal)
+        say(console, _NOTHING_ASKED, wrap=console.is_terminal)
+    if not axes:
+        _print_labels(results[-1], console)
 
 
 def print_demos(demos: Sequence[ChosenDemo], console: Console) -> None:
     """Print each demo under a line that says why it was chosen."""
     for number, demo in enumerate(demos, 1):
-        _say(
+        say(
             console,
             display.one_line("; ".join([f"Demo {number} of {len(demos)}", *display.demo_facts(demo)])),
             "bold",
         )
         if demo.note:
-            _say(console, display.one_line(f"Note: {demo.note}"), "yellow")
-        _say(console, f"Q: {demo.question.strip()}\nA: {demo.rationale.strip()}")
-        _say(console, f"Answer: {display.answer(demo.answer)}\n", "cyan")
+            say(console, display.one_line(f"Note: {demo.note}"), "yellow")
+        say(console, f"Q: {demo.question.strip()}")
+        if demo.rationale:
+            say(console, f"A: {demo.rationale.strip()}")
+        say(console, f"Answer: {display.answer(demo.answer)}\n", "cyan")
+
+
+def _print_labels(result: Result, console: Console) -> None:
+    for output, confusion in result.labels.items():
+        if confusion.macro_f1 is None:
+            makers = [shares_table]
+        else:
+            makers = [matrix_table if len(confusion.scores) <= _MOST_LABELS else mistakes_table, scores_table]
+        owner = f"{result.method}, {output}" if len(result.cell.types) > 1 else result.method
+        for table in (make(confusion, _MOST_LABELS) for make in makers):
+            if table.rows:
+                say(console, f"\n{table.title}: {display.one_line(owner)}", "bold")
+                _print_table(table, console)
+
+
+def _print_table(table: Table, console: Console) -> None:
+    rows = [table.header, *table.rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say(console, _aligned(row, widths, table.names), "dim" if row is table.header else "")
+    if table.caption:
+        say(console, table.caption, "dim", wrap=console.is_terminal)
+
+
+def _aligned(cells: Sequence[str], widths: Sequence[int], names: int = 1) -> str:
+    """Put the first cells, which are `names`, to the left, and the figures to the right."""
+    pads = (" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True))
+    padded = (
+        cell + pad if at < names else pad + cell
+        for at, (cell, pad) in enumerate(zip(cells, pads, strict=True))
+    )
+    return _GAP.join(padded).rstrip()
 
 
 def _with_joined(entry: Entry) -> Entry:
@@ -146,16 +185,14 @@ def _cell(lines: list[list[str]], entry: Entry) -> list[str]:
 
 def _lines(columns: list[_Column], entry: Entry) -> Iterator[str]:
     for parts in zip_longest(*(column.cell(entry) for column in columns), fillvalue=""):
-        pads = [" " * (column.width - cell_len(part)) for column, part in zip(columns, parts, strict=True)]
-        figures = (pad + part for pad, part in zip(pads[1:], parts[1:], strict=True))
-        yield _GAP.join([parts[0] + pads[0], *figures]).rstrip()
+        yield _aligned(parts, [column.width for column in columns])
 
 
 def _print_row(console: Console, columns: list[_Column], row: Entry) -> None:
     lines = list(_lines(columns, row))
     if columns[0].lines[0] != ["method"]:
         lines.insert(0, row["method"])
-    shown = _text(console, "\n".join(lines))
+    shown = text_for(console, "\n".join(lines))
     shown.stylize("bold", 0, len(row["method"]))
     shown.highlight_regex(r"\[[-+]?\d\S*, [-+]?\d\S*\]", "dim")
     if row["verdict"]:
@@ -163,10 +200,10 @@ def _print_row(console: Console, columns: list[_Column], row: Entry) -> None:
     console.print(shown, soft_wrap=True)
 
 
-def _say(console: Console, words: str, style: str = "", *, wrap: bool = False) -> None:
-    console.print(_text(console, words, style), soft_wrap=not wrap)
+def say(console: Console, words: str, style: str = "", *, wrap: bool = False) -> None:
+    console.print(text_for(console, words, style), soft_wrap=not wrap)
 
 
-def _text(console: Console, words: str, style: str = "") -> Text:
+def text_for(console: Console, words: str, style: str = "") -> Text:
     encoded = display.printable(words).encode(console.encoding, "backslashreplace")
     return Text(encoded.decode(console.encoding), style)

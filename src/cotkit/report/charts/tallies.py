@@ -59,7 +59,7 @@ def tally(folder: RunFolder, runs: Sequence[Result]) -> Tally:
                 used = set(operators(row.get("rationale") or "")) if kind in _ARITHMETIC_KINDS else set()
                 counts.operators.update((operator, mark.right) for operator in used)
                 counts.arithmetic += bool(used)
-            elif result.metric is None:
+            elif result.metric is None and len(result.labels) < len(types):
                 counts.answers.update(_given(outputs, types))
             elif result.metric == "pearson" and position % stride == 0:
                 golds = row_golds(row, types)

@@ -8,6 +8,7 @@ from typing import Literal
 
 from cotkit.report import display
 from cotkit.report.contests import Contest, estimate_of
+from cotkit.report.notes import one_answer_warnings
 from cotkit.report.results import Result
 
 
@@ -20,6 +21,8 @@ class Finding:
 
 def finding(contest: Contest) -> Finding:
     found = _standing(contest)
+    if not contest.metric and any(one_answer_warnings(contest.results)):
+        found = replace(found, headline=f"{found.headline}, but nearly all alike", tone="unclear")
     failed = sum(result.failed for result in contest.results)
     if failed and contest.metric == "accuracy":
         warning = f" With {display.counted(failed, 'failed row')} counted as wrong, this is provisional."

@@ -18,12 +18,19 @@ from cotkit.report.charts.tallies import tally
 from cotkit.report.contests import Contest, contests, grouped
 from cotkit.report.entries import Entry, entries, headings
 from cotkit.report.page.findings import Finding, finding
+from cotkit.report.page.label_panels import LabelPanel, label_panels
 from cotkit.report.page.overview import overview
 from cotkit.report.page.quotations import Lister, Listing
 from cotkit.report.results import Result
 from cotkit.report.tables import Table
 
-_TABLES = (tables.fields_table, tables.spread_table, tables.published_table, tables.cost_table)
+_TABLES = (
+    tables.fields_table,
+    tables.confidence_table,
+    tables.spread_table,
+    tables.published_table,
+    tables.cost_table,
+)
 _SCORE_CHARTS = (score_charts.differences, score_charts.score_against_tokens)
 _REPLY_CHARTS = (
     reply_charts.answers_given,
@@ -45,6 +52,7 @@ class Section:
     rows: list[tuple[Result, Entry]]
     cautions: list[str]
     score_charts: list[Chart]
+    labels: list[LabelPanel]
     tables: list[Table]
     analyses: list[Chart]
     listings: dict[str, list[Listing]]
@@ -120,6 +128,7 @@ def _section(
         rows=list(zip(results, entries(results), strict=True)),
         cautions=list(notes.cautions(results)),
         score_charts=_named((draw(contest, colours) for draw in _SCORE_CHARTS), *prefix),
+        labels=label_panels(contest),
         tables=[table for table in made if table.rows],
         analyses=_named(analyses, *prefix),
         listings=lister.sections(contest),

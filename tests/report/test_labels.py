@@ -1,0 +1,143 @@
+"""What the report says of a closed choice, of a confidence, and of what `auto` and a teacher did."""
+
+import csv
+import io
+import json
+import random
+import re
+from dataclasses import replace
+
+import pytest
+from rich.cells import cell_len
+from rich.console import Console
+from sklearn.metrics import f1_score, precision_score, recall_score, roc_auc_score
+
+from cotkit.records import Taken
+from cotkit.report import one_answer_warnings, print_glimpse, read_results
+from cotkit.report.exports import exported
+from cotkit.report.label_tables import matrix_table
+from cotkit.report.notes import all_notes
+from tests.report.reading import page_of
+from tests.report.runs import TICKET_CELL, add, compilation, label_cell, labelled, printed, question, ticket
+
+TEAMS = ["bill", "post", "tech"]
+ROUTED = labelled(
+    ["bill", "bill", "bill", "post", ["tech", "post"], "tech", None],
+    ["bill", "post", None, "post", "post", "post", "bill"],
+)
+
+
+def guesses(labels, n):
+    rng = random.Random(0)
+    golds = rng.choices(labels, k=n)
+    return golds, [gold if rng.random() < 0.6 else rng.choice(labels) for gold in golds]
+
+
+def test_the_figures_are_scikit_learns(tmp_path):
+    names = [f"intent {number}" for number in range(77)]
+    golds, answers = guesses(names, 100)
+    rows = [row | {"confidence": row["id"] % 7 / 7} for row in labelled(golds, answers)]
+    [result] = read_results(add(tmp_path, {"a": rows}, **label_cell(names)))
+    figures = json.loads(json.dumps(result.to_dict()))
+    assert figures["macro_f1"] == pytest.approx(f1_score(golds, answers, average="macro"))
+    for part, score in (("precision", precision_score), ("recall", recall_score)):
+        theirs = score(golds, answers, labels=names, average=None, zero_division=0)
+        assert [figures["labels"]["answer"][name][part] or 0 for name in names] == pytest.approx(theirs)
+    area = roc_auc_score([row["gold"] == row["answer"] for row in rows], [row["confidence"] for row in rows])
+    assert result.field_figures["confidence_auc"] == pytest.approx(area)
+    assert result.confidence_auc.low < area < result.confidence_auc.high
+
+
+def test_a_few_labels_are_shown_whole_everywhere(tmp_path):
+    folder = add(tmp_path, {"a": ROUTED}, **label_cell(TEAMS))
+    page, terminal = page_of(folder), [line.split() for line in printed(folder).splitlines()]
+    matrix = [["bill", "1", "1", "-", "1"], ["post", "-", "2", "-", "-"], ["tech", "-", "1", "-", "-"]]
+    scores = [["bill", "3", "100.0%", "33.3%", "50.0%"], ["post", "2", "50.0%", "100.0%", "66.7%"]]
+    assert page.one("table", "gold").rows() == [["gold \\ answer", *TEAMS, "(none)"], *matrix]
+    assert page.one("table", "label").rows()[1:] == [*scores, ["tech", "1", "", "0.0%", "0.0%"]]
+    assert all(row in terminal for row in [*matrix, *scores, ["a:", "macro-F1", "38.9%."]])
+    exports = {name: (tmp_path / f"results.{name}.csv").read_text() for name in ("labels", "confusion")}
+    assert "a,0,answer,post,4,0.6666666666666666,2,0.5,1.0," in exports["labels"]
+    assert "a,0,answer,bill,,1" in exports["confusion"]
+
+
+def test_a_thousand_labels_fit_and_no_row_is_lost(tmp_path):
+    names = [f"product {number}" for number in range(1000)]
+    golds, answers = guesses(names, 1000)
+    rows = labelled([*golds, *[names[7]] * 9], [*answers, *[names[900]] * 9])
+    folder = add(tmp_path, {"a": rows}, **label_cell(names))
+    [result] = read_results(folder)
+    matrix = matrix_table(result.labels["answer"], 12)
+    assert (matrix.rows[0][0], matrix.rows[0][2], len(matrix.rows)) == ("1. product 7", "9", 13)
+    assert sum(int(cell) for row in matrix.rows for cell in row[1:] if cell != "-") == 1009
+    assert len(printed(folder).splitlines()) < 30
+    assert exported([result])["results.labels.csv"].count(b"\n") == 1001
+    assert result.label_figures == {}
+
+
+def test_without_golds_the_shares_are_shown(tmp_path):
+    folder = add(tmp_path, {"a": labelled([None] * 20, ["post"] * 19 + ["bill"])}, **label_cell(TEAMS))
+    page, shares = page_of(folder), [["post", "19", "95.0%"], ["bill", "1", "5.0%"], ["tech", "0", "0.0%"]]
+    assert page.one("table", "label").rows()[1:] == shares
+    assert [line.split() for line in printed(folder).splitlines()[-3:]] == shares
+    assert "nearly all rows (95.0%) got one answer, 'post'" in page.text
+    assert "F1" not in page.text
+
+
+# The kind, the golds, the answers, and whether to warn.
+ONE_ANSWER = {
+    "all alike": ("yes_no", [None] * 10, ["no"] * 10, True),
+    "always the first option": ("choice", [None] * 10, ["A"] * 10, True),
+    "the golds differ": ("yes_no", ["yes", "no"] * 5, ["no"] * 10, True),
+    "the golds agree": ("yes_no", ["no"] * 9 + ["yes"], ["no"] * 10, False),
+    "one label at 85%": ("yes_no", [None] * 20, ["no"] * 17 + ["yes"] * 3, False),
+    "too few to tell": ("yes_no", [None] * 10, ["no"] * 3 + [None] * 7, False),
+    "no closed choice": ("number", [None] * 10, [4] * 10, False),
+}
+
+
+@pytest.mark.parametrize(("kind", "golds", "answers", "warned"), ONE_ANSWER.values(), ids=ONE_ANSWER)
+def test_one_answer_for_nearly_all_is_warned_of(tmp_path, kind, golds, answers, warned):
+    results = read_results(add(tmp_path, {"a": labelled(golds, answers)}, kind=kind))
+    assert any(one_answer_warnings(results)) == warned
+
+
+def test_a_label_among_several_outputs_has_its_own_figures(tmp_path):
+    [result] = read_results(add(tmp_path, {"a": [ticket(0), ticket(1, status="closed")]}, **TICKET_CELL))
+    assert (result.macro_f1, result.field_figures["field.status.macro_f1"]) == (None, pytest.approx(1 / 3))
+
+
+def test_any_label_stays_text_and_names_a_metric(tmp_path):
+    names = ["C++", "C#", "=1+1", "../x", "a" * 300, "\x1b[2J"]
+    folder = add(tmp_path, {"a": labelled(names, names)}, **label_cell(names))
+    [result] = read_results(folder)
+    assert len(result.label_figures) == 3 * len(names)
+    assert all(re.fullmatch(r"[\w. -]{1,250}", name) for name in result.label_figures)
+    rows = csv.DictReader(io.StringIO(exported([result])["results.labels.csv"].decode()))
+    assert [row["label"] for row in rows][2] == "'=1+1"
+    assert "\x1b" not in printed(folder)
+
+
+def test_auto_and_a_teacher_are_named(tmp_path):
+    taught = {"classify": replace(compilation(), teacher="org/large")}
+    folder = add(tmp_path, {"classify": ROUTED}, taught, auto=Taken("classify", "it has labels"), kind="text")
+    results = read_results(folder)
+    notes = " ".join(all_notes(results))
+    assert "auto took classify: it has labels." in notes
+    assert "the pool with the teacher org/large took 64 requests" in notes
+    figures = results[0].to_dict()
+    assert (figures["auto"]["reason"], figures["teacher"]) == ("it has labels", "org/large")
+
+
+def test_a_glimpse_spans_the_confidences_and_keeps_to_the_width(tmp_path):
+    rows = [question(at, at > 2, confidence=at / 10, question=f"[b]{at}\n" + "語" * 90) for at in range(9)]
+    folder, out = add(tmp_path, {"a": rows}, {"a": compilation()}), io.StringIO()
+    print_glimpse(folder, read_results(folder)[0], Console(file=out, width=60))
+    lines = out.getvalue().splitlines()
+    assert [line.split()[:2] for line in lines[1:4]] == [["Demos", "of"], ["2", "What"], ["5", "What"]]
+    assert [line.split()[:4] for line in lines[-5::2]] == [
+        ["0.80", "right", "10", "[b]8"],
+        ["0.40", "right", "6", "[b]4"],
+        ["0.00", "wrong", "3", "[b]0"],
+    ]
+    assert max(map(cell_len, lines)) <= 60
