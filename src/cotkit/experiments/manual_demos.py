@@ -9,15 +9,32 @@ from cotkit.answers import KINDS
 from cotkit.data import Task, load_task
 from cotkit.errors import InputError
 from cotkit.experiments.drawing import golds_of
+from cotkit.records.reviews import review_labels
 from cotkit.selectors import Trace
+
+# A review may have checked more rows than a prompt holds. A label takes far less room than a rationale.
+_MOST_REVIEWED, _MOST_REVIEWED_LABELS = 12, 60
 
 logger = logging.getLogger(__name__)
 
 
-def from_file(path: Path, task: Task) -> list[dspy.Example]:
+def from_file(path: Path, task: Task, *, reasoned: bool = True) -> list[dspy.Example]:
+    """Return the examples in a file, or the checked rows of the review that `path` is the folder or sheet of.
+
+    Each has a rationale if they are to be `reasoned`, and otherwise a gold.
+    """
+    reviewed = review_labels(path)
+    path = reviewed or path
     is_bare = task.signature.signature == "question -> answer" and task.kind in (None, *KINDS)
     given = load_task(path, kind=task.kind) if is_bare else load_task(path, signature=task.signature)
-    return worked(given.examples, task)
+    examples = worked(given.examples, task) if reasoned else [e for e in given.examples if golds_of(e, task)]
+    if not examples:
+        raise InputError(f"No row of {path} has a label. Give it the column {', '.join(task.outputs)}.")
+    most = _MOST_REVIEWED if reasoned else _MOST_REVIEWED_LABELS
+    if reviewed and len(examples) > most:
+        logger.warning("The demos are the first %d of the %d rows of %s.", most, len(examples), path)
+        return examples[:most]
+    return examples
 
 
 def worked(examples: list[dspy.Example], task: Task) -> list[dspy.Example]:

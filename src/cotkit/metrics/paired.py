@@ -31,15 +31,18 @@ class AccuracyDifference(Difference):
 
 
 def accuracy_difference(method: Sequence[bool], baseline: Sequence[bool]) -> AccuracyDifference:
+    """Compare two methods by whether each got each row right."""
+    gained = sum(ours and not theirs for ours, theirs in zip(method, baseline, strict=True))
+    return net_gain(gained, gained - (sum(method) - sum(baseline)), len(method))
+
+
+def net_gain(gained: int, lost: int, n: int) -> AccuracyDifference:
     """Compare by McNemar's exact test, with Bonett and Price's (2012) interval for paired shares.
 
     scipy and statsmodels have intervals only for independent shares, which are far too wide here.
     """
     from scipy.stats import binomtest
 
-    n = len(method)
-    gained = sum(ours and not theirs for ours, theirs in zip(method, baseline, strict=True))
-    lost = gained - (sum(method) - sum(baseline))
     p = float(binomtest(gained, gained + lost).pvalue) if gained + lost else 1.0
     gain, loss = (gained + 1) / (n + 2), (lost + 1) / (n + 2)
     margin = NormalDist().inv_cdf(1 - ALPHA / 2) * math.sqrt((gain + loss - (gain - loss) ** 2) / (n + 2))

@@ -1,0 +1,147 @@
+"""Simulate reviews and gates with cotkit's own functions, to see whether they keep their promises.
+
+python benchmarks/reviews.py                 # synthetic runs, and the gate
+python benchmarks/reviews.py RUN [RUN ...]   # each cell of these run folders, with its golds as the marks
+"""
+
+import argparse
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from scipy.special import expit, logit
+
+from cotkit.metrics import wilson
+from cotkit.metrics.paired import net_gain
+from cotkit.metrics.sampling import Population
+from cotkit.metrics.thresholds import Thresholds
+from cotkit.records import RunFolder, row_grades, verdict
+
+WANTED = 0.9
+ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    confidences: list[float | None]
+    right: np.ndarray
+    unanswered: int = 0
+
+    @property
+    def accuracy(self) -> float:
+        return self.right.sum() / (len(self.right) + self.unanswered)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Shares of the simulated reviews, and mean widths of their intervals."""
+
+    held: float
+    width: float
+    plain_width: float  # Of Wilson's interval, on a plain random sample of as many rows.
+    given: float
+    broken: float
+
+
+def synthetic(name: str, *bands: tuple[int, float], tied: bool = False, ranked: bool = True) -> Run:
+    """Make a run from the size and accuracy of each band, the most confident first."""
+    rng = np.random.default_rng(0)
+    right = np.concatenate([rng.permutation(np.arange(rows) < round(rows * share)) for rows, share in bands])
+    levels = np.repeat(np.linspace(1, 1 / 3, len(bands)), [rows for rows, _ in bands])
+    confidences = levels if tied else np.linspace(1, 0, len(right))
+    return Run(name, confidences.tolist() if ranked else [None] * len(right), right)
+
+
+def synthetic_runs() -> list[Run]:
+    falling = [(ROWS // 10, expit(logit(0.82) + slope)) for slope in np.linspace(2.2, -2.2, 10)]
+    return [
+        synthetic("confident half 97% right, the rest 55%", (500, 0.97), (500, 0.55)),
+        synthetic("the same, with two confidences as from a vote", (500, 0.97), (500, 0.55), tied=True),
+        synthetic("the same, of 200 rows", (100, 0.97), (100, 0.55)),
+        synthetic("accuracy falls smoothly from 98% to 34%", *falling),
+        synthetic("just short: 89.8% at any confidence", *[(500, 0.898)] * 2),
+        synthetic("no confidence, 75% right", (ROWS, 0.75), ranked=False),
+    ]
+
+
+def stored_runs(path: Path) -> Iterator[Run]:
+    folder = RunFolder.open(path)
+    for cell in folder.manifest.cells:
+        types = cell.types
+        graded = [(row, verdict(row_grades(row, types))) for row in folder.rows(cell)]
+        graded = [(row, right) for row, right in graded if right is not None]
+        if answered := [(row.get("confidence"), right) for row, right in graded if row["answer"] is not None]:
+            confidences, right = zip(*answered, strict=True)
+            name = f"{cell.task}, {cell.method}"
+            yield Run(name, list(confidences), np.array(right), len(graded) - len(answered))
+
+
+def simulate(run: Run, checks: int, reviews: int, *, first: int | None = None) -> Outcome:
+    """With `first`, that many rows are marked, and the rest of `checks` only if they give no threshold."""
+    population, rng = Population(run.confidences, unanswered=run.unanswered), np.random.default_rng(checks)
+    thresholds = Thresholds(population, WANTED)
+    held = width = given = broken = 0
+    for _ in range(reviews):
+        drawn = population.draw(checks, rng)
+        for checked in (drawn[:first], drawn) if first else (drawn,):
+            if threshold := thresholds.lowest(checked, run.right[checked]):
+                given += 1
+                broken += run.right[population.confidences >= threshold.confidence].mean() < WANTED
+                break
+        found = population.accuracy(checked, run.right[checked])
+        held += found.low - 1e-9 <= run.accuracy <= found.high + 1e-9
+        width += found.high - found.low
+
+    hits = int(run.right.sum())
+    misses, size = len(run.right) + run.unanswered - hits, min(checks, len(run.right))
+    plain = Counter(rng.hypergeometric(hits, misses, size, reviews).tolist())
+    plain_width = sum(
+        times * ((each := wilson(right, size)).high - each.low) for right, times in plain.items()
+    )
+    return Outcome(*(total / reviews for total in (held, width, plain_width, given, broken)))
+
+
+def gate_fails(turned: float, pairs: int, rows: int = 300, flips: float = 0.05) -> float:
+    """Return how often the gate fails where `flips` of the rows flip each way, and `turned` go wrong."""
+    shares = [flips, flips + turned, 1 - 2 * flips - turned]
+    is_worse = cache(lambda gained, lost: net_gain(gained, lost, rows).verdict == "worse")
+    counts = np.random.default_rng(0).multinomial(rows, shares, pairs).tolist()
+    return sum(is_worse(gained, lost) for gained, lost, _ in counts) / pairs
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folders", nargs="*", type=Path)
+    parser.add_argument("--reviews", type=int, default=10_000)
+    options = parser.parse_args()
+    runs = (
+        [run for path in options.folders for run in stored_runs(path)]
+        if options.folders
+        else synthetic_runs()
+    )
+
+    margin = wilson(options.reviews // 2, options.reviews).high - 0.5
+    print(
+        f"{options.reviews:,} simulations each, so a share is good to {100 * margin:.1f} points or better.\n"
+    )
+    print("| Run | Checks | Interval holds | Width (plain sample) | Threshold given | Promise broken |")
+    print("|---|---|---|---|---|---|")
+    for run in runs:
+        for checks, first in ((60, None), (100, None), (100, 60)):
+            found = simulate(run, checks, options.reviews, first=first)
+            print(
+                f"| {run.name} | {f'{first}, then ' if first else ''}{checks} | {found.held:.1%} "
+                f"| {100 * found.width:.1f} ({100 * found.plain_width:.1f}) "
+                f"| {found.given:.1%} | {found.broken:.1%} |",
+                flush=True,
+            )
+    by_chance, caught = (gate_fails(turned, options.reviews) for turned in (0, 0.1))
+    print(f"\nThe gate fails {by_chance:.1%} of pairs by chance, and {caught:.1%} when a tenth turn wrong.")
+
+
+if __name__ == "__main__":
+    main()

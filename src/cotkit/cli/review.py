@@ -1,0 +1,75 @@
+"""`cotkit review`"""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, BadParameter, Option
+
+from cotkit.cli.output import Json, print_json, say
+
+if TYPE_CHECKING:
+    from cotkit.report.reviewing import Review
+
+
+def _share(text: str) -> float:
+    try:
+        number = float(text.removesuffix("%").replace(",", "."))
+    except ValueError:
+        number = 0
+    share = round(number / 100, 12) if number > 1 or text.endswith("%") else number
+    if not 0 < share < 1:
+        raise BadParameter("Give a share below 100%, such as 0.95 or 95%. No sample can promise more.")
+    return share
+
+
+def review(
+    folder: Annotated[Path, Argument(help="A folder made by cotkit run.")],
+    rows: Annotated[
+        int | None, Option(min=1, help="How many rows the sheet is to have. [default: 60]")
+    ] = None,
+    accuracy: Annotated[
+        float | None,
+        Option(parser=_share, metavar="SHARE", help="What the threshold must give. [default: 90%]"),
+    ] = None,
+    cell: Annotated[str | None, Option(help="Of several, whose answers: a method, model or task.")] = None,
+    seed: Annotated[int | None, Option(help="Decides which rows are drawn. [default: 0]")] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a sheet of rows to mark. Run again, say how right the whole run is, and which rows to trust."""
+    from rich.console import Console
+
+    from cotkit.experiments.publishing import review_and_publish
+    from cotkit.report.statements import print_statements, review_statements
+
+    done, report, mlflow_ui = review_and_publish(folder, cell=cell, rows=rows, wanted=accuracy, seed=seed)
+    if as_json:
+        print_json(done.to_dict())
+    elif done.findings.checked:
+        print_statements(review_statements(done.findings), Console())
+    command = shlex.join(["cotkit", "review", str(folder), *(["--cell", cell] if cell else [])])
+    for line in (*done.notes, *_next_steps(done, command)):
+        say(line)
+    for title, place in (("Report", report), ("MLflow", mlflow_ui)):
+        if place:
+            say(f"{title}: {place}")
+
+
+def _next_steps(done: "Review", command: str) -> Iterator[str]:
+    from cotkit.report.display import counted
+
+    found = done.findings
+    if done.added or not found.checked:
+        state = f"Wrote {counted(done.added, 'row')} to" if done.added else "No row is marked yet in"
+        yield f"{state} {done.sheet}. Open it in a spreadsheet, and put y or n under 'right'."
+        yield f"Where you know the right answer, put it under 'correction'. Save, and run: {command}"
+    elif found.more_checks and found.more_checks > found.blank:
+        yield f"To add them: {command} --rows {found.checked + found.more_checks}"
+    elif found.more_checks:
+        yield f"{done.sheet} has that many blank rows."
+    if done.doubtful:
+        below = counted(found.rows - (found.covered or 0), "row")
+        yield f"The {below} below the threshold, least sure first: {done.doubtful}"
+    if done.labels:
+        yield f"Checked rows, as labelled data or for --demos: {done.labels}"
