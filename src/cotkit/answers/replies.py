@@ -96,6 +96,8 @@ def trim_run_on(text: str) -> str:
     """
     stop = next((token for token, role in special_tokens(text) if role == "stop"), None)
     text = text[: stop.start()].rstrip() if stop else text
+    if ":" not in text:  # Each new turn has one, and most replies need no search.
+        return text
     opening = len(text) - len(text.lstrip())
     concluded = _CONCLUDED.search(text)
     for turn in _NEW_TURN.finditer(text):

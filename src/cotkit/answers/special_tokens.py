@@ -33,6 +33,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
+_HINTS = ("<", "◁", "[", "analysis", "final", "assistant", "Here")  # Each token holds one of these.
 _THINKS = re.compile(rf"{_THOUGHT}|analysis|commentary|to=self")
 _CLOSES = re.compile(r"/|(?<![a-z])(?:end|close)")
 _ANSWERS = re.compile(r"final|my response|content_text|to=user|<channel\|>")
@@ -48,6 +49,8 @@ def special_tokens(text: str) -> Iterator[tuple[re.Match[str], Role]]:
     >>> [role for _, role in special_tokens("<|START_THINKING|>Hm<|END_THINKING|><|START_RESPONSE|>5</s>")]
     ['thought', 'final', 'frame', 'stop']
     """
+    if not any(hint in text for hint in _HINTS):
+        return
     # Other models write Granite's words too, and mean nothing by them.
     has_headings = _GRANITE.match(text) and re.search("Here(?: is|'s) my response:", text)
     for token in _TOKEN.finditer(text):

@@ -50,7 +50,11 @@ def load_builtin(name: str, split: str | None, data_dir: Path | None) -> Task:
     def read(split: Split) -> list[dspy.Example]:
         paths = [benchmark_file(info.folder or name, file, data_dir) for file in split.files]
         texts = [path.read_text(encoding="latin-1" if name == "trec" else "utf-8") for path in paths]
-        return list(_READERS[name](*texts))[_HALVES[split.half]]
+        examples = list(_READERS[name](*texts))[_HALVES[split.half]]
+        if split.without:
+            theirs = set(map(_bare, load_builtin(split.without, None, data_dir).examples))
+            return [example for example in examples if _bare(example) not in theirs]
+        return examples
 
     scored = info.splits.get(chosen)
     examples = read(scored) if scored else list(_bundled(name))
@@ -66,6 +70,11 @@ def _signature(info: TaskInfo, examples: list[dspy.Example]) -> type[dspy.Signat
     annotation: Any = Literal[tuple(labels)] if info.kind == "label" else type_of_kind(info.kind).annotation
     titles = {name: None if name == "question" else name.title() for name in examples[0].inputs()}
     return new_signature(titles, "answer", annotation).with_instructions(info.instruction)
+
+
+def _bare(example: dspy.Example) -> str:
+    """A benchmark that borrows a question often spaces and punctuates it anew."""
+    return re.sub(r"[\W_]", "", example.question.lower())
 
 
 def _bundled(name: str) -> Iterator[dspy.Example]:

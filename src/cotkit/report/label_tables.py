@@ -39,19 +39,17 @@ def matrix_table(confusion: Confusion, most: int) -> Table:
         shades.append([0, *(count and ceil(_SHADES * count / sum(cells)) for count in cells)])
     caption = "A row is a gold, and a column the answer given."
     if len(met) > most:
-        caption += f" These are the {most} most confused of {len(met):,} labels."
+        caption += f" These are the {most} most confused of {len(met):,} labels. The rest count as one."
     header = ["gold \\ answer", *(headings[at] for at in columns)]
     return Table("Confusion matrix", header, rows, caption=caption, shades=shades)
 
 
 def scores_table(confusion: Confusion, most: int) -> Table:
-    """List each label's precision and recall, the weakest first if there is no room for all."""
-    scores = {label: score for label, score in confusion.scores.items() if score.f1 is not None}
-    order = sorted(scores, key=lambda label: (scores[label].f1, -scores[label].golds))
+    """List each label's precision and recall, the weakest first."""
+    scores = [(label, score) for label, score in confusion.scores.items() if score.f1 is not None]
     rows = [
         [_short(label), f"{score.golds:,}", *map(_percent, (score.precision, score.recall, score.f1))]
-        for label in (scores if len(scores) <= most else order[:most])
-        for score in [scores[label]]
+        for label, score in sorted(scores, key=lambda each: (each[1].f1, -each[1].golds))[:most]
     ]
     table = Table("Precision and recall", ["label", "golds", "precision", "recall", "F1"], rows)
     return _part_of(table, len(scores), "weakest")
