@@ -163,7 +163,8 @@ def test_a_bare_question_is_saved_as_the_first_release_saved_it():
 
 def test_demos_are_carried_to_a_task_of_another_kind():
     program = with_demos(instructions="Be brief.")
-    adapted = program.adapted_to(signature_for("choice"))
+    adapted = program.deepcopy()
+    adapted.signature = program.signature_for_task(signature_for("choice"))
     assert [each.outputs["answer"].kind for each in (program, adapted)] == ["number", "choice"]
     assert adapted.prompt("Is 7 odd?") == program.prompt("Is 7 odd?")
 

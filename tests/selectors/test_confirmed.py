@@ -150,7 +150,7 @@ def test_a_budget_counts_the_prompt_of_any_predictor(lm, server):
 
 
 @pytest.mark.parametrize(
-    ("selector", "most"), [(cotkit.PACoT, 0), (cotkit.PACoTPlus, 76), (cotkit.PACoTVote, 24)]
+    ("selector", "most"), [(cotkit.PACoT, 0), (cotkit.PACoTPlus, 76), (cotkit.PACoTVote, 48)]
 )
 def test_a_selector_says_the_most_that_it_asks(selector, most):
     assert selector(2).most_replies(20) == most

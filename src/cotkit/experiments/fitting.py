@@ -35,7 +35,7 @@ def fit(program: dspy.Module, task: Task, instruction: str | None, label: str) -
     # Demos can be carried to data whose answers are of another kind.
     for predictor in program.predictors() if task.kind in KINDS else ():
         if isinstance(predictor, CoT | Direct):
-            predictor.signature = predictor.adapted_to(task.signature).signature
+            predictor.signature = predictor.signature_for_task(task.signature)
 
 
 def _solvers(program: dspy.Module) -> list[CoT | Direct]:

@@ -8,10 +8,12 @@ import dspy
 
 from cotkit import answers
 from cotkit.answers import AnswerType, Kind
+from cotkit.answers.replies import first_sentence
 from cotkit.data import signature_for
 from cotkit.errors import InputError, unknown
 from cotkit.programs import signatures
 from cotkit.programs.conclusions import Conclusion, conclusion_for
+from cotkit.programs.confidence import Surprise
 from cotkit.programs.cued import with_its_point
 from cotkit.programs.dialogue import Ask, Call, Dialogue, Reply
 from cotkit.programs.form import Form, Slot, Values, form_of
@@ -21,13 +23,12 @@ from cotkit.programs.signatures import RATIONALE, Signature
 
 Layout = Literal["turns", "block"]
 
-THINK = "A: Let's think step by step."
-
 
 class _Typed(PlainPredict):
     """A program whose signature is the user's."""
 
     REASONS: ClassVar[bool]
+    MIDDLING_SURPRISE: ClassVar[float]  # What a reply of its usual length has, so that programs compare.
 
     def __init__(
         self, signature: Signature | str | None = None, *, kind: Kind | None = None, **config: Any
@@ -52,29 +53,31 @@ class _Typed(PlainPredict):
         """Whether it is `question -> answer`, with the prompt of the papers."""
         return signatures.bare_kind(self.signature) is not None
 
-    def adapted_to(self, signature: Signature) -> Self:
-        """Return a copy, with its demos, for a task whose answer is of another kind.
+    def signature_for_task(self, task: Signature) -> Signature:
+        """Return the signature with which this program does a task whose answer is of another kind.
 
         Only a bare question of a stated kind is adapted. Any other program has the types that it declares.
         """
-        program = self.deepcopy()
-        is_stated = signatures.bare_kind(self.signature) in answers.KINDS
-        if is_stated and list(signature.output_fields) == ["answer"]:
-            question = signature_for(None).delete("answer").with_instructions(self.signature.instructions)
-            program.signature = self._completed(question.append("answer", signature.fields["answer"]))
-        return program
+        if signatures.bare_kind(self.signature) not in answers.KINDS or list(task.output_fields) != [
+            "answer"
+        ]:
+            return self.signature
+        question = signature_for(None).delete("answer").with_instructions(self.signature.instructions)
+        return self._completed(question.append("answer", task.fields["answer"]))
 
     def _completed(self, signature: Signature) -> Signature:
         return signatures.completed(signature, self.INSTRUCTIONS, reasons=self.REASONS)
 
-    def _turns(self, form: Form, call: Call) -> Iterator[tuple[str, str]]:
-        """Yield the question and the reply of each demo."""
-
+    def _shown_demos(self, form: Form, call: Call) -> list[Any]:
         def is_complete(demo: Mapping[str, Any]) -> bool:
             return bool(form.values_in(demo)) and (not self.REASONS or bool(demo.get(RATIONALE)))
 
+        return self._complete_demos(call, list(form.outputs), is_complete)
+
+    def _turns(self, form: Form, call: Call) -> Iterator[tuple[str, str]]:
+        """Yield the question and the reply of each demo."""
         conclusion = conclusion_for(form, call.inputs)
-        for demo in self._complete_demos(call, list(form.outputs), is_complete):
+        for demo in self._shown_demos(form, call):
             rationale = str(demo[RATIONALE]).strip() if self.REASONS else ""
             yield form.question(demo), conclusion.shown(rationale, form.values_in(demo) or {})
 
@@ -111,7 +114,7 @@ class CoT(_Typed):
     A: Let's think step by step.
 
     A prediction has each output in its declared type, or None where the model gave none. It also has
-    `rationale`, `cut_off`, the raw `reply`, and a thinking model's `thought`.
+    `rationale`, `confidence`, `cut_off`, the raw `reply`, and a thinking model's `thought`.
 
     Args:
         signature: a DSPy signature or its string. By default, `question -> answer`.
@@ -124,6 +127,8 @@ class CoT(_Typed):
 
     INSTRUCTIONS = "Reason step by step, then answer the question."
     REASONS = True
+    OPENING = "A: Let's think step by step."
+    MIDDLING_SURPRISE = 10.0
     SETTINGS = ("layout", "always_ask")
 
     def __init__(
@@ -157,28 +162,34 @@ class CoT(_Typed):
         cut_off = reply.cut_off and rationale == reply.text
         conclusion = conclusion_for(form, call.inputs, rationale)
         values = {} if self.always_ask else conclusion.marked(rationale, cut_off=cut_off)
+        surprise = Surprise(self.MIDDLING_SURPRISE)
+        surprise.add(reply, rationale)
         raw = reply.text
         if rationale and (self.always_ask or conclusion.follows_cut_off or not cut_off):
             greedy = replace(ask, options={"temperature": 0.0})
             for slot in [slot for slot in conclusion.slots if slot.name not in values]:
                 cue, ending = yield from _fill(slot, values, conclusion, greedy, rationale)
+                surprise.add(ending, first_sentence(ending.text))
                 if type(values[slot.name]) in (int, float):
                     asked = f"{form.question(call.inputs)} {slot.name.replace('_', ' ')} {slot.description}"
                     mended = with_its_point(values[slot.name], rationale, asked=asked, said=ending.text)
                     values[slot.name] = slot.type.convert(mended) or values[slot.name]
                 raw = f"{raw}\n{cue} {ending.text}"
         rationale = f"{reply.thought}\n\n{rationale}".strip()
-        extras = _beside(call, cut_off=cut_off, reply=raw, thought=reply.thought)
-        return {RATIONALE: rationale} | form.assembled(values) | extras
+        remarks = {"cut_off": cut_off, "reply": raw, "thought": reply.thought}
+        return {RATIONALE: rationale} | concluded(call, values, surprise, **remarks)
+
+    def _briefing(self, form: Form) -> str:
+        return form.briefing
 
     def _first_ask(self, form: Form, call: Call) -> Ask:
-        turns = [(f"{question}\n{THINK}", said) for question, said in self._turns(form, call)]
-        question = form.question(call.inputs)
+        turns = [(f"{question}\n{self.OPENING}", said) for question, said in self._turns(form, call)]
+        question, briefing = form.question(call.inputs), self._briefing(form)
         if self.layout == "turns":
-            return Ask(self._chat(call, turns, f"{question}\n{THINK}", form.briefing))
+            return Ask(self._chat(call, turns, f"{question}\n{self.OPENING}", briefing))
         # Left in the user's message, the cue is often all that a chat model says back.
         block = "".join(f"{asked} {said}\n\n" for asked, said in turns)
-        return Ask(self._chat(call, [], f"{block}{question}", form.briefing), prefill=THINK)
+        return Ask(self._chat(call, [], f"{block}{question}", briefing), prefill=self.OPENING)
 
 
 class Direct(_Typed):
@@ -186,6 +197,7 @@ class Direct(_Typed):
 
     INSTRUCTIONS = "Answer the question."
     REASONS = False
+    MIDDLING_SURPRISE = 1.0
 
     @property
     def requests(self) -> tuple[int, int]:
@@ -200,12 +212,14 @@ class Direct(_Typed):
         ask = Ask(prompt, call.config)
         values: Values = {}
         endings = []
+        surprise = Surprise(self.MIDDLING_SURPRISE)
         cut_off = False
         for slot in conclusion.slots:
             _, ending = yield from _fill(slot, values, conclusion, ask, "")
             endings.append(ending.text)
+            surprise.add(ending, first_sentence(ending.text))
             cut_off |= ending.cut_off and values[slot.name] is None
-        return form.assembled(values) | _beside(call, cut_off=cut_off, reply="\n".join(endings))
+        return concluded(call, values, surprise, cut_off=cut_off, reply="\n".join(endings))
 
 
 def _fill(
@@ -220,9 +234,13 @@ def _fill(
     return words.rpartition("\n")[2], reply
 
 
-def _beside(call: Call, **extras: Any) -> dict[str, Any]:
-    """Return what a prediction has beside its outputs. A field of the user's keeps its name."""
-    return {name: value for name, value in extras.items() if name not in call.signature.fields}
+def concluded(call: Call, values: Values, surprise: Surprise, **remarks: Any) -> dict[str, Any]:
+    """Return a prediction's outputs, and what it has beside them. A field of the user's keeps its name."""
+    form = form_of(call.signature)
+    answered = all(slot.optional or values.get(slot.name) is not None for slot in form.slots)
+    remarks["confidence"] = surprise.confidence(answered=answered)
+    beside = {name: value for name, value in remarks.items() if name not in call.signature.fields}
+    return form.assembled(values) | beside
 
 
 def _check_same_fields(saved: Signature, own: Signature) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
 import dspy
@@ -44,11 +45,14 @@ class Tally:
         fitting = max(replies, key=lambda at: sum(at in camp for camp in winners.values()), default=0)
         drawn = [{name: ballot.get(name) for name in voted} for ballot in self.ballots]
         count = {
-            "confidence": min(map(len, winners.values()), default=0) / len(drawn),
+            "confidence": min(map(self._confidence, winners.values()), default=0.0),
             "votes": [each[voted[0]] for each in drawn] if len(voted) == 1 else drawn,
         }
         outputs = {name: drawn[camp[0]][name] if camp else None for name, camp in winners.items()}
         return dspy.Prediction((self.ballots[fitting] or dict.fromkeys(self.types)) | count | outputs)
+
+    def _confidence(self, camp: list[int]) -> float:
+        return len(camp) / len(self.ballots)
 
     def _voted(self) -> list[str]:
         if self.only:
@@ -74,3 +78,25 @@ class Tally:
             elif same(value, value):  # What is no answer equals nothing.
                 camps.append([at])
         return sorted(camps, key=len, reverse=True)
+
+
+class SecondOpinions(Tally):
+    """The ballots of voters that check the first one's numbers. Each counts with its own confidence too."""
+
+    @property
+    def settled(self) -> bool:
+        # Where no type is declared, a row may have an answer in words, on which sums have nothing to say.
+        first = [ballot.get(name) for ballot in self.ballots[:1] for name in self._voted()]
+        return any(isinstance(value, str) for value in first) or super().settled
+
+    def _camps(self, name: str) -> list[list[int]]:
+        return sorted(super()._camps(name), key=lambda camp: (len(camp), self._sureness(camp)), reverse=True)
+
+    def _confidence(self, camp: list[int]) -> float:
+        """Count the last of the agreeing votes as only so much of one, which ranks rows of the same count."""
+        return round((len(camp) - 1 + self._sureness(camp)) / len(self.ballots), 4) if camp else 0.0
+
+    def _sureness(self, camp: list[int]) -> float:
+        own = [self.ballots[at].get("confidence") for at in camp]
+        known = [each for each in own if isinstance(each, float) and "confidence" not in self.types]
+        return fmean(known or [1])

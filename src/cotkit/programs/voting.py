@@ -15,7 +15,7 @@ from cotkit.programs.checking import check_count, refuse_unknown
 from cotkit.programs.inspection import outputs_of, requests_of, with_outputs
 from cotkit.programs.rationales import reasoning_field
 from cotkit.programs.saving import HEADER, Saved, from_state, part
-from cotkit.programs.tally import Tally
+from cotkit.programs.tally import SecondOpinions, Tally
 
 
 class Voting(Saved):
@@ -27,6 +27,7 @@ class Voting(Saved):
     """
 
     lead: int | None = None
+    second_opinions = False
 
     def _vote_on(self, field: str | None) -> None:
         self.field = field
@@ -57,7 +58,7 @@ class Voting(Saved):
         return sum(fewest[: len(fewest) // 2 + 1][: self.lead]), sum(most)
 
     def forward(self, *values: Any, **inputs: Any) -> dspy.Prediction:
-        tally = Tally(self.outputs, self.field, len(self.members), self.lead)
+        tally = self._tally()
         while not tally.settled:
             reply = None
             with self._voter(len(tally.ballots)) as voter, suppress(dspy.AdapterParseError):
@@ -66,7 +67,7 @@ class Voting(Saved):
         return with_outputs(tally.prediction(), tally.types)
 
     async def aforward(self, *values: Any, **inputs: Any) -> dspy.Prediction:
-        tally = Tally(self.outputs, self.field, len(self.members), self.lead)
+        tally = self._tally()
         while not tally.settled:
             reply = None
             with self._voter(len(tally.ballots)) as voter, suppress(dspy.AdapterParseError):
@@ -76,6 +77,10 @@ class Voting(Saved):
                     reply = await asyncio.to_thread(voter, *values, **inputs)
             tally.count(reply)
         return with_outputs(tally.prediction(), tally.types)
+
+    def _tally(self) -> Tally:
+        rules = SecondOpinions if self.second_opinions else Tally
+        return rules(self.outputs, self.field, len(self.members), self.lead)
 
     def _voter(self, number: int) -> AbstractContextManager[dspy.Module]:
         return nullcontext(self.members[number])
@@ -133,6 +138,9 @@ class Vote(Voting):
 
     Ties go to the earlier voter. With `lead`, the vote also ends once every output's answer is that many
     votes ahead, which saves requests on easy questions.
+
+    With `second_opinions`, the later voters check the first one's numbers: ties go to the more confident
+    voter, the voters' confidences refine the vote's, and a first answer in words stands unchecked.
     """
 
     SETTINGS = ("lead", "field")
@@ -143,6 +151,7 @@ class Vote(Voting):
         *,
         lead: int | None = None,
         field: str | None = None,
+        second_opinions: bool = False,
         **others: Any,
     ) -> None:
         super().__init__()
@@ -153,6 +162,7 @@ class Vote(Voting):
             check_count("lead", lead, 1, "Give a number of votes, or leave it out.")
         self.voters = list(voters)
         self.lead = lead
+        self.second_opinions = second_opinions
         self._vote_on(field)
 
     @property
@@ -163,9 +173,13 @@ class Vote(Voting):
         header = super().dump_state(json_mode)[HEADER]
         return {HEADER: header, "voters": [voter.dump_state(json_mode) for voter in self.voters]}
 
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | ({"second_opinions": True} if self.second_opinions else {})
+
     @classmethod
     def _build(cls, settings: dict[str, Any], state: dict[str, Any], like: Any) -> Self:
         states = part(state, "voters")
+        settings = settings | {"second_opinions": state[HEADER]["settings"].get("second_opinions", False)}
         if like is None or all(HEADER in voter for voter in states):
             return cls([from_state(voter) for voter in states], **settings)
         # One program, however often it is listed, stands for any number of its own class.

@@ -1,17 +1,23 @@
-"""Beyond the paper: short demos on which the model agrees with itself, and a vote across sets of them."""
+"""Beyond the paper: short demos that the model confirms, in words or in sums, and a vote across them."""
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import dspy
 
+from cotkit.errors import InputError
+from cotkit.programs import CoT
+from cotkit.programs.signatures import RATIONALE
+from cotkit.programs.sums import Sums
 from cotkit.programs.voting import Vote
 from cotkit.selectors.budget import Fit
 from cotkit.selectors.picking import Filter, Pick
 from cotkit.selectors.published import PatternSelector
-from cotkit.selectors.reasoner import reasoners_of
+from cotkit.selectors.recipe import Draft
 from cotkit.selectors.retelling import CANDIDATES_PER_DEMO, Confirm
 from cotkit.selectors.selector import DEFAULT_K
+from cotkit.selectors.summing import WriteSums, answers_in_numbers
 from cotkit.selectors.trial import HELD_OUT, Try
 
 VOTING_SETS = 3
@@ -46,47 +52,114 @@ class PACoTPlus(PatternSelector):
         ]
 
 
+class PACoTSums(PatternSelector):
+    """Have the model write only the sums of a word problem, for code to work out. No labels.
+
+        solver = cotkit.PACoTSums().compile(cotkit.CoT("number"), trainset=questions)
+
+    It returns a `Sums` for the student's task. The pool is in words. Its patterns pick the candidates,
+    and one becomes a demo if its sums, written twice, come to the answer that the words gave.
+
+    It takes the arguments of `PACoT`, and `demo_tokens` as `PACoTPlus` does.
+    """
+
+    def __init__(self, k: int = DEFAULT_K, *, demo_tokens: int | None = None, **options: Any) -> None:
+        super().__init__(k, **options)
+        self.steps = [Filter(needs_k=False), *self.grouping, _SHORTLIST, WriteSums(), Fit(demo_tokens)]
+
+    def check(self, student: dspy.Module) -> None:
+        super().check(student)
+        self.shell(student)
+
+    def shell(self, student: dspy.Module) -> dspy.Module:
+        if not isinstance(student, dspy.Predict | dspy.ChainOfThought):
+            raise InputError(
+                f"Sums take the place of one predictor, and a {type(student).__name__} is a whole program. "
+                "Compile its numeric step alone, or use cotkit.PACoTPlus."
+            )
+        [reasoner] = self.reasoners(student).values()
+        return Sums.like(reasoner.predictor, reasoner.reasoning)
+
+    def _finished(self, compiled: dspy.Module, drafts: list[Draft]) -> dspy.Module:
+        [draft] = drafts
+        draft.name = "self"
+        return draft.reasoner.predictor
+
+
 class PACoTVote(PatternSelector):
-    """Have three sets of up to `k` demos, picked as by `PACoTPlus`, vote with the zero-shot program.
+    """Have several prompts vote, and ask on only while they disagree.
 
         solver = cotkit.PACoTVote().compile(cotkit.CoT(), trainset=questions)
         solver(question="...").confidence
 
-    The vote ends once every output's answer leads by two. `field` names one output to vote on alone.
-    There is no trial, as zero-shot has a say on every question.
+    For a `CoT` whose outputs are numbers, the demos of `PACoTPlus` answer in words and those of
+    `PACoTSums` in sums. Where they differ, other sums decide. Otherwise, or with `sums=False`, three sets
+    of demos in words vote with the zero-shot program, until every output's answer leads by two.
+
+    `field` names one output to vote on alone. There is no trial, as no one prompt has the last word.
     """
 
     def __init__(
-        self, k: int = DEFAULT_K, *, field: str | None = None, demo_tokens: int | None = None, **options: Any
+        self,
+        k: int = DEFAULT_K,
+        *,
+        sums: bool = True,
+        field: str | None = None,
+        demo_tokens: int | None = None,
+        **options: Any,
     ) -> None:
         super().__init__(k, **options)
-        self.steps = [Filter(), *self.grouping, _SHORTLIST, Confirm(VOTING_SETS)]
+        self.steps = [Filter(), *self.grouping, _SHORTLIST]
         self.budget = Fit(demo_tokens)  # For each voter, so it waits until the demos are dealt.
+        self.sums = sums
         self.field = field
 
     def shell(self, student: dspy.Module) -> dspy.Module:
         return Vote([student] * (VOTING_SETS + 1), lead=_SETTLING_LEAD, field=self.field)
 
+    def most_replies(self, pool_size: int) -> int:
+        return Confirm().most_replies(self.k, pool_size) * (2 if self.sums else 1)
+
     def compile(self, student: dspy.Module, **sources: Any) -> dspy.Module:
         self.shell(student)  # A wrong `field` is refused before the pool is drawn.
-        for reasoner in reasoners_of(student, self.reasoning).values():
+        for reasoner in self.reasoners(student).values():
             self.budget.check(reasoner)
-        compiled = super().compile(student, **sources)
-        selections = vars(compiled).pop("selections")
-        sets = min(VOTING_SETS, *(len(selection.choices) for selection in selections.values()))
-        shares = {name: _even_shares(len(selection.choices), sets) for name, selection in selections.items()}
+        return super().compile(student, **sources)
+
+    def _finished(self, compiled: dspy.Module, drafts: list[Draft]) -> dspy.Module:
+        words, sums = drafts[0], replace(drafts[0])
+        if self._may_use_sums(compiled) and words.reasoner.lm and answers_in_numbers(words):
+            WriteSums()(sums)
+            self.budget(sums)
+            if sums.reasoner.predictor.demos:  # Otherwise sums do not suit this task, or this model.
+                Confirm()(words)
+                self.budget(words)
+                return self._second_opinions(compiled, sums.reasoner.predictor)
+        return self._in_words(compiled, drafts)
+
+    def _may_use_sums(self, student: dspy.Module) -> bool:
+        return self.sums and type(student) is CoT
+
+    def _in_words(self, compiled: dspy.Module, drafts: list[Draft]) -> Vote:
+        for draft in drafts:
+            Confirm(VOTING_SETS)(draft)
+        counts = {draft.name: len(draft.selection.choices) for draft in drafts}
+        sets = min(VOTING_SETS, *counts.values())
+        shares = {name: _even_shares(count, sets) for name, count in counts.items()}
         first, *others = (
             self._voter(compiled, {name: each[at] for name, each in shares.items()}) for at in range(sets)
         )
         # The zero-shot voter differs most from the rest, so it has a say before the vote can end.
-        voters = [first, self._voter(compiled, dict.fromkeys(selections, slice(0))), *others]
-        vote = Vote(voters, lead=_SETTLING_LEAD, field=self.field)
-        vote.selections = selections
-        return vote
+        voters = [first, self._voter(compiled, dict.fromkeys(counts, slice(0))), *others]
+        return Vote(voters, lead=_SETTLING_LEAD, field=self.field)
+
+    def _second_opinions(self, words: dspy.Module, sums: dspy.Predict) -> Vote:
+        voters = [words, sums, Sums.like(sums, RATIONALE)]
+        return Vote(voters, lead=_SETTLING_LEAD, field=self.field, second_opinions=True)
 
     def _voter(self, compiled: dspy.Module, shares: dict[str, slice]) -> dspy.Module:
         voter = compiled.deepcopy()
-        for name, reasoner in reasoners_of(voter, self.reasoning).items():
+        for name, reasoner in self.reasoners(voter).items():
             reasoner.predictor.demos = reasoner.predictor.demos[shares[name]]
             self.budget.apply(reasoner)
         return voter

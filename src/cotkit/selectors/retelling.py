@@ -15,6 +15,7 @@ from cotkit.selectors.patterns import count_steps, operators
 from cotkit.selectors.reasoner import Reasoner
 from cotkit.selectors.recipe import Draft, Step
 from cotkit.selectors.selection import Choice
+from cotkit.selectors.traces import Trace
 
 CANDIDATES_PER_DEMO = 6
 RETELLINGS = 2
@@ -140,13 +141,18 @@ def brief_copy(reasoner: Reasoner) -> Reasoner:
     return brief
 
 
+def holds(reasoner: Reasoner, trace: Trace, retold: Trace) -> bool:
+    """Say whether a retelling is sound and gives the trace's outputs, and a sample then gives them too."""
+    if retold.fault or retold.unsound or not all(reasoner.agreement(retold, trace)):
+        return False
+    return all(reasoner.agreement(reasoner.ask(trace, sampled=True), trace))
+
+
 def _retold(brief: Reasoner, choice: Choice) -> Choice | None:
     """Return the choice with the shorter rationale, if a reply and a sample of `brief` give its outputs."""
     trace = choice.trace
     retold = brief.ask(trace)
-    if retold.fault or retold.unsound or not all(brief.agreement(retold, trace)):
-        return None
-    if not all(brief.agreement(brief.ask(trace, sampled=True), trace)):
+    if not holds(brief, trace, retold):
         return None
     # A bare answer would teach the model not to reason.
     reasons = count_steps(retold.rationale) > 1 or operators(retold.rationale)

@@ -88,13 +88,15 @@ class Selector(Teleprompter):
             raise InputError(
                 f"The pool is from one predictor, and the program has {list(reasoners)}. Draw its own."
             )
-        compiled.selections = {}
-        for name, reasoner in reasoners.items():
-            draft = Draft(name, _titled(name, student), reasoner, pool, self.k, self.seed, self.concurrency)
-            for step in self.steps:
-                step(draft)
-            compiled.selections[name] = draft.selection
-        return compiled
+        drafts = [
+            Draft(name, _titled(name, student), reasoner, pool, self.k, self.seed, self.concurrency)
+            for name, reasoner in reasoners.items()
+        ]
+        for draft, step in product(drafts, self.steps):
+            step(draft)
+        program = self._finished(compiled, drafts)
+        program.selections = {draft.name: draft.selection for draft in drafts}
+        return program
 
     def select(self, traces: list[Trace], predictor: dspy.Predict) -> Selection:
         """Choose among the usable traces, which come in seeded order and hold `k` questions or more."""
@@ -139,6 +141,10 @@ class Selector(Teleprompter):
         return Pool.draw(
             writer, trainset, metric=metric, concurrency=self.concurrency, shelf=shelf, reasoners=reasoners
         )
+
+    def _finished(self, compiled: dspy.Module, drafts: list[Draft]) -> dspy.Module:
+        """Return the program to give the user, once the steps have given `compiled` its demos."""
+        return compiled
 
     def _pool(
         self,

@@ -1,0 +1,36 @@
+"""Tell how sure a model was, from the log-probabilities of what it wrote. It ranks rows, and no more."""
+
+from dataclasses import dataclass, field
+
+from cotkit.programs.dialogue import Reply
+
+
+@dataclass
+class Surprise:
+    """Minus the log-probability of all the replies for one row.
+
+    The total ranks rows better than the mean for a token, as each further step is one more chance to slip.
+    """
+
+    middling: float  # The total at which the confidence is a half.
+    totals: list[float | None] = field(default_factory=list)
+
+    def add(self, reply: Reply, used: str) -> None:
+        """Count a reply up to the end of `used`. What the model ran on with says nothing of its answer."""
+        tokens = list(reply.logprobs)
+        unused = len(reply.text.partition(used)[2]) if used else 0
+        while len(tokens) > 1 and 0 < len(tokens[-1].token) <= unused:  # From the end: a thought comes first.
+            unused -= len(tokens.pop().token)
+        if tokens or reply.text:
+            self.totals.append(sum(-each.logprob for each in tokens if each.logprob < 0) if tokens else None)
+
+    def confidence(self, *, answered: bool) -> float | None:
+        """Return 1 with no surprise, 0 with no answer, and None if a reply has no log-probabilities.
+
+        >>> [Surprise(10, totals).confidence(answered=True) for totals in ([6, 4], [6, None], [])]
+        [0.5, None, None]
+        """
+        if None in self.totals or not self.totals:
+            return None
+        total = sum(filter(None, self.totals))
+        return round(self.middling / (self.middling + total), 4) if answered else 0.0

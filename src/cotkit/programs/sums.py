@@ -1,0 +1,144 @@
+"""Have the model write only the sums of a word problem, and work them out in code."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Self
+
+import dspy
+
+from cotkit import answers
+from cotkit.answers.numerals import as_number
+from cotkit.errors import InputError
+from cotkit.programs.assignments import assignments_in, worked_out
+from cotkit.programs.conclusions import conclusion_for
+from cotkit.programs.confidence import Surprise
+from cotkit.programs.cot import CoT, concluded
+from cotkit.programs.dialogue import Call, Dialogue
+from cotkit.programs.form import Form, Slot, Values, form_of
+from cotkit.programs.signatures import RATIONALE, Signature
+
+_NUMERIC = {"number", "int", "float"}
+_HOW = "Write only the sums, an assignment on each line, in numbers and earlier names. End with {}."
+_ONE_LINE = {"max_tokens": 48, "stop": ["\n"]}
+# A small model takes the form from examples, and not from an instruction.
+_EXAMPLES = [
+    (
+        "A baker puts 8 rolls on each of 9 trays, and sells 25 of the rolls. How many rolls are left?",
+        "rolls = 8 * 9\nanswer = rolls - 25",
+    ),
+    (
+        "Noor read 34 pages and 3 poems. She read 11 more pages than Emil. How many pages did Emil read?",
+        "noor = 34\nanswer = noor - 11",
+    ),
+    (
+        "Ada has 14 shells. Ben has twice as many as Ada, and Cleo has 5 fewer than Ben. "
+        "How many shells do they have in all?",
+        "ada = 14\nben = 2 * ada\ncleo = ben - 5\nanswer = ada + ben + cleo",
+    ),
+    (
+        "Some people were on a tram. After 7 got off and 12 got on, there were 30. "
+        "How many were on it at first?",
+        "before_boarding = 30 - 12\nanswer = before_boarding + 7",
+    ),
+    (
+        "Five friends hire a court for 2 hours at $30 an hour, and get 20% off. "
+        "They share the cost equally. How much does each pay?",
+        "cost = 2 * 30\ndiscount = cost * 20 / 100\npaid = cost - discount\nanswer = paid / 5",
+    ),
+    (
+        "A tank holds 240 litres. A third of it is used on Monday, and half of the rest on Tuesday. "
+        "A pump adds 4 litres a minute. How many minutes does it take to fill the tank again?",
+        "monday = 240 / 3\nrest = 240 - monday\ntuesday = rest / 2\n"
+        "used = monday + tuesday\nanswer = used / 4",
+    ),
+]
+
+
+def is_numeric(signature: Signature) -> bool | None:
+    """Return whether every output is a number, or None if that is not declared and may be so.
+
+    >>> [is_numeric(CoT(each).signature) for each in ("number", "x -> y: int, z: bool", None)]
+    [True, False, None]
+    """
+    kinds = {each.kind for each in form_of(signature).outputs.values()}
+    return None if "any" in kinds and kinds <= {"any", *_NUMERIC} else kinds <= _NUMERIC
+
+
+class Sums(CoT):
+    """Answer a word problem by its sums: the model writes a few assignments, and code works them out.
+
+    It takes `CoT`'s arguments, for a signature whose outputs are all numbers. The `rationale` is the sums.
+    Until it has demos, such as those of `PACoTSums`, it shows built-in examples.
+    """
+
+    INSTRUCTIONS = "Write the sums that answer the question."
+    OPENING = "A: Let's write the sums."
+    MIDDLING_SURPRISE = 5.0
+
+    @classmethod
+    def like(cls, predictor: dspy.Predict, reasoning: str) -> Self:
+        """Return one with no demos, for the task, the model and the options of another predictor."""
+        if isinstance(predictor, CoT):
+            program = cls(predictor.task_signature, layout=predictor.layout, always_ask=predictor.always_ask)
+        else:
+            signature = predictor.signature.delete(reasoning)
+            for name, field in signature.output_fields.items():
+                if field.annotation is str:  # DSPy's default, which says nothing of the answer.
+                    signature = signature.with_updated_fields(name, type_=answers.ANY.annotation)
+            program = cls(signature)
+        program.lm, program.config = predictor.lm, dict(predictor.config)
+        return program
+
+    def _completed(self, signature: Signature) -> Signature:
+        completed = super()._completed(signature)
+        if is_numeric(completed) is False:
+            outputs = ", ".join(f"{name} ({each.kind})" for name, each in form_of(completed).outputs.items())
+            raise InputError(
+                f"Sums answer only a task whose outputs are all numbers, and this one has {outputs}. "
+                "Use pa-cot-plus (cotkit.PACoTPlus), which reasons in words."
+            )
+        return completed
+
+    def _turns(self, form: Form, call: Call) -> Iterator[tuple[str, str]]:
+        if demos := self._shown_demos(form, call):
+            return ((form.question(demo), str(demo[RATIONALE]).strip()) for demo in demos)
+        name = form.slots[0].name if len(form.slots) == 1 else "answer"
+        return ((f"Q: {question}", sums.replace("answer =", f"{name} =")) for question, sums in _EXAMPLES)
+
+    def _briefing(self, form: Form) -> str:
+        how = _HOW.format(", then ".join(f"`{slot.name} = ...`" for slot in form.slots))
+        return f"{form.briefing}\n\n{how}".strip()
+
+    def _dialogue(self, call: Call) -> Dialogue:
+        form = form_of(call.signature)
+        ask = self._first_ask(form, call)
+        reply = yield ask
+
+        said = answers.trim_run_on(reply.text).strip()
+        cut_off = reply.cut_off and said == reply.text
+        surprise = Surprise(self.MIDDLING_SURPRISE)
+        surprise.add(reply, said)
+        # The last line of a reply that was cut off may have been on its way to another number.
+        lines = assignments_in(said.rpartition("\n")[0] if cut_off else said)
+        raw = reply.text
+        greedy = replace(ask, options={"temperature": 0.0})
+        for slot in form.slots if lines else ():
+            if self.always_ask or not (cut_off or slot.optional or slot.name.lower() in worked_out(lines)):
+                cue = f"{slot.name} ="
+                ending = yield greedy.followed_by("\n".join([*lines, cue]), _ONE_LINE)
+                # A server that cannot continue a message has the model start afresh.
+                expression = ending.text.rpartition(cue)[2].strip().partition("\n")[0]
+                if not ending.cut_off and (ending.continues or cue in ending.text or "\n" not in ending.text):
+                    lines.append(f"{cue} {expression}")
+                surprise.add(ending, expression)
+                raw = f"{raw}\n{cue} {ending.text}"
+        conclusion = conclusion_for(form, call.inputs)
+        # A model that keeps to words may still mark its answer.
+        values = _values(conclusion.slots, lines) if lines else conclusion.marked(said, cut_off=cut_off)
+        remarks = {"cut_off": cut_off, "reply": raw, "thought": reply.thought}
+        return {RATIONALE: "\n".join(lines) or said} | concluded(call, values, surprise, **remarks)
+
+
+def _values(slots: Sequence[Slot], lines: list[str]) -> Values:
+    numbers = {name: as_number(value) for name, value in worked_out(lines).items() if value is not None}
+    return {slot.name: slot.type.convert(numbers.get(slot.name.lower())) for slot in slots}

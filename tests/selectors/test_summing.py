@@ -1,0 +1,118 @@
+"""Demos in sums, the vote that they join, and the phases that a compile reports."""
+
+import re
+from contextlib import contextmanager
+
+import dspy
+import pytest
+
+import cotkit
+from cotkit.programs.sums import Sums
+from cotkit.selectors import phases
+from cotkit.selectors.confirmed import PACoTSums
+from tests.fake_vllm import solver, tagged
+from tests.questions import questions
+
+
+def in_sums(body):
+    return Sums.OPENING in body["messages"][-1]["content"]
+
+
+def reckoner(body, slip=lambda numbers: 0):
+    if not in_sums(body):
+        return tagged(body)
+    numbers = re.findall(r"\d+", body["messages"][-1]["content"])
+    return f"total = {' + '.join(numbers)}\nanswer = total - {slip(numbers)}"
+
+
+@pytest.fixture(autouse=True)
+def reckoning(server, lm):
+    server.reply = reckoner
+
+
+STUDENTS = {
+    "a number": lambda: cotkit.CoT("number"),
+    "no declared type": cotkit.CoT,
+    "DSPy's own": lambda: dspy.ChainOfThought("question -> answer"),
+}
+
+
+@pytest.mark.parametrize("student", STUDENTS.values(), ids=STUDENTS)
+def test_demos_are_sums_that_the_words_confirm_and_they_save(server, student):
+    server.reply = lambda body: reckoner(body, slip=lambda numbers: int(numbers[0]) % 2)
+    compiled = PACoTSums(2).compile(student(), trainset=questions(6))
+    assert [demo["rationale"][-18:] for demo in cotkit.explain(compiled)] == ["answer = total - 0"] * 2
+    compiled.save("sums.json")
+    shell = PACoTSums().shell(student())
+    shell.load("sums.json")
+    for loaded in (cotkit.load("sums.json"), shell):
+        assert loaded.prompt("Q") == compiled.prompt("Q")
+        assert loaded("Add 20 and 3.").answer == 23
+
+
+def test_a_bare_number_is_no_demo(server, caplog):
+    server.reply = lambda body: "answer = 3" if in_sums(body) else "1 + 2 = 3. The answer is 3."
+    assert PACoTSums(1).compile(cotkit.CoT("number"), trainset=questions(2)).demos == []
+    assert "Using 0 demos in sums" in caplog.text
+
+
+NOT_NUMERIC = {
+    "by its type": (cotkit.CoT("yes_no"), "outputs are all numbers", 0),
+    "by its pool": (cotkit.CoT(), "0 of the pool's 3", 3),
+    "a whole program": (cotkit.SelfConsistency(cotkit.CoT("number")), "numeric step alone", 0),
+}
+
+
+@pytest.mark.parametrize(("student", "message", "requests"), NOT_NUMERIC.values(), ids=NOT_NUMERIC)
+def test_sums_say_what_they_cannot_do(server, student, message, requests):
+    server.reply = lambda body: "It is a city. The answer is Lima."
+    with pytest.raises(cotkit.InputError, match=message):
+        PACoTSums(2).compile(student, trainset=questions(3))
+    assert len(server.requests) == requests
+
+
+def test_the_vote_asks_a_third_voter_only_where_words_and_sums_differ(server):
+    selector = cotkit.PACoTVote(2)
+    selector.compile(cotkit.CoT(), trainset=questions(6)).save("vote.json")
+    vote = selector.shell(cotkit.CoT())
+    vote.load("vote.json")
+    agreed = vote("Add 50 and 1.")
+    server.reply = lambda body: reckoner(body) if in_sums(body) else "The answer is 0."
+    disputed = vote("Add 50 and 2.")
+    assert (agreed.votes, disputed.votes, disputed.answer) == ([51, 51], [0, 52, 52], 52)
+    assert 1 > agreed.confidence > disputed.confidence
+
+
+IN_WORDS = {
+    "answers in words": (lambda body: "It is a city. The answer is Lima.", {}),
+    "a model that writes no sums": (solver, {}),
+    "when told": (reckoner, {"sums": False}),
+}
+
+
+@pytest.mark.parametrize(("reply", "options"), IN_WORDS.values(), ids=IN_WORDS)
+def test_the_vote_keeps_voters_in_words(server, reply, options):
+    server.reply = reply
+    vote = cotkit.PACoTVote(1, **options).compile(cotkit.CoT(), trainset=questions(3))
+    assert [type(voter) for voter in vote.voters] == [cotkit.CoT] * 4
+
+
+def test_every_phase_is_reported_to_its_end():
+    seen = []
+
+    @contextmanager
+    def hook(name, done, total):
+        steps = []
+        yield lambda: steps.append(1)
+        seen.append((name.split()[0], done + len(steps), total))
+
+    with phases.reporting(hook):
+        cotkit.PACoTPlus(2).compile(cotkit.CoT(), trainset=questions(5))
+    assert seen == [("answering", 5, 5), ("confirming", 2, 2), ("trying", 3, 3)]
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_only_a_terminal_gets_a_bar(capsys, monkeypatch, is_terminal):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
+    cotkit.Pool.draw(cotkit.CoT(), questions(2))
+    assert ("answering the pool" in capsys.readouterr().err) == is_terminal
