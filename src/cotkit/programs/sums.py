@@ -107,7 +107,7 @@ class Sums(CoT):
 
     def _briefing(self, form: Form) -> str:
         how = _HOW.format(", then ".join(f"`{slot.name} = ...`" for slot in form.slots))
-        return f"{form.briefing}\n\n{how}".strip()
+        return form.briefing and f"{form.briefing}\n\n{how}"  # For a bare question, the examples say it all.
 
     def _dialogue(self, call: Call) -> Dialogue:
         form = form_of(call.signature)
