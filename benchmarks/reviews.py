@@ -5,8 +5,7 @@ python benchmarks/reviews.py RUN [RUN ...]   # each cell of these run folders, w
 """
 
 import argparse
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -22,6 +21,7 @@ from cotkit.records import RunFolder, row_grades, verdict
 
 WANTED = 0.9
 ROWS = 1000
+LOOKS = ((60,), (100,), (60, 100, 200))
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,6 @@ def synthetic_runs() -> list[Run]:
     return [
         synthetic("confident half 97% right, the rest 55%", (500, 0.97), (500, 0.55)),
         synthetic("the same, with two confidences as from a vote", (500, 0.97), (500, 0.55), tied=True),
-        synthetic("the same, of 200 rows", (100, 0.97), (100, 0.55)),
         synthetic("accuracy falls smoothly from 98% to 34%", *falling),
         synthetic("just short: 89.8% at any confidence", *[(500, 0.898)] * 2),
         synthetic("no confidence, 75% right", (ROWS, 0.75), ranked=False),
@@ -80,14 +79,15 @@ def stored_runs(path: Path) -> Iterator[Run]:
             yield Run(name, list(confidences), np.array(right), len(graded) - len(answered))
 
 
-def simulate(run: Run, checks: int, reviews: int, *, first: int | None = None) -> Outcome:
-    """With `first`, that many rows are marked, and the rest of `checks` only if they give no threshold."""
-    population, rng = Population(run.confidences, unanswered=run.unanswered), np.random.default_rng(checks)
+def simulate(run: Run, looks: Sequence[int], reviews: int) -> Outcome:
+    """Mark as many rows as each of `looks` says in turn, and stop at the first that gives a threshold."""
+    population, rng = Population(run.confidences, unanswered=run.unanswered), np.random.default_rng(looks)
     thresholds = Thresholds(population, WANTED)
     held = width = given = broken = 0
+    sizes = []
     for _ in range(reviews):
-        drawn = population.draw(checks, rng)
-        for checked in (drawn[:first], drawn) if first else (drawn,):
+        drawn = population.draw(looks[-1], rng)
+        for checked in (drawn[:checks] for checks in looks):
             if threshold := thresholds.lowest(checked, run.right[checked]):
                 given += 1
                 broken += run.right[population.confidences >= threshold.confidence].mean() < WANTED
@@ -95,13 +95,12 @@ def simulate(run: Run, checks: int, reviews: int, *, first: int | None = None) -
         found = population.accuracy(checked, run.right[checked])
         held += found.low - 1e-9 <= run.accuracy <= found.high + 1e-9
         width += found.high - found.low
+        sizes.append(len(checked))
 
     hits = int(run.right.sum())
-    misses, size = len(run.right) + run.unanswered - hits, min(checks, len(run.right))
-    plain = Counter(rng.hypergeometric(hits, misses, size, reviews).tolist())
-    plain_width = sum(
-        times * ((each := wilson(right, size)).high - each.low) for right, times in plain.items()
-    )
+    misses = len(run.right) + run.unanswered - hits
+    plain = map(cache(wilson), rng.hypergeometric(hits, misses, sizes).tolist(), sizes)
+    plain_width = sum(each.high - each.low for each in plain)
     return Outcome(*(total / reviews for total in (held, width, plain_width, given, broken)))
 
 
@@ -131,10 +130,10 @@ def main() -> None:
     print("| Run | Checks | Interval holds | Width (plain sample) | Threshold given | Promise broken |")
     print("|---|---|---|---|---|---|")
     for run in runs:
-        for checks, first in ((60, None), (100, None), (100, 60)):
-            found = simulate(run, checks, options.reviews, first=first)
+        for looks in LOOKS:
+            found = simulate(run, looks, options.reviews)
             print(
-                f"| {run.name} | {f'{first}, then ' if first else ''}{checks} | {found.held:.1%} "
+                f"| {run.name} | {', '.join(map(str, looks))} | {found.held:.1%} "
                 f"| {100 * found.width:.1f} ({100 * found.plain_width:.1f}) "
                 f"| {found.given:.1%} | {found.broken:.1%} |",
                 flush=True,

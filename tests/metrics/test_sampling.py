@@ -12,19 +12,19 @@ HALVES = (300, 0.97), (300, 0.55)
 
 @pytest.mark.parametrize("tied", [False, True])
 def test_a_hundred_checks_mostly_find_the_confident_half(tied):
-    found = simulate(synthetic("", *HALVES, tied=tied), 100, 400)
+    found = simulate(synthetic("", *HALVES, tied=tied), [100], 400)
     assert (found.held >= 0.94, found.given >= 0.5, found.broken <= 0.06) == (True, True, True), found
 
 
 def test_the_confidence_narrows_the_interval():
-    found = simulate(synthetic("", *HALVES), 60, 300)
+    found = simulate(synthetic("", *HALVES), [60], 300)
     assert found.held >= 0.94
     assert found.width < 0.95 * found.plain_width
 
 
 @pytest.mark.parametrize("checks", [60, 250])
 def test_a_run_just_short_seldom_gets_a_threshold(checks):
-    assert simulate(synthetic("", (1000, 0.899), tied=True), checks, 500).given <= 0.06
+    assert simulate(synthetic("", (1000, 0.899), tied=True), [checks], 500).given <= 0.06
 
 
 def test_the_gate():

@@ -11,11 +11,12 @@ from cotkit.experiments import manual_demos
 from cotkit.records import RunFolder
 from cotkit.records.reviews import review_findings
 from cotkit.report.reviewing import review
-from cotkit.report.statements import review_statements
+from cotkit.report.statements import review_of, review_statements
 from tests.report import runs
 from tests.report.marking_sheets import lines_of, mark, row_of, save
 
 RUN, SHEET = Path("run"), Path("run/review.csv")
+STORED = Path(__file__).parents[1] / "stored"
 
 
 def answers(n=200, **more):
@@ -226,12 +227,31 @@ def test_each_of_several_cells_has_a_sheet_of_its_own():
 
 @pytest.mark.parametrize("stored", ["v1/run", "v1/unlabelled", "v2/run"])
 def test_stored_folders_are_reviewed_and_left_in_their_format(stored):
-    shutil.copytree(Path(__file__).parents[1] / "stored" / stored, RUN)
+    shutil.copytree(STORED / stored, RUN)
     manifest = (RUN / "run.json").read_bytes()
     review(RunFolder.open(RUN))
     mark(SHEET, lambda at: "y")
     assert review(RunFolder.open(RUN)).findings.accuracy == 1
     assert (RUN / "run.json").read_bytes() == manifest
+
+
+def test_a_stored_review_carries_on():
+    for stored in ("v2/run", "review"):
+        shutil.copytree(STORED / stored, RUN, dirs_exist_ok=True)
+    folder = RunFolder.open(RUN)
+    kept = review_of(folder, folder.manifest.cells[-1])
+    done = review(folder)
+    assert (kept.checked, kept.accuracy) == (done.findings.checked, done.findings.accuracy) == (1, 0.0)
+    assert (done.added, review(folder, rows=2).added) == (0, 1)
+
+
+def test_a_damaged_record_stops_a_review_and_no_report():
+    folder = started(answers(3))
+    [cell] = folder.manifest.cells
+    folder.file(cell, "review.json").write_text('{"format": 1, "name": "../elsewhere"}')
+    assert review_of(folder, cell) is None
+    with pytest.raises(InputError, match="is damaged"):
+        review(folder)
 
 
 @pytest.mark.parametrize("given", [RUN, SHEET, RUN / "review-labels.jsonl"])

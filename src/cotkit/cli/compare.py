@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from cotkit.cli.output import Json, print_json, say
+from cotkit.cli.review import print_statements
 from cotkit.errors import InputError
 
 WORSE = 3
@@ -25,17 +26,15 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Say whether B is better than A: by their golds, or by your marks on the rows where they disagree."""
-    from rich.console import Console
-
     from cotkit.records import RunFolder
     from cotkit.report import comparison
-    from cotkit.report.statements import comparison_statements, print_statements
+    from cotkit.report.statements import comparison_statements
 
     found = comparison.compare(RunFolder.open(a), RunFolder.open(b), cell_a=cell_a, cell_b=cell_b)
     if as_json:
         print_json(found.to_dict())
     else:
-        print_statements(comparison_statements(found), Console())
+        print_statements(comparison_statements(found))
     for note in found.notes:
         say(note)
     if fail_if_worse and found.is_worse:

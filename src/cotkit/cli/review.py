@@ -1,7 +1,8 @@
 """`cotkit review`"""
 
+import math
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,8 @@ from cotkit.cli.output import Json, print_json, say
 
 if TYPE_CHECKING:
     from cotkit.report.reviewing import Review
+
+_STEP = 20
 
 
 def _share(text: str) -> float:
@@ -38,22 +41,30 @@ def review(
     as_json: Json = False,
 ) -> None:
     """Write a sheet of rows to mark. Run again, say how right the whole run is, and which rows to trust."""
-    from rich.console import Console
-
     from cotkit.experiments.publishing import review_and_publish
-    from cotkit.report.statements import print_statements, review_statements
+    from cotkit.report.statements import review_statements
 
     done, report, mlflow_ui = review_and_publish(folder, cell=cell, rows=rows, wanted=accuracy, seed=seed)
     if as_json:
         print_json(done.to_dict())
     elif done.findings.checked:
-        print_statements(review_statements(done.findings), Console())
+        print_statements(review_statements(done.findings))
     command = shlex.join(["cotkit", "review", str(folder), *(["--cell", cell] if cell else [])])
     for line in (*done.notes, *_next_steps(done, command)):
         say(line)
     for title, place in (("Report", report), ("MLflow", mlflow_ui)):
         if place:
             say(f"{title}: {place}")
+
+
+def print_statements(statements: Iterable[str]) -> None:
+    from rich.console import Console
+
+    from cotkit.report import terminal
+
+    console, (headline, *rest) = Console(), statements
+    terminal.say(console, headline, "bold")
+    terminal.say(console, "\n".join(rest))
 
 
 def _next_steps(done: "Review", command: str) -> Iterator[str]:
@@ -65,7 +76,9 @@ def _next_steps(done: "Review", command: str) -> Iterator[str]:
         yield f"{state} {done.sheet}. Open it in a spreadsheet, and put y or n under 'right'."
         yield f"Where you know the right answer, put it under 'correction'. Save, and run: {command}"
     elif found.more_checks and found.more_checks > found.blank:
-        yield f"To add them: {command} --rows {found.checked + found.more_checks}"
+        # Every look at the marks is one more chance of a lucky threshold, so the steps are not small.
+        rows = _STEP * math.ceil((found.checked + found.more_checks) / _STEP)
+        yield f"To add them: {command} --rows {rows}"
     elif found.more_checks:
         yield f"{done.sheet} has that many blank rows."
     if done.doubtful:

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from cotkit.errors import InputError
 from cotkit.files import check_format, read_json, replacing, write_json
@@ -46,7 +46,7 @@ class Findings:
 class ReviewRecord:
     """The review of one cell. An answer goes by its ref, which changes if the answer does."""
 
-    name: str  # Of its sheet, and the start of its other files' names.
+    name: Annotated[str, Field(pattern=r"^review[^/\\]*$")]  # How the names of its files start.
     seed: int = 0
     size: int = 60
     wanted: float = 0.9
@@ -147,6 +147,8 @@ def _written(path: Path, content: bytes) -> Path | None:
     if not content:
         path.unlink(missing_ok=True)
         return None
-    with replacing(path) as draft:
-        draft.write_bytes(content)
+    # A spreadsheet may have the file open, and on Windows it cannot then be replaced.
+    if not path.exists() or path.read_bytes() != content:
+        with replacing(path) as draft:
+            draft.write_bytes(content)
     return path

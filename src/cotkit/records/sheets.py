@@ -62,7 +62,8 @@ class Sheet:
             draft.write_bytes(content)
 
     def _saved_as(self, suffixes: Iterable[str]) -> list[Path]:
-        return [path for suffix in suffixes if (path := self.path.with_suffix(suffix)).is_file()]
+        names = {self.path.with_suffix(suffix).name.casefold() for suffix in suffixes}
+        return sorted(path for path in self.path.parent.iterdir() if path.name.casefold() in names)
 
 
 def sheet_line(ref: str, inputs: Line, outputs: Line) -> dict[str, object]:

@@ -87,14 +87,17 @@ def review(
     population, sample, new = _sample(record, answers)
     checks = read_checks(filled, drawn := set(sample), answers.row, answers.types)
     worked = [each for other in files.worked_on for each in other.read()]
-    known = read_checks(worked, answers.ids, answers.row, answers.types) | checks
+    known = read_checks(worked, answers.ids, answers.row, answers.types)
+    known |= {
+        ref: check for ref, check in checks.items() if check.outputs or not _is_corrected(known.get(ref))
+    }
 
     present = {each.ref for each in filled}
     absent = [ref for ref in sample if ref not in present]
     added = absent if new or not sheet.copies else []
     sheet.add([answers.line(ref) for ref in added])
 
-    record.findings = _findings(population, list(answers.confidences), sample, checks, record.wanted)
+    record.findings = _findings(population, answers, sample, checks, record.wanted, unseen=set(added))
     record.results = folder.rows(files.cell).digest()
     doubtful = files.write_doubtful(_doubtful(answers, record.findings.threshold))
     labels = files.write_labels(_labels(answers, known))
@@ -141,8 +144,14 @@ def _sample(record: ReviewRecord, answers: _Answers) -> tuple[Population, list[s
 
 
 def _findings(
-    population: Population, refs: list[str], sample: list[str], checks: Mapping[str, Check], wanted: float
+    population: Population,
+    answers: _Answers,
+    sample: list[str],
+    checks: Mapping[str, Check],
+    wanted: float,
+    unseen: set[str],
 ) -> Findings:
+    refs = answers.confidences
     places, thresholds = {ref: at for at, ref in enumerate(refs)}, Thresholds(population, wanted)
     drawn = np.array([places[ref] for ref in sample])
     marked = np.array([ref in checks for ref in sample])
@@ -152,13 +161,13 @@ def _findings(
         wanted=wanted,
         right=int(right.sum()),
         blank=len(sample) - len(checks),
-        rows=len(refs) + population.unanswered,
+        rows=len(answers.ids),
         unanswered=population.unanswered,
         has_confidence=len(thresholds.levels) > 0,
     )
     if not checks:
         return found
-    marks = drawn[marked], right[marked]
+    marks, seen = (drawn[marked], right[marked]), np.array([ref not in unseen for ref in sample])
     accuracy, threshold = population.accuracy(*marks), thresholds.lowest(*marks)
     return replace(
         found,
@@ -168,8 +177,14 @@ def _findings(
         threshold=threshold.confidence if threshold else None,
         covered=threshold.rows if threshold else None,
         more_checks=None if threshold else thresholds.more_checks(*marks),
-        if_blanks_wrong=population.accuracy(drawn, right).value if found.blank else None,
+        if_blanks_wrong=population.accuracy(drawn[seen], right[seen]).value
+        if (seen & ~marked).any()
+        else None,
     )
+
+
+def _is_corrected(check: Check | None) -> bool:
+    return check is not None and not check.right and check.outputs is not None
 
 
 def _doubtful(answers: _Answers, threshold: float | None) -> list[Line]:

@@ -1,11 +1,8 @@
 """Say what a review or a comparison has found, in the same words for the terminal and the page."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-
-from rich.console import Console
-from rich.text import Text
 
 from cotkit.errors import InputError
 from cotkit.metrics.thresholds import MOST_MORE_CHECKS
@@ -43,12 +40,6 @@ def review_of(folder: RunFolder, cell: Cell) -> Reviewed | None:
     return Reviewed(**asdict(found)) if found else None
 
 
-def print_statements(statements: Iterable[str], console: Console) -> None:
-    for at, words in enumerate(statements):
-        encoded = display.printable(words).encode(console.encoding, "backslashreplace")
-        console.print(Text(encoded.decode(console.encoding), "" if at else "bold"), soft_wrap=True)
-
-
 def review_statements(found: Findings) -> list[str]:
     """Return a headline, and then what it rests on and which rows to trust. Some row must be marked."""
     rows, accuracy = display.counted(found.rows, "row"), _percent(found.accuracy)
@@ -60,10 +51,10 @@ def review_statements(found: Findings) -> list[str]:
     basis = [f"Marked right: {found.right:,} of {display.counted(found.checked, 'checked row')}."]
     if found.unanswered:
         basis.append(f"With no answer, and so wrong: {display.counted(found.unanswered, 'row')} of the run.")
-    if found.blank:
+    if found.if_blanks_wrong is not None:
         basis.append(
             f"Left blank: {found.blank:,}, taken to be like the rest. "
-            f"If all of those are wrong, the accuracy is about {_percent(found.if_blanks_wrong)}."
+            f"If those are all wrong, the accuracy is about {_percent(found.if_blanks_wrong)}."
         )
     return [headline, " ".join(basis), _trust(found)]
 
