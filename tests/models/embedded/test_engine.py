@@ -116,3 +116,14 @@ def test_a_reply_is_held_to_a_choice(start, tiny, temperature):
     said = {reply.text for reply in replies}
     assert (said <= set(choices), len(said) > 1) == (True, True)
     assert {reply.finish_reason for reply in replies} == {"stop"}
+
+
+@pytest.mark.parametrize("stop", [(), ("five", "never written")])
+def test_pieces_come_before_the_end_and_add_up_to_the_reply(small, stop):
+    request = ask("Count in words from one to ten, with an emoji after each.", max_tokens=40, stop=stop)
+    stream, pieces = small.pieces(request), []
+    with pytest.raises(StopIteration) as end:
+        while True:
+            pieces.append(next(stream))
+    assert "".join(pieces) == end.value.value.text == small.complete(request).text
+    assert len(pieces) > 1

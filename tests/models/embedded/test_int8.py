@@ -7,7 +7,7 @@ import cotkit
 from cotkit.models.embedded import int8
 from tests.models.embedded.helpers import DEMOS, QUESTIONS, SMALL, ask, together
 
-needs_vnni = pytest.mark.skipif(not int8.supported(torch.device("cpu")), reason="this CPU has no VNNI")
+needs_avx2 = pytest.mark.skipif(not int8.supported(torch.device("cpu")), reason="this CPU has no AVX2")
 
 
 def layer(width):
@@ -20,7 +20,7 @@ def errors(linear, rows):
     return (int8.Int8Linear(linear)(rows) - exact).norm(dim=-1) / exact.norm(dim=-1)
 
 
-@needs_vnni
+@needs_avx2
 @pytest.mark.parametrize("width", [256, 96, 33])
 def test_rows_of_any_size_in_one_batch_are_close(width):
     linear = layer(width)
@@ -28,7 +28,20 @@ def test_rows_of_any_size_in_one_batch_are_close(width):
     assert errors(linear, rows).max() < 0.02
 
 
-@needs_vnni
+@needs_avx2
+@pytest.mark.parametrize("kernel", [int8.fbgemm_kernel, int8.onednn_kernel])
+@pytest.mark.parametrize("count", [1, 40])
+def test_the_largest_sums_do_not_overflow_in_either_kernel(kernel, count):
+    torch.manual_seed(0)
+    # The rotation is its own inverse, so these come out as equal neighbours and as opposite ones.
+    signs = torch.cat([torch.ones(8, 256), -torch.ones(8, 256), torch.randn(32, 256).sign()])
+    weight, steps = int8._rounded(int8._mixed(signs))
+    rows = torch.full((count, 256), 127.0)
+    exact = rows @ weight.float().T * steps
+    assert kernel(weight, steps)(rows).flatten().tolist() == pytest.approx(exact.flatten().tolist(), rel=1e-6)
+
+
+@needs_avx2
 def test_one_huge_activation_does_not_drown_the_rest():
     linear = layer(256)
     linear.weight[:, 7] = 0
@@ -38,7 +51,7 @@ def test_one_huge_activation_does_not_drown_the_rest():
     assert errors(linear, rows).mean() < 0.04
 
 
-@needs_vnni
+@needs_avx2
 def test_a_trained_model_gives_nearly_the_chances_of_float32(small, start):
     requests = [ask(*DEMOS, question, max_tokens=1, logprobs=0) for question in QUESTIONS]
     rounded, exact = (
@@ -49,13 +62,13 @@ def test_a_trained_model_gives_nearly_the_chances_of_float32(small, start):
     assert rounded != pytest.approx(exact, abs=1e-3)
 
 
-@needs_vnni
+@needs_avx2
 def test_a_model_off_the_fast_path_is_refused(tiny):
     with pytest.raises(cotkit.InputError, match="int8 is for Llama"):
         cotkit.connect(tiny("gpt2"), dtype="int8")
 
 
-def test_a_cpu_that_would_give_wrong_sums_is_refused(tiny, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
-    with pytest.raises(cotkit.InputError, match="needs an x86 CPU with VNNI"):
+def test_a_cpu_with_no_kernel_is_refused(tiny, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"neon": True})
+    with pytest.raises(cotkit.InputError, match="needs an x86 CPU with AVX2"):
         cotkit.connect(tiny(), dtype="int8")

@@ -9,7 +9,7 @@ import torch
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from cotkit.errors import RequestError
-from cotkit.models.embedded import attention, linear
+from cotkit.models.embedded import attention
 from cotkit.models.embedded.drafts import draft
 from cotkit.models.embedded.pages import PAGE, Pages, Sequence
 from cotkit.models.embedded.reply_job import Job
@@ -55,7 +55,6 @@ class BatchRunner:
         # A pass can take seconds on a CPU, which is too long to wait after Ctrl-C.
         for layer in model.model.layers:
             layer.register_forward_pre_hook(check_stopping)
-        linear.pack(model)
         self._model = model
         self._pool = pool
         self._waiting: deque[Sequence] = deque()

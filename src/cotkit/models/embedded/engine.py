@@ -1,12 +1,14 @@
 """The engine that DSPy calls."""
 
 import threading
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 from dspy.lm15 import Request, Response
 
 from cotkit.errors import ChangedModelError, ContextError, InputError
-from cotkit.models.embedded import batching, loading
+from cotkit.models.embedded import batching, linear, loading
 from cotkit.models.embedded.pages import PAGE, Pages, page_count
 from cotkit.models.embedded.plain import PlainRunner
 from cotkit.models.embedded.prompts import encode
@@ -64,16 +66,14 @@ class EmbeddedEngine:
 
     def complete(self, request: Request) -> Response:
         """Answer one request. Call it from many threads to have them batched."""
-        prompt = encode(self._tokenizer, request)
-        if len(prompt) >= self.context_length:
-            raise ContextError(
-                f"The prompt has {len(prompt):,} tokens, and {self.model} has room for "
-                f"{self.context_length:,} with the reply. Shorten the prompt, or use fewer demos."
-            )
-        worker = self._running_worker()
-        job = Job(request, prompt, self._tokenizer, self._end_tokens, self.context_length)
-        worker.run(job)
-        return job.response()
+        with self._started(request) as job:
+            return job.response()
+
+    def pieces(self, request: Request) -> Generator[str, None, Response]:
+        """Yield the reply's text as it is written, and return the whole reply."""
+        with self._started(request) as job:
+            yield from job.pieces()
+            return job.response()
 
     def load(self) -> None:
         """Load the weights, unless they are loaded."""
@@ -89,6 +89,19 @@ class EmbeddedEngine:
     def __deepcopy__(self, memo: object) -> Self:
         # Copies of a DSPy program share one set of weights.
         return self
+
+    @contextmanager
+    def _started(self, request: Request) -> Iterator[Job]:
+        prompt = encode(self._tokenizer, request)
+        if len(prompt) >= self.context_length:
+            raise ContextError(
+                f"The prompt has {len(prompt):,} tokens, and {self.model} has room for "
+                f"{self.context_length:,} with the reply. Shorten the prompt, or use fewer demos."
+            )
+        worker = self._running_worker()
+        job = Job(request, prompt, self._tokenizer, self._end_tokens, self.context_length)
+        with worker.running(job):
+            yield job
 
     def _running_worker(self) -> Worker:
         with self._lock:
@@ -108,5 +121,7 @@ class EmbeddedEngine:
         self._end_tokens = loading.end_tokens(model, self._tokenizer)
         if not self._pages:
             return PlainRunner(model)
+        if self.dtype != "int8":
+            linear.pack(model)
         pages = Pages(self._config, self._cache_dtype, self.device, self._pages)
         return batching.BatchRunner(model, pages, stopping)

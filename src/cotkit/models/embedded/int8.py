@@ -1,26 +1,55 @@
-"""Linear layers that multiply in 8-bit integers: much faster on a CPU, and not exact."""
+"""Linear layers that multiply in 8-bit integers: much faster on an x86 CPU, half the size, and not exact."""
 
 import math
+import mmap
+import warnings
+from collections.abc import Callable
 from functools import cache
 
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
 _LARGEST = 127
-_UNSIGNED_ZERO = 128  # VNNI multiplies unsigned bytes by signed ones.
+_UNSIGNED_ZERO = 128  # The CPU multiplies unsigned bytes by signed ones.
 _MIXED_COLUMNS = 64
+_MAPPED_BYTES = 2**28
+_ROWS_AT_ONCE = 128
+
+Kernel = Callable[[Tensor], Tensor]
 
 
 def supported(device: torch.device) -> bool:
-    """Return whether the device has VNNI. Without it oneDNN's sums saturate, and come out wrong."""
-    features = torch.cpu.get_capabilities()
-    return device.type == "cpu" and bool(features.get("avx512_vnni") or features.get("avx_vnni"))
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx2"))
 
 
-def quantize(model: nn.Module) -> None:
-    """Replace the linear layers of a float32 model."""
-    for name in [name for name, module in model.named_modules() if type(module) is nn.Linear]:
-        model.set_submodule(name, Int8Linear(model.get_submodule(name)))
+def quantized(read: Callable[[], PreTrainedModel]) -> PreTrainedModel:
+    """Return the model that `read` maps from its files, with 8-bit layers and float32 between them.
+
+    What has been read from a map stays in memory until the whole map goes, so each part gets a fresh one.
+    """
+    model = read()
+    for names in _parts(model):
+        mapped = read()
+        for name in names:
+            model.set_submodule(name, Int8Linear(mapped.get_submodule(name)))
+    embedding = model.get_input_embeddings()
+    embedding.register_forward_hook(lambda _module, _tokens, rows: rows.float())
+    for parameter in model.parameters():
+        kind = parameter.dtype if parameter is embedding.weight else torch.float32
+        parameter.data = parameter.data.to(kind, copy=True)
+    return model
+
+
+def _parts(model: nn.Module) -> list[list[str]]:
+    """Group the linear layers' names. The largest go first, while there is room to convert them."""
+    sizes = {name: each.weight.nbytes for name, each in model.named_modules() if type(each) is nn.Linear}
+    parts: list[list[str]] = []
+    for name in sorted(sizes, key=lambda name: -sizes[name]):
+        if not parts or sum(map(sizes.__getitem__, [*parts[-1], name])) > _MAPPED_BYTES:
+            parts.append([])
+        parts[-1].append(name)
+    return parts
 
 
 class Int8Linear(nn.Module):
@@ -28,42 +57,84 @@ class Int8Linear(nn.Module):
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        weight, scales = _rounded(linear.weight)
-        self._weight = torch.ops.onednn.qlinear_prepack(weight.to(torch.int8), [64, linear.in_features])
-        self._scales = scales.flatten()
-        self._zeros = torch.zeros(linear.out_features, dtype=torch.int64)
-        self._bias = linear.bias
+        # Taken from the heap, this would leave a hole as large as the layer beside each packed one.
+        weight = torch.frombuffer(mmap.mmap(-1, linear.weight.numel()), dtype=torch.int8).view_as(
+            linear.weight
+        )
+        steps = torch.empty(linear.out_features)
+        for first in range(0, linear.out_features, _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            weight[rows], steps[rows] = _rounded(linear.weight[rows])
+        features = torch.cpu.get_capabilities()
+        kernel = onednn_kernel if features.get("avx512_vnni") or features.get("avx_vnni") else fbgemm_kernel
+        self._multiply = kernel(weight, steps)
+        self._bias = None if linear.bias is None else linear.bias.to(torch.float32, copy=True)
 
     def forward(self, rows: Tensor) -> Tensor:
-        integers, scales = _rounded(rows)
-        product = torch.ops.onednn.qlinear_pointwise(
-            qx=integers.add_(_UNSIGNED_ZERO).to(torch.uint8),
-            x_scale=1.0,
-            x_zero_point=_UNSIGNED_ZERO,
-            qw=self._weight,
-            w_scale=self._scales,
-            w_zero_point=self._zeros,
-            bias=None,
-            output_scale=1.0,
-            output_zero_point=0,
-            output_dtype=torch.float32,
-            post_op_name="none",
-            post_op_args=[],
-            post_op_algorithm="",
-        ).mul_(scales)
+        mixed = _mixed(rows)
+        steps = _step(mixed.abs())
+        product = self._multiply(mixed.div_(steps)).mul_(steps)
         return product if self._bias is None else product.add_(self._bias)
 
 
-def _rounded(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the rows, rotated and rounded to whole steps, and the size of each row's step.
+def onednn_kernel(weight: Tensor, steps: Tensor) -> Kernel:
+    """Uses VNNI and AMX. With neither, it is several times slower than FBGEMM on a few rows."""
+    packed = torch.ops.onednn.qlinear_prepack(weight, [64, weight.shape[1]])
+    zeros = torch.zeros(len(weight), dtype=torch.int64)
+    return lambda rows: torch.ops.onednn.qlinear_pointwise(
+        qx=rows.round_().add_(_UNSIGNED_ZERO).to(torch.uint8),
+        x_scale=1.0,
+        x_zero_point=_UNSIGNED_ZERO,
+        qw=packed,
+        w_scale=steps,
+        w_zero_point=zeros,
+        bias=None,
+        output_scale=1.0,
+        output_zero_point=0,
+        output_dtype=torch.float32,
+        post_op_name="none",
+        post_op_args=[],
+        post_op_algorithm="",
+    )
+
+
+def fbgemm_kernel(weight: Tensor, steps: Tensor) -> Kernel:
+    """Needs AVX2 alone. It takes only the quantized tensors that torch means to drop, hence our pin."""
+    warnings.filterwarnings(
+        "ignore", "torch.quantize_per_tensor, torch.quantize_per_channel", module=__name__
+    )
+    zeros = torch.zeros(len(weight), dtype=torch.int64)
+    scaled = torch.quantize_per_channel(steps[:, None], steps, zeros, 0, torch.qint8)
+    scaled.set_(weight.untyped_storage(), 0, weight.shape, weight.stride())
+    packed = torch.ops.quantized.linear_prepack(scaled)
+    multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32
+    return lambda rows: multiply(rows, 1.0, _UNSIGNED_ZERO, packed)
+
+
+def _rounded(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the weights in whole steps, and the size of each row's step.
+
+    AVX2 adds the products of two neighbours in 16 bits. Seven-bit weights would keep that from overflowing,
+    but it is enough that the two together fit in eight, which leaves the steps a third finer.
+    """
+    mixed = _mixed(weight.float())
+    paired = nn.functional.pad(mixed, (0, mixed.shape[1] % 2))
+    steps = torch.maximum(_step(mixed.abs()), _step((paired[:, ::2] + paired[:, 1::2]).abs_()))
+    return mixed.div_(steps).round_().to(torch.int8), steps.flatten()
+
+
+def _step(sizes: Tensor) -> Tensor:
+    return sizes.amax(-1, keepdim=True).clamp_(min=1e-30).div_(_LARGEST)
+
+
+def _mixed(rows: Tensor) -> Tensor:
+    """Rotate each run of columns.
 
     A few activations are far larger than the rest, and would leave them no steps. The rotation spreads
     them over their neighbours. Weights and inputs are rotated alike, so their product stays the same.
     """
     columns = math.gcd(rows.shape[-1], _MIXED_COLUMNS)
-    mixed = (rows.reshape(-1, columns) @ _hadamard(columns)).view(rows.shape)
-    scales = mixed.abs().amax(-1, keepdim=True).clamp_(min=1e-30).div_(_LARGEST)
-    return mixed.div_(scales).round_(), scales
+    return (rows.reshape(-1, columns) @ _hadamard(columns)).view(rows.shape)
 
 
 @cache

@@ -51,7 +51,7 @@ def choose_dtype(name: str, device: str) -> str:
     if name not in DTYPES:
         raise unknown("dtype", name, DTYPES)
     if name == "int8" and not int8.supported(torch.device(device)):
-        raise InputError("The dtype int8 needs an x86 CPU with VNNI instructions as the device. Use 'auto'.")
+        raise InputError("The dtype int8 needs an x86 CPU with AVX2 as the device. Use 'auto'.")
     if name != "auto":
         return name
     match torch.device(device).type:
@@ -95,9 +95,11 @@ def identity(model: str, tokenizer: PreTrainedTokenizerBase, dtype: str) -> dict
 
 def read_weights(model: str, dtype: str, device: str) -> PreTrainedModel:
     """Return the model, ready for inference on `device`."""
-    read_as = "float32" if dtype == "int8" else dtype
+    if dtype == "int8":
+        # In the type that they were saved in, the weights are mapped and not copied.
+        return int8.quantized(lambda: read_weights(model, "auto", device))
     loaded, report = _read(
-        AutoModelForCausalLM, model, dtype=read_as, use_safetensors=True, output_loading_info=True
+        AutoModelForCausalLM, model, dtype=dtype, use_safetensors=True, output_loading_info=True
     )
     # transformers fills the gaps with random numbers.
     if missing := sorted(report["missing_keys"]):
@@ -110,10 +112,7 @@ def read_weights(model: str, dtype: str, device: str) -> PreTrainedModel:
             f"{model} is quantized in a way that transformers cannot read: it would skip {scales[0]}. "
             "Serve it with vLLM and pass the URL, or use the unquantized model."
         )
-    loaded.to(device).requires_grad_(False)
-    if dtype == "int8":
-        int8.quantize(loaded)
-    return loaded
+    return loaded.to(device).requires_grad_(False)
 
 
 def context_length(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -> int:

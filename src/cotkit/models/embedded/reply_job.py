@@ -1,6 +1,7 @@
 """One request on its way to a response: its tokens so far, and when to stop."""
 
 import threading
+from collections.abc import Iterator
 
 import numpy as np
 from dspy.lm15 import Message, Request, Response, TokenLogprob, TopLogprob, Usage
@@ -11,10 +12,11 @@ from cotkit.models.embedded.choosing import Choosing
 from cotkit.models.embedded.sampler import Logits, Sampler, Tokens, log_softmax
 
 MAX_LOGPROBS = 20
+_SECONDS_BETWEEN_PIECES = 0.05
 
 
 class Job:
-    """A runner feeds logits to `advance` until `done` is set. Then the caller reads `response`."""
+    """A runner feeds logits to `advance` until `done` is set. The caller waits for `response`."""
 
     def __init__(
         self,
@@ -66,7 +68,7 @@ class Job:
         if (count := self._request.config.logprobs) is not None:
             # As in vLLM, these are the model's own, before temperature and truncation.
             logprobs = log_softmax(logits)
-            top = np.argpartition(-logprobs, count)[:count].tolist()
+            top = np.argpartition(-logprobs, count)[:count].tolist() if count else []
             top.sort(key=lambda index: (-logprobs[index], index))
             self._scores.append([(index, float(logprobs[index])) for index in [token, *top]])
         if not self.room or token in self._end_tokens or (self._request.config.stop and self._text()[1]):
@@ -79,8 +81,21 @@ class Job:
             self._error = error
             self.done.set()
 
+    def pieces(self) -> Iterator[str]:
+        """Yield the reply's text as it is written. What may yet become a stop or another letter waits."""
+        held = max(map(len, self._request.config.stop), default=1) - 1
+        given, finished = 0, False
+        while not finished:
+            finished = self.done.wait(_SECONDS_BETWEEN_PIECES)
+            text = self._text()[0]
+            settled = len(text) if finished else len(text.rstrip("\N{REPLACEMENT CHARACTER}")) - held
+            if settled > given:
+                yield text[given:settled]
+                given = settled
+
     def response(self) -> Response:
-        """Return the reply of a job that is done, or raise its error."""
+        """Wait for the reply and return it, or raise the job's error."""
+        self.done.wait()
         if self._error:
             raise self._error
         text, stopped = self._text()
@@ -100,7 +115,7 @@ class Job:
     def _text(self) -> tuple[str, bool]:
         """Return the reply, without what stopped it, and whether anything did."""
         reply = self.tokens[self.prompt_length :].tolist()
-        ended = reply[-1] in self._end_tokens
+        ended = bool(reply) and reply[-1] in self._end_tokens
         text = self._decode(reply[:-1] if ended else reply, skip_special_tokens=True)
         cuts = [text.index(stop) for stop in self._request.config.stop if stop in text]
         return text[: min(cuts, default=None)], ended or bool(cuts)

@@ -4,7 +4,8 @@ import concurrent.futures.thread  # noqa: F401  Registers its exit hook first, s
 import gc
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import Protocol
 
@@ -56,15 +57,16 @@ class Worker:
         if self.stopping.is_set():
             raise self._error
 
-    def run(self, job: Job) -> None:
-        """Return once `job` is done."""
+    @contextmanager
+    def running(self, job: Job) -> Iterator[None]:
+        """Work on `job` until it is done, or the block is left."""
         try:
             with self._lock:
                 if self.stopping.is_set():
                     raise self._error
                 self._jobs.add(job)
             self._inbox.put(job)
-            job.done.wait()
+            yield
         finally:
             # After Ctrl-C, this tells the runner that nobody waits for the rest.
             job.done.set()
