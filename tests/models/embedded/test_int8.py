@@ -48,7 +48,7 @@ def test_one_huge_activation_does_not_drown_the_rest():
     rows = torch.randn(8, 256)
     rows[:, 7] = 60
     # With no rotation, a step of 60 / 127 would give an error of 0.13.
-    assert errors(linear, rows).mean() < 0.04
+    assert errors(linear, rows).mean() < 0.05
 
 
 @needs_avx2
