@@ -17,8 +17,19 @@ from cotkit.report import one_answer_warnings, print_glimpse, read_results
 from cotkit.report.exports import exported
 from cotkit.report.label_tables import matrix_table
 from cotkit.report.notes import all_notes
+from cotkit.report.statements import Reviewed
 from tests.report.reading import page_of
-from tests.report.runs import TICKET_CELL, add, compilation, label_cell, labelled, printed, question, ticket
+from tests.report.runs import (
+    TICKET_CELL,
+    add,
+    compilation,
+    label_cell,
+    labelled,
+    printed,
+    question,
+    ticket,
+    unlabelled,
+)
 
 TEAMS = ["bill", "post", "tech"]
 ROUTED = labelled(
@@ -48,6 +59,7 @@ def test_the_figures_are_scikit_learns(tmp_path):
     assert result.confidence_auc.low < area < result.confidence_auc.high
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_few_labels_are_shown_whole_everywhere(tmp_path):
     folder = add(tmp_path, {"a": ROUTED}, **label_cell(TEAMS))
     page, terminal = page_of(folder), [line.split() for line in printed(folder).splitlines()]
@@ -75,6 +87,7 @@ def test_a_thousand_labels_fit_and_no_row_is_lost(tmp_path):
     assert result.label_figures == {}
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_without_golds_the_shares_are_shown(tmp_path):
     folder = add(tmp_path, {"a": labelled([None] * 20, ["post"] * 19 + ["bill"])}, **label_cell(TEAMS))
     page, shares = page_of(folder), [["post", "19", "95.0%"], ["bill", "1", "5.0%"], ["tech", "0", "0.0%"]]
@@ -141,3 +154,20 @@ def test_a_glimpse_spans_the_confidences_and_keeps_to_the_width(tmp_path):
         ["0.00", "wrong", "3", "[b]0"],
     ]
     assert max(map(cell_len, lines)) <= 60
+
+
+@pytest.mark.usefixtures("undrawn")
+@pytest.mark.parametrize("methods", [["a"], ["a", "b"]])
+def test_a_review_is_shown_everywhere(tmp_path, monkeypatch, methods):
+    counts = {"checked": 20, "right": 16, "blank": 0, "rows": 99, "unanswered": 0}
+    review = Reviewed(accuracy=0.8, low=0.6, high=0.9, wanted=0.9, has_confidence=False, **counts)
+    monkeypatch.setattr(
+        "cotkit.report.results.review_of", lambda _, cell: review if cell.method == "a" else None
+    )
+    folder, said = (
+        add(tmp_path, dict.fromkeys(methods, unlabelled(99))),
+        "About 80.0% of the 99 rows are right",
+    )
+    assert page_of(folder).text.count(said) == printed(folder).count(said) == 1
+    result = read_results(folder)[0]
+    assert result.field_figures["review_low"] == result.to_dict()["review"]["low"] == 0.6

@@ -124,6 +124,7 @@ def test_pairs(tmp_path):
     assert "published" not in page.text
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_several_inputs_and_outputs(tmp_path):
     page = page_of(add(tmp_path, {"a": [ticket(0, status="closed")], "b": [ticket(0)]}, **TICKET_CELL))
     assert page.one("table", "field").rows()[1:3] == [
@@ -140,6 +141,7 @@ UNLABELLED = {"questions": unlabelled(4), "pairs": pairs(4, 1, labelled=False)}
 
 
 @pytest.mark.parametrize("rows", UNLABELLED.values(), ids=UNLABELLED)
+@pytest.mark.usefixtures("undrawn")
 def test_without_labels_the_page_has_answers_and_no_score(tmp_path, rows):
     folder = add(tmp_path, {"zero-shot": rows}, benchmark="multiarith")
     page = page_of(folder)
@@ -148,12 +150,14 @@ def test_without_labels_the_page_has_answers_and_no_score(tmp_path, rows):
     assert not re.search("accuracy|Pearson|published", page.text, re.IGNORECASE)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_least_confident_answers_come_first(tmp_path):
     rows = [question(at, None, confidence=level) for at, level in enumerate([0.9, 0.0, 0.5])]
     page = page_of(add(tmp_path, {"vote": rows}))
     assert [row.text[:4] for row in page.all("article")] == ["id 1", "id 2", "id 0"]
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_grid_has_an_overview_and_a_spread(tmp_path):
     for model in ("one/tiny", "two/tiny"):
         for seed in (0, 1):
@@ -187,6 +191,7 @@ def test_an_unfinished_cell_is_named_and_not_scored(tmp_path):
     assert not page.all("table")
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_new_report_leaves_no_stale_figure(tmp_path):
     folder = add(tmp_path, {"a": unlabelled(2)})
     write_report(folder, read_results(folder))
@@ -195,16 +200,16 @@ def test_a_new_report_leaves_no_stale_figure(tmp_path):
     assert not figure_names(folder)
 
 
-@pytest.mark.usefixtures("page")  # It has done the imports, which would count as memory.
+@pytest.mark.usefixtures("page", "undrawn")  # The first has done the imports, which would count as memory.
 def test_neither_memory_nor_the_page_holds_all_replies(tmp_path):
-    rationale = "word " * 100 + "z" * 40_000
-    rows = {"a": 300, "b": 0}
+    rationale = "word " * 100 + "z" * 80_000
+    rows = {"a": 150, "b": 0}
     folder = add(
         tmp_path,
-        {name: questions(right, 300, rationale=rationale) for name, right in rows.items()},
+        {name: questions(right, 150, rationale=rationale) for name, right in rows.items()},
         kind="text",
     )
-    one_method = 300 * len(rationale)
+    one_method = 150 * len(rationale)
     results = read_results(folder)
     tracemalloc.start()
     try:
@@ -214,4 +219,4 @@ def test_neither_memory_nor_the_page_holds_all_replies(tmp_path):
         tracemalloc.stop()
     assert peak < one_method
     assert path.stat().st_size < one_method / 20
-    assert "20 of 300 are listed" in path.read_text(encoding="utf-8")
+    assert "20 of 150 are listed" in path.read_text(encoding="utf-8")

@@ -1,13 +1,13 @@
 import pytest
 
-from cotkit.report.charts.tallies import MOST_POINTS, tally
+from cotkit.report.charts import tallies
 from cotkit.report.results import read_results
 from tests.report.runs import TICKET_CELL, add, failed, pairs, question, questions, ticket
 
 
 def tallied(path, rows, **cell):
     folder = add(path, {"a": rows}, **cell)
-    return tally(folder, read_results(folder))
+    return tallies.tally(folder, read_results(folder))
 
 
 def test_a_reply_counts_once_under_each_operator(tmp_path):
@@ -48,8 +48,9 @@ def test_accuracy_by_share_kept(tmp_path, rows, curve):
     assert tallied(tmp_path, rows).accuracy_by_share_kept() == curve
 
 
-def test_many_pairs_are_thinned_evenly(tmp_path):
-    points = tallied(tmp_path, pairs(MOST_POINTS + 2, 0)).points
+def test_many_pairs_are_thinned_evenly(tmp_path, monkeypatch):
+    monkeypatch.setattr(tallies, "MOST_POINTS", 20)
+    points = tallied(tmp_path, pairs(23, 0)).points
     golds = [gold for gold, _ in points]
-    assert len(points) <= MOST_POINTS
+    assert len(points) <= 20
     assert (min(golds), max(golds)) == pytest.approx((0, 4), abs=0.01)

@@ -14,6 +14,7 @@ def of(task, rows):
     return [row | {"question": f"{task}: {row['question']}"} for row in rows]
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_small_gains_on_each_task_add_up_to_one_beyond_noise(tmp_path):
     for task in ("sums", "more sums"):
         a, b = questions(20, 40), questions(24, 40, completion_tokens=5)

@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from cotkit.records import Row, RunFolder, row_inputs, row_outputs
 from cotkit.report import display
 from cotkit.report.results import Result
-from cotkit.report.terminal import say, text_for
+from cotkit.report.saying import say, text_for
 
 _Item = TypeVar("_Item")
 

@@ -38,6 +38,8 @@ def _details(results: Sequence[Result]) -> Iterator[str]:
             each = (display.amount(r.value, "pearson") if r else "undefined" for r in result.annotators)
             yield f"{_name(result, axes)}: r against each annotator is {', '.join(each)}."
         yield from _further_figures(result, axes)
+        if result.review:
+            yield f"{_name(result, axes)}, by its review: {' '.join(result.review.sentences)}"
     for teacher, pool in costs.pool_costs(results).items():
         if pool.requests:
             yield f"Apart from the table, answering the pool{display.taught_by(teacher)} took {_spent(pool)}."

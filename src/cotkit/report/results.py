@@ -26,6 +26,7 @@ from cotkit.records import (
     row_outputs,
 )
 from cotkit.report.confusion import Confusion
+from cotkit.report.statements import Reviewed, review_of
 
 # Benchmarks that borrow a question often space and punctuate it anew.
 _TYPOGRAPHY = re.compile(r"[\s,]|\.(?!\d)")
@@ -64,6 +65,7 @@ class Result:
     high: float | None = None
     fields: dict[str, FieldAccuracy] = field(default_factory=dict)  # Where there are several outputs.
     confidence_auc: Estimate | None = None  # The area under the ROC curve, for a right answer.
+    review: Reviewed | None = None  # What a person's marks show.
     undefined: str | None = None  # Why a correlation has no value.
     spearman: Estimate | None = None
     annotators: list[Estimate | None] = field(default_factory=list)  # Pearson's r against each.
@@ -99,7 +101,7 @@ class Result:
     @property
     def field_figures(self) -> dict[str, float]:
         """The figures that only some results have, under flat names, for a CSV file and for MLflow."""
-        figures = {"macro_f1": self.macro_f1}
+        figures = {"macro_f1": self.macro_f1} | (self.review.figures if self.review else {})
         if area := self.confidence_auc:
             figures |= {
                 "confidence_auc": area.value,
@@ -202,6 +204,7 @@ def _family(cell: Cell) -> _Family:
 def _score(folder: RunFolder, cell: Cell) -> _Scored:
     result = Result(model=cell.model, task=cell.task, method=cell.method, seed=cell.seed, cell=cell)
     result.compilation, result.reused = folder.compilation(cell), cell.name in folder.reused
+    result.review = review_of(folder, cell)
     types, cost, ratings = cell.types, Cost(), {}
     by_field: dict[str, list[bool]] = {name: [] for name in types}
     result.confusions = {name: empty for name, each in types.items() if (empty := Confusion.of(each))}

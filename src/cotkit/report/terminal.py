@@ -1,8 +1,7 @@
 """Print results and demos in the terminal.
 
-Everything goes out as `rich.text.Text`, which is never read as markup. The table is laid out here
-because rich's own crops or folds figures to fit, and has no cell that spans its columns, as the name
-of a task or a long method must.
+The table is laid out here because rich's own crops or folds figures to fit, and has no cell that spans its
+columns, as the name of a task or a long method must.
 """
 
 import re
@@ -12,7 +11,6 @@ from itertools import zip_longest
 
 from rich.cells import cell_len
 from rich.console import Console
-from rich.text import Text
 
 from cotkit.records import ChosenDemo
 from cotkit.report import display, notes
@@ -20,6 +18,7 @@ from cotkit.report.contests import grouped, place, varying
 from cotkit.report.entries import Entry, entries, headings
 from cotkit.report.label_tables import matrix_table, mistakes_table, scores_table, shares_table
 from cotkit.report.results import Result
+from cotkit.report.saying import say, text_for
 from cotkit.report.tables import Table
 
 _GAP = "  "
@@ -198,12 +197,3 @@ def _print_row(console: Console, columns: list[_Column], row: Entry) -> None:
     if row["verdict"]:
         shown.highlight_regex(f"(?<= ){re.escape(row['verdict'])}", _VERDICT_STYLES[row["verdict"]])
     console.print(shown, soft_wrap=True)
-
-
-def say(console: Console, words: str, style: str = "", *, wrap: bool = False) -> None:
-    console.print(text_for(console, words, style), soft_wrap=not wrap)
-
-
-def text_for(console: Console, words: str, style: str = "") -> Text:
-    encoded = display.printable(words).encode(console.encoding, "backslashreplace")
-    return Text(encoded.decode(console.encoding), style)

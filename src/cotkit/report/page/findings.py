@@ -7,7 +7,7 @@ from statistics import mean
 from typing import Literal
 
 from cotkit.report import display
-from cotkit.report.contests import Contest, estimate_of
+from cotkit.report.contests import Contest, estimate_of, label, place, varying
 from cotkit.report.notes import one_answer_warnings
 from cotkit.report.results import Result
 
@@ -22,7 +22,7 @@ class Finding:
 def finding(contest: Contest) -> Finding:
     found = _standing(contest)
     if not contest.metric and any(one_answer_warnings(contest.results)):
-        found = replace(found, headline=f"{found.headline}, but nearly all alike", tone="unclear")
+        found = replace(found, headline=f"{found.headline}, with nearly all answers alike", tone="unclear")
     failed = sum(result.failed for result in contest.results)
     if failed and contest.metric == "accuracy":
         warning = f" With {display.counted(failed, 'failed row')} counted as wrong, this is provisional."
@@ -47,13 +47,27 @@ def _standing(contest: Contest) -> Finding:
 def _unscored(contest: Contest) -> Finding:
     if contest.metric:
         return Finding("No method has a defined correlation", "The reasons are under the table.")
+    if len(contest.results) == 1 and (review := contest.results[0].review):
+        headline, *evidence = review.sentences
+        return Finding(headline.removesuffix("."), " ".join(evidence), "clear")
     answered = [result.n - result.failed - result.unanswered for result in contest.results]
     who = "Each method" if len(contest.methods) > 1 else contest.results[0].method
     count = ("at least " if len(set(answered)) > 1 else "") + f"{min(answered):,}"
     return Finding(
         f"{who} answered {count} of {display.counted(contest.results[0].n, 'row')}",
-        "The data has no labels, so nothing is scored and no method can be called better.",
+        "The data has no labels, so nothing is scored and no method can be called better. "
+        "cotkit review tells how right the answers are, from a sample that you check.",
     )
+
+
+def reviews(contest: Contest) -> list[Finding]:
+    """Return what each review has found, unless that is the contest's own finding."""
+    axes = varying(contest.results)
+    return [
+        Finding(f"Review of {label(result.method, place(result, axes))}", " ".join(result.review.sentences))
+        for result in contest.results
+        if result.review and (contest.metric or contest.results[1:])
+    ]
 
 
 def _alone(contest: Contest, method: str) -> Finding:

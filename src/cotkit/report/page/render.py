@@ -17,7 +17,7 @@ from cotkit.report.charts.palette import Colours, method_colours
 from cotkit.report.charts.tallies import tally
 from cotkit.report.contests import Contest, contests, grouped
 from cotkit.report.entries import Entry, entries, headings
-from cotkit.report.page.findings import Finding, finding
+from cotkit.report.page.findings import Finding, finding, reviews
 from cotkit.report.page.label_panels import LabelPanel, label_panels
 from cotkit.report.page.overview import overview
 from cotkit.report.page.quotations import Lister, Listing
@@ -48,6 +48,7 @@ class Section:
     anchor: str
     contest: Contest
     finding: Finding
+    reviews: list[Finding]
     heading: Entry
     rows: list[tuple[Result, Entry]]
     cautions: list[str]
@@ -124,6 +125,7 @@ def _section(
         anchor=folder_name(contest.task, contest.model),
         contest=contest,
         finding=finding(contest),
+        reviews=reviews(contest),
         heading=headings(results),
         rows=list(zip(results, entries(results), strict=True)),
         cautions=list(notes.cautions(results)),
