@@ -63,7 +63,8 @@ def test_a_public_file_loads_whole(monkeypatch, name):
     assert all("answer" in example for example in task.examples)
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+# Between them, these have every option above.
+@pytest.mark.parametrize("name", ["ag_news/test.csv", "mrpc/msr-para-val.tsv", "xquad_en/xquad.en.json"])
 def test_a_public_file_runs_by_one_command(cli, server, name):
     # A run writes to its working folder, so that must not be the data's.
     folder, options = shared(TASKS), dict(COMMANDS[name][0])

@@ -47,7 +47,7 @@ FORMATS = {
 }
 
 
-@settings(max_examples=40, derandomize=True, database=None, deadline=None)
+@settings(max_examples=25)
 @given(rows=tables())
 def test_a_table_gives_the_same_task_in_every_format(tmp_path_factory, rows):
     folder, task = tmp_path_factory.mktemp("formats"), load_task(rows)

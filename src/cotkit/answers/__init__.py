@@ -16,6 +16,7 @@ from cotkit.answers.types import (
     grade,
     load_type,
     output_types,
+    takes_none,
     type_of_kind,
 )
 from cotkit.answers.yes_no import truth
@@ -44,6 +45,7 @@ __all__ = [
     "read_score",
     "same_answer",
     "split_thought",
+    "takes_none",
     "trim_run_on",
     "truth",
     "type_of_kind",

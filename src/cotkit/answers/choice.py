@@ -8,7 +8,7 @@ from cotkit.answers.kinds import UNDECIDED, Reading
 from cotkit.answers.marks import REACH, Mark
 from cotkit.answers.markup import plain
 from cotkit.answers.number import marked_number
-from cotkit.answers.numerals import as_number, numerals
+from cotkit.answers.numerals import as_number, only_value
 from cotkit.answers.replies import breaks_off, first_sentence, refuses, sentences
 
 _LETTER = re.compile(
@@ -181,9 +181,6 @@ def _named(clause: str, choices: Sequence[str]) -> list[tuple[str, int, int]]:
 def _by_value(mark: Mark, choices: Sequence[str]) -> Reading:
     """Match a bare number to the one option that has its value, as 18 to "18 minutes"."""
     value = marked_number(mark)
-    matching = []
-    for letter, option in _lettered(choices):
-        values = [each.value for each in numerals(option)]
-        if len(values) == 1 and values[0] is not None and as_number(values[0]) == value:
-            matching.append(letter)
+    values = ((letter, only_value(option)) for letter, option in _lettered(choices))
+    matching = [letter for letter, each in values if each is not None and as_number(each) == value]
     return matching[0] if len(matching) == 1 else None

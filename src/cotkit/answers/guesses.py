@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 
 from cotkit.answers.markup import plain
-from cotkit.answers.numerals import numerals
+from cotkit.answers.numerals import numerals, only_value
 
 
 def is_guess(rationale: str, letter: object, choices: Sequence[str]) -> bool:
@@ -17,8 +17,7 @@ def is_guess(rationale: str, letter: object, choices: Sequence[str]) -> bool:
     """
     options = dict(zip(ascii_uppercase, choices, strict=False))
     option = plain(str(options.get(str(letter), "")))
-    values = [numeral.value for numeral in numerals(option)]
-    if len(values) != 1 or values[0] is None:
+    if (value := only_value(option)) is None:
         return False
     working = plain(rationale).replace(f"{letter}) {option}", "")
-    return all(numeral.value != values[0] for numeral in numerals(working))
+    return all(numeral.value != value for numeral in numerals(working))

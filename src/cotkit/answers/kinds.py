@@ -1,7 +1,7 @@
 """The kinds of answer, and what reading one can give."""
 
 from enum import Enum
-from typing import Final, Literal, get_args
+from typing import Any, Final, Literal, get_args
 
 from cotkit import errors
 
@@ -24,3 +24,8 @@ def check_kind(kind: str) -> None:
     """Raise an InputError that lists the kinds, unless `kind` is one."""
     if kind not in KINDS:
         raise errors.unknown("answer kind", str(kind), KINDS)
+
+
+def settled(reading: Any) -> Any:
+    """Return a reading as callers get it, to whom a hedge is no answer."""
+    return None if reading is UNDECIDED else reading

@@ -1,9 +1,9 @@
 """Find the places where a reply says outright that its answer stands."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from cotkit.answers.replies import is_working
 from cotkit.answers.special_tokens import BOX_CLOSES, BOX_OPENS
@@ -160,7 +160,13 @@ def _json_value(text: str) -> str:
     return _NOTHING if value.strip() in ("null", "None") else re.sub(r'\\(["\\])', r"\1", value)
 
 
-def after_retraction(text: str, mark_end: int) -> str | None:
-    """Return the rest of the reply when the model takes back the answer that it has marked."""
-    retraction = _RETRACTION.search(text, mark_end)
-    return text[retraction.end() :] if retraction else None
+def last_marked(text: str, read: Callable[[Mark], Any]) -> tuple[Any, str]:
+    """Return what the last readable mark says, and the text in which an unmarked answer may stand.
+
+    If the model takes that answer back, there is none, and only the rest of the reply counts.
+    """
+    for mark, end in marks(text):
+        if (reading := read(mark)) is not None:
+            retraction = _RETRACTION.search(text, end)
+            return (None, text[retraction.end() :]) if retraction else (reading, text)
+    return None, text

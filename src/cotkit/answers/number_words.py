@@ -7,12 +7,12 @@ _SMALL_WORDS = """zero one two three four five six seven eight nine ten eleven t
     fifteen sixteen seventeen eighteen nineteen"""
 _TENS_WORDS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _ORDINAL_WORDS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
-_SMALL = {word: value for value, word in enumerate(_SMALL_WORDS.split())}
+SMALL = {word: value for value, word in enumerate(_SMALL_WORDS.split())}
 _TENS = {word: 10 * value for value, word in enumerate(_TENS_WORDS.split(), 2)}
 _ORDINALS = {word: value for value, word in enumerate(_ORDINAL_WORDS.split(), 1)}
 _PARTS = {"half": 2, "quarter": 4} | {word: value for word, value in _ORDINALS.items() if value > 2}
 SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-_SMALL_ANY, _TENS_ANY, _SCALE_ANY, _PART_ANY = map("|".join, (_SMALL, _TENS, SCALES, _PARTS))
+_SMALL_ANY, _TENS_ANY, _SCALE_ANY, _PART_ANY = map("|".join, (SMALL, _TENS, SCALES, _PARTS))
 
 _BELOW_100 = rf"(?: (?:{_TENS_ANY}) (?:[- ](?:{_SMALL_ANY})\b)? | {_SMALL_ANY} )\b"
 SPELLED = rf"""
@@ -35,7 +35,7 @@ def lone_word_value(text: str) -> Fraction | None:
 def spelled_value(match: re.Match[str]) -> Fraction:
     """Return the value of what `SPELLED` matched."""
     if match["part"]:
-        return Fraction(_SMALL.get(match["count"].lower(), 1), _PARTS[match["part"].lower()])
+        return Fraction(SMALL.get(match["count"].lower(), 1), _PARTS[match["part"].lower()])
     total = group = 0
     for word in re.findall(r"\w+", match["words"].lower()):
         if word in ("hundred", "dozen"):
@@ -43,6 +43,6 @@ def spelled_value(match: re.Match[str]) -> Fraction:
         elif word in SCALES:
             total, group = total + group * SCALES[word], 0
         elif word != "and":
-            group += 1 if word == "a" else _TENS.get(word) or _SMALL[word]
-    decimals = "".join(str(_SMALL[word]) for word in (match["decimals"] or "").lower().split())
+            group += 1 if word == "a" else _TENS.get(word) or SMALL[word]
+    decimals = "".join(str(SMALL[word]) for word in (match["decimals"] or "").lower().split())
     return total + group + Fraction(f"0.{decimals}0") + Fraction(bool(match["and_half"]), 2)

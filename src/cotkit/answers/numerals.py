@@ -87,6 +87,12 @@ def numeral_at(text: str, position: int = 0) -> Numeral | None:
     return _numeral(match) if match else None
 
 
+def only_value(text: str) -> Fraction | None:
+    """Return the value of a text that has one number and no more, as "18 minutes" has."""
+    found = list(numerals(text))
+    return found[0].value if len(found) == 1 else None
+
+
 def as_number(value: Fraction) -> int | float:
     """Return an int when `value` is whole, else the nearest float."""
     return int(value) if value.denominator == 1 else float(value)

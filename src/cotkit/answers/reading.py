@@ -7,8 +7,8 @@ from functools import lru_cache
 
 from cotkit.answers.choice import marked_choice, unmarked_choice
 from cotkit.answers.free_text import marked_text, unmarked_text
-from cotkit.answers.kinds import UNDECIDED, Answer, Kind, Reading, check_kind
-from cotkit.answers.marks import REACH, Mark, after_retraction, marks
+from cotkit.answers.kinds import Answer, Kind, Reading, check_kind, settled
+from cotkit.answers.marks import REACH, Mark, last_marked, marks
 from cotkit.answers.markup import plain
 from cotkit.answers.number import concludes, marked_number, unmarked_number
 from cotkit.answers.number_context import is_in_name
@@ -47,7 +47,7 @@ def read_answer(text: str, kind: Kind, choices: Sequence[str] = ()) -> Answer | 
     True
     """
     reading, rest = _last_marked(final_part(text), kind, choices)
-    return _settled(_unmarked(rest, kind, choices) if reading is None else reading)
+    return settled(_unmarked(rest, kind, choices) if reading is None else reading)
 
 
 def read_marked_answer(text: str, kind: Kind, choices: Sequence[str] = ()) -> Answer | None:
@@ -58,7 +58,7 @@ def read_marked_answer(text: str, kind: Kind, choices: Sequence[str] = ()) -> An
     >>> read_marked_answer("She has 315 left.", "number") is None
     True
     """
-    return _settled(_last_marked(final_part(text), kind, choices)[0])
+    return settled(_last_marked(final_part(text), kind, choices)[0])
 
 
 def read_continuation(reply: str, kind: Kind, choices: Sequence[str] = ()) -> Answer | None:
@@ -79,12 +79,12 @@ def read_continuation(reply: str, kind: Kind, choices: Sequence[str] = ()) -> An
     opening = None if restated else _marked(Mark(text[:REACH], "phrase"), kind, tuple(choices))
     goes_on = re.match(r" [^A-Z]", reply) and not has_preamble(text)
     if opening is not None and (goes_on or not is_working(text)):
-        return _settled(opening)
+        return settled(opening)
     if (marked := _last_marked(text, kind, choices)[0]) is not None:
-        return _settled(marked)
+        return settled(marked)
     if opening is None and not (kind == "text" and has_preamble(text)):
         opening = _unmarked(first, kind, choices)
-    return _settled(_concluded(text, opening, kind, choices))
+    return settled(_concluded(text, opening, kind, choices))
 
 
 def _concluded(text: str, opening: Reading, kind: Kind, choices: Sequence[str]) -> Reading:
@@ -143,13 +143,8 @@ def _is_quantity(number: Answer, conclusion: str) -> bool:
 
 
 def _last_marked(text: str, kind: Kind, choices: Sequence[str]) -> tuple[Reading, str]:
-    """Return what the last readable mark says, and the text in which an unmarked answer may stand."""
     check_kind(kind)
-    for mark, end in marks(text):
-        if (reading := _marked(mark, kind, tuple(choices))) is not None:
-            rest = after_retraction(text, end)
-            return (reading, text) if rest is None else (None, rest)
-    return None, text
+    return last_marked(text, lambda mark: _marked(mark, kind, tuple(choices)))
 
 
 # The same words follow a mark again and again, both in a model's loop and across a pool.
@@ -168,7 +163,3 @@ def _unmarked(text: str, kind: Kind, choices: Sequence[str]) -> Reading:
     if kind == "choice":
         return unmarked_choice(text, choices)
     return {"number": unmarked_number, "yes_no": unmarked_verdict, "text": unmarked_text}[kind](text)
-
-
-def _settled(reading: Reading) -> Answer | None:
-    return None if reading is UNDECIDED else reading

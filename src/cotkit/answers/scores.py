@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from cotkit.answers.markup import plain
+from cotkit.answers.number_words import SMALL
 from cotkit.answers.replies import final_part, refuses
 
 FACTORS = ("theme", "objects", "activities", "other")
 _TOP = 4
 _FLAGS = re.VERBOSE | re.IGNORECASE | re.MULTILINE
 
-_WORDS = {"zero": 0, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5}
+_WORDS = {word: value for word, value in SMALL.items() if value <= _TOP + 1}
 _SCORE = rf"""
     (?<![\w.-]) (?P<score> -?\d++(?:[.,]\d{{1,9}}(?!,?\d))? | -?\.\d++ | {"|".join(_WORDS)} ) (?![a-z\d])
     (?: [ ]?(?:points?[ ])? (?:/|\(?out[ ]of|of(?=[ ]\d)) [ ]? (?P<top>\d++(?:\.0)?|four|five|ten)

@@ -1,8 +1,7 @@
 """Tasks: the benchmarks, the bundled samples and users' own data, all in one form."""
 
-from cotkit.data.catalog import TASKS, TaskInfo, TaskKind
+from cotkit.data.catalog import TASKS
 from cotkit.data.decoding import decoded
-from cotkit.data.layouts import ROLES
 from cotkit.data.load import load_task
 from cotkit.data.table import Table
 from cotkit.data.task import Task
@@ -10,12 +9,9 @@ from cotkit.data.task_signature import as_signature, instruction_of, signature_f
 from cotkit.data.write import answers_suffix, as_spreadsheet_text, write_answers, write_table
 
 __all__ = [
-    "ROLES",
     "TASKS",
     "Table",
     "Task",
-    "TaskInfo",
-    "TaskKind",
     "answers_suffix",
     "as_signature",
     "as_spreadsheet_text",

@@ -16,7 +16,7 @@ def decoded(path: Path) -> str:
 def decode(path: Path, encoding: str | None) -> tuple[str, str]:
     import chardet
 
-    check_size(path)
+    limits.check_size(path)
     content = path.read_bytes()
     # Given every code page to choose from, chardet misreads the £ and ½ of short files.
     encoding = (
@@ -44,15 +44,3 @@ def decode(path: Path, encoding: str | None) -> tuple[str, str]:
     except ValueError as error:
         cause = getattr(error, "reason", error)
         raise InputError(f"{path} is not valid {encoding}: {cause}. Save it again, or {_NAME_IT}.") from error
-
-
-def check_size(path: Path) -> None:
-    try:
-        with path.open("rb") as file:
-            size = file.seek(0, 2)
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
-        ) from error
-    if size > limits.MAX_BYTES:
-        raise limits.too_large(str(path), limits.MAX_BYTES, "bytes")

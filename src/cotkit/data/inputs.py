@@ -1,10 +1,9 @@
 """Read what the model sees of each row, and set aside the rows that cannot be asked."""
 
 import re
-from types import NoneType
-from typing import Any, get_args
+from typing import Any
 
-from cotkit.answers import answer_type, listed_choices, with_choices
+from cotkit.answers import answer_type, listed_choices, takes_none, with_choices
 from cotkit.data.cells import Fault, cell_text, fault_in
 from cotkit.data.choices import Options, read_options
 from cotkit.data.columns import Column
@@ -82,7 +81,7 @@ def _typed(name: str, field: Any, column: Column, table: Table) -> list[Any]:
         declared = answer_type(field.annotation, field.metadata)
     except InputError as error:
         raise InputError(f"The input {name!r}: {error}") from None
-    blank = None if NoneType in get_args(field.annotation) else _EMPTY
+    blank = None if takes_none(field) else _EMPTY
     blank = blank if field.is_required() else field.get_default(call_default_factory=True)
     return [
         blank if value is None else value for value in typed_values(column.cells, declared, table.separator)

@@ -1,5 +1,7 @@
 """How much of a user's data is read. Time and memory grow linearly up to these limits."""
 
+from pathlib import Path
+
 from cotkit.errors import InputError
 
 # Bounds the file, what an xlsx or Parquet file inflates to, and the text of all cells together.
@@ -31,3 +33,15 @@ def too_deep(place: str) -> InputError:
 def too_long(place: str) -> InputError:
     """Return the error for a cell past `MAX_CELL_CHARS`."""
     return too_large(place, MAX_CELL_CHARS, "characters a cell", "Shorten it, or close its quotation marks.")
+
+
+def check_size(path: Path) -> None:
+    try:
+        with path.open("rb") as file:
+            size = file.seek(0, 2)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
+        ) from error
+    if size > MAX_BYTES:
+        raise too_large(str(path), MAX_BYTES, "bytes")

@@ -1,22 +1,19 @@
 """Make a table of data that is already in Python: a list, a DataFrame or a Dataset."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
 
 from cotkit.answers.numerals import readings
 from cotkit.data import limits
 from cotkit.data.cells import Fault, cell_text, quoted
-from cotkit.data.columns import listing
-from cotkit.data.golds import golds_in
-from cotkit.data.roles import assign_roles
+from cotkit.data.hub import dataset_table, split_table
 from cotkit.data.table import Table, is_blank, most
 from cotkit.data.task_signature import PAIR
 from cotkit.data.wanted import Wanted
-from cotkit.errors import InputError, unknown
+from cotkit.errors import InputError
 
-_PREFERRED_SPLITS = ("test", "validation", "dev")
 _SAMPLE_ROWS = 100
 
 
@@ -28,7 +25,7 @@ def object_table(source: object, wanted: Wanted) -> Table:
         return split_table(source, "the data set", wanted)
     wanted.refuse(f"{what} has no splits", "split")
     if _is_a(source, "datasets", "Dataset"):
-        return _dataset_table(source, "the data set", wanted)
+        return dataset_table(source, "the data set", wanted)
     if _is_a(source, "pandas", "DataFrame"):
         wanted.refuse(f"{what} names its columns", "no_header")
         return _frame_table(source)
@@ -72,56 +69,6 @@ def records_table(
             problem = item.problem if isinstance(item, Fault) else f"{quoted(item)} is not a row. {remedy}"
             table.add_row(number, position, {}, problem)
     return table
-
-
-def split_table(splits: Any, origin: str, wanted: Wanted) -> Table:
-    """Return the split that was asked for, or else the first that is meant for scoring and has golds."""
-    names = [str(name) for name in splits]
-    preferred = [name for word in _PREFERRED_SPLITS for name in sorted(names) if name.startswith(word)]
-    ranked = list(dict.fromkeys([*preferred, *names]))
-    labelled = (name for name in ranked if _has_golds(splits[name], origin, wanted))
-    split = wanted.split or next(labelled, None) or next(iter(ranked), "test")
-    if split not in names:
-        raise unknown(f"split of {origin}", split, names)
-    table = _dataset_table(splits[split], origin, wanted)
-    if len(names) > 1 and not wanted.split:
-        table.remarks.append(f"The split is {split!r}, of {listing(names)}. Choose another with --split.")
-    return table
-
-
-def _has_golds(dataset: Any, origin: str, wanted: Wanted) -> bool:
-    sample = _dataset_table(dataset.select(range(min(len(dataset), _SAMPLE_ROWS))), origin, wanted)
-    try:
-        golds = assign_roles(sample, wanted).golds.values()
-    except InputError:  # It is said again of the split that is chosen.
-        return False
-    return any(any(golds_in(column, "any")) for column in golds)
-
-
-def _dataset_table(dataset: Any, origin: str, wanted: Wanted) -> Table:
-    """Return the table for a `datasets.Dataset`, with class labels by their names."""
-    import datasets
-
-    wanted.refuse(f"The rows of {origin} name their columns", "no_header")
-    if len(dataset) > limits.MAX_ROWS:
-        raise limits.too_large(origin, limits.MAX_ROWS, "rows", "Select some of them, and pass that Dataset.")
-
-    def decoded(cell: Any, feature: Any) -> object:
-        if cell is None:
-            return None
-        if isinstance(feature, datasets.ClassLabel):
-            return feature.names[cell] if cell >= 0 else None  # A hidden label is stored as -1.
-        if isinstance(feature, datasets.Json):
-            return feature.decode_example(cell)
-        if isinstance(feature, dict):
-            return {name: decoded(cell[name], part) for name, part in feature.items()}
-        inner = getattr(feature, "feature", None)
-        return cell if inner is None else [decoded(part, inner) for part in cell]
-
-    # As Arrow, images and audio stay undecoded.
-    batches = dataset.with_format("arrow").iter(batch_size=1000)
-    rows: Iterator[Any] = (decoded(row, dataset.features) for batch in batches for row in batch.to_pylist())
-    return Table(origin, suffix=".jsonl").add_records(rows)
 
 
 def _frame_table(frame: Any) -> Table:

@@ -3,9 +3,10 @@
 import re
 from pathlib import Path
 
-from cotkit.data.decoding import check_size, decode
+from cotkit.data.decoding import decode
 from cotkit.data.delimited import read_delimited, read_text
 from cotkit.data.json_records import read_json
+from cotkit.data.limits import check_size
 from cotkit.data.parquet import read_parquet
 from cotkit.data.table import Table
 from cotkit.data.wanted import Wanted

@@ -1,6 +1,6 @@
-"""One object for each type of answer. A new type is a file here, and its import below."""
+"""One object for each type of answer. A new type is a file here, whose import below makes it known."""
 
-from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type
+from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type, takes_none
 from cotkit.answers.types.dates import Date, DateTime
 from cotkit.answers.types.fields import grade, output_types, type_of_kind
 from cotkit.answers.types.label import Label
@@ -31,5 +31,6 @@ __all__ = [
     "grade",
     "load_type",
     "output_types",
+    "takes_none",
     "type_of_kind",
 ]

@@ -8,10 +8,11 @@ from operator import or_
 from types import NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Self, Union, get_args, get_origin
 
+from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from cotkit.answers.kinds import UNDECIDED
-from cotkit.answers.marks import after_retraction, marks
+from cotkit.answers.kinds import settled
+from cotkit.answers.marks import last_marked
 from cotkit.answers.replies import final_part, first_sentence, is_working, sentences
 from cotkit.errors import InputError, unknown
 
@@ -71,11 +72,11 @@ class AnswerType:
         """Return the value that a whole reply marks, or else concludes with."""
         text = final_part(reply)
         reading, closing = self._last_marked(text), "".join(sentences(text)[-1:])
-        return _settled(self._opening(closing) if reading is None and not closing.endswith("?") else reading)
+        return settled(self._opening(closing) if reading is None and not closing.endswith("?") else reading)
 
     def read_marked(self, reply: str) -> Any:
         """Return the value only if the reply marks it outright, as with "the answer is"."""
-        return _settled(self._last_marked(final_part(reply)))
+        return settled(self._last_marked(final_part(reply)))
 
     def read_continuation(self, words: str) -> Any:
         """Return the value in the words that follow the cue, unless the model has started afresh."""
@@ -83,7 +84,7 @@ class AnswerType:
         if re.match(r"\s*[A-Z]", words) and is_working(text) and not self._is_whole(first_sentence(text)):
             return self.read(text)
         reading = self._opening(text)
-        return _settled(self._last_marked(text) if reading is None else reading)
+        return settled(self._last_marked(text) if reading is None else reading)
 
     def convert(self, value: Any) -> Any:
         """Return a program's output, a cell or stored JSON in the declared type."""
@@ -118,17 +119,10 @@ class AnswerType:
         return False
 
     def _last_marked(self, text: str) -> Any:
-        for mark, end in marks(text):
-            if (reading := self._opening(mark.text)) is not None:
-                return reading if after_retraction(text, end) is None else None
-        return None
+        return last_marked(text, lambda mark: self._opening(mark.text))[0]
 
     def _equal(self, answer: Any, other: Any) -> bool:
         return bool(answer == other)
-
-
-def _settled(reading: Any) -> Any:
-    return None if reading is UNDECIDED else reading
 
 
 def answer_type(annotation: Any, metadata: Sequence[Any] = ()) -> AnswerType:
@@ -150,6 +144,10 @@ def answer_type(annotation: Any, metadata: Sequence[Any] = ()) -> AnswerType:
         f"cotkit cannot read the type {shown}. "
         "Use str, int, float, bool, Literal, an Enum, a date, a Pydantic model, or a list of one of those."
     )
+
+
+def takes_none(field: FieldInfo) -> bool:
+    return NoneType in get_args(field.annotation)
 
 
 def load_type(dumped: Mapping[str, Any]) -> AnswerType:

@@ -4,13 +4,12 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from types import NoneType
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 from pydantic import BaseModel, Field, create_model
 from pydantic.fields import FieldInfo
 
-from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type
+from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type, takes_none
 from cotkit.answers.types.brackets import bracketed
 
 
@@ -58,7 +57,7 @@ class Record(AnswerType):
         for name, field in self._fields.items():
             for key in {_key(name), _key(field.alias or name)} & given.keys():
                 values[name] = self.parts[name].convert(given[key])
-                if values[name] is None and not (given[key] in (None, "") and _takes_none(field)):
+                if values[name] is None and not (given[key] in (None, "") and takes_none(field)):
                     return None
         try:
             return self.model.model_validate(values, by_name=True)
@@ -73,15 +72,13 @@ class Record(AnswerType):
             name: {
                 "type": self.parts[name].dump(),
                 "description": each.description,
-                "optional": _takes_none(each),
+                "optional": takes_none(each),
             }
-            | (
-                {}
-                if each.is_required()
-                else {"default": as_json(each.get_default(call_default_factory=True))}
-            )
             for name, each in self._fields.items()
         }
+        for name, each in self._fields.items():
+            if not each.is_required():
+                described[name]["default"] = as_json(each.get_default(call_default_factory=True))
         return {"kind": self.kind, "name": self.model.__name__, "fields": described}
 
     @classmethod
@@ -107,10 +104,6 @@ class Record(AnswerType):
     def _equal(self, answer: Any, other: Any) -> bool:
         pairs = ((part, getattr(answer, name), getattr(other, name)) for name, part in self.parts.items())
         return all(ours == theirs or part.same(ours, theirs) for part, ours, theirs in pairs)
-
-
-def _takes_none(field: FieldInfo) -> bool:
-    return NoneType in get_args(field.annotation)
 
 
 def _key(name: str) -> str:
