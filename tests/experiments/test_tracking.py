@@ -12,10 +12,12 @@ import dspy
 import mlflow
 import pytest
 from click.testing import CliRunner
+from mlflow.entities.trace_location import MlflowExperimentLocation
 from mlflow.utils.autologging_utils import AUTOLOGGING_INTEGRATIONS
 from sqlalchemy import Engine, event
 
 import cotkit
+from cotkit.experiments.mlflow_tracing import traced
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.stores import Store
 from cotkit.experiments.tracking import Tracker
@@ -62,7 +64,16 @@ def test_a_parent_and_comparable_children(client, spec):
     assert params["data_digest"].startswith(few_shot.inputs.dataset_inputs[0].dataset.digest)
     assert (metrics["score"], metrics["low"], metrics["pool_requests"]) == (1, results[1].low, 12)
 
-    assert files(client, few_shot.info.run_id) == {"rows.json", "rows.jsonl", "program.json", "demos.json"}
+    assert files(client, few_shot.info.run_id) == {
+        "rows.json",
+        "rows.jsonl",
+        "program.json",
+        "demos.json",
+        "prompt.txt",
+    }
+    prompt = Path(client.download_artifacts(few_shot.info.run_id, "prompt.txt")).read_text()
+    assert (prompt.count("[assistant]"), "Q: {question}" in prompt) == (2, True)
+    assert zero_shot.data.tags["prompt_digest"] != few_shot.data.tags["prompt_digest"]
     assert "figures/differences.png" in files(client, parent, "figures")
     table = json.loads(Path(client.download_artifacts(few_shot.info.run_id, "rows.json")).read_text())
     assert [row[table["columns"].index("correct")] for row in table["data"]] == [True] * 4
@@ -104,6 +115,18 @@ def test_runs_name_their_model_and_score_each_field(client):
     run = client.get_run(result.mlflow_run_id)
     assert run.info.run_name == "a, sums, org/tiny, seed 0"
     assert (run.data.metrics["field.due.accuracy"], run.data.metrics["field.tags.high"]) == (0.5, 1)
+
+
+@pytest.mark.usefixtures("spec")
+def test_work_that_is_no_cell_has_one_run(client):
+    Path("found.csv").write_text("a")
+    with Tracker(add(Path("run"), {}), Progress()) as tracker:
+        ids = {
+            tracker.record("match", "A match", {"top": "1"}, {"pairs": n}, [Path("found.csv")])
+            for n in (1, 2)
+        }
+    [run_id] = ids
+    assert (client.get_run(run_id).data.metrics, files(client, run_id)) == ({"pairs": 2}, {"found.csv"})
 
 
 def run_the_remedy(said):
@@ -233,6 +256,10 @@ def test_the_default_store_is_local_and_holds_no_key(cli, serve, monkeypatch, tm
     outcome = cli(f"run traced.toml --url {server.url} --method random --k 2 --pool-size 4 --limit 3")
     assert users_state() == before
     assert not Path("mlflow.db").exists()
+    assert (
+        len(mlflow.MlflowClient(f"sqlite:///{tmp_path}/cotkit-runs/mlflow.db").search_traces(locations=["1"]))
+        == 7
+    )
     assert f"sqlite:///{tmp_path}/cotkit-runs/mlflow.db" in outcome.err
     stored = [
         path
@@ -244,6 +271,30 @@ def test_the_default_store_is_local_and_holds_no_key(cli, serve, monkeypatch, tm
     assert "Bad [key]" in outcome.out
     assert KEY not in outcome.out + outcome.err
     assert [path for path in stored if KEY.encode() in path.read_bytes()] == []
+
+
+def test_tracing_leaves_the_users_own_destination(client, store, monkeypatch, request):
+    """With no address set, MLflow has a store in the working folder. Copying one is quicker than making it."""
+    with sqlite3.connect(store.removeprefix("sqlite:///")) as source, sqlite3.connect("mlflow.db") as default:
+        source.backup(default)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    monkeypatch.setattr(mlflow.tracking._tracking_service.utils, "_tracking_uri", None)
+    request.addfinalizer(mlflow.tracing.reset)
+    own, ours = mlflow.create_experiment("own traces"), client.create_experiment("our traces")
+    mlflow.tracing.set_destination(MlflowExperimentLocation(own))
+    with traced(store, ours):
+        Echo()("during")
+    with mlflow.start_span("after"):
+        pass
+    mlflow.flush_trace_async_logging()
+    found = [(client, ours), (mlflow.MlflowClient(), own)]
+    names = [[each.data.spans[0].name for each in at.search_traces(locations=[where])] for at, where in found]
+    assert names == [["Echo"], ["after"]]
+
+
+class Echo(dspy.Module):
+    def forward(self, text):
+        return text
 
 
 def users_state():
@@ -269,5 +320,8 @@ def test_tracing_is_opt_in_and_the_users_mlflow_is_left_as_it_was(client, spec, 
         cotkit.run(spec | {"tracing": tracing, "methods": "zero-shot"})
         assert users_state() == before
     traces = client.search_traces(locations=[runs(client)[0].info.experiment_id])
-    assert len(traces) == 4 * tracing
+    assert [[span.span_type for span in trace.data.spans] for trace in traces] == [
+        ["CHAIN", "LLM"]
+    ] * 4 * tracing
+    assert all("The answer is" in trace.data.spans[1].outputs["text"] for trace in traces)
     assert KEY not in str([trace.to_json() for trace in traces])

@@ -2,12 +2,17 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
+from cotkit.errors import InputError
+from cotkit.files import digest, read_json
 from cotkit.models import Cost
+from cotkit.programs.saving import HEADER, from_state
+from cotkit.programs.signatures import is_needed
 from cotkit.records import Cell, Row, RunFolder
 from cotkit.report import Result
 
@@ -30,9 +35,10 @@ def params(result: Result, cells: Sequence[Cell]) -> dict[str, str]:
     return {name: str(value)[:_MAX_PARAM_CHARACTERS] for name, value in values.items()}
 
 
-def tags(result: Result) -> dict[str, str]:
+def tags(result: Result, prompt: str) -> dict[str, str]:
     return {
         "baseline": result.baseline or result.method,
+        "prompt_digest": digest(prompt)[:12],
         "mlflow.loggedArtifacts": json.dumps([{"path": _TABLE, "type": "table"}]),
     }
 
@@ -41,6 +47,7 @@ def metrics(result: Result) -> dict[str, float]:
     values = {
         name: getattr(result, name) for name in ("score", "low", "high", *_COUNTS)
     } | result.field_figures
+    values |= result.label_figures
     if result.metric:
         values[result.metric] = result.score
         # The baseline differs from itself by nothing.
@@ -66,13 +73,50 @@ def metrics(result: Result) -> dict[str, float]:
     return {name: float(value) for name, value in values.items() if value is not None}
 
 
+def dataset(cell: Cell) -> Any:
+    from mlflow.entities import Dataset, DatasetInput, InputTag
+
+    source = {"tags": {"task": cell.task, "benchmark": cell.benchmark}}
+    data = Dataset(cell.task, cell.settings["data_digest"][:32], "code", json.dumps(source))
+    return DatasetInput(data, [InputTag("mlflow.data.context", "eval")])
+
+
+def prompt(folder: RunFolder, cell: Cell) -> str:
+    """Return the first request of each of the saved program's steps, with `{name}` for each input."""
+    # The folder's files are the record, and one that cannot be shown must not keep the scores from MLflow.
+    with suppress(InputError):
+        choices = next((row.get("choices") for row in folder.rows(cell)), None)
+        options = {"choices": choices} if choices else {}
+        steps = dict(_prompts(read_json(folder.program(cell), "a saved program"), "", options))
+        return "\n\n".join(f"# {name}\n{text}" if len(steps) > 1 else text for name, text in steps.items())
+    return ""
+
+
 @contextmanager
-def files(folder: RunFolder, result: Result) -> Iterator[list[Path]]:
-    """Yield the cell's artifacts: its own files, and its rows in the form that MLflow shows as a table."""
+def files(folder: RunFolder, result: Result, prompt: str) -> Iterator[list[Path]]:
+    """Yield the cell's artifacts: its own files, its prompt, and its rows as a table that MLflow shows."""
     with TemporaryDirectory() as scratch:
-        table = Path(scratch) / _TABLE
-        _write_table(folder, result, table)
-        yield [table, *folder.files(result.cell)]
+        _write_table(folder, result, Path(scratch, _TABLE))
+        if prompt:
+            Path(scratch, "prompt.txt").write_text(prompt, encoding="utf-8", errors="replace")
+        yield [*Path(scratch).iterdir(), *folder.files(result.cell)]
+
+
+def _prompts(state: Any, name: str, options: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Go by the state, as a user's own module cannot be rebuilt from it."""
+    if isinstance(state, list):
+        for number, each in enumerate(state):
+            yield from _prompts(each, f"{name}[{number}]", options)
+    elif isinstance(state, dict) and "signature" not in state:
+        for key, each in state.items():
+            yield from _prompts(each, f"{name}.{key}".lstrip("."), options)
+    elif isinstance(state, dict) and HEADER in state:
+        step = from_state(state)
+        needed = [name for name, field in step.signature.input_fields.items() if is_needed(field)]
+        yield name, step.prompt(**{name: f"{{{name}}}" for name in needed} | options)
+    elif isinstance(state, dict):  # DSPy's own predictor, whose layout is its adapter's.
+        demos = [json.dumps(demo, ensure_ascii=False) for demo in state.get("demos", ())]
+        yield name, "\n".join([state["signature"]["instructions"], *demos])
 
 
 def _write_table(folder: RunFolder, result: Result, path: Path) -> None:

@@ -4,12 +4,15 @@ The folder is the record. Whatever MLflow misses now, it gets when the command i
 """
 
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 from cotkit.experiments import tracked
-from cotkit.experiments.mlflow_state import quiet_mlflow, traced
+from cotkit.experiments.mlflow_state import quiet_mlflow
+from cotkit.experiments.mlflow_tracing import traced
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.stores import Store
 from cotkit.files import digest
@@ -65,6 +68,20 @@ class Tracker:
                 with self._guarded():
                     result.mlflow_run_id = self._log(result)
 
+    def record(
+        self,
+        key: str,
+        title: str,
+        params: Mapping[str, str],
+        metrics: Mapping[str, float],
+        files: Sequence[Path],
+    ) -> str | None:
+        """Log work that is no cell as a child run, found again by `key`. Return its id, if it was logged."""
+        if self._client:
+            with self._guarded():
+                return self._update(key, title, params, metrics, {}, partial(self._attach, files))
+        return None
+
     def finish(self) -> None:
         """Attach the manifest, the report, its figures and the exported tables to the parent run."""
         if not self._client:
@@ -77,20 +94,43 @@ class Tracker:
             self.how_to_open = self._store.how_to_open
 
     def _log(self, result: Result) -> str:
-        from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
+        cell, prompt = result.cell, tracked.prompt(self._folder, result.cell)
 
-        cell, client = result.cell, self._client
+        def attach(run_id: str) -> None:
+            self._client.log_inputs(run_id, [tracked.dataset(cell)])
+            with tracked.files(self._folder, result, prompt) as files:
+                self._attach(files, run_id)
+
         params, metrics = tracked.params(result, self._folder.manifest.cells), tracked.metrics(result)
-        names = sorted([*params, *metrics])
-        tags = tracked.tags(result) | {"mlflow.parentRunId": self._parent, _NAMES: " ".join(names)}
-        run = self._run(cell.name, tracked.title(cell))
+        return self._update(
+            cell.name, tracked.title(cell), params, metrics, tracked.tags(result, prompt), attach
+        )
+
+    def _attach(self, files: Sequence[Path], run_id: str) -> None:
+        for file in files:
+            self._client.log_artifact(run_id, str(file))
+
+    def _update(
+        self,
+        key: str,
+        title: str,
+        params: Mapping[str, str],
+        metrics: Mapping[str, float],
+        tags: dict[str, str],
+        attach: Callable[[str], None],
+    ) -> str:
+        from mlflow.entities import Metric, Param, RunTag
+
+        client, names = self._client, sorted([*params, *metrics])
+        tags = tags | {"mlflow.parentRunId": self._parent, _NAMES: " ".join(names)}
+        run = self._run(key, title)
         if run.data.tags.get(_STATE) == (state := digest([params, metrics, tags])):
             return run.info.run_id
         if _contradicts(run, params, names):
             # MLflow can neither change a parameter nor remove a metric. The user's own tags move over.
-            client.delete_run(self._runs.pop(cell.name).info.run_id)
+            client.delete_run(self._runs.pop(key).info.run_id)
             tags = {name: tag for name, tag in run.data.tags.items() if name != _STATE} | tags
-            run = self._run(cell.name, tracked.title(cell))
+            run = self._run(key, title)
 
         run_id, now = run.info.run_id, int(1000 * time.time())
         client.log_batch(
@@ -99,14 +139,10 @@ class Tracker:
             params=[Param(name, value) for name, value in params.items()],
             tags=[RunTag(name, tag) for name, tag in tags.items()],
         )
-        data = Dataset(cell.task, cell.settings["data_digest"][:32], "cotkit", "{}")
-        client.log_inputs(run_id, [DatasetInput(data, [])])
-        with tracked.files(self._folder, result) as files:
-            for file in files:
-                client.log_artifact(run_id, str(file))
+        attach(run_id)
         client.set_terminated(run_id)
         client.set_tag(run_id, _STATE, state)  # Last, so that a half-logged run is logged again.
-        self._runs[cell.name] = client.get_run(run_id)
+        self._runs[key] = client.get_run(run_id)
         return run_id
 
     def _find_runs(self) -> None:

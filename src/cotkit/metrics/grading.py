@@ -1,27 +1,35 @@
 """Metrics for `dspy.Evaluate` and DSPy's optimizers."""
 
+import json
 from typing import Any
 
 import dspy
 
-from cotkit.answers import ANY, grade, listed_choices
+from cotkit.answers import ANY, as_json, grade, listed_choices
 from cotkit.errors import InputError
 from cotkit.programs import TOP_SCORE, FusedSTS, outputs_in
-
-# A prediction holds these beside its answers, and an example may hold one of the same name.
-_NOT_GRADED = {"rationale", "reasoning", "thought", "reply", "cut_off", "confidence", "votes", "choices"}
+from cotkit.programs.inspection import REMARKS
 
 
-def answer_match(example: dspy.Example, prediction: dspy.Prediction, *_trace: Any, **_more: Any) -> bool:
+def answer_match(
+    example: dspy.Example,
+    prediction: dspy.Prediction,
+    trace: Any = None,
+    pred_name: str | None = None,
+    pred_trace: Any = None,
+    **_more: Any,
+) -> bool | dspy.Prediction:
     """Return whether every output that has a gold in the example is right, however either is spelt.
 
     >>> answer_match(dspy.Example(answer=1000), dspy.Prediction(answer="$1,000.00"))
     True
     >>> answer_match(dspy.Example(answer=["Lima", "City of Kings"]), dspy.Prediction(answer="lima"))
     True
+    >>> answer_match(dspy.Example(answer=7), dspy.Prediction(answer=9), pred_name="solve").feedback
+    'Wrong `answer`: expected 7, and read 9.'
     """
     outputs, golds = dict(prediction.items()), dict(example.items())
-    types = outputs_in(prediction) or dict.fromkeys(outputs.keys() - _NOT_GRADED, ANY)
+    types = outputs_in(prediction) or dict.fromkeys(outputs.keys() - REMARKS - {"choices"}, ANY)
     if not types.keys() & golds.keys():
         raise InputError(
             f"The example has the fields {list(golds)}, and no gold for {' or '.join(map(repr, types))}. "
@@ -31,12 +39,21 @@ def answer_match(example: dspy.Example, prediction: dspy.Prediction, *_trace: An
     types = {name: ANY if each.kind == "text" else each for name, each in types.items() if name in outputs}
     choices = golds.get("choices") or listed_choices(str(golds.get("question", "")))
     grades = grade(types, outputs, golds, choices if len(types.keys() & golds.keys()) == 1 else ())
-    return bool(grades) and all(grades.values())
+    words = [_verdict(name, right, golds[name], outputs[name]) for name, right in grades.items()]
+    if outputs.get("cut_off"):
+        words.append("The reasoning was cut off at the token limit.")
+    return with_feedback(bool(grades) and all(grades.values()), " ".join(words), pred_name)
 
 
 def with_feedback(score: float, words: str, pred_name: str | None) -> float | dspy.Prediction:
     """Return a metric's result. GEPA names a predictor when it wants to be told what went wrong."""
     return score if pred_name is None else dspy.Prediction(score=float(score), feedback=words)
+
+
+def _verdict(name: str, right: bool, gold: Any, value: Any) -> str:
+    expected, read = (json.dumps(as_json(each), ensure_ascii=False) for each in (gold, value))
+    found = "no value could be read from the reply" if value is None else f"read {read}"
+    return f"{'Right' if right else 'Wrong'} `{name}`: expected {expected}, and {found}."
 
 
 class SimilarityMetric:

@@ -14,10 +14,12 @@ import dspy
 from dspy.adapters import Prompt
 from dspy.clients.requests import build_request
 from dspy.lm15 import Message, Request, Response, TextPart, ThinkingPart, TokenLogprob
+from dspy.streaming.messages import sync_send_to_stream
 
 from cotkit.answers import split_thought
 from cotkit.models import LM, TEMPLATE_OPTIONS, PrefillError
 from cotkit.models.connection import DEFAULT_MAX_TOKENS
+from cotkit.programs.streaming import Audience
 
 # A plain `dspy.LM` sends neither, and the server would then sample as it likes.
 _SAMPLING = {"temperature": 0.0, "max_tokens": DEFAULT_MAX_TOKENS}
@@ -60,6 +62,12 @@ class Ask:
         *earlier, question = self.prompt.messages
         messages = (*earlier, Message.user(f"{question.text}\n{self.prefill}"))
         return Ask(Prompt(messages, self.prompt.system), self.options)
+
+    def advised(self, advice: str) -> "Ask":
+        """Return this with a hint before the question, and so after the demos that all requests share."""
+        *earlier, question = self.prompt.messages
+        prompt = Prompt((*earlier, Message.user(f"Hint: {advice}\n{question.text}")), self.prompt.system)
+        return replace(self, prompt=prompt, instead=self.instead and self.instead.advised(advice))
 
     @property
     def whole_prompt(self) -> Prompt:
@@ -108,9 +116,10 @@ Dialogue = Generator[Ask, Reply, dict[str, Any]]
 
 
 class PlainAdapter(dspy.Adapter):
-    def __init__(self, dialogue: Callable[[Call], Dialogue]) -> None:
+    def __init__(self, dialogue: Callable[[Call], Dialogue], advice: str = "") -> None:
         super().__init__()
         self._dialogue = dialogue
+        self._advice = advice
         # Not at import, which must change nothing. A logger holds a filter once, however often it is added.
         logging.getLogger("dspy.clients.lm").addFilter(_is_not_our_cut_off)
 
@@ -125,15 +134,21 @@ class PlainAdapter(dspy.Adapter):
         demos: list[Any],
         inputs: dict[str, Any],
     ) -> list[dict[str, Any]]:
-        completions = []
-        for options in _samples(lm, lm_kwargs):
-            dialogue = self._dialogue(Call(signature, demos, inputs, options))
-            try:
-                ask = next(dialogue)
-                while True:
-                    ask = dialogue.send(_reply(lm, ask, _suited(lm, ask), options))
-            except StopIteration as finished:
-                completions.append(finished.value)
+        audience = Audience(signature)
+        requests = self._requests(lm, lm_kwargs, Call(signature, demos, inputs))
+        try:
+            arguments = next(requests)
+            while True:
+                with audience.following():
+                    try:
+                        response = lm(**arguments)
+                    except PrefillError as refusal:
+                        response = refusal
+                arguments = requests.send(response)
+        except StopIteration as finished:
+            completions = finished.value
+        for ending in audience.endings(completions[0]):
+            sync_send_to_stream(audience.stream, ending)
         return completions
 
     async def acall(
@@ -144,13 +159,40 @@ class PlainAdapter(dspy.Adapter):
         demos: list[Any],
         inputs: dict[str, Any],
     ) -> list[dict[str, Any]]:
+        audience = Audience(signature)
+        requests = self._requests(lm, lm_kwargs, Call(signature, demos, inputs))
+        try:
+            arguments = next(requests)
+            while True:
+                with audience.following():
+                    try:
+                        response = await lm.acall(**arguments)
+                    except PrefillError as refusal:
+                        response = refusal
+                arguments = requests.send(response)
+        except StopIteration as finished:
+            completions = finished.value
+        for ending in audience.endings(completions[0]):
+            await audience.stream.send(ending)
+        return completions
+
+    def _requests(
+        self, lm: dspy.BaseLM, lm_kwargs: dict[str, Any], call: Call
+    ) -> Generator[dict[str, Any], Response | PrefillError, list[dict[str, Any]]]:
+        """Yield the arguments of each call of the model, and return the outputs of each sample."""
         completions = []
         for options in _samples(lm, lm_kwargs):
-            dialogue = self._dialogue(Call(signature, demos, inputs, options))
+            dialogue = self._dialogue(replace(call, config=options))
             try:
                 ask = next(dialogue)
                 while True:
-                    ask = dialogue.send(await _async_reply(lm, ask, _suited(lm, ask), options))
+                    sent = _suited(lm, ask.advised(self._advice) if self._advice else ask)
+                    response = yield _arguments(lm, sent, options)
+                    if isinstance(response, PrefillError):
+                        response = yield _arguments(lm, sent := sent.reworded(), options)
+                    if isinstance(response, PrefillError):
+                        raise response
+                    ask = dialogue.send(Reply.of(response, ask, sent))
             except StopIteration as finished:
                 completions.append(finished.value)
         return completions
@@ -180,20 +222,6 @@ def _samples(lm: dspy.BaseLM, options: dict[str, Any]) -> Iterator[dict[str, Any
     yield options
     for sample in range(1, settings.get("n") or 1):
         yield options | {"rollout_id": f"{settings.get('rollout_id')}/{sample}"}
-
-
-def _reply(lm: dspy.BaseLM, ask: Ask, sent: Ask, options: dict[str, Any]) -> Reply:
-    try:
-        return Reply.of(lm(**_arguments(lm, sent, options)), ask, sent)
-    except PrefillError:
-        return Reply.of(lm(**_arguments(lm, sent.reworded(), options)), ask, sent.reworded())
-
-
-async def _async_reply(lm: dspy.BaseLM, ask: Ask, sent: Ask, options: dict[str, Any]) -> Reply:
-    try:
-        return Reply.of(await lm.acall(**_arguments(lm, sent, options)), ask, sent)
-    except PrefillError:
-        return Reply.of(await lm.acall(**_arguments(lm, sent.reworded(), options)), ask, sent.reworded())
 
 
 def _arguments(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> dict[str, Any]:

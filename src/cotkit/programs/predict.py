@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, ClassVar, Self
+from uuid import uuid4
 
 import dspy
 from dspy.adapters import Prompt
@@ -15,8 +16,9 @@ from cotkit.errors import InputError
 from cotkit.models import LM, check_options
 from cotkit.programs.dialogue import Call, Dialogue, PlainAdapter, request_for
 from cotkit.programs.inspection import with_outputs
+from cotkit.programs.refining import advice_for
 from cotkit.programs.saving import Saved, part
-from cotkit.programs.signatures import is_needed
+from cotkit.programs.signatures import Signature, is_needed, picklable
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +45,17 @@ class PlainPredict(Saved, dspy.Predict):
             raise InputError(f"instructions={instructions!r} is no text. Give a string.")
         check_options(config)
         signature = signature.with_instructions(instructions) if instructions else signature
+        # GEPA finds a step's calls by its signature, so no two steps may have equal ones.
+        signature = signature.with_updated_fields(list(signature.output_fields)[-1], cotkit_step=uuid4().hex)
         super().__init__(signature, callbacks, **config)
+
+    @property
+    def signature(self) -> Signature:
+        return vars(self)["signature"]
+
+    @signature.setter
+    def signature(self, signature: Signature) -> None:
+        vars(self)["signature"] = picklable(signature)
 
     @property
     def outputs(self) -> dict[str, AnswerType]:
@@ -101,7 +113,7 @@ class PlainPredict(Saved, dspy.Predict):
                 f"{type(self).__name__} needs the argument {missing[0]}=..., and got {list(inputs)}."
             )
         check_options(inputs.get("config", {}))
-        return PlainAdapter(self._dialogue)
+        return PlainAdapter(self._dialogue, advice_for(self.signature))
 
     def _chat(
         self, call: Call, turns: Iterable[tuple[str, str]], question: str, briefing: str = ""

@@ -1,5 +1,6 @@
 """Make a program's signature from the user's, and store it as JSON that needs none of the user's code."""
 
+import copyreg
 from copy import deepcopy
 from types import NoneType
 from typing import Any, get_args
@@ -80,6 +81,24 @@ def as_declared(fields: dict[str, Any], instructions: str, default_instructions:
     for name, field in fields.items():
         field.json_schema_extra["desc"] = description(field) or f"${{{name}}}"
     return dspy.make_signature(fields, None if instructions == default_instructions else instructions)
+
+
+class _Picklable(dspy.SignatureMeta):
+    """pickle finds a class by its name, and a signature that was made at run time has none."""
+
+
+def picklable(signature: Signature) -> Signature:
+    """Return an equal signature that a process pool can be sent, as can the predictions that name it."""
+    if isinstance(signature, _Picklable):
+        return signature
+    return _Picklable(signature.__name__, (signature,), {"__doc__": signature.instructions})
+
+
+def _unpickled(fields: dict[str, FieldInfo], instructions: str) -> Signature:
+    return picklable(dspy.make_signature(fields, instructions))
+
+
+copyreg.pickle(_Picklable, lambda signature: (_unpickled, (signature.fields, signature.instructions)))
 
 
 def shown_inputs(signature: Signature) -> dict[str, FieldInfo]:
