@@ -52,6 +52,11 @@ def refunder(body):
     return "It is 2 * 6 = 12.\namount: 12" if "refund" in str(body) else "Some broke.\ncause: damaged"
 
 
+def held_back(commands, run, words, **options):
+    """Keep the example's command for later, and let any library's own go through."""
+    return commands.append(words) if "load_model" in str(words) else run(words, **options)
+
+
 @pytest.fixture(scope="module")
 def shipped(tmp_path_factory, store):
     folder = tmp_path_factory.mktemp("shipped")
@@ -75,9 +80,7 @@ def shipped(tmp_path_factory, store):
             example.setattr(dspy, "configure", lambda lm: contexts.enter_context(dspy.context(lm=lm)))
             # Inferring the requirements would start another process.
             example.setattr(mlflow.dspy, "log_model", partial(mlflow.dspy.log_model, pip_requirements=[]))
-            example.setitem(
-                sys.modules, "subprocess", SimpleNamespace(run=lambda words, check: commands.append(words))
-            )
+            example.setattr(subprocess, "run", partial(held_back, commands, run))
             example.setattr(sys, "argv", ["example", server.url])
             runpy.run_path(str(EXAMPLE), run_name="__main__")
 

@@ -274,7 +274,7 @@ def test_the_default_store_is_local_and_holds_no_key(cli, serve, monkeypatch, tm
 
 
 def test_tracing_leaves_the_users_own_destination(client, store, monkeypatch, request):
-    """With no address set, MLflow has a store in the working folder. Copying one is quicker than making it."""
+    """With no address set, MLflow has a store in the working folder. A copy is quicker than a new one."""
     with sqlite3.connect(store.removeprefix("sqlite:///")) as source, sqlite3.connect("mlflow.db") as default:
         source.backup(default)
     monkeypatch.delenv("MLFLOW_TRACKING_URI")

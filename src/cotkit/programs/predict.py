@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, ClassVar, Self
-from uuid import uuid4
 
 import dspy
 from dspy.adapters import Prompt
@@ -18,7 +17,7 @@ from cotkit.programs.dialogue import Call, Dialogue, PlainAdapter, request_for
 from cotkit.programs.inspection import with_outputs
 from cotkit.programs.refining import advice_for
 from cotkit.programs.saving import Saved, part
-from cotkit.programs.signatures import Signature, is_needed, picklable
+from cotkit.programs.signatures import Signature, distinct, is_needed, picklable
 
 logger = logging.getLogger(__name__)
 
@@ -45,9 +44,7 @@ class PlainPredict(Saved, dspy.Predict):
             raise InputError(f"instructions={instructions!r} is no text. Give a string.")
         check_options(config)
         signature = signature.with_instructions(instructions) if instructions else signature
-        # GEPA finds a step's calls by its signature, so no two steps may have equal ones.
-        signature = signature.with_updated_fields(list(signature.output_fields)[-1], cotkit_step=uuid4().hex)
-        super().__init__(signature, callbacks, **config)
+        super().__init__(distinct(signature), callbacks, **config)
 
     @property
     def signature(self) -> Signature:

@@ -4,6 +4,7 @@ import copyreg
 from copy import deepcopy
 from types import NoneType
 from typing import Any, get_args
+from uuid import uuid4
 
 import dspy
 from pydantic.fields import FieldInfo
@@ -18,6 +19,7 @@ RATIONALE = "rationale"
 # The kinds of a bare question's answer. Their prompts are the papers'.
 PLAIN_KINDS = (*KINDS, "any")
 
+_STEP = "cotkit_step"
 _BARE = "question->answer"
 _OPTIONS = list[str] | tuple[str, ...] | None
 _MEDIA = (dspy.Image, dspy.Audio, dspy.File)
@@ -80,7 +82,13 @@ def as_declared(fields: dict[str, Any], instructions: str, default_instructions:
     fields = deepcopy(fields)
     for name, field in fields.items():
         field.json_schema_extra["desc"] = description(field) or f"${{{name}}}"
+        field.json_schema_extra.pop(_STEP, None)
     return dspy.make_signature(fields, None if instructions == default_instructions else instructions)
+
+
+def distinct(signature: Signature) -> Signature:
+    """Return a signature that equals no other step's, as GEPA finds a step's calls by their signature."""
+    return signature.with_updated_fields(list(signature.output_fields)[-1], **{_STEP: uuid4().hex})
 
 
 class _Picklable(dspy.SignatureMeta):
