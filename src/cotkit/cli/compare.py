@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from cotkit.cli.output import Json, print_json, say
-from cotkit.cli.review import print_statements
 from cotkit.errors import InputError
 
 WORSE = 3
@@ -28,7 +27,7 @@ def compare(
     """Say whether B is better than A: by their golds, or by your marks on the rows where they disagree."""
     from cotkit.records import RunFolder
     from cotkit.report import comparison
-    from cotkit.report.statements import comparison_statements
+    from cotkit.report.statements import comparison_statements, print_statements
 
     found = comparison.compare(RunFolder.open(a), RunFolder.open(b), cell_a=cell_a, cell_b=cell_b)
     if as_json:

@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -42,7 +42,7 @@ def review(
 ) -> None:
     """Write a sheet of rows to mark. Run again, say how right the whole run is, and which rows to trust."""
     from cotkit.experiments.publishing import review_and_publish
-    from cotkit.report.statements import review_statements
+    from cotkit.report.statements import print_statements, review_statements
 
     done, report, mlflow_ui = review_and_publish(folder, cell=cell, rows=rows, wanted=accuracy, seed=seed)
     if as_json:
@@ -55,16 +55,6 @@ def review(
     for title, place in (("Report", report), ("MLflow", mlflow_ui)):
         if place:
             say(f"{title}: {place}")
-
-
-def print_statements(statements: Iterable[str]) -> None:
-    from rich.console import Console
-
-    from cotkit.report import terminal
-
-    console, (headline, *rest) = Console(), statements
-    terminal.say(console, headline, "bold")
-    terminal.say(console, "\n".join(rest))
 
 
 def _next_steps(done: "Review", command: str) -> Iterator[str]:

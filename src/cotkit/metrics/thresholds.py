@@ -87,7 +87,8 @@ class Thresholds:
             return None
         cases = np.stack([self._rows - unknown, self._tolerated + 1 - unknown, checks], axis=1).tolist()
         shares = self._shares(int(checks[-1]))
-        risk_of_a_start = (ALPHA - _RISK_FOR_ALL) / len(shares)
+        # A large sample has mostly been looked at before, and has power to spare, so it spends less in all.
+        risk_of_a_start = (ALPHA - _RISK_FOR_ALL) / len(shares) ** 2
 
         # The few surest rows may all be checked by chance, and a threshold for those alone is of no use.
         telling = (checks >= round(1 / (1 - self._wanted))) | (checks[-1] == self._rows[-1])

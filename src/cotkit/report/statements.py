@@ -1,8 +1,10 @@
 """Say what a review or a comparison has found, in the same words for the terminal and the page."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
+
+from rich.console import Console
 
 from cotkit.errors import InputError
 from cotkit.metrics.thresholds import MOST_MORE_CHECKS
@@ -10,6 +12,7 @@ from cotkit.records import Cell, RunFolder
 from cotkit.records.reviews import Findings, review_findings
 from cotkit.report import display
 from cotkit.report.comparison import Change, Comparison
+from cotkit.report.saying import say
 
 _MOST_LISTED = 5
 _REMEDY = "Ask for less with --accuracy, or try another model or method."
@@ -38,6 +41,12 @@ def review_of(folder: RunFolder, cell: Cell) -> Reviewed | None:
         logger.warning("%s", error)
         return None
     return Reviewed(**asdict(found)) if found else None
+
+
+def print_statements(statements: Iterable[str]) -> None:
+    console, (headline, *rest) = Console(), statements
+    say(console, headline, "bold")
+    say(console, "\n".join(rest))
 
 
 def review_statements(found: Findings) -> list[str]:
