@@ -10,7 +10,7 @@ from dspy.adapters import Prompt
 from cotkit import answers
 from cotkit.answers.types import Choice, Label, YesNo
 from cotkit.errors import InputError
-from cotkit.models import DEFAULT_EMBEDDER, TEMPLATE_OPTIONS
+from cotkit.models import DEFAULT_EMBEDDER, LM, TEMPLATE_OPTIONS
 from cotkit.programs import signatures
 from cotkit.programs.cot import Direct
 from cotkit.programs.cued import read_cued
@@ -84,6 +84,20 @@ class Classify(Direct):
         menu = menu_for(self.signature, {})
         return 1, 1 if menu and len({name[0].casefold() for name in menu.values}) == len(menu.values) else 4
 
+    @property
+    def needs_embedder(self) -> bool:
+        menu = menu_for(self.signature, {})
+        return bool(menu and menu.is_long)
+
+    def menu(self, row: Mapping[str, Any]) -> Menu:
+        """Return the labels that a row chooses among."""
+        return _needed_menu(self.signature, row)
+
+    def prompt_tokens(self, lm: LM, /, **inputs: Any) -> int | None:
+        if not menu_for(self.signature, inputs):  # A blank row, by which a selector measures the demos.
+            inputs["choices"] = list(self.menu(self.demos[0]).values) if self.demos else ["A", "B"]
+        return super().prompt_tokens(lm, **inputs)
+
     def _completed(self, signature: Signature) -> Signature:
         own = super()._completed(signature)
         options = super()._completed(signatures.declared(None, None)).fields["choices"]
@@ -91,22 +105,22 @@ class Classify(Direct):
 
     def _dialogue(self, call: Call) -> Dialogue:
         [output] = form_of(call.signature).outputs
-        if not (menu := menu_for(call.signature, call.inputs)):
-            raise InputError(
-                f"Classify has no labels to choose {output!r} from. "
-                "Pass choices=[...], or declare the output as a Literal, an Enum or a bool."
-            )
+        menu = _needed_menu(call.signature, call.inputs)
         asking = self._asking(call, menu)
         gives_logprobs = getattr(self.lm or dspy.settings.lm, "gives_logprobs", True)
-        found = (yield from _scored(asking)) if gives_logprobs else None
-        if found is None:
+        remarks: dict[str, Any] = {"probabilities": None, "confidence": None}
+        if gives_logprobs and (found := (yield from _scored(asking))):
+            probabilities = {menu.values[name]: chance for name, chance in found.items()}
+            label = next(iter(probabilities))
+            remarks = {"probabilities": probabilities, "confidence": probabilities[label]}
+        else:
             reply = yield asking.plainly()
             label = menu.values.get(menu.name_of(read_cued(menu.type, reply)) or "")
-            remarks = {"probabilities": None, "confidence": None, "reply": reply.text}
-            return remarks | {"cut_off": reply.cut_off and label is None, output: label}
-        best = next(iter(found))
-        probabilities = {menu.values[name]: chance for name, chance in found.items()}
-        return {"probabilities": probabilities, "confidence": found[best], output: menu.values[best]}
+            remarks |= {"reply": reply.text, "cut_off": reply.cut_off and label is None}
+        # A field of the user's keeps its name.
+        return {name: each for name, each in remarks.items() if name not in call.signature.fields} | {
+            output: label
+        }
 
     def _asking(self, call: Call, menu: Menu) -> "_Asking":
         form = form_of(call.signature)
@@ -185,6 +199,15 @@ def _scored(asking: _Asking) -> Generator[Ask, Reply, dict[str, float] | None]:
             reply = yield ask.reworded()
         tree.follow(branch, reply)
     return tree.probabilities() if tree.has_evidence else None
+
+
+def _needed_menu(signature: Signature, row: Mapping[str, Any]) -> Menu:
+    if menu := menu_for(signature, row):
+        return menu
+    raise InputError(
+        f"Classify has no labels to choose {', '.join(signature.output_fields)} from. "
+        "Pass choices=[...], or declare the output as a Literal, an Enum or a bool."
+    )
 
 
 def _briefing(signature: Signature, menu: Menu, *, lists: bool) -> str:

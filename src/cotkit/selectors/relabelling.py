@@ -1,0 +1,65 @@
+"""Label a pool better than the model alone does, from its probabilities and the rows' embeddings.
+
+A small model favours some labels whatever the row. Its most confident rows would be demos for those labels
+only, so the pool is relabelled without that lean. Final answers are never corrected in this way, since a
+label that it often gives may simply be common.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cotkit.answers import as_json
+from cotkit.models import embed
+from cotkit.programs.menu import Menu
+from cotkit.selectors.clustering import Vectors
+from cotkit.selectors.traces import Trace
+
+Table = NDArray[np.float64]  # A row for each trace, and a column for each label.
+
+_LEAST_CHANCE = 1e-4
+_LEAN = 0.75  # The power of a label's mean probability by which it is divided.
+_NEARNESS = 10.0  # Log-odds for a whole unit of cosine between a row and a label.
+_NEIGHBOURS = 5
+
+
+def relabelled(
+    traces: Sequence[Trace], menus: Sequence[Menu], vectors: Vectors, embedder: str
+) -> list[tuple[str, float]]:
+    """Return the name of each trace's likeliest label, with the support for it, from 0 to 1."""
+    entries = {name: entry for menu in menus for name, entry in zip(menu.values, menu.entries, strict=True)}
+    names = list(entries)
+    chances = np.array([_chances(trace, menu, names) for trace, menu in zip(traces, menus, strict=True)])
+    support = chances / chances.mean(axis=0) ** _LEAN
+    # A letter means nothing, and rows on one subject are no likelier to share a yes or a no.
+    if all(menu.has_words for menu in menus):
+        meanings = embed([entry.replace("_", " ") for entry in entries.values()], embedder)
+        support = _shares(support * np.exp(_NEARNESS * vectors @ meanings.T))
+        support = (support + _of_neighbours(support, vectors)) * (chances > 0)
+    support = _shares(support)
+    return [(names[row.argmax()], round(float(row.max()), 6)) for row in support]
+
+
+def _chances(trace: Trace, menu: Menu, names: Sequence[str]) -> list[float]:
+    """A label that the row was not offered has none. After a plain request, the answer has most."""
+    stored = trace.probabilities or {}
+    given = {name: stored.get(str(as_json(value)), 0) for name, value in menu.values.items()}
+    if not stored:
+        said = menu.name_of(trace.answer)
+        given = {name: 0.9 * (name == said) + 0.1 / len(given) for name in given}
+    return [max(given[name], _LEAST_CHANCE) if name in given else 0 for name in names]
+
+
+def _of_neighbours(support: Table, vectors: Vectors) -> Table:
+    from sklearn.neighbors import NearestNeighbors
+
+    count = min(_NEIGHBOURS, len(vectors) - 1)
+    if not count:
+        return support
+    nearest = NearestNeighbors(n_neighbors=count).fit(vectors).kneighbors(return_distance=False)
+    return support[nearest].mean(axis=1)
+
+
+def _shares(table: Table) -> Table:
+    return table / table.sum(axis=1, keepdims=True)
