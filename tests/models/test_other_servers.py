@@ -71,7 +71,11 @@ def reasoning_model(body):
         )
     if body.get("logprobs"):
         return Refuses(403, "You are not allowed to request logprobs from this model")
-    return solver(body)
+    if body["max_completion_tokens"] < 100:
+        return Refuses(
+            400, "Could not finish the message because max_tokens or model output limit was reached."
+        )
+    return "Yes" if "Yes or No" in str(body) else solver(body)
 
 
 def test_a_reasoning_model_of_openai_is_learnt_once(serve, caplog):
@@ -83,6 +87,15 @@ def test_a_reasoning_model_of_openai_is_learnt_once(serve, caplog):
     assert ask(lm, "Add 2 and 4.") == 6
     assert [body["max_completion_tokens"] for body in server.requests] == [900]
     assert caplog.text.count("takes no temperature") == 1
+
+
+def test_a_reasoning_model_classifies_in_words_and_may_be_cut_off(serve):
+    server = serve(reasoning_model, owner="system")
+    server.probe_reply = reasoning_model
+    with dspy.context(lm=cotkit.connect(url=server.url)):
+        labelled = cotkit.Classify("text -> spam: bool")("Win a prize.")
+        assert (labelled.spam, labelled.probabilities) == (True, None)
+        assert cotkit.CoT(max_tokens=20)("Add 2 and 3.").cut_off
 
 
 def test_openais_own_host_gets_the_new_name_at_once(server, monkeypatch):

@@ -1,4 +1,4 @@
-"""What programs need of a model, on the embedded one and, with COTKIT_TEST_URL set, on a real vLLM."""
+"""What programs need of a model, on the embedded one and, with COTKIT_TEST_URL set, on a real server."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -17,13 +17,13 @@ KEY = os.environ.get("VLLM_API_KEY", "")
 PAIR = {"sentence1": "A dog runs.", "sentence2": "A puppy plays."}
 
 
-@pytest.fixture(scope="module", params=["embedded", "vllm"])
+@pytest.fixture(scope="module", params=["embedded", "served"])
 def model(request):
-    if request.param == "vllm" and not URL:
-        pytest.skip("set COTKIT_TEST_URL to a vLLM server's address")
+    if request.param == "served" and not URL:
+        pytest.skip("set COTKIT_TEST_URL to the address of vLLM or llama.cpp")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VLLM_API_KEY", KEY)
-        where = {"url": URL} if request.param == "vllm" else {"model": SMALL}
+        where = {"url": URL} if request.param == "served" else {"model": SMALL}
         lm = cotkit.connect(**where, cache=False, max_tokens=24)
     yield lm
     lm.backend.close()
@@ -89,6 +89,16 @@ def test_cot_tells_a_cut_off_reply(model):
     assert (prediction.cut_off, prediction.answer, bool(prediction.rationale)) == (True, None, True)
 
 
+def test_a_stream_is_the_same_reply_in_pieces(model):
+    solver, question = cotkit.CoT("number", max_tokens=6), "Ann has 3 bags of 12 pens. How many pens?"
+    listeners = [dspy.streaming.StreamListener("rationale")]
+    *chunks, prediction = dspy.streamify(solver, stream_listeners=listeners, async_streaming=False)(question)
+    assert (
+        "".join(each.chunk for each in chunks).strip() == prediction.rationale == solver(question).rationale
+    )
+    assert len(chunks) > 3 and prediction.confidence is not None
+
+
 def test_cot_follows_its_demos(model):
     solver = cotkit.CoT("number", max_tokens=40)
     solver.demos = [
@@ -112,5 +122,5 @@ def test_soft_similarity_takes_four_tokens(model):
 
 def test_structured_output_makes_every_reply_usable(model):
     if not model.source.url:
-        pytest.skip("only vLLM holds a reply to a pattern")
+        pytest.skip("only a server holds a reply to a pattern")
     assert None not in cotkit.CoTSTS(max_tokens=40)(**PAIR).factors.values()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from dspy.lm15 import Message, Request, Response, TextPart
+from dspy.lm15 import Message, Request, TextPart
 
 from cotkit.errors import RequestError
 from cotkit.models.request_options import CONTINUE, options_of, with_options
@@ -56,7 +56,6 @@ class Concessions:
 
     def __init__(self, most_logprobs: int | None, takes_logprobs: Callable[[], bool]) -> None:
         self._takes_logprobs = takes_logprobs
-        self.lists_alternatives: bool | None = None
         self._limits = _Limits(most_logprobs)
         self._continues: bool | None = None
 
@@ -83,14 +82,6 @@ class Concessions:
             self._remember(learnt, request.model)
         if continued and result is not None:
             self._continues = True
-        if (
-            request.config.logprobs
-            and isinstance(result, Response)
-            and (result.text or not sent.config.logprobs)
-        ):
-            self.lists_alternatives = self.lists_alternatives or any(
-                each.top for each in result.logprobs or ()
-            )
         return result
 
     def _unspoken_limit(self, refusal: RequestError, refused: Request) -> dict[str, Any]:

@@ -7,7 +7,7 @@ the address travels, and a process connects when it first needs to.
 import asyncio
 import os
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import closing
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
@@ -98,7 +98,7 @@ class AsyncLink:
 
     async def stream(self, request: Request) -> AsyncIterator[Any]:
         with closing(self.link.stream(request)) as relay:
-            events: Iterator[Any] = iter(relay)
+            events = iter(relay)
             while event := await asyncio.wrap_future(self.link.session.threads.submit(next, events, None)):
                 yield event
 

@@ -54,7 +54,7 @@ class LM(dspy.LM):
     @property
     def gives_logprobs(self) -> bool:
         """False once the model has shown that it lists no alternatives to a token."""
-        return self.engine.session.requester.concessions.lists_alternatives is not False
+        return self.engine.session.requester.lists_alternatives is not False
 
     @property
     def outages(self) -> int:

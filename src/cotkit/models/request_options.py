@@ -47,7 +47,7 @@ _OPENAI = _EVERYWHERE | {
     *("service_tier", "user_id", "store", "metadata", "moderation", "provider", _UNCHECKED),
 }
 _LLAMA_CPP = _OPENAI | (_EMBEDDED - {"repetition_penalty"})
-# vLLM ignores a field that it does not know. These are from its ChatCompletionRequest, at 0.32.
+# vLLM ignores a field that it does not know. These are from its ChatCompletionRequest, at 0.36.
 _VLLM = _OPENAI | _EMBEDDED | {
     *("structured_outputs", "allowed_token_ids", "bad_words", "logprob_token_ids", "prompt_logprobs"),
     *("min_tokens", "ignore_eos", "stop_token_ids", "include_stop_str_in_output", "repetition_detection"),

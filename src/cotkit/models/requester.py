@@ -35,9 +35,10 @@ class Requester:
     """Sends prepared requests to an engine. Every reply that a program sees has come through `ask`."""
 
     def __init__(self, backend: Engine, source: Source, most_logprobs: int | None) -> None:
+        self.lists_alternatives: bool | None = None  # Unknown until a request has asked for them.
         self._backend = backend
         self._source = source
-        self.concessions = Concessions(most_logprobs, cache(self._takes_logprobs))
+        self._concessions = Concessions(most_logprobs, cache(self._takes_logprobs))
         self._patience = Patience(source.url or source.name)
         self._counts_exactly = cache(self._ends_at_the_limit)
         self._opens_thought: dict[str, bool] = {}
@@ -55,13 +56,16 @@ class Requester:
         own_only = scored and request.config.logprobs is None
         request = with_options(request, logprobs=0) if own_only else request
         send = partial(self._streamed, show) if show else self._result
-        response = self._retried(lambda: self.concessions.through(send, request, scored=scored), retries)
+        response = self._retried(lambda: self._concessions.through(send, request, scored=scored), retries)
+        if request.config.logprobs and (response.text or response.finish_reason == "length"):
+            listed = any(token.top for token in response.logprobs or ())
+            self.lists_alternatives = self.lists_alternatives or listed
         return slimmed(response) if own_only else response
 
     def count_tokens(self, request: Request, retries: int) -> int | None:
         count = self._backend.count_tokens
         return _unless_refused(
-            lambda: self._retried(lambda: self.concessions.through(count, request), retries)
+            lambda: self._retried(lambda: self._concessions.through(count, request), retries)
         )
 
     def describe(self, retries: int) -> dict[str, Any]:

@@ -26,6 +26,7 @@ _LOOKUP_SECONDS = 20
 _LOOKUP_RETRIES = 2
 _TOO_LONG = re.compile(r"context (?:length|window|size)|maximum model length", re.IGNORECASE)
 _NEW_LIMIT = "max_completion_tokens"
+_SPENT_THINKING = "Could not finish the message because max_tokens"
 _DIALECTS: dict[Any, Dialect] = {"vllm": "vllm", "llamacpp": "llamacpp"}  # By a card's `owned_by`.
 
 Card = dict[str, Any]
@@ -81,9 +82,7 @@ class ServerEngine:
                     request, self._router.complete(replace(sent, model=f"vllm:{self.model}"))
                 )
         except RequestError as refusal:
-            if not self._learns_limit(sent, refusal):
-                raise
-        return self.complete(request)
+            return self._reply_behind(refusal, sent) or self.complete(request)
 
     def pieces(self, request: lm15.Request) -> Generator[Piece, None, lm15.Response]:
         sent, transport = self._on_the_wire(request), self._router.lm(f"vllm:{self.model}").transport
@@ -99,9 +98,7 @@ class ServerEngine:
                         yield lm15.ThinkingPart(event.delta.text)
                 return _without_echo(request, replace(stream.response, provider_data=None))
         except RequestError as refusal:
-            if not self._learns_limit(sent, refusal):
-                raise
-        return (yield from self.pieces(request))
+            return self._reply_behind(refusal, sent) or (yield from self.pieces(request))
 
     def count_tokens(self, request: lm15.Request) -> int | None:
         if self.dialect == "llamacpp":
@@ -142,12 +139,14 @@ class ServerEngine:
                 extensions["grammar"] = as_grammar(constraint)
         return replace(request, model=self.model, config=replace(config, extensions=extensions or None))
 
-    def _learns_limit(self, sent: lm15.Request, refusal: RequestError) -> bool:
-        is_news = bool(
-            sent.config.max_tokens and re.search(f"use .?{_NEW_LIMIT}", str(refusal), re.IGNORECASE)
-        )
-        self._renames_limit |= is_news
-        return is_news
+    def _reply_behind(self, refusal: RequestError, sent: lm15.Request) -> lm15.Response | None:
+        """Meet what OpenAI's reasoning models say of the token limit. None means to ask again."""
+        if _SPENT_THINKING in str(refusal):
+            return lm15.Response(None, self.model, lm15.Message.assistant(""), "length", lm15.Usage())
+        if not (sent.config.max_tokens and re.search(f"use .?{_NEW_LIMIT}", str(refusal), re.IGNORECASE)):
+            raise refusal
+        self._renames_limit = True
+        return None
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic.fields import FieldInfo
 
 from cotkit import answers
-from cotkit.answers import AnswerType, as_json
+from cotkit.answers import AnswerType, as_json, takes_none
 from cotkit.programs.signatures import (
     PLAIN_KINDS,
     RATIONALE,
@@ -17,7 +17,6 @@ from cotkit.programs.signatures import (
     default_of,
     description,
     shown_inputs,
-    takes_none,
 )
 
 Values = dict[str, Any]  # By the name of a slot.

@@ -2,14 +2,13 @@
 
 import copyreg
 from copy import deepcopy
-from types import NoneType
 from typing import Any, get_args
 from uuid import uuid4
 
 import dspy
 from pydantic.fields import FieldInfo
 
-from cotkit.answers import KINDS, as_json, load_type, output_types, type_of_kind
+from cotkit.answers import KINDS, as_json, load_type, output_types, takes_none, type_of_kind
 from cotkit.data import as_signature, instruction_of, signature_for
 from cotkit.errors import InputError, unknown
 
@@ -122,10 +121,6 @@ def description(field: FieldInfo) -> str:
     """Return what the user wrote of a field. DSPy fills in "${name}" where that is nothing."""
     text = _desc(field)
     return "" if text == _ANSWER_NOTE or (text.startswith("${") and text.endswith("}")) else text
-
-
-def takes_none(field: FieldInfo) -> bool:
-    return NoneType in get_args(field.annotation)
 
 
 def is_needed(field: FieldInfo) -> bool:
