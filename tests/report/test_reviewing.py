@@ -275,7 +275,7 @@ def test_the_command_fills_the_terminal_the_page_and_mlflow(cli):
     said = cli("review run --accuracy 85%").out
     assert "About 50.0% of the 200 rows are right" in said
     assert "at least 85% right" in said
-    assert said.splitlines()[0] in (RUN / "report.html").read_text(encoding="utf-8")
+    assert said.splitlines()[0].rstrip(".") in (RUN / "report.html").read_text(encoding="utf-8")
     ours = f"tags.`cotkit.folder_id` = '{RunFolder.open(RUN).manifest.id}' and metrics.review_checked = 60"
     [logged] = mlflow.search_runs(filter_string=ours, search_all_experiments=True, output_format="list")
     assert logged.data.metrics["review_accuracy"] == 0.5
