@@ -266,6 +266,36 @@ def test_checked_rows_are_demos_and_no_wrong_answer_is(given):
     assert demos == [(40, "The answer is 40."), (2, "We add them. 0 + 2 = 2.")]
 
 
+TASKS = {
+    "labels": (
+        {"subject": "- late", "body": "=2"},
+        {"input": "subject,body", "choices": "post,bank"},
+        "post",
+        "Bank",
+    ),
+    "options": ({"question": "Sky?", "choices": ["red", "blue"]}, {}, "A", "blue"),
+    "typed": (
+        {"order": "Paid 10."},
+        {"signature": "order -> due: float, ok: bool"},
+        {"due": 5, "ok": True},
+        "ok: no",
+    ),
+}
+
+
+@pytest.mark.parametrize(("record", "options", "answer", "correction"), TASKS.values(), ids=TASKS)
+def test_a_correction_of_any_task_is_a_demo_of_it(record, options, answer, correction):
+    task = load_task([record], **options)
+    [example], outputs = task.examples, {name: each.dump() for name, each in task.outputs.items()}
+    row = {"id": 0, "inputs": dict(example.inputs()), "status": "answered", "answer": answer} | runs.COST
+    folder = started([row | {"choices": example.get("choices", [])}], outputs=outputs)
+    mark(SHEET, lambda at: {"correction": correction})
+    review(folder)
+    [demo] = manual_demos.from_file(RUN, task, reasoned=False)
+    assert dict(demo.inputs()) == dict(example.inputs())
+    assert [demo[name] for name in outputs] in (["bank"], ["B"], [5, False])
+
+
 def test_the_command_fills_the_terminal_the_page_and_mlflow(cli):
     runs.add(RUN, {"zero-shot": answers()}, settings={"data_digest": "0" * 64})
     assert (
