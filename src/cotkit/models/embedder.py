@@ -1,9 +1,10 @@
 """Turn texts into unit vectors with sentence-transformers."""
 
+import math
 import re
 import threading
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,10 @@ from cotkit.models.embedder_files import embedder_identity, read_embedder
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
-# Tokenizers are not safe to share between threads.
-_lock = threading.Lock()
+Pair = tuple[str, str]
+
+# Tokenizers are not safe to share between threads, nor are two models safe to load at once.
+ENCODER_LOCK = threading.Lock()
 
 
 def embed(
@@ -26,9 +29,11 @@ def embed(
 
     A text that is too long for it is embedded in pieces and averaged, or with `truncate` loses its end.
     """
-    with _lock:
+    with ENCODER_LOCK:
         model = _model(embedder)
-        pieces = [[text] if truncate else _pieces(text, model) for text in texts]
+        pieces = [
+            [text] if truncate else halved(text, partial(_is_read_whole, model=model)) for text in texts
+        ]
         flat = [piece for each in pieces for piece in each]
         vectors = model.encode(flat, normalize_embeddings=True, show_progress_bar=False)
     if len(flat) == len(texts):
@@ -37,34 +42,62 @@ def embed(
     return np.stack([_averaged(*text) for text in zip(rows, pieces, strict=True)])
 
 
+def cosines(pairs: Sequence[Pair], embedder: str = DEFAULT_EMBEDDER) -> list[float]:
+    """Return how alike the texts of each pair are, from -1 to 1, or NaN where the embedder cannot tell."""
+    if not (texts := list(dict.fromkeys(text for pair in pairs for text in pair))):
+        return []
+    vectors = dict(zip(texts, embed(texts, embedder), strict=True))
+    with ENCODER_LOCK:
+        tokenizer = _model(embedder).tokenizer
+        doubtful = _with_unknown_tokens(texts, tokenizer)
+        return [
+            math.nan
+            if doubtful.intersection(pair) and _differ_unread(*pair, tokenizer)
+            else float(vectors[pair[0]] @ vectors[pair[1]])
+            for pair in pairs
+        ]
+
+
 def cosine(first: str, second: str, embedder: str = DEFAULT_EMBEDDER) -> float:
     """Return how alike two texts are, from -1 to 1, or raise `RequestError` if the embedder cannot tell."""
-    with _lock:
-        tokenizer = _model(embedder).tokenizer
-        (read, unread), (other_read, other_unread) = (_reading(text, tokenizer) for text in (first, second))
-    mostly_unread = len(unread) > len(read) or len(other_unread) > len(other_read)
-    if unread != other_unread and (read == other_read or mostly_unread):
-        raise RequestError(
-            f"The embedder {embedder} cannot read {(unread or other_unread)[:20]!r}, which is not in its "
-            "vocabulary, so it cannot compare these texts. Choose one that can with --embedder, such as "
-            "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
-        )
-    one, other = embed([first, second], embedder)
-    return float(one @ other)
+    [value] = cosines([(first, second)], embedder)
+    if math.isnan(value):
+        raise unreadable(first, second, embedder)
+    return value
 
 
-def _pieces(text: str, model: Any) -> list[str]:
-    """Halve a text, between words where it has any, until the embedder reads each piece to its end."""
-    prompt = model.prompts.get(model.default_prompt_name) or ""
-    limit = model.max_seq_length or np.inf
-    # No tokenizer makes more tokens than there are bytes, but for a few that frame the text.
-    if len(text) < 2 or len((prompt + text).encode(errors="replace")) + 4 <= limit:
-        return [text]
-    if len(model.tokenizer(prompt + text, verbose=False)["input_ids"]) <= limit:
+def unreadable(first: str, second: str, embedder: str) -> RequestError:
+    """Return the error that says why this pair has no cosine."""
+    with ENCODER_LOCK:
+        _, unread = _reading(f"{first} {second}", _model(embedder).tokenizer)
+    return RequestError(
+        f"The embedder {embedder} cannot read {unread[:20]!r}, which is not in its "
+        "vocabulary, so it cannot compare these texts. Choose one that can with --embedder, such as "
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
+    )
+
+
+def halved(text: str, fits: Callable[[str], bool]) -> list[str]:
+    """Halve a text, between words where it has any, until each piece fits.
+
+    >>> halved("one two three four", lambda piece: len(piece) < 12)
+    ['one two', ' three four']
+    """
+    if len(text) < 2 or fits(text):
         return [text]
     middle = len(text) // 2
     cut = space if (space := text.rfind(" ", middle // 2 + 1, middle + 1)) > 0 else middle
-    return _pieces(text[:cut], model) + _pieces(text[cut:], model)
+    return halved(text[:cut], fits) + halved(text[cut:], fits)
+
+
+def _is_read_whole(text: str, model: Any) -> bool:
+    text = (model.prompts.get(model.default_prompt_name) or "") + text
+    limit = model.max_seq_length or np.inf
+    # No tokenizer makes more tokens than there are bytes, but for a few that frame the text.
+    return (
+        len(text.encode(errors="replace")) + 4 <= limit
+        or len(model.tokenizer(text, verbose=False)["input_ids"]) <= limit
+    )
 
 
 def _averaged(vectors: NDArray[np.float32], pieces: list[str]) -> NDArray[np.float32]:
@@ -74,10 +107,22 @@ def _averaged(vectors: NDArray[np.float32], pieces: list[str]) -> NDArray[np.flo
     return (mean / np.linalg.norm(mean)).astype(np.float32)
 
 
+def _with_unknown_tokens(texts: list[str], tokenizer: Any) -> set[str]:
+    if not getattr(tokenizer, "is_fast", False):  # It cannot say where in the text a token stands.
+        return set()
+    unknown = tokenizer.unk_token_id
+    tokens = tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+    return {text for text, ids in zip(texts, tokens, strict=True) if unknown in ids}
+
+
+def _differ_unread(first: str, second: str, tokenizer: Any) -> bool:
+    (read, unread), (other_read, other_unread) = (_reading(text, tokenizer) for text in (first, second))
+    mostly_unread = len(unread) > len(read) or len(other_unread) > len(other_read)
+    return unread != other_unread and (read == other_read or mostly_unread)
+
+
 def _reading(text: str, tokenizer: Any) -> tuple[str, str]:
     """Return the letters and digits that the tokenizer knows, and all that it does not."""
-    if not getattr(tokenizer, "is_fast", False):  # It cannot say where in the text a token stands.
-        return text, ""
     found = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
     read = unread = ""
     for token, (start, end) in zip(found["input_ids"], found["offset_mapping"], strict=True):

@@ -19,8 +19,12 @@ def embedder_identity(embedder: str) -> str:
     if not (folder := _folder(embedder)) or _flaw(folder):
         read_embedder(embedder)  # It mends a partial download, or says what is wrong.
     if Path(embedder).is_dir():
-        return f"files {fingerprint(Path(embedder), _DECISIVE_FILES)}"
+        return files_identity(embedder)
     return f"{_hub_id(embedder)} at {(_folder(embedder) or Path()).name}"
+
+
+def files_identity(folder: str) -> str:
+    return f"files {fingerprint(Path(folder), _DECISIVE_FILES)}"
 
 
 def read_embedder(embedder: str) -> Any:

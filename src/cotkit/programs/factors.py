@@ -69,11 +69,8 @@ class FactorScorer(PairScorer):
 
     def combine(self, scores: Mapping[str, float | None]) -> float:
         """Return the weighted mean. As in the paper, a factor that was left out counts 0."""
-        if fit := self.calibration:
-            value = fit["offset"] + sum(
-                weight * (scores[name] or 0) for name, weight in fit["weights"].items()
-            )
-            return min(max(value, fit["low"]), fit["high"])
+        if self.calibration:
+            return on_fitted_line(self.calibration, scores)
         total = sum(weight * (scores[name] or 0) for name, weight in self.weights.items())
         return min(total / sum(self.weights.values()), TOP_SCORE)
 
@@ -106,6 +103,11 @@ class FactorScorer(PairScorer):
         if not (all(0 <= weight < math.inf for weight in weights.values()) and any(weights.values())):
             raise InputError(f"The weights are {weights}. Give numbers of at least 0, with one above 0.")
         return weights
+
+
+def on_fitted_line(fit: Calibration, scores: Mapping[str, float | None]) -> float:
+    value = fit["offset"] + sum(weight * (scores[name] or 0) for name, weight in fit["weights"].items())
+    return min(max(value, fit["low"]), fit["high"])
 
 
 def show_pair(fields: Any) -> str:

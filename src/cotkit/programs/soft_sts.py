@@ -2,9 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import Any, ClassVar
 
 import dspy
 from dspy.adapters import Prompt
@@ -12,9 +12,11 @@ from dspy.lm15 import TokenLogprob
 
 from cotkit.answers import AnswerType
 from cotkit.errors import InputError, ModelError
-from cotkit.models import DEFAULT_EMBEDDER, TEMPLATE_OPTIONS, cosine
+from cotkit.models import TEMPLATE_OPTIONS
+from cotkit.models.embedder import DEFAULT_EMBEDDER, Pair, cosine, cosines, unreadable
 from cotkit.programs.dialogue import Ask, Call, Dialogue
 from cotkit.programs.factors import SCORE, TOP_SCORE, Factors, FactorScorer, show_pair
+from cotkit.programs.inspection import with_outputs
 from cotkit.programs.predict import warn_once
 from cotkit.programs.saving import Saved
 
@@ -95,13 +97,13 @@ class FusedSTS(SoftSTS):
         return super()._default_weights() | {EMBEDDING: _COSINE_TO_FACTORS * len(self.factors)}
 
     def _more_scores(self, pair: dict[str, Any]) -> dict[str, float]:
-        return {EMBEDDING: _cosine_score(pair["sentence1"], pair["sentence2"], self.embedder)}
+        return {EMBEDDING: _on_the_scale(cosine(pair["sentence1"], pair["sentence2"], self.embedder))}
 
 
 class EmbeddingSTS(Saved):
     """The cosine similarity alone, from 0 to 4. It needs no language model."""
 
-    SETTINGS = ("embedder",)
+    SETTINGS: ClassVar[tuple[str, ...]] = ("embedder",)
 
     def __init__(self, embedder: str = DEFAULT_EMBEDDER) -> None:
         super().__init__()
@@ -112,10 +114,28 @@ class EmbeddingSTS(Saved):
         return dict(SCORE)
 
     def forward(self, sentence1: str, sentence2: str) -> dspy.Prediction:
-        return dspy.Prediction(score=_cosine_score(sentence1, sentence2, self.embedder))
+        return self._prediction(self.scores([(sentence1, sentence2)])[0], sentence1, sentence2)
 
     async def aforward(self, sentence1: str, sentence2: str) -> dspy.Prediction:
         return await asyncio.to_thread(self, sentence1, sentence2)
+
+    def scores(self, pairs: Iterable[Pair]) -> list[float]:
+        """Score many pairs at once. One that the embedder cannot read gets NaN, and a call says why."""
+        return [_on_the_scale(value) for value in cosines(self._texts(pairs), self.embedder)]
+
+    def _texts(self, pairs: Iterable[Pair]) -> list[Pair]:
+        texts = []
+        for pair in pairs:
+            if isinstance(pair, str | Mapping | dspy.Example) or len(pair) != 2 or None in list(pair):
+                raise InputError(f"{type(self).__name__} compares two texts, and got {pair!r:.80}.")
+            first, second = pair
+            texts.append((str(first), str(second)))
+        return texts
+
+    def _prediction(self, score: float, sentence1: str, sentence2: str) -> dspy.Prediction:
+        if math.isnan(score):
+            raise unreadable(str(sentence1), str(sentence2), self.embedder)
+        return with_outputs(dspy.Prediction(score=score, confidence=None), SCORE)
 
 
 def _asked(pair: Any, question: str) -> str:
@@ -151,5 +171,5 @@ def _log_odds_of_yes(logprobs: Sequence[TokenLogprob]) -> float | None:
     return math.log(yes or unlisted) - math.log(no or unlisted)
 
 
-def _cosine_score(sentence1: str, sentence2: str, embedder: str) -> float:
-    return TOP_SCORE * min(max(cosine(sentence1, sentence2, embedder), 0.0), 1.0)
+def _on_the_scale(value: float) -> float:
+    return TOP_SCORE * min(max(value, 0.0), 1.0)

@@ -1,5 +1,6 @@
 """Fit a similarity scorer to a user's own scale, from some labelled pairs."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,6 +13,7 @@ from cotkit.errors import InputError
 from cotkit.programs.checking import check_count, refuse_unknown
 from cotkit.programs.factors import Calibration, FactorScorer
 from cotkit.programs.parallel import DEFAULT_CONCURRENCY
+from cotkit.programs.sts_plus import STSPlus
 from cotkit.selectors.asking import ask_each
 from cotkit.selectors.trainset import Item, inputs_of, items_of
 
@@ -21,9 +23,9 @@ _PAIR = {"sentence1": True, "sentence2": True}
 
 
 class Calibrate(Teleprompter):
-    """Fit the weights of `CoTSTS`, `SoftSTS` or `FusedSTS` to gold scores. It uses the labels.
+    """Fit the weights of `STSPlus`, `CoTSTS`, `SoftSTS` or `FusedSTS` to gold scores. It uses the labels.
 
-        scorer = cotkit.Calibrate().compile(cotkit.FusedSTS(), trainset=pairs)
+        scorer = cotkit.Calibrate().compile(cotkit.STSPlus(), trainset=pairs)
 
     Each pair has `sentence1`, `sentence2` and `score`. No weight is negative, and the calibrated
     scores stay within `scale`, which by default runs from the lowest gold score to the highest.
@@ -49,9 +51,10 @@ class Calibrate(Teleprompter):
         teacher: Any = None,
         valset: Any = None,
     ) -> dspy.Module:
-        if not isinstance(student, FactorScorer):
+        if not isinstance(student, FactorScorer | STSPlus):
             raise InputError(
-                f"A {type(student).__name__} has no factors to weigh. Use CoTSTS, SoftSTS or FusedSTS."
+                f"A {type(student).__name__} has no factors to weigh. "
+                "Use STSPlus, CoTSTS, SoftSTS or FusedSTS."
             )
         names = list(student.weights)
         pairs = [
@@ -59,7 +62,7 @@ class Calibrate(Teleprompter):
         ]
         _check_enough([float(pair["score"]) for pair in pairs], len(names), "have a score")
 
-        scored = ask_each(lambda pair: student(**inputs_of(pair, _PAIR)).factors, pairs, self.concurrency)
+        scored = self._factors(student, [inputs_of(pair, _PAIR) for pair in pairs])
         usable = [
             (factors, float(pair["score"])) for factors, pair in zip(scored, pairs, strict=True) if factors
         ]
@@ -79,6 +82,13 @@ class Calibrate(Teleprompter):
             weights=weights, offset=float(fit.intercept_), low=low, high=high
         )
         return calibrated
+
+    def _factors(self, student: FactorScorer | STSPlus, pairs: list[dict[str, str]]) -> list[Any]:
+        """Return each pair's scores by name, or None where it has none."""
+        if isinstance(student, FactorScorer):
+            return ask_each(lambda pair: student(**pair).factors, pairs, self.concurrency)
+        found = student.signals((pair["sentence1"], pair["sentence2"]) for pair in pairs)
+        return [None if math.isnan(student.combine(signals)) else signals for signals in found]
 
 
 def _check_enough(gold: list[float], factors: int, which: str) -> None:

@@ -1,0 +1,138 @@
+"""Similarity that sees "not": an embedder, a cross-encoder and entailment in both directions."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
+from types import MappingProxyType
+
+import dspy
+
+from cotkit.models.cross_encoders import (
+    DEFAULT_CROSS_ENCODER,
+    DEFAULT_ENTAILER,
+    inferences,
+    likenesses,
+    passages,
+)
+from cotkit.models.embedder import DEFAULT_EMBEDDER, Pair, embed
+from cotkit.programs.factors import TOP_SCORE, Calibration, on_fitted_line
+from cotkit.programs.soft_sts import EMBEDDING, EmbeddingSTS, SoftSTS
+
+CROSS_ENCODER, ENTAILMENT, CONTRADICTION = "cross_encoder", "entailment", "contradiction"
+
+# From `python benchmarks/meaning.py fit`.
+WEIGHTS = MappingProxyType({EMBEDDING: 0.4, CROSS_ENCODER: 0.6, ENTAILMENT: 0.0})
+SAME_MEANING = 3.0
+# Texts that contradict each other are about the same thing, and score no higher than that deserves.
+SAME_SUBJECT = 2.4
+
+Signals = dict[str, float]
+
+
+class STSPlus(EmbeddingSTS):
+    """Score how alike two texts are in meaning, from 0 to 4. From `SAME_MEANING` up, they say the same.
+
+        cotkit.STSPlus()("Admins can delete projects.", "Admins cannot delete projects.").score
+
+    Args:
+        embedder, cross_encoder, entailer: each a Hub id or a folder, loaded on first use.
+        explain: have the language model give the paper's four `factors`, and add an `explanation`.
+            The score stays the same.
+        calibration: set by `Calibrate`.
+    """
+
+    SETTINGS = ("embedder", "cross_encoder", "entailer", "explain", "calibration")
+    weights = WEIGHTS
+
+    def __init__(
+        self,
+        embedder: str = DEFAULT_EMBEDDER,
+        cross_encoder: str = DEFAULT_CROSS_ENCODER,
+        entailer: str = DEFAULT_ENTAILER,
+        *,
+        explain: bool = False,
+        calibration: Calibration | None = None,
+    ) -> None:
+        super().__init__(embedder)
+        self.cross_encoder = cross_encoder
+        self.entailer = entailer
+        self.calibration = calibration
+        self.explainer = SoftSTS() if explain else None
+
+    @property
+    def explain(self) -> bool:
+        return self.explainer is not None
+
+    def forward(self, sentence1: str, sentence2: str) -> dspy.Prediction:
+        [signals] = self.signals([(sentence1, sentence2)])
+        prediction = self._prediction(self.combine(signals), sentence1, sentence2)
+        if self.explainer:
+            first, second = sorted(map(str, (sentence1, sentence2)))
+            prediction.factors = self.explainer(sentence1=first, sentence2=second).factors
+            prediction.explanation = _explanation(signals, prediction.factors)
+        return prediction
+
+    def scores(self, pairs: Iterable[Pair]) -> list[float]:
+        return [self.combine(signals) for signals in self.signals(pairs)]
+
+    def signals(self, pairs: Iterable[Pair]) -> list[Signals]:
+        """Return what each encoder makes of each pair, from 0 to 4, and the chance of a contradiction."""
+        # A fixed order makes the score symmetric, at half the cost of reading both orders.
+        ordered = [(min(pair), max(pair)) for pair in self._texts(pairs)]
+        aligned = [self._aligned(*pair) for pair in ordered]
+        read = self._read({pair for parts in aligned for pair in parts})
+        return [_together([read[pair] for pair in parts], list(parts.values())) for parts in aligned]
+
+    def combine(self, signals: Mapping[str, float]) -> float:
+        if self.calibration:
+            return on_fitted_line(self.calibration, signals)
+        return min(fmean([signals[name] for name in WEIGHTS], list(WEIGHTS.values())), TOP_SCORE)
+
+    def _aligned(self, first: str, second: str) -> Mapping[Pair, int]:
+        """Pair each passage of either text with the nearest of the other. A pair weighs by its length."""
+        if first == second:
+            return {(first, second): 1}
+        left, right = (passages(text, self.cross_encoder, self.entailer) for text in (first, second))
+        if len(left) == len(right) == 1:
+            return {(first, second): 1}
+        from sklearn.metrics import pairwise_distances_argmin as nearest
+
+        lefts, rights = embed(left, self.embedder), embed(right, self.embedder)
+        partners = [right[at] for at in nearest(lefts, rights)] + [left[at] for at in nearest(rights, lefts)]
+        lengths: Counter[Pair] = Counter()
+        for passage, partner in zip(left + right, partners, strict=True):
+            lengths[min(passage, partner), max(passage, partner)] += len(passage)
+        return lengths
+
+    def _read(self, pairs: set[Pair]) -> dict[Pair, Signals]:
+        read = {pair: dict.fromkeys(WEIGHTS, TOP_SCORE) | {CONTRADICTION: 0.0} for pair in pairs}
+        if not (differing := sorted(pair for pair in pairs if pair[0] != pair[1])):
+            return read
+        alike = likenesses(differing, self.cross_encoder)
+        for pair, cosine, likeness in zip(differing, super().scores(differing), alike, strict=True):
+            read[pair] |= {EMBEDDING: cosine, CROSS_ENCODER: TOP_SCORE * likeness, ENTAILMENT: 0.0}
+        # The entailer is slow, and takes unrelated texts for contradictions.
+        near = [pair for pair in differing if max(read[pair].values()) > SAME_SUBJECT]
+        found = inferences([*near, *((second, first) for first, second in near)], self.entailer)
+        for pair, forth, back in zip(near, found[: len(near)], found[len(near) :], strict=True):
+            read[pair][ENTAILMENT] = TOP_SCORE * (forth.follows + back.follows) / 2
+            read[pair][CONTRADICTION] = max(forth.contradicts, back.contradicts)
+        return read
+
+
+def _together(parts: Sequence[Signals], lengths: Sequence[int]) -> Signals:
+    contradiction = max(part[CONTRADICTION] for part in parts)  # One changes what a long text says.
+    means = {name: fmean([part[name] for part in parts], lengths) for name in WEIGHTS}
+    lowered = {name: mean - contradiction * max(mean - SAME_SUBJECT, 0) for name, mean in means.items()}
+    return lowered | {CONTRADICTION: contradiction}
+
+
+def _explanation(signals: Signals, factors: Mapping[str, float] | None) -> str:
+    def listed(scores: Iterable[tuple[str, float]]) -> str:
+        return ", ".join(f"{name.replace('_', '-')} {score:.1f}" for name, score in scores)
+
+    return (
+        f"By the paper's factors, from 0 to 4: {listed((factors or {}).items()) or 'no usable reply'}. "
+        f"The score comes from: {listed((name, signals[name]) for name in WEIGHTS)}. "
+        f"The chance that the texts contradict each other is {signals[CONTRADICTION]:.0%}."
+    )
