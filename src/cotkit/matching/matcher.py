@@ -1,0 +1,223 @@
+"""Match two lists of texts, or one with itself. A text is embedded once, and a pair scored once."""
+
+import logging
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+from cotkit.data.cells import quoted
+from cotkit.errors import InputError
+from cotkit.matching.candidates import nearest, vectors_of
+from cotkit.matching.grouping import gather
+from cotkit.matching.pairing import Links, Match, pairs_between, pairs_within
+from cotkit.matching.sides import read_sides
+from cotkit.matching.work import Pair, Work
+from cotkit.models import DEFAULT_EMBEDDER
+from cotkit.programs.factors import TOP_SCORE
+from cotkit.programs.soft_sts import EMBEDDING
+from cotkit.programs.sts_plus import SAME_MEANING, STSPlus
+from cotkit.selectors.phases import phase
+
+DEFAULT_TOP = 3
+_FEWEST_CANDIDATES = 5
+_SPARE_CANDIDATES = 2  # An embedder puts a text's negation before its paraphrases.
+_PAIRS_A_BATCH = 32
+_DECIMALS = 3
+
+logger = logging.getLogger(__name__)
+
+
+def match(
+    left: object,
+    right: object | None = None,
+    *,
+    threshold: float | None = None,
+    top: int = DEFAULT_TOP,
+    scorer: Any = None,
+    candidates: int | None = None,
+    input: str | Sequence[str] = (),
+    right_input: str | Sequence[str] = (),
+) -> list[Match]:
+    """Return the pairs of rows that mean the same, by left row and then best first.
+
+        cotkit.match(["Can I pay by card?"], ["Where is my parcel?", "Is it possible to pay by card?"])
+
+    Args:
+        left, right: each a list of texts or records, a Series, a DataFrame, a Dataset or a file's path.
+            With no `right`, the left is matched with itself, and a pair has its earlier row on the left.
+        threshold: the least score of a match. By default `SAME_MEANING`, on the scale from 0 to 4.
+        top: the most matches for a left row.
+        scorer: a program that gives two sentences a `score`. By default `STSPlus()`.
+        candidates: how many of a row's nearest texts are scored. By default 5, or 2 more than `top`.
+        input: the columns to compare, if there are several. By default the likeliest one.
+        right_input: the same for `right`, where they differ.
+    """
+    first, second = read_sides(left, right, {"input": input}, {"input": right_input} if right_input else {})
+    settings = {"threshold": threshold, "top": top, "scorer": scorer, "candidates": candidates}
+    return Matcher(first.texts, second and second.texts, **settings).pairs()
+
+
+def duplicates(rows: object, *, input: str | Sequence[str] = (), **settings: Any) -> list[list[int]]:
+    """Return the groups of rows that mean the same as their group's first. It takes what `match` takes."""
+    side, _ = read_sides(rows, None, {"input": input}, {})
+    return Matcher(side.texts, **settings).groups()
+
+
+class Matcher:
+    """Texts by row, and the settings of `match`. Set `work` before asking it, to have it resume."""
+
+    def __init__(
+        self,
+        left: Mapping[int, str],
+        right: Mapping[int, str] | None = None,
+        *,
+        threshold: float | None = None,
+        top: int = DEFAULT_TOP,
+        scorer: Any = None,
+        candidates: int | None = None,
+    ) -> None:
+        self.scorer = STSPlus() if scorer is None else scorer
+        self.threshold = _checked_threshold(threshold, self.scorer)
+        self.top = _checked_count("top", top)
+        usual = max(_FEWEST_CANDIDATES, top + _SPARE_CANDIDATES)
+        self.candidates = usual if candidates is None else _checked_count("candidates", candidates)
+        self.work = Work()
+        self._alone = right is None
+        # The left's come first, in the order of their rows.
+        self._texts = list(dict.fromkeys([*left.values(), *(right or {}).values()]))
+        self._left = self._rows_of_texts(left)
+        self._right = self._left if right is None else self._rows_of_texts(right)
+
+    def pairs(self) -> list[Match]:
+        if self._alone:
+            return pairs_within(self._links, self._left, self.top)
+        return pairs_between(self._links, self._left, self._right, self.top)
+
+    def groups(self) -> list[list[int]]:
+        """Return the rows of each group in a list that is matched with itself."""
+        links, groups = self._links, []
+        with phase("grouping texts", len(links)) as advance:
+            for texts in gather(links, self._same_as):
+                groups.append(sorted(row for text in texts for row in self._left[text]))
+                for _ in texts:
+                    advance()
+        return [rows for rows in groups if len(rows) > 1]
+
+    @cached_property
+    def proposed(self) -> list[Pair]:
+        """The pairs of texts that are worth scoring."""
+        if not (self._left and self._right):
+            return []
+        vectors = vectors_of(self._texts, getattr(self.scorer, "embedder", DEFAULT_EMBEDDER), self.work)
+        corpus = list(self._right)
+        # Alone, a text is one of its own nearest.
+        found = nearest(vectors[: len(self._left)], vectors[corpus], self.candidates + self._alone, self.work)
+        least = _least_cosine(self.threshold, self.scorer)
+        pairs = {
+            self._pair(text, corpus[at])
+            for text, neighbours in enumerate(found)
+            for at, cosine in neighbours.tolist()
+            if cosine >= least and corpus[at] != text
+        }
+        # A copy is proposed even where texts with the very same vector crowd it out.
+        copied = (text for text in self._left if len(self._right.get(text, ())) > self._alone)
+        return sorted(pairs.union((text, text) for text in copied))
+
+    @cached_property
+    def _links(self) -> Links:
+        unscored = self._unscored(self.proposed)
+        with phase("scoring pairs", len(unscored)) as advance:
+            for start in range(0, len(unscored), _PAIRS_A_BATCH):
+                self._score(batch := unscored[start : start + _PAIRS_A_BATCH])
+                for _ in batch:
+                    advance()
+        self._warn_of_unscorable()
+        links: dict[int, dict[int, float]] = {}
+        passed = [(score, *pair) for pair in self.proposed if (score := self._passing(pair)) is not None]
+        for score, text, other in sorted(passed, key=lambda each: (-each[0], each[1] != each[2])):
+            links.setdefault(text, {})[other] = score
+            if self._alone:
+                links.setdefault(other, {})[text] = score
+        return links
+
+    def _same_as(self, first: int, others: list[int]) -> list[int]:
+        pairs = {other: self._pair(first, other) for other in others}
+        if unscored := self._unscored(pairs.values()):
+            self._score(unscored)
+        return [other for other, pair in pairs.items() if self._passing(pair) is not None]
+
+    def _unscored(self, pairs: Iterable[Pair]) -> list[Pair]:
+        """Longest first, so that a batch needs little padding, and an estimate is not too hopeful."""
+        missing = (pair for pair in pairs if pair not in self.work.scores)
+        return sorted(missing, key=lambda pair: -sum(len(self._texts[text]) for text in pair))
+
+    def _score(self, pairs: list[Pair]) -> None:
+        texts = [(self._texts[text], self._texts[other]) for text, other in pairs]
+        if hasattr(self.scorer, "scores"):
+            scores = self.scorer.scores(texts)
+        else:
+            scores = [self.scorer(sentence1=first, sentence2=second).score for first, second in texts]
+        rounded = (
+            None if each is None or math.isnan(each) else round(float(each), _DECIMALS) for each in scores
+        )
+        self.work.keep_scores(dict(zip(pairs, rounded, strict=True)))
+
+    def _passing(self, pair: Pair) -> float | None:
+        score = self.work.scores[pair]
+        return score if score is not None and score >= self.threshold else None
+
+    def _warn_of_unscorable(self) -> None:
+        if failed := [pair for pair in self.proposed if self.work.scores[pair] is None]:
+            logger.warning(
+                "%s of the candidates got no score and cannot match, such as %s and %s. If the encoders "
+                "cannot read their letters, name multilingual ones.",
+                f"{len(failed):,}",
+                *(quoted(self._texts[text]) for text in failed[0]),
+            )
+
+    def _pair(self, text: int, other: int) -> Pair:
+        return (other, text) if self._alone and other < text else (text, other)
+
+    def _rows_of_texts(self, texts: Mapping[int, str]) -> dict[int, list[int]]:
+        positions = {text: at for at, text in enumerate(self._texts)}
+        rows: dict[int, list[int]] = {}
+        for row, text in texts.items():
+            rows.setdefault(positions[text], []).append(row)
+        return rows
+
+
+def _least_cosine(threshold: float, scorer: Any) -> float:
+    """Return the cosine below which full marks from the other encoders could not reach the threshold."""
+    if not isinstance(scorer, STSPlus) or scorer.calibration:
+        return -math.inf
+    share = scorer.weights[EMBEDDING] / sum(scorer.weights.values())
+    shortfall = 1 - threshold / TOP_SCORE
+    return 1 - shortfall / share - 10**-_DECIMALS if shortfall < share else -math.inf
+
+
+def _checked_threshold(threshold: float | None, scorer: Any) -> float:
+    if not (callable(scorer) or hasattr(scorer, "scores")):
+        raise InputError(f"The scorer {quoted(scorer)} is no program. Pass one such as cotkit.STSPlus().")
+    fitted = getattr(scorer, "calibration", None)
+    if threshold is None and fitted:
+        raise InputError(
+            f"The scorer is fitted to {fitted['low']:g} to {fitted['high']:g}. Give a threshold."
+        )
+    if threshold is None:
+        return SAME_MEANING
+    if math.isnan(threshold) or (
+        isinstance(scorer, STSPlus) and not fitted and not 0 <= threshold <= TOP_SCORE
+    ):
+        raise InputError(
+            f"The threshold is {threshold:g}. Give a score from 0 to {TOP_SCORE:g}; "
+            f"texts mean the same from {SAME_MEANING:g} up."
+        )
+    return threshold
+
+
+def _checked_count(name: str, count: int) -> int:
+    if not isinstance(count, Integral) or count < 1:
+        raise InputError(f"{name} is {count!r}. Give a whole number of at least 1.")
+    return count
