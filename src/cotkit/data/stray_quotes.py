@@ -1,10 +1,12 @@
 """Part the rows that two stray quotation marks have joined into one cell."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import chain, islice
 
 from cotkit.answers.numerals import readings
+from cotkit.data.limits import MAX_COLUMNS
 from cotkit.data.table import Table
 
 _SAMPLE_ROWS = 1000
@@ -19,8 +21,12 @@ def parted(rows: Iterator[list[str]], table: Table) -> Iterator[list[str]]:
     some other column hold what the sound rows hold there: a number, or one of their labels.
     """
     head = list(islice(rows, _SAMPLE_ROWS))
-    sound = (row for row in head if not any(map(_LINE_END.search, row)))
-    usual = {(column, _sort_of(cell)) for row in sound for column, cell in enumerate(row) if cell.strip()}
+
+    @cache
+    def usual(column: int) -> set[str | None]:
+        sound = (row for row in head if len(row) > column and not any(map(_LINE_END.search, row)))
+        return {_sort_of(row[column]) for row in sound if row[column].strip()}
+
     number, told = 0, False
     for row in chain(head, rows):
         lines = _swallowed(row, table.separator, usual) or [row]
@@ -34,10 +40,12 @@ def parted(rows: Iterator[list[str]], table: Table) -> Iterator[list[str]]:
         yield from lines
 
 
-def _swallowed(row: list[str], separator: str, usual: set[tuple[int, str | None]]) -> list[list[str]] | None:
+def _swallowed(
+    row: list[str], separator: str, usual: Callable[[int], set[str | None]]
+) -> list[list[str]] | None:
     spanning = [column for column, cell in enumerate(row) if "\n" in cell or "\r" in cell]
     # A program that doubles the marks within a cell has put those around it on purpose.
-    if len(spanning) != 1 or '"' in (cell := row[spanning[0]]):
+    if len(spanning) != 1 or len(row) > MAX_COLUMNS or '"' in (cell := row[spanning[0]]):
         return None
     (at,) = spanning
     texts = list(filter(None, _LINE_END.split(f'"{cell}"')))
@@ -47,7 +55,7 @@ def _swallowed(row: list[str], separator: str, usual: set[tuple[int, str | None]
     if any(len(line) != len(row) for line in lines) or all(map(_THOUSANDS.search, texts[:-1])):
         return None
     others = (column for column in range(len(row)) if column != at)
-    fits = (all((column, _sort_of(line[column])) in usual for line in lines) for column in others)
+    fits = (all(_sort_of(line[column]) in usual(column) for line in lines) for column in others)
     return lines if any(fits) else None
 
 
