@@ -1,0 +1,62 @@
+"""Compare int8 with float32 on the 300 development word problems: the next token, and the accuracy.
+
+    python benchmarks/precision.py --data-dir DATA/benchmarks
+
+Both answer with the brief built-in demos. Up to the token at which two replies part, and at that token,
+both types have read the same text; those are the places counted. Replies are cached, so a repeat carries on.
+"""
+
+from argparse import ArgumentParser
+from os.path import commonprefix
+from pathlib import Path
+
+import dspy
+from transformers import AutoTokenizer
+
+import cotkit
+from cotkit.experiments.drawing import scored_positions
+from cotkit.metrics import accuracy_difference, wilson
+from cotkit.models import DEFAULT_MODEL
+from cotkit.programs.parallel import in_order
+from cotkit.report.display import accuracy, gain, p_value
+from cotkit.selectors.reasoner import Reasoner
+from cotkit.selectors.retelling import brief_copy
+
+
+def answered(problems: list[dspy.Example], model: str, dtype: str) -> list[dspy.Prediction]:
+    lm = cotkit.connect(model, dtype=dtype, device="cpu")
+    solver = brief_copy(Reasoner(cotkit.CoT("number"), "rationale")).predictor
+    solver.set_lm(lm)
+    predictions = in_order(lambda problem: solver(question=problem.question), problems)
+    lm.backend.close()
+    return predictions
+
+
+def agreement(exact: list[list[int]], rounded: list[list[int]]) -> tuple[int, int]:
+    """Return at how many places the next token was the same, and how many places there were."""
+    pairs = list(zip(exact, rounded, strict=True))
+    same = sum(len(commonprefix(pair)) for pair in pairs)
+    return same, same + sum(one != other for one, other in pairs)
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--data-dir", type=Path)
+    options = parser.parse_args()
+
+    problems = []
+    for name, (split, count) in {"sample": (None, 100), "gsm8k": ("train", 200)}.items():
+        task = cotkit.load_task(name, split=split, data_dir=options.data_dir)
+        problems += [task.examples[position] for position in scored_positions(task, count, 0)]
+    tokenizer = AutoTokenizer.from_pretrained(options.model)
+    right, tokens = {}, {}
+    for dtype in ("float32", "int8"):
+        predictions = answered(problems, options.model, dtype)
+        right[dtype] = list(map(cotkit.answer_match, problems, predictions))
+        tokens[dtype] = [tokenizer.encode(each.rationale) for each in predictions]
+        print(f"{dtype}: {accuracy(wilson(sum(right[dtype]), len(problems)))} of {len(problems)}", flush=True)
+    difference = accuracy_difference(right["int8"], right["float32"])
+    print(f"int8 against float32: {gain(difference)}, p = {p_value(difference.p)}")
+    same, places = agreement(tokens["float32"], tokens["int8"])
+    print(f"The same next token: {accuracy(wilson(same, places))} of {places:,} places")
