@@ -2,9 +2,11 @@
 
 import pytest
 import torch
+from transformers import AutoConfig
 
 import cotkit
-from cotkit.models.embedded import int8
+from cotkit.models.embedded import batching, int8
+from cotkit.models.embedded.precision import choose_dtype
 from tests.models.embedded.helpers import DEMOS, QUESTIONS, SMALL, ask, together
 
 needs_avx2 = pytest.mark.skipif(not int8.supported(torch.device("cpu")), reason="this CPU has no AVX2")
@@ -72,3 +74,32 @@ def test_a_cpu_with_no_kernel_is_refused(tiny, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"neon": True})
     with pytest.raises(cotkit.InputError, match="needs an x86 CPU with AVX2"):
         cotkit.connect(tiny(), dtype="int8")
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings", "features", "expected"),
+    [
+        ("llama", {"hidden_size": 2048}, ["avx2"], "int8"),
+        ("llama", {"hidden_size": 2048}, ["avx2", "avx512_vnni", "amx_bf16"], "int8"),
+        ("llama", {"hidden_size": 2048}, ["neon"], "float32"),
+        ("llama", {"hidden_size": 960}, ["avx2"], "float32"),
+        ("llama", {"hidden_size": 960}, ["avx2", "amx_bf16"], "bfloat16"),
+        ("llama", {"hidden_size": 2048, "quantization_config": {"bits": 4}}, ["avx2"], "float32"),
+        ("gpt2", {"n_embd": 1600}, ["avx2"], "float32"),
+    ],
+)
+def test_it_is_the_default_for_a_large_model_on_x86(monkeypatch, architecture, settings, features, expected):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(features, True))
+    assert choose_dtype("auto", "cpu", AutoConfig.for_model(architecture, **settings)) == expected
+
+
+@needs_avx2
+@pytest.mark.parametrize("architecture", batching.ARCHITECTURES)
+def test_every_architecture_loads_in_parts_and_stays_close(tiny, start, monkeypatch, architecture):
+    monkeypatch.setattr(int8, "_MAPPED_BYTES", 2**16)
+    folder = tiny(architecture, sliding_window=None, initializer_range=0.1, num_hidden_layers=2)
+    rounded, exact = (
+        [top.logprob for top in start(folder, dtype=dtype).complete(ask("Hi", logprobs=5)).logprobs[0].top]
+        for dtype in ("int8", "float32")
+    )
+    assert rounded == pytest.approx(exact, abs=0.1)

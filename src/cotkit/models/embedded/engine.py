@@ -11,6 +11,7 @@ from cotkit.errors import ChangedModelError, ContextError, InputError
 from cotkit.models.embedded import batching, linear, loading
 from cotkit.models.embedded.pages import PAGE, Pages, page_count
 from cotkit.models.embedded.plain import PlainRunner
+from cotkit.models.embedded.precision import choose_dtype
 from cotkit.models.embedded.prompts import encode
 from cotkit.models.embedded.reply_job import Job
 from cotkit.models.embedded.worker import Runner, Worker
@@ -22,11 +23,11 @@ class EmbeddedEngine:
 
     Args:
         model: A Hub id or a folder. Only its configuration and tokenizer are read at first.
-        dtype: `bfloat16`, `float16`, `float32`, `int8`, or `auto` for a float type that the device runs fast.
+        dtype: `bfloat16`, `float16`, `float32`, `int8`, or `auto` for the one that the device runs fastest.
         device: A torch device, or `auto` for CUDA, MPS or the CPU, in that order.
         cache_bytes: The most memory for attention keys and values. Requests queue when it is full, and it
-            bounds `context_length`. The default is 3 GiB, 6 GiB in float32, or a quarter of a CUDA device
-            if that is more.
+            bounds `context_length`. The default is 2 GiB, or up to 3 for a long context; twice that in
+            float32; or a quarter of a CUDA device if that is more.
     """
 
     def __init__(
@@ -34,9 +35,9 @@ class EmbeddedEngine:
     ) -> None:
         self.model = model
         self.device = loading.choose_device(device)
-        self.dtype = loading.choose_dtype(dtype, self.device)
-        self._cache_dtype = "float16" if self.dtype == "int8" else self.dtype
         self._config, self._tokenizer = loading.read_description(model)
+        self.dtype = choose_dtype(dtype, self.device, self._config)
+        self._cache_dtype = "float16" if self.dtype == "int8" else self.dtype
         self.context_length = loading.context_length(self._config, self._tokenizer)
         self._pages = 0
         if batching.fits(self._config):
@@ -44,8 +45,6 @@ class EmbeddedEngine:
             if not self._pages:
                 raise InputError(f"cache_bytes={cache_bytes} holds too few tokens of {model}. Raise it.")
             self.context_length = min(self.context_length, self._pages * PAGE)
-        elif self.dtype == "int8":
-            raise InputError(f"The dtype int8 is for Llama and its kin, and {model} is not one. Use 'auto'.")
         self._end_tokens: frozenset[int] = frozenset()
         self._description: dict[str, Any] = {}
         self._worker: Worker | None = None

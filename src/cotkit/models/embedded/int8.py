@@ -4,7 +4,7 @@ import math
 import mmap
 import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 import torch
 from torch import Tensor, nn
@@ -71,9 +71,8 @@ class Int8Linear(nn.Module):
         self._bias = None if linear.bias is None else linear.bias.to(torch.float32, copy=True)
 
     def forward(self, rows: Tensor) -> Tensor:
-        mixed = _mixed(rows)
-        steps = _step(mixed.abs())
-        product = self._multiply(mixed.div_(steps)).mul_(steps)
+        scaled, steps = _in_steps(rows)
+        product = self._multiply(scaled).mul_(steps)
         return product if self._bias is None else product.add_(self._bias)
 
 
@@ -82,7 +81,7 @@ def onednn_kernel(weight: Tensor, steps: Tensor) -> Kernel:
     packed = torch.ops.onednn.qlinear_prepack(weight, [64, weight.shape[1]])
     zeros = torch.zeros(len(weight), dtype=torch.int64)
     return lambda rows: torch.ops.onednn.qlinear_pointwise(
-        qx=rows.round_().add_(_UNSIGNED_ZERO).to(torch.uint8),
+        qx=rows.round().add_(_UNSIGNED_ZERO).to(torch.uint8),
         x_scale=1.0,
         x_zero_point=_UNSIGNED_ZERO,
         qw=packed,
@@ -109,6 +108,13 @@ def fbgemm_kernel(weight: Tensor, steps: Tensor) -> Kernel:
     packed = torch.ops.quantized.linear_prepack(scaled)
     multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32
     return lambda rows: multiply(rows, 1.0, _UNSIGNED_ZERO, packed)
+
+
+@lru_cache(maxsize=1)  # Queries, keys and values are made from one tensor, as are both halves of a gate.
+def _in_steps(rows: Tensor) -> tuple[Tensor, Tensor]:
+    mixed = _mixed(rows)
+    steps = _step(mixed.abs())
+    return mixed.div_(steps), steps
 
 
 def _rounded(weight: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""Choose a device and a dtype, and read a model from a folder, the Hub's cache or the Hub."""
+"""Choose a device, and read a model from a folder, the Hub's cache or the Hub."""
 
 import re
 from contextlib import suppress
@@ -16,14 +16,12 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 
-from cotkit.errors import InputError, unknown
+from cotkit.errors import InputError
 from cotkit.files import digest
 from cotkit.models.checkpoints import cached_folder, fingerprint
 from cotkit.models.embedded import int8
-from cotkit.models.embedded.linear import product_type
 from cotkit.models.quiet import quiet_loading
 
-DTYPES = ("auto", "bfloat16", "float16", "float32", "int8")
 _WEIGHT_SCALE = re.compile(r"[._]scales?(?:_\w+)?$")
 _DECISIVE_FILES = (
     "*.safetensors",
@@ -44,23 +42,6 @@ def choose_device(name: str) -> str:
     except (AssertionError, ImportError, RuntimeError) as error:
         raise InputError(f"Cannot use the device {name!r}: {_gist(error)}. Use 'auto' or 'cpu'.") from error
     return name
-
-
-def choose_dtype(name: str, device: str) -> str:
-    """Resolve `auto` to a 16-bit type where the hardware has one, as emulating it is slower than float32."""
-    if name not in DTYPES:
-        raise unknown("dtype", name, DTYPES)
-    if name == "int8" and not int8.supported(torch.device(device)):
-        raise InputError("The dtype int8 needs an x86 CPU with AVX2 as the device. Use 'auto'.")
-    if name != "auto":
-        return name
-    match torch.device(device).type:
-        case "cpu":
-            return str(product_type(torch.bfloat16, torch.device(device))).removeprefix("torch.")
-        case "cuda":
-            return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
-        case _:
-            return "float16"
 
 
 def read_description(model: str) -> tuple[PreTrainedConfig, PreTrainedTokenizerBase]:

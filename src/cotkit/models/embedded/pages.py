@@ -14,8 +14,9 @@ from cotkit.models.embedded.reply_job import Job
 PAGE = 32
 """Tokens in a page."""
 
-# 3 GiB in a 16-bit type. Twice that in float32 keeps the batch as large.
-DEFAULT_NUMBERS = 3 * 2**29
+# 2 GiB in a 16-bit type, or up to 3 where one context needs it. Float32 takes twice that for the same batch.
+USUAL_NUMBERS = 2**30
+MOST_NUMBERS = 3 * 2**29
 # Every new prompt is compared with each of these.
 MAX_RETIRED = 256
 
@@ -44,11 +45,13 @@ class Sequence:
 def page_count(config: PreTrainedConfig, dtype: str, device: str, cache_bytes: int | None) -> int:
     """Return how many pages fit in `cache_bytes`, or in the default for the device."""
     layers, heads, width, kind = _layout(config, dtype)
+    token_bytes = 2 * layers * heads * width * kind.itemsize
     if cache_bytes is None:
-        cache_bytes = DEFAULT_NUMBERS * getattr(torch, dtype).itemsize
+        usual, most = (numbers * getattr(torch, dtype).itemsize for numbers in (USUAL_NUMBERS, MOST_NUMBERS))
+        cache_bytes = min(max(usual, config.max_position_embeddings * token_bytes), most)
         if torch.device(device).type == "cuda":
             cache_bytes = max(cache_bytes, torch.cuda.get_device_properties(device).total_memory // 4)
-    return max(cache_bytes, 0) // (2 * layers * heads * width * PAGE * kind.itemsize)
+    return max(cache_bytes, 0) // (PAGE * token_bytes)
 
 
 def _layout(config: PreTrainedConfig, dtype: str) -> tuple[int, int, int, torch.dtype]:

@@ -1,0 +1,42 @@
+"""Choose the type that a model runs in."""
+
+import torch
+from transformers import PreTrainedConfig
+
+from cotkit.errors import InputError, unknown
+from cotkit.models.embedded import batching, int8
+from cotkit.models.embedded.linear import product_type
+
+DTYPES = ("auto", "bfloat16", "float16", "float32", "int8")
+# Narrower models, of under a billion weights, are light enough as they are, and rounding costs them more.
+_NARROWEST_FOR_INT8 = 1536
+
+
+def choose_dtype(name: str, device: str, config: PreTrainedConfig) -> str:
+    """Resolve `auto` to the fastest type that the device has kernels for, and check any other."""
+    if name not in DTYPES:
+        raise unknown("dtype", name, DTYPES)
+    obstacle = _obstacle_to_int8(torch.device(device), config)
+    if name == "int8" and obstacle:
+        raise InputError(f"The dtype int8 {obstacle}. Use 'auto'.")
+    if name != "auto":
+        return name
+    if not obstacle and config.hidden_size >= _NARROWEST_FOR_INT8:
+        return "int8"
+    match torch.device(device).type:
+        case "cpu":
+            return str(product_type(torch.bfloat16, torch.device(device))).removeprefix("torch.")
+        case "cuda":
+            return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+        case _:
+            return "float16"
+
+
+def _obstacle_to_int8(device: torch.device, config: PreTrainedConfig) -> str | None:
+    if not int8.supported(device):
+        return "needs an x86 CPU with AVX2 as the device"
+    if not batching.fits(config):
+        return f"is for Llama and its kin with no sliding window, which {config.name_or_path} is not"
+    if getattr(config, "quantization_config", None):
+        return f"is for unquantized weights, and those of {config.name_or_path} are quantized"
+    return None
