@@ -1,171 +1,114 @@
-"""Time the embedded engine against vLLM and transformers' `generate`, one after another, on the CPU.
+"""Time the embedded engine and its peers in turn, for three rounds, on a CPU that is otherwise idle.
 
-    python benchmarks/generation.py --work few-shot zero-shot soft --peers vllm generate
+    python benchmarks/generation.py few-shot --data-dir DATA/benchmarks
 
-vLLM must be installed. Loading is not timed, and computing the demos is.
+`--vllm` and `--llama-cpp` are the commands that serve the model, with `{port}` for the port. Loading is not
+timed, and computing the demos is. Each timing goes to `--record`, so a repeat carries on.
 """
 
-import resource
-import subprocess
+import json
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
+from statistics import median
 
 import dspy
 import torch
-from harness import COTKIT
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from dspy.lm15 import Config, Message, Request
+from engines import ENGINES, Timing, Work
+from transformers import AutoConfig, AutoModelForCausalLM
 
 import cotkit
-from cotkit.models import DEFAULT_MODEL, metered
-from cotkit.models.embedded.linear import NarrowLinear, PackedLinear
-from cotkit.models.embedded.loading import choose_dtype
-from cotkit.programs.parallel import in_order
+from cotkit.models import DEFAULT_MODEL
+from cotkit.models.embedded import int8
+from cotkit.models.embedded.linear import product_type
 
-QUESTIONS = 64
-MAX_TOKENS = 300
-GENERATE_BATCH = 16
-VLLM_FLAGS = ["--block-size", "32", "--max-model-len", "4096", "--enforce-eager", "--port", "8391"]
+ROUNDS = 3
+PEERS = {"few-shot": ["vllm", "llama.cpp", "transformers"], "single": ["llama.cpp"], "labels": []}
 
 
-@dataclass
-class Timing:
-    seconds: float
-    generated: int
-    replies: list[str]
-    prompt_tokens: int = 0
-
-    @property
-    def rate(self) -> float:
-        return self.generated / self.seconds
-
-
-def workload(name: str, data_dir: Path | None) -> tuple[dspy.Module, list[dict[str, str]]]:
-    if name == "soft":
-        pairs = cotkit.load_task("stsb", split="dev", data_dir=data_dir).examples[::15]
-        return cotkit.SoftSTS(), [pair.inputs().toDict() for pair in pairs]
-    # Its demos are the default model's own rationales for eight other questions of `sample`.
-    few_shot = cotkit.load(Path(__file__).with_name("few-shot.json"))
-    questions = [{"question": each.question} for each in cotkit.load_task("sample").examples[-QUESTIONS:]]
-    return few_shot if name == "few-shot" else cotkit.CoT("number"), questions
-
-
-def through_cotkit(options: Namespace, url: str | None = None) -> dict[str, Timing]:
-    lm = cotkit.connect(options.model, url=url, dtype=options.dtype, max_tokens=MAX_TOKENS, cache=False)
-    dspy.configure(lm=lm)
-    cotkit.CoT(max_tokens=4)(question="Are you ready?")
-    timings = {name: timed(*workload(name, options.data_dir)) for name in options.work}
-    if not url:
-        print(f"embedded: peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024e-9:.2f} GB")
-    return timings
-
-
-def timed(program: dspy.Module, rows: list[dict[str, str]]) -> Timing:
-    started = time.monotonic()
-    if program.demos:
-        program(question="", config={"max_tokens": 1})  # So that a server too computes the demos only once.
-    with metered() as cost:
-        predictions = in_order(lambda inputs: program(**inputs), rows)
-    replies = [each.get("rationale") or f"{each.score:.2f}" for each in predictions]
-    return Timing(time.monotonic() - started, cost.completion_tokens, replies, cost.prompt_tokens)
-
-
-@contextmanager
-def vllm_server(options: Namespace) -> Iterator[str]:
-    command = [*COTKIT, "serve", options.model, "--dtype", options.dtype, *VLLM_FLAGS]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-        try:
-            yield wait_for(f"http://127.0.0.1:{VLLM_FLAGS[-1]}/v1", server)
-        finally:
-            server.terminate()
-
-
-def wait_for(url: str, server: subprocess.Popen[bytes]) -> str:
-    while server.poll() is None:
-        try:
-            cotkit.connect(url=url)
-            return url
-        except cotkit.ModelError:
-            time.sleep(2)
-    raise SystemExit("vLLM did not start.")
-
-
-def through_vllm(options: Namespace) -> dict[str, Timing]:
-    with vllm_server(options) as url:
-        return through_cotkit(options, url)
-
-
-def through_generate(options: Namespace) -> dict[str, Timing]:
-    program, rows = workload("few-shot", None)
-    prompts = [program._adapter(row).format(program.signature, program.demos, row) for row in rows]
-    chats = [[{"role": turn.role, "content": turn.text} for turn in prompt.messages] for prompt in prompts]
-    tokenizer = AutoTokenizer.from_pretrained(options.model, padding_side="left")
-    model = AutoModelForCausalLM.from_pretrained(options.model, dtype=options.dtype)
-    batch = tokenizer.apply_chat_template(
-        chats[:GENERATE_BATCH], add_generation_prompt=True, padding=True, return_tensors="pt"
+def work_named(name: str, data_dir: Path | None) -> Work:
+    questions = cotkit.load_task("sample").examples
+    if name == "few-shot":
+        # Its demos are the default model's own rationales for eight other questions of `sample`.
+        solver = cotkit.load(Path(__file__).with_name("few-shot.json"))
+        return Work([first_request(solver, each, 100) for each in questions[-64:]], 64)
+    if name == "single":
+        return Work([first_request(cotkit.CoT("number"), each, 300) for each in questions[:3]], 1)
+    rows = cotkit.load_task("trec", split="train", data_dir=data_dir).examples
+    demos = [turn for row in rows[:12] for turn in (Message.user(row.text), Message.assistant(row.answer))]
+    config = Config(temperature=0, max_tokens=1)
+    return Work(
+        [Request("model", (*demos, Message.user(row.text)), config=config) for row in rows[-500:]], 64
     )
-    started = time.monotonic()
-    # The default cache is copied at every token, and the whole prompt at once would not fit in memory.
-    tuning = {"cache_implementation": "static", "prefill_chunk_size": 128}
-    output = model.generate(**batch, do_sample=False, max_new_tokens=MAX_TOKENS, **tuning)
-    seconds = time.monotonic() - started
-    written = output[:, batch["input_ids"].shape[1] :]
-    lengths = ((written == tokenizer.eos_token_id).cumsum(1) == 0).sum(1) + 1
-    replies = [text.strip() for text in tokenizer.batch_decode(written, skip_special_tokens=True)]
-    return {"few-shot": Timing(seconds, int(lengths.clamp(max=MAX_TOKENS).sum()), replies)}
 
 
-def multiplication_rate(dtype: str) -> float:
-    """Return the most operations a second that a large matrix product reaches, in any kernel."""
-    size, kind, best = 2048, getattr(torch, dtype), 0.0
-    plain = torch.nn.Linear(size, size, bias=False, dtype=kind).requires_grad_(False)
-    rows = torch.randn(size, size, dtype=kind)
-    for layer in [plain, PackedLinear(plain), NarrowLinear(plain)] * 10:
+def first_request(solver: cotkit.CoT, example: dspy.Example, max_tokens: int) -> Request:
+    inputs = {"question": example.question}
+    prompt = solver._adapter(inputs).format(solver.signature, solver.demos, inputs)
+    return Request("model", prompt.messages, config=Config(temperature=0, max_tokens=max_tokens))
+
+
+def timed(engine: str, options: Namespace) -> Timing:
+    return ENGINES[engine](work_named(options.work, options.data_dir), options)
+
+
+def multiplication_rate() -> float:
+    """Return the most operations a second that a layer's product reaches in either 8-bit kernel."""
+    weight, rows, best = torch.randint(-63, 64, (8192, 2048), dtype=torch.int8), torch.randn(512, 2048), 0.0
+    for kernel in [make(weight, torch.ones(8192)) for make in (int8.fbgemm_kernel, int8.onednn_kernel)] * 20:
         started = time.monotonic()
-        layer(rows)
-        best = max(best, 2 * size**3 / (time.monotonic() - started))
+        kernel(rows)
+        best = max(best, 2 * len(rows) * weight.numel() / (time.monotonic() - started))
     return best
 
 
-def apart(engine: Callable[[Namespace], dict[str, Timing]], options: Namespace) -> dict[str, Timing]:
-    """Run an engine in a process of its own, so that the next has all the memory."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(engine, options).result()
+def operations_a_token(model: str) -> int:
+    """Count those of the layers' weights alone, and not of attention or of the vocabulary."""
+    with torch.device("meta"):
+        layers = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(model)).model.layers
+    return 2 * sum(weight.numel() for weight in layers.parameters())
 
 
-def describe(engine: str, work: str, timing: Timing) -> str:
-    return (
-        f"{engine}, {work}: {timing.generated:,} tokens in {timing.seconds:.0f} s, {timing.rate:.2f} a second"
-    )
+def spread(values: list[float], form: str) -> str:
+    return f"{median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
-
-PEERS = {"vllm": through_vllm, "generate": through_generate}
-WORK = ["few-shot", "zero-shot", "soft"]
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--work", nargs="+", choices=WORK, default=WORK)
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("work", choices=PEERS)
+    parser.add_argument("--peers", nargs="*", choices=ENGINES)
     parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--dtype", default=choose_dtype("auto", "cpu"))
+    parser.add_argument("--dtype", default="auto")
+    parser.add_argument("--vllm", default=f"cotkit serve {DEFAULT_MODEL} --port {{port}}")
+    parser.add_argument("--llama-cpp", default="llama-server --model model-q8_0.gguf --port {port}")
     parser.add_argument("--data-dir", type=Path)
+    parser.add_argument("--record", type=Path, default=Path("generation.json"))
     options = parser.parse_args()
+    options.peer_dtype = str(product_type(torch.bfloat16, torch.device("cpu"))).removeprefix("torch.")
 
-    ours = apart(through_cotkit, options)
-    for work, timing in ours.items():
-        print(f"{describe('embedded', work, timing)}; {timing.prompt_tokens:,} tokens in", flush=True)
-    if options.peers:
-        print(f"matrix products: {multiplication_rate(options.dtype) / 1e9:.0f} GFLOPS", flush=True)
-    for peer in options.peers:
-        for work, timing in apart(PEERS[peer], options).items():
-            same = sum(one == other for one, other in zip(ours[work].replies, timing.replies, strict=False))
-            print(
-                f"{describe(peer, work, timing)}. Embedded is {ours[work].rate / timing.rate:.2f} times "
-                f"as fast; {same} of {len(timing.replies)} replies are the same.",
-                flush=True,
-            )
+    engines = ["embedded", *(PEERS[options.work] if options.peers is None else options.peers)]
+    record = json.loads(options.record.read_text()) if options.record.exists() else {}
+    timings: dict[str, list[Timing]] = {engine: [] for engine in engines}
+    for turn, engine in product(range(ROUNDS), engines):
+        key = f"{options.model}, {options.dtype}, {options.work}, {engine}, round {turn + 1}"
+        if key not in record:
+            # A process of its own has no prefixes from the last round, and its own peak of memory.
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                record[key] = asdict(process.submit(timed, engine, options).result())
+            options.record.write_text(json.dumps(record, indent=1))
+        timings[engine].append(Timing(**record[key]))
+
+    rates = {engine: [each.generated / each.seconds for each in timings[engine]] for engine in engines}
+    print(f"embedded: {spread(rates['embedded'], '.1f')} tokens a second")
+    for peer in engines[1:]:
+        ratios = [ours / theirs for ours, theirs in zip(rates["embedded"], rates[peer], strict=True)]
+        print(f"{peer}: {spread(rates[peer], '.1f')}; embedded is {spread(ratios, '.2f')} times as fast")
+    limit, operations = multiplication_rate(), operations_a_token(options.model)
+    shares = [operations * each.computed / each.seconds / limit for each in timings["embedded"]]
+    print(f"embedded: {spread(shares, '.0%')} of the {limit / 1e9:.0f} billion operations a second possible")
+    print(f"embedded: at most {max(each.peak_bytes for each in timings['embedded']) / 1e9:.2f} GB")

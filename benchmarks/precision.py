@@ -7,7 +7,8 @@ both types have read the same text; those are the places counted. Replies are ca
 """
 
 from argparse import ArgumentParser
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 
 import dspy
@@ -35,7 +36,7 @@ def answered(problems: list[dspy.Example], model: str, dtype: str) -> list[dspy.
 def agreement(exact: list[list[int]], rounded: list[list[int]]) -> tuple[int, int]:
     """Return at how many places the next token was the same, and how many places there were."""
     pairs = list(zip(exact, rounded, strict=True))
-    same = sum(len(commonprefix(pair)) for pair in pairs)
+    same = sum(sum(takewhile(bool, map(eq, *pair))) for pair in pairs)
     return same, same + sum(one != other for one, other in pairs)
 
 
