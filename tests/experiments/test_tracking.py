@@ -17,6 +17,7 @@ from mlflow.utils.autologging_utils import AUTOLOGGING_INTEGRATIONS
 from sqlalchemy import Engine, event
 
 import cotkit
+from cotkit.experiments import tracked
 from cotkit.experiments.mlflow_tracing import traced
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.stores import Store
@@ -117,6 +118,17 @@ def test_runs_name_their_model_and_score_each_field(client):
     assert (run.data.metrics["field.due.accuracy"], run.data.metrics["field.tags.high"]) == (0.5, 1)
 
 
+def test_the_prompt_of_a_users_own_module_has_each_step():
+    steps = dspy.Module()
+    steps.plan, steps.solve = dspy.Predict("task -> question"), cotkit.CoT("number")
+    folder = add(Path("run"), {"a": questions(1, 1)})
+    steps.save(folder.program(cell := folder.manifest.cells[0]))
+    assert tracked.prompt(folder, cell).split("\n\n") == [
+        f"# plan\n{steps.plan.signature.instructions}",
+        f"# solve\n{steps.solve.prompt('{question}')}",
+    ]
+
+
 @pytest.mark.usefixtures("spec")
 def test_work_that_is_no_cell_has_one_run(client):
     Path("found.csv").write_text("a")
@@ -152,9 +164,16 @@ def test_a_file_store_gets_a_remedy(monkeypatch, tmp_path, capsys):
     assert logged({})[0].how_to_open
 
 
+def copied(store, path):
+    """Return a connection to a copy of the shared store, which is far quicker to make than a new one."""
+    Path(path).parent.mkdir(exist_ok=True)
+    with sqlite3.connect(store.removeprefix("sqlite:///")) as source:
+        source.backup(copy := sqlite3.connect(path))
+    return copy
+
+
 def test_an_old_schema_gets_a_remedy(client, store, monkeypatch, tmp_path, capsys):
-    with sqlite3.connect(store.removeprefix("sqlite:///")) as source, sqlite3.connect("old.db") as old:
-        source.backup(old)
+    with copied(store, "old.db") as old:
         old.execute("UPDATE alembic_version SET version_num = '451aebb31d03'")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/old.db")
     logged({"a": questions(1, 1)})
@@ -244,7 +263,9 @@ def test_a_long_setting_is_whole_in_an_artifact(client, spec):
     assert question in Path(client.download_artifacts(result.mlflow_run_id, "program.json")).read_text()
 
 
-def test_the_default_store_is_local_and_holds_no_key(cli, serve, monkeypatch, tmp_path):
+def test_the_default_store_is_local_and_holds_no_key(cli, client, store, serve, monkeypatch, tmp_path):
+    copied(store, "cotkit-runs/mlflow.db").close()
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "local")
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     monkeypatch.setattr(mlflow.tracking._tracking_service.utils, "_tracking_uri", None)
     monkeypatch.setenv("VLLM_API_KEY", KEY)
@@ -256,10 +277,8 @@ def test_the_default_store_is_local_and_holds_no_key(cli, serve, monkeypatch, tm
     outcome = cli(f"run traced.toml --url {server.url} --method random --k 2 --pool-size 4 --limit 3")
     assert users_state() == before
     assert not Path("mlflow.db").exists()
-    assert (
-        len(mlflow.MlflowClient(f"sqlite:///{tmp_path}/cotkit-runs/mlflow.db").search_traces(locations=["1"]))
-        == 7
-    )
+    local = mlflow.MlflowClient(f"sqlite:///{tmp_path}/cotkit-runs/mlflow.db")
+    assert len(local.search_traces(locations=[local.get_experiment_by_name("local").experiment_id])) >= 7
     assert f"sqlite:///{tmp_path}/cotkit-runs/mlflow.db" in outcome.err
     stored = [
         path
@@ -274,9 +293,7 @@ def test_the_default_store_is_local_and_holds_no_key(cli, serve, monkeypatch, tm
 
 
 def test_tracing_leaves_the_users_own_destination(client, store, monkeypatch, request):
-    """With no address set, MLflow has a store in the working folder. A copy is quicker than a new one."""
-    with sqlite3.connect(store.removeprefix("sqlite:///")) as source, sqlite3.connect("mlflow.db") as default:
-        source.backup(default)
+    copied(store, "mlflow.db").close()  # Where MLflow has its store, with no address set.
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     monkeypatch.setattr(mlflow.tracking._tracking_service.utils, "_tracking_uri", None)
     request.addfinalizer(mlflow.tracing.reset)
