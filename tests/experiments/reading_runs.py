@@ -12,5 +12,9 @@ def rows_of(method, folder="run"):
 
 def answers_in(folder="run"):
     [path] = Path(folder).glob("cells/*/answers.csv")
+    return read_csv(path)
+
+
+def read_csv(path):
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))

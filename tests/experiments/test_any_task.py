@@ -87,7 +87,7 @@ def refunds(server):
 
 
 def test_tickets_are_routed_to_one_of_forty_teams(cli, server, routing):
-    outcome = cli(f"run {routing} --k 2 --out run --json")
+    outcome = cli(f"run {routing} --method pa-cot-plus --k 2 --out run --json")
     assert [(result["method"], result["score"]) for result in outcome.json] == [("pa-cot-plus", 1)]
     assert [(row["answer"], bool(row["rationale"])) for row in answers_in()] == [
         (team, True) for team in TEAMS[:18]
@@ -108,7 +108,7 @@ def test_a_selected_program_brings_its_task_to_new_rows(cli, server, routing):
 METHODS = "zero-shot,direct,pa-cot,auto-cot,pa-cot-plus,pa-cot-vote,self-consistency"
 
 
-def test_every_sort_of_method_is_graded_field_by_field(cli, refunds):
+def test_every_sort_of_method_is_graded_field_by_field(cli, refunds, reported):
     results = cli(f"run {refunds} --method {METHODS} --k 2 --out run --json").json
     assert [(result["unanswered"], result["score"]) for result in results] == [(0, 5 / 6)] * 7
     assert "approved" in Path("run/report.html").read_text(encoding="utf-8")

@@ -8,6 +8,7 @@ import pytest
 
 import cotkit
 from cotkit.experiments.methods import METHODS
+from cotkit.programs import EmbeddingSTS
 from tests.experiments.reading_runs import rows_of
 from tests.fake_vllm import Refuses, Says, asked, solver
 from tests.questions import questions, sums, write_csv
@@ -21,7 +22,7 @@ def data():
     return write_csv("sums.csv", sums(30))
 
 
-def test_the_main_job(cli, server, data):
+def test_the_main_job(cli, server, data, reported):
     line = f"run {data} --url {server.url} --method zero-shot,auto-cot,pa-cot"
     line += " --limit 10 --pool-size 12 --k 3 --out run"
     results = cli(line, "--json").json
@@ -46,19 +47,22 @@ def test_a_fault_of_a_shared_pool_is_told_once(cli, server, data):
     assert outcome.err.count("1 cut off.") == 1
 
 
-def test_every_method_runs(cli, server):
+def test_every_method_runs(cli, server, reported):
     write_csv("demos.csv", [{"Question": "Add 1 and 1.", "Rationale": "Mine: 1 + 1 = 2.", "Answer": 2}])
     line = (
         f"run sample sample-pairs --url {server.url} --limit 4 --pool-size 9 --k 2 --demos demos.csv --json"
-    )
-    results = cli(line, "--method", ",".join(METHODS)).json
+    ) + " --out run"
+    names = [name for name, method in METHODS.items() if method.sort.name != "choices"]
+    results = cli(line, "--method", ",".join(names)).json
     assert [(result["method"], result["n"], result["unanswered"]) for result in results] == [
-        (name, 4, 0) for name in METHODS
+        (name, 4, 0) for name in names
     ]
+    of_questions = [name for name in names if METHODS[name].sort.name != "pairs"]
+    assert all(0 < row["confidence"] <= 1 for name in of_questions for row in rows_of(name))
     assert sum("Mine:" in str(body) for body in server.requests) == 4
 
 
-def test_without_labels_every_row_gets_an_answer_and_no_accuracy(cli, server):
+def test_without_labels_every_row_gets_an_answer_and_no_accuracy(cli, server, reported):
     write_csv("mine.csv", [{"ID": f"00{n}", "Problem": question} for n, question in enumerate(questions(5))])
     outcome = cli(f"run mine.csv --url {server.url} --out run")
     [answers] = Path("run").glob("cells/*/answers.csv")
@@ -112,7 +116,7 @@ def test_pairs_report_signed_correlations_and_unanswered_rows(cli, server):
     assert (result["score"], result["spearman"]["value"]) == pytest.approx((-1, -1))
 
 
-def test_constant_predictions_are_undefined(cli, server):
+def test_constant_predictions_are_undefined(cli, server, reported):
     server.reply = lambda body: "3"
     outcome = cli(f"run sample-pairs --url {server.url} --method sts-standard")
     assert "undefined" in outcome.out
@@ -122,6 +126,27 @@ def test_constant_predictions_are_undefined(cli, server):
 def test_the_embedding_baseline_needs_no_model(cli):
     [result] = cli("run sample-pairs --method embedding --model no/such-model --json").json
     assert (result["requests"], result["score"] > 0.5) == (0, True)
+
+
+def test_pairs_are_scored_in_batches_and_one_that_cannot_be_says_why(monkeypatch):
+    pairs = [(f"A dog runs {n} miles." + " Far." * (n % 3), "A dog naps.") for n in range(100)] + [
+        ("ᚠᚢ", "ᚦᚨ")
+    ]
+    scorer, sizes = EmbeddingSTS(), []
+    alone = [scorer(*pair).score for pair in pairs[:3]]
+    scores = EmbeddingSTS.scores
+    monkeypatch.setattr(
+        EmbeddingSTS, "scores", lambda self, batch: sizes.append(len(batch)) or scores(self, batch)
+    )
+    [result] = cotkit.run({"tasks": [{"name": pairs}], "methods": "embedding", "out": "run"})
+    assert (sorted(sizes), result.failed, "cannot read" in result.first_error) == ([1, 37, 64], 1, True)
+    assert [row["answer"] for row in rows_of("embedding")[:3]] == pytest.approx(alone, abs=1e-4)
+
+
+def test_sts_plus_explains_on_request(cli, server):
+    cli(f"run sample-pairs --limit 1 --explain --url {server.url} --out run")
+    [row] = rows_of("sts-plus")
+    assert (len(row["factors"]), "contradict" in row["rationale"]) == (4, True)
 
 
 def test_select_saves_a_program_that_run_applies_to_new_data(cli, server, data):
@@ -148,8 +173,13 @@ BAD_INPUT = {
     "file": ("run nothing.csv", "There is no file"),
     "method": ("run sample --method pacot", "Did you mean 'pa-cot'"),
     "method twice": ("run sample --method pa-cot,PA-CoT", "given 2 times"),
-    "method for pairs": ("run sample --method zero-shot,cot-sts", "holds questions"),
-    "method for questions": ("run sample-pairs --method pa-cot", "holds sentence pairs"),
+    "method for pairs": ("run sample --method zero-shot,cot-sts", "needs sentence pairs"),
+    "method for questions": ("run sample-pairs --method pa-cot", "needs questions"),
+    "method for labels": ("run sample --method classify-plus", "needs one closed choice"),
+    "a teacher with no pool": ("run sample --method zero-shot --teacher big", "No method here has a pool"),
+    "a teacher's address": ("run sample --teacher-url nowhere", "Cannot use the teacher"),
+    "numbers by meaning": ("run sample --grade meaning", "no answer in free text"),
+    "a precision for a server": ("run sample --dtype float32", "a server chooses its own"),
     "model": ("run sample --model org/fak", "Did you mean 'org/fake'"),
     "embedder": ("run sample --method pa-cot --embedder ./nowhere", "Cannot use the embedder"),
     "limit": ("run sample --limit 0", "limit is 0"),
@@ -196,7 +226,7 @@ def test_model_text_cannot_drive_the_terminal(cli, server):
     assert not {"\x1b", "\x07"} & set(outcome.out + outcome.err)
 
 
-def test_the_report_needs_only_the_folder(cli, server, data):
+def test_the_report_needs_only_the_folder(cli, server, data, reported):
     cli(f"run {data} --url {server.url} --limit 3 --out run")
     page = Path("run/report.html")
     page.unlink()
@@ -229,17 +259,3 @@ from cotkit import *
 print(settings() == before)
 """
     assert python(code) == "True\n"
-
-
-DEFAULTS = {
-    "enough questions to pick demos from": (sums(16), 16, "pa-cot-plus"),
-    "too few": (sums(15), 15, "zero-shot"),
-    "too few asked for": (sums(40), 15, "zero-shot"),
-    "many rows, but few questions": (sums(5) * 6, 30, "zero-shot"),
-}
-
-
-@pytest.mark.parametrize(("rows", "limit", "method"), DEFAULTS.values(), ids=DEFAULTS)
-def test_the_default_method(cli, server, rows, limit, method):
-    [result] = cli(f"run {write_csv('sums.csv', rows)} --url {server.url} --limit {limit} --json").json
-    assert (result["method"], result["score"], result["requests"]) == (method, 1, limit)

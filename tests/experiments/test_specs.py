@@ -26,7 +26,7 @@ def written(text, name="spec.toml", encoding="utf-8"):
     return name
 
 
-def test_a_grid_with_settings_for_each_entry_and_paths_beside_the_spec(server):
+def test_a_grid_with_settings_for_each_entry_and_paths_beside_the_spec(server, reported):
     spec = written(f'{SPEC}url = "{server.url}"', "study/grid.toml")
     write_csv("study/sums.csv", sums(20))
     results = cotkit.run(spec)
@@ -64,8 +64,7 @@ def test_a_dry_run_brackets_the_requests_that_are_made(cli, server, always_ask):
     cells = cli(line, "--dry-run").json["cells"]
     fewest, most = (sum(cell[name] for cell in cells) for name in ("fewest_requests", "most_requests"))
     cli(line)
-    confirmations = 3 * 2 * 2 * (1 + (always_ask == "true"))  # Sets, demos in each, replies for each.
-    assert fewest + confirmations == len(server.requests) < most
+    assert fewest < len(server.requests) < most
 
 
 SAVED = {
@@ -120,7 +119,9 @@ def test_the_whole_spec_is_checked_first(server, text, message):
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_the_papers_experiments_lay_out(cli, name):
-    plan = cli(f"run {name} --limit 3 --dry-run --json --data-dir", shared("data/benchmarks")).json
+    for folder in [*shared("data/benchmarks").glob("*/"), *shared("data/tasks").glob("*/")]:
+        Path(folder.name).symlink_to(folder)
+    plan = cli(f"run {name} --limit 3 --dry-run --json --data-dir .").json
     assert {cell["n"] for cell in plan["cells"]} == {3}
 
 

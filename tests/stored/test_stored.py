@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 
 import cotkit
+from cotkit.models.embedded import loading
 from tests.questions import questions, write_csv
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @pytest.fixture(autouse=True)
@@ -56,6 +59,34 @@ def test_a_typed_folder_of_format_2_carries_on(cli, serve):
     assert [len(body["messages"]) for body in server.requests] == [6]
     [program] = Path("v2/run").glob("cells/*_pa-cot_*/program.json")
     assert [type(demo.amount) for demo in cotkit.load(program).demos] == [float] * 2
+
+
+DEFAULTS = Path(__file__).with_name("defaults")
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_folder_that_began_with_the_former_default_resumes_with_it(cli, server, version):
+    shutil.copytree(DEFAULTS, "old")
+    lose_a_row(f"old/{version}/run/cells/ships_*")
+    line = f"run old/ships.csv old/pairs.csv --url {server.url} --k 2 --pool-size 4 --json"
+    line += f" --out old/{version}/run"
+    for _ in range(2):
+        assert [result["method"] for result in cli(line).json] == ["pa-cot-plus", "cot-sts-fused"]
+    assert server.questions == ["Who sails ship 16?"]
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_an_unnamed_folder_is_found_again_and_keeps_its_precision(version, monkeypatch):
+    shutil.copytree(DEFAULTS / version, "cotkit-runs")
+    choose = loading.choose_dtype
+    monkeypatch.setattr(
+        loading, "choose_dtype", lambda name, device: choose(name.replace("auto", "bfloat16"), device)
+    )
+    spec = {"tasks": DEFAULTS / "sky.csv", "models": SMALL, "max_tokens": 8, "cache": False}
+    [result] = results = cotkit.run(spec)
+    assert (result.reused, result.cell.identity["precision"]) == (True, "float32")
+    with pytest.raises(cotkit.InputError, match="precision changed from float32 to bfloat16"):
+        cotkit.run(spec | {"dtype": "bfloat16", "out": results.folder})
 
 
 def test_a_run_folder_is_reported(cli):

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import cotkit
-from cotkit.cli import compare, listing, report, review, run, select, serve
+from cotkit.cli import compare, listing, match, report, review, run, select, serve
 from cotkit.cli.output import Warnings, say
 from cotkit.errors import Error, InputError
 
@@ -26,6 +26,7 @@ app.command()(run.run)
 app.command()(select.select)
 app.command()(review.review)
 app.command()(compare.compare)
+app.command()(match.match)
 app.command()(report.report)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(serve.serve)
 app.command("list")(listing.listing)

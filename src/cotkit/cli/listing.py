@@ -9,12 +9,13 @@ _ABOUT_A_TASK = "{description}; kind: {kind}\n{credit}. Licence: {licence}"
 def listing(as_json: Json = False) -> None:
     """Show the tasks, the methods and the papers' experiments."""
     from cotkit.data import TASKS
-    from cotkit.experiments.methods import METHODS
+    from cotkit.experiments.methods import AUTO, METHODS
     from cotkit.experiments.spec_files import SHIPPED, summary
 
     tasks = [{"task": name} | {key: getattr(task, key) for key in _OF_A_TASK} for name, task in TASKS.items()]
-    methods = [
-        {"method": name, "for": "pairs" if method.pairs else "questions", "description": method.summary}
+    methods = [{"method": AUTO, "for": "any", "description": "The default: takes one of these, and says why"}]
+    methods += [
+        {"method": name, "for": method.sort.name, "description": method.summary}
         for name, method in METHODS.items()
     ]
     specs = [{"spec": name, "description": summary(name)} for name in SHIPPED]

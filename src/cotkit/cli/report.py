@@ -16,6 +16,8 @@ def report(folder: Annotated[Path, Argument(help="A folder made by cotkit run.")
     from cotkit.report import print_results, read_results, write_report
 
     opened = RunFolder.open(folder)
+    if not opened.manifest.cells:
+        return say(f"{folder} holds no run of a method, so there is nothing to report.")
     results = read_results(opened)
     print_results(results, Console())
-    say(f"Report: {write_report(opened, results)}")
+    return say(f"Report: {write_report(opened, results)}")

@@ -27,7 +27,8 @@ def run(
     from rich.console import Console
 
     from cotkit.experiments.dry_run import look_ahead
-    from cotkit.report import cut_off_hints, print_results
+    from cotkit.records import RunFolder
+    from cotkit.report import cut_off_hints, one_answer_warnings, print_glimpse, print_results
 
     spec = spec_of(targets, context.params)
     if dry_run:
@@ -39,10 +40,11 @@ def run(
         for result in results:
             if result.failed:
                 say(f"{result.failed} rows of {result.method} failed, the first with: {result.first_error}")
-        for hint in cut_off_hints(results):
+        for hint in (*cut_off_hints(results), *one_answer_warnings(results)):
             say(hint)
     else:
         print_results(results, Console())
+        print_glimpse(RunFolder.open(results.folder), results[-1], Console())
     for answers in results.answers:
         say(f"Answers: {answers}")
     say(f"Report: {results.report}")
@@ -54,7 +56,7 @@ def run(
 def _print_outlook(outlook: "Outlook") -> None:
     from cotkit.report import printable
 
-    rows = [asdict(cell) for cell in outlook.cells]
+    rows = [{key: each for key, each in vars(cell).items() if key != "auto"} for cell in outlook.cells]
     requests = [(row.pop("fewest_requests"), row.pop("most_requests")) for row in rows]
     print_table([row | {"requests": _range(*each)} for row, each in zip(rows, requests, strict=True)])
     total = _range(*map(sum, zip(*requests, strict=True)))

@@ -1,27 +1,35 @@
 """Ask a program for each row that its log lacks, and write each down as it finishes."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
+from heapq import nlargest
+from itertools import chain, islice
+from numbers import Real
 from typing import Any
 
 import dspy
 
+from cotkit.answers import as_json, grade
 from cotkit.data import Task
 from cotkit.errors import ChangedModelError, Error, ModelError, OutageError
 from cotkit.experiments.drawing import golds_of
 from cotkit.experiments.progress import Progress
+from cotkit.metrics import SimilarityMetric
 from cotkit.models import LM, metered
-from cotkit.programs.parallel import as_finished
-from cotkit.records import Row, RowLog, Status, make_row
+from cotkit.programs.parallel import as_finished, timed
+from cotkit.records import Row, RowLog, make_row, status_of
 from cotkit.selectors.asking import FATAL, cause_of
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 _MIN_FAILURES_TO_STOP = 4
 _SECONDS_BETWEEN_CHECKS = 120  # Of the weights: the most work that a change of them can cost.
-_COPIED = ("thought", "factors", "confidence", "cut_off")
+_LABELS_KEPT = 5
+_FIRST_BATCH = 64
+_SECONDS_A_BATCH = 5  # Batches grow until one takes this long, which is what a kill then loses.
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,7 @@ class Asker:
     task: Task
     concurrency: int
     progress: Progress
+    judged: Sequence[str] = ()  # The outputs to grade by meaning.
 
     def fill(self, log: RowLog, program: dspy.Module, positions: Iterable[int], title: str) -> None:
         """Answer the examples that `log` lacks, and those that failed before."""
@@ -42,19 +51,11 @@ class Asker:
         log.tidy(drop_failed=True)
         if not waiting:
             return
-        parameters = parameters_of(program)
-
-        def ask(position: int) -> Row:
-            return self._row(program, inputs_of(self.task.examples[position], parameters), position)
-
-        # A server reuses the demos only once it has computed them. The embedded model sees to that itself.
-        alone = int(bool(self.lm and self.lm.source.url) and any(each.demos for each in program.predictors()))
         total = len(fresh) + len(failed_before)
         with self.writing(log, title, total - len(waiting), total) as keep:
-            failures, last = 0, time.monotonic()
-            for row in chain(map(ask, waiting[:alone]), as_finished(ask, waiting[alone:], self.concurrency)):
-                now = time.monotonic()
-                row["seconds"], last = round(now - last, 6), now
+            failures = 0
+            for row, seconds in timed(self._rows(program, waiting)):
+                row["seconds"] = seconds
                 keep(row)
                 failures = failures + (row["id"] not in failed_before) if row["status"] == "failed" else 0
                 if failures >= max(_MIN_FAILURES_TO_STOP, self.concurrency):
@@ -107,13 +108,44 @@ class Asker:
         except dspy.LMError as error:  # From a model that a user's program has brought with it.
             raise ModelError(f"{cause_of(error)}. Check the LM that your program sets.") from error
 
-    def _row(self, program: dspy.Module, inputs: dict[str, Any], position: int) -> Row:
+    def _rows(self, program: dspy.Module, positions: list[int]) -> Iterator[Row]:
+        parameters = parameters_of(program)
+
+        def ask(position: int) -> Row:
+            inputs = inputs_of(self.task.examples[position], parameters)
+            return self._row(position, lambda: program(**inputs))
+
+        if self.task.kind == "similarity" and not self.lm and hasattr(type(program), "scores"):
+            return self._scored_in_batches(program, positions, ask)
+        # A server reuses the demos only once it has computed them. The embedded model sees to that itself.
+        alone = int(bool(self.lm and self.lm.source.url) and any(each.demos for each in program.predictors()))
+        return chain(map(ask, positions[:alone]), as_finished(ask, positions[alone:], self.concurrency))
+
+    def _scored_in_batches(
+        self, scorer: Any, positions: list[int], ask: Callable[[int], Row]
+    ) -> Iterator[Row]:
+        """A pair that gets no score is asked alone, which says why."""
+        [output] = self.task.outputs
+        pairs = {position: tuple(self.task.examples[position].inputs().values()) for position in positions}
+        # An encoder pads each text to the longest beside it.
+        waiting = iter(sorted(pairs, key=lambda position: len(str(pairs[position]))))
+        size = _FIRST_BATCH
+        while batch := list(islice(waiting, size)):
+            began = time.monotonic()
+            scores = scorer.scores([pairs[position] for position in batch])
+            size *= 2 if time.monotonic() - began < _SECONDS_A_BATCH else 1
+            for position, score in zip(batch, scores, strict=True):
+                is_scored = score is not None and not math.isnan(score)
+                yield self._row(position, partial(dict, {output: score})) if is_scored else ask(position)
+
+    def _row(self, position: int, predict: Callable[[], Any]) -> Row:
         example = self.task.examples[position]
         choices = example.get("choices", ())
         outputs: dict[str, Any] = {}
         with metered() as cost, dspy.context(trace=None):
             try:
-                outputs, details = self._read(program(**inputs), choices)
+                outputs, details = self._read(predict(), choices)
+                details["judged"] = self._judgements(example, outputs)
             except FATAL:
                 raise
             except dspy.AdapterParseError as error:
@@ -137,12 +169,31 @@ class Asker:
         outputs = {name: each.among(choices).convert(given[name]) for name, each in types.items()}
         others = {name: value for name, value in fields.items() if name not in types}
 
-        rationale = str(others.get("rationale") or others.get("reasoning") or "")
+        rationale = str(others.get("rationale") or others.get("reasoning") or others.get("explanation") or "")
         unread = (str(value) for name, value in given.items() if value is not None and outputs[name] is None)
         reply = str(others.get("reply", "\n".join(unread)))
-        status: Status = "answered"
-        if any(value is None for value in outputs.values()):
-            said = rationale or reply or any(value is not None for value in outputs.values())
-            status = "cut_off" if others.get("cut_off") else "no_answer" if said else "empty"
-        texts = {"status": status, "rationale": rationale, "reply": "" if reply == rationale else reply}
-        return outputs, texts | {name: others.get(name) for name in _COPIED}
+        said = bool(rationale or reply) or any(value is not None for value in outputs.values())
+        confidence, chances = others.get("confidence"), others.get("probabilities")
+        return outputs, {
+            "status": status_of(outputs, cut_off=bool(others.get("cut_off")), said=said),
+            "rationale": rationale,
+            "reply": "" if reply == rationale else reply,
+            **{name: others.get(name) for name in ("thought", "factors", "cut_off")},
+            "confidence": float(confidence) if isinstance(confidence, Real) else None,
+            "probabilities": _likeliest(chances) if isinstance(chances, dict) else None,
+        }
+
+    def _judgements(self, example: dspy.Example, outputs: dict[str, Any]) -> dict[str, bool]:
+        """Say of each answer that differs from its gold in words whether it means the same."""
+        grades = grade(self.task.outputs, outputs, golds_of(example, self.task)) if self.judged else {}
+        answered = dspy.Prediction(**outputs)
+        return {
+            name: grades[name] or bool(SimilarityMetric(field=name)(example, answered, trace=[]))
+            for name in self.judged
+            if name in grades
+        }
+
+
+def _likeliest(chances: dict[Any, float]) -> dict[str, float]:
+    likeliest = nlargest(_LABELS_KEPT, chances, key=chances.__getitem__)
+    return {str(as_json(label)): round(chances[label], 4) for label in likeliest}

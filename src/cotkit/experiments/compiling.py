@@ -11,29 +11,32 @@ from cotkit.errors import Error, InputError, ModelError
 from cotkit.experiments.answering import Asker
 from cotkit.experiments.drawing import golds_of, key_of
 from cotkit.experiments.job import Job
-from cotkit.experiments.pool_log import logged_pool
+from cotkit.experiments.pool_log import LoggedPool
+from cotkit.experiments.settings import Sampling
 from cotkit.models import LM, Cost, metered
+from cotkit.programs.classify import Classify
 from cotkit.programs.predict import PlainPredict
-from cotkit.records import ChosenDemo, Compilation, RowLog, make_demo
-from cotkit.selectors import Pool, Trace
-from cotkit.selectors.reasoner import reasoners_of
+from cotkit.programs.rationales import reasoning_field
+from cotkit.records import ChosenDemo, Compilation, make_demo
+from cotkit.selectors import Trace, phases
 from cotkit.selectors.selection import REASON
 from cotkit.selectors.traces import question_key
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 
-def compile_job(job: Job, asker: Asker, pool: RowLog | Pool) -> tuple[dspy.Module, Compilation | None]:
-    """Return the job's program with its demos, from a ready pool or from the log that is to keep one."""
+def compile_job(job: Job, asker: Asker, logged: LoggedPool | None) -> tuple[dspy.Module, Compilation | None]:
+    """Return the job's program with its demos. With no pool, a teleprompter gets the questions themselves."""
     program = job.program()
     compilation = Compilation([], Cost())
+    if logged:
+        compilation = replace(compilation, pool_cost=logged.cost, pool=logged.name, teacher=logged.teacher)
+
+    def counting(phase: str, done: int, total: int) -> Any:
+        return asker.progress.counting(f"{job.task_label}, {job.label}, {phase}", done, total)
+
     if job.needs_pool:
-        trainset: Any = pool
-        if isinstance(pool, RowLog) and job.method.selector:
-            trainset, pool_cost = logged_pool(job, asker, pool)
-            compilation = replace(compilation, pool_cost=pool_cost, pool=pool.path.stem)
-        elif isinstance(pool, RowLog):
-            trainset = [_in_own_terms(example, program, job) for example in job.pool]
-        with asker.asking(), metered() as cost:
+        trainset = logged.pool if logged else [_in_own_terms(example, program, job) for example in job.pool]
+        with asker.asking(), phases.reporting(counting), metered() as cost:
             started = time.monotonic()
             program = _compiled(job, program, trainset, asker.lm)
             cost.seconds = time.monotonic() - started
@@ -74,11 +77,12 @@ def _in_own_terms(example: dspy.Example, program: dspy.Module, job: Job) -> dspy
 
 
 def _chosen_demos(job: Job, program: dspy.Module) -> list[ChosenDemo]:
+    fields = ((each, reasoning_field(each) or "") for each in program.predictors())
     traces = [
-        (Trace.of_call(each.predictor, each.reasoning, demo, demo), demo.get(REASON) or {})
-        for each in reasoners_of(program).values()
-        for demo in each.predictor.demos
-        if demo.get(each.reasoning)
+        (Trace.of_call(predictor, reasoning, demo, demo), demo.get(REASON) or {})
+        for predictor, reasoning in fields
+        for demo in predictor.demos
+        if demo.get(reasoning) or isinstance(predictor, Classify)
     ]
     if not traces:
         return []
@@ -99,7 +103,7 @@ def _chosen_demos(job: Job, program: dspy.Module) -> list[ChosenDemo]:
 
 def _check_context(job: Job, program: dspy.Module, lm: LM) -> None:
     """Stop if a typical question leaves no room for a full reply. A very long one fails alone, later."""
-    room, reply = lm.backend.context_length, job.settings.max_tokens
+    room, reply = lm.backend.context_length, job.settings.max_tokens if job.method.takes(Sampling) else 1
     rows = job.scored or range(len(job.task.examples))
     _, typical = median_low((len(key_of(job.task.examples[at])), at) for at in rows)
     for predictor in program.predictors():

@@ -1,29 +1,77 @@
 """Connect to the models of an experiment, and set them up for each job."""
 
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from typing import Any
+
 from cotkit.errors import InputError, ModelError, RequestError
 from cotkit.experiments.job import Job
 from cotkit.experiments.settings import Resampling
-from cotkit.models import LM, connect
+from cotkit.models import DEFAULT_MODEL, LM, connect
+
+TEACHER_KEY = "TEACHER_API_KEY"
 
 
-def connect_for(job: Job) -> LM:
-    settings = job.settings
-    name = job.model.name
-    if name and not settings.url and name.startswith("."):
-        name = str(job.code.base / name)
-    try:
-        return connect(
-            name,
-            url=settings.url,
-            thinking=settings.thinking,
-            timeout=settings.timeout,
-            num_retries=settings.retries,
-            dtype=settings.dtype,
-            device=settings.device,
-        )
-    except (ModelError, RequestError) as error:
-        # Nothing has run yet, so a server that is not there is a wrong address or key.
-        raise InputError(str(error)) from error
+class Models(ExitStack):
+    """Connects to each model once, and closes them all at the end. No weights are loaded until needed.
+
+    Args:
+        precisions: the type in which each embedded model began a run folder, by its name or label.
+    """
+
+    def __init__(self, precisions: Mapping[str, str] | None = None) -> None:
+        super().__init__()
+        self._precisions = precisions or {}
+        self._students: dict[int, LM] = {}
+        self._teachers: dict[tuple[str | None, ...], LM] = {}
+
+    def connect(self, job: Job) -> None:
+        settings, entry = job.settings, id(job.model)
+        if job.needs_model and entry not in self._students:
+            self._students[entry] = self._connected(
+                job, job.model.name, settings.url, job.model.label, thinking=settings.thinking
+            )
+        if job.is_taught and _teacher_of(job) not in self._teachers:
+            self._teachers[_teacher_of(job)] = self._connected_teacher(job)
+
+    def student(self, job: Job) -> LM | None:
+        """Return the model of the job's entry, if any of that entry's jobs needs one."""
+        return self._students.get(id(job.model))
+
+    def teacher(self, job: Job) -> LM | None:
+        return self._teachers[_teacher_of(job)] if job.is_taught else None
+
+    def _connected_teacher(self, job: Job) -> LM:
+        settings = job.settings
+        if settings.url and not settings.teacher_url:
+            with suppress(InputError):  # The student's server has no such model, so it is one to embed.
+                return self._connected(job, settings.teacher, settings.url)
+        try:
+            return self._connected(job, settings.teacher, settings.teacher_url, key_variable=TEACHER_KEY)
+        except InputError as error:
+            raise InputError(f"Cannot use the teacher. {error}") from error
+
+    def _connected(
+        self, job: Job, name: str | None, url: str | None, label: str | None = None, **options: Any
+    ) -> LM:
+        settings = job.settings
+        if url == settings.url or not url:  # A teacher's server is not bound by the student's dtype.
+            options |= {"dtype": settings.dtype, "device": settings.device}
+        if not url:
+            name = str(job.code.base / name) if name and name.startswith(".") else name or DEFAULT_MODEL
+            if settings.dtype == "auto":
+                options["dtype"] = self._precisions.get(label or name, "auto")
+        try:
+            lm = connect(name, url=url, timeout=settings.timeout, num_retries=settings.retries, **options)
+        except (ModelError, RequestError) as error:
+            # Nothing has run yet, so a server that is not there is a wrong address or key.
+            raise InputError(str(error)) from error
+        self.callback(lm.backend.close)
+        return lm
+
+
+def _teacher_of(job: Job) -> tuple[str | None, ...]:
+    return job.settings.teacher, job.settings.teacher_url, job.settings.url
 
 
 def tuned_for(job: Job, lm: LM) -> LM:

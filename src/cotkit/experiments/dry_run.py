@@ -13,6 +13,7 @@ from cotkit.files import digest
 from cotkit.models import DEFAULT_MODEL, shown_url
 from cotkit.programs import requests_of
 from cotkit.programs.predict import PlainPredict, show_prompt
+from cotkit.records import Taken
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 
@@ -26,6 +27,7 @@ class PlannedCell:
     pool: int  # Questions that are answered for this cell; 0 if an earlier one shares them.
     fewest_requests: int
     most_requests: int
+    auto: Taken | None  # What it would take, and why.
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,14 @@ def look_ahead(spec: Spec) -> Outlook:
         if job.method.selector:
             selector = job.teleprompter()
             a_row, beyond_the_pool = requests_of(selector.shell(program)), selector.most_replies(pool)
-            shared = (id(job.model), job.task_label, job.seed, digest(job.pool_record))
+            writer = (job.settings.teacher, job.settings.teacher_url) if job.is_taught else id(job.model)
+            shared = (writer, job.task_label, job.seed, digest(job.pool_record))
             pool *= shared not in drawn
             drawn.add(shared)
         n = len(job.scored)
         fewest, most = n * a_row[0] + pool * a_reply[0], n * a_row[1] + (pool + beyond_the_pool) * a_reply[1]
         model = job.model.label or job.model.name or shown_url(job.settings.url or "") or DEFAULT_MODEL
-        cells.append(PlannedCell(model, job.task_label, job.label, job.seed, n, pool, fewest, most))
+        cells.append(PlannedCell(model, job.task_label, job.label, job.seed, n, pool, fewest, most, job.auto))
     return Outlook(cells, str(plan.folder), next(filter(None, map(_first_prompt, plan.jobs)), None))
 
 

@@ -1,49 +1,95 @@
 """Lay a spec out as jobs: every model, task, seed and method."""
 
-import math
 from collections import Counter
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from cotkit.data import Task
 from cotkit.errors import InputError, unknown
-from cotkit.experiments import methods, own_code
-from cotkit.experiments.drawing import key_of, scored_positions
+from cotkit.experiments import auto, methods, own_code
+from cotkit.experiments.drawing import scored_positions
 from cotkit.experiments.job import Job
-from cotkit.experiments.methods import Method
+from cotkit.experiments.methods import AUTO, Method
+from cotkit.experiments.settings import Vetting
 from cotkit.experiments.spec import MethodEntry, Settings, Spec
 from cotkit.experiments.tasks import task_of
+from cotkit.records import Cell, Manifest, Taken
 
-_Named = tuple[MethodEntry, Method[Any], str]  # With its label.
+
+class _Named(NamedTuple):
+    entry: MethodEntry
+    label: str
+    method: Method[Any] | None  # That of `auto` depends on the task.
+
+    def fits(self, task: Task) -> bool:
+        return not self.method or self.entry.program is not None or self.method.sort.includes(task)
 
 
 def lay_out(spec: Spec) -> list[Job]:
     """Return the jobs by model, task, seed and method. A method runs on the tasks of its own sort."""
-    named = [_with_method(entry) for entry in spec.methods]
-    _refuse_twins("method", [label for _, _, label in named])
+    named = [_with_method(entry) for entry in spec.methods or [MethodEntry(name=AUTO)]]
+    _refuse_twins("method", [each.label for each in named])
     code = own_code.OwnCode(spec.base)
     tasks = [(entry, task_of(spec, entry, code)) for entry in spec.tasks]
     _refuse_twins("task", [entry.label or task.name for entry, task in tasks])
+    _refuse_misfits(named, [task for _, task in tasks])
 
     jobs = []
     for model in spec.models:
         for task_entry, task in tasks:
-            limit = Settings.layered(spec, task_entry).limit
-            fitting = _fitting(named, task) if named else [_default(task, limit)]
+            limit, title = Settings.layered(spec, task_entry).limit, task_entry.label or task.name
             for seed in dict.fromkeys(spec.seeds):
                 scored = scored_positions(task, limit, seed)
-                for entry, method, label in fitting:
+                for entry, label, method in (each for each in named if each.fits(task)):
                     settings = Settings.layered(spec, model, task_entry, entry)
-                    title = task_entry.label or task.name
-                    jobs.append(Job(model, task, title, entry, method, label, seed, settings, scored, code))
+                    taken = None
+                    if method is None:
+                        taken = auto.take(task, settings, alone=len(named) == 1)
+                        entry, label, method = _taking(entry, taken, spec)
+                    jobs.append(
+                        Job(model, task, title, entry, method, label, seed, settings, scored, code, taken)
+                    )
 
     if spec.labels and not any(job.sees_labels for job in jobs):
-        raise InputError("No method here can use labels. Choose pa-cot-plus or pa-cot-vote, or drop labels.")
-    labels = dict.fromkeys(job.label for job in jobs)
-    if unused := [label for _, _, label in named if label not in labels]:
-        raise _misfit(unused[0], tasks[0][1])
+        users = ", ".join(name for name, method in methods.METHODS.items() if method.takes(Vetting))
+        raise InputError(f"No method here can use labels. Drop labels, or choose from: {users}.")
+    if any(job.settings.has_teacher for job in jobs) and not any(job.is_taught for job in jobs):
+        raise InputError(
+            "No method here has a pool for the teacher to write. "
+            "Drop the teacher, or choose a method that picks demos, such as pa-cot-plus."
+        )
+    labels = dict.fromkeys([*(each.label for each in named), *(job.label for job in jobs)])
     if spec.baseline and spec.baseline not in labels:
         raise unknown("baseline", spec.baseline, labels)
     return jobs
+
+
+def as_taken_before(job: Job, spec: Spec, manifest: Manifest) -> Job:
+    """Return a job of `auto` with the method that it has in this folder, whatever it would take today."""
+    alike = [cell for cell in manifest.cells if job.auto and _is_asked_alike(cell, job)]
+    taken = next((cell.auto for cell in alike if cell.auto), None)
+    if alike and not taken and manifest.predates_auto and len(spec.methods) <= 1:
+        former = auto.former_default(job.task, job.settings)
+        taken = former if any(cell.method == former.method for cell in alike) else None
+    if not taken:
+        return job
+    entry, label, method = _taking(job.entry, taken, spec)
+    return replace(job, entry=entry, label=label, method=method, auto=taken)
+
+
+def _is_asked_alike(cell: Cell, job: Job) -> bool:
+    """Say whether a cell has the job's rows, and those of its options that `auto` goes by."""
+    theirs, ours = cell.settings, job.record | {"teacher": job.is_taught}
+    same_options = all(
+        bool(theirs.get(key)) == bool(ours.get(key)) for key in ("labels", "demos_digest", "teacher")
+    )
+    return same_options and (cell.task, cell.n) == (job.task_label, len(job.scored))
+
+
+def _taking(entry: MethodEntry, taken: Taken, spec: Spec) -> tuple[MethodEntry, str, Method[Any]]:
+    """Beside other methods it goes by the name `auto`, as it may take one of them, or differ by task."""
+    label = entry.label or (AUTO if len(spec.methods) > 1 else taken.method)
+    return entry.model_copy(update={"name": taken.method}), label, methods.method_named(taken.method)
 
 
 def _with_method(entry: MethodEntry) -> _Named:
@@ -55,40 +101,28 @@ def _with_method(entry: MethodEntry) -> _Named:
         )
     if own and name not in methods.METHODS:
         method = methods.method_named("zero-shot")
-        return entry, method, entry.label or entry.name or "+".join(map(own_code.title, own))
+        return _Named(entry, entry.label or entry.name or "+".join(map(own_code.title, own)), method)
+    if name == AUTO:
+        return _Named(entry, entry.label or AUTO, None)
     method = methods.method_named(name)
     if method.selector and entry.teleprompter is not None:
         raise InputError(
             f"The method {name} is a teleprompter already. Remove its name, or your teleprompter."
         )
-    return entry.model_copy(update={"name": name}), method, entry.label or name
+    return _Named(entry.model_copy(update={"name": name}), entry.label or name, method)
 
 
-def _fitting(named: list[_Named], task: Task) -> list[_Named]:
-    pairs = task.kind == "similarity"
-    fitting = [each for each in named if each[1].pairs == pairs or each[0].program is not None]
-    if not fitting:
-        raise _misfit(named[0][2], task)
-    return fitting
-
-
-def _default(task: Task, limit: int | None) -> _Named:
-    if task.kind == "similarity":
-        name = methods.DEFAULT_FOR_PAIRS
-    elif min(len(set(map(key_of, task.examples))), limit or math.inf) < methods.FEWEST_FOR_DEMOS:
-        name = methods.DEFAULT_FOR_FEW_QUESTIONS
-    else:
-        name = methods.DEFAULT_FOR_QUESTIONS
-    return _with_method(MethodEntry(name=name))
-
-
-def _misfit(label: str, task: Task) -> InputError:
-    pairs = task.kind == "similarity"
-    suited = ", ".join(name for name, method in methods.METHODS.items() if method.pairs == pairs)
-    holds = "sentence pairs" if pairs else "questions"
-    return InputError(
-        f"The method {label} does not fit {task.name}, which holds {holds}. Choose from: {suited}."
-    )
+def _refuse_misfits(named: list[_Named], tasks: list[Task]) -> None:
+    """Each method must fit some task, and each task some method."""
+    idle = [(each, tasks[0]) for each in named if not any(map(each.fits, tasks))]
+    undone = [(named[0], task) for task in tasks if not any(each.fits(task) for each in named)]
+    for (_, label, method), task in (*idle, *undone):
+        assert method is not None
+        suited = ", ".join(name for name, each in methods.METHODS.items() if each.sort.includes(task))
+        raise InputError(
+            f"The method {label} does not fit {task.name}: it needs {method.sort.needs}. "
+            f"Choose from: {AUTO}, {suited}."
+        )
 
 
 def _refuse_twins(what: str, labels: list[str]) -> None:

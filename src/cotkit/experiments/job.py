@@ -14,9 +14,10 @@ from cotkit.experiments import drawing, manual_demos
 from cotkit.experiments.fitting import fit
 from cotkit.experiments.methods import Method
 from cotkit.experiments.own_code import OwnCode
-from cotkit.experiments.settings import Confirming, Embedding, Manual, Patterns, Pooling, Reasoning
+from cotkit.experiments.settings import Encoders, Manual, OwnDemos, Patterns, Pooling, Reasoning, Vetting
 from cotkit.experiments.spec import MethodEntry, ModelEntry, Settings
 from cotkit.files import digest
+from cotkit.records import Taken
 
 _DECIDES_A_POOL = {
     "data_digest",
@@ -26,6 +27,8 @@ _DECIDES_A_POOL = {
     *Pooling.model_fields,
     *Reasoning.model_fields,
 }
+# Unset, these must neither part a method from the shared pool nor from a folder that predates them.
+_RECORDED_IF_SET = ("labels", "demo_tokens", "instruction", "grade")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +43,13 @@ class Job:
     settings: Settings
     scored: Sequence[int]
     code: OwnCode
+    auto: Taken | None = None
+
+    @cached_property
+    def given(self) -> Any:
+        """The method's own settings, with its own defaults."""
+        named, group = self.settings.given(), self.method.settings
+        return group(**{name: named[name] for name in named.keys() & group.model_fields.keys()})
 
     @property
     def benchmark(self) -> str | None:
@@ -55,20 +65,37 @@ class Job:
         return bool(self.method.selector or self.entry.teleprompter)
 
     @property
-    def sees_labels(self) -> bool:
-        return self.settings.labels and (self.entry.teleprompter is not None or self.method.takes(Confirming))
+    def is_taught(self) -> bool:
+        return self.settings.has_teacher and self.method.selector is not None
 
     @property
-    def embedder(self) -> str | None:
-        own = getattr(self.program(), "embedder", None) if self.entry.program is not None else None
-        return (
-            self.settings.embedder if self.method.takes(Embedding) else own if isinstance(own, str) else None
-        )
+    def sees_labels(self) -> bool:
+        return self.settings.labels and (self.entry.teleprompter is not None or self.method.takes(Vetting))
+
+    @cached_property
+    def encoders(self) -> dict[str, str]:
+        """The name of each encoder that the job loads, by its role."""
+        program = self.program()
+        owners = [program] if getattr(program, "needs_embedder", True) else []
+        owners += [self.given] if self.method.selector else []
+        found = ((role, getattr(owner, role, None)) for owner in owners for role in Encoders.model_fields)
+        return {role: name for role, name in found if isinstance(name, str)}
+
+    @property
+    def judged(self) -> list[str]:
+        """The outputs that are graded by meaning."""
+        outputs = self.task.outputs if self.settings.grade == "meaning" else {}
+        return [name for name, each in outputs.items() if each.kind in ("text", "any")]
+
+    @property
+    def pool_size(self) -> int:
+        own = self.given.pool_size if self.method.takes(Pooling) else self.settings.pool_size
+        return own or self.teleprompter().pool_size(self.task.signature)
 
     @cached_property
     def pool(self) -> list[dspy.Example]:
         """The pool's questions. Their labels are left behind unless the user asked for them."""
-        lots = (self.task, self.scored, self.settings.pool_size, self.seed)
+        lots = (self.task, self.scored, self.pool_size, self.seed)
         if self.sees_labels:
             return drawing.labelled_pool(*lots)
         drawn = drawing.pool_examples(*lots, paper=self.settings.protocol == "paper")
@@ -78,18 +105,18 @@ class Job:
         """Return a new program, before any selector has given it demos."""
         if self.entry.program is not None:
             return self._own_program()
-        program = self.method.program(self.settings, self.task.signature)
+        program = self.method.program(self.given, self.task.signature)
         if self.method.takes(Manual):
             program.demos = [manual_demos.as_demo(example, self.task) for example in self._manual_examples]
+        elif self.has_own_demos:
+            program.demos = list(self._manual_examples)
         return program
 
     def teleprompter(self) -> Any:
         if self.method.selector is None:
             return self.code.teleprompter(self.entry.teleprompter, labels=self.settings.labels)
         others = {"labels", *Pooling.model_fields, *Reasoning.model_fields}
-        options = {
-            name: getattr(self.settings, name) for name in self.method.settings.model_fields.keys() - others
-        }
+        options = {name: value for name, value in self.given if name not in others}
         if self.method.takes(Patterns):
             # AQuA is arithmetic, though its answers are letters.
             known = selectors.operators if self.benchmark == "aqua" else self.task.keywords or None
@@ -100,16 +127,16 @@ class Job:
     @cached_property
     def record(self) -> dict[str, Any]:
         """The settings that decide this job's replies, as plain data."""
-        names = self.method.settings.model_fields.keys() - {"demos", "pattern"} | {"instruction"}
-        # Unset, these must neither part a method from the shared pool nor from a folder that predates them.
-        names -= {
-            name for name in ("labels", "demo_tokens", "instruction") if not getattr(self.settings, name)
-        }
-        names |= {*Pooling.model_fields, "labels"} if self.entry.teleprompter else set()
+        settings = self.given.model_dump(mode="json", exclude={"demos", "pattern"})
+        settings |= {"instruction": self.settings.instruction, "grade": self.judged and self.settings.grade}
         record = {"data_digest": self.task.digest, "rows": len(self.scored), "name": self.entry.name}
-        record |= self.settings.model_dump(mode="json", include=names)
+        record |= {name: value for name, value in settings.items() if value or name not in _RECORDED_IF_SET}
+        if self.needs_pool:
+            record |= {"pool_size": self.pool_size, "protocol": self.settings.protocol}
+        if self.entry.teleprompter:
+            record["labels"] = self.settings.labels
         record |= {f"{role}_digest": self.code.fingerprint(each) for role, each in self._own_code.items()}
-        if self.method.takes(Manual):
+        if self.has_own_demos:
             record["demos_digest"] = digest([dict(demo.items()) for demo in self._manual_examples])
         return record
 
@@ -123,7 +150,13 @@ class Job:
     def pool_record(self) -> dict[str, Any]:
         """What decides the pool's replies. Jobs of one model, task and seed that agree on it share them."""
         own = {} if self.entry.program is None else self.code.sources(self.entry.program)
-        return {name: value for name, value in self.record.items() if name in _DECIDES_A_POOL} | own
+        # The embedder picks the labels that a classifier is shown.
+        deciding = _DECIDES_A_POOL if self.method.takes(Reasoning) else {*_DECIDES_A_POOL, "embedder"}
+        return {name: value for name, value in self.record.items() if name in deciding} | own
+
+    @property
+    def has_own_demos(self) -> bool:
+        return self.method.takes(Manual) or (self.method.takes(OwnDemos) and bool(self.settings.demos))
 
     @property
     def _own_code(self) -> dict[str, Any]:
@@ -140,7 +173,9 @@ class Job:
     @cached_property
     def _manual_examples(self) -> list[dspy.Example]:
         if self.settings.demos:
-            return manual_demos.from_file(self.code.base / self.settings.demos, self.task)
+            return manual_demos.from_file(
+                self.code.base / self.settings.demos, self.task, reasoned=self.method.takes(Manual)
+            )
         others = drawing.pool_examples(self.task, self.scored, len(self.task.examples), self.seed)
         return manual_demos.worked(
             [each for each in others if "rationale" in each][: self.settings.k], self.task

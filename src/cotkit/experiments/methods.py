@@ -8,19 +8,42 @@ from typing import Any, Generic, TypeVar
 import dspy
 
 from cotkit import programs
+from cotkit.data import Task
 from cotkit.errors import unknown
 from cotkit.experiments import settings
 from cotkit.experiments.settings import Group
-from cotkit.selectors import AutoCoT, Baseline, PACoT, PACoTPlus, PACoTVote, Selector
+from cotkit.programs.classify import Classify, is_closed_choice
+from cotkit.programs.sts_plus import STSPlus
+from cotkit.programs.sums import is_numeric
+from cotkit.selectors import AutoCoT, Baseline, ClassifyPlus, PACoT, PACoTPlus, PACoTSums, PACoTVote, Selector
 
-DEFAULT_FOR_QUESTIONS = "pa-cot-plus"
-DEFAULT_FOR_FEW_QUESTIONS = "zero-shot"
-FEWEST_FOR_DEMOS = 16
-"""Fewer questions make too small a pool, or would not repay the drawing of one."""
-DEFAULT_FOR_PAIRS = "cot-sts-fused"
+AUTO = "auto"  # Stands for the method that `auto.take` gives a task.
 DEFAULT_SELECTOR = "pa-cot"
 
 Given = TypeVar("Given", bound=Group)
+
+
+@dataclass(frozen=True)
+class Sort:
+    """The tasks that a method can do."""
+
+    name: str
+    needs: str  # Ends the sentence "It needs ...".
+    includes: Callable[[Task], bool]
+
+
+QUESTIONS = Sort("questions", "questions, not sentence pairs", lambda task: task.kind != "similarity")
+PAIRS = Sort("pairs", "sentence pairs, not questions", lambda task: task.kind == "similarity")
+CHOICES = Sort(
+    "choices",
+    "one closed choice: labels from --choices, a row's own options, or --kind yes_no",
+    lambda task: is_closed_choice(task.signature),
+)
+NUMBERS = Sort(
+    "numbers",
+    "a number as the answer",
+    lambda task: QUESTIONS.includes(task) and is_numeric(task.signature) is not False,
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +59,7 @@ class Method(Generic[Given]):
     settings: type[Given]
     program: Callable[[Given, type[dspy.Signature]], dspy.Module]
     selector: Callable[..., Selector] | None = None
-    pairs: bool = False
+    sort: Sort = QUESTIONS
 
     def takes(self, group: type[Group]) -> bool:
         return issubclass(self.settings, group)
@@ -52,12 +75,16 @@ def _self_consistency(given: settings.Resampling, signature: type[dspy.Signature
     return programs.SelfConsistency(_cot(given, signature), given.samples, **sampling)
 
 
+def _classify(given: settings.Embedding, signature: type[dspy.Signature]) -> dspy.Module:
+    return Classify(signature, embedder=given.embedder)
+
+
 def _pa_cot(variant: str, clustered: str) -> Method[settings.Patterns]:
     return Method(f"PA-CoT, clustering {clustered}", settings.Patterns, _cot, partial(PACoT, variant=variant))
 
 
 def _scoring(summary: str, group: type[Given], program: Callable[[Given], dspy.Module]) -> Method[Given]:
-    return Method(summary, group, lambda given, _: program(given), pairs=True)
+    return Method(summary, group, lambda given, _: program(given), sort=PAIRS)
 
 
 METHODS: Mapping[str, Method[Any]] = {
@@ -74,7 +101,18 @@ METHODS: Mapping[str, Method[Any]] = {
         "A demo for each step count", settings.Selecting, _cot, partial(PACoT, variant="heuristic")
     ),
     "pa-cot-plus": Method("Short demos that further replies confirm", settings.Trying, _cot, PACoTPlus),
-    "pa-cot-vote": Method("Vote across sets of those demos", settings.Confirming, _cot, PACoTVote),
+    "pa-cot-sums": Method(
+        "Only the sums, which code works out", settings.Confirming, _cot, PACoTSums, NUMBERS
+    ),
+    "pa-cot-vote": Method(
+        "Words and sums check each other, or words vote", settings.Confirming, _cot, PACoTVote
+    ),
+    "classify": Method(
+        "The likeliest label, with no reasoning", settings.Classifying, _classify, sort=CHOICES
+    ),
+    "classify-plus": Method(
+        "classify, with demos that it labels itself", settings.SelfLabelling, _classify, ClassifyPlus, CHOICES
+    ),
     "auto-cot": Method("A short demo from each cluster of questions", settings.Clustering, _cot, AutoCoT),
     "cot-simple": Method(
         "The demos with the fewest steps", settings.Selecting, _cot, partial(Baseline, "simple")
@@ -104,6 +142,11 @@ METHODS: Mapping[str, Method[Any]] = {
         settings.FusedFactors,
         lambda given: programs.FusedSTS(given.factors, given.weights, embedder=given.embedder),
     ),
+    "sts-plus": _scoring(
+        "An embedder, a cross-encoder and entailment",
+        settings.Explaining,
+        lambda given: STSPlus(given.embedder, given.cross_encoder, given.entailer, explain=given.explain),
+    ),
     "embedding": _scoring(
         "The cosine alone, with no language model",
         settings.Embedding,
@@ -114,5 +157,5 @@ METHODS: Mapping[str, Method[Any]] = {
 
 def method_named(name: str) -> Method[Any]:
     if name not in METHODS:
-        raise unknown("method", name, METHODS)
+        raise unknown("method", name, [AUTO, *METHODS])
     return METHODS[name]

@@ -6,40 +6,48 @@ from pathlib import Path
 from cotkit.data import signature_for
 from cotkit.errors import InputError
 from cotkit.experiments.drawing import golds_of
-from cotkit.experiments.grid import lay_out
+from cotkit.experiments.grid import as_taken_before, lay_out
 from cotkit.experiments.job import Job
 from cotkit.experiments.progress import Progress
+from cotkit.experiments.settings import Selecting
 from cotkit.experiments.spec import Settings, Spec
 from cotkit.files import digest
 from cotkit.records import RUNS, RunFolder, safe_name
-from cotkit.selectors.reasoner import reasoners_of
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 # They decide no reply, or reach the folder's name through the data's digest or a job's record.
 _NOT_IN_A_NAME = {"concurrency", "timeout", "retries", "pattern", "signature", "choices"}
+# Unless they are named, these must not part a command from the folder that an earlier release gave it.
+_LATER_SETTINGS = {"cross_encoder", "entailer", "explain", "grade"}
 
 
 @dataclass(frozen=True)
 class Plan:
     jobs: list[Job]
     folder: Path
+    precisions: dict[str, str]  # In which the folder's embedded models began.
 
 
 def make_plan(spec: Spec, progress: Progress) -> Plan:
     """Return what a run carries out, and a dry run shows. It says what the model will see."""
     jobs = lay_out(spec)
+    folder, precisions = _folder_of(spec, jobs), {}
+    if RunFolder.is_at(folder):
+        begun = RunFolder.open(folder)
+        jobs = [as_taken_before(_as_told(job, begun.manifest.kinds), spec, begun.manifest) for job in jobs]
+        precisions = begun.precisions()
     for job in jobs:
         check(job)
     introduce(jobs, progress)
-    folder = _folder_of(spec, jobs)
-    told = RunFolder.open(folder).manifest.kinds if RunFolder.is_at(folder) else {}
-    return Plan([_as_begun(job, told) for job in jobs], folder)
+    return Plan(jobs, folder, precisions)
 
 
 def introduce(jobs: list[Job], progress: Progress) -> None:
     for task in {job.task_label: job.task for job in jobs}.values():
         for line in task.understood:
             progress.say(line)
+    for task_label, taken in dict.fromkeys((job.task_label, job.auto) for job in jobs if job.auto):
+        progress.say(f"For {task_label}, auto takes {taken}. To name a method yourself, use --method.")
 
 
 def check(job: Job) -> None:
@@ -51,21 +59,23 @@ def check(job: Job) -> None:
             f"The program of {job.label} has no argument {lost[0]!r}, which {job.task_label} gives it. "
             "Add the argument, or name the columns with --input."
         )
+    if job.settings.grade == "meaning" and not job.judged:
+        raise InputError(
+            f"{job.task_label} has no answer in free text to grade by meaning. "
+            "Drop --grade, or add --kind text."
+        )
     if not job.needs_pool:
         return
-    job.teleprompter()
+    teleprompter = job.teleprompter()
     if job.sees_labels and job.pool and not any(golds_of(each, job.task) for each in job.pool):
         raise InputError(f"{job.task_label} has no labels for {job.label} to use. Add some, or drop labels.")
     if not job.pool:
         raise InputError(
             f"Every row of {job.task_label} is scored, so none is left to learn labels from. Set --limit."
         )
-    if job.method.selector and not reasoners_of(program):
-        raise InputError(
-            f"The program of {job.label} has no reasoning field to pick demos by. "
-            "Use dspy.ChainOfThought or cotkit.CoT in it."
-        )
-    if job.method.selector and len(job.pool) < job.settings.k:
+    if job.method.selector:
+        teleprompter.check(program)
+    if job.method.takes(Selecting) and len(job.pool) < job.settings.k:
         more = "Raise --pool-size" if len(job.pool) == job.settings.pool_size else "Add questions"
         raise InputError(
             f"The pool of {job.task_label} has {len(job.pool)} questions, "
@@ -79,7 +89,8 @@ def _folder_of(spec: Spec, jobs: list[Job]) -> Path:
         return spec.base / spec.out
     if spec.name:
         return RUNS / safe_name(spec.name)
-    settings = spec.model_dump(include=Settings.model_fields.keys() - _NOT_IN_A_NAME, exclude_none=True)
+    names = Settings.model_fields.keys() - _NOT_IN_A_NAME - (_LATER_SETTINGS - spec.model_fields_set)
+    settings = spec.model_dump(include=names, exclude_none=True)
     own = [
         job.record
         for job in jobs
@@ -90,7 +101,7 @@ def _folder_of(spec: Spec, jobs: list[Job]) -> Path:
     return RUNS / f"{safe_name('-'.join(data))}_{decided_by[:8]}"
 
 
-def _as_begun(job: Job, told: dict[str, str]) -> Job:
+def _as_told(job: Job, told: dict[str, str]) -> Job:
     """A folder of format 1 fixed the kind of unlabelled answers, and its other rows must keep to it."""
     if job.task.kind or job.task.digest not in told:
         return job

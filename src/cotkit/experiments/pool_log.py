@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import dspy
 
@@ -10,12 +10,12 @@ from cotkit.errors import ModelError, OutageError
 from cotkit.experiments.answering import Asker
 from cotkit.experiments.drawing import golds_of
 from cotkit.experiments.job import Job
+from cotkit.experiments.settings import Reasoning
 from cotkit.metrics import answer_match
 from cotkit.models import Cost
-from cotkit.records import Row, RowLog, cost_of, make_row, row_grades, row_outputs, verdict
+from cotkit.records import Row, RowLog, cost_of, make_row, row_grades, row_outputs, status_of, verdict
 from cotkit.selectors import Pool, Trace
 from cotkit.selectors.pool import Drawn
-from cotkit.selectors.reasoner import reasoners_of
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 # A server that fails on a few questions alone, in this many commands, has no outage: it refuses them.
@@ -23,11 +23,17 @@ _TRIES_TO_GIVE_UP = 3
 _FEW = 0.1
 
 
-def logged_pool(job: Job, asker: Asker, log: RowLog) -> tuple[Pool, Cost]:
-    """Return the job's pool and what it cost, asking only for the rows that `log` lacks."""
+class LoggedPool(NamedTuple):
+    pool: Pool
+    cost: Cost
+    name: str | None = None
+    teacher: str | None = None
+
+
+def logged_pool(job: Job, asker: Asker, log: RowLog) -> LoggedPool:
+    """Return the job's pool as the asker's model writes it, asking only for the rows that `log` lacks."""
     program = job.program()
-    for reasoner in reasoners_of(program).values():
-        reasoner.predictor.demos = []
+    teacher = asker.lm.source.name if asker.lm and job.is_taught else None
     log.tidy()
     earlier = {row["id"]: row for row in log}
     failed = {position: row.get("tries", 1) for position, row in earlier.items() if row["status"] == "failed"}
@@ -40,14 +46,12 @@ def logged_pool(job: Job, asker: Asker, log: RowLog) -> tuple[Pool, Cost]:
         for position, row in earlier.items()
         if position not in failed or position in hopeless
     }
+    title = f"{job.task_label}, pool" + (f" by {teacher}" if teacher else "")
     try:
-        with asker.writing(log, f"{job.task_label}, pool", len(kept), len(job.pool)) as keep:
-            pool = Pool.draw(
-                program,
-                job.pool,
-                metric=answer_match if job.sees_labels else None,
-                concurrency=job.settings.concurrency,
-                shelf=_Shelf(job, kept, failed, keep),
+        with asker.writing(log, title, len(kept), len(job.pool)) as keep:
+            metric = answer_match if job.sees_labels else None
+            pool = job.teleprompter().draw(
+                program, job.pool, metric=metric, shelf=_Shelf(job, kept, failed, keep)
             )
     except OutageError as error:
         raise ModelError(f"{error} Finished rows are kept.") from error
@@ -61,7 +65,7 @@ def logged_pool(job: Job, asker: Asker, log: RowLog) -> tuple[Pool, Cost]:
             f"{len(pool.errors)} of the pool's {len(job.pool)} questions failed, as with {pool.errors[0]}. "
             "Repeat the command to retry them; any that are refused again are left out."
         )
-    return pool, cost
+    return LoggedPool(pool.borrowed() if teacher else pool, cost, log.path.stem, teacher)
 
 
 @dataclass(frozen=True)
@@ -81,12 +85,10 @@ class _Shelf:
         if drawn.error:
             tries = self.tries.get(position, 0) + 1
             details = {"status": "failed", "error": drawn.error, "outage": drawn.outage, "tries": tries}
-        elif self.job.entry.program is None:
+        elif self.job.entry.program is None and self.job.method.takes(Reasoning):
             [trace] = drawn.traces["self"]
             outputs = trace.outputs
-            status = (
-                "answered" if None not in outputs.values() else "cut_off" if trace.cut_off else "no_answer"
-            )
+            status = status_of(outputs, cut_off=trace.cut_off)
             details = {"status": status, "rationale": trace.rationale, "cut_off": trace.cut_off}
         else:
             traces = {name: [trace.dump() for trace in own] for name, own in drawn.traces.items()}

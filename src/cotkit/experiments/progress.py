@@ -4,12 +4,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich import progress
 from rich.console import Console
 from rich.text import Text
 
 from cotkit.report import printable
+from cotkit.selectors.phases import bar
 
+_ROWS_TO_AN_ESTIMATE = 32
+_SECONDS_TO_AN_ESTIMATE = 5
 _SECONDS_BETWEEN_LINES = 30
 
 
@@ -26,49 +28,43 @@ class Progress:
 
         A terminal gets a bar, and a log some lines. Both say how long the rest will take.
         """
-        columns = (
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(),
-            progress.MofNCompleteColumn(),
-            progress.TimeElapsedColumn(),
-            progress.TextColumn("{task.fields[left]}"),
-        )
-        live = self._console.is_terminal
-        done_before, began = done, time.monotonic()
-        say_at = began + _SECONDS_BETWEEN_LINES / 10  # The first estimate comes early.
-        if not live:
-            self.say(f"{title}: {done:,} of {total:,}")
+        shown = self._lines(title, done, total)
+        with (
+            bar(printable(title), done, total, self._console) if self._console.is_terminal else shown as step
+        ):
 
-        def advance(count: int = 1) -> None:
-            nonlocal done, say_at
-            done, now = done + count, time.monotonic()
-            left = time_left(now - began, done - done_before, total - done)
-            if live:
-                bars.update(bar, completed=done, left=left)
-            elif done == total or now > say_at:
-                say_at = now + _SECONDS_BETWEEN_LINES
-                self.say(f"{title}: {done:,} of {total:,}{left and ', '}{left}")
+            def advance(count: int = 1) -> None:
+                for _ in range(count):
+                    step()
 
-        bars = progress.Progress(*columns, console=self._console, disable=not live, redirect_stdout=False)
-        bar = bars.add_task(printable(title), total=total, completed=done, left="")
-        if live:
-            bars.start()
-        try:
             yield advance
-        finally:
-            if live:
-                bars.stop()
+
+    @contextmanager
+    def _lines(self, title: str, done: int, total: int) -> Iterator[Callable[[], None]]:
+        done_before, began = done, time.monotonic()
+        say_at = began + _SECONDS_TO_AN_ESTIMATE
+        # The rows of a batch are worked on together, so the first few to finish say little of the pace.
+        enough = min((total - done) / 4, _ROWS_TO_AN_ESTIMATE)
+
+        def step() -> None:
+            nonlocal done, say_at
+            done, now = done + 1, time.monotonic()
+            if done == total:
+                self.say(f"{title}: {done:,} of {total:,}")
+            elif now > say_at and done_before + enough <= done < total:
+                say_at = now + _SECONDS_BETWEEN_LINES
+                left = (now - began) * (total - done) / (done - done_before)
+                self.say(f"{title}: {done:,} of {total:,}, about {_duration(left)} left")
+
+        self.say(f"{title}: {done:,} of {total:,}")
+        yield step
 
 
-def time_left(seconds: float, finished: int, waiting: int) -> str:
-    """Go by the whole phase. Rich's own estimate goes by its last moments, and a batch ends in a burst.
-
-    >>> time_left(10, finished=5, waiting=20), time_left(60, 1, 9), time_left(60, 1, 150), time_left(9, 5, 0)
-    ('about 40 s left', 'about 9 min left', 'about 2.5 h left', '')
+def _duration(seconds: float) -> str:
     """
-    if finished <= 0 or waiting <= 0:
-        return ""
-    left = seconds * waiting / finished
-    if left < 100:
-        return f"about {max(left, 1):.0f} s left"
-    return f"about {left / 60:.0f} min left" if left < 100 * 60 else f"about {left / 3600:.1f} h left"
+    >>> _duration(40), _duration(540), _duration(9000)
+    ('40 s', '9 min', '2.5 h')
+    """
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 100 * 60 else f"{seconds / 3600:.1f} h"

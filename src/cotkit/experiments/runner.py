@@ -4,7 +4,7 @@ import os
 import platform
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from itertools import groupby
@@ -16,15 +16,17 @@ import dspy
 from cotkit.errors import InputError
 from cotkit.experiments.answering import Asker
 from cotkit.experiments.compiling import compile_job
-from cotkit.experiments.connecting import connect_for, tuned_for
+from cotkit.experiments.connecting import Models, tuned_for
 from cotkit.experiments.job import Job
 from cotkit.experiments.plan import make_plan
+from cotkit.experiments.pool_log import LoggedPool, logged_pool
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.spec import Spec
 from cotkit.experiments.spec_files import read_spec
 from cotkit.experiments.tracking import Tracker
 from cotkit.files import digest, replacing
 from cotkit.models import LM, embed, embedder_identity
+from cotkit.models.cross_encoders import cross_encoder_identity
 from cotkit.records import Cell, RunFolder, folder_name, write_answers_file
 from cotkit.report import Result, read_results, write_report
 
@@ -46,6 +48,7 @@ class _Work:
     job: Job
     cell: Cell
     asker: Asker
+    teacher: LM | None
 
 
 def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool = False) -> Results:
@@ -59,22 +62,27 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
         spec = Spec(**spec) if isinstance(spec, Mapping) else read_spec(spec)
     progress = Progress(quiet=quiet)
     plan = make_plan(spec, progress)
-    embedders = {name: embedder_identity(name) for name in {job.embedder for job in plan.jobs} if name}
+    named = {encoder for job in plan.jobs for encoder in job.encoders.items()}
+    encoders = {encoder: _encoder_identity(*encoder) for encoder in named}
 
     results = Results()
     results.folder, results.answers = plan.folder, []
-    with ExitStack() as stack:
-        lms = _connect(plan.jobs, stack)
+    with Models(plan.precisions) as models, ExitStack() as stack:
+        for job in plan.jobs:
+            models.connect(job)
         folder = stack.enter_context(RunFolder.writing(plan.folder, spec.name or plan.folder.name))
-        work = [_prepare(job, lms[id(job.model)], embedders, progress) for job in plan.jobs]
+        work = [_prepare(job, models, encoders, progress) for job in plan.jobs]
         _admit(folder, spec, [each.cell for each in work])
         tracker = stack.enter_context(Tracker(folder, progress, tracing=spec.tracing))
 
-        for model, of_model in groupby(work, lambda each: id(each.job.model)):
-            for _, compared in groupby(of_model, lambda each: (each.cell.task, each.cell.seed)):
-                results += _run_side_by_side(list(compared), folder, tracker, results.answers)
-            if lm := lms[model]:
-                lm.backend.close()  # The next model needs the memory.
+        pools = _taught_pools(work, folder)
+        for student, of_model in groupby(work, lambda each: models.student(each.job)):
+            for _, compared in groupby(
+                of_model, lambda each: (each.cell.model, each.cell.task, each.cell.seed)
+            ):
+                results += _run_side_by_side(list(compared), folder, pools, tracker, results.answers)
+            if student:
+                student.backend.close()  # The next model needs the memory.
 
         everything: list[Result] = results
         if len(results) < len(folder.manifest.cells):  # The report keeps the methods of earlier commands.
@@ -85,26 +93,28 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
     return results
 
 
-def _connect(jobs: list[Job], stack: ExitStack) -> dict[int, LM | None]:
-    lms: dict[int, LM | None] = {}
-    for job in jobs:
-        if lms.setdefault(id(job.model), None) is None and job.needs_model:
-            lm = lms[id(job.model)] = connect_for(job)
-            stack.callback(lm.backend.close)
-    return lms
+def _encoder_identity(role: str, name: str) -> str:
+    return embedder_identity(name) if role == "embedder" else cross_encoder_identity(name)
 
 
-def _prepare(job: Job, connected: LM | None, embedders: Mapping[str, str], progress: Progress) -> _Work:
-    lm = tuned_for(job, connected) if connected and job.needs_model else None
-    served = {"model_weights": lm.source.weights, "thinking": job.settings.thinking} if lm else {}
+def _prepare(job: Job, models: Models, encoders: Mapping[tuple[str, str], str], progress: Progress) -> _Work:
+    student, teacher = models.student(job), models.teacher(job)
+    lm = tuned_for(job, student) if student and job.needs_model else None
+    teacher = teacher and tuned_for(job, teacher)
     made_by = {
         "model": lm and lm.identity(concurrency=job.settings.concurrency),
-        "embedder": embedders.get(job.embedder or ""),
+        "teacher": teacher and teacher.identity(concurrency=job.settings.concurrency),
+        **{role: encoders[role, name] for role, name in job.encoders.items()},
         "code": job.sources,
     }
-    model = job.model.label or (connected.source.name if connected else "none")
+    model = job.model.label or (student.source.name if student else "none")
     task, kind = job.task, job.task.kind or "any"
-    shared = digest(job.pool_record | served)[:8]
+    served = {"model_weights": lm.source.weights, "thinking": job.settings.thinking} if lm else {}
+    writer, written = model, served
+    if teacher:
+        writer, written = teacher.source.name, {"model_weights": teacher.source.weights, "thinking": None}
+        served = served | {"teacher": writer}
+    pool = folder_name(job.task_label, writer, f"seed{job.seed}", kind, digest(job.pool_record | written)[:8])
     cell = Cell(
         model,
         job.task_label,
@@ -118,12 +128,11 @@ def _prepare(job: Job, connected: LM | None, embedders: Mapping[str, str], progr
         inputs=tuple(task.signature.input_fields),
         outputs={name: each.dump() for name, each in task.outputs.items()},
         made_by={name: part for name, part in made_by.items() if part},
-        pool=folder_name(job.task_label, model, f"seed{job.seed}", kind, shared)
-        if job.method.selector
-        else None,
+        pool=pool if job.method.selector else None,
         versions=_versions(),
+        auto=job.auto,
     )
-    return _Work(job, cell, Asker(lm, task, job.settings.concurrency, progress))
+    return _Work(job, cell, Asker(lm, task, job.settings.concurrency, progress, job.judged), teacher)
 
 
 @cache
@@ -140,11 +149,34 @@ def _admit(folder: RunFolder, spec: Spec, cells: list[Cell]) -> None:
     folder.admit(cells)
 
 
+def _taught_pools(work: list[_Work], folder: RunFolder) -> dict[str, LoggedPool]:
+    """Have each teacher write all its pools and leave, so that no two models are in memory at once."""
+    pools: dict[str, LoggedPool] = {}
+    taught = [
+        (each, each.teacher) for each in work if each.teacher and not folder.program(each.cell).exists()
+    ]
+    for backend in dict.fromkeys(teacher.backend for _, teacher in taught):
+        for each, teacher in taught:
+            if teacher.backend is backend:
+                _pool(replace(each, asker=replace(each.asker, lm=teacher)), folder, pools)
+        backend.close()
+    return pools
+
+
+def _pool(work: _Work, folder: RunFolder, pools: dict[str, LoggedPool]) -> LoggedPool | None:
+    """Return the cell's pool from those that this command has drawn, or else add it to them."""
+    if (name := work.cell.pool) is None:
+        return None
+    if name not in pools:
+        pools[name] = logged_pool(work.job, work.asker, folder.pool(name))
+    return pools[name]
+
+
 def _run_side_by_side(
-    work: list[_Work], folder: RunFolder, tracker: Tracker, answers: list[Path]
+    work: list[_Work], folder: RunFolder, pools: dict[str, LoggedPool], tracker: Tracker, answers: list[Path]
 ) -> list[Result]:
     """Run the methods of one model, task and seed. All compile first, so that one that cannot stops early."""
-    for each, program in [(each, _program(each, folder)) for each in work]:
+    for each, program in [(each, _program(each, folder, pools)) for each in work]:
         job, cell = each.job, each.cell
         each.asker.fill(folder.rows(cell), program, job.scored, f"{cell.task}, {cell.method}")
         if job.task.table:
@@ -152,24 +184,30 @@ def _run_side_by_side(
             answers.append(written.path)
             if written.notice:
                 each.asker.progress.say(written.notice)
+    asker = next((each.asker for each in work if each.asker.lm), None)
+    if asker and asker.lm and not asker.lm.gives_logprobs and asker.task.kind != "similarity":
+        asker.progress.say(
+            f"{asker.lm.source.name} gives no log-probabilities, so each answer is read from the words of a "
+            "plain request, and only a vote has a confidence."
+        )
     results = read_results(folder, [each.cell for each in work])
     tracker.log(results)
     return results
 
 
-def _program(work: _Work, folder: RunFolder) -> dspy.Module:
+def _program(work: _Work, folder: RunFolder, pools: dict[str, LoggedPool]) -> dspy.Module:
     job, cell = work.job, work.cell
     saved = folder.program(cell)
     if saved.exists() and folder.rows(cell).is_complete(cell.n):
         return job.program()  # Nothing is left to ask it.
-    if job.embedder:
-        embed([""], job.embedder)  # Loaded now, so that no timing includes it.
+    if embedder := job.encoders.get("embedder"):
+        embed([""], embedder)  # Loaded now, so that no timing includes it.
     if job.needs_pool and saved.exists():
         # The rest of the rows must get the demos that the first ones had.
         program = job.teleprompter().shell(job.program()) if job.method.selector else job.program()
         program.load(saved)
         return program
-    program, compilation = compile_job(job, work.asker, folder.pool(cell.pool or ""))
+    program, compilation = compile_job(job, work.asker, _pool(work, folder, pools))
     if compilation:
         folder.record_compilation(cell, compilation)
     with replacing(saved) as draft:

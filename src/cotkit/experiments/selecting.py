@@ -1,25 +1,24 @@
 """Pick demos for one task and save the program, with no scoring."""
 
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from cotkit.errors import InputError
 from cotkit.experiments import grid, plan
 from cotkit.experiments.answering import Asker
 from cotkit.experiments.compiling import compile_job
-from cotkit.experiments.connecting import connect_for, tuned_for
+from cotkit.experiments.connecting import Models, tuned_for
 from cotkit.experiments.job import Job
 from cotkit.experiments.methods import DEFAULT_SELECTOR, METHODS
+from cotkit.experiments.pool_log import LoggedPool
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.settings import Manual
+from cotkit.experiments.settings import Reasoning
 from cotkit.experiments.spec import Spec
 from cotkit.files import read_json, replacing
 from cotkit.metrics import answer_match
-from cotkit.models import embed
-from cotkit.records import ChosenDemo, RowLog, safe_name
-from cotkit.selectors import Pool
+from cotkit.models import Cost, embed
+from cotkit.records import ChosenDemo, safe_name
+from cotkit.selectors import PACoTSums, Pool, phases
 
 
 def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]:
@@ -30,25 +29,37 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
     out = _checked(out or Path(f"{safe_name(job.task_label)}-{safe_name(job.label)}.json"))
     progress = Progress()
     plan.introduce([job], progress)
-    if job.embedder:
-        embed([""], job.embedder)  # A wrong name stops before any request.
-    with ExitStack() as stack:
-        pool: Pool | RowLog
-        if not job.needs_pool or any("rationale" in example for example in job.task.examples):
-            lm, pool = (
-                None,
-                Pool.ready(job.program(), job.task, metric=answer_match if job.sees_labels else None),
-            )
-        else:
+    if embedder := job.encoders.get("embedder"):
+        embed([""], embedder)  # A wrong name stops before any request.
+
+    metric = answer_match if job.sees_labels else None
+    pool = None
+    with Models() as models:
+        if job.needs_pool and _has_rationales(job):
+            pool = LoggedPool(Pool.ready(job.program(), job.task, metric=metric), Cost())
+        # A ready pool is in words, so its sums are still to be written.
+        if job.needs_pool and (not pool or job.method.selector is PACoTSums):
             plan.check(job)
-            lm = tuned_for(job, connect_for(job))
-            stack.callback(lm.backend.close)
+            models.connect(job)
+        student, teacher = (lm and tuned_for(job, lm) for lm in (models.student(job), models.teacher(job)))
+        asker = Asker(student, job.task, job.settings.concurrency, progress)
+        if job.method.selector and not pool:
             # The reply cache is what lets an interrupted selection carry on.
-            pool = RowLog(Path(stack.enter_context(TemporaryDirectory())) / "pool.jsonl")
-        program, compilation = compile_job(job, Asker(lm, job.task, job.settings.concurrency, progress), pool)
+            with replace(asker, lm=teacher or student).asking(), phases.reporting(progress.counting):
+                drawn = job.teleprompter().draw(job.program(), job.pool, metric=metric)
+            if teacher:
+                teacher.backend.close()
+            pool = LoggedPool(drawn.borrowed() if teacher else drawn, Cost())
+        program, compilation = compile_job(job, asker, pool)
     with replacing(out) as draft:
         program.save(draft)
     return compilation.demos if compilation else [], out
+
+
+def _has_rationales(job: Job) -> bool:
+    """Say whether the task is a ready pool, which a teacher or a method with no reasoning passes over."""
+    wanted = job.method.takes(Reasoning) and not job.is_taught
+    return wanted and any("rationale" in example for example in job.task.examples)
 
 
 def _only_job(spec: Spec) -> Job:
@@ -57,7 +68,7 @@ def _only_job(spec: Spec) -> Job:
         raise InputError(
             f"select saves one program, and this makes {len(jobs)}. Give one task, method and seed."
         )
-    if not (jobs[0].needs_pool or jobs[0].method.takes(Manual)):
+    if not (jobs[0].needs_pool or jobs[0].has_own_demos):
         selecting = ", ".join(name for name, method in METHODS.items() if method.selector)
         raise InputError(f"The method {jobs[0].label} picks no demos. Choose from: {selecting}.")
     return jobs[0]

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from cotkit.models import DEFAULT_EMBEDDER
 from cotkit.models.connection import DEFAULT_MAX_TOKENS
+from cotkit.models.cross_encoders import DEFAULT_CROSS_ENCODER, DEFAULT_ENTAILER
 from cotkit.programs.cot import Layout
 from cotkit.selectors.selector import DEFAULT_K
 from cotkit.selectors.trial import HELD_OUT
@@ -44,8 +45,12 @@ class Reasoning(Sampling):
     always_ask: bool = False
 
 
-class Manual(Reasoning):
+class OwnDemos(Group):
     demos: Path | None = None
+
+
+class Manual(OwnDemos, Reasoning):
+    pass
 
 
 class Resampling(Reasoning):
@@ -70,13 +75,37 @@ class Patterns(Clustering):
     pattern: Any = None
 
 
-class Confirming(Patterns):
+class Vetting(Group):
     demo_tokens: Count | None = None
     labels: bool = False
 
 
+class Confirming(Vetting, Patterns):
+    pass
+
+
 class Trying(Confirming):
     held_out: Whole = HELD_OUT
+
+
+class Classifying(OwnDemos, Embedding):
+    pass
+
+
+class SelfLabelling(Vetting, Embedding, Pooling):
+    """Unless they are named, the pool's size and the number of demos follow from the labels."""
+
+    pool_size: Count | None = None  # type: ignore[assignment]
+    k: Count | None = None
+
+
+class Encoders(Embedding):
+    cross_encoder: str = DEFAULT_CROSS_ENCODER
+    entailer: str = DEFAULT_ENTAILER
+
+
+class Explaining(Encoders):
+    explain: bool = False
 
 
 class Factors(Group):

@@ -10,6 +10,7 @@ from cotkit.errors import InputError, unknown
 from cotkit.experiments.settings import (
     Amount,
     Count,
+    Explaining,
     FusedFactors,
     Manual,
     Resampling,
@@ -39,11 +40,13 @@ def _names(value: Any) -> Any:
 Seed = Annotated[Whole, Field(lt=2**32)]
 
 
-class MethodSettings(Trying, Manual, Resampling, WrittenFactors, FusedFactors):
+class MethodSettings(Trying, Manual, Resampling, WrittenFactors, FusedFactors, Explaining):
     """Settings that may stand anywhere. A method's outrank a task's, a model's and the spec's, in turn."""
 
     concurrency: Annotated[Count, Field(le=1024)] = DEFAULT_CONCURRENCY
     cache: bool = True
+    teacher: str | None = None
+    teacher_url: str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -95,6 +98,7 @@ class TaskSettings(MethodSettings):
     signature: Any = None  # "module:Class", DSPy's string form, or the class itself.
     no_header: bool | None = None
     encoding: str | None = None
+    grade: Literal["exact", "meaning"] = "exact"
 
 
 class Settings(ModelSettings, TaskSettings):
@@ -104,6 +108,10 @@ class Settings(ModelSettings, TaskSettings):
     def layered(cls, *layers: MethodSettings) -> "Settings":
         given = {name: value for layer in layers for name, value in layer.given().items()}
         return Settings(**{name: value for name, value in given.items() if name in Settings.model_fields})
+
+    @property
+    def has_teacher(self) -> bool:
+        return bool(self.teacher or self.teacher_url)
 
 
 class ModelEntry(ModelSettings):

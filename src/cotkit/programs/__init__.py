@@ -7,9 +7,12 @@ from cotkit.programs.inspection import outputs_in, outputs_of, requests_of, with
 from cotkit.programs.saving import load
 from cotkit.programs.soft_sts import EmbeddingSTS, FusedSTS, SoftSTS
 from cotkit.programs.sts import CoTSTS, StandardSTS, ZeroShotCoTSTS
+from cotkit.programs.sts_plus import SAME_MEANING, STSPlus
+from cotkit.programs.sums import Sums
 from cotkit.programs.voting import SelfConsistency, Vote
 
 __all__ = [
+    "SAME_MEANING",
     "TOP_SCORE",
     "Classify",
     "CoT",
@@ -17,9 +20,11 @@ __all__ = [
     "Direct",
     "EmbeddingSTS",
     "FusedSTS",
+    "STSPlus",
     "SelfConsistency",
     "SoftSTS",
     "StandardSTS",
+    "Sums",
     "Vote",
     "ZeroShotCoTSTS",
     "is_closed_choice",

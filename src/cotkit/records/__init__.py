@@ -12,6 +12,7 @@ from cotkit.records.row_fields import (
     row_grades,
     row_inputs,
     row_outputs,
+    status_of,
     verdict,
 )
 from cotkit.records.rows import Row, RowLog, Status, cost_of
@@ -39,6 +40,7 @@ __all__ = [
     "row_inputs",
     "row_outputs",
     "safe_name",
+    "status_of",
     "verdict",
     "write_answers_file",
     "write_unless_edited",

@@ -26,8 +26,11 @@ def changes(earlier: Cell, now: Cell) -> Iterator[str]:
     before, after = earlier.made_by, now.made_by
     yield from differences(earlier.identity, now.identity)
     shared = before.keys() & after.keys()
-    if "embedder" in shared and before["embedder"] != after["embedder"]:
-        yield "the embedder's weights changed"
+    if "teacher" in shared:
+        yield from (f"of the teacher, {each}" for each in differences(before["teacher"], after["teacher"]))
+    for role in sorted(shared - {"model", "teacher", "code"}):
+        if before[role] != after[role]:
+            yield f"the {role.replace('_', '-')}'s weights changed"
     if "code" in shared:
         yield from (f"the code of {name} changed" for name in _differing(before["code"], after["code"]))
 
@@ -36,6 +39,8 @@ def shared_changes(other: Cell, cell: Cell) -> Iterator[str]:
     """Yield what keeps two cells from being compared: one name for two sets of data, or for two models."""
     if other.task == cell.task and other.settings.get("data_digest") != cell.settings.get("data_digest"):
         yield "the data changed"
+    if other.task == cell.task and other.settings.get("grade") != cell.settings.get("grade"):
+        yield "the grading changed"
     if other.model == cell.model:
         # Each method may sample in its own way.
         yield from differences(other.identity | {"sampling": None}, cell.identity)
@@ -51,7 +56,7 @@ def continued(earlier: Cell, now: Cell, *, finished: bool) -> Cell:
         for name, number in now.versions.items():
             known = versions.get(name, number).split(", ")
             versions[name] = ", ".join(dict.fromkeys([*known, number]))
-    return replace(now, made_by=made_by, versions=versions)
+    return replace(now, made_by=made_by, versions=versions, auto=earlier.auto or now.auto)
 
 
 def adopted(recorded: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:

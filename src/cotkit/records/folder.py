@@ -80,9 +80,20 @@ class RunFolder:
                         file.unlink()
                 known[cell.name] = cell
             if cell.pool:
-                self.manifest.pools[cell.pool] = adopted(pools.get(cell.pool, {}), cell.identity)
+                self.manifest.pools[cell.pool] = adopted(pools.get(cell.pool, {}), cell.pool_identity)
         self.manifest.cells = list(known.values())
         self.save()
+
+    def precisions(self) -> dict[str, str]:
+        """Return the type in which each embedded model has worked here, by its name or label."""
+        found = []
+        for cell in self.manifest.cells:
+            if self._has_work(cell) or (cell.pool and self.pool(cell.pool).has_replies()):
+                found.append(
+                    (cell.settings.get("teacher", ""), cell.made_by.get("teacher", {}).get("precision"))
+                )
+                found.append((cell.model, cell.identity.get("precision") or format_1.precision(cell)))
+        return {model: precision for model, precision in found if precision}
 
     @property
     def manifest_file(self) -> Path:
@@ -135,7 +146,7 @@ class RunFolder:
             for other in filter(None, [by_task.get(cell.task), by_model.get(cell.model)]):
                 self._refuse(f"{other.method} on {other.task}", shared_changes(other, cell))
             if cell.pool in pools:
-                self._refuse(f"a pool for {cell.task}", differences(pools[cell.pool], cell.identity))
+                self._refuse(f"a pool for {cell.task}", differences(pools[cell.pool], cell.pool_identity))
 
     def _refuse(self, held: str, changed: Iterable[str]) -> None:
         if said := "; ".join(changed):

@@ -1,5 +1,6 @@
 """Open a run folder of format 1. Its rows are valid as they stand; its manifest recorded less."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,12 @@ def migrate(manifest: Manifest, versions: dict[str, str], path: Path) -> None:
         log = RowLog(file.with_name("rows.jsonl"))
         failed = tuple(position for position, failed in log.failures().items() if failed)
         manifest.answer_files[file.relative_to(path).as_posix()] = Written(log.digest(), failed=failed)
+
+
+def precision(cell: Cell) -> str | None:
+    """Return an embedded model's type, which format 1 recorded only in the name of its weights."""
+    named = re.search(r" in (b?float\d+|int8)(?:, saved at \d+)?$", str(cell.settings.get("model_weights")))
+    return named[1] if named else None
 
 
 def is_unedited(path: Path, written: Written, task: Task, cell: Cell, log: RowLog) -> bool:

@@ -66,6 +66,11 @@ class Cell:
         return self.made_by.get("model", {})
 
     @property
+    def pool_identity(self) -> dict[str, Any]:
+        """That of the model that writes its pool."""
+        return self.made_by.get("teacher", self.identity)
+
+    @property
     def types(self) -> dict[str, AnswerType]:
         """The type of each output. A cell of format 1 has one output, and recorded its kind alone."""
         if not self.outputs:

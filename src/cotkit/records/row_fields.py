@@ -41,6 +41,13 @@ def make_row(
     return as_json(filled | asdict(cost))
 
 
+def status_of(outputs: Mapping[str, Any], *, cut_off: bool, said: bool = True) -> Status:
+    """Return the status of a row that got a reply. `said` is whether there was anything in it."""
+    if all(value is not None for value in outputs.values()):
+        return "answered"
+    return "cut_off" if cut_off else "no_answer" if said else "empty"
+
+
 def row_inputs(row: Row) -> dict[str, Any]:
     return {**row.get("inputs", {}), **{name: row.get(name) for name in _OWN_KEYS if name in row}}
 

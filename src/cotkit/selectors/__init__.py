@@ -1,7 +1,8 @@
 """Teleprompters that pick demos without labels, and one that calibrates a scorer with them."""
 
 from cotkit.selectors.calibration import Calibrate
-from cotkit.selectors.confirmed import PACoTPlus, PACoTVote
+from cotkit.selectors.classify_plus import ClassifyPlus
+from cotkit.selectors.confirmed import PACoTPlus, PACoTSums, PACoTVote
 from cotkit.selectors.patterns import count_steps, operators
 from cotkit.selectors.pool import Drawn, Pool, Shelf
 from cotkit.selectors.published import AutoCoT, Baseline, PACoT
@@ -15,9 +16,11 @@ __all__ = [
     "Baseline",
     "Calibrate",
     "Choice",
+    "ClassifyPlus",
     "Drawn",
     "PACoT",
     "PACoTPlus",
+    "PACoTSums",
     "PACoTVote",
     "Pool",
     "Selection",

@@ -1,0 +1,129 @@
+"""The method `auto`: take one by a task's signature and its inputs. No gold is looked at.
+
+A method replaces zero-shot only on the sorts of task where it has been seen to gain.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import dspy
+
+from cotkit.answers import with_choices
+from cotkit.answers.numerals import numerals
+from cotkit.data import Task, instruction_of
+from cotkit.experiments.drawing import key_of
+from cotkit.experiments.spec import Settings
+from cotkit.programs.classify import is_closed_choice
+from cotkit.records import Taken
+from cotkit.selectors import count_steps
+
+FOR_NUMBERS = "pa-cot-plus"
+FEWEST_FOR_DEMOS = 16
+"""Fewer rows make too small a pool, or would not repay the drawing of one."""
+
+_NUMBERS = {"number", "int", "float"}
+_ROWS_READ = 200
+_CHARACTERS_READ = 2000
+_WORDS_A_FIGURE = 20  # Word problems have a figure this often. Prose that mentions some does not.
+_STEPS_OF_A_PUZZLE = 4
+
+
+def take(task: Task, settings: Settings, *, alone: bool) -> Taken:
+    """Return the method for a task. Beside other methods, a file of demos is theirs."""
+    rows = _Rows(task)
+    if task.kind == "similarity":
+        return Taken("sts-plus", "the rows are pairs of sentences")
+    if settings.demos and alone:
+        return Taken("classify" if rows.need_no_working else "manual", "demos are given")
+    taken = _by_sort(rows)
+    plain, with_demos = (
+        ("classify", "classify-plus") if rows.need_no_working else ("zero-shot", "pa-cot-plus")
+    )
+    if settings.labels or settings.has_teacher:
+        return Taken(with_demos, f"{'labels are' if settings.labels else 'a teacher is'} given for a pool")
+    if taken.method != plain and _too_few(task, settings):
+        return Taken(plain, f"fewer than {FEWEST_FOR_DEMOS} rows are too few to pick demos for")
+    return taken
+
+
+def former_default(task: Task, settings: Settings) -> Taken:
+    """Return what the releases before `auto` took."""
+    for_questions = "zero-shot" if _too_few(task, settings) else "pa-cot-plus"
+    method = "cot-sts-fused" if task.kind == "similarity" else for_questions
+    return Taken(method, "the folder began with it, when it was the default")
+
+
+def _by_sort(rows: "_Rows") -> Taken:
+    kinds = {each.kind for each in rows.task.outputs.values()}
+    if rows.task.kind == "label" and rows.need_no_working:
+        return Taken("classify-plus", "the answer is one of a fixed list of labels")
+    if rows.need_no_working:
+        return Taken("classify", "the answer is a choice that needs no working")
+    if rows.task.kind in _NUMBERS:
+        return Taken(FOR_NUMBERS, "the answer is a number")
+    if rows.hold_sums and rows.task.kind is None:
+        return Taken(FOR_NUMBERS, "the rows read as word problems")
+    if rows.hold_sums and (rows.offer_amounts or kinds & _NUMBERS):
+        return Taken("pa-cot-plus", "the answer follows from a sum")
+    if is_closed_choice(rows.task.signature):
+        return Taken("zero-shot", "the choice needs working, of a sort that demos have not helped")
+    return Taken("zero-shot", "demos have shown no gain on answers of this sort")
+
+
+def _too_few(task: Task, settings: Settings) -> bool:
+    distinct: set[str] = set()
+    for example in task.examples:
+        distinct.add(key_of(example))
+        if len(distinct) == FEWEST_FOR_DEMOS:
+            return (settings.limit or FEWEST_FOR_DEMOS) < FEWEST_FOR_DEMOS
+    return True
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """What holds for most of a task's rows."""
+
+    task: Task
+
+    @cached_property
+    def need_no_working(self) -> bool:
+        """Whether they ask for a label, or for a choice that is made at a glance."""
+        signature = self.task.signature
+        if not is_closed_choice(signature):
+            return False
+        # With an instruction or a second input, a long text is one to judge, and not a puzzle to follow.
+        is_bare = len(signature.input_fields) == 1 and not instruction_of(signature)
+        are_puzzles = is_bare and self._mostly(lambda row: count_steps(_stem(row)) >= _STEPS_OF_A_PUZZLE)
+        return self.task.kind == "label" or not (are_puzzles or self.hold_sums)
+
+    @cached_property
+    def hold_sums(self) -> bool:
+        return self._mostly(lambda row: _holds_a_sum(_stem(row)))
+
+    @property
+    def offer_amounts(self) -> bool:
+        """Whether their own options are amounts, which a date or a time is not."""
+        return self._mostly(lambda row: _are_amounts(row.get("choices", ())))
+
+    def _mostly(self, holds: Callable[[dspy.Example], bool]) -> bool:
+        examples = self.task.examples
+        spread = examples[:: len(examples) // _ROWS_READ + 1]
+        return sum(map(holds, spread)) > len(spread) / 2
+
+
+def _stem(row: dspy.Example) -> str:
+    text = "\n".join(map(str, row.inputs().values()))
+    return text.removesuffix(with_choices("", row.get("choices", ())))[:_CHARACTERS_READ]
+
+
+def _holds_a_sum(text: str) -> bool:
+    """
+    >>> _holds_a_sum("Ann has 3 pens and buys two more. How many?"), _holds_a_sum("Who won in 1966?")
+    (True, False)
+    """
+    return len(list(numerals(text))) >= max(2, len(text.split()) / _WORDS_A_FIGURE)
+
+
+def _are_amounts(options: Iterable[str]) -> bool:
+    return sum(any(each.value is not None for each in numerals(str(option))) for option in options) > 1
