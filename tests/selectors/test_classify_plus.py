@@ -57,8 +57,13 @@ def test_demos_are_right_though_the_model_leans(lm, rows, labels):
     assert not student.demos
 
 
+def test_a_common_label_gets_most_of_the_demos(lm):
+    compiled = ClassifyPlus(10).compile(cotkit.Classify(TOPIC), trainset=POOLS["one label is common"][0])
+    assert Counter(shown(compiled).values()) == {"sport": 8, "food": 1, "weather": 1}
+
+
 def test_golds_and_the_pools_order_change_nothing(lm):
-    misleading = [{"text": text, "topic": "sport"} for text in reversed(ROWS)]
+    misleading = [{"text": text, "topic": "sport", "rationale": "It is."} for text in reversed(ROWS)]
     first, second = (
         ClassifyPlus(6).compile(cotkit.Classify(TOPIC), trainset=rows) for rows in (ROWS, misleading)
     )
@@ -85,7 +90,7 @@ def test_a_server_with_no_log_probabilities_gives_demos_too(serve):
 
 
 def test_a_teachers_label_is_never_changed(lm):
-    demos = shown(ClassifyPlus().compile(cotkit.Classify(TOPIC), trainset=ROWS, teacher=lm))
+    demos = shown(ClassifyPlus(4).compile(cotkit.Classify(TOPIC), trainset=ROWS, teacher=lm))
     assert set(demos.values()) == {"food"} == {TRUTH[text] for text in demos}
 
 
@@ -107,7 +112,7 @@ def test_each_classifier_of_a_program_gets_its_own_demos(serve):
         compiled = ClassifyPlus(4).compile(Sorter(), trainset=ROWS)
     demos = shown(compiled.outdoors, "outdoors")
     assert demos == {text: TRUTH[text] != "food" for text in demos}
-    assert (Counter(demos.values()), len(compiled.topic.demos)) == ({True: 2, False: 2}, 4)
+    assert (set(demos.values()), len(compiled.topic.demos)) == ({True, False}, 4)
 
 
 def test_a_rows_own_options_give_demos_of_each_letter(serve):
@@ -124,7 +129,7 @@ def test_a_rows_own_options_give_demos_of_each_letter(serve):
     assert {(demo.answer, demo.choices.index("right")) for demo in demos} == {("A", 0), ("B", 1), ("C", 2)}
 
 
-@pytest.mark.parametrize("count", [77, 300])
+@pytest.mark.parametrize("count", [77, 201])
 def test_demos_fit_beside_many_labels(serve, count):
     names = tuple(f"part {number:03}" for number in range(count))
     rows = [f"Please do send me {name}" for name in names[:40]]

@@ -1,13 +1,14 @@
 """Give `Classify` confident, varied demos of each label, which the model has labelled itself."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, zip_longest
-from math import ceil
+from statistics import median
 from typing import Any
 
 import dspy
 
+from cotkit.data import Task
 from cotkit.errors import InputError
 from cotkit.models import DEFAULT_EMBEDDER, embed
 from cotkit.programs.classify import Classify
@@ -16,14 +17,16 @@ from cotkit.programs.signatures import Signature
 from cotkit.selectors.budget import Fit
 from cotkit.selectors.clustering import Vectors
 from cotkit.selectors.picking import Filter, Pick, shuffled
+from cotkit.selectors.pool import Pool
 from cotkit.selectors.reasoner import Reasoner
 from cotkit.selectors.recipe import Draft, Step
 from cotkit.selectors.relabelling import relabelled
 from cotkit.selectors.selector import Selector
-from cotkit.selectors.traces import question_key
+from cotkit.selectors.traces import Trace, question_key
+from cotkit.selectors.trainset import Item
 
 _USUAL_DEMOS = 16
-_MOST_BYTES = 6000  # Of the demos' inputs. Past it, no label gets a further demo.
+_USUAL_BYTES = 4000  # Of all their inputs, so that long rows give fewer demos.
 _CANDIDATES_PER_DEMO = 2
 _SMALLEST_POOL, _LARGEST_POOL, _POOL_PER_LABEL = 100, 400, 4
 
@@ -72,10 +75,15 @@ class ClassifyPlus(Selector):
                 "Use cotkit.Classify(signature), or PACoTPlus for a program that reasons."
             )
 
+    def draw(self, student: dspy.Module, trainset: Task | Iterable[Item], **options: Any) -> Pool:
+        pool = super().draw(student, trainset, **options)
+        # A label that a user's gold has confirmed must stand, as a teacher's does.
+        return pool.borrowed() if options.get("metric") else pool
+
 
 @dataclass(frozen=True)
 class GroupByLabel(Step):
-    """Relabel the traces, and make a group of each label's demos. The best supported labels come first."""
+    """Relabel the traces, and make a group of each label's demos: more of them for a common label."""
 
     k: int | None
     embedder: str
@@ -84,29 +92,27 @@ class GroupByLabel(Step):
         distinct = {question_key(trace.question): draft.reasoner.own(trace) for trace in draft.traces}
         traces = [trace for question, trace in distinct.items() if question]
         if not traces:
-            losses = draft.pool.losses(draft.name) or "it was never called"
+            losses = draft.pool.losses(draft.name) or "it was never called with text"
             raise InputError(f"No row of the pool gave {draft.title} a label ({losses}). Give other rows.")
         menus = [draft.reasoner.predictor.menu(trace.inputs) for trace in traces]
         vectors = embed([trace.question for trace in traces], self.embedder)
         names, support = zip(*relabelled(traces, menus, vectors, self.embedder), strict=True)
-
         surest = defaultdict(list)
         for at in sorted(range(len(traces)), key=lambda at: -support[at]):
-            # A teacher knows better than the correction, which only withholds its doubtful rows.
-            if not traces[at].borrowed or menus[at].name_of(traces[at].answer) == names[at]:
-                surest[names[at]].append(at)
-        each = ceil((self.k or _USUAL_DEMOS) / len(surest))
-        draft.groups = [
-            _varied(rows[: _CANDIDATES_PER_DEMO * each], vectors)[:each] for rows in surest.values()
-        ]
+            surest[names[at]].append(at)
 
+        draft.k = self.k or _suitable_count(traces, menus[0], len(surest))
+        weights = [[support[at] for at in rows] for rows in surest.values()]
+        draft.groups = [
+            _varied(rows[: _CANDIDATES_PER_DEMO * count], vectors)[:count]
+            for rows, count in zip(surest.values(), _apportioned(draft.k, weights), strict=True)
+        ]
         [output] = draft.reasoner.types
         draft.traces = [
             replace(trace, outputs={output: menu.values[name]})
             for trace, menu, name in zip(traces, menus, names, strict=True)
         ]
         draft.descriptions = [(name,) for name in names]
-        draft.k = self.k or _suitable_count(draft, menus[0])
 
 
 class Shuffle(Step):
@@ -127,10 +133,25 @@ def _varied(rows: list[int], vectors: Vectors) -> list[int]:
     return chosen
 
 
-def _suitable_count(draft: Draft, menu: Menu) -> int:
-    """Count the demos in as many whole rounds of the labels as are short enough, and at least in one."""
-    if menu.is_long:
-        return _USUAL_DEMOS  # Few of such labels could have a demo, so the demos only show the manner.
-    rounds = [[at for at in members if at is not None] for members in zip_longest(*draft.groups or ())]
-    sizes = accumulate(sum(len(draft.traces[at].question.encode()) for at in each) for each in rounds)
-    return sum(map(len, rounds[: max(sum(size <= _MOST_BYTES for size in sizes), 1)]))
+def _apportioned(demos: int, supports: Sequence[Sequence[float]]) -> list[int]:
+    """Give each label a demo, and share the rest by the support of its rows, as Sainte-Laguë does seats.
+
+    Equally many for each would teach the model that a common label is no likelier than a rare one, and
+    would reach down to the rows that a rare one has by mistake.
+
+    >>> _apportioned(8, [[0.9] * 17, [0.9] * 3, [0.4]])
+    [6, 1, 1]
+    """
+    claims = sorted(
+        (held > 0, -total / (2 * held + 1), label)
+        for label, total in enumerate(map(sum, supports))
+        for held in range(min(len(supports[label]), demos))
+    )
+    won = Counter(label for *_, label in claims[:demos])
+    return [won[label] for label in range(len(supports))]
+
+
+def _suitable_count(traces: Sequence[Trace], menu: Menu, labels: int) -> int:
+    """Every label that the pool has gets a demo, unless they are too many to list."""
+    usual_length = median(len(trace.question.encode()) for trace in traces)
+    return max(min(_USUAL_DEMOS, int(_USUAL_BYTES // usual_length)), 2 if menu.is_long else labels)

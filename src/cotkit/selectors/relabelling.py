@@ -37,8 +37,12 @@ def relabelled(
         meanings = embed([entry.replace("_", " ") for entry in entries.values()], embedder)
         support = _shares(support * np.exp(_NEARNESS * vectors @ meanings.T))
         support = (support + _of_neighbours(support, vectors)) * (chances > 0)
-    support = _shares(support)
-    return [(names[row.argmax()], round(float(row.max()), 6)) for row in support]
+    labels = []
+    for trace, menu, row in zip(traces, menus, _shares(support), strict=True):
+        # A teacher knows better than the correction, which then only ranks its rows.
+        name = (trace.borrowed and menu.name_of(trace.answer)) or names[row.argmax()]
+        labels.append((name, round(float(row[names.index(name)]), 6)))
+    return labels
 
 
 def _chances(trace: Trace, menu: Menu, names: Sequence[str]) -> list[float]:
