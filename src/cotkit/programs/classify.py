@@ -17,12 +17,11 @@ from cotkit.programs.cued import read_cued
 from cotkit.programs.dialogue import Ask, Call, Dialogue, Reply
 from cotkit.programs.form import form_of
 from cotkit.programs.label_tree import Branch, LabelTree
-from cotkit.programs.menu import Menu, menu_for
+from cotkit.programs.menu import SHORTLIST, Menu, menu_for
 from cotkit.programs.shortlist import nearest
 from cotkit.programs.signatures import Signature
 
 _MOST_REQUESTS = 12
-_SHORTLIST = 20
 _SCORED = {"temperature": 0.0, "logprobs": True, "top_logprobs": 20}
 _NO_THINKING = {TEMPLATE_OPTIONS: {"enable_thinking": False}}
 _SPARE_TOKENS = 16  # For the words around a label.
@@ -82,7 +81,9 @@ class Classify(Direct):
     @property
     def requests(self) -> tuple[int, int]:
         menu = menu_for(self.signature, {})
-        return 1, 1 if menu and len({name[0].casefold() for name in menu.values}) == len(menu.values) else 4
+        starts = [name[:3].casefold() for name in menu.values] if menu else []
+        # A second request follows a quote or a bracket that the model puts first.
+        return 1, 2 if len(set(starts)) == len(starts) else _MOST_REQUESTS
 
     @property
     def needs_embedder(self) -> bool:
@@ -118,9 +119,8 @@ class Classify(Direct):
             label = menu.values.get(menu.name_of(read_cued(menu.type, reply)) or "")
             remarks |= {"reply": reply.text, "cut_off": reply.cut_off and label is None}
         # A field of the user's keeps its name.
-        return {name: each for name, each in remarks.items() if name not in call.signature.fields} | {
-            output: label
-        }
+        beside = {name: each for name, each in remarks.items() if name not in call.signature.fields}
+        return beside | {output: label}
 
     def _asking(self, call: Call, menu: Menu) -> "_Asking":
         form = form_of(call.signature)
@@ -134,7 +134,7 @@ class Classify(Direct):
             lines = _lines(call.signature, row, own)
             if not own.has_words or is_shared or (own.is_long and row is not call.inputs):
                 return lines
-            likely = nearest(lines, own.entries, _SHORTLIST, self.embedder) if own.is_long else None
+            likely = nearest(lines, own.entries, SHORTLIST, self.embedder) if own.is_long else None
             return f"Labels:{own.listed(likely)}\n\n{lines}"
 
         cue = "Label:" if output == "answer" and menu.has_words else f"{_titled(output)}:"
@@ -145,6 +145,7 @@ class Classify(Direct):
             self._chat(call, [(asked, f"{cue} {name}") for asked, name in turns], question, briefing),
             self._chat(call, [(f"{asked}\n{cue}", name) for asked, name in turns], question, briefing),
             menu,
+            call.config,
         )
 
     def _labelled_demos(self, call: Call, output: str) -> Iterator[tuple[Any, Menu, str]]:
@@ -166,18 +167,21 @@ class _Asking:
     continued: Prompt
     afresh: Prompt
     menu: Menu
+    config: dict[str, Any]  # The program's own options, which outrank these.
 
     def about(self, branch: Branch, tokens: int) -> Ask:
         begun = branch.written.strip()
         hint = f'The label starts with "{begun}".\n' if any(map(str.isalnum, begun)) else ""
-        instead = Ask(self.afresh, _SCORED | self._whole_label, hint + self.cue).reworded()
-        options = _SCORED | {"max_tokens": tokens}
+        instead = Ask(self.afresh, _SCORED | self._whole_label | self.config, hint + self.cue).reworded()
+        options = _SCORED | {"max_tokens": tokens} | self.config
         return Ask(self.continued, options, self.cue + branch.written, _NO_THINKING, instead=instead)
 
     def plainly(self) -> Ask:
         instead = Ask(self.afresh, prefill=self.cue).reworded()  # With room for a model that thinks first.
         constraint = Label(tuple(self.menu.values)).constraint
-        return Ask(self.continued, {}, self.cue, _NO_THINKING | self._whole_label, constraint, instead)
+        return Ask(
+            self.continued, self.config, self.cue, _NO_THINKING | self._whole_label, constraint, instead
+        )
 
     @property
     def _whole_label(self) -> dict[str, Any]:
@@ -217,16 +221,7 @@ def _briefing(signature: Signature, menu: Menu, *, lists: bool) -> str:
         for name, field in inputs
         if (note := signatures.description(field))
     ]
-    if menu.has_words:
-        request = (
-            f"Reply with one of these labels:{menu.listed()}" if lists else "Reply with one of the labels."
-        )
-    else:
-        request = (
-            "Reply with Yes or No."
-            if isinstance(menu.type, YesNo)
-            else "Reply with the best option's letter."
-        )
+    request = f"Reply with one of these labels:{menu.listed()}" if lists else f"Reply with {menu.wanted}."
     return "\n".join(filter(None, [*notes, menu.note, request]))
 
 

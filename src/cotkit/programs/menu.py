@@ -14,6 +14,7 @@ from cotkit.programs.form import Slot, form_of
 # Such a list takes about half of a context of 4,096 tokens, and leaves the rest to demos and the row.
 _MOST_LISTED = 200
 _MOST_BYTES = 8000
+SHORTLIST = 20  # The labels that a row is shown of a longer list.
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,13 @@ class Menu:
         """Whether it is a list of labels, and not the letters of a row's options, or yes and no."""
         return isinstance(self.type, Label)
 
+    @property
+    def wanted(self) -> str:
+        """What a prompt asks for."""
+        if self.has_words:
+            return "one of the labels"
+        return "Yes or No" if isinstance(self.type, YesNo) else "the best option's letter"
+
     @cached_property
     def entries(self) -> list[str]:
         return [f"{name}: {self.described[name]}" if name in self.described else name for name in self.values]
@@ -35,7 +43,8 @@ class Menu:
     @cached_property
     def is_long(self) -> bool:
         """Whether it is too long for a prompt."""
-        return len(self.entries) > _MOST_LISTED or len(self.listed().encode()) > _MOST_BYTES
+        count = len(self.entries)
+        return count > _MOST_LISTED or (count > SHORTLIST and len(self.listed().encode()) > _MOST_BYTES)
 
     def listed(self, positions: Iterable[int] | None = None) -> str:
         """Return the labels, or those at these positions, as they follow a colon."""
@@ -63,7 +72,7 @@ def menu_for(signature: Any, row: Mapping[str, Any]) -> Menu | None:
         raise InputError(f"choices is {given!r:.60}. Give a list, with an item for each.")
     [slot] = form.slots
     if declared := _declared(signature):
-        return _narrowed(declared, given, slot) if given else declared
+        return _narrowed(declared, list(given), slot) if given else declared
     choices = [str(choice) for choice in given] or form.choices(row)
     if not choices:
         return None
