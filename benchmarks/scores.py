@@ -67,7 +67,7 @@ def scores_in(folder: RunFolder) -> Iterator[Score]:
             result.method,
             result.cell.kind,
             result.cell.settings["model_weights"],
-            digest([row_inputs(row)["question"] for row in rows])[:12],
+            digest([row.get("question") or row_inputs(row) for row in rows])[:12],
             result.completion_tokens,
             len(demos),
             sum(demo.correct is False for demo in demos),

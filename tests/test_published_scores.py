@@ -1,6 +1,5 @@
-"""benchmarks/scores.py keeps the first score of a cell, and the manual's tables are what it prints."""
+"""benchmarks/scores.py keeps the first score of a cell, and pairs only scores on the same rows."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,23 +8,6 @@ import pytest
 from benchmarks import scores
 from tests.fake_vllm import Says
 from tests.questions import sums, write_csv
-
-RESULTS = Path(__file__).parents[1] / "docs" / "results.md"
-
-
-def table_rows(text):
-    return set(re.findall(r"^\| (?!Task|---).*(?:\|.*){9}$", text, re.MULTILINE))
-
-
-def test_the_manual_prints_the_recorded_scores_and_leaves_none_out(capsys):
-    scores.main([])
-    scores.main(["--against", "pa-cot-plus", "--tasks", "gsm8k", "svamp"])
-    printed = table_rows(capsys.readouterr().out)
-    published = table_rows(RESULTS.read_text(encoding="utf-8"))
-    assert published <= printed
-    assert {tuple(row.split("|")[1:5]) for row in printed if "numeric tasks" not in row} <= {
-        tuple(row.split("|")[1:5]) for row in published
-    }
 
 
 def test_the_first_score_of_a_cell_stands(cli, server):

@@ -11,6 +11,8 @@ import pytest
 
 from cotkit.answers import listed_choices, same_answer
 from cotkit.data import TASKS, load_task
+from cotkit.experiments.drawing import scored_positions
+from cotkit.experiments.spec_files import read_spec
 from tests.data.helpers import answers
 from tests.shared import shared
 
@@ -41,8 +43,12 @@ def folder_of(name):
     return shared("data/tasks" if TASKS[name].instruction else "data/benchmarks")
 
 
-@cache
 def benchmark(name, split=None):
+    return loaded(name, split)
+
+
+@cache
+def loaded(name, split):
     return load_task(name, data_dir=folder_of(name), split=split)
 
 
@@ -127,12 +133,22 @@ def test_repeated_questions_stay():
     assert len(set(questions("multiarith"))) == 600 - 20
 
 
-def test_questions_shared_by_singleeq_and_addsub_stay():
-    def bare(question):
-        return re.sub(r"[\W_]", "", question.lower())
+def bare(question):
+    return re.sub(r"[\W_]", "", question.lower())
 
+
+def test_questions_shared_by_singleeq_and_addsub_stay():
     addsub = set(map(bare, questions("addsub")))
     assert sum(bare(question) in addsub for question in questions("singleeq")) == 127
+    assert len(benchmark("singleeq", "unshared").examples) == 508 - 127
+
+
+def test_the_headline_counts_no_question_twice():
+    spec, drawn = read_spec("headline"), set()
+    for entry in spec.tasks:
+        task = benchmark(entry.name, entry.split)
+        drawn |= {bare(task.examples[at].question) for at in scored_positions(task, spec.limit, *spec.seeds)}
+    assert len(drawn) == 500
 
 
 @pytest.mark.parametrize(
