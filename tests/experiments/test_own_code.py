@@ -7,6 +7,7 @@ import dspy
 import pytest
 
 import cotkit
+from tests.experiments.reading_runs import rows_of
 from tests.fake_vllm import tagged
 from tests.questions import sums, write_csv
 
@@ -75,6 +76,15 @@ def test_a_dry_run_counts_the_pool_of_an_own_program(cli, server):
     assert [cell["pool"] for cell in cells] == [5, 0, 5]
     assert [result["score"] for result in cli(line).json] == [1, 1, 1]
     assert len(server.requests) == sum(cell["fewest_requests"] for cell in cells)
+
+
+def test_a_programs_own_name_for_the_answer_is_not_taken_for_a_remark():
+    class Total(dspy.Module):
+        def forward(self, question):
+            return dspy.Prediction(total=3, confidence=1, cut_off=False)
+
+    [result] = cotkit.run({"tasks": [{"name": sums(1)}], "methods": [{"program": Total}], "out": "run"})
+    assert (result.score, rows_of("Total")[0]["confidence"]) == (1, 1)
 
 
 def test_an_instruction_that_a_program_cannot_take_is_refused(server):

@@ -20,6 +20,7 @@ from cotkit.experiments.drawing import golds_of
 from cotkit.experiments.progress import Progress
 from cotkit.metrics import SimilarityMetric
 from cotkit.models import LM, metered
+from cotkit.programs.inspection import REMARKS
 from cotkit.programs.parallel import as_finished, timed
 from cotkit.records import Row, RowLog, make_row, status_of
 from cotkit.selectors.asking import FATAL, cause_of
@@ -131,8 +132,9 @@ class Asker:
         waiting = iter(sorted(pairs, key=lambda position: len(str(pairs[position]))))
         size = _FIRST_BATCH
         while batch := list(islice(waiting, size)):
-            began = time.monotonic()
-            scores = scorer.scores([pairs[position] for position in batch])
+            began, scores = time.monotonic(), [math.nan] * len(batch)
+            with suppress(Exception):  # A user's scorer can fail in any way, on one pair alone.
+                scores = scorer.scores([pairs[position] for position in batch])
             size *= 2 if time.monotonic() - began < _SECONDS_A_BATCH else 1
             for position, score in zip(batch, scores, strict=True):
                 is_scored = score is not None and not math.isnan(score)
@@ -164,7 +166,8 @@ class Asker:
         fields = dict(prediction.items()) if hasattr(prediction, "items") else {"answer": prediction}
         types = self.task.outputs
         # A program may have its own name for a task's one output.
-        stand_in = fields.get("answer", next(reversed(fields.values()), None)) if len(types) == 1 else None
+        last = next((value for name, value in reversed(fields.items()) if name not in REMARKS), None)
+        stand_in = fields.get("answer", last) if len(types) == 1 else None
         given = {name: fields.get(name, stand_in) for name in types}
         outputs = {name: each.among(choices).convert(given[name]) for name, each in types.items()}
         others = {name: value for name, value in fields.items() if name not in types}

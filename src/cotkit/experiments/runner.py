@@ -16,7 +16,7 @@ import dspy
 from cotkit.errors import InputError
 from cotkit.experiments.answering import Asker
 from cotkit.experiments.compiling import compile_job
-from cotkit.experiments.connecting import Models, tuned_for
+from cotkit.experiments.connecting import Models, encoder_identity, load_encoders, tuned_for
 from cotkit.experiments.job import Job
 from cotkit.experiments.plan import make_plan
 from cotkit.experiments.pool_log import LoggedPool, logged_pool
@@ -25,8 +25,7 @@ from cotkit.experiments.spec import Spec
 from cotkit.experiments.spec_files import read_spec
 from cotkit.experiments.tracking import Tracker
 from cotkit.files import digest, replacing
-from cotkit.models import LM, embed, embedder_identity
-from cotkit.models.cross_encoders import cross_encoder_identity
+from cotkit.models import LM
 from cotkit.records import Cell, RunFolder, folder_name, write_answers_file
 from cotkit.report import Result, read_results, write_report
 
@@ -63,7 +62,7 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
     progress = Progress(quiet=quiet)
     plan = make_plan(spec, progress)
     named = {encoder for job in plan.jobs for encoder in job.encoders.items()}
-    encoders = {encoder: _encoder_identity(*encoder) for encoder in named}
+    encoders = {encoder: encoder_identity(*encoder) for encoder in named}
 
     results = Results()
     results.folder, results.answers = plan.folder, []
@@ -91,10 +90,6 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
         tracker.finish()
     results.tracking_uri, results.mlflow_ui = tracker.uri, tracker.how_to_open
     return results
-
-
-def _encoder_identity(role: str, name: str) -> str:
-    return embedder_identity(name) if role == "embedder" else cross_encoder_identity(name)
 
 
 def _prepare(job: Job, models: Models, encoders: Mapping[tuple[str, str], str], progress: Progress) -> _Work:
@@ -200,8 +195,7 @@ def _program(work: _Work, folder: RunFolder, pools: dict[str, LoggedPool]) -> ds
     saved = folder.program(cell)
     if saved.exists() and folder.rows(cell).is_complete(cell.n):
         return job.program()  # Nothing is left to ask it.
-    if embedder := job.encoders.get("embedder"):
-        embed([""], embedder)  # Loaded now, so that no timing includes it.
+    load_encoders(job)
     if job.needs_pool and saved.exists():
         # The rest of the rows must get the demos that the first ones had.
         program = job.teleprompter().shell(job.program()) if job.method.selector else job.program()

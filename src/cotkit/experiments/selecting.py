@@ -7,7 +7,7 @@ from cotkit.errors import InputError
 from cotkit.experiments import grid, plan
 from cotkit.experiments.answering import Asker
 from cotkit.experiments.compiling import compile_job
-from cotkit.experiments.connecting import Models, tuned_for
+from cotkit.experiments.connecting import Models, load_encoders, tuned_for
 from cotkit.experiments.job import Job
 from cotkit.experiments.methods import DEFAULT_SELECTOR, METHODS
 from cotkit.experiments.pool_log import LoggedPool
@@ -16,7 +16,7 @@ from cotkit.experiments.settings import Reasoning
 from cotkit.experiments.spec import Spec
 from cotkit.files import read_json, replacing
 from cotkit.metrics import answer_match
-from cotkit.models import Cost, embed
+from cotkit.models import Cost
 from cotkit.records import ChosenDemo, safe_name
 from cotkit.selectors import PACoTSums, Pool, phases
 
@@ -29,9 +29,7 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
     out = _checked(out or Path(f"{safe_name(job.task_label)}-{safe_name(job.label)}.json"))
     progress = Progress()
     plan.introduce([job], progress)
-    if embedder := job.encoders.get("embedder"):
-        embed([""], embedder)  # A wrong name stops before any request.
-
+    load_encoders(job)
     metric = answer_match if job.sees_labels else None
     pool = None
     with Models() as models:

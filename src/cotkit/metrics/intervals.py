@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 
@@ -52,7 +52,9 @@ def correlation(predicted: Sequence[float], gold: Sequence[float], *, ranks: boo
     """
     if why_undefined(predicted, gold):
         return None
-    return bootstrap(spearman if ranks else pearson, predicted, gold)[0]
+    if not ranks:
+        return bootstrap(pearson, predicted, gold)[0]
+    return bootstrap(_spearman, *(np.unique(each, return_inverse=True)[1] for each in (predicted, gold)))[0]
 
 
 def pearson(x: Floats, y: Floats) -> Floats:
@@ -66,14 +68,17 @@ def pearson(x: Floats, y: Floats) -> Floats:
         return np.nan_to_num(stats.pearsonr(x, y, axis=-1).statistic)
 
 
-def spearman(x: Floats, y: Floats) -> Floats:
-    """scipy's `spearmanr` would correlate every resample with every other."""
-    from scipy.stats import rankdata
+def _spearman(*places: Floats) -> Floats:
+    """Each value is given as its place among the distinct ones, so that a resample is ranked by counting."""
 
-    return pearson(rankdata(x, axis=-1), rankdata(y, axis=-1))
+    def ranked(row: NDArray[np.intp]) -> Floats:
+        counts = np.bincount(row)
+        return (counts.cumsum() - counts / 2)[row]
+
+    return pearson(*(np.apply_along_axis(ranked, -1, each.astype(np.intp)) for each in places))
 
 
-def bootstrap(statistic: Callable[..., Floats], *columns: Sequence[float]) -> tuple[Estimate, Floats]:
+def bootstrap(statistic: Callable[..., Floats], *columns: ArrayLike) -> tuple[Estimate, Floats]:
     """Return the statistic with its percentile interval, and its values on resamples of the rows."""
     from scipy import stats
 
