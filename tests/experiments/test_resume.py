@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 import cotkit
+from tests.experiments import untracked
 from tests.fake_vllm import DROP, Refuses, asked, solver
 from tests.questions import questions, sums, write_csv
 
@@ -32,8 +33,15 @@ def zero_shot(server, rows, **settings):
     return {"tasks": write_csv("sums.csv", sums(rows)), "methods": "zero-shot", "url": server.url, **settings}
 
 
-def start(line, **options):
-    command = [sys.executable, "-m", "cotkit", *line.split()]
+SHORTENED = f"""
+import runpy
+runpy.run_path({untracked.__file__!r})["shorten"](setattr)
+runpy.run_module("cotkit", run_name="__main__")
+"""
+
+
+def start(line, *, whole=False, **options):
+    command = [sys.executable, *(["-m", "cotkit"] if whole else ["-c", SHORTENED]), *line.split()]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 
@@ -55,7 +63,9 @@ def ids():
 def test_a_run_stopped_after_12_rows_asks_for_the_other_8(cli, server, line, stop):
     release = threading.Event()
     server.reply = lambda body: solver(body) if asked(body) in questions(12) or release.wait() else None
-    process = start(line, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = start(
+        line, whole=stop == signal.SIGINT, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
     wait_for_rows(12, process)
     assert "Another process is writing" in cli(line).err
     process.send_signal(stop)
@@ -80,7 +90,9 @@ def test_a_full_disk(cli, server, line, monkeypatch):
     server.reply = lambda body: "Hm. " * 500 + solver(body)
     with monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{Path('full.db').resolve()}")
-        process = start(line, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)))
+        process = start(
+            line, whole=True, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+        )
         errors = process.communicate()[1]
     assert (process.returncode, "File too large" in errors, "Traceback" in errors) == (1, True, False)
     kept = log().read_bytes().count(b"\n")

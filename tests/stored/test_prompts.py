@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import cotkit
+from tests.experiments.untracked import shorten
 from tests.fake_vllm import solver
 
 SENT_BY_V1 = Path(__file__).with_name("v1") / "prompts.json"
@@ -45,5 +46,6 @@ def prompts(server, task):
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_a_run_sends_the_prompts_of_the_first_release(serve, task):
+def test_a_run_sends_the_prompts_of_the_first_release(serve, task, monkeypatch):
+    shorten(monkeypatch.setattr)
     assert prompts(serve(unmarked), task) == json.loads(SENT_BY_V1.read_text())[task]

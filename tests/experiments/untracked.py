@@ -1,0 +1,14 @@
+"""Leave out what takes most of a small run's time: the page, MLflow, and the waits before retries."""
+
+from unittest.mock import MagicMock
+
+from cotkit.experiments import runner
+from cotkit.models import outages
+
+
+def shorten(patch):
+    tracker = MagicMock()
+    tracker.return_value.__enter__.return_value.configure_mock(uri=None, how_to_open=None)
+    patch(runner, "Tracker", tracker)
+    patch(runner, "write_report", lambda folder, results: folder.path / "report.html")
+    patch(outages, "MAX_WAIT_SECONDS", 0.01)
