@@ -81,7 +81,9 @@ def test_corrections_serve_a_later_run_as_demos_and_as_labels(cli, server, line)
 
 
 def test_select_saves_a_classifier_that_run_applies(cli, server, line):
-    demos = cli(line.replace("run", "select", 1), "--method", "auto", "--out", "router.json", "--json").json
+    demos = cli(
+        line.replace("run", "select", 1), "--method", "auto", "--limit", 4, "--out", "router.json", "--json"
+    ).json
     assert {demo["answer"] for demo in demos} == {"billing", "sales"}
     [result] = cli(f"run tickets.csv --program router.json --url {server.url} --json").json
     assert result["score"] == 1

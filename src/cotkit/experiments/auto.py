@@ -29,7 +29,7 @@ _WORDS_A_FIGURE = 20  # Word problems have a figure this often. Prose that menti
 _STEPS_OF_A_PUZZLE = 4
 
 
-def take(task: Task, settings: Settings, *, alone: bool) -> Taken:
+def take(task: Task, settings: Settings, *, alone: bool, selecting: bool = False) -> Taken:
     """Return the method for a task. Beside other methods, a file of demos is theirs."""
     rows = _Rows(task)
     if task.kind == "similarity":
@@ -40,8 +40,8 @@ def take(task: Task, settings: Settings, *, alone: bool) -> Taken:
     plain, with_demos = (
         ("classify", "classify-plus") if rows.need_no_working else ("zero-shot", "pa-cot-plus")
     )
-    if settings.labels or settings.has_teacher:
-        return Taken(with_demos, f"{'labels are' if settings.labels else 'a teacher is'} given for a pool")
+    if selecting or settings.labels or settings.has_teacher:
+        return Taken(with_demos, "the command asks for a pool") if taken.method == plain else taken
     if taken.method != plain and _too_few(task, settings):
         return Taken(plain, f"fewer than {FEWEST_FOR_DEMOS} rows are too few to pick demos for")
     return taken

@@ -25,7 +25,7 @@ class _Named(NamedTuple):
         return not self.method or self.entry.program is not None or self.method.sort.includes(task)
 
 
-def lay_out(spec: Spec) -> list[Job]:
+def lay_out(spec: Spec, *, selecting: bool = False) -> list[Job]:
     """Return the jobs by model, task, seed and method. A method runs on the tasks of its own sort."""
     named = [_with_method(entry) for entry in spec.methods or [MethodEntry(name=AUTO)]]
     _refuse_twins("method", [each.label for each in named])
@@ -44,7 +44,7 @@ def lay_out(spec: Spec) -> list[Job]:
                     settings = Settings.layered(spec, model, task_entry, entry)
                     taken = None
                     if method is None:
-                        taken = auto.take(task, settings, alone=len(named) == 1)
+                        taken = auto.take(task, settings, alone=len(named) == 1, selecting=selecting)
                         entry, label, method = _taking(entry, taken, spec)
                     jobs.append(
                         Job(model, task, title, entry, method, label, seed, settings, scored, code, taken)

@@ -61,7 +61,7 @@ def _has_rationales(job: Job) -> bool:
 
 
 def _only_job(spec: Spec) -> Job:
-    jobs = grid.lay_out(spec if spec.methods else spec.overridden(methods=[DEFAULT_SELECTOR]))
+    jobs = grid.lay_out(spec if spec.methods else spec.overridden(methods=[DEFAULT_SELECTOR]), selecting=True)
     if len(jobs) > 1:
         raise InputError(
             f"select saves one program, and this makes {len(jobs)}. Give one task, method and seed."
