@@ -1,9 +1,9 @@
-"""Compare pa-cot-plus, pa-cot-vote and their parts with zero-shot, on development data.
+"""Compare the methods for word problems with zero-shot, on the 300 development questions.
 
-    python benchmarks/development.py sample
-    python benchmarks/development.py gsm8k --split train --rows 100
+    python benchmarks/development.py --dtype int8 --data-dir DATA/benchmarks
 
-Each half of the rows is the pool for the other, so every row is scored once, by demos that it is not among.
+They are the 100 of `sample` and 200 seeded rows of GSM8K train. Each half of a set is the pool for the other,
+so every row is scored once, by demos that it is not among. Replies are cached, so a repeat carries on.
 `built-in` uses the brief examples that steer a retelling as the demos themselves.
 """
 
@@ -16,18 +16,26 @@ from pathlib import Path
 from statistics import mean
 
 import dspy
+from scipy.stats import rankdata
 
 import cotkit
-from cotkit.answers import false_equations
+from cotkit.experiments.drawing import scored_positions
 from cotkit.metrics import accuracy_difference, wilson
+from cotkit.metrics.intervals import Floats, bootstrap
 from cotkit.models import DEFAULT_MODEL, metered
 from cotkit.programs.parallel import in_order
-from cotkit.report.display import accuracy, gain, p_value
+from cotkit.report.display import accuracy, decimal, gain, p_value
 from cotkit.selectors.reasoner import Reasoner
 from cotkit.selectors.retelling import brief_copy
 
-SELECTORS = {"pa-cot-plus": cotkit.PACoTPlus, "pa-cot-vote": cotkit.PACoTVote}
+SELECTORS = {
+    "pa-cot-plus": cotkit.PACoTPlus(),
+    "pa-cot-sums": cotkit.PACoTSums(),
+    "pa-cot-vote": cotkit.PACoTVote(),
+    "vote-in-words": cotkit.PACoTVote(sums=False),
+}
 METHODS = ["built-in", *SELECTORS]
+SETS = {"sample": (None, 100), "gsm8k": ("train", 200)}  # The split, and how many of its rows.
 
 
 @dataclass
@@ -35,7 +43,6 @@ class Outcome:
     right: bool
     tokens: int
     confidence: float | None
-    miscalculates: bool
 
 
 def outcomes(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[Outcome]:
@@ -43,8 +50,7 @@ def outcomes(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[Out
         with metered() as cost:
             prediction = program(**example.inputs())
         right = bool(cotkit.answer_match(example, prediction))
-        miscalculates = bool(false_equations(prediction.rationale))
-        return Outcome(right, cost.completion_tokens, prediction.get("confidence"), miscalculates)
+        return Outcome(right, cost.completion_tokens, prediction.confidence)
 
     return in_order(outcome, examples)
 
@@ -54,58 +60,66 @@ def programs(student: cotkit.CoT, pool: Sequence[dspy.Example], wanted: list[str
     if "built-in" in wanted:
         made["built-in"] = brief_copy(Reasoner(student, "rationale")).predictor
     known = {example.question: example for example in pool}
-    with metered() as pool_cost:
-        traces = cotkit.Pool.draw(student, pool)
-    for name in ["pa-cot", *(name for name in SELECTORS if name in wanted)]:
+    traces = cotkit.Pool.draw(student, pool)
+    for name in [name for name in SELECTORS if name in wanted]:
         with metered() as cost:
-            made[name] = SELECTORS.get(name, cotkit.PACoT)().compile(student, trainset=traces)
+            made[name] = SELECTORS[name].compile(student, trainset=traces)
         demos = [demo for predictor in made[name].predictors() for demo in predictor.demos]
         wrong = sum(not cotkit.answer_match(known[demo.question], demo) for demo in demos)
-        requests = pool_cost.requests + cost.requests
-        print(f"{name}: {wrong} of {len(demos)} demos wrong; {requests} requests to compile", flush=True)
-    del made["pa-cot"]  # Only its demos are counted, to show what the checks change.
+        print(f"{name}: {wrong} of {len(demos)} demos wrong; {cost.requests} requests beyond the pool")
     return made
 
 
-def share_right(rows: list[Outcome]) -> str:
-    return f"{accuracy(wilson(sum(row.right for row in rows), len(rows)))} of {len(rows)}"
+def ratio(ours: Floats, theirs: Floats) -> Floats:
+    return ours.sum(axis=-1) / theirs.sum(axis=-1)
 
 
-def describe(rows: list[Outcome], baseline: list[Outcome]) -> str:
-    difference = accuracy_difference([row.right for row in rows], [row.right for row in baseline])
-    facts = [
-        share_right(rows),
-        gain(difference),
-        f"p = {p_value(difference.p)}",
-        f"{mean(row.tokens for row in rows):.0f} tokens a question",
-    ]
-    unanimous = [row for row in rows if row.confidence == 1]
-    divided = [row for row in rows if row.confidence not in (1, None)]
-    if unanimous and divided:
-        facts.append(f"unanimous {share_right(unanimous)}, divided {share_right(divided)}")
-    if miscalculated := [row for row in rows if row.miscalculates]:
-        facts.append(f"with a false equation {share_right(miscalculated)}")
-    return "; ".join(facts)
+def area_under_roc(right: Floats, confidence: Floats) -> Floats:
+    """Return the chance that a right row outranks a wrong one, for each resample along the last axis."""
+    rights, wrongs = right.sum(axis=-1), (1 - right).sum(axis=-1)
+    ranks = (rankdata(confidence, axis=-1) * right).sum(axis=-1)
+    return (ranks - rights * (rights + 1) / 2) / (rights * wrongs)
+
+
+def against(rows: list[Outcome], others: list[Outcome]) -> str:
+    difference = accuracy_difference([row.right for row in rows], [row.right for row in others])
+    tokens, _ = bootstrap(ratio, [row.tokens for row in rows], [row.tokens for row in others])
+    return f"{gain(difference)}, p = {p_value(difference.p)}, at {decimal(tokens)} times the tokens"
+
+
+def describe(rows: list[Outcome]) -> str:
+    right, confidences = [row.right for row in rows], [row.confidence for row in rows]
+    facts = f"{accuracy(wilson(sum(right), len(rows)))} of {len(rows)}"
+    facts += f"; {mean(row.tokens for row in rows):.0f} tokens a question"
+    if None in confidences or len(set(right)) < 2:
+        return facts
+    return f"{facts}; area under the ROC curve {decimal(bootstrap(area_under_roc, right, confidences)[0])}"
 
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("task")
-    parser.add_argument("--split")
-    parser.add_argument("--rows", type=int, default=100)
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--rows", type=int, help="fewer rows of each set, for a quick look")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(SELECTORS))
     parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--dtype", default="auto")
     parser.add_argument("--data-dir", type=Path)
     options = parser.parse_args()
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("cotkit.selectors").setLevel(logging.INFO)
-    dspy.configure(lm=cotkit.connect(options.model))
-    task = cotkit.load_task(options.task, split=options.split, data_dir=options.data_dir)
-    halves = [task.examples[start : options.rows : 2] for start in (0, 1)]
+    dspy.configure(lm=cotkit.connect(options.model, dtype=options.dtype))
     scored: dict[str, list[Outcome]] = defaultdict(list)
-    for pool, rows in (halves, halves[::-1]):
-        for name, program in programs(cotkit.CoT(task.signature), pool, options.methods).items():
-            scored[name] += outcomes(program, rows)
-    for name, rows in scored.items():
-        print(f"{name}: {describe(rows, scored['zero-shot'])}")
+    for name in options.sets:
+        split, count = SETS[name]
+        task = cotkit.load_task(name, split=split, data_dir=options.data_dir)
+        examples = [task.examples[at] for at in scored_positions(task, options.rows or count, seed=0)]
+        halves = examples[::2], examples[1::2]
+        for pool, rows in (halves, halves[::-1]):
+            for method, program in programs(cotkit.CoT(task.signature), pool, options.methods).items():
+                scored[method] += outcomes(program, rows)
+    for method, rows in scored.items():
+        print(f"{method}: {describe(rows)}")
+        for baseline in ("zero-shot", "vote-in-words"):
+            if baseline in scored and method not in ("zero-shot", baseline):
+                print(f"  against {baseline}: {against(rows, scored[baseline])}")
