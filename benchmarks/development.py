@@ -45,6 +45,12 @@ class Outcome:
     confidence: float | None
 
 
+def word_problems(name: str, data_dir: Path | None) -> list[dspy.Example]:
+    split, count = SETS[name]
+    task = cotkit.load_task(name, split=split, data_dir=data_dir)
+    return [task.examples[at] for at in scored_positions(task, count, seed=0)]
+
+
 def outcomes(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[Outcome]:
     def outcome(example: dspy.Example) -> Outcome:
         with metered() as cost:
@@ -111,12 +117,10 @@ if __name__ == "__main__":
     dspy.configure(lm=cotkit.connect(options.model, dtype=options.dtype))
     scored: dict[str, list[Outcome]] = defaultdict(list)
     for name in options.sets:
-        split, count = SETS[name]
-        task = cotkit.load_task(name, split=split, data_dir=options.data_dir)
-        examples = [task.examples[at] for at in scored_positions(task, options.rows or count, seed=0)]
+        examples = word_problems(name, options.data_dir)[: options.rows]
         halves = examples[::2], examples[1::2]
         for pool, rows in (halves, halves[::-1]):
-            for method, program in programs(cotkit.CoT(task.signature), pool, options.methods).items():
+            for method, program in programs(cotkit.CoT("number"), pool, options.methods).items():
                 scored[method] += outcomes(program, rows)
     for method, rows in scored.items():
         print(f"{method}: {describe(rows)}")

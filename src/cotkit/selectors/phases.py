@@ -8,7 +8,7 @@ import dspy
 from rich import progress
 from rich.console import Console
 
-Advance = Callable[[], None]
+Advance = Callable[..., None]  # It takes the number of items done, by default one.
 # It is given a phase's name, the items done and their total, and yields a function to call for each more.
 Hook = Callable[[str, int, int], AbstractContextManager[Advance]]
 
@@ -29,7 +29,7 @@ def phase(name: str, total: int) -> AbstractContextManager[Advance]:
 
 def silent(name: str, done: int, total: int) -> AbstractContextManager[Advance]:
     """The hook that shows nothing."""
-    return nullcontext(lambda: None)
+    return nullcontext(lambda count=1: None)
 
 
 @contextmanager
@@ -47,4 +47,4 @@ def bar(name: str, done: int, total: int, console: Console | None = None) -> Ite
     ) as bars:
         task = bars.add_task(name, total=total, completed=done)
         bars.advance(task, 0)  # The rate then counts from now, and not from the first reply.
-        yield lambda: bars.advance(task)
+        yield lambda count=1: bars.advance(task, count)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, ClassVar
 
 import dspy
 from dspy.teleprompt import Teleprompter
@@ -40,6 +40,8 @@ class Selector(Teleprompter):
         reasoning: the output field that holds the reasoning, if its name or type does not tell.
         concurrency: how many questions are asked at once.
     """
+
+    UNSERVED: ClassVar[str] = f"no reasoning field. {_REMEDY}"  # Why a predictor gets no demos.
 
     def __init__(
         self,
@@ -80,7 +82,7 @@ class Selector(Teleprompter):
         self.check(compiled)
         reasoners = self.reasoners(compiled)
         if others := _others(compiled, reasoners):
-            logger.warning("No demos for %s: no reasoning field. %s", others, _REMEDY)
+            logger.warning("No demos for %s: %s", others, self.UNSERVED)
         for step, reasoner in product(self.steps, reasoners.values()):
             step.check(reasoner)
         pool = self._pool(student, trainset, teacher)
@@ -157,7 +159,8 @@ class Selector(Teleprompter):
                 raise InputError("This pool is drawn already. Give the teacher questions, or leave it out.")
             return trainset
         items = items_of(trainset)
-        has_rationales = any("rationale" in fields_of(item) for item in items)
+        reasons = all(each.reasoning for each in self.reasoners(student).values())
+        has_rationales = reasons and any("rationale" in fields_of(item) for item in items)
         if teacher is None and has_rationales and not parameters_of(student).get("rationale"):
             return Pool.ready(student, items, reasoning=self.reasoning)
         if len(items) < self.k and len(student.predictors()) == 1:
