@@ -20,10 +20,11 @@ _ASSIGNMENT = re.compile(r"(?:[-*] |\d\d?[.)] )?`?(\d*[^\W\d][\w' ]{0,60}?) ?([-
 _OPERAND = re.compile(
     r"""(?: math\. )? (?P<function> min | max | abs | round | int | ceil | floor ) (?=\()
       | [$€£]? (?P<number> (?: \d{1,3}(?:,\d{3})+(?!\d) | \d+ ) (?:\.\d+)? | \.\d+ ) (?!\w)
-        (?P<percent> %(?![ ]*[\w(]) )?
+        (?: (?P<percent> %(?![ ]*[\w(]) ) | (?P<unit> (?:[ ][a-z]{2,})+ (?!\w) ) )?
       | (?P<name> \w[\w']* (?:[ ][^\W\d][\w']*)* )""",
     re.VERBOSE,
 )
+_SCALES = re.compile(r"(?:dozen|hundred|thousand|[mb]illion|third|quarter|percent|time)s?|half|squared|cubed")
 _SPELLINGS = str.maketrans({"×": "*", "÷": "/", "−": "-", "^": "**"})
 _ARITHMETIC = re.compile(r"(?:_\d+|[-+*/%(), ])+")
 
@@ -92,6 +93,8 @@ def _value(expression: str, known: Mapping[str, Fraction | None]) -> Fraction | 
     operands: list[Any] = []
 
     def numbered(operand: re.Match[str]) -> str:
+        if any(word in known or _SCALES.fullmatch(word) for word in (operand["unit"] or "").split()):
+            return "?"  # These words are more than a unit.
         if operand["number"]:
             number = Fraction(operand["number"].replace(",", ""))
             operands.append(number / 100 if operand["percent"] else number)

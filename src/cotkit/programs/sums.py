@@ -24,11 +24,11 @@ _ONE_LINE = {"max_tokens": 48, "stop": ["\n"]}
 _EXAMPLES = [
     (
         "A baker puts 8 rolls on each of 9 trays, and sells 25 of the rolls. How many rolls are left?",
-        "rolls = 8 * 9\nanswer = rolls - 25",
+        "baked = 8 * 9\nsold = 25\nanswer = baked - sold",
     ),
     (
         "Noor read 34 pages and 3 poems. She read 11 more pages than Emil. How many pages did Emil read?",
-        "noor = 34\nanswer = noor - 11",
+        "noor = 34\nemil = noor - 11\nanswer = emil",
     ),
     (
         "Ada has 14 shells. Ben has twice as many as Ada, and Cleo has 5 fewer than Ben. "
@@ -36,20 +36,20 @@ _EXAMPLES = [
         "ada = 14\nben = 2 * ada\ncleo = ben - 5\nanswer = ada + ben + cleo",
     ),
     (
-        "Some people were on a tram. After 7 got off and 12 got on, there were 30. "
-        "How many were on it at first?",
-        "before_boarding = 30 - 12\nanswer = before_boarding + 7",
+        "After 7 people got off a tram and 12 got on, there were 30. How many were on it at first?",
+        "now = 30\ngot_off = 7\ngot_on = 12\nanswer = now - got_on + got_off",
     ),
     (
-        "Five friends hire a court for 2 hours at $30 an hour, and get 20% off. "
-        "They share the cost equally. How much does each pay?",
-        "cost = 2 * 30\ndiscount = cost * 20 / 100\npaid = cost - discount\nanswer = paid / 5",
+        "Five friends hire a court for 2 hours at $30 an hour, and 4 rackets at $5 each. They get 20% off, "
+        "and share the cost equally. How much does each pay?",
+        "court = 2 * 30\nrackets = 4 * 5\ncost = court + rackets\ndiscount = cost * 20 / 100\n"
+        "answer = (cost - discount) / 5",
     ),
     (
         "A tank holds 240 litres. A third of it is used on Monday, and half of the rest on Tuesday. "
         "A pump adds 4 litres a minute. How many minutes does it take to fill the tank again?",
-        "monday = 240 / 3\nrest = 240 - monday\ntuesday = rest / 2\n"
-        "used = monday + tuesday\nanswer = used / 4",
+        "tank = 240\nmonday = tank / 3\ntuesday = (tank - monday) / 2\nused = monday + tuesday\n"
+        "answer = used / 4",
     ),
 ]
 
