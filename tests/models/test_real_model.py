@@ -45,7 +45,7 @@ def test_finish_reasons_and_token_counts(model):
     reply = model(long)
     assert (reply.finish_reason, reply.usage.output_tokens) == ("length", 5)
     assert reply.usage.input_tokens == model.backend.count_tokens(long)
-    assert model(request(model, "What is the capital of France?", max_tokens=60)).finish_reason == "stop"
+    assert model(request(model, "Say hello.", max_tokens=60)).finish_reason == "stop"
 
 
 def test_a_stop_string_ends_the_reply_and_is_left_out(model):

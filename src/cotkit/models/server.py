@@ -78,11 +78,14 @@ class ServerEngine:
         sent = self._on_the_wire(request)
         try:
             with self._reading():
-                return _without_echo(
-                    request, self._router.complete(replace(sent, model=f"vllm:{self.model}"))
-                )
+                response = self._router.complete(replace(sent, model=f"vllm:{self.model}"))
         except RequestError as refusal:
             return self._reply_behind(refusal, sent) or self.complete(request)
+        if self.dialect == "llamacpp" and response.text and (request.config.extensions or {}).get(CONTINUE):
+            # Outside a stream it sends the message that it continues, and then what it added.
+            added = response.text.removeprefix(request.messages[-1].text)
+            return replace(response, message=lm15.Message.assistant(added))
+        return response
 
     def pieces(self, request: lm15.Request) -> Generator[Piece, None, lm15.Response]:
         sent, transport = self._on_the_wire(request), self._router.lm(f"vllm:{self.model}").transport
@@ -96,7 +99,7 @@ class ServerEngine:
                         yield event.delta.text
                     elif event.type == "delta" and event.delta.type == "thinking":
                         yield lm15.ThinkingPart(event.delta.text)
-                return _without_echo(request, replace(stream.response, provider_data=None))
+                return replace(stream.response, provider_data=None)
         except RequestError as refusal:
             return self._reply_behind(refusal, sent) or (yield from self.pieces(request))
 
@@ -251,14 +254,6 @@ class ServerEngine:
         if self._key:  # Servers may echo it, and it must reach no log.
             message = message.replace(self._key, "[key]")
         return message.strip().partition("\n")[0][:400].rstrip(".")
-
-
-def _without_echo(request: lm15.Request, response: lm15.Response) -> lm15.Response:
-    """Some releases of llama.cpp send the message that they continue, and then what they added."""
-    prefill = request.messages[-1].text if (request.config.extensions or {}).get(CONTINUE) else None
-    if not (prefill and (response.text or "").startswith(prefill)):
-        return response
-    return replace(response, message=lm15.Message.assistant(response.text.removeprefix(prefill)))
 
 
 def _parent(card: Card, cards: dict[str, Card]) -> Card:
