@@ -28,6 +28,8 @@ from tests.models.test_server import KEY, closed_port
 from tests.questions import sums, write_csv
 from tests.report.runs import TICKET_CELL, add, failed, questions, ticket
 
+pytestmark = pytest.mark.usefixtures("reported")
+
 
 @pytest.fixture
 def client(store):

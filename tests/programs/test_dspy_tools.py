@@ -1,6 +1,7 @@
 """DSPy's own tools work on cotkit's programs: streams, retries and optimizers."""
 
 import asyncio
+import pickle
 import threading
 from pathlib import Path
 
@@ -87,6 +88,23 @@ def test_a_streamed_thought_that_is_cut_off_has_no_answer(server, lm):
     server.prompt_ending = ["assistant", "<think>"]
     server.reply = lambda body: Says("The answer is 4. Or is it", "length", tokens=512)
     assert streamed(cotkit.CoT("number"))[1].answer is None
+
+
+PROGRAMS = {
+    "Sums": (lambda: cotkit.programs.Sums("number"), {"question": QUESTION}),
+    "Classify": (lambda: cotkit.Classify("text -> spam: bool"), {"text": "Win."}),
+    "a vote": (lambda: cotkit.SelfConsistency(cotkit.CoT("number"), 3), {"question": QUESTION}),
+    "CoTSTS": (cotkit.CoTSTS, {"sentence1": "A dog runs.", "sentence2": "A dog naps."}),
+}
+
+
+@pytest.mark.parametrize(("make", "inputs"), PROGRAMS.values(), ids=PROGRAMS)
+def test_a_program_and_its_prediction_pickle_and_a_stream_ends_in_it(server, lm, make, inputs):
+    if "text" in inputs:
+        server.reply = LabelModel({" Yes": 0.8, " No": 0.2})
+    program = pickle.loads(pickle.dumps(make()))
+    *_, prediction = dspy.streamify(program, async_streaming=False)(**inputs)
+    assert pickle.loads(pickle.dumps(prediction)).toDict() == make()(**inputs).toDict()
 
 
 class TwoSteps(dspy.Module):

@@ -6,10 +6,17 @@ from urllib.parse import urlsplit
 
 from cotkit.errors import InputError
 
+DEFAULT_VARIABLE = "VLLM_API_KEY"
 OPENAI_VARIABLE = "OPENAI_API_KEY"
 
 
-def checked_url(url: str) -> str:
+def checked_variable(name: str | None) -> str:
+    if name and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):  # It may be the key, given by mistake.
+        raise InputError("key_variable is no name in capitals. Put the key in a variable, and give its name.")
+    return name or DEFAULT_VARIABLE
+
+
+def checked_url(url: str, variable: str = DEFAULT_VARIABLE) -> str:
     """Return the address of a server's API.
 
     >>> checked_url("http://localhost:8000/")
@@ -17,7 +24,7 @@ def checked_url(url: str) -> str:
     """
     # A URL is stored and printed, so one that may hold a secret is refused without being repeated.
     if "@" in url or "?" in url:
-        raise InputError("The URL holds a user name or a query. Remove it, and put the key in VLLM_API_KEY.")
+        raise InputError(f"The URL holds a user name or a query. Remove it, and put the key in {variable}.")
     try:
         parts = urlsplit(url.strip())
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
@@ -43,13 +50,11 @@ def shown_url(url: str) -> str:
     return scheme + re.split(r"[?#;]", rest)[0]
 
 
-def variable_for(url: str, named: str | None = None) -> str:
+def variable_for(url: str, variable: str = DEFAULT_VARIABLE) -> str:
     """Return the name of the one environment variable whose key `url` may be sent."""
     parts = urlsplit(url)
     is_openai = parts.scheme == "https" and parts.netloc.lower() in ("api.openai.com", "api.openai.com:443")
-    if named and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", named):  # It may be the key, given by mistake.
-        raise InputError("key_variable is no name in capitals. Put the key in a variable, and give its name.")
-    return OPENAI_VARIABLE if is_openai else named or "VLLM_API_KEY"
+    return OPENAI_VARIABLE if is_openai else variable
 
 
 def key_in(variable: str) -> str:

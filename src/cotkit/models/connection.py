@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from cotkit.errors import InputError
+from cotkit.models.addresses import checked_variable
 from cotkit.models.link import Address
 from cotkit.models.lm import LM
 from cotkit.models.request_options import TEMPLATE_OPTIONS
@@ -55,7 +56,7 @@ def connect(
     # By itself it asks for none, and bounds the requests that do.
     most_logprobs = None if options.get("logprobs") else options.pop("top_logprobs", None)
     return LM(
-        Address(name, url, key_variable, timeout, dtype, device, most_logprobs),
+        Address(name, url, checked_variable(key_variable), timeout, dtype, device, most_logprobs),
         temperature=temperature,
         max_tokens=max_tokens,
         cache=cache,

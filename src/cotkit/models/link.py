@@ -31,7 +31,7 @@ _embedded: dict[tuple[int, str, str, str], tuple[Engine, Source]] = {}
 class Address:
     model: str | None
     url: str | None
-    key_variable: str | None
+    key_variable: str
     timeout: float
     dtype: str
     device: str

@@ -48,8 +48,8 @@ class _StreamClient(lm15.OpenAIChatLM):
 class ServerEngine:
     """Send requests to one model of a server. The constructor asks the server what it serves."""
 
-    def __init__(self, url: str, model: str | None, *, timeout: float, key_variable: str | None) -> None:
-        self.url = checked_url(url)
+    def __init__(self, url: str, model: str | None, *, timeout: float, key_variable: str) -> None:
+        self.url = checked_url(url, key_variable)
         self._key_variable = variable_for(self.url, key_variable)
         self._key = key_in(self._key_variable)
         # OpenAI has renamed the token limit. Elsewhere the old name is the safe one, until it is refused.
