@@ -10,5 +10,5 @@ def reported():
 
 @pytest.fixture(autouse=True)
 def shortened(request, monkeypatch):
-    if "reported" not in request.fixturenames and request.path.stem != "test_tracking":
+    if "reported" not in request.fixturenames:
         shorten(monkeypatch.setattr)
