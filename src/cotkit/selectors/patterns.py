@@ -27,12 +27,13 @@ _NOT_ARITHMETIC = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
+# A pattern that opens with a plain set of characters is searched for several times as fast.
+_LOOK_ALIKE_HINT = re.compile(r"[-/*<>•\n](?:(?<=[<>•])|[-*]|(?<=[-/])\d\d?[-/]\d\d|(?<=\n)[ \t]*[-*+])")
+_OPERATOR_HINT = re.compile(r"[-+*/%<>×÷−–·∗x\\]")
 _STARTS_A_NUMBER = r"(?:[$€£(\[]|\\[$(a-z]|-?\.?\d)"
 _VARIABLE = r"(?<![\w'’])[a-zA-Z](?![\w'’])"
 _OPERATOR = re.compile(
     rf"""
-    (?=[-+*/%<>×÷−–·∗x\\])                                    # rules out most places at once
-    (?:
       (?P<times>[×·∗] | \\times | \\cdot(?!s)
         | (?<=[\w)\]}}%])(?:\*(?={_STARTS_A_NUMBER}|[a-zA-Z]))
         | (?<=[ ])\*(?=[ \d$(]) | (?<=\d)\*(?=[ ]\d)
@@ -47,7 +48,6 @@ _OPERATOR = re.compile(
     | (?P<plus>\+)
     | (?P<percent>%)
     | (?P<compare>[<>])(?=[ =]{{0,2}}(?:{_STARTS_A_NUMBER}|{_VARIABLE}))
-    )
     """,
     re.VERBOSE,
 )
@@ -73,8 +73,9 @@ def operators(rationale: str) -> list[str]:
     >>> operators("- **Total**: 3 boxes x 4 = 12, and on 05/01/2021 a well-known 12 − 2 ÷ 2")
     ['*', '-', '/']
     """
-    text = _NOT_ARITHMETIC.sub(" ", rationale)
-    return [_SYMBOLS.get(found.lastgroup or "", found[0]) for found in _OPERATOR.finditer(text)]
+    text = _NOT_ARITHMETIC.sub(" ", rationale) if _LOOK_ALIKE_HINT.search(f"\n{rationale}") else rationale
+    matches = [_OPERATOR.match(text, hint.start()) for hint in _OPERATOR_HINT.finditer(text)]
+    return [_SYMBOLS.get(found.lastgroup or "", found[0]) for found in matches if found]
 
 
 def keywords(vocabulary: Sequence[str]) -> Process:
