@@ -1,14 +1,14 @@
 """Tell the user how a run is going, on standard error."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from rich.console import Console
 from rich.text import Text
 
 from cotkit.report import printable
-from cotkit.selectors.phases import bar
+from cotkit.selectors.phases import Advance, bar
 
 _ROWS_TO_AN_ESTIMATE = 32
 _SECONDS_TO_AN_ESTIMATE = 5
@@ -22,33 +22,25 @@ class Progress:
     def say(self, message: str) -> None:
         self._console.print(Text(printable(message)), soft_wrap=True)
 
-    @contextmanager
-    def counting(self, title: str, done: int, total: int) -> Iterator[Callable[..., None]]:
+    def counting(self, title: str, done: int, total: int) -> AbstractContextManager[Advance]:
         """Yield a function to call for each finished row, or with their number.
 
         A terminal gets a bar, and a log some lines. Both say how long the rest will take.
         """
-        shown = self._lines(title, done, total)
-        with (
-            bar(printable(title), done, total, self._console) if self._console.is_terminal else shown as step
-        ):
-
-            def advance(count: int = 1) -> None:
-                for _ in range(count):
-                    step()
-
-            yield advance
+        if self._console.is_terminal:
+            return bar(printable(title), done, total, self._console)
+        return self._lines(title, done, total)
 
     @contextmanager
-    def _lines(self, title: str, done: int, total: int) -> Iterator[Callable[[], None]]:
+    def _lines(self, title: str, done: int, total: int) -> Iterator[Advance]:
         done_before, began = done, time.monotonic()
         say_at = began + _SECONDS_TO_AN_ESTIMATE
         # The rows of a batch are worked on together, so the first few to finish say little of the pace.
         enough = min((total - done) / 4, _ROWS_TO_AN_ESTIMATE)
 
-        def step() -> None:
+        def step(count: int = 1) -> None:
             nonlocal done, say_at
-            done, now = done + 1, time.monotonic()
+            done, now = done + count, time.monotonic()
             if done == total:
                 self.say(f"{title}: {done:,} of {total:,}")
             elif now > say_at and done_before + enough <= done < total:

@@ -75,6 +75,5 @@ def _in_parts(
         for key in [key for key in slices if key not in parts]:
             parts[key] = compute(slices[key])
             work.keep_array(key, parts[key])
-            for _ in parts[key]:
-                advance()
+            advance(len(parts[key]))
     return np.concatenate([parts[key] for key in slices])

@@ -101,8 +101,7 @@ class Matcher:
         with phase("grouping texts", len(links)) as advance:
             for texts in gather(links, self._same_as):
                 groups.append(sorted(row for text in texts for row in self._left[text]))
-                for _ in texts:
-                    advance()
+                advance(len(texts))
         return [rows for rows in groups if len(rows) > 1]
 
     @cached_property
@@ -131,8 +130,7 @@ class Matcher:
         with phase("scoring pairs", len(unscored)) as advance:
             for start in range(0, len(unscored), _PAIRS_A_BATCH):
                 self._score(batch := unscored[start : start + _PAIRS_A_BATCH])
-                for _ in batch:
-                    advance()
+                advance(len(batch))
         self._warn_of_unscorable()
         links: dict[int, dict[int, float]] = {}
         passed = [(score, *pair) for pair in self.proposed if (score := self._passing(pair)) is not None]
@@ -189,7 +187,10 @@ class Matcher:
 
 
 def _least_cosine(threshold: float, scorer: Any) -> float:
-    """Return the cosine below which full marks from the other encoders could not reach the threshold."""
+    """Return the cosine below which full marks from the other encoders could not reach the threshold.
+
+    Long texts are scored by their passages, and for them this is an estimate.
+    """
     if not isinstance(scorer, STSPlus) or scorer.calibration:
         return -math.inf
     share = scorer.weights[EMBEDDING] / sum(scorer.weights.values())
