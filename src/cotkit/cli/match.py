@@ -15,7 +15,9 @@ _PAIRS_SHOWN = 10
 _CHARACTERS_SHOWN = 120
 _READING = ("input", "split", "encoding", "no_header")
 
-Text, Count, Flag = str | None, int | None, bool | None
+Text = str | None
+Count = int | None
+Flag = bool | None
 
 
 def match(

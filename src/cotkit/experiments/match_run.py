@@ -12,7 +12,7 @@ from cotkit.experiments.progress import Progress
 from cotkit.experiments.tracking import Tracker
 from cotkit.files import digest
 from cotkit.matching import Match, Matcher, Side
-from cotkit.matching.sheets import groups_sheet, pairs_sheet
+from cotkit.matching.side_by_side import groups_sheet, pairs_sheet
 from cotkit.models import embedder_identity
 from cotkit.models.cross_encoders import cross_encoder_identity
 from cotkit.programs.sts_plus import STSPlus
@@ -45,18 +45,18 @@ class Matched:
 
 
 def run_match(
-    left: Side, right: Side | None, encoders: Mapping[str, str], out: Path | None, **settings: Any
+    left: Side, right: Side | None, encoders: Mapping[str, Any], out: Path | None, **settings: Any
 ) -> Matched:
     """Match the sides, or carry on with it. `encoders` go to `STSPlus`, and `settings` to `Matcher`."""
     progress, scorer = Progress(), STSPlus(**encoders)
-    matcher = Matcher(left.texts, right and right.texts, scorer=scorer, **settings)
+    matcher = Matcher(left.texts, right.texts if right else None, scorer=scorer, **settings)
     sides = {"left": left} | ({"right": right} if right else {})
     for side in sides.values():
         if not side.texts:
             raise InputError(f"{side.table.origin} has no text to compare. Check the file and the column.")
         for line in side.understood:
             progress.say(line)
-    texts = {"left texts": digest(left.texts), "right texts": digest(right and right.texts)}
+    texts = {"left texts": digest(left.texts), "right texts": digest(right.texts if right else None)}
     names = {part: getattr(scorer, part) for part in _IDENTITIES}
     made_by = texts | {part: _IDENTITIES[part](name) for part, name in names.items()}
     title = "-".join(["match", *(Path(side.table.origin).stem for side in sides.values())])

@@ -56,7 +56,7 @@ def match(
     """
     first, second = read_sides(left, right, {"input": input}, {"input": right_input} if right_input else {})
     settings = {"threshold": threshold, "top": top, "scorer": scorer, "candidates": candidates}
-    return Matcher(first.texts, second and second.texts, **settings).pairs()
+    return Matcher(first.texts, second.texts if second else None, **settings).pairs()
 
 
 def duplicates(rows: object, *, input: str | Sequence[str] = (), **settings: Any) -> list[list[int]]:
