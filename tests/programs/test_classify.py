@@ -189,11 +189,18 @@ def test_no_log_probabilities_means_one_plain_request_a_row(model, reply):
     assert len(server.requests) == 1
 
 
-@pytest.mark.parametrize(("said", "expected"), [(" Probably blue.", "blue"), (" Who knows?", None)])
-def test_a_reply_that_opens_with_no_label_is_read_as_words(model, said, expected):
-    model(LabelModel({said: 1}))
-    prediction = among("red", "blue")("Hello.")
-    assert (prediction.label, prediction.probabilities) == (expected, None)
+UNLISTED = {
+    "words come first": ({" Probably blue.": 1}, "blue", 0.5),
+    "a start that leads nowhere": ({" re blue.": 0.6, " Hm": 0.3, " Oh": 0.1}, "blue", 0.5),
+    "no label at all": ({" Who knows?": 1}, None, None),
+}
+
+
+@pytest.mark.parametrize(("replies", "expected", "confidence"), UNLISTED.values(), ids=UNLISTED)
+def test_a_reply_that_opens_with_no_label_is_read_as_words(model, replies, expected, confidence):
+    model(LabelModel(replies, listed=2))
+    prediction = among("red", "real", "blue")("Hello.")
+    assert (prediction.label, prediction.confidence) == (expected, confidence)
 
 
 def test_rows_share_all_but_their_own_turn():

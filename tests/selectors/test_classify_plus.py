@@ -63,7 +63,7 @@ def test_a_common_label_gets_most_of_the_demos(lm):
 
 
 def test_golds_and_the_pools_order_change_nothing(lm):
-    misleading = [{"text": text, "topic": "sport"} for text in reversed(ROWS)]
+    misleading = [{"text": text, "topic": "sport", "rationale": "It is."} for text in reversed(ROWS)]
     first, second = (
         ClassifyPlus(6).compile(cotkit.Classify(TOPIC), trainset=rows) for rows in (ROWS, misleading)
     )

@@ -52,7 +52,7 @@ class Classify(Direct):
     Team:
 
     A prediction has the output in its declared type, `probabilities` for every label with the likeliest
-    first, and the greatest of them as `confidence`. Both are None if the label had to be read from words.
+    first, and the greatest of them as `confidence`. Both are None if the server has no log-probabilities.
 
     Args:
         signature: one output, which is a `Literal`, an `Enum` or a `bool`. For any other, each call gives
@@ -109,18 +109,22 @@ class Classify(Direct):
         menu = _needed_menu(call.signature, call.inputs)
         asking = self._asking(call, menu)
         gives_logprobs = getattr(self.lm or dspy.settings.lm, "gives_logprobs", True)
+        tree = (yield from _explored(asking)) if gives_logprobs else None
         remarks: dict[str, Any] = {"probabilities": None, "confidence": None}
-        if gives_logprobs and (found := (yield from _scored(asking))):
-            probabilities = {menu.values[name]: chance for name, chance in found.items()}
-            label = next(iter(probabilities))
-            remarks = {"probabilities": probabilities, "confidence": probabilities[label]}
+        if tree and not tree.is_a_guess:
+            found = tree.probabilities()
+            name = next(iter(found))
         else:
             reply = yield asking.plainly()
-            label = menu.values.get(menu.name_of(read_cued(menu.type, reply)) or "")
-            remarks |= {"reply": reply.text, "cut_off": reply.cut_off and label is None}
+            name = menu.name_of(read_cued(menu.type, reply)) or ""
+            remarks |= {"reply": reply.text, "cut_off": reply.cut_off and not name}
+            found = _barely_ahead(name, menu) if tree and name else {}
+        if found:
+            remarks["probabilities"] = {menu.values[each]: chance for each, chance in found.items()}
+            remarks["confidence"] = found[name]
         # A field of the user's keeps its name.
-        beside = {name: each for name, each in remarks.items() if name not in call.signature.fields}
-        return beside | {output: label}
+        beside = {key: each for key, each in remarks.items() if key not in call.signature.fields}
+        return beside | {output: menu.values.get(name)}
 
     def _asking(self, call: Call, menu: Menu) -> "_Asking":
         form = form_of(call.signature)
@@ -189,8 +193,8 @@ class _Asking:
         return {"max_tokens": _SPARE_TOKENS + max(len(name.encode()) for name in self.menu.values)}
 
 
-def _scored(asking: _Asking) -> Generator[Ask, Reply, dict[str, float] | None]:
-    """Return the probabilities by name, or None if the server lists no token that leads to a label."""
+def _explored(asking: _Asking) -> Generator[Ask, Reply, LabelTree | None]:
+    """Ask about the labels' branches, and return their tree, or None if the server gives no chances."""
     tree = LabelTree(list(asking.menu.values))
     for asked in range(_MOST_REQUESTS):
         if not (branch := tree.take()):
@@ -198,11 +202,17 @@ def _scored(asking: _Asking) -> Generator[Ask, Reply, dict[str, float] | None]:
         ask = asking.about(branch, tree.tokens_to_part(branch))
         reply = yield ask
         if not (asked or reply.logprobs):
-            break
+            return None
         if tree.is_ignored(branch, reply):
             reply = yield ask.reworded()
         tree.follow(branch, reply)
-    return tree.probabilities() if tree.has_evidence else None
+    return tree
+
+
+def _barely_ahead(name: str, menu: Menu) -> dict[str, float]:
+    """The model had to be pressed for this label, so the others are half as likely, like any unlisted one."""
+    others = dict.fromkeys(menu.values, 1 / (len(menu.values) + 1))
+    return {name: 2 * others.pop(name)} | others
 
 
 def _needed_menu(signature: Signature, row: Mapping[str, Any]) -> Menu:

@@ -41,9 +41,16 @@ class LabelTree:
 
     def __init__(self, labels: Sequence[str]) -> None:
         self._spellings = _spellings_of(tuple(labels))
-        self._settled = dict.fromkeys(labels, _LEAST_CHANCE)
+        self._settled = dict.fromkeys(labels, 0.0)
+        self._guessed = dict.fromkeys(labels, _LEAST_CHANCE)  # For the tokens that were not listed.
         self._open = {"": Branch("", 1.0, labels)}  # By key, so that " card" and "Card" are one.
-        self.has_evidence = False  # Whether any listed token has led towards a label.
+
+    @property
+    def is_a_guess(self) -> bool:
+        """Whether the likeliest label owes its lead to tokens that were not listed."""
+        best = next(iter(self.probabilities()))
+        begun = any(best in branch.labels and key for key, branch in self._open.items())
+        return not begun and self._guessed[best] > self._settled[best]
 
     def take(self) -> Branch | None:
         """Return the branch to ask about next, for `follow`, or None if none is worth a request."""
@@ -83,7 +90,7 @@ class LabelTree:
 
     def probabilities(self) -> dict[str, float]:
         """Return each label's share of the chance that all of them have, the likeliest first."""
-        chances = dict(self._settled)
+        chances = {label: chance + self._guessed[label] for label, chance in self._settled.items()}
         for branch in self._open.values():
             for label in branch.labels:
                 chances[label] += branch.chance / len(branch.labels)
@@ -108,16 +115,15 @@ class LabelTree:
         for token, chance in readable.items():
             written = branch.written + token
             if labels := self._spellings.fitting(written, branch.labels):
-                self.has_evidence |= self._place(Branch(written, branch.chance * chance, labels))
+                self._place(Branch(written, branch.chance * chance, labels))
                 unlisted.difference_update(labels)
         # A missing token is less likely than the last on the list, unless it is one that cannot be read.
         most = max((listed[token] for token in listed.keys() - readable), default=min(listed.values()))
         left_over = max(1 - sum(readable.values()), 0)
         for label in unlisted:
-            self._settled[label] += branch.chance * min(most / 2, left_over / len(unlisted))
+            self._guessed[label] += branch.chance * min(most / 2, left_over / len(unlisted))
 
-    def _place(self, branch: Branch) -> bool:
-        """Settle a branch or leave it open, and say whether it has begun a label."""
+    def _place(self, branch: Branch) -> None:
         key = self._spellings.key(branch.written)
         first, *others = branch.labels
         is_vague = not key or (key in _OPENERS and key != self._spellings.keys[first])
@@ -128,7 +134,6 @@ class LabelTree:
             self._open[key] = replace(likelier, chance=twin.chance + branch.chance)
         else:
             self._open[key] = branch
-        return not is_vague
 
 
 class _Spellings:
