@@ -205,6 +205,12 @@ def test_a_wrong_option_is_refused(option):
         cotkit.SelfConsistency(cotkit.CoT(), **option)
 
 
+def test_a_module_that_samples_for_itself_can_be_sampled(server, lm):
+    best = dspy.BestOfN(cotkit.CoT("number"), N=2, reward_fn=lambda inputs, prediction: 0, threshold=1)
+    assert cotkit.SelfConsistency(best, 2)(question="Add 3 and 4.").votes == [7, 7]
+    assert len(server.requests) == 4
+
+
 def test_an_output_named_confidence_is_not_overwritten(server, lm):
     server.reply = lambda body: "<answer>7</answer><confidence>high</confidence>"
     vote = cotkit.SelfConsistency(dspy.Predict("question -> answer, confidence"))

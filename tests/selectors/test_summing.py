@@ -7,15 +7,13 @@ import dspy
 import pytest
 
 import cotkit
-from cotkit.programs.sums import Sums
 from cotkit.selectors import phases
-from cotkit.selectors.confirmed import PACoTSums
 from tests.fake_vllm import solver, tagged
 from tests.questions import questions
 
 
 def in_sums(body):
-    return Sums.OPENING in body["messages"][-1]["content"]
+    return cotkit.Sums.OPENING in body["messages"][-1]["content"]
 
 
 def reckoner(body, slip=lambda numbers: 0):
@@ -40,10 +38,10 @@ STUDENTS = {
 @pytest.mark.parametrize("student", STUDENTS.values(), ids=STUDENTS)
 def test_demos_are_sums_that_the_words_confirm_and_they_save(server, student):
     server.reply = lambda body: reckoner(body, slip=lambda numbers: int(numbers[0]) % 2)
-    compiled = PACoTSums(2).compile(student(), trainset=questions(6))
+    compiled = cotkit.PACoTSums(2).compile(student(), trainset=questions(6))
     assert [demo["rationale"][-18:] for demo in cotkit.explain(compiled)] == ["answer = total - 0"] * 2
     compiled.save("sums.json")
-    shell = PACoTSums().shell(student())
+    shell = cotkit.PACoTSums().shell(student())
     shell.load("sums.json")
     for loaded in (cotkit.load("sums.json"), shell):
         assert loaded.prompt("Q") == compiled.prompt("Q")
@@ -52,7 +50,7 @@ def test_demos_are_sums_that_the_words_confirm_and_they_save(server, student):
 
 def test_a_bare_number_is_no_demo(server, caplog):
     server.reply = lambda body: "answer = 3" if in_sums(body) else "1 + 2 = 3. The answer is 3."
-    assert PACoTSums(1).compile(cotkit.CoT("number"), trainset=questions(2)).demos == []
+    assert cotkit.PACoTSums(1).compile(cotkit.CoT("number"), trainset=questions(2)).demos == []
     assert "Using 0 demos in sums" in caplog.text
 
 
@@ -67,7 +65,7 @@ NOT_NUMERIC = {
 def test_sums_say_what_they_cannot_do(server, student, message, requests):
     server.reply = lambda body: "It is a city. The answer is Lima."
     with pytest.raises(cotkit.InputError, match=message):
-        PACoTSums(2).compile(student, trainset=questions(3))
+        cotkit.PACoTSums(2).compile(student, trainset=questions(3))
     assert len(server.requests) == requests
 
 

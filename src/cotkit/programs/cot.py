@@ -157,13 +157,9 @@ class CoT(_Typed):
         ask = self._first_ask(form, call)
         reply = yield ask
 
-        rationale = answers.trim_run_on(reply.text).strip()
-        # A model that ran on into a question of its own had finished with ours.
-        cut_off = reply.cut_off and rationale == reply.text
+        rationale, cut_off, surprise = self._reasoning_in(reply)
         conclusion = conclusion_for(form, call.inputs, rationale)
         values = {} if self.always_ask else conclusion.marked(rationale, cut_off=cut_off)
-        surprise = Surprise(self.MIDDLING_SURPRISE)
-        surprise.add(reply, rationale)
         raw = reply.text
         if rationale and (self.always_ask or conclusion.follows_cut_off or not cut_off):
             greedy = replace(ask, options={"temperature": 0.0})
@@ -178,6 +174,14 @@ class CoT(_Typed):
         rationale = f"{reply.thought}\n\n{rationale}".strip()
         remarks = {"cut_off": cut_off, "reply": raw, "thought": reply.thought}
         return {RATIONALE: rationale} | concluded(call, values, surprise, **remarks)
+
+    def _reasoning_in(self, reply: Reply) -> tuple[str, bool, Surprise]:
+        """Return the first reply's own reasoning, whether that was cut off, and its surprise."""
+        rationale = answers.trim_run_on(reply.text).strip()
+        surprise = Surprise(self.MIDDLING_SURPRISE)
+        surprise.add(reply, rationale)
+        # A model that ran on into a question of its own had finished with ours.
+        return rationale, reply.cut_off and rationale == reply.text, surprise
 
     def _briefing(self, form: Form) -> str:
         return form.briefing

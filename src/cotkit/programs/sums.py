@@ -11,7 +11,6 @@ from cotkit.answers.numerals import as_number
 from cotkit.errors import InputError
 from cotkit.programs.assignments import assignments_in, worked_out
 from cotkit.programs.conclusions import conclusion_for
-from cotkit.programs.confidence import Surprise
 from cotkit.programs.cot import CoT, concluded
 from cotkit.programs.dialogue import Call, Dialogue
 from cotkit.programs.form import Form, Slot, Values, form_of
@@ -114,10 +113,7 @@ class Sums(CoT):
         ask = self._first_ask(form, call)
         reply = yield ask
 
-        said = answers.trim_run_on(reply.text).strip()
-        cut_off = reply.cut_off and said == reply.text
-        surprise = Surprise(self.MIDDLING_SURPRISE)
-        surprise.add(reply, said)
+        said, cut_off, surprise = self._reasoning_in(reply)
         # The last line of a reply that was cut off may have been on its way to another number.
         lines = assignments_in(said.rpartition("\n")[0] if cut_off else said)
         raw = reply.text

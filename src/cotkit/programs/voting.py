@@ -194,12 +194,20 @@ class Vote(Voting):
         return cls(voters, **settings)
 
 
+class _Rollout(str):
+    """A sample's name. DSPy's `BestOfN` and `Refine` add a number to it for each of their tries."""
+
+    def __add__(self, step: object) -> "_Rollout":
+        return _Rollout(f"{self}+{step}")
+
+
 @contextmanager
 def sampling(program: dspy.Module, number: int, temperature: float) -> Iterator[dspy.Module]:
     """Yield the program that gives the sample of this number, with a cache entry and a seed of its own."""
 
     def varied(settings: Mapping[str, Any]) -> dict[str, Any]:
-        options = {"temperature": temperature, "rollout_id": f"{settings.get('rollout_id')}/{number}"}
+        rollout = _Rollout(f"{settings.get('rollout_id')}/{number}")
+        options = {"temperature": temperature, "rollout_id": rollout}
         if settings.get("seed") is not None:
             options["seed"] = crc32(f"{settings['seed']}/{number}".encode()) >> 1  # Servers take 31 bits.
         return options
