@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from math import inf
 from typing import TypeVar
 
-from rich.console import Console
+from rich.console import Console, OverflowMethod
 from rich.table import Column, Table
 
 from cotkit.records import Row, RunFolder, row_inputs, row_outputs
@@ -56,7 +56,7 @@ def _print(console: Console, title: str, rows: Iterable[Sequence[str]]) -> None:
     """Give the last column whatever width the others leave."""
     *columns, last = zip(*rows, strict=True)
     columns = [column for column in columns if any(column)]
-    cut = "crop" if console.options.ascii_only else "ellipsis"
+    cut: OverflowMethod = "crop" if console.options.ascii_only else "ellipsis"
     narrow = (Column(style="cyan", no_wrap=True, overflow=cut, max_width=console.width // 3) for _ in columns)
     table = Table.grid(*narrow, Column(no_wrap=True, overflow=cut, ratio=1), padding=(0, 2), expand=True)
     for cells in zip(*columns, last, strict=True):

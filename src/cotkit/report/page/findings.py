@@ -55,7 +55,7 @@ def _unscored(contest: Contest) -> Finding:
     count = ("at least " if len(set(answered)) > 1 else "") + f"{min(answered):,}"
     return Finding(
         f"{who} answered {count} of {display.counted(contest.results[0].n, 'row')}",
-        "The data has no labels, so nothing is scored and no method can be called better. "
+        "The data has no golds, so nothing is scored and no method can be called better. "
         "cotkit review tells how right the answers are, from a sample that you check.",
     )
 

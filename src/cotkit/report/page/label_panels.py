@@ -9,7 +9,7 @@ from cotkit.report.label_tables import matrix_table, mistakes_table, scores_tabl
 from cotkit.report.tables import Table
 
 _MATRIX_LABELS = 12
-_MISTAKES = 15
+_MISTAKES = 10
 _LISTED_LABELS = 100
 
 
