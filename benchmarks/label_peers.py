@@ -34,7 +34,7 @@ BART = "facebook/bart-large-mnli"
 # Its pipeline's own words, "This example is {}.", would not say what the labels are of.
 HYPOTHESES = {
     "ag_news": "This news story is about {}.",
-    "trec": "The answer to this question is a {}.",
+    "trec": "The type of answer that this question asks for is {}.",
     "emotion": "This tweet expresses {}.",
     "banking77": "This message to a bank is about {}.",
 }

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from fractions import Fraction
 from itertools import pairwise
 
+from cotkit.answers.arithmetic import value_of
 from cotkit.answers.markup import plain
-from cotkit.answers.numerals import numeral_at
 
 _NUMBER = r"(?:\d{1,3}(?:,\d{3}){1,6}|\d{1,20})(?:\.\d{1,20})?|\.\d{1,20}"
 _TOKEN = re.compile(rf"(?:{_NUMBER})(?!\d)%?|[-+*/÷()]")
@@ -74,8 +74,8 @@ def _differ(left: str, right: str, remainder: int | None) -> bool:
     if len(left_tokens) < 3 or converts or ("%" in left and re.search("[-+]", left)):
         return False
     try:
-        value, stated = _evaluate(left_tokens), _evaluate(right_tokens)
-    except (ValueError, ZeroDivisionError):
+        value, stated = _value(*left_tokens), _value(*right_tokens)
+    except ValueError:
         return False
     if remainder is not None and len(left_tokens) == 3 and left_tokens[1] in "/÷":
         return divmod(_value(left_tokens[0]), _value(left_tokens[2])) != (stated, remainder)
@@ -99,43 +99,7 @@ def _tokens(side: str) -> list[str]:
     return _TOKEN.findall(re.sub(r"/?[a-z]+", "", side))
 
 
-def _value(token: str) -> Fraction:
-    numeral = numeral_at(token)
-    if numeral is None or numeral.value is None:
-        raise ValueError(f"not a number: {token}")
-    return numeral.value / 100 if token.endswith("%") else numeral.value
-
-
-def _evaluate(tokens: list[str]) -> Fraction:
-    """Compute by recursive descent. `_SIDE` bounds the tokens, and so the depth."""
-    stack = ["", *reversed(tokens)]
-    value = _sum(stack)
-    if stack != [""]:
-        raise ValueError("unbalanced brackets")
-    return value
-
-
-def _sum(stack: list[str]) -> Fraction:
-    value = _product(stack)
-    while stack[-1] in ("+", "-"):
-        value += _product(stack) if stack.pop() == "+" else -_product(stack)
-    return value
-
-
-def _product(stack: list[str]) -> Fraction:
-    value = _factor(stack)
-    while stack[-1] in ("*", "/", "÷"):
-        value *= _factor(stack) if stack.pop() == "*" else 1 / _factor(stack)
-    return value
-
-
-def _factor(stack: list[str]) -> Fraction:
-    token = stack.pop()
-    if token == "-":
-        return -_factor(stack)
-    if token != "(":
-        return _value(token)
-    value = _sum(stack)
-    if stack.pop() != ")":
-        raise ValueError("unbalanced brackets")
+def _value(*tokens: str) -> Fraction:
+    if (value := value_of(" ".join(tokens), {})) is None:
+        raise ValueError("no value")
     return value

@@ -1,66 +1,15 @@
-"""Work out a model's sums, such as `left = 7 * 6 - 15`. They are parsed within limits, and never executed."""
+"""Work out a model's sums, such as `left = 7 * 6 - 15`, line by line."""
 
-import ast
-import math
-import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
-from itertools import accumulate
-from typing import Any
+
+from cotkit.answers.arithmetic import value_of
 
 MOST_LINES = 40
 LONGEST_LINE = 300
-DEEPEST = 10
-MOST_DIGITS = 30
-# Fractions are exact, and thirty years of monthly interest take this many bits to write.
-_MOST_BITS = 8192
 
 _ASSIGNMENT = re.compile(r"(?:[-*] |\d\d?[.)] )?`?(\d*[^\W\d][\w' ]{0,60}?) ?([-+*/]?)=(?!=) ?(.*)")
-_OPERAND = re.compile(
-    r"""(?: math\. )? (?P<function> min | max | abs | round | int | ceil | floor ) (?=\()
-      | [$€£]? (?P<number> (?: \d{1,3}(?:,\d{3})+(?!\d) | \d+ ) (?:\.\d+)? | \.\d+ ) (?!\w)
-        (?: (?P<percent> %(?![ ]*[\w(]) ) | (?P<unit> (?:[ ][a-z]{2,})+ (?!\w) ) )?
-      | (?P<name> \w[\w']* (?:[ ][^\W\d][\w']*)* )""",
-    re.VERBOSE,
-)
-_SCALES = re.compile(r"(?:dozen|hundred|thousand|[mb]illion|third|quarter|percent|time)s?|half|squared|cubed")
-_SPELLINGS = str.maketrans({"×": "*", "÷": "/", "−": "-", "^": "**"})
-_ARITHMETIC = re.compile(r"(?:_\d+|[-+*/%(), ])+")
-
-
-def _power(base: Fraction, exponent: Fraction) -> Fraction | float:
-    if abs(exponent) * _bits(base) > _MOST_BITS:
-        raise OverflowError
-    return base**exponent
-
-
-def _rounded(value: Fraction, places: Fraction = Fraction(0)) -> Fraction:
-    """Round a half up, as word problems do and Python does not."""
-    scale = Fraction(_power(Fraction(10), places))
-    return math.floor(value * scale + Fraction(1, 2)) / scale
-
-
-_OPERATORS: Mapping[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: _power,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-}
-_FUNCTIONS: Mapping[str, Callable[..., Any]] = {
-    "min": min,
-    "max": max,
-    "abs": abs,
-    "round": _rounded,
-    "int": math.trunc,
-    "ceil": math.ceil,
-    "floor": math.floor,
-}
 
 
 def assignments_in(text: str) -> list[str]:
@@ -84,52 +33,6 @@ def worked_out(lines: Sequence[str]) -> dict[str, Fraction | None]:
         expression = written.partition("=")[0].rstrip(" .;`")
         fits = len(lines) <= MOST_LINES and len(found[0]) <= LONGEST_LINE
         values[name] = (
-            _value(f"{name} {sign} ({expression})" if sign else expression, values) if fits else None
+            value_of(f"{name} {sign} ({expression})" if sign else expression, values) if fits else None
         )
     return values
-
-
-def _value(expression: str, known: Mapping[str, Fraction | None]) -> Fraction | None:
-    operands: list[Any] = []
-
-    def numbered(operand: re.Match[str]) -> str:
-        if any(word in known or _SCALES.fullmatch(word) for word in (operand["unit"] or "").split()):
-            return "?"  # These words are more than a unit.
-        if operand["number"]:
-            number = Fraction(operand["number"].replace(",", ""))
-            operands.append(number / 100 if operand["percent"] else number)
-        else:
-            operands.append(_FUNCTIONS.get(operand["function"]) or known.get(operand["name"]))
-        return f" _{len(operands) - 1} "
-
-    # Python's parser sees none of the model's words: only operators, and the numbers of their operands.
-    skeleton = _OPERAND.sub(numbered, expression.lower().translate(_SPELLINGS)).strip()
-    depths = accumulate((sign == "(") - (sign == ")") for sign in skeleton)
-    if not _ARITHMETIC.fullmatch(skeleton) or max(depths) > DEEPEST:
-        return None
-    try:
-        return _evaluated(ast.parse(skeleton, mode="eval").body, operands)
-    except (ArithmeticError, SyntaxError, TypeError, ValueError):
-        return None
-
-
-def _evaluated(node: ast.expr, operands: list[Any]) -> Fraction:
-    match node:
-        case ast.Name(id=place):
-            value = operands[int(place[1:])]
-        case ast.UnaryOp(op, operand):
-            value = _OPERATORS[type(op)](_evaluated(operand, operands))
-        case ast.BinOp(left, op, right):
-            value = _OPERATORS[type(op)](_evaluated(left, operands), _evaluated(right, operands))
-        case ast.Call(ast.Name(id=place), arguments, []):
-            value = operands[int(place[1:])](*(_evaluated(each, operands) for each in arguments))
-        case _:
-            raise ValueError("not arithmetic")
-    exact = Fraction(value)  # It refuses a name with no value, and the root of a negative number.
-    if abs(exact) >= 10**MOST_DIGITS or _bits(exact) > _MOST_BITS:
-        raise OverflowError
-    return exact
-
-
-def _bits(value: Fraction) -> int:
-    return max(value.numerator.bit_length(), value.denominator.bit_length())
