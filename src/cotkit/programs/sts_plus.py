@@ -21,9 +21,9 @@ from cotkit.programs.soft_sts import EMBEDDING, EmbeddingSTS, SoftSTS
 CROSS_ENCODER, ENTAILMENT, CONTRADICTION = "cross_encoder", "entailment", "contradiction"
 
 # From `python benchmarks/meaning.py fit`.
-WEIGHTS = MappingProxyType({EMBEDDING: 0.4, CROSS_ENCODER: 0.6, ENTAILMENT: 0.0})
-SAME_MEANING = 3.0
-# Texts that contradict each other are about the same thing, and score no higher than that deserves.
+WEIGHTS = MappingProxyType({EMBEDDING: 0.35, CROSS_ENCODER: 0.6, ENTAILMENT: 0.05})
+SAME_MEANING = 2.7
+# The most for texts that contradict each other: STS-B's 3 of 5, where important information differs.
 SAME_SUBJECT = 2.4
 
 Signals = dict[str, float]
@@ -116,7 +116,8 @@ class STSPlus(EmbeddingSTS):
         found = inferences([*near, *((second, first) for first, second in near)], self.entailer)
         for pair, forth, back in zip(near, found[: len(near)], found[len(near) :], strict=True):
             read[pair][ENTAILMENT] = TOP_SCORE * (forth.follows + back.follows) / 2
-            read[pair][CONTRADICTION] = max(forth.contradicts, back.contradicts)
+            # A true contradiction holds both ways, and the entailer's mistakes seldom do.
+            read[pair][CONTRADICTION] = min(forth.contradicts, back.contradicts)
         return read
 
 
