@@ -12,10 +12,10 @@ from operator import eq
 from pathlib import Path
 
 import dspy
+from development import SETS, word_problems
 from transformers import AutoTokenizer
 
 import cotkit
-from cotkit.experiments.drawing import scored_positions
 from cotkit.metrics import accuracy_difference, wilson
 from cotkit.models import DEFAULT_MODEL
 from cotkit.programs.parallel import in_order
@@ -46,10 +46,7 @@ if __name__ == "__main__":
     parser.add_argument("--data-dir", type=Path)
     options = parser.parse_args()
 
-    problems = []
-    for name, (split, count) in {"sample": (None, 100), "gsm8k": ("train", 200)}.items():
-        task = cotkit.load_task(name, split=split, data_dir=options.data_dir)
-        problems += [task.examples[position] for position in scored_positions(task, count, 0)]
+    problems = [problem for name in SETS for problem in word_problems(name, options.data_dir)]
     tokenizer = AutoTokenizer.from_pretrained(options.model)
     right, tokens = {}, {}
     for dtype in ("float32", "int8"):
