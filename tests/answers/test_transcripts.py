@@ -1,22 +1,29 @@
 """Replay recorded two-stage transcripts through CoT, and compare with the accuracy of their sources."""
 
 import json
-import os
 
 import dspy
-import pytest
 from dspy.lm15 import Message, Response, Usage
 
 from cotkit.answers import same_answer
 from cotkit.programs import CoT
+from tests.answers.tables import each
 from tests.shared import shared
 
-KINDS = {"aqua": "choice", "date": "choice", "tracking": "choice", "coin": "yes_no"}
-TRANSCRIPTS = [
-    *(f"llama2-7b-chat.{task}" for task in ("gsm8k", "addsub", "aqua")),
-    *(f"gpt3.{task}" for task in ("multiarith", "gsm8k", "coin", "date", "tracking")),
-]
-STEP = 1 if os.environ.get("COTKIT_TEST_STRESS") else 5
+# The accuracy of each source's own predictions in percent, with numbers compared by value.
+TRANSCRIPTS = {
+    name: (name, kind, accuracy)
+    for name, kind, accuracy in [
+        ("llama2-7b-chat.gsm8k", "number", 21.68),
+        ("llama2-7b-chat.addsub", "number", 60.25),
+        ("llama2-7b-chat.aqua", "choice", 24.02),
+        ("gpt3.multiarith", "number", 78.67),
+        ("gpt3.gsm8k", "number", 41.09),
+        ("gpt3.coin", "yes_no", 91.40),
+        ("gpt3.date", "choice", 67.48),
+        ("gpt3.tracking", "choice", 52.40),
+    ]
+}
 
 
 class Replay:
@@ -35,12 +42,10 @@ class Replay:
         )
 
 
-@pytest.mark.parametrize("name", TRANSCRIPTS)
-def test_replay_matches_the_source(name):
-    kind = KINDS.get(name.rpartition(".")[2], "number")
+@each(("name", "kind", "expected"), TRANSCRIPTS)
+def test_replay_matches_the_source(name, kind, expected):
     with shared(f"data/transcripts/{name}.jsonl").open(encoding="utf-8") as file:
-        rows = [json.loads(line) for line in file][::STEP]
-    expected = 100 * sum(same_answer(row["logged_prediction"], row["gold"], kind) for row in rows) / len(rows)
+        rows = [json.loads(line) for line in file]
     engine, program = Replay(), CoT(kind=kind)
     right = asked_again = 0
     with dspy.context(lm=dspy.LM("replay", engine=engine, cache=False), disable_history=True, trace=None):
@@ -50,4 +55,4 @@ def test_replay_matches_the_source(name):
             asked_again += not engine.lines
     accuracy = 100 * right / len(rows)
     print(f"{name}: {accuracy:.2f}% of {len(rows)}, source {expected:.2f}%, {asked_again} second requests")
-    assert -3 <= accuracy - expected <= 5  # A source often takes the 400 of "400 - 10 = 390".
+    assert abs(accuracy - expected) <= 3
