@@ -41,8 +41,8 @@ class Cause(dspy.Signature):
 
 class RefundDesk(dspy.Module):
     def __init__(self):
-        self.refund = cotkit.CoT(Refund, max_tokens=160)
-        self.explain = cotkit.CoT(Cause, max_tokens=80)
+        self.refund = cotkit.CoT(Refund, max_tokens=256)
+        self.explain = cotkit.CoT(Cause, max_tokens=256)
 
     def forward(self, order):
         return dspy.Prediction(amount=self.refund(order=order).amount, cause=self.explain(order=order).cause)

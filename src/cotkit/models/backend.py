@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeAlias
 
 from dspy.lm15 import Request, Response, ThinkingPart
 
@@ -10,7 +10,7 @@ from cotkit.models.grammars import as_grammar
 
 # Which fields a model takes. Any server that is not known is held to OpenAI's.
 Dialect = Literal["embedded", "vllm", "llamacpp", "openai"]
-Piece = str | ThinkingPart  # Of a reply that is being written.
+Piece: TypeAlias = str | ThinkingPart  # Of a reply that is being written.
 
 
 @dataclass(frozen=True)

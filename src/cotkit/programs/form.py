@@ -1,7 +1,7 @@
 """A signature as the model sees it: what it is told once, what each row shows, and the slots to fill."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -117,9 +117,7 @@ class Form:
         return {name: _assembled(name, each, values) for name, each in self.outputs.items()}
 
 
-@lru_cache(maxsize=256)
-def form_of(signature: Any) -> Form:
-    return Form(signature)
+form_of: Callable[[Signature], Form] = lru_cache(maxsize=256)(Form)
 
 
 def _slots(name: str, answer_type: AnswerType, field: FieldInfo, note: str) -> Iterator[Slot]:

@@ -48,11 +48,11 @@ class PlainPredict(Saved, dspy.Predict):
 
     @property
     def signature(self) -> Signature:
-        return vars(self)["signature"]
+        return self.__dict__["signature"]
 
     @signature.setter
     def signature(self, signature: Signature) -> None:
-        vars(self)["signature"] = picklable(signature)
+        self.__dict__["signature"] = picklable(signature)
 
     @property
     def outputs(self) -> dict[str, AnswerType]:

@@ -101,7 +101,7 @@ def picklable(signature: Signature) -> Signature:
     return _Picklable(signature.__name__, (signature,), {"__doc__": signature.instructions})
 
 
-def _unpickled(fields: dict[str, FieldInfo], instructions: str) -> Signature:
+def _unpickled(fields: dict[str, FieldInfo], instructions: str) -> Any:
     return picklable(dspy.make_signature(fields, instructions))
 
 
