@@ -117,7 +117,7 @@ class Form:
         return {name: _assembled(name, each, values) for name, each in self.outputs.items()}
 
 
-form_of: Callable[[Signature], Form] = lru_cache(maxsize=256)(Form)
+form_of: Callable[[Any], Form] = lru_cache(maxsize=256)(Form)
 
 
 def _slots(name: str, answer_type: AnswerType, field: FieldInfo, note: str) -> Iterator[Slot]:
