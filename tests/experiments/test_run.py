@@ -149,6 +149,17 @@ def test_sts_plus_explains_on_request(cli, server):
     assert (len(row["factors"]), "contradict" in row["rationale"]) == (4, True)
 
 
+def test_free_text_is_graded_by_meaning_once_and_for_all(cli, server):
+    said = {"Who wrote 1984?": "the English writer George Orwell", "Who wrote Emma?": "Charles Dickens"}
+    server.reply = lambda body: f"The answer is {said[asked(body)]}."
+    rows = [{"question": each, "answer": gold} for each, gold in zip(said, ["Orwell", "Austen"], strict=True)]
+    line = f"run {write_csv('books.csv', rows)} --url {server.url} --json"
+    assert cli(line).json[0]["score"] == 0
+    assert cli(line, "--grade", "meaning", "--out", "run").json[0]["score"] == 0.5
+    assert [row["judged"] for row in rows_of("zero-shot")] == [{"answer": True}, {"answer": False}]
+    assert "the grading changed" in cli(line, "--method", "direct", "--out", "run").err
+
+
 def test_select_saves_a_program_that_run_applies_to_new_data(cli, server, data):
     demos = cli(f"select {data} --url {server.url} --k 3 --out solver.json --json").json
     assert [set(demo) >= {"question", "rationale", "answer", "pattern"} for demo in demos] == [True] * 3

@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from heapq import nlargest
 from itertools import chain, islice
@@ -18,7 +18,7 @@ from cotkit.data import Task
 from cotkit.errors import ChangedModelError, Error, ModelError, OutageError
 from cotkit.experiments.drawing import golds_of
 from cotkit.experiments.progress import Progress
-from cotkit.metrics import SimilarityMetric
+from cotkit.metrics.similarity import SimilarityMetric
 from cotkit.models import LM, metered
 from cotkit.programs.inspection import REMARKS
 from cotkit.programs.parallel import as_finished, timed
@@ -41,7 +41,7 @@ class Asker:
     task: Task
     concurrency: int
     progress: Progress
-    judged: Sequence[str] = ()  # The outputs to grade by meaning.
+    judges: Mapping[str, SimilarityMetric] = field(default_factory=dict)  # By the output that each grades.
 
     def fill(self, log: RowLog, program: dspy.Module, positions: Iterable[int], title: str) -> None:
         """Answer the examples that `log` lacks, and those that failed before."""
@@ -188,11 +188,11 @@ class Asker:
 
     def _judgements(self, example: dspy.Example, outputs: dict[str, Any]) -> dict[str, bool]:
         """Say of each answer that differs from its gold in words whether it means the same."""
-        grades = grade(self.task.outputs, outputs, golds_of(example, self.task)) if self.judged else {}
+        grades = grade(self.task.outputs, outputs, golds_of(example, self.task)) if self.judges else {}
         answered = dspy.Prediction(**outputs)
         return {
-            name: grades[name] or bool(SimilarityMetric(field=name)(example, answered, trace=[]))
-            for name in self.judged
+            name: grades[name] or bool(judge(example, answered, trace=[]))
+            for name, judge in self.judges.items()
             if name in grades
         }
 

@@ -17,6 +17,7 @@ from cotkit.experiments.own_code import OwnCode
 from cotkit.experiments.settings import Encoders, Manual, OwnDemos, Patterns, Pooling, Reasoning, Vetting
 from cotkit.experiments.spec import MethodEntry, ModelEntry, Settings
 from cotkit.files import digest
+from cotkit.metrics.similarity import SimilarityMetric
 from cotkit.records import Taken
 
 _DECIDES_A_POOL = {
@@ -76,16 +77,21 @@ class Job:
     def encoders(self) -> dict[str, str]:
         """The name of each encoder that the job loads, by its role."""
         program = self.program()
-        owners = [program] if getattr(program, "needs_embedder", True) else []
+        owners: list[Any] = [*self.judges.values()]
+        owners += [program] if getattr(program, "needs_embedder", True) else []
         owners += [self.given] if self.method.selector else []
         found = ((role, getattr(owner, role, None)) for owner in owners for role in Encoders.model_fields)
         return {role: name for role, name in found if isinstance(name, str)}
 
-    @property
-    def judged(self) -> list[str]:
-        """The outputs that are graded by meaning."""
-        outputs = self.task.outputs if self.settings.grade == "meaning" else {}
-        return [name for name, each in outputs.items() if each.kind in ("text", "any")]
+    @cached_property
+    def judges(self) -> dict[str, SimilarityMetric]:
+        """The metric of each output that is graded by meaning."""
+        settings = self.settings
+        return {
+            name: SimilarityMetric(field=name, entailer=settings.entailer, embedder=settings.embedder)
+            for name, each in self.task.outputs.items()
+            if settings.grade == "meaning" and each.kind in ("text", "any")
+        }
 
     @property
     def pool_size(self) -> int:
@@ -128,7 +134,7 @@ class Job:
     def record(self) -> dict[str, Any]:
         """The settings that decide this job's replies, as plain data."""
         settings = self.given.model_dump(mode="json", exclude={"demos", "pattern"})
-        settings |= {"instruction": self.settings.instruction, "grade": self.judged and self.settings.grade}
+        settings |= {"instruction": self.settings.instruction, "grade": self.judges and self.settings.grade}
         record = {"data_digest": self.task.digest, "rows": len(self.scored), "name": self.entry.name}
         record |= {name: value for name, value in settings.items() if value or name not in _RECORDED_IF_SET}
         if self.needs_pool:

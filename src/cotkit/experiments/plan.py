@@ -59,7 +59,7 @@ def check(job: Job) -> None:
             f"The program of {job.label} has no argument {lost[0]!r}, which {job.task_label} gives it. "
             "Add the argument, or name the columns with --input."
         )
-    if job.settings.grade == "meaning" and not job.judged:
+    if job.settings.grade == "meaning" and not job.judges:
         raise InputError(
             f"{job.task_label} has no answer in free text to grade by meaning. "
             "Drop --grade, or add --kind text."

@@ -127,7 +127,7 @@ def _prepare(job: Job, models: Models, encoders: Mapping[tuple[str, str], str], 
         versions=_versions(),
         auto=job.auto,
     )
-    return _Work(job, cell, Asker(lm, task, job.settings.concurrency, progress, job.judged), teacher)
+    return _Work(job, cell, Asker(lm, task, job.settings.concurrency, progress, job.judges), teacher)
 
 
 @cache
