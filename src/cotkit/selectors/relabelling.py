@@ -22,6 +22,7 @@ _LEAST_CHANCE = 1e-4
 _LEAN = 0.75  # The power of a label's mean probability by which it is divided.
 _NEARNESS = 10.0  # Log-odds for a whole unit of cosine between a row and a label.
 _NEIGHBOURS = 5
+_NEIGHBOURS_SAY = 0.5  # Beside the row's own. With more, a rare label loses its last rows.
 
 
 def relabelled(
@@ -36,7 +37,7 @@ def relabelled(
     if all(menu.has_words for menu in menus):
         meanings = embed([entry.replace("_", " ") for entry in entries.values()], embedder)
         support = _shares(support * np.exp(_NEARNESS * vectors @ meanings.T))
-        support = (support + _of_neighbours(support, vectors)) * (chances > 0)
+        support = (support + _NEIGHBOURS_SAY * _of_neighbours(support, vectors)) * (chances > 0)
     labels = []
     for trace, menu, row in zip(traces, menus, _shares(support), strict=True):
         # A teacher knows better than the correction, which then only ranks its rows.
