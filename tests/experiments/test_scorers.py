@@ -3,18 +3,17 @@ import mlflow
 import pytest
 
 import cotkit
-from cotkit.experiments.scorers import mlflow_scorer
+from cotkit import mlflow_scorer
 
 
 def test_mlflow_evaluates_a_program_with_our_metric(lm, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", tmp_path.name)
     program = cotkit.CoT("number")
     program.set_lm(lm)
-    data = [
-        {"inputs": {"question": "Add 2 and 3."}, "expectations": {"answer": gold}} for gold in ("5.0", "6")
-    ]
-    result = mlflow.genai.evaluate(data, [mlflow_scorer()], lambda question: program(question))
-    assert result.metrics == {"answer_match/mean": 0.5}
+    data = [{"inputs": {"question": "Add 2 and 3."}, "expectations": {"answer": gold}} for gold in ("5", "6")]
+    scorers = [mlflow_scorer(cotkit.answer_match), mlflow_scorer(cotkit.SimilarityMetric(cotkit.SoftSTS()))]
+    result = mlflow.genai.evaluate(data, scorers, lambda question: program(question))
+    assert result.metrics == pytest.approx({"answer_match/mean": 0.5, "SimilarityMetric/mean": 0.5}, abs=0.01)
     assert 'Wrong `answer`: expected "6", and read 5.' in list(result.result_df["answer_match/rationale"])
 
 

@@ -45,30 +45,3 @@ def test_the_order_of_a_declared_list_of_words_counts(server, lm):
     prediction = cotkit.CoT("words -> answer: list[str]")(words="a b")
     golds = (["b", "a"], ["a", "b"])
     assert [cotkit.answer_match(dspy.Example(answer=gold), prediction) for gold in golds] == [True, False]
-
-
-class Parrot(dspy.Module):
-    def forward(self, question):
-        return dspy.Prediction(answer=question)
-
-
-def test_dspy_evaluate_grades_by_meaning(lm):
-    gold = "A dog runs on the beach."
-    devset = [
-        dspy.Example(question=said, answer=gold).with_inputs("question") for said in (gold, "Rates fell.", "")
-    ]
-    results = dspy.Evaluate(devset=devset, metric=cotkit.SimilarityMetric())(Parrot()).results
-    assert [grade for *_, grade in results] == pytest.approx([1, 0, 0], abs=0.1)
-
-
-def test_an_optimizer_keeps_only_demos_that_mean_the_same(server, lm):
-    solve = server.reply
-    server.reply = lambda body: solve(body) if body.get("top_logprobs") else "So.\nAnswer: the blue whale"
-    golds = {"Tallest?": "a giraffe", "Largest?": "the blue whale"}
-    trainset = [
-        dspy.Example(question=asked, answer=gold).with_inputs("question") for asked, gold in golds.items()
-    ]
-    optimizer = dspy.BootstrapFewShot(metric=cotkit.SimilarityMetric(), max_labeled_demos=0)
-    assert [demo.question for demo in optimizer.compile(cotkit.CoT("text"), trainset=trainset).demos] == [
-        "Largest?"
-    ]

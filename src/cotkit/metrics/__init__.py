@@ -1,6 +1,6 @@
 """DSPy metrics, and the intervals and paired tests that say how far to trust them."""
 
-from cotkit.metrics.grading import SimilarityMetric, answer_match
+from cotkit.metrics.grading import answer_match
 from cotkit.metrics.intervals import Estimate, correlation, why_undefined, wilson
 from cotkit.metrics.paired import (
     AccuracyDifference,
@@ -9,6 +9,7 @@ from cotkit.metrics.paired import (
     correlation_difference,
     holm,
 )
+from cotkit.metrics.similarity import SimilarityMetric
 
 __all__ = [
     "AccuracyDifference",

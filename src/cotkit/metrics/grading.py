@@ -7,7 +7,7 @@ import dspy
 
 from cotkit.answers import ANY, as_json, grade, listed_choices
 from cotkit.errors import InputError
-from cotkit.programs import TOP_SCORE, FusedSTS, outputs_in
+from cotkit.programs import outputs_in
 from cotkit.programs.inspection import REMARKS
 
 
@@ -54,34 +54,3 @@ def _verdict(name: str, right: bool, gold: Any, value: Any) -> str:
     expected, read = (json.dumps(as_json(each), ensure_ascii=False) for each in (gold, value))
     found = "no value could be read from the reply" if value is None else f"read {read}"
     return f"{'Right' if right else 'Wrong'} `{name}`: expected {expected}, and {found}."
-
-
-class SimilarityMetric:
-    """Grade a free-text answer by how near it is in meaning to the gold one, from 0 to 1.
-
-        dspy.Evaluate(devset=examples, metric=cotkit.SimilarityMetric())(program)
-
-    `scorer` is any similarity program, `FusedSTS()` by default; `scorer.set_lm` gives it a model of
-    its own. While an optimizer bootstraps demos, the metric says whether the grade reaches `threshold`.
-    """
-
-    def __init__(self, scorer: dspy.Module | None = None, *, field: str = "answer", threshold: float = 0.75):
-        self.scorer = scorer or FusedSTS()
-        self.field = field
-        self.threshold = threshold
-
-    def __call__(
-        self,
-        example: dspy.Example,
-        prediction: dspy.Prediction,
-        trace: Any = None,
-        *_more: Any,
-        **_named: Any,
-    ) -> float | bool:
-        answer, score = prediction[self.field], None
-        if answer is not None and str(answer).strip():
-            # The scorer's requests are not steps of the program being graded.
-            with dspy.context(trace=None):
-                score = self.scorer(sentence1=str(example[self.field]), sentence2=str(answer)).score
-        likeness = (score or 0) / TOP_SCORE
-        return likeness if trace is None else likeness >= self.threshold
