@@ -5,6 +5,7 @@
 They are the 100 of `sample` and 200 seeded rows of GSM8K train. Each half of a set is the pool for the other,
 so every row is scored once, by demos that it is not among. Replies are cached, so a repeat carries on.
 `built-in` uses the brief examples that steer a retelling as the demos themselves.
+`vote-of-two` is the vote without its third voter, and asks nothing new.
 """
 
 import logging
@@ -23,6 +24,7 @@ from cotkit.experiments.drawing import scored_positions
 from cotkit.metrics import accuracy_difference, wilson
 from cotkit.metrics.intervals import Floats, bootstrap
 from cotkit.models import DEFAULT_MODEL, metered
+from cotkit.programs import Vote
 from cotkit.programs.parallel import in_order
 from cotkit.report.display import accuracy, decimal, gain, p_value
 from cotkit.selectors.reasoner import Reasoner
@@ -73,6 +75,8 @@ def programs(student: cotkit.CoT, pool: Sequence[dspy.Example], wanted: list[str
         demos = [demo for predictor in made[name].predictors() for demo in predictor.demos]
         wrong = sum(not cotkit.answer_match(known[demo.question], demo) for demo in demos)
         print(f"{name}: {wrong} of {len(demos)} demos wrong; {cost.requests} requests beyond the pool")
+    if (vote := made.get("pa-cot-vote")) and vote.second_opinions:
+        made["vote-of-two"] = Vote(vote.voters[:2], second_opinions=True)
     return made
 
 

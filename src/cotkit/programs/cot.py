@@ -28,7 +28,7 @@ class _Typed(PlainPredict):
     """A program whose signature is the user's."""
 
     REASONS: ClassVar[bool]
-    MIDDLING_SURPRISE: ClassVar[float]  # What a reply of its usual length has, so that programs compare.
+    MIDDLING_SURPRISE: ClassVar[float]  # Nearly that of a usual reply, so that programs' confidences compare.
 
     def __init__(
         self, signature: Signature | str | None = None, *, kind: Kind | None = None, **config: Any
