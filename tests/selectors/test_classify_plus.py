@@ -142,6 +142,23 @@ def test_demos_fit_beside_many_labels(serve, count):
     assert server.counted(server.requests[-1]) <= 350
 
 
+@pytest.mark.parametrize(("reads_the_text", "expected"), [(True, "snow"), (False, "golf")])
+def test_the_embedder_has_a_say_among_many_labels_if_the_model_agrees_with_it(
+    serve, reads_the_text, expected
+):
+    words = [word for each in SUBJECTS.values() for word in each]
+    names = (*words, "law", "art", "tax")
+
+    def replies(body):
+        named = [word for word in words if word in last_text(body) and reads_the_text]
+        return {f" {named[0]}": 1} if named else {" golf": 0.6, " snow": 0.4}
+
+    signature = dspy.make_signature({"text": dspy.InputField(), "word": (Literal[names], dspy.OutputField())})
+    with dspy.context(lm=cotkit.connect(url=serve(LabelModel(replies)).url)):
+        ClassifyPlus().compile(cotkit.Classify(signature), trainset=words).save("program.json")
+        assert cotkit.load("program.json")("A blizzard.").word == expected
+
+
 MISUSES = {
     "no classifier": (ClassifyPlus(), cotkit.CoT(), ROWS, "Use cotkit.Classify"),
     "another teleprompter": (cotkit.PACoTPlus(), cotkit.Classify(TOPIC), ROWS, "cotkit.ClassifyPlus"),

@@ -1,5 +1,6 @@
 """Answer one closed choice from the log-probabilities of its labels."""
 
+import math
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,12 +17,13 @@ from cotkit.programs.cot import Direct
 from cotkit.programs.cued import read_cued
 from cotkit.programs.dialogue import Ask, Call, Dialogue, Reply
 from cotkit.programs.form import form_of
-from cotkit.programs.label_tree import Branch, LabelTree
+from cotkit.programs.label_tree import Branch, LabelTree, ranked
 from cotkit.programs.menu import SHORTLIST, Menu, menu_for
-from cotkit.programs.shortlist import nearest
+from cotkit.programs.shortlist import cosines, nearest
 from cotkit.programs.signatures import Signature
 
 _MOST_REQUESTS = 12
+_MOST_NEARNESS = 100
 _SCORED = {"temperature": 0.0, "logprobs": True, "top_logprobs": 20}
 _NO_THINKING = {TEMPLATE_OPTIONS: {"enable_thinking": False}}
 _SPARE_TOKENS = 16  # For the words around a label.
@@ -59,17 +61,27 @@ class Classify(Direct):
             `choices=[...]`: a `str` is then one of them, and the answer to a bare question is its letter.
         instructions: what to do with each row, in place of the signature's own.
         embedder: finds the labels to show for a row, when there are too many to list.
+        nearness: the log-odds that a label gains for a whole unit of cosine between it and the row.
+            `ClassifyPlus` sets it where a long list of labels is better read with the embedder's help.
         config: options for every request.
     """
 
     INSTRUCTIONS = "Choose the label that fits best."
-    SETTINGS = ("embedder",)
+    SETTINGS = ("embedder", "nearness")
 
     def __init__(
-        self, signature: Signature | str | None = None, *, embedder: str = DEFAULT_EMBEDDER, **config: Any
+        self,
+        signature: Signature | str | None = None,
+        *,
+        embedder: str = DEFAULT_EMBEDDER,
+        nearness: float = 0,
+        **config: Any,
     ) -> None:
         super().__init__(signature, **config)
+        if not (isinstance(nearness, int | float) and 0 <= nearness <= _MOST_NEARNESS):
+            raise InputError(f"nearness is {nearness!r}. Give a number from 0 to {_MOST_NEARNESS}.")
         self.embedder = embedder
+        self.nearness = nearness
         takes_choices = [each.kind for each in self.outputs.values()] in (["text"], ["any"])
         if not (is_closed_choice(self.signature) or takes_choices):
             raise InputError(
@@ -88,7 +100,7 @@ class Classify(Direct):
     @property
     def needs_embedder(self) -> bool:
         menu = menu_for(self.signature, {})
-        return bool(menu and menu.is_long)
+        return bool(self.nearness or (menu and menu.is_long))
 
     def menu(self, row: Mapping[str, Any]) -> Menu:
         """Return the labels that a row chooses among."""
@@ -112,7 +124,7 @@ class Classify(Direct):
         tree = (yield from _explored(asking)) if gives_logprobs else None
         remarks: dict[str, Any] = {"probabilities": None, "confidence": None}
         if tree and not tree.is_a_guess:
-            found = tree.probabilities()
+            found = self._weighed(tree.probabilities(), call, menu)
             name = next(iter(found))
         else:
             reply = yield asking.plainly()
@@ -125,6 +137,13 @@ class Classify(Direct):
         # A field of the user's keeps its name.
         beside = {key: each for key, each in remarks.items() if key not in call.signature.fields}
         return beside | {output: menu.values.get(name)}
+
+    def _weighed(self, found: dict[str, float], call: Call, menu: Menu) -> dict[str, float]:
+        if not (self.nearness and menu.has_words):
+            return found
+        text = "\n".join(_shown(call.signature, call.inputs).values())
+        near = zip(menu.values, cosines(text, menu.entries, self.embedder).tolist(), strict=True)
+        return ranked({name: found[name] * math.exp(self.nearness * cosine) for name, cosine in near})
 
     def _asking(self, call: Call, menu: Menu) -> "_Asking":
         form = form_of(call.signature)
@@ -237,14 +256,17 @@ def _briefing(signature: Signature, menu: Menu, *, lists: bool) -> str:
 
 def _lines(signature: Signature, row: Mapping[str, Any], menu: Menu) -> str:
     """Return a row's inputs, a line each, then the question and any options that it does not list."""
-    form = form_of(signature)
-    shown = {name: text for name, text in form.shown(row).items() if name != "choices"}
+    form, shown = form_of(signature), _shown(signature, row)
     names = sorted(shown, key=lambda name: name == "question")
     lines = [f"{form.inputs[name].title or _titled(name)}: {shown[name]}" for name in names if shown[name]]
     options: Sequence[str] = menu.type.choices if isinstance(menu.type, Choice) else ()
     if options and not answers.listed_choices("\n".join(lines[-1:])):
         lines += [f"{letter}. {option}" for letter, option in zip(menu.values, options, strict=True)]
     return "\n".join(lines) or "(blank)"
+
+
+def _shown(signature: Signature, row: Mapping[str, Any]) -> dict[str, str]:
+    return {name: text for name, text in form_of(signature).shown(row).items() if name != "choices"}
 
 
 def _titled(name: str) -> str:

@@ -89,13 +89,11 @@ class LabelTree:
             self._settled[label] += share * branch.chance
 
     def probabilities(self) -> dict[str, float]:
-        """Return each label's share of the chance that all of them have, the likeliest first."""
         chances = {label: chance + self._guessed[label] for label, chance in self._settled.items()}
         for branch in self._open.values():
             for label in branch.labels:
                 chances[label] += branch.chance / len(branch.labels)
-        total = sum(chances.values())
-        return {label: chances[label] / total for label in sorted(chances, key=lambda each: -chances[each])}
+        return ranked(chances)
 
     def _walk(self, branch: Branch, reply: Reply) -> None:
         for chosen, listed in _steps(reply):
@@ -134,6 +132,12 @@ class LabelTree:
             self._open[key] = replace(likelier, chance=twin.chance + branch.chance)
         else:
             self._open[key] = branch
+
+
+def ranked(chances: Mapping[str, float]) -> dict[str, float]:
+    """Return each label's share of the chance that all of them have, the likeliest first."""
+    total = sum(chances.values())
+    return {label: chances[label] / total for label in sorted(chances, key=lambda each: -chances[each])}
 
 
 class _Spellings:

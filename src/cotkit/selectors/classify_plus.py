@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from statistics import median
+from statistics import mean, median
 from typing import Any
 
 import dspy
@@ -12,7 +12,8 @@ from cotkit.data import Task
 from cotkit.errors import InputError
 from cotkit.models import DEFAULT_EMBEDDER, embed
 from cotkit.programs.classify import Classify
-from cotkit.programs.menu import Menu, menu_for
+from cotkit.programs.menu import SHORTLIST, Menu, menu_for
+from cotkit.programs.shortlist import label_vectors
 from cotkit.programs.signatures import Signature
 from cotkit.selectors.budget import Fit
 from cotkit.selectors.clustering import Vectors
@@ -20,7 +21,7 @@ from cotkit.selectors.picking import Filter, Pick, shuffled
 from cotkit.selectors.pool import Pool
 from cotkit.selectors.reasoner import Reasoner
 from cotkit.selectors.recipe import Draft, Step
-from cotkit.selectors.relabelling import relabelled
+from cotkit.selectors.relabelling import NEARNESS, relabelled
 from cotkit.selectors.selector import Selector
 from cotkit.selectors.traces import Trace, question_key
 from cotkit.selectors.trainset import Item
@@ -28,6 +29,7 @@ from cotkit.selectors.trainset import Item
 _USUAL_DEMOS = 16
 _USUAL_BYTES = 4000  # Of all their inputs, so that long rows give fewer demos.
 _CANDIDATES_PER_DEMO = 2
+_LEAST_AGREEMENT = 0.2  # Four times what chance gives, or more.
 _SMALLEST_POOL, _LARGEST_POOL, _POOL_PER_LABEL = 100, 400, 4
 
 
@@ -56,7 +58,14 @@ class ClassifyPlus(Selector):
         **options: Any,
     ) -> None:
         super().__init__(1 if k is None else k, **options)
-        self.steps = [Filter(needs_k=False), GroupByLabel(k, embedder), Pick(), Shuffle(), Fit(demo_tokens)]
+        self.steps = [
+            Filter(needs_k=False),
+            TrustNearness(embedder),
+            GroupByLabel(k, embedder),
+            Pick(),
+            Shuffle(),
+            Fit(demo_tokens),
+        ]
 
     @staticmethod
     def pool_size(signature: Signature) -> int:
@@ -79,6 +88,28 @@ class ClassifyPlus(Selector):
         pool = super().draw(student, trainset, **options)
         # A label that a user's gold has confirmed must stand, as a teacher's does.
         return pool.borrowed() if options.get("metric") else pool
+
+
+@dataclass(frozen=True)
+class TrustNearness(Step):
+    """Let the embedder have a say in the answers, if the labels are many and it often agrees with the model.
+
+    A small model loses its way in a long list. Agreement shows that the labels' words tell what they mean.
+    """
+
+    embedder: str
+
+    def __call__(self, draft: Draft) -> None:
+        classifier = draft.reasoner.predictor
+        menu = menu_for(classifier.signature, {})
+        if not (menu and len(menu.values) > SHORTLIST and draft.traces):
+            return
+        traces, names = draft.traces[:_LARGEST_POOL], list(menu.values)
+        vectors = embed([trace.question for trace in traces], self.embedder)
+        nearest = (vectors @ label_vectors(menu.entries, self.embedder).T).argmax(axis=1)
+        agreed = [menu.name_of(trace.answer) == names[at] for trace, at in zip(traces, nearest, strict=True)]
+        if mean(agreed) >= _LEAST_AGREEMENT:
+            classifier.embedder, classifier.nearness = self.embedder, classifier.nearness or NEARNESS
 
 
 @dataclass(frozen=True)

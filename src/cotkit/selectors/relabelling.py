@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cotkit.answers import as_json
-from cotkit.models import embed
 from cotkit.programs.menu import Menu
+from cotkit.programs.shortlist import label_vectors
 from cotkit.selectors.clustering import Vectors
 from cotkit.selectors.traces import Trace
 
@@ -20,7 +20,7 @@ Table = NDArray[np.float64]  # A row for each trace, and a column for each label
 
 _LEAST_CHANCE = 1e-4
 _LEAN = 0.75  # The power of a label's mean probability by which it is divided.
-_NEARNESS = 10.0  # Log-odds for a whole unit of cosine between a row and a label.
+NEARNESS = 10.0  # Log-odds for a whole unit of cosine between a row and a label.
 _NEIGHBOURS = 5
 _NEIGHBOURS_SAY = 0.5  # Beside the row's own. With more, a rare label loses its last rows.
 
@@ -35,8 +35,8 @@ def relabelled(
     support = chances / chances.mean(axis=0) ** _LEAN
     # A letter means nothing, and rows on one subject are no likelier to share a yes or a no.
     if all(menu.has_words for menu in menus):
-        meanings = embed([entry.replace("_", " ") for entry in entries.values()], embedder)
-        support = _shares(support * np.exp(_NEARNESS * vectors @ meanings.T))
+        meanings = label_vectors(list(entries.values()), embedder)
+        support = _shares(support * np.exp(NEARNESS * vectors @ meanings.T))
         support = (support + _NEIGHBOURS_SAY * _of_neighbours(support, vectors)) * (chances > 0)
     labels = []
     for trace, menu, row in zip(traces, menus, _shares(support), strict=True):
