@@ -42,6 +42,7 @@ CASES = {
     "a list of guesses": (*CAPITAL, "Sydney, Canberra, Melbourne, Perth", False),
     "guesses on lines": (*CAPITAL, "- Sydney\n- Canberra\n- Perth", False),
     "beside the point": (*ADMINS, "Our office is in Lisbon.", False),
+    "the question itself": (*ADMINS, ADMINS[0], False),
     "the question again": (*REFUNDS, "Refunds are issued.", False),
     "no answer": (*CAPITAL, None, False),
 }

@@ -80,6 +80,8 @@ class Judge:
             answer = ", ".join(clause for clause in _CLAUSE_END.split(answer) if not refuses(clause))
         if not words(answer) or not words(gold):  # The entailer cannot tell one sign from another.
             return Verdict(0.0, "is not the expected one")
+        if words(answer) == words(self.question):
+            return Verdict(0.0, "only repeats the question")
         if other := other_amount(answer, gold, self.question):
             return Verdict(0.0, f"gives {other}")
         claim = _claim(self.question)
