@@ -62,10 +62,10 @@ def overlap(body):
 def solver(body):
     """Add up a question's numbers a step at a time, and score a pair by its words."""
     last = body["messages"][-1]["content"]
-    if body.get("top_logprobs", 0) > 1:
-        yes = 0.001 + 0.997 * overlap(body)
-        return Says("Yes", "length", top={"Yes": yes, "No": 0.999 - yes})
     if any("Sentence 1:" in message["content"] for message in body["messages"]):
+        if body.get("top_logprobs", 0) > 1:
+            yes = 0.001 + 0.997 * overlap(body)
+            return Says("Yes", "length", top={"Yes": yes, "No": 0.999 - yes})
         shape = body.get("structured_outputs", {}).get("regex", "")
         score = str(round(4 * overlap(body)))
         return shape.replace("[0-4]", score) if ":" in shape else score

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import cotkit
-from cotkit.models.embedded import loading
+from cotkit.models.embedded import precision
 from tests.questions import questions, write_csv
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -78,10 +78,7 @@ def test_a_folder_that_began_with_the_former_default_resumes_with_it(cli, server
 @pytest.mark.parametrize("version", ["v1", "v2"])
 def test_an_unnamed_folder_is_found_again_and_keeps_its_precision(version, monkeypatch):
     shutil.copytree(DEFAULTS / version, "cotkit-runs")
-    choose = loading.choose_dtype
-    monkeypatch.setattr(
-        loading, "choose_dtype", lambda name, device: choose(name.replace("auto", "bfloat16"), device)
-    )
+    monkeypatch.setattr(precision, "_NARROWEST_FOR_INT8", 1)  # As for the default model.
     spec = {"tasks": DEFAULTS / "sky.csv", "models": SMALL, "max_tokens": 8, "cache": False}
     [result] = results = cotkit.run(spec)
     assert (result.reused, result.cell.identity["precision"]) == (True, "float32")

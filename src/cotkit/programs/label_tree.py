@@ -185,7 +185,7 @@ def _shared_bytes(one: str, other: str) -> int:
 def _steps(reply: Reply) -> list[tuple[str, dict[str, float]]]:
     """Return each token that the model wrote, with the chances of it and of those listed beside it."""
     texts = [_text(token) for token in reply.logprobs]
-    steps = []
+    steps: list[tuple[str, dict[str, float]]] = []
     for at, token in enumerate(reply.logprobs):
         listed: dict[str, float] = {}
         for top in token.top:

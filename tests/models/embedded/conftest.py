@@ -1,5 +1,7 @@
 """Engines on real and tiny random-weight models, all closed after each test."""
 
+import gc
+
 import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
@@ -66,6 +68,14 @@ def small():
     engine = EmbeddedEngine(SMALL, dtype="float32")
     yield engine
     engine.close()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Closing an engine collects garbage, which takes a second among all that other tests have imported."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="module", autouse=True)
