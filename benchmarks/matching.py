@@ -1,7 +1,7 @@
 """Time the candidates of `cotkit match` against SemHash with the same embedder, and measure their recall.
 
-pip install --target /tmp/semhash semhash
-python benchmarks/matching.py --semhash /tmp/semhash [--data-dir DIR] [--texts 100000]
+pip install --target PEER semhash
+python benchmarks/matching.py --semhash PEER [--data-dir DIR] [--texts 100000]
 python benchmarks/matching.py --search-only     # the search's memory, on random vectors
 
 The texts are the distinct sentences of the built-in tasks. Among them are those pairs of STS-B dev that
