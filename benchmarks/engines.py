@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from tempfile import TemporaryDirectory
 
 import requests
-from dspy.lm15 import Message, Request
+from dspy.lm15 import Config, Message, Request
 from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatchingConfig, GenerationConfig
 
 import cotkit
@@ -38,6 +38,10 @@ class Work:
         messages = (*first.messages[:-1], Message.user("?"))
         return replace(first, messages=messages, config=replace(first.config, max_tokens=1))
 
+    @property
+    def batches(self) -> list[list[Request]]:
+        return [self.requests[at : at + self.at_once] for at in range(0, len(self.requests), self.at_once)]
+
 
 @dataclass
 class Timing:
@@ -45,6 +49,7 @@ class Timing:
     generated: int
     computed: int | None = None  # Tokens that went through the model, of prompts and replies.
     peak_bytes: int | None = None
+    limit: float | None = None  # Operations a second in a bare matrix product.
 
 
 def embedded(work: Work, options: Namespace) -> Timing:
@@ -79,18 +84,28 @@ def llama_cpp(work: Work, options: Namespace) -> Timing:
 
 def transformers(work: Work, options: Namespace) -> Timing:
     tokenizer = AutoTokenizer.from_pretrained(options.model)
-    model = AutoModelForCausalLM.from_pretrained(options.model, dtype=options.peer_dtype)
-    chats = [[{"role": turn.role, "content": turn.text} for turn in each.messages] for each in work.requests]
-    prompts = tokenizer.apply_chat_template(chats, add_generation_prompt=True)["input_ids"]
+    model = AutoModelForCausalLM.from_pretrained(options.model, dtype=options.peer_dtype).to(options.device)
     limit = work.requests[0].config.max_tokens
     generation = GenerationConfig(max_new_tokens=limit, do_sample=False, eos_token_id=tokenizer.eos_token_id)
-    # On a CPU every token of a batch is scored against every request's keys, so a wide batch is slower.
-    batching = ContinuousBatchingConfig(
-        page_size=32, max_batch_tokens=256, max_requests_per_batch=min(work.at_once, 8)
-    )
-    started = time.monotonic()
-    replies = model.generate_batch(prompts, generation, batching).values()
-    return Timing(time.monotonic() - started, sum(len(reply.generated_tokens) for reply in replies))
+    batching = ContinuousBatchingConfig(page_size=32)
+    if options.device == "cpu":
+        # There, every token of a batch is scored against every request's keys, so a wide batch is slower.
+        batching = replace(batching, max_batch_tokens=256, max_requests_per_batch=min(work.at_once, 8))
+
+    def generated(asked: list[Request]) -> int:
+        chats = [[{"role": turn.role, "content": turn.text} for turn in each.messages] for each in asked]
+        prompts = tokenizer.apply_chat_template(chats, add_generation_prompt=True)["input_ids"]
+        ids = manager.add_requests(prompts, max_new_tokens=asked[0].config.max_tokens)
+        return sum(len(manager.get_result().generated_tokens) for _ in ids)
+
+    with model.continuous_batching_context_manager(
+        generation, continuous_batching_config=batching
+    ) as manager:
+        generated([Request("model", [Message.user("Are you ready?")], config=Config(max_tokens=4))])
+        started = time.monotonic()
+        generated([work.prefix])
+        tokens = sum(map(generated, work.batches))
+        return Timing(time.monotonic() - started, tokens)
 
 
 def _ask(lm: LM, request: Request, **extensions: object) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""Time the embedded engine and its peers in turn, for three rounds, on a CPU that is otherwise idle.
+"""Time the embedded engine and its peers in turn, for three rounds, on a machine that is otherwise idle.
 
     python benchmarks/generation.py few-shot --data-dir DATA/benchmarks
 
@@ -7,10 +7,10 @@ timed, and computing the demos is. Each timing goes to `--record`, so a repeat c
 """
 
 import json
-import time
 from argparse import ArgumentParser, Namespace
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
@@ -20,12 +20,14 @@ import dspy
 import torch
 from dspy.lm15 import Config, Message, Request
 from engines import ENGINES, Timing, Work
+from torch.utils.benchmark import Timer
 from transformers import AutoConfig, AutoModelForCausalLM
 
 import cotkit
 from cotkit.models import DEFAULT_MODEL
 from cotkit.models.embedded import int8
 from cotkit.models.embedded.linear import product_type
+from cotkit.models.embedded.loading import choose_device
 
 ROUNDS = 3
 PEERS = {"few-shot": ["vllm", "llama.cpp", "transformers"], "single": ["llama.cpp"], "labels": []}
@@ -54,17 +56,26 @@ def first_request(solver: cotkit.CoT, example: dspy.Example, max_tokens: int) ->
 
 
 def timed(engine: str, options: Namespace) -> Timing:
-    return ENGINES[engine](work_named(options.work, options.data_dir), options)
+    timing = ENGINES[engine](work_named(options.work, options.data_dir), options)
+    # Measured beside each timing, as the speed of a shared machine drifts.
+    return replace(timing, limit=multiplication_rate(options.device))
 
 
-def multiplication_rate() -> float:
-    """Return the most operations a second that a layer's product reaches in either 8-bit kernel."""
-    weight, rows, best = torch.randint(-63, 64, (8192, 2048), dtype=torch.int8), torch.randn(512, 2048), 0.0
-    for kernel in [make(weight, torch.ones(8192)) for make in (int8.fbgemm_kernel, int8.onednn_kernel)] * 20:
-        started = time.monotonic()
-        kernel(rows)
-        best = max(best, 2 * len(rows) * weight.numel() / (time.monotonic() - started))
-    return best
+def multiplication_rate(device: str) -> float:
+    """Return the most operations a second of a layer's product: in either 8-bit kernel, or a GPU's 16."""
+    weight, rows = torch.randint(-63, 64, (8192, 2048), dtype=torch.int8), torch.randn(512, 2048)
+    if device == "cpu":
+        kernels = [make(weight, torch.ones(8192)) for make in (int8.fbgemm_kernel, int8.onednn_kernel)]
+    else:
+        rows = rows.repeat(16, 1).to(device, torch.bfloat16)
+        kernels = [partial(torch.nn.functional.linear, weight=weight.to(rows))]
+    seconds = [
+        Timer("kernel(rows)", globals={"kernel": kernel, "rows": rows}, num_threads=torch.get_num_threads())
+        .blocked_autorange(min_run_time=2)
+        .median
+        for kernel in kernels
+    ]
+    return 2 * len(rows) * weight.numel() / min(seconds)
 
 
 def operations_a_token(model: str) -> int:
@@ -89,7 +100,10 @@ if __name__ == "__main__":
     parser.add_argument("--data-dir", type=Path)
     parser.add_argument("--record", type=Path, default=Path("generation.json"))
     options = parser.parse_args()
-    options.peer_dtype = str(product_type(torch.bfloat16, torch.device("cpu"))).removeprefix("torch.")
+    options.device = choose_device("auto", options.dtype)
+    options.peer_dtype = str(product_type(torch.bfloat16, torch.device(options.device))).removeprefix(
+        "torch."
+    )
 
     engines = ["embedded", *(PEERS[options.work] if options.peers is None else options.peers)]
     record = json.loads(options.record.read_text()) if options.record.exists() else {}
@@ -108,7 +122,8 @@ if __name__ == "__main__":
     for peer in engines[1:]:
         ratios = [ours / theirs for ours, theirs in zip(rates["embedded"], rates[peer], strict=True)]
         print(f"{peer}: {spread(rates[peer], '.1f')}; embedded is {spread(ratios, '.2f')} times as fast")
-    limit, operations = multiplication_rate(), operations_a_token(options.model)
-    shares = [operations * each.computed / each.seconds / limit for each in timings["embedded"]]
-    print(f"embedded: {spread(shares, '.0%')} of the {limit / 1e9:.0f} billion operations a second possible")
-    print(f"embedded: at most {max(each.peak_bytes for each in timings['embedded']) / 1e9:.2f} GB")
+    operations, own = operations_a_token(options.model), timings["embedded"]
+    shares = [operations * each.computed / each.seconds / each.limit for each in own]
+    limits = spread([each.limit / 1e9 for each in own], ",.0f")
+    print(f"embedded: {spread(shares, '.0%')} of the {limits} billion operations a second possible")
+    print(f"embedded: at most {max(each.peak_bytes for each in own) / 1e9:.2f} GB")

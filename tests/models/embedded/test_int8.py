@@ -70,6 +70,12 @@ def test_a_model_off_the_fast_path_is_refused(tiny):
         cotkit.connect(tiny("gpt2"), dtype="int8")
 
 
+@needs_avx2
+def test_it_takes_the_cpu_on_a_machine_with_a_gpu(tiny, start, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert start(tiny(), dtype="int8").device == "cpu"
+
+
 def test_a_cpu_with_no_kernel_is_refused(tiny, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"neon": True})
     with pytest.raises(cotkit.InputError, match="needs an x86 CPU with AVX2"):

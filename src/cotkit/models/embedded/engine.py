@@ -24,7 +24,7 @@ class EmbeddedEngine:
     Args:
         model: A Hub id or a folder. Only its configuration and tokenizer are read at first.
         dtype: `bfloat16`, `float16`, `float32`, `int8`, or `auto` for the one that the device runs fastest.
-        device: A torch device, or `auto` for CUDA, MPS or the CPU, in that order.
+        device: A torch device, or `auto` for CUDA, MPS or the CPU, in that order. `int8` takes the CPU.
         cache_bytes: The most memory for attention keys and values. Requests queue when it is full, and it
             bounds `context_length`. The default is 2 GiB, or up to 3 for a long context; twice that in
             float32; or a quarter of a CUDA device if that is more.
@@ -34,7 +34,7 @@ class EmbeddedEngine:
         self, model: str, *, dtype: str = "auto", device: str = "auto", cache_bytes: int | None = None
     ) -> None:
         self.model = model
-        self.device = loading.choose_device(device)
+        self.device = loading.choose_device(device, dtype)
         self._config, self._tokenizer = loading.read_description(model)
         self.dtype = choose_dtype(dtype, self.device, self._config)
         self._cache_dtype = "float16" if self.dtype == "int8" else self.dtype

@@ -3,7 +3,9 @@
 import math
 import mmap
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache, lru_cache
 
 import torch
@@ -29,16 +31,28 @@ def quantized(read: Callable[[], PreTrainedModel]) -> PreTrainedModel:
     What has been read from a map stays in memory until the whole map goes, so each part gets a fresh one.
     """
     model = read()
-    for names in _parts(model):
-        mapped = read()
-        for name in names:
-            model.set_submodule(name, Int8Linear(mapped.get_submodule(name)))
+    with _thread_for_each_core() as threads:
+        for names in _parts(model):
+            converted = threads.map(Int8Linear, map(read().get_submodule, names))
+            for name, linear in zip(names, converted, strict=True):
+                model.set_submodule(name, linear)
     embedding = model.get_input_embeddings()
     embedding.register_forward_hook(lambda _module, _tokens, rows: rows.float())
     for parameter in model.parameters():
         kind = parameter.dtype if parameter is embedding.weight else torch.float32
         parameter.data = parameter.data.to(kind, copy=True)
     return model
+
+
+@contextmanager
+def _thread_for_each_core() -> Iterator[ThreadPoolExecutor]:
+    """Packing a layer keeps only one core busy, so the cores take a layer each."""
+    cores = torch.get_num_threads()
+    try:
+        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as threads:
+            yield threads
+    finally:
+        torch.set_num_threads(cores)
 
 
 def _parts(model: nn.Module) -> list[list[str]]:

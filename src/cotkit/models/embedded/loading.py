@@ -33,8 +33,10 @@ _DECISIVE_FILES = (
 )
 
 
-def choose_device(name: str) -> str:
-    """Resolve `auto`, and check that any other device is present."""
+def choose_device(name: str, dtype: str = "auto") -> str:
+    """Resolve `auto` to the fastest device that runs `dtype`, and check that any other is present."""
+    if name == "auto" and dtype == "int8":
+        return "cpu"
     if name == "auto":
         return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     try:
