@@ -70,6 +70,8 @@ def vllm(work: Work, options: Namespace) -> Timing:
 def llama_cpp(work: Work, options: Namespace) -> Timing:
     slots = min(work.at_once, LLAMA_SLOTS)
     flags = f"--parallel {slots} --ctx-size {slots * 2304} --threads {os.cpu_count()} --cache-ram 0"
+    if slots == 1:
+        flags += " --spec-type ngram-simple --spec-ngram-simple-size-n 2 --spec-ngram-simple-size-m 3"
     with TemporaryDirectory() as saved, _served(options.llama_cpp, f"{flags} --slot-save-path {saved}") as lm:
         started = time.monotonic()
         if slots > 1:

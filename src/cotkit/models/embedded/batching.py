@@ -27,6 +27,7 @@ USUAL_REPLY = 160
 """Tokens that a running reply is expected to reach, unless its limit is lower."""
 PASS_COST = 15
 """An estimate of the tokens that could be computed in the time that a pass takes to read the weights."""
+_LARGEST_KEPT_BLOCK = 31 * 2**20
 
 
 def fits(config: PreTrainedConfig) -> bool:
@@ -55,6 +56,8 @@ class BatchRunner:
         # A pass can take seconds on a CPU, which is too long to wait after Ctrl-C.
         for layer in model.model.layers:
             layer.register_forward_pre_hook(check_stopping)
+        # glibc keeps twice the largest block that it has freed. With less, every layer faults in new pages.
+        torch.empty(_LARGEST_KEPT_BLOCK, dtype=torch.uint8)
         self._model = model
         self._pool = pool
         self._waiting: deque[Sequence] = deque()
