@@ -44,6 +44,19 @@ def _pages_to_come(sequence: Sequence) -> int:
     return -(-min(sequence.job.room, max(USUAL_REPLY - written, PAGE)) // PAGE)
 
 
+class _OnWantedRows(torch.nn.Module):
+    """The last layer's feed-forward block, which only the rows that give logits need."""
+
+    rows: torch.Tensor
+
+    def __init__(self, block: torch.nn.Module) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, hidden: torch.Tensor) -> torch.Tensor:
+        return torch.zeros_like(hidden).index_copy_(1, self.rows, self.block(hidden[:, self.rows]))
+
+
 class BatchRunner:
     """Serves as many jobs at once as the pages hold: short ones first, then the rest in order of arrival."""
 
@@ -58,6 +71,8 @@ class BatchRunner:
             layer.register_forward_pre_hook(check_stopping)
         # glibc keeps twice the largest block that it has freed. With less, every layer faults in new pages.
         torch.empty(_LARGEST_KEPT_BLOCK, dtype=torch.uint8)
+        last = model.model.layers[-1]
+        last.mlp = self._last_block = _OnWantedRows(last.mlp)
         self._model = model
         self._pool = pool
         self._waiting: deque[Sequence] = deque()
@@ -158,10 +173,11 @@ class BatchRunner:
             tokens += feed
         plan = attention.Plan(self._pool, spans, self._model.config.num_attention_heads)
         device = plan.positions.device
+        self._last_block.rows = torch.tensor([row for rows in wanted for row in rows] or [0], device=device)
         output = self._model(
             input_ids=torch.tensor([tokens], device=device),
             position_ids=plan.positions[None],
-            logits_to_keep=torch.tensor([row for rows in wanted for row in rows] or [0], device=device),
+            logits_to_keep=self._last_block.rows,
             use_cache=False,
             plan=plan,
         )

@@ -8,7 +8,7 @@ from cotkit.models.embedded import batching, int8
 from cotkit.models.embedded.linear import product_type
 
 DTYPES = ("auto", "bfloat16", "float16", "float32", "int8")
-# Narrower models, of under a billion weights, are light enough as they are, and rounding costs them more.
+# Narrower models, of under a billion weights, are light enough as they are.
 _NARROWEST_FOR_INT8 = 1536
 
 
