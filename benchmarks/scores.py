@@ -18,8 +18,8 @@ from pathlib import Path
 from cotkit.files import digest
 from cotkit.metrics import accuracy_difference, wilson
 from cotkit.records import RunFolder, row_inputs
+from cotkit.report import read_results
 from cotkit.report.display import accuracy, gain, p_value
-from cotkit.report.results import read_results
 
 SCORES = Path(__file__).with_name("scores.jsonl")
 HEADINGS = (

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
 from cotkit.records import RunFolder
-from cotkit.report import write_report
-from cotkit.report.results import read_results
+from cotkit.report import read_results, write_report
 
 _VOID = {"meta", "img"}
 _BLOCKS = {"p", "th", "td", "summary"}

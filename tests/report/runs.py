@@ -12,8 +12,7 @@ from rich.console import Console
 from cotkit.answers import answer_type
 from cotkit.models import Cost
 from cotkit.records import Cell, ChosenDemo, Compilation, RunFolder, make_row
-from cotkit.report import print_results
-from cotkit.report.results import read_results
+from cotkit.report import print_results, read_results
 
 COST = {"requests": 1, "cached_requests": 0, "prompt_tokens": 100, "completion_tokens": 20, "seconds": 0.5}
 

@@ -5,8 +5,8 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
+from cotkit.report import read_results
 from cotkit.report.exports import exported
-from cotkit.report.results import read_results
 from tests.report.runs import add, compilation, constant, failed, pairs, questions, unlabelled
 
 

@@ -1,8 +1,8 @@
 import pytest
 
+from cotkit.report import read_results
 from cotkit.report.contests import contests
 from cotkit.report.page.findings import finding
-from cotkit.report.results import read_results
 from tests.report.runs import add, constant, failed, pairs, questions, unanswered, unlabelled
 
 BASE = questions(20, 40)

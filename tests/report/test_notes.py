@@ -1,7 +1,7 @@
 import pytest
 
+from cotkit.report import read_results
 from cotkit.report.notes import all_notes
-from cotkit.report.results import read_results
 from tests.report.runs import (
     add,
     compilation,

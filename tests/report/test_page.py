@@ -6,8 +6,7 @@ from hashlib import sha256
 import pytest
 from PIL import Image
 
-from cotkit.report import write_report
-from cotkit.report.results import read_results
+from cotkit.report import read_results, write_report
 from tests.report.reading import page_of
 from tests.report.runs import (
     TICKET_CELL,

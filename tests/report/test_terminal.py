@@ -7,8 +7,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from cotkit.records import ChosenDemo, RunFolder
-from cotkit.report import print_demos, print_results, printable
-from cotkit.report.results import read_results
+from cotkit.report import print_demos, print_results, printable, read_results
 from tests.report.runs import (
     add,
     failed,
@@ -127,7 +126,7 @@ import pathlib, sys
 from rich.console import Console
 from cotkit.records import RunFolder
 from cotkit.report import print_results
-from cotkit.report.results import read_results
+from cotkit.report import read_results
 print_results(read_results(RunFolder.open(pathlib.Path(sys.argv[1]))), Console())
 print("matplotlib" in sys.modules)
 """

@@ -1,7 +1,6 @@
 """Compare two runs on the rows that they share: by golds, or by a person's marks where they disagree."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,21 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cotkit import metrics
-from cotkit.data.cells import cell_text
-from cotkit.errors import InputError
 from cotkit.files import digest
 from cotkit.metrics import Difference
 from cotkit.metrics.intervals import pearson
 from cotkit.metrics.paired import net_gain
-from cotkit.records import Cell, Row, RunFolder, row_grades, row_inputs, row_outputs, safe_name, verdict
+from cotkit.records import RunFolder, safe_name
 from cotkit.records.sheets import Filled, Line, Sheet, sheet_line
 from cotkit.report import display, sheet_rows
-from cotkit.report.marking import correction_of, is_answer_of, read_sides
+from cotkit.report.marking import read_sides
+from cotkit.report.pairing import Pair, Side, agree, counterparts, paired_rows, pairing_notes
 
 # This many golds or marks speak for the rows that have none, as in a review.
 ENOUGH = 60
-_SCORES_APART = 1.0  # Two scores of a pair disagree when they are a step of the scale apart.
-_BULKY = ("rationale", "thought", "reply", "traces")
 
 
 class Change(NamedTuple):
@@ -80,56 +76,16 @@ class Comparison:
         }
 
 
-class _Run:
-    """One side of a comparison. Its rows go by their inputs, and by their turn where those repeat."""
-
-    def __init__(self, folder: RunFolder, cell: Cell, other: Cell) -> None:
-        self.folder, self.cell, self.types = folder, cell, cell.types
-        self.by_meaning = cell.settings.get("grade") == other.settings.get("grade")
-        by_name = set(cell.inputs) == set(other.inputs)
-        latest = {row["id"]: _slim(row) for row in folder.rows(cell)}
-        seen: Counter[str] = Counter()
-        self.rows: dict[tuple[str, int], Row] = {}
-        # Equal inputs with different golds must meet their like, in whatever order the files have them.
-        for row in sorted(latest.values(), key=lambda each: (str(each.get("gold")), each["id"])):
-            texts = {name: " ".join(cell_text(value).split()) for name, value in row_inputs(row).items()}
-            content = digest(texts if by_name else sorted(texts.values()))
-            seen[content] += 1
-            self.rows[content, seen[content]] = row
-
-    def __str__(self) -> str:
-        return f"{self.folder.path} ({self.cell.method}, {self.cell.model})"
-
-    def is_right(self, row: Row, gold: Any) -> bool:
-        # A judgement by meaning holds only for the gold that it was made against.
-        judged = row.get("judged", {}) if self.by_meaning and row.get("gold") == gold else {}
-        return bool(verdict(row_grades(row | {"gold": gold, "judged": judged}, self.types)))
-
-    def is_corrected_to(self, row: Row, filled: Filled) -> bool:
-        corrected = correction_of(filled, row, self.types)
-        return corrected is not None and is_answer_of(row, corrected, self.types)
-
-
-class _Pair(NamedTuple):
-    a: Row
-    b: Row
-
-    @property
-    def gold(self) -> Any:
-        """Both are graded by one gold, so that a mended label is no gain."""
-        return self.b.get("gold", self.a.get("gold"))
-
-
 def compare(
     a: RunFolder, b: RunFolder, *, cell_a: str | None = None, cell_b: str | None = None
 ) -> Comparison:
     """Compare B with A. If they have no golds, a sheet of their disagreements is kept in B's folder."""
-    cells = _counterparts(a, b, cell_a, cell_b)
-    first, second = _Run(a, *cells), _Run(b, *reversed(cells))
-    pairs = _pairs(first, second)
-    differing = {_ref(pair): pair for pair in pairs if not _agree(pair, second)}
+    cells = counterparts(a, b, cell_a, cell_b)
+    first, second = Side(a, *cells), Side(b, *reversed(cells))
+    pairs = paired_rows(first, second)
+    differing = {_ref(pair): pair for pair in pairs if not agree(pair, second)}
     found = Comparison(
-        str(first), str(second), len(pairs), len(differing), notes=list(_notes(first, second, pairs))
+        str(first), str(second), len(pairs), len(differing), notes=list(pairing_notes(first, second, pairs))
     )
 
     labelled = [pair for pair in pairs if pair.gold is not None]
@@ -153,53 +109,7 @@ def compare(
     return found
 
 
-def _counterparts(a: RunFolder, b: RunFolder, cell_a: str | None, cell_b: str | None) -> tuple[Cell, Cell]:
-    """Return the one pair of cells that is named, or that has the most in common."""
-    ours, theirs = sheet_rows.cells_called(a, cell_a), sheet_rows.cells_called(b, cell_b)
-    pairs = [(one, other) for one in ours for other in theirs]
-    if a.path.resolve() == b.path.resolve():
-        pairs = [pair for pair in pairs if pair[0] != pair[1]] or pairs
-    for axis in ("task", "method", "model", "seed"):
-        pairs = [pair for pair in pairs if getattr(pair[0], axis) == getattr(pair[1], axis)] or pairs
-    if len(pairs) > 1:
-        choices = [
-            f"--cell-{side} takes one of: {sheet_rows.cell_names(cells)}."
-            for side, cells in (("a", ours), ("b", theirs))
-            if len(cells) > 1
-        ]
-        raise InputError(" ".join(["There are several sets of answers to compare. Say which.", *choices]))
-    return pairs[0]
-
-
-def _pairs(first: _Run, second: _Run) -> list[_Pair]:
-    names = [list(run.types) for run in (first, second)]
-    lone = len(names[0]) == len(names[1]) == 1
-    scored = [run.cell.kind == "similarity" for run in (first, second)]
-    if not (lone or set(names[0]) == set(names[1])) or scored[0] != scored[1]:
-        raise InputError(
-            f"{first} gives {display.listed(names[0])}, and {second} gives {display.listed(names[1])}. "
-            "Compare two runs of the same task."
-        )
-    pairs = [_Pair(first.rows[key], row) for key, row in second.rows.items() if key in first.rows]
-    if 2 * len(pairs) < min(len(first.rows), len(second.rows)):
-        raise InputError(
-            f"The runs are on different rows: {first.folder.path} has {len(first.rows):,}, "
-            f"{second.folder.path} has {len(second.rows):,}, and they share {len(pairs) or 'none'}. "
-            "Run both on the same data, with the same --input, --limit and --seed."
-        )
-    return sorted(pairs, key=lambda pair: pair.b["id"])
-
-
-def _agree(pair: _Pair, second: _Run) -> bool:
-    a, b = pair.a["answer"], pair.b["answer"]
-    if a is None or b is None or a == b:
-        return a == b
-    if second.cell.kind == "similarity":
-        return abs(a - b) < _SCORES_APART
-    return is_answer_of(pair.b, row_outputs(pair.a, second.types), second.types)
-
-
-def _judge_by_golds(found: Comparison, pairs: Sequence[_Pair], first: _Run, second: _Run) -> None:
+def _judge_by_golds(found: Comparison, pairs: Sequence[Pair], first: Side, second: Side) -> None:
     graded = [
         (pair, (first.is_right(pair.a, pair.gold), second.is_right(pair.b, pair.gold))) for pair in pairs
     ]
@@ -213,7 +123,7 @@ def _judge_by_golds(found: Comparison, pairs: Sequence[_Pair], first: _Run, seco
         )
 
 
-def _judge_scores(found: Comparison, pairs: Sequence[_Pair]) -> None:
+def _judge_scores(found: Comparison, pairs: Sequence[Pair]) -> None:
     rated = [pair for pair in pairs if None not in (pair.a["answer"], pair.b["answer"])]
     a, b = [pair.a["answer"] for pair in rated], [pair.b["answer"] for pair in rated]
     gold = [pair.gold for pair in rated]
@@ -231,7 +141,7 @@ def _judge_scores(found: Comparison, pairs: Sequence[_Pair]) -> None:
         )
 
 
-def _judge_by_marks(found: Comparison, differing: Mapping[str, _Pair], first: _Run, second: _Run) -> None:
+def _judge_by_marks(found: Comparison, differing: Mapping[str, Pair], first: Side, second: Side) -> None:
     """Where the runs agree they are right or wrong together, so the other rows tell the whole difference."""
     if not differing:
         return
@@ -272,7 +182,7 @@ def _judge_by_marks(found: Comparison, differing: Mapping[str, _Pair], first: _R
         )
 
 
-def _list_changes(found: Comparison, graded: Sequence[tuple[_Pair, tuple[bool, bool]]], second: _Run) -> None:
+def _list_changes(found: Comparison, graded: Sequence[tuple[Pair, tuple[bool, bool]]], second: Side) -> None:
     for (a, b), (right_a, right_b) in graded:
         if right_a != right_b:
             change = Change(
@@ -281,7 +191,7 @@ def _list_changes(found: Comparison, graded: Sequence[tuple[_Pair, tuple[bool, b
             (found.gained if right_b else found.lost).append(change)
 
 
-def _line(ref: str, pair: _Pair, first: _Run, second: _Run) -> Line:
+def _line(ref: str, pair: Pair, first: Side, second: Side) -> Line:
     outputs = {
         f"{side}: {name}": text
         for side, row, run in (("A", pair.a, first), ("B", pair.b, second))
@@ -290,23 +200,5 @@ def _line(ref: str, pair: _Pair, first: _Run, second: _Run) -> Line:
     return sheet_line(ref, sheet_rows.shown_inputs(pair.b, second.cell), outputs)
 
 
-def _ref(pair: _Pair) -> str:
+def _ref(pair: Pair) -> str:
     return sheet_rows.ref_of(pair.b, pair.a["answer"])
-
-
-def _slim(row: Row) -> Row:
-    for name in _BULKY:
-        row.pop(name, None)  # type: ignore[misc]
-    return row
-
-
-def _notes(first: _Run, second: _Run, pairs: Sequence[_Pair]) -> Iterator[str]:
-    for side, (name, run) in enumerate((("A", first), ("B", second))):
-        if alone := len(run.rows) - len(pairs):
-            yield f"Left out: {display.counted(alone, 'row')} that only {name} has."
-        if missing := sum(pair[side]["answer"] is None for pair in pairs):
-            yield f"{name} has no answer to {display.counted(missing, 'row')}."
-    if not first.by_meaning:
-        yield "Only one run was graded by meaning, so here neither is."
-    if changed := sum(pair.a.get("gold", pair.gold) != pair.gold for pair in pairs):
-        yield f"The runs have different golds for {display.counted(changed, 'row')}. B's are used."
