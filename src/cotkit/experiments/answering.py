@@ -1,36 +1,27 @@
 """Ask a program for each row that its log lacks, and write each down as it finishes."""
 
-import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from heapq import nlargest
-from itertools import chain, islice
-from numbers import Real
-from typing import Any
+from itertools import chain
 
 import dspy
 
-from cotkit.answers import as_json, grade
 from cotkit.data import Task
-from cotkit.errors import ChangedModelError, Error, ModelError, OutageError
-from cotkit.experiments.drawing import golds_of
+from cotkit.errors import ChangedModelError, ModelError, OutageError
+from cotkit.experiments.pair_batches import batched_scores
+from cotkit.experiments.predictions import Judges, predicted_row
 from cotkit.experiments.progress import Progress
-from cotkit.metrics.similarity import SimilarityMetric
-from cotkit.models import LM, metered
-from cotkit.programs.inspection import REMARKS
+from cotkit.models import LM
 from cotkit.programs.parallel import as_finished, timed
-from cotkit.records import Row, RowLog, make_row, status_of
-from cotkit.selectors.asking import FATAL, cause_of
+from cotkit.records import Row, RowLog
+from cotkit.selectors.asking import cause_of
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 _MIN_FAILURES_TO_STOP = 4
 _SECONDS_BETWEEN_CHECKS = 120  # Of the weights: the most work that a change of them can cost.
-_LABELS_KEPT = 5
-_FIRST_BATCH = 64
-_SECONDS_A_BATCH = 5  # Batches grow until one takes this long, which is what a kill then loses.
 
 
 @dataclass(frozen=True)
@@ -41,7 +32,7 @@ class Asker:
     task: Task
     concurrency: int
     progress: Progress
-    judges: Mapping[str, SimilarityMetric] = field(default_factory=dict)  # By the output that each grades.
+    judges: Judges = field(default_factory=dict)
 
     def fill(self, log: RowLog, program: dspy.Module, positions: Iterable[int], title: str) -> None:
         """Answer the examples that `log` lacks, and those that failed before."""
@@ -110,93 +101,18 @@ class Asker:
             raise ModelError(f"{cause_of(error)}. Check the LM that your program sets.") from error
 
     def _rows(self, program: dspy.Module, positions: list[int]) -> Iterator[Row]:
-        parameters = parameters_of(program)
+        parameters, row = parameters_of(program), partial(predicted_row, self.task, self.judges)
 
         def ask(position: int) -> Row:
-            inputs = inputs_of(self.task.examples[position], parameters)
-            return self._row(position, lambda: program(**inputs))
+            return row(position, partial(program, **inputs_of(self.task.examples[position], parameters)))
 
         if self.task.kind == "similarity" and not self.lm and hasattr(type(program), "scores"):
-            return self._scored_in_batches(program, positions, ask)
+            [output] = self.task.outputs
+            # A pair that gets no score is asked alone, which says why.
+            return (
+                ask(position) if score is None else row(position, partial(dict, {output: score}))
+                for position, score in batched_scores(program, self.task, positions)
+            )
         # A server reuses the demos only once it has computed them. The embedded model sees to that itself.
         alone = int(bool(self.lm and self.lm.source.url) and any(each.demos for each in program.predictors()))
         return chain(map(ask, positions[:alone]), as_finished(ask, positions[alone:], self.concurrency))
-
-    def _scored_in_batches(
-        self, scorer: Any, positions: list[int], ask: Callable[[int], Row]
-    ) -> Iterator[Row]:
-        """A pair that gets no score is asked alone, which says why."""
-        [output] = self.task.outputs
-        pairs = {position: tuple(self.task.examples[position].inputs().values()) for position in positions}
-        # An encoder pads each text to the longest beside it.
-        waiting = iter(sorted(pairs, key=lambda position: len(str(pairs[position]))))
-        size = _FIRST_BATCH
-        while batch := list(islice(waiting, size)):
-            began, scores = time.monotonic(), [math.nan] * len(batch)
-            with suppress(Exception):  # A user's scorer can fail in any way, on one pair alone.
-                scores = scorer.scores([pairs[position] for position in batch])
-            size *= 2 if time.monotonic() - began < _SECONDS_A_BATCH else 1
-            for position, score in zip(batch, scores, strict=True):
-                is_scored = score is not None and not math.isnan(score)
-                yield self._row(position, partial(dict, {output: score})) if is_scored else ask(position)
-
-    def _row(self, position: int, predict: Callable[[], Any]) -> Row:
-        example = self.task.examples[position]
-        choices = example.get("choices", ())
-        outputs: dict[str, Any] = {}
-        with metered() as cost, dspy.context(trace=None):
-            try:
-                outputs, details = self._read(predict(), choices)
-                details["judged"] = self._judgements(example, outputs)
-            except FATAL:
-                raise
-            except dspy.AdapterParseError as error:
-                details = {"status": "no_answer", "reply": str(error.lm_response)}
-            except Exception as error:  # A user's program can fail in any way, on one row alone.
-                cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-                details = {"status": "failed", "error": cause}
-        details["annotators"] = example.get("annotators")
-        golds = golds_of(example, self.task)
-        return make_row(
-            position, example.inputs(), outputs, golds, self.task.outputs, choices, cost, **details
-        )
-
-    def _read(self, prediction: Any, choices: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Return any program's outputs in the task's types, and what else its row is to hold."""
-        fields = dict(prediction.items()) if hasattr(prediction, "items") else {"answer": prediction}
-        types = self.task.outputs
-        # A program may have its own name for a task's one output.
-        last = next((value for name, value in reversed(fields.items()) if name not in REMARKS), None)
-        stand_in = fields.get("answer", last) if len(types) == 1 else None
-        given = {name: fields.get(name, stand_in) for name in types}
-        outputs = {name: each.among(choices).convert(given[name]) for name, each in types.items()}
-        others = {name: value for name, value in fields.items() if name not in types}
-
-        rationale = str(others.get("rationale") or others.get("reasoning") or others.get("explanation") or "")
-        unread = (str(value) for name, value in given.items() if value is not None and outputs[name] is None)
-        reply = str(others.get("reply", "\n".join(unread)))
-        said = bool(rationale or reply) or any(value is not None for value in outputs.values())
-        confidence, chances = others.get("confidence"), others.get("probabilities")
-        return outputs, {
-            "status": status_of(outputs, cut_off=bool(others.get("cut_off")), said=said),
-            "rationale": rationale,
-            "reply": "" if reply == rationale else reply,
-            **{name: others.get(name) for name in ("thought", "factors", "cut_off")},
-            "confidence": float(confidence) if isinstance(confidence, Real) else None,
-            "probabilities": _likeliest(chances) if isinstance(chances, dict) else None,
-        }
-
-    def _judgements(self, example: dspy.Example, outputs: dict[str, Any]) -> dict[str, bool]:
-        """Say of each answer that differs from its gold in words whether it means the same."""
-        grades = grade(self.task.outputs, outputs, golds_of(example, self.task)) if self.judges else {}
-        answered = dspy.Prediction(**outputs)
-        return {
-            name: grades[name] or bool(judge(example, answered, trace=[]))
-            for name, judge in self.judges.items()
-            if name in grades
-        }
-
-
-def _likeliest(chances: dict[Any, float]) -> dict[str, float]:
-    likeliest = nlargest(_LABELS_KEPT, chances, key=chances.__getitem__)
-    return {str(as_json(label)): round(chances[label], 4) for label in likeliest}

@@ -7,8 +7,7 @@ from typing import Any
 from cotkit.errors import InputError, ModelError, RequestError
 from cotkit.experiments.job import Job
 from cotkit.experiments.settings import Resampling
-from cotkit.models import DEFAULT_MODEL, LM, connect, embed, embedder_identity
-from cotkit.models.cross_encoders import cross_encoder_identity, inferences, likenesses
+from cotkit.models import DEFAULT_MODEL, LM, connect
 
 TEACHER_KEY = "TEACHER_API_KEY"
 
@@ -73,19 +72,6 @@ class Models(ExitStack):
 
 def _teacher_of(job: Job) -> tuple[str | None, ...]:
     return job.settings.teacher, job.settings.teacher_url, job.settings.url
-
-
-def encoder_identity(role: str, name: str) -> str:
-    return embedder_identity(name) if role == "embedder" else cross_encoder_identity(name)
-
-
-def load_encoders(job: Job) -> None:
-    """Try each, so that a wrong one stops the job before any request, and no row's time includes loading."""
-    for role, name in job.encoders.items():
-        if role == "embedder":
-            embed([""], name)
-        else:
-            (inferences if role == "entailer" else likenesses)([("", "")], name)
 
 
 def tuned_for(job: Job, lm: LM) -> LM:

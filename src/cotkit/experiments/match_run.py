@@ -8,23 +8,16 @@ from typing import Any
 
 from cotkit.data import Table, write_table
 from cotkit.errors import InputError
+from cotkit.experiments.encoders import ROLES
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.tracking import Tracker
 from cotkit.files import digest
 from cotkit.matching import Match, Matcher, Side
 from cotkit.matching.side_by_side import groups_sheet, pairs_sheet
-from cotkit.models import embedder_identity
-from cotkit.models.cross_encoders import cross_encoder_identity
 from cotkit.programs.sts_plus import STSPlus
 from cotkit.records import RUNS, RunFolder, safe_name, write_unless_edited
 from cotkit.records.match_folder import StoredWork
 from cotkit.selectors.phases import reporting
-
-_IDENTITIES = {
-    "embedder": embedder_identity,
-    "cross_encoder": cross_encoder_identity,
-    "entailer": cross_encoder_identity,
-}
 
 
 @dataclass
@@ -57,8 +50,8 @@ def run_match(
         for line in side.understood:
             progress.say(line)
     texts = {"left texts": digest(left.texts), "right texts": digest(right.texts if right else None)}
-    names = {part: getattr(scorer, part) for part in _IDENTITIES}
-    made_by = texts | {part: _IDENTITIES[part](name) for part, name in names.items()}
+    names = {part: getattr(scorer, part) for part in ROLES}
+    made_by = texts | {part: ROLES[part].identity(name) for part, name in names.items()}
     title = "-".join(["match", *(Path(side.table.origin).stem for side in sides.values())])
     path = out or RUNS / f"{safe_name(title)}_{digest([texts, names])[:8]}"
 

@@ -16,7 +16,8 @@ import dspy
 from cotkit.errors import InputError
 from cotkit.experiments.answering import Asker
 from cotkit.experiments.compiling import compile_job
-from cotkit.experiments.connecting import Models, encoder_identity, load_encoders, tuned_for
+from cotkit.experiments.connecting import Models, tuned_for
+from cotkit.experiments.encoders import ROLES, load_encoders
 from cotkit.experiments.job import Job
 from cotkit.experiments.plan import make_plan
 from cotkit.experiments.pool_log import LoggedPool, logged_pool
@@ -62,7 +63,7 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
     progress = Progress(quiet=quiet)
     plan = make_plan(spec, progress)
     named = {encoder for job in plan.jobs for encoder in job.encoders.items()}
-    encoders = {encoder: encoder_identity(*encoder) for encoder in named}
+    encoders = {(role, name): ROLES[role].identity(name) for role, name in named}
 
     results = Results()
     results.folder, results.answers = plan.folder, []
@@ -195,7 +196,7 @@ def _program(work: _Work, folder: RunFolder, pools: dict[str, LoggedPool]) -> ds
     saved = folder.program(cell)
     if saved.exists() and folder.rows(cell).is_complete(cell.n):
         return job.program()  # Nothing is left to ask it.
-    load_encoders(job)
+    load_encoders(job.encoders)
     if job.needs_pool and saved.exists():
         # The rest of the rows must get the demos that the first ones had.
         program = job.teleprompter().shell(job.program()) if job.method.selector else job.program()

@@ -7,7 +7,8 @@ from cotkit.errors import InputError
 from cotkit.experiments import grid, plan
 from cotkit.experiments.answering import Asker
 from cotkit.experiments.compiling import compile_job
-from cotkit.experiments.connecting import Models, load_encoders, tuned_for
+from cotkit.experiments.connecting import Models, tuned_for
+from cotkit.experiments.encoders import load_encoders
 from cotkit.experiments.job import Job
 from cotkit.experiments.methods import DEFAULT_SELECTOR, METHODS
 from cotkit.experiments.pool_log import LoggedPool
@@ -29,7 +30,7 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
     out = _checked(out or Path(f"{safe_name(job.task_label)}-{safe_name(job.label)}.json"))
     progress = Progress()
     plan.introduce([job], progress)
-    load_encoders(job)
+    load_encoders(job.encoders)
     metric = answer_match if job.sees_labels else None
     pool = None
     with Models() as models:
