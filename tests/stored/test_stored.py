@@ -34,6 +34,13 @@ def test_a_spec_carries_on_in_its_run_folder(cli, server):
     assert len(server.requests) == 2
 
 
+def test_a_vote_that_began_in_words_stays_so_on_a_new_seed(cli, server):
+    assert cli(f"run study.toml --url {server.url} --seed 7").status == 0
+    [program] = Path("run/cells").glob("*_vote_*seed7*/program.json")
+    assert [type(voter) for voter in cotkit.load(program).voters] == [cotkit.CoT] * 4
+    assert not any("answer =" in str(body["messages"]) for body in server.requests)
+
+
 def test_a_folder_with_no_labels_keeps_the_kind_that_it_was_told(cli, server):
     lose_a_row("unlabelled/cells/*")
     data = write_csv("plain.csv", [{"question": each} for each in questions(20)])

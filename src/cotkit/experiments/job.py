@@ -29,7 +29,7 @@ _DECIDES_A_POOL = {
     *Reasoning.model_fields,
 }
 # Unset, these must neither part a method from the shared pool nor from a folder that predates them.
-_RECORDED_IF_SET = ("labels", "demo_tokens", "instruction", "grade")
+_RECORDED_IF_SET = ("labels", "demo_tokens", "instruction", "grade", "sums")
 
 
 @dataclass(frozen=True, eq=False)

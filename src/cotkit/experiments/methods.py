@@ -104,9 +104,7 @@ METHODS: Mapping[str, Method[Any]] = {
     "pa-cot-sums": Method(
         "Only the sums, which code works out", settings.Confirming, _cot, PACoTSums, NUMBERS
     ),
-    "pa-cot-vote": Method(
-        "Words and sums check each other, or words vote", settings.Confirming, _cot, PACoTVote
-    ),
+    "pa-cot-vote": Method("Words and sums check each other, or words vote", settings.Voting, _cot, PACoTVote),
     "classify": Method(
         "The likeliest label, with no reasoning", settings.Classifying, _classify, sort=CHOICES
     ),

@@ -9,16 +9,16 @@ from cotkit.experiments.drawing import golds_of
 from cotkit.experiments.grid import as_taken_before, lay_out
 from cotkit.experiments.job import Job
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.settings import Selecting
+from cotkit.experiments.settings import Selecting, Voting
 from cotkit.experiments.spec import Settings, Spec
 from cotkit.files import digest
-from cotkit.records import RUNS, RunFolder, safe_name
+from cotkit.records import RUNS, Manifest, RunFolder, safe_name
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 # They decide no reply, or reach the folder's name through the data's digest or a job's record.
 _NOT_IN_A_NAME = {"concurrency", "timeout", "retries", "pattern", "signature", "choices"}
 # Unless they are named, these must not part a command from the folder that an earlier release gave it.
-_LATER_SETTINGS = {"cross_encoder", "entailer", "explain", "grade"}
+_LATER_SETTINGS = {"cross_encoder", "entailer", "explain", "grade", "sums"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ def make_plan(spec: Spec, progress: Progress) -> Plan:
     if RunFolder.is_at(folder):
         begun = RunFolder.open(folder)
         jobs = [as_taken_before(_as_told(job, begun.manifest.kinds), spec, begun.manifest) for job in jobs]
+        jobs = [_with_its_voters(job, begun.manifest) for job in jobs]
         precisions = begun.precisions()
     for job in jobs:
         check(job)
@@ -106,3 +107,11 @@ def _as_told(job: Job, told: dict[str, str]) -> Job:
     if job.task.kind or job.task.digest not in told:
         return job
     return replace(job, task=replace(job.task, signature=signature_for(told[job.task.digest])))
+
+
+def _with_its_voters(job: Job, manifest: Manifest) -> Job:
+    """A vote that began in words stays so on further tasks and seeds, as they go under one label."""
+    begun = [cell.settings for cell in manifest.cells if cell.method == job.label]
+    if not (job.method.takes(Voting) and begun) or any(each.get("sums") for each in begun):
+        return job
+    return replace(job, settings=Settings(**{"sums": False} | job.settings.given()))

@@ -88,6 +88,10 @@ class Trying(Confirming):
     held_out: Whole = HELD_OUT
 
 
+class Voting(Confirming):
+    sums: bool = True
+
+
 class Classifying(OwnDemos, Embedding):
     pass
 

@@ -15,6 +15,7 @@ from cotkit.experiments.settings import (
     Manual,
     Resampling,
     Trying,
+    Voting,
     Whole,
     WrittenFactors,
 )
@@ -40,7 +41,7 @@ def _names(value: Any) -> Any:
 Seed = Annotated[Whole, Field(lt=2**32)]
 
 
-class MethodSettings(Trying, Manual, Resampling, WrittenFactors, FusedFactors, Explaining):
+class MethodSettings(Trying, Voting, Manual, Resampling, WrittenFactors, FusedFactors, Explaining):
     """Settings that may stand anywhere. A method's outrank a task's, a model's and the spec's, in turn."""
 
     concurrency: Annotated[Count, Field(le=1024)] = DEFAULT_CONCURRENCY
