@@ -9,6 +9,7 @@ REFUNDS = ("How long do refunds take?", "Refunds are issued within 14 days.")
 CAPITAL = ("What is the capital of Australia?", "Canberra")
 ADMINS = ("Can admins delete projects?", "Admins can delete projects.")
 LOAN = ("Who lent the money?", "Maria lent the money to Tom.")
+WAR = ("When did the war end?", "1945", "The war began in 1945 and ended in 1950.")
 FILLER = "The weather was mild all spring. " * 40
 CASES = {
     "the gold itself": (*CAPITAL, "canberra.", True),
@@ -25,6 +26,19 @@ CASES = {
     "a sentence for a yes": (ADMINS[0], True, ADMINS[1], True),
     "a list in another order": ("Which colours?", "red, green and blue", "blue, green and red", True),
     "a detail is no guess": ("Where is the Louvre?", "Paris", "Paris, France", True),
+    "another clock": ("When does it open?", "3 pm", "It opens at 15:00.", True),
+    "the hour alone": ("When does it open?", "3 p.m.", "At 3", True),
+    "the gold in the clause that was asked for": (WAR[0], "1950", WAR[2], True),
+    "the other half of the day": ("When does it open?", "3 pm", "It opens at 3 am.", False),
+    "another time": ("When does it open?", "9:30 am", "09:45", False),
+    "a date in a side clause": (*WAR, False),
+    "a place in a side clause": (
+        "Where was Ana born?",
+        "Lima",
+        "Ana lives in Lima, but was born in Quito.",
+        False,
+    ),
+    "a count in a side clause": ("How many cats does Bo have?", "3", "Bo has 3 dogs and 2 cats.", False),
     "negated": (*ADMINS, "Admins cannot delete projects.", False),
     "negated in a long answer": (*CAPITAL, f"{FILLER}The capital is not Canberra. {FILLER}", False),
     "a no for a sentence": (*ADMINS, "No", False),

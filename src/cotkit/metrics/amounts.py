@@ -1,4 +1,4 @@
-"""Compare the numbers, measures and dates of two texts, which an entailer cannot work out."""
+"""Compare the numbers, measures, times and dates of two texts, which an entailer cannot work out."""
 
 import re
 from dataclasses import dataclass
@@ -24,34 +24,47 @@ _UNITS = {
     for name in names.split()
 }
 _UNIT = re.compile(rf"[ -]?({'|'.join(_UNITS)})s?\b", re.IGNORECASE)
+# A bare 3:00 may be either half of the day, or a ratio.
+_TIME = re.compile(
+    r"""(?<![\w:.,]) (?: (?P<hour>1[0-2]|0?[1-9]) (?:[:.](?P<minute>[0-5]\d))? [ ]?(?P<half>[ap])\.?m\b
+        | (?P<hour24>0\d|1[3-9]|2[0-3]) : (?P<minute24>[0-5]\d) (?![:\d]) )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_CLOCK = len(_MEASURES)
 
 
 @dataclass(frozen=True)
 class Amount:
-    value: Fraction
-    unit: tuple[int, int] | None  # Its line of `_MEASURES`, and its size.
+    value: Fraction  # The number as it is said.
+    measure: int | None  # Its line of `_MEASURES`, or the clock.
+    size: Fraction  # In the measure's smallest unit.
     span: slice
-
-    @property
-    def size(self) -> tuple[int | None, Fraction]:
-        return (self.unit[0], self.value * self.unit[1]) if self.unit else (None, self.value)
 
     def equals(self, other: "Amount") -> bool:
         """A bare number may stand for a measure, as "14" does for "14 days"."""
-        return self.size == other.size if self.unit and other.unit else self.value == other.value
+        if self.measure is None or other.measure is None:
+            return self.value == other.value
+        return (self.measure, self.size) == (other.measure, other.size)
 
     def among(self, others: list["Amount"]) -> bool:
         return any(map(self.equals, others))
 
 
 def amounts(text: str) -> list[Amount]:
-    found = []
-    for numeral in numerals(text):
-        if numeral.value is not None and ":" not in text[numeral.start : numeral.end]:  # 15:00 is 3 pm.
+    found = list(map(_time_of_day, _TIME.finditer(text)))
+    for numeral in numerals(_TIME.sub(lambda time: "_" * len(time[0]), text)):
+        if numeral.value is not None and ":" not in text[numeral.start : numeral.end]:
             unit = _UNIT.match(text, numeral.end)
+            measure, size = _UNITS.get(unit[1].lower(), (None, 1)) if unit else (None, 1)
             span = slice(numeral.start, unit.end() if unit else numeral.end)
-            found.append(Amount(numeral.value, _UNITS.get(unit[1].lower()) if unit else None, span))
-    return found
+            found.append(Amount(numeral.value, measure, numeral.value * size, span))
+    return sorted(found, key=lambda amount: amount.span.start)
+
+
+def _time_of_day(time: re.Match[str]) -> Amount:
+    hour = int(time["hour"]) % 12 + 12 * (time["half"] in "pP") if time["half"] else int(time["hour24"])
+    minutes = Fraction(int(time["minute"] or time["minute24"] or 0), 60)
+    return Amount((hour % 12 or 12) + minutes, _CLOCK, hour + minutes, slice(*time.span()))
 
 
 def respelt(answer: str, gold: str) -> str:
@@ -60,11 +73,11 @@ def respelt(answer: str, gold: str) -> str:
     >>> respelt("Two weeks, for twelve hundred euros.", "14 days and 1,200 euros")
     '14 days, for 1,200 euros.'
     """
-    spellings = {amount.size: gold[amount.span] for amount in amounts(gold)}
+    spellings = {(amount.measure, amount.size): gold[amount.span] for amount in amounts(gold)}
     pieces, position = [], 0
     for amount in amounts(answer):
-        if amount.size in spellings:
-            pieces += [answer[position : amount.span.start], spellings[amount.size]]
+        if spelling := spellings.get((amount.measure, amount.size)):
+            pieces += [answer[position : amount.span.start], spelling]
             position = amount.span.stop
     return "".join([*pieces, answer[position:]])
 

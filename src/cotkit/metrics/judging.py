@@ -19,9 +19,13 @@ LIKELY = 0.5
 
 _AUXILIARY = "do|does|did|is|are|was|were|has|have|had|can|could|will|would|shall|should|may|must"
 _YES_OR_NO_QUESTION = re.compile(rf"(?:^|[.,:;?!] )(?:{_AUXILIARY}) (?P<claim>[^.,:;?!]+)\?$", re.IGNORECASE)
-_OPEN_QUESTION = re.compile(
-    r"(?:(?:whom?|what|which)(?: \w+)? (?:do|does|did) (?P<before>.+)|(?:who|what) (?P<after>.+))\?", re.I
-)
+# Each kind of open question, and the statement that it makes of a gold.
+_STATEMENTS = {
+    r"(?:whom?|what|which)(?: \w+)? (?:do|does|did) (?P<rest>.+)": "{rest} {gold}.",
+    r"(?:who|what) (?P<rest>.+)": "{gold} {rest}.",
+    rf"(?:when|where) (?:{_AUXILIARY}) (?P<rest>.+)": "{rest} in {gold}.",
+    r"how many (?P<things>.+?) (?:do|does|did) (?P<rest>.+)": "{rest} {gold} {things}.",
+}
 _CLAUSE_END = re.compile(r"[.,;!?]\s| but ")
 _PHRASE_WORDS = 4
 _EXCERPT_SENTENCES = 2
@@ -123,11 +127,10 @@ class Judge:
 
     def _in_another_role(self, answer: str, gold: str) -> float:
         """Return the chance that a sentence has the gold's words, but not as what was asked for."""
-        asked = _OPEN_QUESTION.fullmatch(self.question)
-        if not asked or not _is_phrase(gold) or not set(keywords(self.question)) & set(words(answer)):
+        statement = _statement(self.question, gold)
+        if not statement or not _is_phrase(gold) or not set(keywords(self.question)) & set(words(answer)):
             return 0.0
-        statement = " ".join(filter(None, [asked["before"], gold.rstrip("."), asked["after"]]))
-        return self._inferred([(answer, f"{statement}.")], "")[0].contradicts
+        return self._inferred([(answer, statement)], "")[0].contradicts
 
     def _has_the_gist(self, answer: str, gold: str, wanted: set[str], shared: set[str]) -> bool:
         """Say whether an answer that says less than the gold still has the part that was asked for."""
@@ -185,6 +188,18 @@ def _claim(question: str) -> str:
     """
     found = _YES_OR_NO_QUESTION.search(question)
     return f"{found['claim']}." if found and " or " not in found["claim"] else ""
+
+
+def _statement(question: str, gold: str) -> str:
+    """Return an open question with the gold in the place of what it asks for.
+
+    >>> _statement("Who bought it?", "Acme"), _statement("When did it end?", "1945"), _statement("Why?", "So")
+    ('Acme bought it.', 'it end in 1945.', '')
+    """
+    for pattern, statement in _STATEMENTS.items():
+        if asked := re.fullmatch(rf"{pattern}\?", question, re.IGNORECASE):
+            return statement.format(gold=gold.rstrip("."), **asked.groupdict())
+    return ""
 
 
 def _is_phrase(text: str) -> bool:
