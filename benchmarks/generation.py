@@ -14,12 +14,12 @@ from functools import partial
 from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
-from statistics import median
 
 import dspy
 import torch
 from dspy.lm15 import Config, Message, Request
 from engines import ENGINES, Timing, Work
+from harness import spread
 from torch.utils.benchmark import Timer
 from transformers import AutoConfig, AutoModelForCausalLM
 
@@ -83,10 +83,6 @@ def operations_a_token(model: str) -> int:
     with torch.device("meta"):
         layers = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(model)).model.layers
     return 2 * sum(weight.numel() for weight in layers.parameters())
-
-
-def spread(values: list[float], form: str) -> str:
-    return f"{median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A server that does no work, and questions for it, so that only the client is measured."""
+"""Time commands in turn. A server that does no work, and questions for it, let a client be timed alone."""
 
 import asyncio
 import json
@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing import Process
 from pathlib import Path
+from statistics import median
 
 MODEL = "instant"
 COTKIT = [sys.executable, "-m", "cotkit"]
@@ -51,6 +52,10 @@ def measured(command: list[str], folder: Path) -> Done:
     if process.returncode:
         raise SystemExit((folder / "errors.txt").read_text()[-2000:])
     return Done((folder / "out.txt").read_text(), seconds, usage.ru_maxrss * 1024)
+
+
+def spread(values: list[float], form: str) -> str:
+    return f"{median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
 def write_questions(folder: Path, rows: int) -> str:

@@ -1,9 +1,8 @@
-"""Fit, score and time sts-plus and SimilarityMetric.
+"""Fit and score sts-plus and SimilarityMetric.
 
     python benchmarks/meaning.py fit DATA           the constants of sts_plus.py, from development pairs
     python benchmarks/meaning.py develop DATA       the metric on the even half of NQ301, and the contrasts
     python benchmarks/meaning.py score DATA [SET ...]      the test sets
-    python benchmarks/meaning.py speed DATA [--pairs N]
 
 DATA holds `benchmarks/` with stsb, biosses and sick, and `tasks/` with mrpc and nq301, as their authors
 publish them. The cross-encoders' outputs are kept in --keep, so a stopped command carries on.
@@ -16,7 +15,6 @@ import random
 import re
 import shelve
 import string
-import time
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from itertools import product
@@ -31,9 +29,8 @@ import cotkit
 from cotkit.metrics import Estimate, accuracy_difference, correlation, wilson
 from cotkit.metrics.ranking import roc_area
 from cotkit.metrics.similarity import SimilarityMetric
-from cotkit.models import DEFAULT_EMBEDDER, cross_encoders
+from cotkit.models import cross_encoders
 from cotkit.programs import EmbeddingSTS, sts_plus
-from cotkit.programs.parallel import in_order
 from cotkit.programs.sts_plus import STSPlus
 
 Scored = list[tuple[str, str, float]]
@@ -200,50 +197,13 @@ def score(data: Path, name: str) -> None:
         print(f"{name}, {type(scorer).__name__}: {shown(figure, len(rows))}", flush=True)
 
 
-def seconds(work: Callable[[list], object], rows: list) -> float:
-    work(rows[:1])  # Loading is not timed.
-    started = time.perf_counter()
-    work(rows[1:])
-    return time.perf_counter() - started
-
-
-def speed(data: Path, count: int, model: str | None) -> None:
-    """Time `embedding` on `count` pairs, and sts-plus on a fiftieth of them, each beside its peer."""
-    from sentence_transformers import SentenceTransformer
-
-    stsb = rated(data, "stsb", "dev")
-    # The number keeps the texts apart, since cotkit would embed a repeated one only once.
-    pairs = [
-        (f"{a} {n}", f"{n} {b}") for n, (a, b, _) in enumerate(random.Random(0).choices(stsb, k=count + 1))
-    ]
-    embedder = SentenceTransformer(DEFAULT_EMBEDDER)
-    encoding = seconds(lambda rows: embedder.encode([text for pair in rows for text in pair]), pairs)
-    ours = seconds(EmbeddingSTS().scores, pairs)
-    print(f"embedding, {count} pairs: {ours:.1f} s, {ours / encoding:.2f} times one encode", flush=True)
-
-    few = [row[:2] for row in seeded(stsb, max(count // 50, 2) + 1)]
-    fused = cotkit.FusedSTS()
-    fused.set_lm(cotkit.connect(model, cache=False))
-    ours = seconds(STSPlus().scores, few)
-    theirs = seconds(
-        lambda rows: in_order(lambda pair: fused(sentence1=pair[0], sentence2=pair[1]), rows), few
-    )
-    rate = (len(few) - 1) / ours
-    print(f"sts-plus, {len(few) - 1} pairs: {rate:.1f} a second, {theirs / ours:.1f} times cot-sts-fused")
-
-
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("command", choices=["fit", "develop", "score", "speed"])
+    parser.add_argument("command", choices=["fit", "develop", "score"])
     parser.add_argument("data", type=Path)
     parser.add_argument("sets", nargs="*", default=TEST_SETS)
     parser.add_argument("--keep", default="meaning-outputs")
-    parser.add_argument("--pairs", type=int, default=5000)
-    parser.add_argument("--model", help="the language model of cot-sts-fused")
     given = parser.parse_args()
-    if given.command == "speed":
-        speed(given.data, given.pairs, given.model)
-        return
     with shelve.open(given.keep) as store, patch.object(cross_encoders, "_logits", kept(store)):
         if given.command == "score":
             for name in given.sets:
