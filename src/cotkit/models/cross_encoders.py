@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from cotkit.answers.replies import sentences
 from cotkit.errors import InputError
 from cotkit.models.checkpoints import cached_folder
-from cotkit.models.embedder import ENCODER_LOCK, Pair, halved
+from cotkit.models.embedder import Pair, halved
 from cotkit.models.embedder_files import files_identity
+from cotkit.models.encoder_turns import encoder_turn
 from cotkit.models.quiet import quiet_loading
 
 DEFAULT_CROSS_ENCODER = "cross-encoder/stsb-roberta-base"
@@ -48,7 +49,7 @@ def inferences(pairs: Sequence[Pair], entailer: str = DEFAULT_ENTAILER) -> list[
     """Return what each pair's first text implies of its second. Each text must be one of `passages`."""
     from scipy.special import softmax
 
-    with ENCODER_LOCK:
+    with encoder_turn():
         labels = {name.lower(): int(at) for at, name in _model(entailer).config.id2label.items()}
     if not {"entailment", "contradiction"} <= labels.keys():
         raise InputError(
@@ -61,7 +62,7 @@ def inferences(pairs: Sequence[Pair], entailer: str = DEFAULT_ENTAILER) -> list[
 
 def passages(text: str, *encoders: str) -> list[str]:
     """Return a short text whole, and a long one as sentences that these cross-encoders can read in pairs."""
-    with ENCODER_LOCK:
+    with encoder_turn():
         models = [_model(name) for name in encoders]
         room = min(_PASSAGE_TOKENS, *((model.max_seq_length - _FRAMING_TOKENS) // 2 for model in models))
 
@@ -78,7 +79,7 @@ def cross_encoder_identity(name: str) -> str:
     if Path(name).is_dir():
         return files_identity(name)
     if not cached_folder(name):
-        with ENCODER_LOCK:
+        with encoder_turn():
             _model(name)
     return f"{name} at {(cached_folder(name) or Path()).name}"
 
@@ -87,7 +88,7 @@ def _logits(pairs: Sequence[Pair], name: str) -> NDArray[np.float64]:
     from torch.nn import Identity
 
     distinct = list(dict.fromkeys(pairs))
-    with ENCODER_LOCK:
+    with encoder_turn():
         model = _model(name)
         # Without this, the scale follows whichever activation the model's config names.
         logits = model.predict(distinct, activation_fn=Identity(), show_progress_bar=False)

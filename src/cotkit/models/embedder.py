@@ -2,7 +2,6 @@
 
 import math
 import re
-import threading
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
@@ -13,13 +12,11 @@ from numpy.typing import NDArray
 
 from cotkit.errors import RequestError
 from cotkit.models.embedder_files import embedder_identity, read_embedder
+from cotkit.models.encoder_turns import encoder_turn
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
 Pair = tuple[str, str]
-
-# Tokenizers are not safe to share between threads, nor are two models safe to load at once.
-ENCODER_LOCK = threading.Lock()
 
 
 def embed(
@@ -29,7 +26,7 @@ def embed(
 
     A text that is too long for it is embedded in pieces and averaged, or with `truncate` loses its end.
     """
-    with ENCODER_LOCK:
+    with encoder_turn():
         model = _model(embedder)
         pieces = [
             [text] if truncate else halved(text, partial(_is_read_whole, model=model)) for text in texts
@@ -47,7 +44,7 @@ def cosines(pairs: Sequence[Pair], embedder: str = DEFAULT_EMBEDDER) -> list[flo
     if not (texts := list(dict.fromkeys(text for pair in pairs for text in pair))):
         return []
     vectors = dict(zip(texts, embed(texts, embedder), strict=True))
-    with ENCODER_LOCK:
+    with encoder_turn():
         tokenizer = _model(embedder).tokenizer
         doubtful = _with_unknown_tokens(texts, tokenizer)
         return [
@@ -68,7 +65,7 @@ def cosine(first: str, second: str, embedder: str = DEFAULT_EMBEDDER) -> float:
 
 def unreadable(first: str, second: str, embedder: str) -> RequestError:
     """Return the error that says why this pair has no cosine."""
-    with ENCODER_LOCK:
+    with encoder_turn():
         _, unread = _reading(f"{first} {second}", _model(embedder).tokenizer)
     return RequestError(
         f"The embedder {embedder} cannot read {unread[:20]!r}, which is not in its "

@@ -11,7 +11,7 @@ from cotkit.errors import ChangedModelError, ContextError, InputError
 from cotkit.models.embedded import batching, linear, loading
 from cotkit.models.embedded.pages import PAGE, Pages, page_count
 from cotkit.models.embedded.plain import PlainRunner
-from cotkit.models.embedded.precision import choose_dtype
+from cotkit.models.embedded.precision import cache_dtype, choose_dtype
 from cotkit.models.embedded.prompts import encode
 from cotkit.models.embedded.reply_job import Job
 from cotkit.models.embedded.worker import Runner, Worker
@@ -37,7 +37,7 @@ class EmbeddedEngine:
         self.device = loading.choose_device(device, dtype)
         self._config, self._tokenizer = loading.read_description(model)
         self.dtype = choose_dtype(dtype, self.device, self._config)
-        self._cache_dtype = "float16" if self.dtype == "int8" else self.dtype
+        self._cache_dtype = cache_dtype(self.dtype)
         self.context_length = loading.context_length(self._config, self._tokenizer)
         self._pages = 0
         if batching.fits(self._config):

@@ -32,6 +32,13 @@ def choose_dtype(name: str, device: str, config: PreTrainedConfig) -> str:
             return "float16"
 
 
+def cache_dtype(dtype: str) -> str:
+    """Return the type of attention's keys and values. Beside int8, it is the fastest of 16 bits."""
+    if dtype != "int8":
+        return dtype
+    return "bfloat16" if product_type(torch.bfloat16, torch.device("cpu")) == torch.bfloat16 else "float16"
+
+
 def _obstacle_to_int8(device: torch.device, config: PreTrainedConfig) -> str | None:
     if not int8.supported(device):
         return "needs an x86 CPU with AVX2 as the device"
