@@ -1,5 +1,6 @@
 """The embedded engine and its peers, each started afresh at its best settings, and timed on some requests."""
 
+import math
 import os
 import resource
 import shlex
@@ -10,6 +11,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from tempfile import TemporaryDirectory
 
 import requests
@@ -18,7 +20,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatching
 
 import cotkit
 from cotkit.models import LM
-from cotkit.programs.parallel import in_order
+from cotkit.programs.parallel import as_finished
 
 PORT = 8391
 SERVER = f"http://127.0.0.1:{PORT}"
@@ -30,6 +32,7 @@ PATIENCE = 7200
 class Work:
     requests: list[Request]
     at_once: int
+    patience: float = math.inf  # Seconds after which no more replies are waited for.
 
     @property
     def prefix(self) -> Request:
@@ -37,10 +40,6 @@ class Work:
         first = self.requests[0]
         messages = (*first.messages[:-1], Message.user("?"))
         return replace(first, messages=messages, config=replace(first.config, max_tokens=1))
-
-    @property
-    def batches(self) -> list[list[Request]]:
-        return [self.requests[at : at + self.at_once] for at in range(0, len(self.requests), self.at_once)]
 
 
 @dataclass
@@ -50,6 +49,7 @@ class Timing:
     computed: int | None = None  # Tokens that went through the model, of prompts and replies.
     peak_bytes: int | None = None
     limit: float | None = None  # Operations a second in a bare matrix product.
+    unanswered: int = 0
 
 
 def embedded(work: Work, options: Namespace) -> Timing:
@@ -94,20 +94,21 @@ def transformers(work: Work, options: Namespace) -> Timing:
         # There, every token of a batch is scored against every request's keys, so a wide batch is slower.
         batching = replace(batching, max_batch_tokens=256, max_requests_per_batch=min(work.at_once, 8))
 
-    def generated(asked: list[Request]) -> int:
+    def generated(asked: list[Request]) -> Iterator[tuple[int, int]]:
         chats = [[{"role": turn.role, "content": turn.text} for turn in each.messages] for each in asked]
         prompts = tokenizer.apply_chat_template(chats, add_generation_prompt=True)["input_ids"]
-        ids = manager.add_requests(prompts, max_new_tokens=asked[0].config.max_tokens)
-        return sum(len(manager.get_result().generated_tokens) for _ in ids)
+        for _ in manager.add_requests(prompts, max_new_tokens=asked[0].config.max_tokens):
+            yield len(manager.get_result().generated_tokens), 0
 
     with model.continuous_batching_context_manager(
         generation, continuous_batching_config=batching
     ) as manager:
-        generated([Request("model", [Message.user("Are you ready?")], config=Config(max_tokens=4))])
+        list(generated([Request("model", [Message.user("Are you ready?")], config=Config(max_tokens=4))]))
         started = time.monotonic()
-        generated([work.prefix])
-        tokens = sum(map(generated, work.batches))
-        return Timing(time.monotonic() - started, tokens)
+        list(generated([work.prefix]))
+        timing = _tallied(generated(work.requests), work, started)
+        manager.stop(hard_stop=True)
+        return timing
 
 
 def _ask(lm: LM, request: Request, **extensions: object) -> tuple[int, int]:
@@ -118,8 +119,17 @@ def _ask(lm: LM, request: Request, **extensions: object) -> tuple[int, int]:
 
 
 def _timed(lm: LM, work: Work, started: float) -> Timing:
-    counts = in_order(lambda request: _ask(lm, request), work.requests, work.at_once)
-    return Timing(time.monotonic() - started, *map(sum, zip(*counts, strict=True)))
+    return _tallied(as_finished(partial(_ask, lm), work.requests, work.at_once), work, started)
+
+
+def _tallied(replies: Iterator[tuple[int, int]], work: Work, started: float) -> Timing:
+    counts = []
+    for reply in replies:
+        counts.append(reply)
+        if (seconds := time.monotonic() - started) > work.patience:
+            break
+    generated, computed = map(sum, zip(*counts, strict=True))
+    return Timing(seconds, generated, computed, unanswered=len(work.requests) - len(counts))
 
 
 def _warm_up(lm: LM) -> None:

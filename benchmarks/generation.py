@@ -7,6 +7,7 @@ timed, and computing the demos is. Each timing goes to `--record`, so a repeat c
 """
 
 import json
+import math
 from argparse import ArgumentParser, Namespace
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, replace
@@ -30,6 +31,7 @@ from cotkit.models.embedded.linear import product_type
 from cotkit.models.embedded.loading import choose_device
 
 ROUNDS = 3
+PATIENCE = 2  # Times our own seconds.
 PEERS = {"few-shot": ["vllm", "llama.cpp", "transformers"], "single": ["llama.cpp"], "labels": []}
 
 
@@ -55,8 +57,8 @@ def first_request(solver: cotkit.CoT, example: dspy.Example, max_tokens: int) ->
     return Request("model", prompt.messages, config=Config(temperature=0, max_tokens=max_tokens))
 
 
-def timed(engine: str, options: Namespace) -> Timing:
-    timing = ENGINES[engine](work_named(options.work, options.data_dir), options)
+def timed(engine: str, options: Namespace, patience: float) -> Timing:
+    timing = ENGINES[engine](replace(work_named(options.work, options.data_dir), patience=patience), options)
     # Measured beside each timing, as the speed of a shared machine drifts.
     return replace(timing, limit=multiplication_rate(options.device))
 
@@ -89,6 +91,7 @@ if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("work", choices=PEERS)
     parser.add_argument("--peers", nargs="*", choices=ENGINES)
+    parser.add_argument("--cut-short", nargs="+", default=[], help="peers to stop at twice our time")
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--dtype", default="auto")
     parser.add_argument("--vllm", default=f"cotkit serve {DEFAULT_MODEL} --port {{port}}")
@@ -107,15 +110,20 @@ if __name__ == "__main__":
     for turn, engine in product(range(ROUNDS), engines):
         key = f"{options.model}, {options.dtype}, {options.work}, {engine}, round {turn + 1}"
         if key not in record:
+            is_cut = engine in options.cut_short
+            patience = PATIENCE * timings["embedded"][turn].seconds if is_cut else math.inf
             # A process of its own has no prefixes from the last round, and its own peak of memory.
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                record[key] = asdict(process.submit(timed, engine, options).result())
+                record[key] = asdict(process.submit(timed, engine, options, patience).result())
             options.record.write_text(json.dumps(record, indent=1))
         timings[engine].append(Timing(**record[key]))
 
     rates = {engine: [each.generated / each.seconds for each in timings[engine]] for engine in engines}
     print(f"embedded: {spread(rates['embedded'], '.1f')} tokens a second")
     for peer in engines[1:]:
+        if any(left := [each.unanswered for each in timings[peer]]):
+            print(f"{peer}: {spread(left, '.0f')} requests unanswered after {PATIENCE} times our seconds")
+            continue
         ratios = [ours / theirs for ours, theirs in zip(rates["embedded"], rates[peer], strict=True)]
         print(f"{peer}: {spread(rates[peer], '.1f')}; embedded is {spread(ratios, '.2f')} times as fast")
     operations, own = operations_a_token(options.model), timings["embedded"]
