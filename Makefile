@@ -11,7 +11,7 @@ setup: .venv/.installed
 	touch $@
 
 demo: setup
-	$(BIN)/cotkit run sample --method zero-shot,pa-cot-plus --limit 12 --pool-size 12 --k 3 --max-tokens 320
+	$(BIN)/cotkit run demo
 
 # One thread each, as two processes that both use every core slow each other many times over.
 test: setup

@@ -9,6 +9,7 @@ import subprocess
 import time
 from argparse import Namespace
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -86,7 +87,10 @@ def llama_cpp(work: Work, options: Namespace) -> Timing:
 
 def transformers(work: Work, options: Namespace) -> Timing:
     tokenizer = AutoTokenizer.from_pretrained(options.model)
-    model = AutoModelForCausalLM.from_pretrained(options.model, dtype=options.peer_dtype).to(options.device)
+    # Loaded on this thread, it would leave OpenMP idle helpers that slow the one that generates.
+    with ThreadPoolExecutor(1) as thread:
+        loading = thread.submit(AutoModelForCausalLM.from_pretrained, options.model, dtype=options.peer_dtype)
+    model = loading.result().to(options.device)
     limit = work.requests[0].config.max_tokens
     generation = GenerationConfig(max_new_tokens=limit, do_sample=False, eos_token_id=tokenizer.eos_token_id)
     batching = ContinuousBatchingConfig(page_size=32)
