@@ -31,7 +31,6 @@ from cotkit.models.embedded.linear import product_type
 from cotkit.models.embedded.loading import choose_device
 
 ROUNDS = 3
-PATIENCE = 2  # Times our own seconds.
 PEERS = {"few-shot": ["vllm", "llama.cpp", "transformers"], "single": ["llama.cpp"], "labels": []}
 
 
@@ -91,7 +90,7 @@ if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("work", choices=PEERS)
     parser.add_argument("--peers", nargs="*", choices=ENGINES)
-    parser.add_argument("--cut-short", nargs="+", default=[], help="peers to stop at twice our time")
+    parser.add_argument("--cut-short", nargs="+", default=[], help="peers to stop once they pass our time")
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--dtype", default="auto")
     parser.add_argument("--vllm", default=f"cotkit serve {DEFAULT_MODEL} --port {{port}}")
@@ -110,8 +109,7 @@ if __name__ == "__main__":
     for turn, engine in product(range(ROUNDS), engines):
         key = f"{options.model}, {options.dtype}, {options.work}, {engine}, round {turn + 1}"
         if key not in record:
-            is_cut = engine in options.cut_short
-            patience = PATIENCE * timings["embedded"][turn].seconds if is_cut else math.inf
+            patience = timings["embedded"][turn].seconds if engine in options.cut_short else math.inf
             # A process of its own has no prefixes from the last round, and its own peak of memory.
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
                 record[key] = asdict(process.submit(timed, engine, options, patience).result())
@@ -122,7 +120,7 @@ if __name__ == "__main__":
     print(f"embedded: {spread(rates['embedded'], '.1f')} tokens a second")
     for peer in engines[1:]:
         if any(left := [each.unanswered for each in timings[peer]]):
-            print(f"{peer}: {spread(left, '.0f')} requests unanswered after {PATIENCE} times our seconds")
+            print(f"{peer}: {spread(left, '.0f')} requests unanswered in the time that embedded took")
             continue
         ratios = [ours / theirs for ours, theirs in zip(rates["embedded"], rates[peer], strict=True)]
         print(f"{peer}: {spread(rates[peer], '.1f')}; embedded is {spread(ratios, '.2f')} times as fast")
