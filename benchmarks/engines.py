@@ -1,6 +1,5 @@
 """The embedded engine and its peers, each started afresh at its best settings, and timed on some requests."""
 
-import math
 import os
 import resource
 import shlex
@@ -9,10 +8,9 @@ import subprocess
 import time
 from argparse import Namespace
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from tempfile import TemporaryDirectory
 
 import requests
@@ -21,7 +19,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatching
 
 import cotkit
 from cotkit.models import LM
-from cotkit.programs.parallel import as_finished
 
 PORT = 8391
 SERVER = f"http://127.0.0.1:{PORT}"
@@ -33,7 +30,10 @@ PATIENCE = 7200
 class Work:
     requests: list[Request]
     at_once: int
-    patience: float = math.inf  # Seconds after which no more replies are waited for.
+    patience: float = PATIENCE  # Seconds after which no more replies are waited for.
+
+    def seconds_left(self, started: float) -> float:
+        return max(started + self.patience - time.monotonic(), 0)
 
     @property
     def prefix(self) -> Request:
@@ -98,19 +98,24 @@ def transformers(work: Work, options: Namespace) -> Timing:
         # There, every token of a batch is scored against every request's keys, so a wide batch is slower.
         batching = replace(batching, max_batch_tokens=256, max_requests_per_batch=min(work.at_once, 8))
 
-    def generated(asked: list[Request]) -> Iterator[tuple[int, int]]:
+    def generated(asked: list[Request], started: float) -> list[int]:
         chats = [[{"role": turn.role, "content": turn.text} for turn in each.messages] for each in asked]
         prompts = tokenizer.apply_chat_template(chats, add_generation_prompt=True)["input_ids"]
-        for _ in manager.add_requests(prompts, max_new_tokens=asked[0].config.max_tokens):
-            yield len(manager.get_result().generated_tokens), 0
+        ids = manager.add_requests(prompts, max_new_tokens=asked[0].config.max_tokens)
+        results = [manager.get_result(timeout=work.seconds_left(started)) for _ in ids]
+        return [len(result.generated_tokens) for result in results if result]
 
     with model.continuous_batching_context_manager(
         generation, continuous_batching_config=batching
     ) as manager:
-        list(generated([Request("model", [Message.user("Are you ready?")], config=Config(max_tokens=4))]))
+        ready = Request("model", [Message.user("Are you ready?")], config=Config(max_tokens=4))
+        generated([ready], time.monotonic())
         started = time.monotonic()
-        list(generated([work.prefix]))
-        timing = _tallied(generated(work.requests), work, started)
+        generated([work.prefix], started)
+        lengths = generated(work.requests, started)
+        timing = Timing(
+            time.monotonic() - started, sum(lengths), unanswered=len(work.requests) - len(lengths)
+        )
         manager.stop(hard_stop=True)
         return timing
 
@@ -123,17 +128,13 @@ def _ask(lm: LM, request: Request, **extensions: object) -> tuple[int, int]:
 
 
 def _timed(lm: LM, work: Work, started: float) -> Timing:
-    return _tallied(as_finished(partial(_ask, lm), work.requests, work.at_once), work, started)
-
-
-def _tallied(replies: Iterator[tuple[int, int]], work: Work, started: float) -> Timing:
-    counts = []
-    for reply in replies:
-        counts.append(reply)
-        if (seconds := time.monotonic() - started) > work.patience:
-            break
-    generated, computed = map(sum, zip(*counts, strict=True))
-    return Timing(seconds, generated, computed, unanswered=len(work.requests) - len(counts))
+    threads = ThreadPoolExecutor(work.at_once)
+    asked = [threads.submit(_ask, lm, request) for request in work.requests]
+    done, left = wait(asked, work.seconds_left(started))
+    seconds, counts = time.monotonic() - started, [each.result() for each in done]
+    threads.shutdown(wait=False, cancel_futures=True)
+    generated, computed = (sum(each[at] for each in counts) for at in (0, 1))
+    return Timing(seconds, generated, computed, unanswered=len(left))
 
 
 def _warm_up(lm: LM) -> None:
@@ -154,7 +155,7 @@ def _served(command: str, flags: str) -> Iterator[LM]:
 def _connected(server: subprocess.Popen[bytes]) -> LM:
     while server.poll() is None:
         try:
-            lm = cotkit.connect(url=f"{SERVER}/v1", cache=False, timeout=PATIENCE)
+            lm = cotkit.connect(url=f"{SERVER}/v1", cache=False, timeout=PATIENCE, num_retries=0)
             _warm_up(lm)
             return lm
         except (cotkit.ModelError, cotkit.RequestError):

@@ -7,7 +7,6 @@ timed, and computing the demos is. Each timing goes to `--record`, so a repeat c
 """
 
 import json
-import math
 from argparse import ArgumentParser, Namespace
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, replace
@@ -19,7 +18,7 @@ from pathlib import Path
 import dspy
 import torch
 from dspy.lm15 import Config, Message, Request
-from engines import ENGINES, Timing, Work
+from engines import ENGINES, PATIENCE, Timing, Work
 from harness import spread
 from torch.utils.benchmark import Timer
 from transformers import AutoConfig, AutoModelForCausalLM
@@ -109,7 +108,7 @@ if __name__ == "__main__":
     for turn, engine in product(range(ROUNDS), engines):
         key = f"{options.model}, {options.dtype}, {options.work}, {engine}, round {turn + 1}"
         if key not in record:
-            patience = timings["embedded"][turn].seconds if engine in options.cut_short else math.inf
+            patience = timings["embedded"][turn].seconds if engine in options.cut_short else PATIENCE
             # A process of its own has no prefixes from the last round, and its own peak of memory.
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
                 record[key] = asdict(process.submit(timed, engine, options, patience).result())
