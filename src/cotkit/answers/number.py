@@ -6,7 +6,7 @@ from itertools import takewhile
 from cotkit.answers.kinds import UNDECIDED, Reading
 from cotkit.answers.marks import Mark
 from cotkit.answers.markup import plain
-from cotkit.answers.number_context import NEAR, OPENS_BOUND, OPERATION_FOLLOWS, before, stands_alone
+from cotkit.answers.number_context import NEAR, OPENS_BOUND, before, opens_a_sum, stands_alone
 from cotkit.answers.number_words import lone_word_value
 from cotkit.answers.numerals import Numeral, as_number, numeral_at, numerals
 from cotkit.answers.replies import breaks_off, first_sentence, refuses, sentences
@@ -150,7 +150,7 @@ def _before_afterthought(text: str) -> str:
 
 def _led_by(lead: Numeral, sentence: str) -> Reading:
     """Read a statement that opens with a number: that number, or the result of the sum that it opens."""
-    opens_sum = OPERATION_FOLLOWS.match(sentence, lead.end) or _SHARE_OR_EQUALS.match(sentence, lead.end)
+    opens_sum = opens_a_sum(lead, sentence) or _SHARE_OR_EQUALS.match(sentence, lead.end)
     return _value((opens_sum and _result(sentence)) or lead, sentence)
 
 
@@ -158,7 +158,7 @@ def _result(sentence: str) -> Numeral | None:
     """Return the last number that stands alone after an equals sign."""
     for equals in reversed(list(_EQUALS.finditer(sentence))):
         numeral = numeral_at(sentence, _skip_filler(sentence, equals.end()))
-        if numeral and not OPERATION_FOLLOWS.match(sentence, numeral.end):
+        if numeral and not opens_a_sum(numeral, sentence):
             return numeral
     return None
 

@@ -10,8 +10,10 @@ _FLAGS = re.VERBOSE | re.IGNORECASE
 NEAR = 40
 
 _UNITS = r"%?(?:[ /]?[a-z]{1,15}\b){0,3}"
-_OPERATOR = r"(?: [-+*/÷^] | \b(?:x|plus|minus|times|(?:divided|multiplied)[ ]by)\b )"
-OPERATION_FOLLOWS = re.compile(rf"{_UNITS} \)? [ ]?{_OPERATOR}[ ]? \(? -?\.?\d", _FLAGS)
+_OPERATOR_WORD = r"(?: plus | minus | times | (?:divided|multiplied)[ ]by )"
+_OPERATOR = rf"(?: [-+*/÷^] | \b(?:x|{_OPERATOR_WORD})\b )"
+_OPERATION_FOLLOWS = re.compile(rf"{_UNITS} \)? [ ]?{_OPERATOR}[ ]? \(? -?\.?\d", _FLAGS)
+_SPELT_OPERATION = re.compile(rf"[ ]{_OPERATOR_WORD}[ ]", _FLAGS)
 _FORMULA_BEFORE = re.compile(
     rf"""(?: [\d)]{_UNITS} [ ]?{_OPERATOR}[ ]? \(? | (?<![\w/'])(?-i:[a-zπ]) (?:[ ]?[+*/][ ]?|[ ]-[ ]|-)
            | (?:√|±|\+/-?|\+-|\b(?:sqrt|log|ln|exp|sin|cos|tan))[ _]?[{{(]? | between[ ][^ ]+[ ]and[ ] ) $""",
@@ -107,9 +109,21 @@ def is_in_name(numeral: Numeral, sentence: str) -> bool:
     return bool(follows_name or (opens_phrase and _NAME_AFTER.match(sentence, numeral.end)))
 
 
+def opens_a_sum(numeral: Numeral, sentence: str) -> bool:
+    return bool(_OPERATION_FOLLOWS.match(sentence, numeral.end) or _spelt_operand(numeral, sentence))
+
+
+def _spelt_operand(numeral: Numeral, sentence: str) -> Numeral | None:
+    """Return the "seven" of "twelve plus seven", given the "twelve"."""
+    operation = _SPELT_OPERATION.match(sentence, numeral.end)
+    return numeral_at(sentence, operation.end()) if operation else None
+
+
 def _is_in_formula(numeral: Numeral, sentence: str) -> bool:
     return bool(
         _FORMULA_BEFORE.search(before(numeral, sentence))
+        or _spelt_operand(numeral, sentence)
+        or any(_spelt_operand(each, sentence) == numeral for each in numerals(sentence))
         or _FORMULA_AFTER.match(sentence, numeral.end)
         or any(each.start() <= numeral.end <= each.end() for each in _COMPOUND.finditer(sentence))
     )

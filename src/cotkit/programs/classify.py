@@ -1,14 +1,13 @@
 """Answer one closed choice from the log-probabilities of its labels."""
 
 import math
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import dspy
 from dspy.adapters import Prompt
 
-from cotkit import answers
 from cotkit.answers.types import Choice, Label, YesNo
 from cotkit.errors import InputError
 from cotkit.models import DEFAULT_EMBEDDER, LM, TEMPLATE_OPTIONS
@@ -18,6 +17,7 @@ from cotkit.programs.cued import read_cued
 from cotkit.programs.dialogue import Ask, Call, Dialogue, Reply
 from cotkit.programs.form import form_of
 from cotkit.programs.label_tree import Branch, LabelTree, ranked
+from cotkit.programs.label_wording import briefing_for, row_lines, shown_inputs, titled
 from cotkit.programs.menu import SHORTLIST, Menu, menu_for
 from cotkit.programs.shortlist import cosines, nearest
 from cotkit.programs.signatures import Signature
@@ -141,7 +141,7 @@ class Classify(Direct):
     def _weighed(self, found: dict[str, float], call: Call, menu: Menu) -> dict[str, float]:
         if not (self.nearness and menu.has_words):
             return found
-        text = "\n".join(_shown(call.signature, call.inputs).values())
+        text = "\n".join(shown_inputs(call.signature, call.inputs).values())
         near = zip(menu.values, cosines(text, menu.entries, self.embedder).tolist(), strict=True)
         return ranked({name: found[name] * math.exp(self.nearness * cosine) for name, cosine in near})
 
@@ -154,15 +154,15 @@ class Classify(Direct):
         is_shared = is_shared and all(own.values.keys() == menu.values.keys() for _, own, _ in demos)
 
         def turn(row: Mapping[str, Any], own: Menu) -> str:
-            lines = _lines(call.signature, row, own)
+            lines = row_lines(call.signature, row, own)
             if not own.has_words or is_shared or (own.is_long and row is not call.inputs):
                 return lines
             likely = nearest(lines, own.entries, SHORTLIST, self.embedder) if own.is_long else None
             return f"Labels:{own.listed(likely)}\n\n{lines}"
 
-        cue = "Label:" if output == "answer" and menu.has_words else f"{_titled(output)}:"
+        cue = "Label:" if output == "answer" and menu.has_words else f"{titled(output)}:"
         turns = [(turn(demo, own), name) for demo, own, name in demos]
-        question, briefing = turn(call.inputs, menu), _briefing(call.signature, menu, lists=is_shared)
+        question, briefing = turn(call.inputs, menu), briefing_for(call.signature, menu, lists=is_shared)
         return _Asking(
             cue,
             self._chat(call, [(asked, f"{cue} {name}") for asked, name in turns], question, briefing),
@@ -241,33 +241,3 @@ def _needed_menu(signature: Signature, row: Mapping[str, Any]) -> Menu:
         f"Classify has no labels to choose {', '.join(signature.output_fields)} from. "
         "Pass choices=[...], or declare the output as a Literal, an Enum or a bool."
     )
-
-
-def _briefing(signature: Signature, menu: Menu, *, lists: bool) -> str:
-    inputs = form_of(signature).inputs.items()
-    notes = [
-        f"{field.title or _titled(name)}: {note}"
-        for name, field in inputs
-        if (note := signatures.description(field))
-    ]
-    request = f"Reply with one of these labels:{menu.listed()}" if lists else f"Reply with {menu.wanted}."
-    return "\n".join(filter(None, [*notes, menu.note, request]))
-
-
-def _lines(signature: Signature, row: Mapping[str, Any], menu: Menu) -> str:
-    """Return a row's inputs, a line each, then the question and any options that it does not list."""
-    form, shown = form_of(signature), _shown(signature, row)
-    names = sorted(shown, key=lambda name: name == "question")
-    lines = [f"{form.inputs[name].title or _titled(name)}: {shown[name]}" for name in names if shown[name]]
-    options: Sequence[str] = menu.type.choices if isinstance(menu.type, Choice) else ()
-    if options and not answers.listed_choices("\n".join(lines[-1:])):
-        lines += [f"{letter}. {option}" for letter, option in zip(menu.values, options, strict=True)]
-    return "\n".join(lines) or "(blank)"
-
-
-def _shown(signature: Signature, row: Mapping[str, Any]) -> dict[str, str]:
-    return {name: text for name, text in form_of(signature).shown(row).items() if name != "choices"}
-
-
-def _titled(name: str) -> str:
-    return name.strip("_").replace("_", " ").capitalize()
