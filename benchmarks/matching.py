@@ -108,7 +108,8 @@ def compare(options: argparse.Namespace) -> None:
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "texts.json").write_text(json.dumps(texts))
-        done = {side: measured([*command, side], folder) for side in ("cotkit", "SemHash")}
+        # The peer goes first, so that a broken install shows at once.
+        done = {side: measured([*command, side], folder) for side in ("SemHash", "cotkit")}
         neighbours = true_neighbours(np.load(folder / "vectors.npy"))
 
     results = {side: json.loads(each.output) for side, each in done.items()}
@@ -117,7 +118,7 @@ def compare(options: argparse.Namespace) -> None:
         print(f"{side}: {result['seconds']:.1f} s, {done[side].peak_bytes / 1e9:.2f} GB")
         print(f"  recall of the nearest text: {recall(neighbours, result['pairs'])}")
         print(f"  recall of paraphrases: {recall(paraphrases, result['pairs'])}")
-    ours, theirs = results.values()
+    theirs, ours = results.values()
     print(f"cotkit takes {ours['seconds'] / theirs['seconds']:.2f} times SemHash's time for the candidates,")
     print(f"and {ours['seconds'] / theirs['deduplicating']:.2f} times its time to index and deduplicate.")
 

@@ -23,6 +23,8 @@ DEFAULT_ENTAILER = "cross-encoder/nli-deberta-v3-small"
 # These models learnt from single sentences, and overlook a "not" in a page that they have room for.
 _PASSAGE_TOKENS = 128
 _FRAMING_TOKENS = 4
+# These only call their linear layers. Others may read a layer's weight, which a packed one lacks.
+_PACKABLE = ("bert", "deberta-v2", "roberta", "xlm-roberta")
 
 
 class Inference(NamedTuple):
@@ -118,7 +120,12 @@ def _read(name: str, **where: bool) -> Any:
     from sentence_transformers import CrossEncoder
     from transformers import AutoConfig
 
+    from cotkit.models.embedded.linear import pack
+
     # The library would give any other model a head of random weights.
     if "ForSequenceClassification" not in str(AutoConfig.from_pretrained(name, **where).architectures):
         raise ValueError("it has no head that scores a pair.")
-    return CrossEncoder(name, **where)
+    encoder = CrossEncoder(name, **where)
+    if encoder.config.model_type in _PACKABLE:
+        pack(encoder.model.requires_grad_(False))
+    return encoder
