@@ -114,4 +114,4 @@ def _with_its_voters(job: Job, manifest: Manifest) -> Job:
     begun = [cell.settings for cell in manifest.cells if cell.method == job.label]
     if not (job.method.takes(Voting) and begun) or any(each.get("sums") for each in begun):
         return job
-    return replace(job, settings=Settings(**{"sums": False} | job.settings.given()))
+    return replace(job, settings=Settings.model_validate({"sums": False} | job.settings.given()))
