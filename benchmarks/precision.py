@@ -4,14 +4,17 @@
 
 Both answer with the brief built-in demos. Up to the token at which two replies part, and at that token,
 both types have read the same text; those are the places counted. Replies are cached, so a repeat carries on.
+`--as-bfloat16` has int8 attend as on a CPU with bfloat16, which torch emulates on any other.
 """
 
 from argparse import ArgumentParser
 from itertools import takewhile
 from operator import eq
 from pathlib import Path
+from unittest.mock import patch
 
 import dspy
+import torch
 from development import SETS, word_problems
 from transformers import AutoTokenizer
 
@@ -24,8 +27,8 @@ from cotkit.selectors.reasoner import Reasoner
 from cotkit.selectors.retelling import brief_copy
 
 
-def answered(problems: list[dspy.Example], model: str, dtype: str) -> list[dspy.Prediction]:
-    lm = cotkit.connect(model, dtype=dtype, device="cpu")
+def answered(problems: list[dspy.Example], model: str, **options: object) -> list[dspy.Prediction]:
+    lm = cotkit.connect(model, device="cpu", **options)
     solver = brief_copy(Reasoner(cotkit.CoT("number"), "rationale")).predictor
     solver.set_lm(lm)
     predictions = in_order(lambda problem: solver(question=problem.question), problems)
@@ -44,13 +47,17 @@ if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--data-dir", type=Path)
+    parser.add_argument("--as-bfloat16", action="store_true")
     options = parser.parse_args()
 
     problems = [problem for name in SETS for problem in word_problems(name, options.data_dir)]
     tokenizer = AutoTokenizer.from_pretrained(options.model)
     right, tokens = {}, {}
     for dtype in ("float32", "int8"):
-        predictions = answered(problems, options.model, dtype)
+        emulated = options.as_bfloat16 and dtype == "int8"
+        features = {**torch.cpu.get_capabilities(), **({"avx512_bf16": True} if emulated else {})}
+        with patch.object(torch.cpu, "get_capabilities", return_value=features):
+            predictions = answered(problems, options.model, dtype=dtype, cache=not emulated)
         right[dtype] = list(map(cotkit.answer_match, problems, predictions))
         tokens[dtype] = [tokenizer.encode(each.rationale) for each in predictions]
         print(f"{dtype}: {accuracy(wilson(sum(right[dtype]), len(problems)))} of {len(problems)}", flush=True)
