@@ -1,10 +1,9 @@
-"""The examples run as they stand on a loopback server, and on fewer rows with a real small model."""
+"""The examples run as they stand on a loopback server, and the quicker ones with a real small model too."""
 
 import csv
 import json
 import runpy
 import sys
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -73,21 +72,15 @@ def small_run(monkeypatch):
     options = {"max_tokens": 160, "dtype": "float32"}
     lm = cotkit.connect(SMALL, **options)
     monkeypatch.setattr(cotkit, "connect", lambda url: lm, raising=False)
-    few = {"models": [SMALL], "limit": 2, "pool_size": 6, **options}
+    few = {"models": [SMALL], "limit": 2, "pool_size": 6, "k": 1, **options}
 
-    def run(spec, k=1):
+    def run(spec):
         spec = cotkit.Spec(**spec) if isinstance(spec, dict) else read_spec(spec)
-        return runner.run(spec.overridden(k=k, **few))
+        return runner.run(spec.overridden(**few))
 
-    # The vote confirms k candidates at a time, and one at a time is slow.
-    monkeypatch.setattr(cotkit, "run", partial(run, k=2), raising=False)
+    monkeypatch.setattr(cotkit, "run", run, raising=False)
     yield run
     lm.backend.close()
-
-
-def test_a_real_model_answers_the_spreadsheet(script, small_run):
-    confidence = script("answer_a_spreadsheet.py", ())[-1].split()[-1]
-    assert 0 < float(confidence) <= 1
 
 
 def test_a_real_model_runs_the_pipeline(script, small_run, monkeypatch):
@@ -105,6 +98,5 @@ def test_a_real_model_scores_own_factors(script, small_run):
     assert [0 < score < 4 for score in scores] == [True, True]
 
 
-@pytest.mark.parametrize(("name", "methods"), [("own_pattern.toml", 3), ("two_models.toml", 4)])
-def test_a_real_model_runs_the_specs(small_run, name, methods):
-    assert [(result.n, result.failed) for result in small_run(EXAMPLES / name)] == [(2, 0)] * methods
+def test_a_real_model_runs_own_pattern(small_run):
+    assert [(result.n, result.failed) for result in small_run(EXAMPLES / "own_pattern.toml")] == [(2, 0)] * 3

@@ -162,7 +162,7 @@ def test_a_review_is_shown_everywhere(tmp_path, monkeypatch, methods):
     counts = {"checked": 20, "right": 16, "blank": 0, "rows": 99, "unanswered": 0}
     review = Reviewed(accuracy=0.8, low=0.6, high=0.9, wanted=0.9, has_confidence=False, **counts)
     monkeypatch.setattr(
-        "cotkit.report.results.review_of", lambda _, cell: review if cell.method == "a" else None
+        "cotkit.report.scoring.review_of", lambda _, cell: review if cell.method == "a" else None
     )
     folder, said = (
         add(tmp_path, dict.fromkeys(methods, unlabelled(99))),
