@@ -114,6 +114,23 @@ def test_a_label_and_a_verdict_are_always_of_their_types(model):
     assert (prediction.desk in ("zx-1", "zx-2"), type(prediction.urgent)) == (True, bool)
 
 
+# Some start alike, one starts another, and there are more than a server lists.
+LABELS = ["card", "card lost", "card stolen", "refund", *(f"desk {number}" for number in range(1, 22))]
+
+
+def test_a_classifier_gives_the_probabilities_of_the_exact_model(model):
+    if model.source.name != SMALL:
+        pytest.skip(f"serve {SMALL} to compare with it")
+    exact = cotkit.connect(SMALL, dtype="float32")
+    classify = cotkit.Classify("message -> topic")
+    given = classify(message="I lost my card.", choices=LABELS).probabilities
+    with dspy.context(lm=exact):
+        expected = classify(message="I lost my card.", choices=LABELS).probabilities
+    exact.backend.close()
+    assert sum(given[label] for label in LABELS) == pytest.approx(1)
+    assert given == pytest.approx(expected, abs=0.1)
+
+
 def test_soft_similarity_takes_four_tokens(model):
     with metered() as cost:
         assert 0 < cotkit.SoftSTS()(**PAIR).score < 4

@@ -1,7 +1,6 @@
 """Lay a spec out as jobs: every model, task, seed and method."""
 
 from collections import Counter
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cotkit.data import Task
@@ -13,7 +12,7 @@ from cotkit.experiments.methods import AUTO, Method
 from cotkit.experiments.settings import Vetting
 from cotkit.experiments.spec import MethodEntry, Settings, Spec
 from cotkit.experiments.tasks import task_of
-from cotkit.records import Cell, Manifest, Taken
+from cotkit.records import Taken
 
 
 class _Named(NamedTuple):
@@ -45,7 +44,7 @@ def lay_out(spec: Spec, *, selecting: bool = False) -> list[Job]:
                     taken = None
                     if method is None:
                         taken = auto.take(task, settings, alone=len(named) == 1, selecting=selecting)
-                        entry, label, method = _taking(entry, taken, spec)
+                        entry, label, method = taking(entry, taken, spec)
                     jobs.append(
                         Job(model, task, title, entry, method, label, seed, settings, scored, code, taken)
                     )
@@ -64,29 +63,7 @@ def lay_out(spec: Spec, *, selecting: bool = False) -> list[Job]:
     return jobs
 
 
-def as_taken_before(job: Job, spec: Spec, manifest: Manifest) -> Job:
-    """Return a job of `auto` with the method that it has in this folder, whatever it would take today."""
-    alike = [cell for cell in manifest.cells if job.auto and _is_asked_alike(cell, job)]
-    taken = next((cell.auto for cell in alike if cell.auto), None)
-    if alike and not taken and manifest.predates_auto and len(spec.methods) <= 1:
-        former = auto.former_default(job.task, job.settings)
-        taken = former if any(cell.method == former.method for cell in alike) else None
-    if not taken:
-        return job
-    entry, label, method = _taking(job.entry, taken, spec)
-    return replace(job, entry=entry, label=label, method=method, auto=taken)
-
-
-def _is_asked_alike(cell: Cell, job: Job) -> bool:
-    """Say whether a cell has the job's rows, and those of its options that `auto` goes by."""
-    theirs, ours = cell.settings, job.record | {"teacher": job.is_taught}
-    same_options = all(
-        bool(theirs.get(key)) == bool(ours.get(key)) for key in ("labels", "demos_digest", "teacher")
-    )
-    return same_options and (cell.task, cell.n) == (job.task_label, len(job.scored))
-
-
-def _taking(entry: MethodEntry, taken: Taken, spec: Spec) -> tuple[MethodEntry, str, Method[Any]]:
+def taking(entry: MethodEntry, taken: Taken, spec: Spec) -> tuple[MethodEntry, str, Method[Any]]:
     """Beside other methods it goes by the name `auto`, as it may take one of them, or differ by task."""
     label = entry.label or (AUTO if len(spec.methods) > 1 else taken.method)
     return entry.model_copy(update={"name": taken.method}), label, methods.method_named(taken.method)

@@ -1,18 +1,18 @@
 """Check a spec's jobs, and name their folder, before any model is asked."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from cotkit.data import signature_for
 from cotkit.errors import InputError
 from cotkit.experiments.drawing import golds_of
-from cotkit.experiments.grid import as_taken_before, lay_out
+from cotkit.experiments.grid import lay_out
 from cotkit.experiments.job import Job
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.settings import Selecting, Voting
+from cotkit.experiments.resuming import as_begun
+from cotkit.experiments.settings import Selecting
 from cotkit.experiments.spec import Settings, Spec
 from cotkit.files import digest
-from cotkit.records import RUNS, Manifest, RunFolder, safe_name
+from cotkit.records import RUNS, RunFolder, safe_name
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 # They decide no reply, or reach the folder's name through the data's digest or a job's record.
@@ -34,8 +34,7 @@ def make_plan(spec: Spec, progress: Progress) -> Plan:
     folder, precisions = _folder_of(spec, jobs), {}
     if RunFolder.is_at(folder):
         begun = RunFolder.open(folder)
-        jobs = [as_taken_before(_as_told(job, begun.manifest.kinds), spec, begun.manifest) for job in jobs]
-        jobs = [_with_its_voters(job, begun.manifest) for job in jobs]
+        jobs = [as_begun(job, spec, begun.manifest) for job in jobs]
         precisions = begun.precisions()
     for job in jobs:
         check(job)
@@ -100,18 +99,3 @@ def _folder_of(spec: Spec, jobs: list[Job]) -> Path:
     data = {job.task_label: job.task.digest for job in jobs}
     decided_by = digest([settings, [model.given() for model in spec.models], data, own])
     return RUNS / f"{safe_name('-'.join(data))}_{decided_by[:8]}"
-
-
-def _as_told(job: Job, told: dict[str, str]) -> Job:
-    """A folder of format 1 fixed the kind of unlabelled answers, and its other rows must keep to it."""
-    if job.task.kind or job.task.digest not in told:
-        return job
-    return replace(job, task=replace(job.task, signature=signature_for(told[job.task.digest])))
-
-
-def _with_its_voters(job: Job, manifest: Manifest) -> Job:
-    """A vote that began in words stays so on further tasks and seeds, as they go under one label."""
-    begun = [cell.settings for cell in manifest.cells if cell.method == job.label]
-    if not (job.method.takes(Voting) and begun) or any(each.get("sums") for each in begun):
-        return job
-    return replace(job, settings=Settings.model_validate({"sums": False} | job.settings.given()))

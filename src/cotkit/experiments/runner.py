@@ -1,12 +1,9 @@
 """Run an experiment: fill the run folder, then score it, report it and mirror it in MLflow."""
 
 import os
-import platform
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import cache
-from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -15,6 +12,7 @@ import dspy
 
 from cotkit.errors import InputError
 from cotkit.experiments.answering import Asker
+from cotkit.experiments.cells import Identities, cell_of
 from cotkit.experiments.compiling import compile_job
 from cotkit.experiments.connecting import Models, tuned_for
 from cotkit.experiments.encoders import ROLES, load_encoders
@@ -25,12 +23,10 @@ from cotkit.experiments.progress import Progress
 from cotkit.experiments.spec import Spec
 from cotkit.experiments.spec_files import read_spec
 from cotkit.experiments.tracking import Tracker
-from cotkit.files import digest, replacing
+from cotkit.files import replacing
 from cotkit.models import LM
-from cotkit.records import Cell, RunFolder, folder_name, write_answers_file
+from cotkit.records import Cell, RunFolder, write_answers_file
 from cotkit.report import Result, read_results, write_report
-
-_LIBRARIES = ("cotkit", "dspy", "mlflow", "scikit-learn", "sentence-transformers", "torch", "transformers")
 
 
 class Results(list[Result]):
@@ -93,47 +89,11 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
     return results
 
 
-def _prepare(job: Job, models: Models, encoders: Mapping[tuple[str, str], str], progress: Progress) -> _Work:
-    student, teacher = models.student(job), models.teacher(job)
-    lm = tuned_for(job, student) if student and job.needs_model else None
-    teacher = teacher and tuned_for(job, teacher)
-    made_by = {
-        "model": lm and lm.identity(concurrency=job.settings.concurrency),
-        "teacher": teacher and teacher.identity(concurrency=job.settings.concurrency),
-        **{role: encoders[role, name] for role, name in job.encoders.items()},
-        "code": job.sources,
-    }
-    model = job.model.label or (student.source.name if student else "none")
-    task, kind = job.task, job.task.kind or "any"
-    served = {"model_weights": lm.source.weights, "thinking": job.settings.thinking} if lm else {}
-    writer, written = model, served
-    if teacher:
-        writer, written = teacher.source.name, {"model_weights": teacher.source.weights, "thinking": None}
-        served = served | {"teacher": writer}
-    pool = folder_name(job.task_label, writer, f"seed{job.seed}", kind, digest(job.pool_record | written)[:8])
-    cell = Cell(
-        model,
-        job.task_label,
-        job.label,
-        job.seed,
-        kind,
-        len(job.scored),
-        job.record | served,
-        job.benchmark,
-        task.scale,
-        inputs=tuple(task.signature.input_fields),
-        outputs={name: each.dump() for name, each in task.outputs.items()},
-        made_by={name: part for name, part in made_by.items() if part},
-        pool=pool if job.method.selector else None,
-        versions=_versions(),
-        auto=job.auto,
-    )
-    return _Work(job, cell, Asker(lm, task, job.settings.concurrency, progress, job.judges), teacher)
-
-
-@cache
-def _versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+def _prepare(job: Job, models: Models, encoders: Identities, progress: Progress) -> _Work:
+    student, teacher = (lm and tuned_for(job, lm) for lm in (models.student(job), models.teacher(job)))
+    lm = student if job.needs_model else None
+    asker = Asker(lm, job.task, job.settings.concurrency, progress, job.judges)
+    return _Work(job, cell_of(job, student, teacher, encoders), asker, teacher)
 
 
 def _admit(folder: RunFolder, spec: Spec, cells: list[Cell]) -> None:
