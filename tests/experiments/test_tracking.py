@@ -199,10 +199,13 @@ def test_an_address_is_shown_without_its_secret(uri, shown):
     assert KEY not in store.how_to_open + store.explain(OSError(f"No route to {uri}, or {uri[3:]}"))
 
 
-@pytest.mark.parametrize(("name", "used"), [("", "/Shared/cotkit"), ("/Users/me/cot", "/Users/me/cot")])
-def test_databricks_gets_an_absolute_experiment_name(monkeypatch, name, used):
-    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", name)
-    assert Store("databricks://profile").experiment_name == used
+def test_on_databricks_the_rows_go_only_to_a_folder_that_the_user_names(monkeypatch):
+    store = Store("databricks://profile")
+    with pytest.raises(cotkit.InputError) as refusal:
+        _ = store.experiment_name
+    assert store.explain(refusal.value).endswith("MLFLOW_EXPERIMENT_NAME to one, such as /Users/YOU/cotkit.")
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "/Users/me/cot")
+    assert store.experiment_name == "/Users/me/cot"
 
 
 def test_results_reach_a_store_that_was_down(cli, client, server, spec, monkeypatch, store):

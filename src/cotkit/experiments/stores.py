@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from filelock import FileLock
 
+from cotkit.errors import InputError
 from cotkit.files import replacing
 from cotkit.models import shown_url
 from cotkit.records import RUNS
@@ -51,26 +52,31 @@ class Store:
     @property
     def experiment_name(self) -> str:
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
-        # There an experiment is a path in the workspace.
-        return f"/Shared/{name}" if self.uri.startswith("databricks") and name[0] != "/" else name
+        # Who can read the rows depends on the folder, so the user chooses it.
+        if self.uri.startswith("databricks") and not name.startswith("/"):
+            raise InputError(
+                "On Databricks an experiment is a path. Set MLFLOW_EXPERIMENT_NAME to one, "
+                f"such as /Users/YOU/{name}."
+            )
+        return name
 
     def open(self) -> tuple[Any, str]:
         """Return a client and the id of the experiment, making the store and the experiment if need be."""
         import mlflow
 
-        artifacts = None
+        name, artifacts = self.experiment_name, None
         if self.uri.startswith(_SQLITE):
             database = Path(self.uri.removeprefix(_SQLITE)).resolve()
             _create_database(database)
             # Left to itself, MLflow would put artifacts wherever the first run was started.
             artifacts = (database.parent / "mlflow-artifacts").as_uri()
         client = mlflow.MlflowClient(self.uri)
-        if not (found := client.get_experiment_by_name(self.experiment_name)):
+        if not (found := client.get_experiment_by_name(name)):
             try:
-                return client, client.create_experiment(self.experiment_name, artifacts)
+                return client, client.create_experiment(name, artifacts)
             except mlflow.MlflowException:
                 # Another run may have just made it.
-                if not (found := client.get_experiment_by_name(self.experiment_name)):
+                if not (found := client.get_experiment_by_name(name)):
                     raise
         if found.lifecycle_stage == "deleted":
             raise _DeletedExperimentError(found)
@@ -79,6 +85,8 @@ class Store:
     def explain(self, error: Exception) -> str:
         """Return the cause of a failure and its remedy, with no secret in either."""
         cause = self._scrubbed(str(error)).strip().partition("\n")[0][:200]
+        if isinstance(error, InputError):
+            return cause
         if isinstance(error, _DeletedExperimentError):
             restore = f"mlflow experiments restore --experiment-id {error.experiment_id}"
             return (
