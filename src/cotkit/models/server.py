@@ -104,11 +104,13 @@ class ServerEngine:
             return self._reply_behind(refusal, sent) or (yield from self.pieces(request))
 
     def count_tokens(self, request: lm15.Request) -> int | None:
-        if self.dialect == "llamacpp":
-            count = self._ask_of_prompt("v1/chat/completions/input_tokens", request).get("input_tokens")
-        else:
+        if self.dialect != "llamacpp":
             count = self._ask_of_prompt("tokenize", request).get("count")
-        return count if isinstance(count, int) else None
+            return count if isinstance(count, int) else None
+        # Only its newest builds count a chat in one request.
+        prompt = self._ask_of_prompt("apply-template", request).get("prompt")
+        tokens = self._ask("tokenize", {"content": prompt, "add_special": True}).get("tokens")
+        return len(tokens) if prompt and isinstance(tokens, list) else None
 
     def prompt_ending(self, request: lm15.Request) -> str:
         if self.dialect != "vllm":
@@ -192,9 +194,11 @@ class ServerEngine:
 
     def _ask_of_prompt(self, route: str, request: lm15.Request, **options: Any) -> dict[str, Any]:
         messages = prompt_to_openai_messages(Prompt(request.messages, request.system))
-        body = {"model": self.model, "messages": messages, **(request.config.extensions or {}), **options}
+        return self._ask(route, {"messages": messages, **(request.config.extensions or {}), **options})
+
+    def _ask(self, route: str, body: dict[str, Any]) -> dict[str, Any]:
         try:
-            return self._look_up(f"{self.url.removesuffix('/v1')}/{route}", body)
+            return self._look_up(f"{self.url.removesuffix('/v1')}/{route}", {"model": self.model, **body})
         except ModelError:  # It has no such route.
             return {}
 
