@@ -17,12 +17,12 @@ from pathlib import Path
 from statistics import mean
 
 import dspy
-from scipy.stats import rankdata
 
 import cotkit
 from cotkit.experiments.drawing import scored_positions
 from cotkit.metrics import accuracy_difference, wilson
 from cotkit.metrics.intervals import Floats, bootstrap
+from cotkit.metrics.ranking import roc_area
 from cotkit.models import DEFAULT_MODEL, metered
 from cotkit.programs import Vote
 from cotkit.programs.parallel import in_order
@@ -84,13 +84,6 @@ def ratio(ours: Floats, theirs: Floats) -> Floats:
     return ours.sum(axis=-1) / theirs.sum(axis=-1)
 
 
-def area_under_roc(right: Floats, confidence: Floats) -> Floats:
-    """Return the chance that a right row outranks a wrong one, for each resample along the last axis."""
-    rights, wrongs = right.sum(axis=-1), (1 - right).sum(axis=-1)
-    ranks = (rankdata(confidence, axis=-1) * right).sum(axis=-1)
-    return (ranks - rights * (rights + 1) / 2) / (rights * wrongs)
-
-
 def against(rows: list[Outcome], others: list[Outcome]) -> str:
     difference = accuracy_difference([row.right for row in rows], [row.right for row in others])
     tokens, _ = bootstrap(ratio, [row.tokens for row in rows], [row.tokens for row in others])
@@ -101,9 +94,8 @@ def describe(rows: list[Outcome]) -> str:
     right, confidences = [row.right for row in rows], [row.confidence for row in rows]
     facts = f"{accuracy(wilson(sum(right), len(rows)))} of {len(rows)}"
     facts += f"; {mean(row.tokens for row in rows):.0f} tokens a question"
-    if None in confidences or len(set(right)) < 2:
-        return facts
-    return f"{facts}; area under the ROC curve {decimal(bootstrap(area_under_roc, right, confidences)[0])}"
+    area = None if None in confidences else roc_area(confidences, right)
+    return f"{facts}; area under the ROC curve {decimal(area)}" if area else facts
 
 
 if __name__ == "__main__":

@@ -14,14 +14,14 @@ from statistics import mean
 from typing import NamedTuple
 
 import dspy
-from sklearn.metrics import roc_auc_score
 
 import cotkit
 from cotkit.experiments.drawing import key_of, pool_examples
 from cotkit.metrics import accuracy_difference, wilson
+from cotkit.metrics.ranking import roc_area
 from cotkit.models import DEFAULT_MODEL, metered
 from cotkit.programs.parallel import in_order
-from cotkit.report.display import accuracy, gain
+from cotkit.report.display import accuracy, decimal, gain
 
 SPLITS = {"trec": "train", "banking77": "train", "emotion": "val"}  # The others' is "dev".
 COMMON_SHARE = 0.85
@@ -62,11 +62,10 @@ def outcomes(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[Out
 
 def describe(rows: Sequence[Outcome]) -> str:
     right = [row.right for row in rows]
-    area = roc_auc_score(right, [row.confidence for row in rows])
-    return (
-        f"{accuracy(wilson(sum(right), len(rows)))} of {len(rows)}; area under the ROC curve {area:.2f}; "
-        f"{mean(row.requests for row in rows):.1f} requests a row"
-    )
+    area = roc_area([row.confidence for row in rows], right)
+    facts = f"{accuracy(wilson(sum(right), len(rows)))} of {len(rows)}"
+    facts += f"; {mean(row.requests for row in rows):.1f} requests a row"
+    return f"{facts}; area under the ROC curve {decimal(area)}" if area else facts
 
 
 def compare(name: str, before: Sequence[Outcome], after: Sequence[Outcome]) -> None:
