@@ -19,7 +19,7 @@ from cotkit.files import read_json, replacing
 from cotkit.metrics import answer_match
 from cotkit.models import Cost
 from cotkit.records import ChosenDemo, safe_name
-from cotkit.selectors import PACoTSums, Pool, phases
+from cotkit.selectors import Pool, phases
 
 
 def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]:
@@ -32,17 +32,16 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
     plan.introduce([job], progress)
     load_encoders(job.encoders)
     metric = answer_match if job.sees_labels else None
-    pool = None
+    pool, selector = None, job.method.selector
     with Models() as models:
         if job.needs_pool and _has_rationales(job):
             pool = LoggedPool(Pool.ready(job.program(), job.task, metric=metric), Cost())
-        # A ready pool is in words, so its sums are still to be written.
-        if job.needs_pool and (not pool or job.method.selector is PACoTSums):
+        if job.needs_pool and (not pool or (selector and selector.NEEDS_MODEL)):
             plan.check(job)
             models.connect(job)
         student, teacher = (lm and tuned_for(job, lm) for lm in (models.student(job), models.teacher(job)))
         asker = Asker(student, job.task, job.settings.concurrency, progress)
-        if job.method.selector and not pool:
+        if selector and not pool:
             # The reply cache is what lets an interrupted selection carry on.
             with replace(asker, lm=teacher or student).asking(), phases.reporting(progress.counting):
                 drawn = job.teleprompter().draw(job.program(), job.pool, metric=metric)

@@ -63,6 +63,8 @@ class PACoTSums(PatternSelector):
     It takes the arguments of `PACoT`, and `demo_tokens` as `PACoTPlus` does.
     """
 
+    NEEDS_MODEL = True  # A ready pool is in words, so its sums are still to be written.
+
     def __init__(self, k: int = DEFAULT_K, *, demo_tokens: int | None = None, **options: Any) -> None:
         super().__init__(k, **options)
         self.steps = [Filter(needs_k=False), *self.grouping, _SHORTLIST, WriteSums(), Fit(demo_tokens)]

@@ -42,6 +42,7 @@ class Selector(Teleprompter):
     """
 
     UNSERVED: ClassVar[str] = f"no reasoning field. {_REMEDY}"  # Why a predictor gets no demos.
+    NEEDS_MODEL: ClassVar[bool] = False  # Even when it is given a ready pool.
 
     def __init__(
         self,
