@@ -32,7 +32,7 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
     plan.introduce([job], progress)
     load_encoders(job.encoders)
     metric = answer_match if job.sees_labels else None
-    pool, selector = None, job.method.selector
+    pool, selector = None, job.teleprompter() if job.method.selector else None
     with Models() as models:
         if job.needs_pool and _has_rationales(job):
             pool = LoggedPool(Pool.ready(job.program(), job.task, metric=metric), Cost())
@@ -44,7 +44,7 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
         if selector and not pool:
             # The reply cache is what lets an interrupted selection carry on.
             with replace(asker, lm=teacher or student).asking(), phases.reporting(progress.counting):
-                drawn = job.teleprompter().draw(job.program(), job.pool, metric=metric)
+                drawn = selector.draw(job.program(), job.pool, metric=metric)
             if teacher:
                 teacher.backend.close()
             pool = LoggedPool(drawn.borrowed() if teacher else drawn, Cost())
