@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import cotkit
+from cotkit.errors import InputError
 from cotkit.models.embedded.prompts import encode
 from cotkit.models.embedded.reply_job import Job
 from tests.models.embedded.helpers import DEMOS, QUESTIONS, ask, together
@@ -48,6 +49,18 @@ def test_a_long_reply_does_not_hold_up_those_that_come_after_it(tiny, start, tok
     room_for_two = start(tiny(), cache_bytes=416 * 512)
     requests = [ask(f"{n} is mine.", max_tokens=tokens) for n, tokens in enumerate([250, 40, 40, 40, 40])]
     assert finishing_order(room_for_two, tokenizer, requests)[-1] == 0
+
+
+def test_the_environment_sets_the_memory_for_attention(tiny, start, monkeypatch):
+    monkeypatch.setenv("COTKIT_ATTENTION_GIB", "7")
+    assert start(tiny(max_position_embeddings=2**25)).context_length == 7 * 2**30 // 512
+
+
+@pytest.mark.parametrize("size", ["0", "-1", "8GB", "nan"])
+def test_a_size_that_is_no_whole_number_is_refused(tiny, start, monkeypatch, size):
+    monkeypatch.setenv("COTKIT_ATTENTION_GIB", size)
+    with pytest.raises(InputError, match=r"COTKIT_ATTENTION_GIB is .* whole number"):
+        start(tiny())
 
 
 @torch.inference_mode()

@@ -26,8 +26,8 @@ class EmbeddedEngine:
         dtype: `bfloat16`, `float16`, `float32`, `int8`, or `auto` for the one that the device runs fastest.
         device: A torch device, or `auto` for CUDA, MPS or the CPU, in that order. `int8` takes the CPU.
         cache_bytes: The most memory for attention keys and values. Requests queue when it is full, and it
-            bounds `context_length`. The default is 2 GiB, or up to 3 for a long context; twice that in
-            float32; or a quarter of a CUDA device if that is more.
+            bounds `context_length`. The default is `$COTKIT_ATTENTION_GIB`. Without that it is 2 GiB, or
+            up to 3 for a long context; twice that in float32; or a quarter of a CUDA device if that is more.
     """
 
     def __init__(

@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import os
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from transformers import PreTrainedConfig
 
+from cotkit.errors import InputError
 from cotkit.models.embedded.reply_job import Job
 
 PAGE = 32
@@ -17,6 +19,7 @@ PAGE = 32
 # 2 GiB in a 16-bit type, or up to 3 where one context needs it. Float32 takes twice that for the same batch.
 USUAL_NUMBERS = 2**30
 MOST_NUMBERS = 3 * 2**29
+SIZE_VARIABLE = "COTKIT_ATTENTION_GIB"
 # Every new prompt is compared with each of these.
 MAX_RETIRED = 256
 
@@ -43,9 +46,13 @@ class Sequence:
 
 
 def page_count(config: PreTrainedConfig, dtype: str, device: str, cache_bytes: int | None) -> int:
-    """Return how many pages fit in `cache_bytes`, or in the default for the device."""
+    """Return how many pages fit in `cache_bytes`, or else in what the user or the device allows."""
     layers, heads, width, kind = _layout(config, dtype)
     token_bytes = 2 * layers * heads * width * kind.itemsize
+    if cache_bytes is None and (granted := os.environ.get(SIZE_VARIABLE)):
+        if not (granted.isdecimal() and int(granted)):
+            raise InputError(f"{SIZE_VARIABLE} is {granted!r}. Give a whole number from 1, such as 8.")
+        cache_bytes = int(granted) * 2**30
     if cache_bytes is None:
         usual, most = (numbers * getattr(torch, dtype).itemsize for numbers in (USUAL_NUMBERS, MOST_NUMBERS))
         cache_bytes = min(max(usual, config.max_position_embeddings * token_bytes), most)
