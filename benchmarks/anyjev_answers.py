@@ -1,49 +1,53 @@
-"""Label texts with AnyJev. label_peers.py runs this in AnyJev's own environment, which needs no cotkit.
+"""Label texts with AnyJev, on the same model and in the same precision as cotkit's own methods.
 
-It reads a job as JSON from standard input, and prints the labels. AnyJev gets all that its manual offers
-without golds: every rotation of the options, and the labels' prior from all the scored rows at once.
+AnyJev gets all that its manual offers without golds: every rotation of the options, and the labels' prior
+from all the scored rows at once.
 """
 
 import json
-import sys
-from pathlib import Path
+import logging
+from collections.abc import Sequence
 
 import numpy as np
-import torch
 from anyjev import Decider, Question
-from anyjev.backends.hf import HFBackend
+from dspy.lm15 import Config, Message, Request
+from transformers import AutoTokenizer
+
+from cotkit.models import LM
+from cotkit.models.embedded.reply_job import MAX_LOGPROBS
+from cotkit.programs.parallel import in_order
 
 
-class Remembering:
-    """AnyJev's backend, with each prompt's scores kept in a file, so that a stopped job carries on."""
+class Backend:
+    """AnyJev's `Backend` protocol. Its rotations share a prefix, and the reply cache keeps their scores."""
 
-    def __init__(self, backend: HFBackend, path: Path) -> None:
-        self.backend, self.path = backend, path
-        self.name, self.tokenizer = backend.name, backend.tokenizer
+    def __init__(self, lm: LM) -> None:
+        self.name, self._lm = lm.source.name, lm
+        # AnyJev hands over rendered prompts. These stay messages, for the model to render with its template.
+        self.tokenizer = AutoTokenizer.from_pretrained(self.name, chat_template="{{ messages | tojson }}")
 
-    def next_token_logprobs(self, prompts: list[str], token_ids: list[list[int]]) -> list[np.ndarray]:
-        known = json.loads(self.path.read_text()) if self.path.exists() else {}
-        waiting = [each for each in zip(prompts, token_ids, strict=True) if each[0] not in known]
-        waiting.sort(key=lambda each: len(each[0]))  # Less padding.
-        for start in range(0, len(waiting), self.backend.batch_size):
-            batch, ids = zip(*waiting[start : start + self.backend.batch_size], strict=True)
-            scores = self.backend.next_token_logprobs(batch, ids)
-            known |= {prompt: each.tolist() for prompt, each in zip(batch, scores, strict=True)}
-            draft = self.path.with_suffix(".draft")
-            draft.write_text(json.dumps(known))
-            draft.replace(self.path)
-        return [np.array(known[prompt]) for prompt in prompts]
+    def next_token_logprobs(
+        self, prompts: Sequence[str], token_ids: Sequence[Sequence[int]]
+    ) -> list[np.ndarray]:
+        return in_order(lambda asked: self._scores(*asked), zip(prompts, token_ids, strict=True))
 
-
-def main() -> None:
-    job = json.load(sys.stdin)
-    backend = HFBackend(
-        job["model"], device="cuda" if torch.cuda.is_available() else "cpu", dtype=job["dtype"]
-    )
-    decider = Decider(Remembering(backend, Path(job["memory"])), level="L0", prior="batch")
-    decisions = decider.decide_batch(job["texts"], Question.choice(job["instruction"], job["labels"]))
-    print(json.dumps([decision.argmax for decision in decisions]))
+    def _scores(self, prompt: str, token_ids: Sequence[int]) -> np.ndarray:
+        system, user = (message["content"] for message in json.loads(prompt))
+        letters, known = [self.tokenizer.decode(token) for token in token_ids], {}
+        # A letter that is too unlikely to be listed is scored when the reply is held to it.
+        while missing := [letter for letter in letters if letter not in known]:
+            config = Config(
+                temperature=0,
+                max_tokens=1,
+                logprobs=MAX_LOGPROBS,
+                extensions={"structured_outputs": {"choice": missing}},
+            )
+            [chosen] = self._lm(Request(self._lm.model, [Message.user(user)], system, config=config)).logprobs
+            known |= {each.token: each.logprob for each in (*chosen.top, chosen)}
+        return np.array([known[letter] for letter in letters])
 
 
-if __name__ == "__main__":
-    main()
+def answers(lm: LM, instruction: str, labels: list[str], texts: list[str]) -> list[str]:
+    logging.getLogger("dspy.clients.lm").setLevel(logging.ERROR)  # Every reply is cut at one token.
+    decider = Decider(Backend(lm), level="L0", prior="batch")
+    return [decision.argmax for decision in decider.decide_batch(texts, Question.choice(instruction, labels))]

@@ -1,22 +1,21 @@
 """Measure classify-plus and auto where a spec cannot: beside peers, on skewed labels, and over unlike tasks.
 
-    python -m venv peer && peer/bin/pip install "anyjev[hf]==0.3.0"
-    python benchmarks/label_peers.py --anyjev-python peer/bin/python
+    pip install --no-deps --target PEERS anyjev==0.3.0
+    PYTHONPATH=PEERS python benchmarks/label_peers.py
     python benchmarks/label_peers.py bart skewed --development --limit 20    # some parts, on other rows
 
 The shipped specs run in the folders that `cotkit run` gives them, and the peers answer the same rows. Repeat
 the command to carry on after a stop.
 """
 
-import json
 import random
-import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,8 +79,11 @@ def bart(options: Namespace) -> Iterator[Duel]:
     from transformers import pipeline
 
     loaded = cache(lambda: pipeline("zero-shot-classification", model=BART))
+    folder = options.out / "label-peers"
+    folder.mkdir(parents=True, exist_ok=True)
 
-    def label(task: Task, texts: list[str], memory: Path) -> list[str]:
+    def label(task: Task, texts: list[str]) -> list[str]:
+        memory = folder / f"{task.name}_{digest([[BART, HYPOTHESES], task.digest])[:8]}.json"
         known = read_json(memory, "bart's answers") if memory.exists() else {}
         for text in (text for text in texts if text not in known):
             ranked = loaded()(text, _labels(task), hypothesis_template=HYPOTHESES[task.name], batch_size=16)
@@ -89,25 +91,21 @@ def bart(options: Namespace) -> Iterator[Duel]:
             write_json(memory, known)
         return [known[text] for text in texts]
 
-    return _against_peer(label, [BART, HYPOTHESES], options)
+    return _against_peer(label, options)
 
 
 def anyjev(options: Namespace) -> Iterator[Duel]:
-    model = {"model": options.model, "dtype": options.anyjev_dtype}
+    from anyjev_answers import answers
 
-    def label(task: Task, texts: list[str], memory: Path) -> list[str] | None:
-        if len(labels := _labels(task)) > ANYJEV_LABELS:
-            return None
-        job = {
-            "instruction": task.signature.instructions,
-            "labels": labels,
-            "texts": texts,
-            "memory": str(memory),
-        }
-        command = [options.anyjev_python, Path(__file__).with_name("anyjev_answers.py")]
-        return json.loads(subprocess.check_output(command, input=json.dumps(job | model), text=True))
+    lm = cotkit.connect(options.model, url=options.url, dtype=options.dtype or "auto")
 
-    return _against_peer(label, model, options)
+    def label(task: Task, texts: list[str]) -> list[str] | None:
+        labels = _labels(task)
+        return (
+            answers(lm, task.signature.instructions, labels, texts) if len(labels) <= ANYJEV_LABELS else None
+        )
+
+    return _against_peer(label, options)
 
 
 PARTS: dict[str, tuple[str, Callable[[Namespace], Iterator[Duel]]]] = {
@@ -159,16 +157,11 @@ def _duels(results: Sequence[Result]) -> Iterator[Duel]:
         yield Duel(ours.task, _marks(ours), _marks(theirs))
 
 
-def _against_peer(
-    label: Callable[[Task, list[str], Path], list[str] | None], settings: object, options: Namespace
-) -> Iterator[Duel]:
-    folder = options.out / "label-peers"
-    folder.mkdir(parents=True, exist_ok=True)
+def _against_peer(label: Callable[[Task, list[str]], list[str] | None], options: Namespace) -> Iterator[Duel]:
     for ours in _shipped("label-sets", options)[1::2]:
         task = _task(ours.task, options)
         rows = [task.examples[row_id] for row_id in sorted(ours.marks)]
-        memory = folder / f"{task.name}_{digest([settings, task.digest])[:8]}.json"
-        if answers := label(task, [row.text for row in rows], memory):
+        if answers := label(task, [row.text for row in rows]):
             yield Duel(
                 task.name, _marks(ours), [said == row.answer for said, row in zip(answers, rows, strict=True)]
             )
@@ -225,14 +218,12 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--model", default=DEFAULT_MODEL)
     for option in ("--url", "--dtype", "--data-dir", "--pool-size"):
         parser.add_argument(option, help="as for cotkit run")
-    parser.add_argument("--anyjev-python", help="the Python of an environment that has AnyJev")
-    parser.add_argument("--anyjev-dtype", default="bfloat16", help="by default its own")
     options = parser.parse_args(arguments)
     parts = options.parts or list(PARTS)
     if unknown := [part for part in parts if part not in PARTS]:
         parser.error(f"{unknown[0]} is no part. Choose from: {', '.join(PARTS)}.")
-    if "anyjev" in parts and not options.anyjev_python:
-        parser.error("AnyJev needs --anyjev-python. See --help, or name the other parts.")
+    if "anyjev" in parts and not find_spec("anyjev"):
+        parser.error("AnyJev is not installed. See --help, or name the other parts.")
 
     for title, measure in map(PARTS.__getitem__, parts):
         lines = [f"| {' | '.join(row)} |" for row in table(list(measure(options)))]
