@@ -5,7 +5,8 @@
 They are the 100 of `sample` and 200 seeded rows of GSM8K train. Each half of a set is the pool for the other,
 so every row is scored once, by demos that it is not among. Replies are cached, so a repeat carries on.
 `built-in` uses the brief examples that steer a retelling as the demos themselves.
-`vote-of-two` is the vote without its third voter, and asks nothing new.
+`vote-of-two` is the vote without its third voter, and asks nothing new. Last come simulated reviews of each
+method's rows, as in reviews.py.
 """
 
 import logging
@@ -17,6 +18,8 @@ from pathlib import Path
 from statistics import mean
 
 import dspy
+import numpy as np
+import reviews
 
 import cotkit
 from cotkit.experiments.drawing import scored_positions
@@ -42,6 +45,7 @@ SETS = {"sample": (None, 100), "gsm8k": ("train", 200)}  # The split, and how ma
 
 @dataclass
 class Outcome:
+    answered: bool
     right: bool
     tokens: int
     confidence: float | None
@@ -58,7 +62,7 @@ def outcomes(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[Out
         with metered() as cost:
             prediction = program(**example.inputs())
         right = bool(cotkit.answer_match(example, prediction))
-        return Outcome(right, cost.completion_tokens, prediction.confidence)
+        return Outcome(prediction.answer is not None, right, cost.completion_tokens, prediction.confidence)
 
     return in_order(outcome, examples)
 
@@ -98,6 +102,12 @@ def describe(rows: list[Outcome]) -> str:
     return f"{facts}; area under the ROC curve {decimal(area)}" if area else facts
 
 
+def as_run(method: str, rows: list[Outcome]) -> reviews.Run:
+    answered = [row for row in rows if row.answered]
+    confidences, right = [row.confidence for row in answered], np.array([row.right for row in answered])
+    return reviews.Run(method, confidences, right, len(rows) - len(answered))
+
+
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
@@ -123,3 +133,4 @@ if __name__ == "__main__":
         for baseline in ("zero-shot", "vote-in-words"):
             if baseline in scored and method not in ("zero-shot", baseline):
                 print(f"  against {baseline}: {against(rows, scored[baseline])}")
+    reviews.print_table([as_run(method, rows) for method, rows in scored.items()])

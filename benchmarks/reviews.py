@@ -21,6 +21,7 @@ from cotkit.records import RunFolder, row_grades, verdict
 
 WANTED = 0.9
 ROWS = 1000
+REVIEWS = 10_000
 LOOKS = ((60,), (100,), (60, 100, 200))
 
 
@@ -112,10 +113,26 @@ def gate_fails(turned: float, pairs: int, rows: int = 300, flips: float = 0.05) 
     return sum(is_worse(gained, lost) for gained, lost, _ in counts) / pairs
 
 
+def print_table(runs: Sequence[Run], reviews: int = REVIEWS) -> None:
+    margin = wilson(reviews // 2, reviews).high - 0.5
+    print(f"{reviews:,} simulations each, so a share is good to {100 * margin:.1f} points or better.\n")
+    print("| Run | Checks | Interval holds | Width (plain sample) | Threshold given | Promise broken |")
+    print("|---|---|---|---|---|---|")
+    for run in runs:
+        for looks in LOOKS:
+            found = simulate(run, looks, reviews)
+            print(
+                f"| {run.name} | {', '.join(map(str, looks))} | {found.held:.1%} "
+                f"| {100 * found.width:.1f} ({100 * found.plain_width:.1f}) "
+                f"| {found.given:.1%} | {found.broken:.1%} |",
+                flush=True,
+            )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folders", nargs="*", type=Path)
-    parser.add_argument("--reviews", type=int, default=10_000)
+    parser.add_argument("--reviews", type=int, default=REVIEWS)
     options = parser.parse_args()
     runs = (
         [run for path in options.folders for run in stored_runs(path)]
@@ -123,21 +140,7 @@ def main() -> None:
         else synthetic_runs()
     )
 
-    margin = wilson(options.reviews // 2, options.reviews).high - 0.5
-    print(
-        f"{options.reviews:,} simulations each, so a share is good to {100 * margin:.1f} points or better.\n"
-    )
-    print("| Run | Checks | Interval holds | Width (plain sample) | Threshold given | Promise broken |")
-    print("|---|---|---|---|---|---|")
-    for run in runs:
-        for looks in LOOKS:
-            found = simulate(run, looks, options.reviews)
-            print(
-                f"| {run.name} | {', '.join(map(str, looks))} | {found.held:.1%} "
-                f"| {100 * found.width:.1f} ({100 * found.plain_width:.1f}) "
-                f"| {found.given:.1%} | {found.broken:.1%} |",
-                flush=True,
-            )
+    print_table(runs, options.reviews)
     by_chance, caught = (gate_fails(turned, options.reviews) for turned in (0, 0.1))
     print(f"\nThe gate fails {by_chance:.1%} of pairs by chance, and {caught:.1%} when a tenth turn wrong.")
 
