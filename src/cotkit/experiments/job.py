@@ -17,8 +17,10 @@ from cotkit.experiments.own_code import OwnCode
 from cotkit.experiments.settings import Encoders, Manual, OwnDemos, Patterns, Pooling, Reasoning, Vetting
 from cotkit.experiments.spec import MethodEntry, ModelEntry, Settings
 from cotkit.files import digest
+from cotkit.metrics import answer_match
 from cotkit.metrics.similarity import SimilarityMetric
 from cotkit.records import Taken
+from cotkit.selectors.pool import Metric, Shelf
 
 _DECIDES_A_POOL = {
     "data_digest",
@@ -73,6 +75,10 @@ class Job:
     def sees_labels(self) -> bool:
         return self.settings.labels and (self.entry.teleprompter is not None or self.method.takes(Vetting))
 
+    @property
+    def pool_metric(self) -> Metric | None:
+        return answer_match if self.sees_labels else None
+
     @cached_property
     def encoders(self) -> dict[str, str]:
         """The name of each encoder that the job loads, by its role."""
@@ -117,6 +123,11 @@ class Job:
         elif self.has_own_demos:
             program.demos = list(self._manual_examples)
         return program
+
+    def draw(self, shelf: Shelf | None = None) -> selectors.Pool:
+        """Have the configured model, which is the teacher if there is one, answer the pool."""
+        pool = self.teleprompter().draw(self.program(), self.pool, metric=self.pool_metric, shelf=shelf)
+        return pool.borrowed() if self.is_taught else pool
 
     def teleprompter(self) -> Any:
         if self.method.selector is None:

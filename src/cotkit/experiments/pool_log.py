@@ -11,7 +11,6 @@ from cotkit.experiments.answering import Asker
 from cotkit.experiments.drawing import golds_of
 from cotkit.experiments.job import Job
 from cotkit.experiments.settings import Reasoning
-from cotkit.metrics import answer_match
 from cotkit.models import Cost
 from cotkit.records import Row, RowLog, cost_of, make_row, row_grades, row_outputs, status_of, verdict
 from cotkit.selectors import Pool, Trace
@@ -49,10 +48,7 @@ def logged_pool(job: Job, asker: Asker, log: RowLog) -> LoggedPool:
     title = f"{job.task_label}, pool" + (f" by {teacher}" if teacher else "")
     try:
         with asker.writing(log, title, len(kept), len(job.pool)) as keep:
-            metric = answer_match if job.sees_labels else None
-            pool = job.teleprompter().draw(
-                program, job.pool, metric=metric, shelf=_Shelf(job, kept, failed, keep)
-            )
+            pool = job.draw(_Shelf(job, kept, failed, keep))
     except OutageError as error:
         raise ModelError(f"{error} Finished rows are kept.") from error
 
@@ -65,7 +61,7 @@ def logged_pool(job: Job, asker: Asker, log: RowLog) -> LoggedPool:
             f"{len(pool.errors)} of the pool's {len(job.pool)} questions failed, as with {pool.errors[0]}. "
             "Repeat the command to retry them; any that are refused again are left out."
         )
-    return LoggedPool(pool.borrowed() if teacher else pool, cost, log.path.stem, teacher)
+    return LoggedPool(pool, cost, log.path.stem, teacher)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from cotkit.experiments.progress import Progress
 from cotkit.experiments.settings import Reasoning
 from cotkit.experiments.spec import Spec
 from cotkit.files import read_json, replacing
-from cotkit.metrics import answer_match
 from cotkit.models import Cost
 from cotkit.records import ChosenDemo, safe_name
 from cotkit.selectors import Pool, phases
@@ -31,11 +30,10 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
     progress = Progress()
     plan.introduce([job], progress)
     load_encoders(job.encoders)
-    metric = answer_match if job.sees_labels else None
     pool, selector = None, job.teleprompter() if job.method.selector else None
     with Models() as models:
         if job.needs_pool and _has_rationales(job):
-            pool = LoggedPool(Pool.ready(job.program(), job.task, metric=metric), Cost())
+            pool = LoggedPool(Pool.ready(job.program(), job.task, metric=job.pool_metric), Cost())
         if job.needs_pool and (not pool or (selector and selector.NEEDS_MODEL)):
             plan.check(job)
             models.connect(job)
@@ -44,10 +42,9 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
         if selector and not pool:
             # The reply cache is what lets an interrupted selection carry on.
             with replace(asker, lm=teacher or student).asking(), phases.reporting(progress.counting):
-                drawn = selector.draw(job.program(), job.pool, metric=metric)
+                pool = LoggedPool(job.draw(), Cost())
             if teacher:
                 teacher.backend.close()
-            pool = LoggedPool(drawn.borrowed() if teacher else drawn, Cost())
         program, compilation = compile_job(job, asker, pool)
     with replacing(out) as draft:
         program.save(draft)
