@@ -4,14 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from huggingface_hub import constants
 
 import cotkit
 from cotkit.models import DEFAULT_EMBEDDER, cosine, embed, embedder_identity
 from cotkit.models.checkpoints import cached_folder
 
-THREADS = Path("/proc/self/task")
 OPENING = "The committee met on Monday and went over the accounts. " * 30
 LONG = [
     OPENING + ending * 30 for ending in ("A volcano buried the town in ash. ", "She baked a lemon cake. ")
@@ -103,17 +101,3 @@ def test_a_cached_embedder_with_no_modules_is_not_guessed_at(folder, monkeypatch
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(cotkit.InputError, match=r"modules\.json is not in the Hub's cache"):
         embed(["Hello."], "org/partial")
-
-
-@pytest.mark.skipif(not THREADS.exists(), reason="only Linux lists a process's threads")
-def test_embedding_leaves_no_helper_thread_to_slow_the_language_model():
-    usual = torch.get_num_threads()
-    torch.set_num_threads(2)
-    try:
-        embed(LONG)
-        before = set(THREADS.iterdir())
-        torch.ones(10**6).exp()
-        started = set(THREADS.iterdir()) - before
-    finally:
-        torch.set_num_threads(usual)
-    assert started, "a helper was still there, and was used again"

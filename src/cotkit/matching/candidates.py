@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from cotkit.matching.work import Work
 from cotkit.models import embed
+from cotkit.models.openmp import leaving_no_helpers
 from cotkit.selectors.phases import phase
 
 _NEIGHBOUR = np.dtype([("text", np.int32), ("cosine", np.float32)])
@@ -51,6 +52,7 @@ def nearest(
     )
 
 
+@leaving_no_helpers()
 def _search(queries: NDArray[np.float32], corpus: NDArray[np.float32], count: int) -> NDArray[Any]:
     import torch
 

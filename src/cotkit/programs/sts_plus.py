@@ -95,10 +95,8 @@ class STSPlus(EmbeddingSTS):
         left, right = (passages(text, self.cross_encoder, self.entailer) for text in (first, second))
         if len(left) == len(right) == 1:
             return {(first, second): 1}
-        from sklearn.metrics import pairwise_distances_argmin as nearest
-
-        lefts, rights = embed(left, self.embedder), embed(right, self.embedder)
-        partners = [right[at] for at in nearest(lefts, rights)] + [left[at] for at in nearest(rights, lefts)]
+        cosines = embed(left, self.embedder) @ embed(right, self.embedder).T
+        partners = [right[at] for at in cosines.argmax(1)] + [left[at] for at in cosines.argmax(0)]
         lengths: Counter[Pair] = Counter()
         for passage, partner in zip(left + right, partners, strict=True):
             lengths[min(passage, partner), max(passage, partner)] += len(passage)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cotkit.models import embed
+from cotkit.models.openmp import leaving_no_helpers
 
 # The parts of a description are embedded apart, and then joined.
 Description = tuple[str, ...]
@@ -34,6 +35,7 @@ def averaged(parts: list[Vectors]) -> Vectors:
     return np.mean(parts, axis=0)
 
 
+@leaving_no_helpers()
 def cluster(
     descriptions: Sequence[Description], k: int, *, join: Join, embedder: str, seed: int
 ) -> dict[Description, Place]:

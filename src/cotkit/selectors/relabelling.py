@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cotkit.answers import as_json
+from cotkit.models.openmp import leaving_no_helpers
 from cotkit.programs.menu import Menu
 from cotkit.programs.shortlist import label_vectors
 from cotkit.selectors.clustering import Vectors
@@ -56,6 +57,7 @@ def _chances(trace: Trace, menu: Menu, names: Sequence[str]) -> list[float]:
     return [max(given[name], _LEAST_CHANCE) if name in given else 0 for name in names]
 
 
+@leaving_no_helpers()
 def _of_neighbours(support: Table, vectors: Vectors) -> Table:
     from sklearn.neighbors import NearestNeighbors
 
