@@ -28,16 +28,20 @@ TASKS = {
         {"name": rows("Refund {}."), "choices": "billing,sales", "limit": 15},
         "classify",
     ),
-    "options in words": ({"name": rows("Where does {} sleep?", choices=["bed", "sea"])}, "classify"),
+    "options in words": ({"name": rows("Where does {} sleep?", choices=["bed", "sea"])}, "classify-plus"),
+    "options, for few rows": ({"name": rows("Where is {}?", choices=["bed", "sea"])[:15]}, "classify"),
     "options that are amounts": ({"name": rows(SUM, choices=["7", "17", "none"])}, "pa-cot-plus"),
     "options that are dates": (
         {"name": rows("It is May 3, 2021. When did {} leave?", choices=["05/02/2021", "05/04/2021"])},
         "zero-shot",
     ),
-    "yes or no of a passage": ({"name": rows("Is {} mayor?", passage=PASSAGE), "kind": "yes_no"}, "classify"),
+    "yes or no of a passage": (
+        {"name": rows("Is {} mayor?", passage=PASSAGE), "kind": "yes_no"},
+        "classify-plus",
+    ),
     "yes or no of a long text": (
         {"name": rows(f"{{}} wrote. {PASSAGE}"), "kind": "yes_no", "instruction": "Is it praise?"},
-        "classify",
+        "classify-plus",
     ),
     "yes or no of a puzzle": ({"name": rows(STORY), "kind": "yes_no"}, "zero-shot"),
     "yes or no of a sum": ({"name": rows("Is {} right that 7 * 8 > 50?"), "kind": "yes_no"}, "zero-shot"),

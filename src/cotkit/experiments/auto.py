@@ -59,7 +59,7 @@ def _by_sort(rows: "_Rows") -> Taken:
     if rows.task.kind == "label" and rows.need_no_working:
         return Taken("classify-plus", "the answer is one of a fixed list of labels")
     if rows.need_no_working:
-        return Taken("classify", "the answer is a choice that needs no working")
+        return Taken("classify-plus", "the answer is a choice that needs no working")
     if rows.task.kind in _NUMBERS:
         return Taken(FOR_NUMBERS, "the answer is a number")
     if rows.hold_sums and rows.task.kind is None:
