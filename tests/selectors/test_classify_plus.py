@@ -62,6 +62,30 @@ def test_a_common_label_gets_most_of_the_demos(lm):
     assert Counter(shown(compiled).values()) == {"sport": 8, "food": 1, "weather": 1}
 
 
+def last_demo(body):
+    said = [message["content"] for message in body["messages"] if message["role"] == "assistant"]
+    return said[-2].split()[-1] if len(said) > 1 else None
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_order_that_misleads_least_is_kept(serve, seed):
+    harms = {"food": 1, "sport": 4, "weather": 30}
+
+    def swayed(body):
+        truth, last = TRUTH[last_text(body)], last_demo(body)
+        return {
+            f" {each}": (8 if each == truth else 1) * (harms[last] if each == last else 1)
+            for each in SUBJECTS
+        }
+
+    server = serve(LabelModel(swayed))
+    with dspy.context(lm=cotkit.connect(url=server.url)):
+        compiled = ClassifyPlus(6, seed=seed).compile(cotkit.Classify(TOPIC), trainset=ROWS)
+    tried = {last_demo(body) for body in server.requests} - {None}
+    assert len(tried) > 1
+    assert compiled.demos[-1].topic == min(tried, key=harms.get)
+
+
 def test_golds_and_the_pools_order_change_nothing(lm):
     misleading = [{"text": text, "topic": "sport", "rationale": "It is."} for text in reversed(ROWS)]
     first, second = (

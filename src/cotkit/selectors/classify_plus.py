@@ -17,7 +17,8 @@ from cotkit.programs.shortlist import label_vectors
 from cotkit.programs.signatures import Signature
 from cotkit.selectors.budget import Fit
 from cotkit.selectors.clustering import Vectors
-from cotkit.selectors.picking import Filter, Pick, shuffled
+from cotkit.selectors.ordering import Shuffle, TryOrders
+from cotkit.selectors.picking import Filter, Pick
 from cotkit.selectors.pool import Pool
 from cotkit.selectors.reasoner import Reasoner
 from cotkit.selectors.recipe import Draft, Step
@@ -65,6 +66,7 @@ class ClassifyPlus(Selector):
             Pick(),
             Shuffle(),
             Fit(demo_tokens),
+            TryOrders(),
         ]
 
     @staticmethod
@@ -144,15 +146,6 @@ class GroupByLabel(Step):
             for trace, menu, name in zip(traces, menus, names, strict=True)
         ]
         draft.descriptions = [(name,) for name in names]
-
-
-class Shuffle(Step):
-    """A small model would carry on a round of the labels, whatever the row."""
-
-    def __call__(self, draft: Draft) -> None:
-        choices = {id(choice.trace): choice for choice in draft.selection.choices}
-        traces = shuffled((choice.trace for choice in choices.values()), draft.seed)
-        draft.choose([choices[id(trace)] for trace in traces])
 
 
 def _varied(rows: list[int], vectors: Vectors) -> list[int]:

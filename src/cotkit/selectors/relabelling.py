@@ -32,7 +32,7 @@ def relabelled(
     """Return the name of each trace's likeliest label, with the support for it, from 0 to 1."""
     entries = {name: entry for menu in menus for name, entry in zip(menu.values, menu.entries, strict=True)}
     names = list(entries)
-    chances = np.array([_chances(trace, menu, names) for trace, menu in zip(traces, menus, strict=True)])
+    chances = np.array([chances_of(trace, menu, names) for trace, menu in zip(traces, menus, strict=True)])
     support = chances / chances.mean(axis=0) ** _LEAN
     # A letter means nothing, and rows on one subject are no likelier to share a yes or a no.
     if all(menu.has_words for menu in menus):
@@ -47,7 +47,7 @@ def relabelled(
     return labels
 
 
-def _chances(trace: Trace, menu: Menu, names: Sequence[str]) -> list[float]:
+def chances_of(trace: Trace, menu: Menu, names: Sequence[str]) -> list[float]:
     """A label that the row was not offered has none. After a plain request, the answer has most."""
     stored = trace.probabilities or {}
     given = {name: stored.get(str(as_json(value)), 0) for name, value in menu.values.items()}
