@@ -1,5 +1,7 @@
 """Multiplying in 8 bits must stay close to float32, or be refused."""
 
+import math
+
 import pytest
 import torch
 from transformers import AutoConfig
@@ -7,7 +9,7 @@ from transformers import AutoConfig
 import cotkit
 from cotkit.models.embedded import batching, int8
 from cotkit.models.embedded.precision import choose_dtype
-from tests.models.embedded.helpers import DEMOS, QUESTIONS, SMALL, ask, together
+from tests.models.embedded.helpers import DEMOS, QUESTIONS, SMALL, ask
 
 needs_avx2 = pytest.mark.skipif(not int8.supported(torch.device("cpu")), reason="this CPU has no AVX2")
 
@@ -57,10 +59,11 @@ def test_one_huge_activation_does_not_drown_the_rest():
 def test_a_trained_model_gives_nearly_the_chances_of_float32(small, start):
     requests = [ask(*DEMOS, question, max_tokens=1, logprobs=0) for question in QUESTIONS]
     rounded, exact = (
-        [response.logprobs[0].logprob for response in together(engine, requests)]
+        # One at a time, as rounding differs with the batch that the threads happen to form.
+        [math.exp(engine.complete(request).logprobs[0].logprob) for request in requests]
         for engine in (start(SMALL, dtype="int8"), small)
     )
-    assert rounded == pytest.approx(exact, abs=0.25)
+    assert rounded == pytest.approx(exact, abs=0.1)
     assert rounded != pytest.approx(exact, abs=1e-3)
 
 
