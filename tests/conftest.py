@@ -39,8 +39,8 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch, store):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COTKIT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("MLFLOW_TRACKING_URI", store)
-    monkeypatch.delenv("COTKIT_ATTENTION_GIB", raising=False)
-    for name in ("VLLM_API_KEY", "OPENAI_API_KEY", "TEACHER_API_KEY", "MLFLOW_EXPERIMENT_NAME"):
+    keys = ("VLLM_API_KEY", "OPENAI_API_KEY", "TEACHER_API_KEY")
+    for name in (*keys, "MLFLOW_EXPERIMENT_NAME", "COTKIT_ATTENTION_GIB"):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -9,7 +9,7 @@ from cotkit.selectors.picking import shuffled
 from cotkit.selectors.reasoner import Reasoner
 from cotkit.selectors.recipe import Draft, Step
 from cotkit.selectors.relabelling import chances_of
-from cotkit.selectors.traces import Trace, question_key
+from cotkit.selectors.traces import Trace
 
 _ORDERS = 4
 _FEWEST_ROWS, _MOST_ROWS = 16, 48
@@ -35,8 +35,7 @@ class TryOrders(Step):
         menu = menu_for(reasoner.predictor.signature, {})
         if not (reasoner.lm and len(demos) > 1 and menu and menu.has_words and len(menu.values) <= SHORTLIST):
             return
-        taken = {question_key(choice.trace.question) for choice in draft.selection.choices}
-        rows = [trace for trace in draft.traces if question_key(trace.question) not in taken][:_MOST_ROWS]
+        rows = draft.held_out(draft.traces)[:_MOST_ROWS]
         if len(rows) < _FEWEST_ROWS:
             return
         lots = Random(draft.seed)

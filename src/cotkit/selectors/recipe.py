@@ -1,5 +1,6 @@
 """A selector is a recipe: a list of steps, each of which works on one predictor's draft."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from cotkit.selectors.clustering import Description, Place
@@ -7,7 +8,7 @@ from cotkit.selectors.patterns import Process, operators
 from cotkit.selectors.pool import Pool
 from cotkit.selectors.reasoner import Reasoner
 from cotkit.selectors.selection import REASON, Choice, Selection
-from cotkit.selectors.traces import Trace
+from cotkit.selectors.traces import Trace, question_key
 
 
 @dataclass
@@ -37,6 +38,12 @@ class Draft:
             (at.x, at.y, at.cluster, at.count, shown(each) in chosen) for each, at in self.places.items()
         ]
         self.adopt(Selection(choices, self.vocabulary, points, note))
+
+    def held_out(self, traces: Iterable[Trace]) -> list[Trace]:
+        """Return a trace of each question among these that was not chosen as a demo."""
+        taken = {question_key(choice.trace.question) for choice in self.selection.choices}
+        distinct = {question_key(trace.question): trace for trace in traces}
+        return [trace for question, trace in distinct.items() if question not in taken]
 
     def adopt(self, selection: Selection) -> None:
         self.selection = selection

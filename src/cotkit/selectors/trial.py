@@ -10,7 +10,7 @@ from cotkit.selectors.asking import ask_each
 from cotkit.selectors.picking import shuffled
 from cotkit.selectors.reasoner import Reasoner
 from cotkit.selectors.recipe import Draft, Step
-from cotkit.selectors.traces import Trace, question_key
+from cotkit.selectors.traces import Trace
 
 HELD_OUT = 48
 _FIRST_LOOK = 12  # Or a quarter of the questions, if that is more.
@@ -55,12 +55,9 @@ class Try(Step):
     def __call__(self, draft: Draft) -> None:
         if not (draft.reasoner.predictor.demos and draft.reasoner.lm):
             return
-        taken = {question_key(choice.trace.question) for choice in draft.selection.choices}
         # Unusable traces count too, or zero-shot would be judged by its successes alone.
         pool = shuffled(draft.pool.traces_for(draft.name), draft.seed)
-        others = {question_key(trace.question): trace for trace in pool}
-        held_out = [trace for question, trace in others.items() if question not in taken][: self.held_out]
-        trial = _tried(draft.reasoner, held_out, draft.concurrency)
+        trial = _tried(draft.reasoner, draft.held_out(pool)[: self.held_out], draft.concurrency)
         if trial.harmful:
             logger.warning("Using no demos: %s. Set held_out to 0 to keep them.", trial)
             draft.choose([], note=str(trial))
