@@ -3,10 +3,12 @@
 import json
 import re
 
+import dspy
 import pytest
 
 from cotkit.data import load_task
 from cotkit.errors import InputError
+from cotkit.metrics import answer_match
 from tests.data.helpers import answers, fields, parquet
 
 
@@ -24,6 +26,9 @@ KINDS = {
     "ones and zeros as yes and no": ([1, 0], "Yes/No", "yes_no", ["yes", "no"]),
     "text": (["Oslo", "1984", "None", "n/a"], None, "text", ["Oslo", "1984", "None", None]),
     "numbers as text": (["007"], "text", "text", ["007"]),
+    "a leading zero: a code or a number": (["02134", "90210", "0"], None, None, [["02134", 2134], 90210, 0]),
+    "a leading zero, kind set": (["025"], "number", "number", [25]),
+    "a leading zero among words": (["Oslo", "Lima", "007"], None, "text", ["Oslo", "Lima", "007"]),
     "units": (["12 km/h", "5 apples", "-3°C"], "number", "number", [12, 5, -3]),
     "no labels": ([None], None, None, [None]),
     "no labels, kind set": ([None], "number", "number", [None]),
@@ -34,6 +39,15 @@ KINDS = {
 def test_kind_and_labels(labels, asked, kind, expected):
     task = labelled(labels, asked)
     assert (task.kind, answers(task)) == (kind, expected)
+
+
+@pytest.mark.parametrize(
+    ("said", "answer", "right"), [("02134", "02134", True), ("2134", 2134, True), ("02135", "02135", False)]
+)
+def test_an_answer_keeps_its_leading_zero_when_the_golds_have_them(said, answer, right):
+    task = labelled(["02134", "90210"])
+    read = task.outputs["answer"].read(f"The answer is {said}.")
+    assert (read, answer_match(task.examples[0], dspy.Prediction(answer=read))) == (answer, right)
 
 
 NUMBERS = {

@@ -25,6 +25,8 @@ _REAL_ANSWER = re.compile(
     r"(?!#).*[\\√π∞^=+*/]|(?!.*[a-z]{3}).*\d|\w+\(|(?:maybe|unknown|unsure|uncertain|unclear|both|neither)\W*$",
     re.IGNORECASE,
 )
+# A postcode needs its zeros, and the answers of AIME do not, so such a gold is kept both ways.
+_PADDED = re.compile(r"0[0-9]{1,40}")
 
 
 def read_golds(
@@ -40,11 +42,14 @@ def read_golds(
     compound = isinstance(declared, ListOf | Record)
     rows = [[cell] for cell in column.cells] if compound else golds_in(column, declared.kind)
     declared, usual = _infer_type(rows) if declared == ANY else (declared, declared)
+    if declared != usual:
+        rows = [[*row, *(int(cell_text(gold)) for gold in row if _is_padded(gold))] for row in rows]
     cells = [numbered.get(cell_text(gold), gold) for row in rows for gold in row]
     values = typed_values(cells, usual, sieve.table.separator)
     if declared != usual:
         values = [
-            cell if isinstance(value, Fault) else value for cell, value in zip(cells, values, strict=True)
+            cell if isinstance(value, Fault) or _is_padded(cell) else value
+            for cell, value in zip(cells, values, strict=True)
         ]
     elif isinstance(declared, Label) and (roles.starts or _are_class_numbers(values, declared)):
         indices = by_position([(cell_text(cell), len(declared.values)) for cell in cells], roles.starts)
@@ -107,14 +112,16 @@ def golds_in(column: Column, kind: str) -> list[list[object]]:
 def _infer_type(rows: list[list[object]]) -> tuple[AnswerType, AnswerType]:
     """Return the type of the answers, and that of most golds: a real answer of another type makes it ANY.
 
-    >>> [_infer_type([["1,000"], ["2.5"], [odd]])[0].kind for odd in ("7", "fourty", "2√3")]
-    ['number', 'number', 'any']
+    >>> [_infer_type([["1,000"], ["2.5"], [odd]])[0].kind for odd in ("7", "fourty", "2√3", "007")]
+    ['number', 'number', 'any', 'any']
     """
     listed = [[cell_text(gold) for gold in row if not isinstance(gold, Fault)] for row in rows]
     given = [(text, len(row) > 1) for row in listed for text in row if not is_placeholder(text)]
     if not given:
         return ANY, ANY
     if most(readings(text) for text, _ in given):
+        if any(_is_padded(text) for text, _ in given):
+            return ANY, type_of_kind("number")
         kind, odd = "number", [each for each in given if not readings(each[0], units=True)]
     elif most(truth(text) is not None and not readings(text) for text, _ in given):
         kind, odd = "yes_no", [each for each in given if truth(each[0]) is None]
@@ -124,6 +131,10 @@ def _infer_type(rows: list[list[object]]) -> tuple[AnswerType, AnswerType]:
         alias or _REAL_ANSWER.match(text) for text, alias in odd
     )
     return ANY if real else type_of_kind(kind), type_of_kind(kind)
+
+
+def _is_padded(gold: object) -> bool:
+    return isinstance(gold, str) and bool(_PADDED.fullmatch(cell_text(gold)))
 
 
 def _by_row(rows: Sequence[Sequence[object]], values: Iterable[object]) -> list[object]:
