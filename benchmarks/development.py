@@ -5,8 +5,8 @@
 They are the 100 of `sample` and 200 seeded rows of GSM8K train. Each half of a set is the pool for the other,
 so every row is scored once, by demos that it is not among. Replies are cached, so a repeat carries on.
 `built-in` uses the brief examples that steer a retelling as the demos themselves.
-`vote-of-two` is the vote without its third voter, and asks nothing new. Last come simulated reviews of each
-method's rows, as in reviews.py.
+`vote-of-two` is the vote with its first two voters alone, and asks nothing new. Last come simulated
+reviews of each method's rows, as in reviews.py.
 """
 
 import logging

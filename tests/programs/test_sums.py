@@ -124,8 +124,10 @@ class Saying(dspy.Module):
 OPINIONS = {
     "two agree": ([(7, 0.4), (7, 0.8), (1, 1.0)], 7, 2, 0.8),
     "the third decides": ([(7, 0.9), (8, 0.4), (8, 0.6)], 8, 3, 0.5),
-    "a tie goes to the surest": ([(7, 0.3), (8, 0.6), (9, 0.5)], 8, 3, 0.2),
-    "or else to the first": ([(7, None), (8, None), (9, None)], 7, 3, 0.3333),
+    "or the fourth": ([(7, 0.9), (8, 0.4), (9, 0.6), (9, 0.2)], 9, 4, 0.35),
+    "the first two to agree win": ([(7, 0.6), (8, 0.9), (7, 0.4), (8, 0.9)], 7, 3, 0.5),
+    "a tie goes to the first, not the surest": ([(7, 0.3), (8, 0.6), (9, 0.5)], 7, 3, 0.1),
+    "no confidences": ([(7, None), (8, None), (9, None)], 7, 3, 0.3333),
     "words stand": ([("Apollo 11", 0.5), (11, 0.9), (11, 0.9)], "Apollo 11", 1, 0.5),
     "no answer": ([(None, 0.0)] * 3, None, 3, 0),
 }

@@ -69,7 +69,7 @@ def test_sums_say_what_they_cannot_do(server, student, message, requests):
     assert len(server.requests) == requests
 
 
-def test_the_vote_asks_a_third_voter_only_where_words_and_sums_differ(server):
+def test_the_vote_asks_on_only_while_no_two_voters_agree(server):
     selector = cotkit.PACoTVote(2)
     selector.compile(cotkit.CoT(), trainset=questions(6)).save("vote.json")
     vote = selector.shell(cotkit.CoT())
@@ -77,7 +77,15 @@ def test_the_vote_asks_a_third_voter_only_where_words_and_sums_differ(server):
     agreed = vote("Add 50 and 1.")
     server.reply = lambda body: reckoner(body) if in_sums(body) else "The answer is 0."
     disputed = vote("Add 50 and 2.")
-    assert (agreed.votes, disputed.votes, disputed.answer) == ([51, 51], [0, 52, 52], 52)
+    # Two voters in sums share their mistakes, so the words are asked again before those could outvote them.
+    assert (agreed.votes, disputed.votes, disputed.answer) == ([51, 51], [0, 52, 0], 0)
+    assert [(type(voter).__name__, len(voter.demos)) for voter in vote.voters] == [
+        ("CoT", 2),
+        ("Sums", 2),
+        ("CoT", 2),
+        ("Sums", 0),
+    ]
+    assert vote.voters[0].prompt("Q") != vote.voters[2].prompt("Q")
     assert 1 > agreed.confidence > disputed.confidence
 
 

@@ -81,22 +81,22 @@ class Tally:
 
 
 class SecondOpinions(Tally):
-    """The ballots of voters that check the first one's numbers. Each counts with its own confidence too."""
+    """The ballots of voters that check each other's numbers, until two agree.
+
+    A tie goes to the earlier voter, not the surer: sums are short, so they are surer than words though less
+    often right.
+    """
 
     @property
     def settled(self) -> bool:
         # Where no type is declared, a row may have an answer in words, on which sums have nothing to say.
         first = [ballot.get(name) for ballot in self.ballots[:1] for name in self._voted()]
-        return any(isinstance(value, str) for value in first) or super().settled
-
-    def _camps(self, name: str) -> list[list[int]]:
-        return sorted(super()._camps(name), key=lambda camp: (len(camp), self._sureness(camp)), reverse=True)
+        seconded = [any(len(camp) > 1 for camp in self._camps(name)) for name in self._voted()]
+        in_words = any(isinstance(value, str) for value in first)
+        return in_words or min(seconded, default=False) or super().settled
 
     def _confidence(self, camp: list[int]) -> float:
         """Count the last of the agreeing votes as only so much of one, which ranks rows of the same count."""
-        return round((len(camp) - 1 + self._sureness(camp)) / len(self.ballots), 4) if camp else 0.0
-
-    def _sureness(self, camp: list[int]) -> float:
         own = [self.ballots[at].get("confidence") for at in camp]
         known = [each for each in own if isinstance(each, float) and "confidence" not in self.types]
-        return fmean(known or [1])
+        return round((len(camp) - 1 + fmean(known or [1])) / len(self.ballots), 4) if camp else 0.0

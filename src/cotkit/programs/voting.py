@@ -139,8 +139,8 @@ class Vote(Voting):
     Ties go to the earlier voter. With `lead`, the vote also ends once every output's answer is that many
     votes ahead, which saves requests on easy questions.
 
-    With `second_opinions`, the later voters check the first one's numbers: ties go to the more confident
-    voter, the voters' confidences refine the vote's, and a first answer in words stands unchecked.
+    With `second_opinions`, the first number that two voters give wins, the voters' confidences refine the
+    vote's, and a first answer in words stands unchecked.
     """
 
     SETTINGS = ("lead", "field")

@@ -21,6 +21,7 @@ from cotkit.selectors.summing import WriteSums, answers_in_numbers
 from cotkit.selectors.trial import HELD_OUT, Try
 
 VOTING_SETS = 3
+_SETS_BESIDE_SUMS = 2
 _SETTLING_LEAD = 2
 _SHORTLIST = Pick(lambda trace: len(trace.rationale), per_demo=CANDIDATES_PER_DEMO)
 
@@ -94,9 +95,9 @@ class PACoTVote(PatternSelector):
         solver = cotkit.PACoTVote().compile(cotkit.CoT(), trainset=questions)
         solver(question="...").confidence
 
-    For a `CoT` whose outputs are numbers, the demos of `PACoTPlus` answer in words and those of
-    `PACoTSums` in sums. Where they differ, other sums decide. Otherwise, or with `sums=False`, three sets
-    of demos in words vote with the zero-shot program, until every output's answer leads by two.
+    For a `CoT` whose outputs are numbers, two sets of demos in words take turns with two in sums, until
+    two voters agree. Otherwise, or with `sums=False`, three sets of demos in words vote with the zero-shot
+    program, until every output's answer leads by two.
 
     `field` names one output to vote on alone. There is no trial, as no one prompt has the last word.
     """
@@ -129,35 +130,35 @@ class PACoTVote(PatternSelector):
         return super().compile(student, **sources)
 
     def _finished(self, compiled: dspy.Module, drafts: list[Draft]) -> dspy.Module:
-        words, sums = drafts[0], replace(drafts[0])
-        if self._may_use_sums(compiled) and words.reasoner.lm and answers_in_numbers(words):
-            WriteSums()(sums)
-            self.budget(sums)
-            if sums.reasoner.predictor.demos:  # Otherwise sums do not suit this task, or this model.
-                Confirm()(words)
-                self.budget(words)
-                return self._second_opinions(compiled, sums.reasoner.predictor)
-        return self._in_words(compiled, drafts)
+        if sums := self._in_sums(compiled, drafts[0]):
+            # Words and sums take turns, as two voters of a kind share their mistakes.
+            first, *others = self._in_words(compiled, drafts, _SETS_BESIDE_SUMS)
+            voters = [first, sums, *others, Sums.like(sums, RATIONALE)]
+        else:
+            # The zero-shot voter differs most from the rest, so it has a say before the vote can end.
+            first, *others = self._in_words(compiled, drafts, VOTING_SETS)
+            voters = [first, self._voter(compiled, {draft.name: slice(0) for draft in drafts}), *others]
+        return Vote(voters, lead=_SETTLING_LEAD, field=self.field, second_opinions=bool(sums))
 
-    def _may_use_sums(self, student: dspy.Module) -> bool:
-        return self.sums and type(student) is CoT
+    def _in_sums(self, compiled: dspy.Module, words: Draft) -> dspy.Predict | None:
+        """Return a voter in sums, or None if sums do not suit this task, or this model."""
+        if not (self.sums and type(compiled) is CoT and words.reasoner.lm and answers_in_numbers(words)):
+            return None
+        sums = replace(words)
+        WriteSums()(sums)
+        self.budget(sums)
+        return sums.reasoner.predictor if sums.reasoner.predictor.demos else None
 
-    def _in_words(self, compiled: dspy.Module, drafts: list[Draft]) -> Vote:
+    def _in_words(self, compiled: dspy.Module, drafts: list[Draft], wanted: int) -> list[dspy.Module]:
+        """Deal the confirmed demos to as many voters as are wanted, or as can have one each."""
         for draft in drafts:
-            Confirm(VOTING_SETS)(draft)
+            Confirm(wanted)(draft)
         counts = {draft.name: len(draft.selection.choices) for draft in drafts}
-        sets = min(VOTING_SETS, *counts.values())
+        sets = min(wanted, *counts.values())
         shares = {name: _even_shares(count, sets) for name, count in counts.items()}
-        first, *others = (
+        return [
             self._voter(compiled, {name: each[at] for name, each in shares.items()}) for at in range(sets)
-        )
-        # The zero-shot voter differs most from the rest, so it has a say before the vote can end.
-        voters = [first, self._voter(compiled, dict.fromkeys(counts, slice(0))), *others]
-        return Vote(voters, lead=_SETTLING_LEAD, field=self.field)
-
-    def _second_opinions(self, words: dspy.Module, sums: dspy.Predict) -> Vote:
-        voters = [words, sums, Sums.like(sums, RATIONALE)]
-        return Vote(voters, lead=_SETTLING_LEAD, field=self.field, second_opinions=True)
+        ]
 
     def _voter(self, compiled: dspy.Module, shares: dict[str, slice]) -> dspy.Module:
         voter = compiled.deepcopy()
