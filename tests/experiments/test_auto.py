@@ -45,8 +45,8 @@ TASKS = {
     ),
     "yes or no of a puzzle": ({"name": rows(STORY), "kind": "yes_no"}, "zero-shot"),
     "yes or no of a sum": ({"name": rows("Is {} right that 7 * 8 > 50?"), "kind": "yes_no"}, "zero-shot"),
-    "numbers": ({"name": sums(16)}, auto.FOR_NUMBERS),
-    "word problems with no golds": ({"name": rows(SUM)}, auto.FOR_NUMBERS),
+    "numbers": ({"name": sums(16)}, "pa-cot-plus"),
+    "word problems with no golds": ({"name": rows(SUM)}, "pa-cot-plus"),
     "too few": ({"name": sums(15)}, "zero-shot"),
     "too few asked for": ({"name": sums(40), "limit": 15}, "zero-shot"),
     "many rows, but few questions": ({"name": sums(5) * 6}, "zero-shot"),
@@ -100,7 +100,7 @@ def test_beside_other_methods_it_has_one_name_on_every_task(server):
         ("zero-shot", "zero-shot", 1),
         ("auto", "zero-shot", 1),
         ("zero-shot", "zero-shot", 1),
-        ("auto", auto.FOR_NUMBERS, 1),
+        ("auto", "pa-cot-plus", 1),
     ]
 
 

@@ -18,7 +18,6 @@ from cotkit.programs.classify import is_closed_choice
 from cotkit.records import Taken
 from cotkit.selectors import count_steps
 
-FOR_NUMBERS = "pa-cot-plus"
 FEWEST_FOR_DEMOS = 16
 """Fewer rows make too small a pool, or would not repay the drawing of one."""
 
@@ -61,9 +60,9 @@ def _by_sort(rows: "_Rows") -> Taken:
     if rows.need_no_working:
         return Taken("classify-plus", "the answer is a choice that needs no working")
     if rows.task.kind in _NUMBERS:
-        return Taken(FOR_NUMBERS, "the answer is a number")
+        return Taken("pa-cot-plus", "the answer is a number")
     if rows.hold_sums and rows.task.kind is None:
-        return Taken(FOR_NUMBERS, "the rows read as word problems")
+        return Taken("pa-cot-plus", "the rows read as word problems")
     if rows.hold_sums and (rows.offer_amounts or kinds & _NUMBERS):
         return Taken("pa-cot-plus", "the answer follows from a sum")
     if is_closed_choice(rows.task.signature):
