@@ -89,11 +89,11 @@ class SecondOpinions(Tally):
 
     @property
     def settled(self) -> bool:
+        voted = self._voted()
         # Where no type is declared, a row may have an answer in words, on which sums have nothing to say.
-        first = [ballot.get(name) for ballot in self.ballots[:1] for name in self._voted()]
-        seconded = [any(len(camp) > 1 for camp in self._camps(name)) for name in self._voted()]
-        in_words = any(isinstance(value, str) for value in first)
-        return in_words or min(seconded, default=False) or super().settled
+        in_words = any(isinstance(first.get(name), str) for first in self.ballots[:1] for name in voted)
+        seconded = bool(voted) and all(any(len(camp) > 1 for camp in self._camps(name)) for name in voted)
+        return in_words or seconded or super().settled
 
     def _confidence(self, camp: list[int]) -> float:
         """Count the last of the agreeing votes as only so much of one, which ranks rows of the same count."""
