@@ -21,10 +21,11 @@ def test_small_gains_on_each_task_add_up_to_one_beyond_noise(tmp_path):
     results = read_results(folder)
     assert {result.difference.verdict for result in results if result.difference} == {"within noise"}
     assert all_notes(results)[0] == (
-        "b over sums and more sums: 60.0% [49.0, 70.0] of 80, +10.0 [+2.5, +17.0] against a (better), "
-        "for 0.25 times the generated tokens."
+        "b over sums and more sums: 60.0% [49.0, 70.0] of 80, +10.0 [+2.5, +17.0] "
+        "against a at 50.0% [39.3, 60.7] (better), for 0.25 times the generated tokens."
     )
-    assert "<td>+10.0 [+2.5, +17.0]</td>" in write_report(folder, results).read_text()
+    page = write_report(folder, results).read_text()
+    assert all(f"<td>{figure}</td>" in page for figure in ("50.0% [39.3, 60.7]", "+10.0 [+2.5, +17.0]"))
 
 
 def test_a_total_is_the_paired_test_of_all_the_rows(tmp_path):
@@ -35,7 +36,7 @@ def test_a_total_is_the_paired_test_of_all_the_rows(tmp_path):
     [total] = totals(read_results(folder))
     theirs = [at < 7 for grades in ours.values() for at in range(len(grades))]
     assert total.difference == accuracy_difference([*ours["long"], *ours["short"]], theirs)
-    assert total.accuracy.value == 36 / 59
+    assert (total.accuracy.value, total.baseline_accuracy.value) == (36 / 59, 14 / 59)
 
 
 @pytest.mark.parametrize(

@@ -149,8 +149,9 @@ def _outcome(total: Total) -> str:
     difference = total.difference
     tokens = f", for {total.token_ratio:.2f} times the generated tokens" if total.token_ratio else ""
     return (
-        f"{display.accuracy(total.accuracy)} of {difference.n:,}, "
-        f"{display.gain(difference)} against {total.baseline} ({difference.verdict}){tokens}"
+        f"{display.accuracy(total.accuracy)} of {difference.n:,}, {display.gain(difference)} "
+        f"against {total.baseline} at {display.accuracy(total.baseline_accuracy)} "
+        f"({difference.verdict}){tokens}"
     )
 
 

@@ -75,13 +75,14 @@ def totals_table(contests: Sequence[Contest]) -> Table:
             display.listed(total.tasks),
             f"{total.difference.n:,}",
             display.accuracy(total.accuracy),
+            display.accuracy(total.baseline_accuracy),
             display.gain(total.difference),
             total.difference.verdict,
             f"{total.token_ratio:.2f}" if total.token_ratio else "",
         ]
         for total in totals(results)
     ]
-    header = ["method", "tasks", "n", "accuracy", "vs baseline", "verdict", "times the tokens out"]
+    header = ["method", "tasks", "n", "accuracy", "baseline", "difference", "verdict", "times the tokens out"]
     caption = "The rows of tasks with one kind of answer, taken together. Brackets hold 95% intervals."
     return Table("Over tasks", header, rows, 2, caption)
 

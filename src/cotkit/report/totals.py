@@ -17,6 +17,7 @@ class Total:
     baseline: str
     tasks: list[str]
     accuracy: Estimate
+    baseline_accuracy: Estimate  # On the same rows.
     difference: AccuracyDifference  # Its p-value has Holm's correction.
     token_ratio: float | None  # Generated tokens over the baseline's, if that generated any.
 
@@ -59,6 +60,7 @@ def _total(duels: list[_Duel]) -> Total:
         duels[0].baseline.method,
         [duel.result.task for duel in duels],
         metrics.wilson(sum(ours), len(ours)),
+        metrics.wilson(sum(theirs), len(theirs)),
         metrics.accuracy_difference(ours, theirs),
         sum(duel.result.completion_tokens for duel in duels) / baseline_tokens if baseline_tokens else None,
     )
