@@ -156,6 +156,14 @@ def test_a_glimpse_spans_the_confidences_and_keeps_to_the_width(tmp_path):
     assert max(map(cell_len, lines)) <= 60
 
 
+def test_a_glimpse_shows_a_demo_once_though_voters_share_it(tmp_path):
+    shared = replace(compilation(), demos=compilation().demos * 2)
+    folder, out = add(tmp_path, {"a": [question(0, True)]}, {"a": shared}), io.StringIO()
+    print_glimpse(folder, read_results(folder)[0], Console(file=out))
+    assert "Demos of a (2 of 4)" in out.getvalue()
+    assert out.getvalue().count("What is 1 plus 1?") == 1
+
+
 @pytest.mark.usefixtures("undrawn")
 @pytest.mark.parametrize("methods", [["a"], ["a", "b"]])
 def test_a_review_is_shown_everywhere(tmp_path, monkeypatch, methods):

@@ -22,7 +22,9 @@ _CHARACTERS = 400  # More than a line holds.
 def print_glimpse(folder: RunFolder, result: Result, console: Console) -> None:
     """Print a line for each of some demos, and for answers from the most confident to the least."""
     if demos := result.compilation.demos if result.compilation else []:
-        lines = [[display.answer(demo.answer), demo.question] for demo in _spread(demos, _DEMOS)]
+        # The voters of a vote can share a demo.
+        distinct = dict.fromkeys((display.answer(demo.answer), demo.question) for demo in demos)
+        lines = _spread(list(distinct), _DEMOS)
         _print(console, f"Demos of {result.method} ({len(lines)} of {len(demos)})", lines)
 
     log = folder.rows(result.cell)
