@@ -36,6 +36,7 @@ SIZES = {
     "banking77": ("label", 3080, 10003),
     "boolq": ("yes_no", 1635, 1635),
     "commonsenseqa": ("choice", 610, 611),
+    "restaurants8k": ("fields", 2834, 793),
 }
 
 
@@ -83,7 +84,7 @@ def test_every_row_is_kept_labelled_and_unpadded(name):
     assert (task.kind, len(task.examples), len(task.train)) == SIZES[name]
     assert TASKS[name].rows == len(task.examples)
     for example in task.examples + task.train:
-        assert ("score" if task.kind == "similarity" else "answer") in example
+        assert all(output in example for output in task.outputs)
         assert all(text and text == text.strip() for text in example.inputs().values())
 
 
@@ -117,6 +118,15 @@ def test_labels_are_words_and_the_same_in_both_splits(name):
     assert all(re.fullmatch("[a-z ]+", label) for label in labels)
     assert task.train[0].text.startswith(opening) and task.train[0].answer == gold
     assert task.signature.instructions == TASKS[name].instruction
+
+
+def test_a_field_that_a_booking_does_not_state_is_an_absent_gold():
+    task = benchmark("restaurants8k", "train")
+    assert task.signature.signature == "message -> date, time, people, first_name, last_name"
+    assert {field.annotation for field in task.signature.output_fields.values()} == {str | None}
+    assert list(task.examples[0].labels().values()) == ["August 23rd", None, "9 people", None, None]
+    stated = [(gold, each.message) for each in task.examples for gold in each.labels().values() if gold]
+    assert len(stated) == 639 and all(gold in message for gold, message in stated)
 
 
 def test_ag_news_loses_its_escapes():

@@ -19,7 +19,7 @@ from cotkit.answers import type_of_kind, with_choices
 from cotkit.answers.numerals import simplest
 from cotkit.data.catalog import TASKS, Split, TaskInfo
 from cotkit.data.download import benchmark_file
-from cotkit.data.task import Task, make_example
+from cotkit.data.task import ABSENT, Task, make_example
 from cotkit.data.task_signature import new_signature, signature_for
 from cotkit.errors import unknown
 
@@ -65,11 +65,16 @@ def load_builtin(name: str, split: str | None, data_dir: Path | None) -> Task:
 def _signature(info: TaskInfo, examples: list[dspy.Example]) -> type[dspy.Signature]:
     if info.instruction is None:
         return signature_for(info.kind)
+    titles = {name: None if name == "question" else name.title() for name in examples[0].inputs()}
+    if info.outputs:
+        signature = new_signature(titles, dict.fromkeys(info.outputs, str | None))
+        for name, description in info.outputs.items():
+            signature = signature.with_updated_fields(name, desc=description)
+        return signature.with_instructions(info.instruction)
     # Every split holds every label. In the alphabet's order, they tell nothing of how common each is.
     labels = sorted({example.answer for example in examples})
     annotation: Any = Literal[tuple(labels)] if info.kind == "label" else type_of_kind(info.kind).annotation
-    titles = {name: None if name == "question" else name.title() for name in examples[0].inputs()}
-    return new_signature(titles, "answer", annotation).with_instructions(info.instruction)
+    return new_signature(titles, {"answer": annotation}).with_instructions(info.instruction)
 
 
 def _bare(example: dspy.Example) -> str:
@@ -177,6 +182,17 @@ def _commonsenseqa(text: str) -> Iterator[dspy.Example]:
         yield _choice(row["question"]["stem"], options, row["answerKey"])
 
 
+def _restaurants8k(text: str) -> Iterator[dspy.Example]:
+    for row in json.loads(text):
+        # A reply to a question, such as "7", does not say by itself which field it gives.
+        if not row.get("context", {}).get("requestedSlots"):
+            message, golds = row["userInput"]["text"], dict.fromkeys(TASKS["restaurants8k"].outputs, ABSENT)
+            for label in row.get("labels", ()):
+                span = label["valueSpan"]
+                golds[label["slot"]] = message[span.get("startIndex", 0) : span["endIndex"]].strip()
+            yield make_example({"message": message.strip()}, **golds)
+
+
 def _biosses(text: str) -> Iterator[dspy.Example]:
     for row in csv.DictReader(_lines(text), delimiter="\t", quoting=csv.QUOTE_NONE):
         scores = [float(row[f"annotator_{letter}"]) for letter in "abcde"]
@@ -240,6 +256,7 @@ _READERS: dict[str, Callable[..., Iterator[dspy.Example]]] = {
     "banking77": _banking77,
     "boolq": _boolq,
     "commonsenseqa": _commonsenseqa,
+    "restaurants8k": _restaurants8k,
     "biosses": _biosses,
     "stsb": _stsb,
     "sick": _sick,

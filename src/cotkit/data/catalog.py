@@ -40,10 +40,11 @@ class TaskInfo:
     """What is known of a built-in task without loading it.
 
     `rows` counts the test split. A task with no splits ships in the package. Its files lie in a folder
-    of its own name, unless `folder` names another.
+    of its own name, unless `folder` names another. `outputs` describes each optional text of a task
+    that has several.
     """
 
-    kind: Kind | Literal["label", "similarity"]
+    kind: Kind | Literal["label", "similarity", "fields"]
     rows: int
     description: str
     credit: str
@@ -53,6 +54,7 @@ class TaskInfo:
     scale: tuple[float, float] | None = None
     instruction: str | None = None
     folder: str | None = None
+    outputs: Mapping[str, str] = field(default_factory=dict)
 
 
 def _task_info(entry: dict[str, Any]) -> TaskInfo:

@@ -65,12 +65,12 @@ def _outputs(
         }
     titles = {name: None if name == "question" else column.title for name, column in roles.inputs.items()}
     if options and not wanted.choices:
-        signature = new_signature(titles, "answer", type_of_kind("choice").annotation)
+        signature = new_signature(titles, {"answer": type_of_kind("choice").annotation})
         letters = read_letters(options, roles, sieve)
         return signature, {"choices": [row.texts for row in options], "answer": letters}
     given = answer_type(wanted.choices.annotation) if wanted.choices else type_of_kind(wanted.kind)
     declared, golds = read_golds("answer", given, roles, sieve, numbered)
-    return new_signature(titles, "answer", declared.annotation), {"answer": golds}
+    return new_signature(titles, {"answer": declared.annotation}), {"answer": golds}
 
 
 def _instructed(signature: type[dspy.Signature], wanted: Wanted, own: str | None) -> type[dspy.Signature]:

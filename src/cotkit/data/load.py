@@ -141,6 +141,8 @@ def _as_wanted(task: Task, wanted: Wanted) -> Task:
             wanted = replace(
                 wanted, kind=None, choices=read_labels(get_args(task.outputs["answer"].annotation))
             )
+        elif task.kind == "fields":
+            wanted = replace(wanted, signature=task.signature)
         else:
             wanted = replace(wanted, kind=task.kind)
         if not wanted.input:

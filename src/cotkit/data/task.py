@@ -16,6 +16,9 @@ from cotkit.files import digest
 if TYPE_CHECKING:
     import dspy
 
+# The gold of an optional output that a row does not state, where None is the lack of a gold.
+ABSENT = object()
+
 
 @dataclass(frozen=True)
 class Task:
@@ -69,8 +72,8 @@ class Task:
 
 
 def make_example(inputs: Mapping[str, object], /, **others: object) -> dspy.Example:
-    """Return an example with its inputs marked. Other fields that are None are left out."""
+    """Return an example with its inputs marked. Other fields are left out if None, and None if `ABSENT`."""
     import dspy  # Listing the tasks should not wait for it.
 
-    given = {name: value for name, value in others.items() if value is not None}
+    given = {name: None if value is ABSENT else value for name, value in others.items() if value is not None}
     return dspy.Example({**inputs, **given}).with_inputs(*inputs)

@@ -28,15 +28,15 @@ def signature_for(kind: str | None) -> type[dspy.Signature]:
     ('question -> answer', 'sentence1, sentence2 -> score')
     """
     inputs, output = (PAIR, "score") if kind == "similarity" else (("question",), "answer")
-    return new_signature(dict.fromkeys(inputs), output, type_of_kind(kind).annotation)
+    return new_signature(dict.fromkeys(inputs), {output: type_of_kind(kind).annotation})
 
 
-def new_signature(titles: Mapping[str, str | None], output: str, annotation: Any) -> type[dspy.Signature]:
-    """Return a signature of text inputs, each with the title that a prompt gives it, and one output."""
+def new_signature(titles: Mapping[str, str | None], outputs: Mapping[str, Any]) -> type[dspy.Signature]:
+    """Return a signature of text inputs, each with the title that a prompt gives it, and typed outputs."""
     import dspy
 
     inputs = {name: (str, dspy.InputField(title=title)) for name, title in titles.items()}
-    return dspy.make_signature({**inputs, output: (annotation, dspy.OutputField())})
+    return dspy.make_signature(inputs | {name: (each, dspy.OutputField()) for name, each in outputs.items()})
 
 
 def as_signature(signature: type[dspy.Signature] | str) -> type[dspy.Signature]:
