@@ -1,0 +1,38 @@
+"""Sheets that were marked under an earlier release mean what they meant."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from cotkit.records import RunFolder
+from cotkit.report.reviewing import review
+
+LABELS = Path("reviewed/review-labels.jsonl")
+
+
+@pytest.fixture(autouse=True)
+def stored():
+    shutil.copytree(Path(__file__).with_name("absent"), ".", dirs_exist_ok=True)
+
+
+def outputs_in(path):
+    lines = map(json.loads, path.read_text().splitlines())
+    return [(line["message"], line["name"], line["guests"]) for line in lines]
+
+
+def test_a_marked_review_finds_what_it_found():
+    marked, labels = Path("reviewed/review.csv").read_bytes(), outputs_in(LABELS)
+    LABELS.unlink()
+    done = review(RunFolder.open(Path("reviewed")))
+    found = done.findings
+    assert (found.checked, found.right, found.rows, found.accuracy, done.notes) == (6, 3, 8, 0.375, [])
+    assert outputs_in(LABELS) == labels
+    assert done.sheet.read_bytes().startswith(marked)
+
+
+def test_a_marked_comparison_finds_what_it_found(cli):
+    found = cli("compare reviewed hasty --json --fail-if-worse").json
+    assert [found[name] for name in ("disagreements", "judged", "gained", "lost", "p")] == [4, 4, 1, 3, 0.625]
+    assert (found["difference"], found["verdict"]) == (-0.25, "within noise")
