@@ -139,5 +139,5 @@ def test_soft_similarity_takes_four_tokens(model):
 
 def test_structured_output_makes_every_reply_usable(model):
     if not model.source.url:
-        pytest.skip("only a server holds a reply to a pattern")
+        pytest.skip("the paper's method is held to a pattern on a server alone")
     assert None not in cotkit.CoTSTS(max_tokens=40)(**PAIR).factors.values()

@@ -31,7 +31,9 @@ class Source:
         """Say whether a reply can be held to these `structured_outputs`."""
         if self.dialect == "llamacpp":
             return as_grammar(constraint) is not None
-        return self.dialect == "vllm" or (self.dialect == "embedded" and list(constraint) == ["choice"])
+        if self.dialect == "embedded":
+            return list(constraint) in (["choice"], ["regex"], ["json"], ["grammar"])
+        return self.dialect == "vllm"
 
 
 class Engine(Protocol):

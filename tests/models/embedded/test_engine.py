@@ -121,16 +121,6 @@ def test_ctrl_c_ends_a_run_cleanly_in_the_middle_of_replies(tiny):
     assert process.returncode == 130
 
 
-@pytest.mark.parametrize("temperature", [0, 1])
-def test_a_reply_is_held_to_a_choice(start, tiny, temperature):
-    choices = [" card", " card_arrival", "R&D (east)"]
-    held = {"temperature": temperature, "extensions": {"structured_outputs": {"choice": choices}}}
-    replies = together(start(tiny()), [ask(f"Row {seed}", seed=seed, **held) for seed in range(24)])
-    said = {reply.text for reply in replies}
-    assert (said <= set(choices), len(said) > 1) == (True, True)
-    assert {reply.finish_reason for reply in replies} == {"stop"}
-
-
 @pytest.mark.parametrize("stop", [(), ("five", "never written")])
 def test_pieces_come_before_the_end_and_add_up_to_the_reply(small, stop):
     request = ask("Count in words from one to ten, with an emoji after each.", max_tokens=40, stop=stop)

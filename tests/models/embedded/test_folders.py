@@ -110,7 +110,7 @@ def test_a_reply_cut_off_in_the_templates_thought_is_thought(folder, connect):
 
 
 @pytest.mark.parametrize(
-    "options", [{"repetition_penality": 2}, {"logit_bias": {"5": 1}}, {"structured_outputs": {"regex": "a"}}]
+    "options", [{"repetition_penality": 2}, {"logit_bias": {"5": 1}}, {"structured_outputs": {"tag": "a"}}]
 )
 def test_an_option_that_cannot_be_applied_is_refused(connect, options):
     with pytest.raises(cotkit.InputError, match=next(iter(options))):

@@ -9,6 +9,7 @@ from dspy.lm15 import Request, Response
 
 from cotkit.errors import ChangedModelError, ContextError, InputError
 from cotkit.models.embedded import batching, linear, loading
+from cotkit.models.embedded.constraints import Constraints
 from cotkit.models.embedded.pages import PAGE, Pages, page_count
 from cotkit.models.embedded.plain import PlainRunner
 from cotkit.models.embedded.precision import cache_dtype, choose_dtype
@@ -46,6 +47,7 @@ class EmbeddedEngine:
                 raise InputError(f"cache_bytes={cache_bytes} holds too few tokens of {model}. Raise it.")
             self.context_length = min(self.context_length, self._pages * PAGE)
         self._end_tokens: frozenset[int] = frozenset()
+        self._constraints = Constraints(self._tokenizer)
         self._description: dict[str, Any] = {}
         self._worker: Worker | None = None
         self._lock = threading.Lock()
@@ -98,7 +100,9 @@ class EmbeddedEngine:
                 f"{self.context_length:,} with the reply. Shorten the prompt, or use fewer demos."
             )
         worker = self._running_worker()
-        job = Job(request, prompt, self._tokenizer, self._end_tokens, self.context_length)
+        form = (request.config.extensions or {}).get("structured_outputs")
+        constraint = self._constraints.compile(form, self._end_tokens) if form else None
+        job = Job(request, prompt, self._tokenizer, self._end_tokens, self.context_length, constraint)
         with worker.running(job):
             yield job
 

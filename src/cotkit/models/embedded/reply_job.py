@@ -8,7 +8,7 @@ from dspy.lm15 import Message, Request, Response, TokenLogprob, TopLogprob, Usag
 from transformers import PreTrainedTokenizerBase
 
 from cotkit.errors import RequestError
-from cotkit.models.embedded.choosing import Choosing
+from cotkit.models.embedded.constraints import Constraint
 from cotkit.models.embedded.sampler import Logits, Sampler, Tokens, log_softmax
 
 MAX_LOGPROBS = 20
@@ -25,6 +25,7 @@ class Job:
         tokenizer: PreTrainedTokenizerBase,
         end_tokens: frozenset[int],
         context_length: int,
+        constraint: Constraint | None = None,
     ) -> None:
         config = request.config
         if (config.logprobs or 0) > MAX_LOGPROBS:
@@ -37,8 +38,7 @@ class Job:
         self._tokenizer = tokenizer
         self._end_tokens = end_tokens
         self._sampler = Sampler(config)
-        constraint = (config.extensions or {}).get("structured_outputs")
-        self._choosing = Choosing(constraint["choice"], tokenizer, end_tokens) if constraint else None
+        self._constraint = constraint
         self._buffer = np.empty(
             min(len(prompt) + (config.max_tokens or context_length), context_length), np.int64
         )
@@ -60,13 +60,18 @@ class Job:
         if not np.isfinite(logits.max()):
             self.fail(RequestError("The model's output overflowed. Try dtype='float32'."))
             return 0
-        reply = self.tokens[self.prompt_length :]
-        allowed = self._choosing.masked(logits, reply.tolist()) if self._choosing else logits
+        try:
+            allowed = self._constraint.masked(logits) if self._constraint else logits
+        except RequestError as error:
+            self.fail(error)
+            return 0
         token = self._sampler.choose(allowed, self.tokens, self.prompt_length)
+        if self._constraint:
+            self._constraint.consume(token)
         self._buffer[len(self.tokens)] = token
         self.tokens = self._buffer[: len(self.tokens) + 1]
         if (count := self._request.config.logprobs) is not None:
-            # As in vLLM, these are the model's own, before temperature and truncation.
+            # As in vLLM, these are the model's own, before a constraint, temperature and truncation.
             logprobs = log_softmax(logits)
             top = np.argpartition(-logprobs, count)[:count].tolist() if count else []
             top.sort(key=lambda index: (-logprobs[index], index))
