@@ -87,7 +87,7 @@ def test_each_output_is_cued_after_the_reasoning_and_the_earlier_values(server, 
     assert last["messages"][-1]["content"].endswith("\namount: 12.5\napproved (Yes or No):")
     assert (last["structured_outputs"], last["stop"]) == ({"choice": [" Yes", " No"]}, ["\n"])
     assert token_limit(last) == 32
-    assert list(outputs_in(prediction)) == ["amount", "approved"]
+    assert list(outputs_in(prediction).types) == ["amount", "approved"]
 
 
 def test_what_all_rows_share_comes_first_as_the_user_wrote_it():

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cotkit.answers import ANY, answer_type, type_of_kind
+from cotkit.answers import ANY, Outputs, answer_type, type_of_kind
 from cotkit.models import Cost
 from cotkit.records import RowLog, make_demo, make_row, row_golds, row_inputs, row_outputs
 from tests.report.runs import TICKET, TICKET_GOLDS
@@ -47,9 +47,19 @@ LAYOUTS = {
 @pytest.mark.parametrize(("fields", "keys"), LAYOUTS.values(), ids=LAYOUTS)
 def test_fields_go_into_a_row_and_come_back(fields, keys):
     inputs, outputs, golds, types = fields
-    row = json.loads(json.dumps(make_row(3, *fields, (), Cost(), "answered", reply="", cut_off=False)))
+    row = json.loads(
+        json.dumps(
+            make_row(
+                3, inputs, Outputs.of(types, outputs), golds, (), Cost(), "answered", reply="", cut_off=False
+            )
+        )
+    )
     assert row == {"id": 3, "status": "answered", **keys, **vars(Cost())}
-    assert (row_inputs(row), row_outputs(row, types), row_golds(row, types)) == (inputs, outputs, golds)
+    assert (row_inputs(row), row_outputs(row, types).values, row_golds(row, types)) == (
+        inputs,
+        outputs,
+        golds,
+    )
 
 
 def test_a_demo_shows_and_grades_all_its_fields():
@@ -61,6 +71,6 @@ def test_a_demo_shows_and_grades_all_its_fields():
 def test_rows_are_dropped_by_id(tmp_path):
     log = RowLog(tmp_path / "rows.jsonl")
     for at in (2, 0, 1):
-        log.append(make_row(at, {}, {}, {}, NUMBER, (), Cost(), "empty"))
+        log.append(make_row(at, {}, Outputs(NUMBER), {}, (), Cost(), "empty"))
     log.tidy(drop=[1])
     assert [row["id"] for row in log] == [0, 2]

@@ -9,7 +9,7 @@ from typing import Literal
 
 from rich.console import Console
 
-from cotkit.answers import answer_type
+from cotkit.answers import Outputs, answer_type
 from cotkit.models import Cost
 from cotkit.records import Cell, ChosenDemo, Compilation, RunFolder, make_row
 from cotkit.report import print_results, read_results
@@ -69,7 +69,9 @@ def ticket(at: int, golds: Mapping = TICKET_GOLDS, **outputs) -> dict:
     """Return a row of two inputs and three outputs, which is right but for `outputs`."""
     inputs = {"subject": f"Ticket {at}", "id": f"T-{at}"}
     outputs = TICKET_GOLDS | {"tags": ["bill", "bug"]} | outputs
-    return make_row(at, inputs, outputs, golds, TICKET, (), Cost(**COST), "answered", rationale="So it is.")
+    return make_row(
+        at, inputs, Outputs.of(TICKET, outputs), golds, (), Cost(**COST), "answered", rationale="So it is."
+    )
 
 
 def compilation(pool: str | None = "pool-a", **demo) -> Compilation:

@@ -1,10 +1,12 @@
 """Read answers and scores out of a model's replies, and compare them."""
 
+from cotkit.answers.absence import says_none
 from cotkit.answers.comparing import format_answer, same_answer
 from cotkit.answers.equations import false_equations
 from cotkit.answers.guesses import is_guess
 from cotkit.answers.kinds import KINDS, Answer, Kind
 from cotkit.answers.options import listed_choices, with_choices
+from cotkit.answers.outputs import Outputs
 from cotkit.answers.reading import kind_of_replies, read_answer, read_continuation, read_marked_answer
 from cotkit.answers.replies import final_part, split_thought, trim_run_on
 from cotkit.answers.scores import read_factor_scores, read_score
@@ -13,7 +15,6 @@ from cotkit.answers.types import (
     AnswerType,
     answer_type,
     as_json,
-    grade,
     load_type,
     output_types,
     takes_none,
@@ -27,12 +28,12 @@ __all__ = [
     "Answer",
     "AnswerType",
     "Kind",
+    "Outputs",
     "answer_type",
     "as_json",
     "false_equations",
     "final_part",
     "format_answer",
-    "grade",
     "is_guess",
     "kind_of_replies",
     "listed_choices",
@@ -44,6 +45,7 @@ __all__ = [
     "read_marked_answer",
     "read_score",
     "same_answer",
+    "says_none",
     "split_thought",
     "takes_none",
     "trim_run_on",

@@ -49,6 +49,7 @@ def cell_of(job: Job, student: LM | None, teacher: LM | None, encoders: Identiti
         pool=pool if job.method.selector else None,
         versions=_versions(),
         auto=job.auto,
+        optional=tuple(name for name, each in task.outputs.items() if each.optional),
     )
 
 

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import dspy
 
+from cotkit.answers import Outputs
 from cotkit.errors import ModelError, OutageError
 from cotkit.experiments.answering import Asker
 from cotkit.experiments.drawing import golds_of
 from cotkit.experiments.job import Job
 from cotkit.experiments.settings import Reasoning
 from cotkit.models import Cost
+from cotkit.programs.inspection import as_prediction
 from cotkit.records import Row, RowLog, cost_of, make_row, row_grades, row_outputs, status_of, verdict
 from cotkit.selectors import Pool, Trace
 from cotkit.selectors.pool import Drawn
@@ -76,23 +78,21 @@ class _Shelf:
 
     def keep(self, position: int, drawn: Drawn) -> None:
         example, task = self.job.pool[position], self.job.task
-        outputs: dict[str, Any] = {}
+        outputs = Outputs(task.outputs)
         details: dict[str, Any]
         if drawn.error:
             tries = self.tries.get(position, 0) + 1
             details = {"status": "failed", "error": drawn.error, "outage": drawn.outage, "tries": tries}
         elif self.job.entry.program is None and self.job.method.takes(Reasoning):
             [trace] = drawn.traces["self"]
-            outputs = trace.outputs
+            outputs = trace.typed(task.outputs)
             status = status_of(outputs, cut_off=trace.cut_off)
             details = {"status": status, "rationale": trace.rationale, "cut_off": trace.cut_off}
         else:
             traces = {name: [trace.dump() for trace in own] for name, own in drawn.traces.items()}
             details = {"status": "answered", "traces": traces}
-        golds, choices = golds_of(example, task) if outputs else {}, example.get("choices", ())
-        self.write(
-            make_row(position, example.inputs(), outputs, golds, task.outputs, choices, drawn.cost, **details)
-        )
+        golds, choices = golds_of(example, task) if "rationale" in details else {}, example.get("choices", ())
+        self.write(make_row(position, example.inputs(), outputs, golds, choices, drawn.cost, **details))
 
 
 def _drawn(row: Row, job: Job, program: dspy.Module) -> Drawn:
@@ -102,5 +102,6 @@ def _drawn(row: Row, job: Job, program: dspy.Module) -> Drawn:
         return Drawn({name: [Trace(**each) for each in own] for name, own in row["traces"].items()})
     types = job.task.outputs
     inputs = inputs_of(job.pool[row["id"]], parameters_of(program))
-    trace = Trace.of_call(program, "rationale", inputs, {**row, **row_outputs(row, types)})
+    prediction = as_prediction(replace(row_outputs(row, types), remarks=dict(row)))
+    trace = Trace.of_call(program, "rationale", inputs, prediction)
     return Drawn({"self": [replace(trace, wrong=verdict(row_grades(row, types)) is False)]})

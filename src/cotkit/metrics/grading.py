@@ -1,14 +1,15 @@
 """Metrics for `dspy.Evaluate` and DSPy's optimizers."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import dspy
 
-from cotkit.answers import ANY, as_json, grade, listed_choices
+from cotkit.answers import ANY, Outputs, as_json, listed_choices
 from cotkit.errors import InputError
 from cotkit.programs import outputs_in
-from cotkit.programs.inspection import REMARKS
+from cotkit.programs.inspection import WORKING
 
 
 def answer_match(
@@ -28,19 +29,25 @@ def answer_match(
     >>> answer_match(dspy.Example(answer=7), dspy.Prediction(answer=9), pred_name="solve").feedback
     'Wrong `answer`: expected 7, and read 9.'
     """
-    outputs, golds = dict(prediction.items()), dict(example.items())
-    types = outputs_in(prediction) or dict.fromkeys(outputs.keys() - REMARKS - {"choices"}, ANY)
-    if not types.keys() & golds.keys():
+    golds, own = dict(example.items()), outputs_in(prediction)
+    if not own.types.keys() & golds.keys():
         raise InputError(
-            f"The example has the fields {list(golds)}, and no gold for {' or '.join(map(repr, types))}. "
+            f"The example has the fields {list(golds)}, and no gold for {' or '.join(map(repr, own.types))}. "
             "Name each gold as the program names its output."
         )
     # A `str` output may well hold a number or an option's letter, which its gold then shows.
-    types = {name: ANY if each.kind == "text" else each for name, each in types.items() if name in outputs}
+    types = {
+        name: replace(ANY, optional=each.optional) if each.kind == "text" else each
+        for name, each in own.types.items()
+        if name in golds
+    }
+    # An example's worked solution is no gold for the model's own, unless it has no other.
+    types = {name: each for name, each in types.items() if name not in WORKING} or types
+    outputs = replace(own, types=types)
     choices = golds.get("choices") or listed_choices(str(golds.get("question", "")))
-    grades = grade(types, outputs, golds, choices if len(types.keys() & golds.keys()) == 1 else ())
-    words = [_verdict(name, right, golds[name], outputs[name]) for name, right in grades.items()]
-    if outputs.get("cut_off"):
+    grades = outputs.grades(golds, choices if len(types) == 1 else ())
+    words = [_verdict(name, right, golds[name], outputs) for name, right in grades.items()]
+    if outputs.remarks.get("cut_off"):
         words.append("The reasoning was cut off at the token limit.")
     return with_feedback(bool(grades) and all(grades.values()), " ".join(words), pred_name)
 
@@ -50,7 +57,7 @@ def with_feedback(score: float, words: str, pred_name: str | None) -> float | ds
     return score if pred_name is None else dspy.Prediction(score=float(score), feedback=words)
 
 
-def _verdict(name: str, right: bool, gold: Any, value: Any) -> str:
-    expected, read = (json.dumps(as_json(each), ensure_ascii=False) for each in (gold, value))
-    found = "no value could be read from the reply" if value is None else f"read {read}"
+def _verdict(name: str, right: bool, gold: Any, outputs: Outputs) -> str:
+    expected, read = (json.dumps(as_json(each), ensure_ascii=False) for each in (gold, outputs.values[name]))
+    found = "no value could be read from the reply" if name in outputs.unread else f"read {read}"
     return f"{'Right' if right else 'Wrong'} `{name}`: expected {expected}, and {found}."

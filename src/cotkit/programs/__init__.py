@@ -3,7 +3,7 @@
 from cotkit.programs.classify import Classify, is_closed_choice
 from cotkit.programs.cot import CoT, Direct
 from cotkit.programs.factors import TOP_SCORE
-from cotkit.programs.inspection import outputs_in, outputs_of, requests_of, with_outputs
+from cotkit.programs.inspection import outputs_in, outputs_of, requests_of
 from cotkit.programs.saving import load
 from cotkit.programs.soft_sts import EmbeddingSTS, FusedSTS, SoftSTS
 from cotkit.programs.sts import CoTSTS, StandardSTS, ZeroShotCoTSTS
@@ -32,5 +32,4 @@ __all__ = [
     "outputs_in",
     "outputs_of",
     "requests_of",
-    "with_outputs",
 ]

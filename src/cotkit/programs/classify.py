@@ -8,6 +8,7 @@ from typing import Any
 import dspy
 from dspy.adapters import Prompt
 
+from cotkit.answers import Outputs
 from cotkit.answers.types import Choice, Label, YesNo
 from cotkit.errors import InputError
 from cotkit.models import DEFAULT_EMBEDDER, LM, TEMPLATE_OPTIONS
@@ -136,7 +137,7 @@ class Classify(Direct):
             remarks["confidence"] = found[name]
         # A field of the user's keeps its name.
         beside = {key: each for key, each in remarks.items() if key not in call.signature.fields}
-        return beside | {output: menu.values.get(name)}
+        return Outputs.of(form_of(call.signature).outputs, beside | {output: menu.values.get(name)})
 
     def _weighed(self, found: dict[str, float], call: Call, menu: Menu) -> dict[str, float]:
         if not (self.nearness and menu.has_words):

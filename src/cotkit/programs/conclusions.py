@@ -7,7 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar, Protocol
 
+from cotkit.answers import says_none
 from cotkit.answers.replies import ends_with_cue
+from cotkit.answers.types import Label
 from cotkit.answers.types.brackets import bracketed
 from cotkit.programs.cued import FEW_WORDS, read_cued, whole_sentences
 from cotkit.programs.dialogue import Reply
@@ -21,7 +23,6 @@ _HEADING = "Final answers:"
 _HEADED = re.compile(r"(?:^|\n)\W*final answers?\W*\Z", re.IGNORECASE)
 # A blank line, or a field that the model has made up.
 _PARAGRAPH_END = re.compile(r"\n(?:\n|[\w. ]{1,30}(?:\(.*\))?: )")
-_NOTHING = re.compile(r"\W*(?:null|none|n/a)\W*(?:\n|\Z)", re.IGNORECASE)
 
 
 class Conclusion(Protocol):
@@ -42,8 +43,8 @@ class Conclusion(Protocol):
     def limits(self, slot: Slot) -> dict[str, Any]:
         """Return the options that keep the reply to a cue short."""
 
-    def read(self, slot: Slot, reply: Reply) -> Any:
-        """Return the value in the reply to a cue."""
+    def read(self, slot: Slot, reply: Reply) -> Values:
+        """Return the slot's value in the reply to its cue, unless that cannot be read."""
 
 
 def conclusion_for(form: Form, row: Mapping[str, Any], rationale: str = "") -> Conclusion:
@@ -73,8 +74,8 @@ class Sentence:
         return f"{rationale}\n{sentence}" if "\n" in rationale else f"{rationale} {sentence}"
 
     def marked(self, rationale: str, *, cut_off: bool) -> Values:
-        answer = self._slot.type.read_marked(whole_sentences(rationale) if cut_off else rationale)
-        return {} if answer is None else {"answer": answer}
+        finished = whole_sentences(rationale) if cut_off else rationale
+        return _filled(self._slot, self._slot.type.read_marked(finished))
 
     def cue(self, slot: Slot, rationale: str, values: Values) -> str:
         cue = slot.type.cue()
@@ -84,8 +85,8 @@ class Sentence:
         # No stop string: after "is", a model may put a colon and its answer on a line of its own.
         return {"max_tokens": _tokens_for(slot)}
 
-    def read(self, slot: Slot, reply: Reply) -> Any:
-        return read_cued(slot.type, reply)
+    def read(self, slot: Slot, reply: Reply) -> Values:
+        return _filled(slot, read_cued(slot.type, reply))
 
 
 class Lines:
@@ -106,17 +107,17 @@ class Lines:
 
     def shown(self, rationale: str, values: Values) -> str:
         reasoning = self._split(rationale)[0]
-        lines = [f"{slot.name}: {_written(slot, values[slot.name])}" for slot in self._filled(values)]
+        lines = [
+            f"{slot.name}: {_written(slot, values[slot.name])}" for slot in self.slots if slot.name in values
+        ]
         return "\n".join([f"{reasoning}\n\n{_HEADING}".lstrip() if rationale else f"A: {_HEADING}", *lines])
 
     def marked(self, rationale: str, *, cut_off: bool) -> Values:
         said = {} if cut_off else self._split(rationale)[1]
-        values = {slot: _value(slot, Reply(words, continues=True)) for slot, words in said.items()}
-        return {
-            slot.name: value
-            for slot, value in values.items()
-            if value is not None or (slot.optional and _NOTHING.match(said[slot]))
-        }
+        values: Values = {}
+        for slot, words in said.items():
+            values |= _read(slot, Reply(words, continues=True))
+        return values
 
     def cue(self, slot: Slot, rationale: str, values: Values) -> str:
         hint = f" ({slot.hint})" if 0 < len(slot.hint) <= _LONGEST_HINT else ""
@@ -129,25 +130,18 @@ class Lines:
         stop = [f"\n{each.name}{sign}" for each in following for sign in (":", " (")]
         return {"max_tokens": _LONG_TOKENS} | ({"stop": stop} if stop else {})
 
-    def read(self, slot: Slot, reply: Reply) -> Any:
+    def read(self, slot: Slot, reply: Reply) -> Values:
         before, *named = self._opening.split(reply.text)
         # A model that starts afresh may give all the outputs again, as lines or as JSON.
         if slot.type.kind != "record" and reply.text.lstrip("`json\n").startswith("{"):
-            return slot.type.convert(_looked_up(slot.name, bracketed(reply.text, "{")))
+            return _looked_up(slot, bracketed(reply.text, "{"))
         names = [_key(name) for name in named[::2]]
         if _key(slot.name) in names:
             position = names.index(_key(slot.name))
             cut_off = reply.cut_off and position == len(names) - 1
-            return _value(slot, Reply(named[1::2][position].strip(), cut_off=cut_off, continues=True))
+            return _read(slot, Reply(named[1::2][position].strip(), cut_off=cut_off, continues=True))
         words = re.sub(rf"(?i)^the {_spelt(slot.name)} is:? ", "", before.strip())
-        return _value(slot, replace(reply, text=words, cut_off=reply.cut_off and not named))
-
-    def _filled(self, values: Values) -> list[Slot]:
-        return [
-            slot
-            for slot in self.slots
-            if slot.name in values and (slot.optional or values[slot.name] is not None)
-        ]
+        return _read(slot, replace(reply, text=words, cut_off=reply.cut_off and not named))
 
     def _split(self, rationale: str) -> tuple[str, dict[Slot, str]]:
         """Return the reasoning, and the words of each line that closes it. Earlier lines may be drafts."""
@@ -176,26 +170,43 @@ def _spelt(name: str) -> str:
     return re.escape(name).replace("_", "[ _]")
 
 
-def _looked_up(name: str, found: Any) -> Any:
+def _looked_up(slot: Slot, found: Any) -> Values:
     """Return a slot's value in a JSON object, which may leave out the outer parts of its name."""
-    *outer, own = name.split(".")
+    *outer, own = slot.name.split(".")
     for key in outer:
         found = found.get(key, found) if isinstance(found, dict) else None
-    return found.get(own) if isinstance(found, dict) else None
+    if not isinstance(found, dict):
+        return {}
+    value = {_key(name): each for name, each in found.items()}.get(_key(own))
+    is_absent = slot.optional and (value is None or _says_none(slot, str(value)))
+    return {slot.name: None} if is_absent else _filled(slot, slot.type.convert(value))
 
 
 def _written(slot: Slot, value: Any) -> str:
     if value is None:
         return "null"
     text = slot.type.write(value)
-    needs_quotes = slot.type.kind == "text" and _value(slot, Reply(text, continues=True)) != text
+    needs_quotes = slot.type.kind == "text" and _read(slot, Reply(text, continues=True)) != {slot.name: text}
     return json.dumps(text, ensure_ascii=False) if needs_quotes or "\n" in text else text
 
 
-def _value(slot: Slot, reply: Reply) -> Any:
-    if slot.optional and slot.type.kind != "label" and _NOTHING.match(reply.text):
-        return None
-    return _text(reply) if slot.type.kind == "text" else read_cued(slot.type, reply)
+def _read(slot: Slot, reply: Reply) -> Values:
+    if slot.optional and _says_none(slot, reply.text):
+        return {slot.name: None}
+    return _filled(slot, _text(reply) if slot.type.kind == "text" else read_cued(slot.type, reply))
+
+
+def _says_none(slot: Slot, words: str) -> bool:
+    """One of the labels may well be called "none"."""
+    is_label = isinstance(slot.type, Label) and any(
+        not found.start() for found in slot.type.mentions(words.lstrip('"*`'))
+    )
+    return says_none(words) and not is_label
+
+
+def _filled(slot: Slot, value: Any) -> Values:
+    """The readers give None for what they cannot read, and that fills no slot."""
+    return {} if value is None else {slot.name: value}
 
 
 def _text(reply: Reply) -> str | None:

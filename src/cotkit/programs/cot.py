@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self, get_args
 import dspy
 
 from cotkit import answers
-from cotkit.answers import AnswerType, Kind
+from cotkit.answers import AnswerType, Kind, Outputs
 from cotkit.answers.replies import first_sentence
 from cotkit.data import signature_for
 from cotkit.errors import InputError, unknown
@@ -166,14 +166,15 @@ class CoT(_Typed):
             for slot in [slot for slot in conclusion.slots if slot.name not in values]:
                 cue, ending = yield from _fill(slot, values, conclusion, greedy, rationale)
                 surprise.add(ending, first_sentence(ending.text))
-                if type(values[slot.name]) in (int, float):
+                if type(values.get(slot.name)) in (int, float):
                     asked = f"{form.question(call.inputs)} {slot.name.replace('_', ' ')} {slot.description}"
                     mended = with_its_point(values[slot.name], rationale, asked=asked, said=ending.text)
                     values[slot.name] = slot.type.convert(mended) or values[slot.name]
                 raw = f"{raw}\n{cue} {ending.text}"
         rationale = f"{reply.thought}\n\n{rationale}".strip()
-        remarks = {"cut_off": cut_off, "reply": raw, "thought": reply.thought}
-        return {RATIONALE: rationale} | concluded(call, values, surprise, **remarks)
+        return concluded(
+            call, values, surprise, rationale=rationale, cut_off=cut_off, reply=raw, thought=reply.thought
+        )
 
     def _reasoning_in(self, reply: Reply) -> tuple[str, bool, Surprise]:
         """Return the first reply's own reasoning, whether that was cut off, and its surprise."""
@@ -222,7 +223,7 @@ class Direct(_Typed):
             _, ending = yield from _fill(slot, values, conclusion, ask, "")
             endings.append(ending.text)
             surprise.add(ending, first_sentence(ending.text))
-            cut_off |= ending.cut_off and values[slot.name] is None
+            cut_off |= ending.cut_off and slot.name not in values
         return concluded(call, values, surprise, cut_off=cut_off, reply="\n".join(endings))
 
 
@@ -234,22 +235,22 @@ def _fill(
     # A constraint would force a value where the right one may be None.
     constraint = None if slot.optional else slot.type.constraint
     reply = yield ask.followed_by(words, conclusion.limits(slot), constraint)
-    values[slot.name] = conclusion.read(slot, reply)
+    values |= conclusion.read(slot, reply)
     return words.rpartition("\n")[2], reply
 
 
-def concluded(call: Call, values: Values, surprise: Surprise, **remarks: Any) -> dict[str, Any]:
+def concluded(call: Call, values: Values, surprise: Surprise, **remarks: Any) -> Outputs:
     """Return a prediction's outputs, and what it has beside them. A field of the user's keeps its name."""
     form = form_of(call.signature)
-    answered = all(slot.optional or values.get(slot.name) is not None for slot in form.slots)
-    remarks["confidence"] = surprise.confidence(answered=answered)
-    beside = {name: value for name, value in remarks.items() if name not in call.signature.fields}
-    return form.assembled(values) | beside
+    read = form.assembled(values)
+    remarks["confidence"] = surprise.confidence(answered=len(read) == len(form.outputs))
+    taken = {*form.inputs, *form.outputs}
+    return Outputs(form.outputs, read, {name: each for name, each in remarks.items() if name not in taken})
 
 
 def _check_same_fields(saved: Signature, own: Signature) -> None:
     theirs, ours = (
-        [*fields["inputs"], *fields["outputs"].items()]
+        [*fields["inputs"], *((name, each["type"]) for name, each in fields["outputs"].items())]
         for fields in map(signatures.dump_fields, (saved, own))
     )
     if differing := [each for each in (*theirs, *ours) if each not in theirs or each not in ours]:

@@ -16,7 +16,7 @@ from dspy.clients.requests import build_request
 from dspy.lm15 import Message, Request, Response, TextPart, ThinkingPart, TokenLogprob
 from dspy.streaming.messages import sync_send_to_stream
 
-from cotkit.answers import split_thought
+from cotkit.answers import Outputs, split_thought
 from cotkit.models import LM, TEMPLATE_OPTIONS, PrefillError
 from cotkit.models.connection import DEFAULT_MAX_TOKENS
 from cotkit.programs.streaming import Audience
@@ -112,14 +112,17 @@ class Reply:
         )
 
 
-Dialogue = Generator[Ask, Reply, dict[str, Any]]
+Dialogue = Generator[Ask, Reply, Outputs]
 
 
 class PlainAdapter(dspy.Adapter):
+    """Serves one call of a program. DSPy gets plain fields, and `outputs` keeps each sample's whole."""
+
     def __init__(self, dialogue: Callable[[Call], Dialogue], advice: str = "") -> None:
         super().__init__()
         self._dialogue = dialogue
         self._advice = advice
+        self.outputs: list[Outputs] = []
         # Not at import, which must change nothing. A logger holds a filter once, however often it is added.
         logging.getLogger("dspy.clients.lm").addFilter(_is_not_our_cut_off)
 
@@ -180,7 +183,6 @@ class PlainAdapter(dspy.Adapter):
         self, lm: dspy.BaseLM, lm_kwargs: dict[str, Any], call: Call
     ) -> Generator[dict[str, Any], Response | PrefillError, list[dict[str, Any]]]:
         """Yield the arguments of each call of the model, and return the outputs of each sample."""
-        completions = []
         for options in _samples(lm, lm_kwargs):
             dialogue = self._dialogue(replace(call, config=options))
             try:
@@ -194,8 +196,8 @@ class PlainAdapter(dspy.Adapter):
                         raise response
                     ask = dialogue.send(Reply.of(response, ask, sent))
             except StopIteration as finished:
-                completions.append(finished.value)
-        return completions
+                self.outputs.append(finished.value)
+        return [each.remarks | each.values for each in self.outputs]
 
 
 def request_for(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> Request:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypedDict
 
 import dspy
 
-from cotkit.answers import AnswerType, type_of_kind
+from cotkit.answers import AnswerType, Outputs, type_of_kind
 from cotkit.errors import InputError, unknown
 from cotkit.programs.dialogue import Call
 from cotkit.programs.predict import PlainPredict
@@ -112,3 +112,7 @@ def on_fitted_line(fit: Calibration, scores: Mapping[str, float | None]) -> floa
 
 def show_pair(fields: Any) -> str:
     return f"Sentence 1: {fields['sentence1']}\nSentence 2: {fields['sentence2']}"
+
+
+def scored(score: float | None, **remarks: Any) -> Outputs:
+    return Outputs.of(SCORE, {"score": score, **remarks})

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from pydantic.fields import FieldInfo
-
 from cotkit import answers
-from cotkit.answers import AnswerType, as_json, takes_none
+from cotkit.answers import AnswerType, as_json
 from cotkit.programs.signatures import (
     PLAIN_KINDS,
     RATIONALE,
@@ -19,7 +17,7 @@ from cotkit.programs.signatures import (
     shown_inputs,
 )
 
-Values = dict[str, Any]  # By the name of a slot.
+Values = dict[str, Any]  # What has been read, by the name of its slot. None means absent.
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class Form:
         self.slots = [
             slot
             for name, each in self.outputs.items()
-            for slot in _slots(name, each, signature.fields[name], description(signature.fields[name]))
+            for slot in _slots(name, each, description(signature.fields[name]))
         ]
         # The question, or else the last input, is the one that lists a row's options.
         self._asking = "question" if "question" in self.inputs else list(self.inputs)[-1]
@@ -107,35 +105,43 @@ class Form:
         for slot in self.slots:
             output, *path = slot.name.split(".")
             value = self.outputs[output].convert(demo.get(output)) if path else demo.get(output)
+            if value is None and (path or output not in demo):
+                return None
             for name in path:
                 value = getattr(value, name, None)
             values[slot.name] = slot.typed(value)
-        return values if all(slot.optional or values[slot.name] is not None for slot in self.slots) else None
+            if values[slot.name] is None and not (slot.optional and value is None):
+                return None
+        return values
 
     def assembled(self, values: Values) -> dict[str, Any]:
-        """Return each output in its declared type, or None where its slots were not filled."""
-        return {name: _assembled(name, each, values) for name, each in self.outputs.items()}
+        """Return the outputs whose slots have all been read, in their declared types."""
+        return _assembled("", self.outputs, values)
 
 
 form_of: Callable[[Any], Form] = lru_cache(maxsize=256)(Form)
 
 
-def _slots(name: str, answer_type: AnswerType, field: FieldInfo, note: str) -> Iterator[Slot]:
+def _slots(name: str, answer_type: AnswerType, note: str) -> Iterator[Slot]:
     # Asking for the parts of a value that may be absent would make the model invent them.
-    if takes_none(field) or not answer_type.parts:
-        yield Slot(name, answer_type, takes_none(field), note)
+    if answer_type.optional or not answer_type.parts:
+        yield Slot(name, answer_type, answer_type.optional, note)
         return
     for part, part_type in answer_type.parts.items():
-        inner = answer_type.annotation.model_fields[part]
-        notes = "; ".join(filter(None, [note, inner.description]))
-        yield from _slots(f"{name}.{part}", part_type, inner, notes)
+        notes = "; ".join(filter(None, [note, answer_type.annotation.model_fields[part].description]))
+        yield from _slots(f"{name}.{part}", part_type, notes)
 
 
-def _assembled(name: str, answer_type: AnswerType, values: Values) -> Any:
-    if not any(slot.startswith(f"{name}.") for slot in values):
-        return values.get(name)
-    parts = {part: _assembled(f"{name}.{part}", each, values) for part, each in answer_type.parts.items()}
-    return answer_type.convert(parts) if any(each is not None for each in parts.values()) else None
+def _assembled(prefix: str, types: Mapping[str, AnswerType], values: Values) -> dict[str, Any]:
+    read = {}
+    for name, each in types.items():
+        if prefix + name in values:
+            read[name] = values[prefix + name]
+        elif each.parts and not each.optional:
+            parts = _assembled(f"{prefix}{name}.", each.parts, values)
+            if len(parts) == len(each.parts) and (record := each.convert(parts)) is not None:
+                read[name] = record
+    return read
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -1,21 +1,21 @@
 """What any DSPy module gives, and how many requests it makes for it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import dspy
 from pydantic.fields import FieldInfo
 
-from cotkit.answers import ANY, AnswerType, answer_type
+from cotkit.answers import ANY, AnswerType, Outputs, answer_type, takes_none
 from cotkit.errors import InputError
 
+WORKING = frozenset({"rationale", "reasoning", "thought", "explanation"})
 # What a prediction says of how it came about. None is an output, unless a signature declares it as one.
-REMARKS = frozenset(
-    {"rationale", "reasoning", "thought", "explanation", "factors", "reply", "cut_off"}
-    | {"confidence", "probabilities", "logprobs", "votes"}
-)
+REMARKS = WORKING | {"factors", "reply", "cut_off", "confidence", "probabilities", "logprobs", "votes"}
 
-_TYPES = "_cotkit_outputs"  # With the underscore, a prediction holds it apart from its fields.
+_OUTPUTS = "_cotkit_outputs"  # With the underscore, a prediction holds it apart from its fields.
 
 
 def outputs_of(module: dspy.Module) -> dict[str, AnswerType]:
@@ -26,13 +26,7 @@ def outputs_of(module: dspy.Module) -> dict[str, AnswerType]:
     """
     outputs: dict[str, AnswerType] = {}
     for step in _steps(module, "outputs"):
-        if _declares(step, "outputs"):
-            outputs |= step.outputs
-        else:
-            fields = step.signature.output_fields.items()
-            outputs |= {
-                name: _type_of(each) for name, each in fields if each.annotation is not dspy.Reasoning
-            }
+        outputs |= step.outputs if _declares(step, "outputs") else _types_of(step.signature)
     return outputs
 
 
@@ -42,14 +36,37 @@ def requests_of(module: dspy.Module) -> tuple[int, int]:
     return sum(fewest for fewest, _ in counts), sum(most for _, most in counts)
 
 
-def with_outputs(prediction: dspy.Prediction, outputs: Mapping[str, AnswerType]) -> dspy.Prediction:
-    """Return the prediction, marked with its types, so that a metric compares as they do."""
-    setattr(prediction, _TYPES, dict(outputs))
+def as_prediction(outputs: Outputs) -> dspy.Prediction:
+    return marked(dspy.Prediction(outputs.remarks | outputs.values), outputs)
+
+
+def marked(prediction: dspy.Prediction, outputs: Outputs) -> dspy.Prediction:
+    """Return the prediction, from which `outputs_in` can now tell its types, and absent from unread."""
+    setattr(prediction, _OUTPUTS, outputs)
     return prediction
 
 
-def outputs_in(prediction: object) -> dict[str, AnswerType] | None:
-    return getattr(prediction, _TYPES, None)
+def outputs_in(prediction: Mapping[str, Any], declared: Mapping[str, AnswerType] | None = None) -> Outputs:
+    """Return the outputs of any module's prediction, in the `declared` types or else in its own.
+
+    Where nothing declares them, any field may be one.
+    """
+    fields, own = dict(prediction.items()), getattr(prediction, _OUTPUTS, None)
+    signature = getattr(getattr(prediction, "completions", None), "signature", None)
+    if declared is None:
+        declared = (
+            own.types
+            if own
+            else _types_of(signature)
+            if signature
+            else untyped(fields.keys() - {"choices", "cut_off"})
+        )
+    return Outputs.of(declared, fields, own.unread if own else ())
+
+
+def untyped(names: Iterable[str]) -> dict[str, AnswerType]:
+    """Return the types of outputs that nothing declares. Any may be absent, but for a question's answer."""
+    return {name: replace(ANY, optional=name != "answer") for name in sorted(names)}
 
 
 def _steps(module: dspy.Module, declaration: str) -> Iterator[dspy.Module]:
@@ -67,9 +84,14 @@ def _declares(module: dspy.Module, declaration: str) -> bool:
     return isinstance(getattr(type(module), declaration, None), property)
 
 
+def _types_of(signature: Any) -> dict[str, AnswerType]:
+    fields = signature.output_fields.items()
+    return {name: _type_of(each) for name, each in fields if each.annotation is not dspy.Reasoning}
+
+
 def _type_of(field: FieldInfo) -> AnswerType:
     """DSPy's default type is str, which says nothing of what the answer is."""
     with suppress(InputError, RecursionError):
-        declared = answer_type(field.annotation, field.metadata)
-        return ANY if declared.kind == "text" else declared
-    return ANY
+        if (declared := answer_type(field.annotation, field.metadata)).kind != "text":
+            return declared
+    return replace(ANY, optional=takes_none(field))

@@ -14,7 +14,7 @@ from cotkit.answers import AnswerType, as_json
 from cotkit.errors import InputError
 from cotkit.models import LM, check_options
 from cotkit.programs.dialogue import Call, Dialogue, PlainAdapter, request_for
-from cotkit.programs.inspection import with_outputs
+from cotkit.programs.inspection import marked
 from cotkit.programs.refining import advice_for
 from cotkit.programs.saving import Saved, part
 from cotkit.programs.signatures import Signature, distinct, is_needed, picklable
@@ -70,12 +70,12 @@ class PlainPredict(Saved, dspy.Predict):
         return await super().acall(**self._named(positional, inputs))
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
-        with dspy.context(adapter=self._adapter(inputs)):
-            return with_outputs(dspy.Predict.forward(self, **inputs), self.outputs)
+        with dspy.context(adapter=(adapter := self._adapter(inputs))):
+            return marked(dspy.Predict.forward(self, **inputs), adapter.outputs[0])
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
-        with dspy.context(adapter=self._adapter(inputs)):
-            return with_outputs(await dspy.Predict.aforward(self, **inputs), self.outputs)
+        with dspy.context(adapter=(adapter := self._adapter(inputs))):
+            return marked(await dspy.Predict.aforward(self, **inputs), adapter.outputs[0])
 
     def prompt(self, *positional: Any, **inputs: Any) -> str:
         """Return the first request for these inputs as text, without asking a model."""

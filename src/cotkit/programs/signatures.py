@@ -138,7 +138,7 @@ def dump_fields(signature: Signature) -> dict[str, Any]:
         for name, field in shown_inputs(signature).items()
     }
     outputs = {
-        name: {"type": each.dump(), "optional": takes_none(signature.fields[name])}
+        name: {"type": each.dump(), "optional": each.optional}
         for name, each in output_types(signature).items()
         if name != RATIONALE
     }

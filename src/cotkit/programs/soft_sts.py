@@ -15,8 +15,8 @@ from cotkit.errors import InputError, ModelError
 from cotkit.models import TEMPLATE_OPTIONS
 from cotkit.models.embedder import DEFAULT_EMBEDDER, Pair, cosine, cosines, unreadable
 from cotkit.programs.dialogue import Ask, Call, Dialogue
-from cotkit.programs.factors import SCORE, TOP_SCORE, Factors, FactorScorer, show_pair
-from cotkit.programs.inspection import with_outputs
+from cotkit.programs.factors import SCORE, TOP_SCORE, Factors, FactorScorer, scored, show_pair
+from cotkit.programs.inspection import as_prediction
 from cotkit.programs.predict import warn_once
 from cotkit.programs.saving import Saved
 
@@ -66,10 +66,10 @@ class SoftSTS(FactorScorer):
                     f"A pair has no score: the model's reply starts with {reply.logprobs[0].token!r}, "
                     "not Yes or No. Use a model that can answer without thinking, or the method cot-sts."
                 )
-                return {"factors": None, "score": None, "reply": reply.text}
+                return scored(None, factors=None, reply=reply.text)
             scores[name] = TOP_SCORE * _logistic(_SHARPNESS * (log_odds - _NEUTRAL_LOG_ODDS))
         scores |= self._more_scores(call.inputs)
-        return {"factors": scores, "score": self.combine(scores), "reply": ""}
+        return scored(self.combine(scores), factors=scores, reply="")
 
     def _more_scores(self, pair: dict[str, Any]) -> dict[str, float]:
         return {}
@@ -135,7 +135,7 @@ class EmbeddingSTS(Saved):
     def _prediction(self, score: float, sentence1: str, sentence2: str) -> dspy.Prediction:
         if math.isnan(score):
             raise unreadable(str(sentence1), str(sentence2), self.embedder)
-        return with_outputs(dspy.Prediction(score=score, confidence=None), SCORE)
+        return as_prediction(scored(score, confidence=None))
 
 
 def _asked(pair: Any, question: str) -> str:

@@ -9,7 +9,7 @@ import dspy
 from cotkit.answers import read_factor_scores, read_score
 from cotkit.programs.cued import whole_sentences
 from cotkit.programs.dialogue import Ask, Call, Dialogue
-from cotkit.programs.factors import FactorScorer, PairScorer, show_pair
+from cotkit.programs.factors import FactorScorer, PairScorer, scored, show_pair
 
 SCALE = "from 0 (unrelated) to 4 (the same meaning)"
 SCORE_CUE = "Therefore, on the scale from 0 to 4, the similarity score is"
@@ -50,7 +50,7 @@ class StandardSTS(PairScorer):
         turns = [(question(demo), f"{demo['score']:g}") for demo in self._scored_demos(call)]
         prompt = self._chat(call, turns, question(call.inputs))
         reply = yield Ask(prompt, constraint={"regex": r"[0-3](\.[0-9])?|4"})
-        return {"score": read_score(reply.text), "cut_off": reply.cut_off, "reply": reply.text}
+        return scored(read_score(reply.text), cut_off=reply.cut_off, reply=reply.text)
 
 
 class ZeroShotCoTSTS(PairScorer):
@@ -75,14 +75,13 @@ class ZeroShotCoTSTS(PairScorer):
         ]
         prompt = self._chat(call, turns, question(call.inputs))
         reply = yield Ask(prompt)
-        outputs = {"rationale": reply.text, "score": None, "cut_off": reply.cut_off, "reply": reply.text}
         if not reply.text or reply.cut_off:
-            return outputs
+            return scored(None, rationale=reply.text, cut_off=reply.cut_off, reply=reply.text)
         cued = f"{reply.text}\n{SCORE_CUE}"
         ending = yield Ask(prompt, {"temperature": 0.0}, cued, {"max_tokens": SCORE_TOKENS})
         unfinished = ending.cut_off and not ending.continues
         score = read_score(whole_sentences(ending.text) if unfinished else ending.text)
-        return outputs | {"score": score, "reply": f"{cued} {ending.text}"}
+        return scored(score, rationale=reply.text, cut_off=False, reply=f"{cued} {ending.text}")
 
 
 class CoTSTS(FactorScorer):
@@ -125,7 +124,7 @@ class CoTSTS(FactorScorer):
         if scores and reply.cut_off and None in scores.values():
             scores = None
         score = self.combine(scores) if scores else None
-        return {"factors": scores, "score": score, "cut_off": reply.cut_off, "reply": reply.text}
+        return scored(score, factors=scores, cut_off=reply.cut_off, reply=reply.text)
 
     def _question(self, pair: Any) -> str:
         return (

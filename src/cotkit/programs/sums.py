@@ -130,11 +130,24 @@ class Sums(CoT):
                 raw = f"{raw}\n{cue} {ending.text}"
         conclusion = conclusion_for(form, call.inputs)
         # A model that keeps to words may still mark its answer.
-        values = _values(conclusion.slots, lines) if lines else conclusion.marked(said, cut_off=cut_off)
+        values = (
+            _values(conclusion.slots, lines, cut_off=cut_off)
+            if lines
+            else conclusion.marked(said, cut_off=cut_off)
+        )
         remarks = {"cut_off": cut_off, "reply": raw, "thought": reply.thought}
-        return {RATIONALE: "\n".join(lines) or said} | concluded(call, values, surprise, **remarks)
+        return concluded(call, values, surprise, rationale="\n".join(lines) or said, **remarks)
 
 
-def _values(slots: Sequence[Slot], lines: list[str]) -> Values:
-    numbers = {name: as_number(value) for name, value in worked_out(lines).items() if value is not None}
-    return {slot.name: slot.type.convert(numbers.get(slot.name.lower())) for slot in slots}
+def _values(slots: Sequence[Slot], lines: list[str], *, cut_off: bool) -> Values:
+    """An optional output is absent if finished sums never assign it, or assign it None."""
+    sums, values = worked_out(lines), {}
+    written = {name.strip().lower(): rest for name, _, rest in (line.partition("=") for line in lines)}
+    for slot in slots:
+        name = slot.name.lower()
+        if (total := sums.get(name)) is not None:
+            if (value := slot.type.convert(as_number(total))) is not None:
+                values[slot.name] = value
+        elif slot.optional and (answers.says_none(written.get(name, "")) or not (cut_off or name in sums)):
+            values[slot.name] = None
+    return values

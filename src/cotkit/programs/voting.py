@@ -9,10 +9,10 @@ from zlib import crc32
 
 import dspy
 
-from cotkit.answers import ANY, AnswerType
+from cotkit.answers import AnswerType
 from cotkit.errors import InputError, unknown
 from cotkit.programs.checking import check_count, refuse_unknown
-from cotkit.programs.inspection import outputs_of, requests_of, with_outputs
+from cotkit.programs.inspection import as_prediction, outputs_of, requests_of
 from cotkit.programs.rationales import reasoning_field
 from cotkit.programs.saving import HEADER, Saved, from_state, part
 from cotkit.programs.tally import SecondOpinions, Tally
@@ -48,7 +48,9 @@ class Voting(Saved):
         member = self.members[0]
         reasoning = set(map(reasoning_field, member.predictors()))
         return {
-            name: each for name, each in outputs_of(member).items() if name not in reasoning or each != ANY
+            name: each
+            for name, each in outputs_of(member).items()
+            if name not in reasoning or each.kind != "any"
         }
 
     @property
@@ -64,7 +66,7 @@ class Voting(Saved):
             with self._voter(len(tally.ballots)) as voter, suppress(dspy.AdapterParseError):
                 reply = voter(*values, **inputs)
             tally.count(reply)
-        return with_outputs(tally.prediction(), tally.types)
+        return as_prediction(tally.outcome())
 
     async def aforward(self, *values: Any, **inputs: Any) -> dspy.Prediction:
         tally = self._tally()
@@ -76,7 +78,7 @@ class Voting(Saved):
                 else:
                     reply = await asyncio.to_thread(voter, *values, **inputs)
             tally.count(reply)
-        return with_outputs(tally.prediction(), tally.types)
+        return as_prediction(tally.outcome())
 
     def _tally(self) -> Tally:
         rules = SecondOpinions if self.second_opinions else Tally

@@ -75,7 +75,7 @@ def _answers(log: RowLog, types: Types) -> dict[int, dict[str, Any]]:
 
 
 def _column_groups(row: Row, types: Types) -> tuple[Mapping[str, Any], ...]:
-    outputs = row_outputs(row, types)
+    outputs = row_outputs(row, types).values
     choices = row_choices(row, types)
     options = dict(zip(ascii_uppercase, choices, strict=False))
     lettered = [name for name, each in types.items() if choices and each.among(choices).kind == "choice"]

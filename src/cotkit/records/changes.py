@@ -22,6 +22,8 @@ def changes(earlier: Cell, now: Cell) -> Iterator[str]:
             yield f"{key} was {before.get(key)}, now {after.get(key)}"
     if earlier.outputs and now.outputs:
         yield from (f"the output {name} changed" for name in _differing(earlier.outputs, now.outputs))
+    if earlier.optional is not None and now.optional is not None:
+        yield from (f"the output {name} changed" for name in sorted({*earlier.optional} ^ {*now.optional}))
 
     before, after = earlier.made_by, now.made_by
     yield from differences(earlier.identity, now.identity)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cotkit.answers import as_json, grade
+from cotkit.answers import Outputs, as_json
 from cotkit.models import Cost
 from cotkit.records.row_fields import Types, packed, unpacked, verdict
 
@@ -22,13 +22,14 @@ class ChosenDemo:
     scored: bool = False  # Its question is also among the scored rows.
     gold: Any = None  # Looked up after selection, for the report alone.
     choices: tuple[str, ...] = ()
+    absent_golds: tuple[str, ...] = ()
 
     def graded(self, types: Types) -> "ChosenDemo":
         """Return the demo as today's grader sees it. Format 1 kept the grade and not the gold."""
-        if self.gold is None:
+        if not (golds := unpacked(self.gold, types, self.absent_golds)):
             return self
-        grades = grade(types, unpacked(self.answer, types), unpacked(self.gold, types), self.choices)
-        return replace(self, correct=verdict(grades))
+        outputs = Outputs.of(types, unpacked(self.answer, types, types))  # No demo has an unread output.
+        return replace(self, correct=verdict(outputs.grades(golds, self.choices)))
 
 
 @dataclass(frozen=True)
@@ -59,4 +60,4 @@ def make_demo(
     lines = (f"{name}: {value}" if len(inputs) > 1 else str(value) for name, value in as_json(inputs).items())
     answer, gold = packed(outputs, outputs), packed(golds, types)
     demo = ChosenDemo("\n".join(lines), rationale, answer, gold=gold, choices=tuple(choices), **reason)
-    return demo.graded(types)
+    return replace(demo, absent_golds=tuple(Outputs.of(types, golds).absent)).graded(types)

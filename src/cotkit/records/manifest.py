@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cotkit.answers import AnswerType, load_type, type_of_kind
@@ -34,6 +34,7 @@ class Cell:
         scale: the range of a similarity task's gold scores.
         inputs: the names of the task's inputs, in order.
         outputs: the dumped type of each output.
+        optional: the outputs that may be absent. None where the cell is older than this key.
         made_by: the identity of the "model", the "teacher" and each encoder, and hashes of the "code".
         pool: the name of the pool that it draws its demos from.
         versions: of the libraries that made its rows. They never keep a run from carrying on.
@@ -55,6 +56,7 @@ class Cell:
     pool: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
     auto: Taken | None = None
+    optional: tuple[str, ...] | None = None
 
     @property
     def name(self) -> str:
@@ -76,7 +78,10 @@ class Cell:
         if not self.outputs:
             return {"score" if self.kind == "similarity" else "answer": type_of_kind(self.kind)}
         try:
-            return {name: load_type(dumped) for name, dumped in self.outputs.items()}
+            return {
+                name: replace(load_type(dumped), optional=name in (self.optional or ()))
+                for name, dumped in self.outputs.items()
+            }
         except (KeyError, TypeError):
             raise InputError(
                 f"The outputs of {self.name} are damaged in run.json. Restore it, or use a new folder."

@@ -20,7 +20,8 @@ class Row(TypedDict):
     inputs: NotRequired[dict[str, Any]]  # Those with any other name.
     choices: NotRequired[list[str]]
     status: Status
-    answer: Any  # For a pair, its score; with several outputs, an object by field. None if none was read.
+    answer: Any  # For a pair, its score; with several outputs, an object by field. None if none has a value.
+    absent: NotRequired[list[str]]  # The optional outputs whose null means "there is none", and not unread.
     rationale: NotRequired[str]
     thought: NotRequired[str]  # The start of the rationale, when a thinking model wrote it apart.
     reply: NotRequired[str]  # The raw text, when it holds more than the rationale.
@@ -33,6 +34,7 @@ class Row(TypedDict):
     tries: NotRequired[int]  # In a pool: how many runs it has failed in.
     traces: NotRequired[dict[str, list[dict[str, Any]]]]  # The calls behind a row of a pool.
     gold: NotRequired[Any]
+    absent_golds: NotRequired[list[str]]  # Those whose gold is "there is none", and not missing.
     annotators: NotRequired[list[float]]
     judged: NotRequired[dict[str, bool]]  # Grades by meaning, which only a model can give again.
     correct: NotRequired[bool]  # As it was graded then. cotkit itself always grades again.

@@ -59,7 +59,7 @@ def read_checks(
             continue
         agrees = corrected is not None and is_answer_of(row, corrected, types)
         right = bool(meaning(each.mark)) if each.mark else agrees
-        check = Check(right, row_outputs(row, types) if right else None if agrees else corrected, each)
+        check = Check(right, row_outputs(row, types).values if right else None if agrees else corrected, each)
         earlier = checks.setdefault(each.ref, check)
         if earlier.right != right or (earlier.outputs and check.outputs and earlier.outputs != check.outputs):
             raise _contradiction(earlier.filled, each)
@@ -89,7 +89,7 @@ def read_sides(
 def correction_of(filled: Filled, row: Row, types: Types) -> dict[str, Any] | None:
     """Return the row's outputs as corrected, or None if the correction gives no value of their types."""
     given = _by_field(filled.correction, types) if len(types) > 1 else dict.fromkeys(types, filled.correction)
-    outputs, shown = row_outputs(row, types), shown_outputs(row, types)
+    outputs, shown = row_outputs(row, types).values, shown_outputs(row, types)
     for name, cell in given.items():
         if cell_text(cell) != cell_text(shown[name]):
             [value] = typed_values([cell], types[name].among(row_choices(row, types)), filled.separator)
@@ -100,7 +100,7 @@ def correction_of(filled: Filled, row: Row, types: Types) -> dict[str, Any] | No
 
 
 def is_answer_of(row: Row, outputs: dict[str, Any], types: Types) -> bool:
-    own, choices = row_outputs(row, types), row_choices(row, types)
+    own, choices = row_outputs(row, types).values, row_choices(row, types)
     return all(
         own[name] == outputs[name] or each.among(choices).matches(own[name], outputs[name])
         for name, each in types.items()

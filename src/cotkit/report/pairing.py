@@ -99,7 +99,7 @@ def agree(pair: Pair, second: Side) -> bool:
         return a == b
     if second.cell.kind == "similarity":
         return abs(a - b) < _SCORES_APART
-    return is_answer_of(pair.b, row_outputs(pair.a, second.types), second.types)
+    return is_answer_of(pair.b, row_outputs(pair.a, second.types).values, second.types)
 
 
 def _slim(row: Row) -> Row:

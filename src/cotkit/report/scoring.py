@@ -77,7 +77,7 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
         result.cut_off += row.get("cut_off", False)
         result.first_error = result.first_error or row.get("error")
         cost.add(cost_of(row))
-        outputs, golds, grades = row_outputs(row, types), row_golds(row, types), row_grades(row, types)
+        outputs, golds, grades = row_outputs(row, types).values, row_golds(row, types), row_grades(row, types)
         for name, confusion in result.confusions.items():
             confusion.add(outputs[name], golds.get(name), right=grades.get(name, False))
         if grades:

@@ -56,7 +56,7 @@ def shown_inputs(row: Row, cell: Cell) -> dict[str, str]:
 def shown_outputs(row: Row, types: Types) -> dict[str, str]:
     """Return the outputs, and beside the letter of an option its words."""
     choices, texts = row_choices(row, types), {}
-    for name, value in row_outputs(row, types).items():
+    for name, value in row_outputs(row, types).values.items():
         text = display.answer(value) if isinstance(value, float) else cell_text(value)
         texts[name] = display.clipped(text, _CELL_CHARACTERS)
         if choices and types[name].among(choices).kind == "choice":

@@ -13,6 +13,7 @@ from cotkit.data import Task
 from cotkit.errors import InputError
 from cotkit.files import check_format, read_json, write_json
 from cotkit.models import Cost
+from cotkit.programs import outputs_in
 from cotkit.programs.parallel import DEFAULT_CONCURRENCY, timed
 from cotkit.selectors.asking import attempts, cause_of
 from cotkit.selectors.phases import phase
@@ -174,5 +175,5 @@ def _is_wrong(item: Item, prediction: dspy.Prediction, metric: Metric | None) ->
     if metric is None:
         return False
     fields = fields_of(item)
-    labelled = any(fields.get(name) is not None for name in set(prediction.keys()) - {"rationale"})
-    return labelled and not metric(dspy.Example(fields), prediction)
+    labelled = outputs_in(fields, outputs_in(prediction).types).read.keys() - {"rationale"}
+    return bool(labelled) and not metric(dspy.Example(fields), prediction)

@@ -68,8 +68,8 @@ class Reasoner:
 
     def agreement(self, first: Trace, second: Trace) -> list[bool]:
         """Return, for each output, whether two traces of one question give the same."""
-        ours, theirs = self.own(first).outputs, self.own(second).outputs
-        return [each.same(ours.get(name), theirs.get(name)) for name, each in self.types.items()]
+        ours, theirs = (self.own(trace).typed(self.types) for trace in (first, second))
+        return [ours.agrees(theirs, name) for name in self.types]
 
 
 def reasoners_of(program: dspy.Module, named: str | None = None) -> dict[str, Reasoner]:

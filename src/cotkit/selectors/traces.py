@@ -10,7 +10,8 @@ from typing import Any
 import dspy
 
 from cotkit import answers
-from cotkit.answers import AnswerType, as_json
+from cotkit.answers import AnswerType, Outputs, as_json
+from cotkit.programs import outputs_in, outputs_of
 
 # A rationale always shows its number, but it can end with no word for yes, no or a label.
 _ALWAYS_SHOWN = ("number", "int", "float")
@@ -30,6 +31,7 @@ class Trace:
     wrong: bool = False  # By a label, which only a user who asks for it lets a pool see.
     borrowed: bool = False  # From a teacher or a file, so the student might answer otherwise.
     probabilities: dict[str, float] | None = None  # Of a classifier's likeliest labels. It has no rationale.
+    absent: Sequence[str] = ()  # The outputs whose None means "there is none". Any other None is unread.
 
     @classmethod
     def of_call(
@@ -47,6 +49,7 @@ class Trace:
             {name: prediction.get(name) for name in signature.output_fields if name != reasoning},
             bool(prediction.get("cut_off")),
             probabilities=None if reasoning else {str(as_json(label)): chance for label, chance in likeliest},
+            absent=tuple(outputs_in(prediction, outputs_of(predictor)).absent),
         )
 
     @classmethod
@@ -66,12 +69,16 @@ class Trace:
             else:
                 given = example.get(name, example.get("answer"))
                 trace.outputs[name] = _conclusion(rationale, answer_type, given)
-        return trace
+        absent = Outputs.of(types, example).absent
+        return replace(trace, outputs=trace.outputs | dict.fromkeys(absent), absent=tuple(absent))
 
     def dump(self) -> dict[str, Any]:
         """Return plain JSON, from which `Trace(**dumped)` makes a trace that gives the same demo."""
         plain = asdict(replace(self, inputs=as_json(self.inputs), outputs=as_json(self.outputs)))
-        return {name: value for name, value in plain.items() if value is not None}
+        return {name: value for name, value in plain.items() if value not in (None, (), [])}
+
+    def typed(self, types: Mapping[str, AnswerType]) -> Outputs:
+        return Outputs.of(types, self.outputs, unread=types.keys() - self.absent)
 
     @property
     def question(self) -> str:
@@ -91,7 +98,7 @@ class Trace:
     @property
     def fault(self) -> str | None:
         """Why this trace cannot be a demo, or None if it can."""
-        missing = any(output in (None, "") for output in self.outputs.values())
+        missing = any(value in (None, "") and name not in self.absent for name, value in self.outputs.items())
         if self.cut_off:
             return "cut off"
         if self.wrong and not missing:

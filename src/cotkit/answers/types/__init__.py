@@ -2,7 +2,7 @@
 
 from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type, takes_none
 from cotkit.answers.types.dates import Date, DateTime
-from cotkit.answers.types.fields import grade, output_types, type_of_kind
+from cotkit.answers.types.fields import output_types, type_of_kind
 from cotkit.answers.types.label import Label
 from cotkit.answers.types.lists import ListOf
 from cotkit.answers.types.quantities import Float, Integer, Score
@@ -28,7 +28,6 @@ __all__ = [
     "YesNo",
     "answer_type",
     "as_json",
-    "grade",
     "load_type",
     "output_types",
     "takes_none",

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import reduce
 from operator import or_
 from types import NoneType, UnionType
-from typing import Annotated, Any, ClassVar, Self, Union, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
@@ -28,6 +28,9 @@ class AnswerType:
     """
 
     kind: ClassVar[str]
+
+    _: KW_ONLY
+    optional: bool = False  # Whether "there is none" is an answer too.
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -103,12 +106,17 @@ class AnswerType:
         return any(self.same(answer, each) for each in (gold if isinstance(gold, list | tuple) else [gold]))
 
     def dump(self) -> dict[str, Any]:
-        """Return JSON from which `load_type` rebuilds this type with none of the user's code."""
-        return {"kind": self.kind} | {each.name: as_json(getattr(self, each.name)) for each in fields(self)}
+        """Return JSON from which `load_type` rebuilds this type with none of the user's code.
+
+        Whether it is optional is stored beside that, by whoever has the field.
+        """
+        own = [each.name for each in fields(self) if not each.kw_only]
+        return {"kind": self.kind} | {name: as_json(getattr(self, name)) for name in own}
 
     @classmethod
     def _load(cls, state: dict[str, Any]) -> Self:
-        return cls(**{name: tuple(each) if isinstance(each, list) else each for name, each in state.items()})
+        own: dict[str, Any] = {name: tuple(each) for name, each in state.items() if isinstance(each, list)}
+        return cls(**state | own)
 
     def _opening(self, words: str) -> Any:
         """Return the value with which `words` begin: UNDECIDED for a hedge, and None if there is none."""
@@ -135,7 +143,10 @@ def answer_type(annotation: Any, metadata: Sequence[Any] = ()) -> AnswerType:
     if origin is Annotated:
         return answer_type(arguments[0], [*arguments[1:], *metadata])
     if origin in (Union, UnionType) and NoneType in arguments:
-        return answer_type(reduce(or_, (each for each in arguments if each is not NoneType)), metadata)
+        required = reduce(or_, (each for each in arguments if each is not NoneType))
+        return replace(answer_type(required, metadata), optional=True)
+    if origin is Literal and None in arguments and len(arguments) > 1:
+        return answer_type(Literal[tuple(each for each in arguments if each is not None)] | None, metadata)
     candidates = [*metadata, *(each.of(annotation, metadata) for each in _TYPES.values())]
     if found := next((each for each in candidates if isinstance(each, AnswerType)), None):
         return found
@@ -147,7 +158,7 @@ def answer_type(annotation: Any, metadata: Sequence[Any] = ()) -> AnswerType:
 
 
 def takes_none(field: FieldInfo) -> bool:
-    return NoneType in get_args(field.annotation)
+    return any(each is None or each is NoneType for each in get_args(field.annotation))
 
 
 def load_type(dumped: Mapping[str, Any]) -> AnswerType:

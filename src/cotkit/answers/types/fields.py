@@ -1,6 +1,5 @@
-"""The types of a signature's outputs, and their grades, field by field."""
+"""The types of a signature's outputs."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cotkit.answers.kinds import check_kind
@@ -32,22 +31,3 @@ def type_of_kind(kind: str | None) -> AnswerType:
     if kind != Score.kind:
         check_kind(str(kind))
     return load_type({"kind": kind})
-
-
-def grade(
-    types: Mapping[str, AnswerType],
-    outputs: Mapping[str, Any],
-    golds: Mapping[str, Any],
-    choices: Sequence[str] = (),
-) -> dict[str, bool]:
-    """Say of each output that has a gold whether it is right.
-
-    >>> types = {"due": answer_type(float), "paid": answer_type(bool)}
-    >>> grade(types, {"due": 12.5}, {"due": "12.50", "paid": False})
-    {'due': True, 'paid': False}
-    """
-    return {
-        name: each.among(choices).matches(outputs.get(name), golds[name])
-        for name, each in types.items()
-        if golds.get(name) is not None and not isinstance(each, Score)
-    }

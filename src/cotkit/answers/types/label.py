@@ -45,7 +45,7 @@ class Label(AnswerType):
         if isinstance(annotation, type) and issubclass(annotation, Enum) and len(annotation):
             return cls(tuple(annotation))
         is_literal = get_origin(annotation) is Literal and annotation != YesNo.annotation
-        return cls(tuple(each for each in get_args(annotation) if each is not None)) if is_literal else None
+        return cls(get_args(annotation)) if is_literal else None
 
     @property
     def annotation(self) -> Any:

@@ -49,7 +49,7 @@ def tally(folder: RunFolder, runs: Sequence[Result]) -> Tally:
     for result in runs:
         kind, types = result.cell.kind, result.cell.types
         for position, row in enumerate(folder.rows(result.cell)):
-            outputs = row_outputs(row, types)
+            outputs = row_outputs(row, types).values
             if reply := display.reply(row):
                 counts.words[len(reply.split())] += 1
             if mark := result.marks.get(row["id"]):

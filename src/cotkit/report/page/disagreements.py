@@ -37,7 +37,7 @@ def outcomes(result: Result, rows: Iterable[Row]) -> Outcomes:
     """Leave out the failed rows: an error says nothing of what the method would have answered."""
     types, right = result.cell.types, {row_id: mark.right for row_id, mark in result.marks.items()}
     return {
-        row["id"]: (row_outputs(row, types), right.get(row["id"]))
+        row["id"]: (row_outputs(row, types).values, right.get(row["id"]))
         for row in rows
         if row["status"] != "failed"
     }

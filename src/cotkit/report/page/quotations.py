@@ -166,7 +166,7 @@ class Lister:
     def _reply(self, row: Row, types: Types, method: str | None) -> Reply:
         if row["status"] == "failed":
             return Reply("error", self._clip(row.get("error") or ""), method=method)
-        answer, grades = [display.fields(row_outputs(row, types), types)], row_grades(row, types)
+        answer, grades = [display.fields(row_outputs(row, types).values, types)], row_grades(row, types)
         if len(types) > 1 and (wrong := [name for name, right in grades.items() if not right]):
             answer.append(f"wrong in {display.listed(wrong)}")
         if row.get("cut_off"):
