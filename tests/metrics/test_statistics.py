@@ -34,7 +34,7 @@ def test_the_paired_interval_agrees_with_a_published_example():
     assert (difference.value, difference.low, difference.high) == pytest.approx(
         (-0.286, -0.508, -0.013), abs=1e-3
     )
-    assert difference.verdict == "within noise"
+    assert difference.verdict == "unproven"
 
 
 @pytest.mark.parametrize("seed", range(5))

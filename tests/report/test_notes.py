@@ -40,7 +40,7 @@ CASES = {
     "one cut off": ({"a": [*questions(50, 100), question(100, True, cut_off=True)]}, None),
     "an interval that the test does not back": (
         {"a": questions(50, 100), "b": questions(56, 100), "c": questions(51, 100)},
-        "For b the interval excludes 0 but the test does not",
+        "unproven where its interval leaves out 0",
     ),
 }
 

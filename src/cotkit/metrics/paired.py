@@ -18,10 +18,19 @@ class Difference(Estimate):
     n: int
 
     @property
+    def is_significant(self) -> bool:
+        return self.p < ALPHA
+
+    @property
     def verdict(self) -> str:
-        if self.p >= ALPHA:
-            return "within noise"
-        return "better" if self.value > 0 else "worse"
+        """The test is exact and may be corrected, so it can fail where the interval leaves out 0.
+
+        >>> [Difference(0.05, low, 0.1, p, 100).verdict for low, p in ((0.01, 0.02), (0.01, 0.06), (0, 0.06))]
+        ['better', 'unproven', 'within noise']
+        """
+        if self.is_significant:
+            return "better" if self.value > 0 else "worse"
+        return "within noise" if self.low <= 0 <= self.high else "unproven"
 
 
 @dataclass(frozen=True)

@@ -171,7 +171,7 @@ def _judge_by_marks(found: Comparison, differing: Mapping[str, Pair], first: Sid
             )
     settled = found.difference and (
         len(sides) >= ENOUGH
-        or found.difference.verdict != "within noise"
+        or found.difference.is_significant
         or net_gain(gained, lost + blank, found.paired).verdict != "worse"
     )
     if not settled:

@@ -71,9 +71,10 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
         yield "A row is right when all its graded fields are."
     if unseen := {r.baseline for r in results if r.baseline} - {r.method for r in results}:
         yield f"The baseline is {display.listed(sorted(unseen))}, which an earlier command ran."
-    if doubtful := [result for result in results if _interval_outruns_test(result)]:
+    compared: list[Result | Total] = [*results, *totals(results)]
+    if any(each.difference and each.difference.verdict == "unproven" for each in compared):
         yield (
-            f"For {_names(doubtful, axes)} the interval excludes 0 but the test does not: "
+            "A difference is unproven where its interval leaves out 0 but the test does not: "
             "the test is stricter, and allows for the number of methods compared."
         )
     yield from _scored_demos(results, axes)
@@ -92,7 +93,7 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
         yield "The model was asked nothing for these rows: all replies came from the cache, and have no time."
     if small := [r.graded for r in results if r.score is not None and r.graded < _SMALL_SAMPLE]:
         rows = display.counted(min(small), "row")
-        unproved = any(r.difference and r.difference.verdict == "within noise" for r in results)
+        unproved = any(r.difference and not r.difference.is_significant for r in results)
         advice = "it is too few to prove a gain, or to rule one out" if unproved else "mind the intervals"
         yield f"A sample as small as {rows} proves little: {advice}."
 
@@ -153,11 +154,6 @@ def _outcome(total: Total) -> str:
         f"against {total.baseline} at {display.accuracy(total.baseline_accuracy)} "
         f"({difference.verdict}){tokens}"
     )
-
-
-def _interval_outruns_test(result: Result) -> bool:
-    difference = result.difference
-    return bool(difference and difference.verdict == "within noise" and difference.low * difference.high > 0)
 
 
 def _spent(cost: Cost) -> str:

@@ -16,6 +16,12 @@ from cotkit.report.saying import say
 
 _MOST_LISTED = 5
 _REMEDY = "Ask for less with --accuracy, or try another model or method."
+_VERDICTS = {
+    "better": "B is better than A",
+    "worse": "B is worse than A",
+    "unproven": "The gap between B and A is unproven, by a test that is stricter than the interval",
+    "within noise": "B is within noise of A",
+}
 
 logger = logging.getLogger(__name__)
 
@@ -107,7 +113,6 @@ def comparison_statements(found: Comparison) -> Iterator[str]:
         )
         yield runs
         return
-    verdicts = {"better": "B is better than A", "worse": "B is worse than A"}
     low, value, high = (
         display.amount(each, metric, signed=True)
         for each in (difference.low, difference.value, difference.high)
@@ -115,7 +120,7 @@ def comparison_statements(found: Comparison) -> Iterator[str]:
     unit = "points of accuracy" if metric == "accuracy" else "in Pearson's r"
     p = display.p_value(difference.p)
     yield (
-        f"{verdicts.get(difference.verdict, 'B is within noise of A')}: {value} {unit} "
+        f"{_VERDICTS[difference.verdict]}: {value} {unit} "
         f"(95% interval: {low} to {high}; p {'< ' + p[1:] if p[0] == '<' else '= ' + p})."
     )
     yield runs

@@ -50,7 +50,8 @@ _JOINED_HEADINGS = {
 _NOTHING_ASKED = (
     "Nothing was asked: every row was in the folder. The costs are those of the run that made them."
 )
-_VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "within noise": "yellow", "baseline": "dim"}
+_VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "baseline": "dim"}
+_VERDICT_STYLES |= dict.fromkeys(("within noise", "unproven"), "yellow")
 
 
 @dataclass(frozen=True)

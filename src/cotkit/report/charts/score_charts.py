@@ -31,11 +31,13 @@ def differences(contest: Contest, colours: Colours) -> Chart | None:
         axes.hlines(
             heights, [factor * d.low for d in seen], [factor * d.high for d in seen], colour, linewidth=2
         )
-        fills = ["white" if d.verdict == "within noise" else colour for d in seen]
+        fills = [colour if d.is_significant else "white" for d in seen]
         axes.scatter(
             [factor * d.value for d in seen], heights, 36, fills, edgecolors=colour, linewidths=1.5, zorder=3
         )
-    caption = "Paired on the same rows, with 95% intervals. A hollow dot is within noise."
+    caption = (
+        "Paired on the same rows, with 95% intervals. A dot is hollow where the test shows no difference."
+    )
     caption += " Each seed has its own line." if contest.seeds[1:] else ""
     return canvas.chart(axes, "differences", "Difference from the baseline", caption)
 

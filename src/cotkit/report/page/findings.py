@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import chain
 from math import isclose
 from statistics import mean
 from typing import Literal
@@ -87,15 +88,18 @@ def _baseline_leads(contest: Contest, baseline: str) -> Finding:
         method: {result.difference.verdict for result in runs if result.difference}
         for method, runs in contest.methods.items()
     }
-    worse = [method for method, seen in verdicts.items() if seen == {"worse"}]
-    close = [method for method, seen in verdicts.items() if seen == {"within noise"}]
-    mixed = [method for method, seen in verdicts.items() if seen and method not in worse + close]
-    groups = {"Worse, beyond noise": worse, "Within noise of it": close, "Varies with the seed": mixed}
+    named = {"worse": "Worse, beyond noise", "within noise": "Within noise of it", "unproven": "Unproven"}
+    groups = {
+        words: [method for method, seen in verdicts.items() if seen == {verdict}]
+        for verdict, words in named.items()
+    }
+    steady = set(chain(*groups.values()))
+    groups["Varies with the seed"] = [name for name, seen in verdicts.items() if seen and name not in steady]
     evidence = [f"{words}: {display.listed(methods)}." for words, methods in groups.items() if methods]
     return Finding(
         f"No method beats the baseline, {baseline}",
         " ".join([f"It scores {_score(contest, baseline)}.", *evidence]),
-        "unclear" if close or mixed else "clear",
+        "unclear" if any(seen - {"worse"} for seen in verdicts.values()) else "clear",
     )
 
 
@@ -122,6 +126,8 @@ def _challenger_leads(contest: Contest, leaders: list[str], compared: list[Resul
         return Finding(f"{leader} leads, and beats {baseline} by more than noise", evidence, "clear")
     if verdicts["within noise"] == len(differences):
         return Finding(f"{leader} leads, but its gap to {baseline} is within noise", evidence, "unclear")
+    if not any(difference.is_significant for difference in differences):
+        return Finding(f"{leader} leads, but its gap to {baseline} is unproven", evidence, "unclear")
     if not verdicts["better"]:
         return Finding(f"{leader} leads, but does not beat {baseline} on the same rows", evidence, "unclear")
     seeds = f"{verdicts['better']} of {display.counted(len(differences), 'seed')}"

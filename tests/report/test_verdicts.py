@@ -1,0 +1,38 @@
+"""The words beside an interval never contradict it."""
+
+from itertools import product
+from pathlib import Path
+
+import pytest
+
+from cotkit.metrics.paired import net_gain
+from cotkit.report import read_results, write_report
+from tests.report import runs
+
+
+@pytest.mark.parametrize("others", [0, 10, 1000])
+def test_only_an_interval_that_holds_0_is_within_noise(others):
+    for gained, lost in product(range(1, 25), range(12)):
+        found = net_gain(gained, lost, gained + lost + others)
+        assert (found.verdict == "within noise") == (found.low <= 0 <= found.high), (gained, lost)
+        assert (found.verdict in ("better", "worse")) == (found.p < 0.05)
+
+
+@pytest.mark.parametrize("rights", [{"a": 50, "b": 56, "c": 56}, {"a": 56, "b": 50, "c": 50}])
+def test_a_gap_that_the_correction_takes_away_is_unproven_everywhere(rights, undrawn):
+    folder = runs.add(Path("run"), {method: runs.questions(right, 100) for method, right in rights.items()})
+    page = write_report(folder, read_results(folder)).read_text(encoding="utf-8").partition("<body")[2]
+    exports = [Path(f"run/results.{suffix}").read_text(encoding="utf-8") for suffix in ("csv", "md", "tex")]
+    for text in (runs.printed(folder), page.rpartition("Intervals are 95%")[0], *exports):
+        assert ("unproven" in text, "within noise" in text.lower()) == (True, False)
+
+
+def test_a_comparison_that_the_exact_test_leaves_open_passes_as_unproven(cli):
+    runs.add(Path("a"), {"a": [runs.question(at, at != 0) for at in range(21)]})
+    runs.add(Path("b"), {"b": [runs.question(at, not 1 <= at <= 7) for at in range(21)]})
+    done = cli("compare a b --fail-if-worse")
+    assert (done.status, "unproven" in done.out, "-50.8 to -1.3" in " ".join(done.out.split())) == (
+        0,
+        True,
+        True,
+    )
