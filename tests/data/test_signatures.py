@@ -70,8 +70,6 @@ def test_an_answer_can_be_the_input_of_a_judge():
 TEAMS = ["Card arrival", "Top-up", "C++"]
 GOLDS = {
     "case and separators": (TEAMS, ["card_arrival", "TOP UP", "c++"], TEAMS),
-    "from 0": (TEAMS, [0, 1], TEAMS[:2]),
-    "from 1": (TEAMS, [2, 3], TEAMS[1:]),
     "a stray one": (TEAMS, ["top-up", "C++", "not top-up"], ["Top-up", "C++", None]),
     "hidden": (TEAMS, [-1, -1], [None, None]),
     "labels that are numbers": (["1", "2", "3"], [2.0, 1], ["2", "1"]),
@@ -85,6 +83,13 @@ GOLDS = {
 def test_golds_are_matched_to_the_labels(labels, golds, expected):
     task = load_task([{"text": "Help.", "label": gold} for gold in golds], choices=labels)
     assert (task.outputs["answer"].annotation, answers(task)) == (Literal[tuple(labels)], expected)
+
+
+@pytest.mark.parametrize(("golds", "expected"), [([0, 1], TEAMS[:2]), ([2, 3], TEAMS[1:])])
+def test_a_file_of_classes_is_in_the_order_of_their_numbers(tmp_path, golds, expected):
+    (tmp_path / "classes.txt").write_text("\n".join(TEAMS))
+    rows = [{"text": "Help.", "label": gold} for gold in golds]
+    assert answers(load_task(rows, choices=tmp_path / "classes.txt")) == expected
 
 
 def test_class_numbers_that_fit_both_counts_are_refused_until_the_user_says():
@@ -219,6 +224,11 @@ def test_pairs_with_labels_to_choose_among_are_a_task_like_any_other():
     ]
 
 
+def test_a_text_with_its_label_is_no_pair():
+    task = load_task([("Wake me.", "alarm")], choices="alarm,timer")
+    assert fields(task) == [{"question": "Wake me.", "answer": "alarm"}]
+
+
 REFUSED = {
     "missing input": ([TICKET], {"input": ["Bodie"]}, "has no column 'Bodie'. Its columns are 'Subject'"),
     "position 0": ([TICKET], {"input": ["0"]}, "a position from 1"),
@@ -263,7 +273,6 @@ REFUSED = {
     "no header in records": ([TICKET], {"no_header": True}, "Leave out --no-header"),
     "encoding of a list": ([TICKET], {"encoding": "utf-8"}, "Leave out --encoding"),
     "encoding of a built-in task": ("sample", {"encoding": "utf-8"}, "Leave out --encoding"),
-    "texts with labels are no pairs": ([("Wake me.", "alarm")], {"choices": "alarm,timer"}, "--input 1"),
 }
 
 

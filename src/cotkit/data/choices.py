@@ -47,7 +47,7 @@ def option_letters(golds: Sequence[tuple[str, Options]], starts: Sequence[int]) 
 
     All are read in the one way that fits most of them, since "2" may be an option's text by chance.
     """
-    ways = (_by_name, _by_letter, _by_text, _by_letter_or_text)
+    ways = (_by_name, _by_letter, _by_text, option_named)
     named = ([way(*each) for each in golds] for way in ways)
     counted = [by_position([(gold, len(options.texts)) for gold, options in golds], starts)]
     found: list[Sequence[int | Fault | None]] = []
@@ -102,7 +102,8 @@ def _by_text(gold: str, options: Options) -> int | None:
     return None
 
 
-def _by_letter_or_text(gold: str, options: Options) -> int | None:
+def option_named(gold: str, options: Options) -> int | None:
+    """Return the index of the option whose letter or text the gold is."""
     index = _by_letter(gold, options)
     return _by_text(gold, options) if index is None else index
 

@@ -8,15 +8,23 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from cotkit.data import limits
-from cotkit.data.header import BadlyQuoted, NumberedRow, add_questions, fill_table, filled_rows, find_header
+from cotkit.data.header import (
+    BadlyQuoted,
+    NumberedRow,
+    add_questions,
+    fill_table,
+    filled_rows,
+    find_header,
+    is_name,
+)
 from cotkit.data.stray_quotes import parted
 from cotkit.data.table import Table, most
 from cotkit.data.wanted import Wanted
 from cotkit.errors import InputError
 
 # No text holds NUL, so it keeps each line of a one-column file whole, commas and all.
-_NO_SEPARATOR = "\0"
-_SEPARATORS = (_NO_SEPARATOR, ",", "\t", ";", "|")
+NO_SEPARATOR = "\0"
+_SEPARATORS = (NO_SEPARATOR, ",", "\t", ";", "|")
 _HEAD_CHARS = 1_000_000
 
 
@@ -30,15 +38,19 @@ class _Dialect(NamedTuple):
     padded: bool
 
 
-def read_delimited(text: str, origin: str, suffix: str, wanted: Wanted) -> Table:
-    """Read a table with whichever separator makes sense of its header."""
-    dialect = _best_dialect(text, wanted)
-    tabbed = dialect.separator == "\t" or (dialect.separator == _NO_SEPARATOR and suffix == ".tsv")
-    separator = dialect.separator.replace(_NO_SEPARATOR, ",")
+def read_delimited(
+    text: str, origin: str, suffix: str, wanted: Wanted, separator: str | None = None
+) -> Table:
+    """Read a table with this separator, or else with whichever makes sense of its header."""
+    dialect = _dialect(text[:_HEAD_CHARS], separator, wanted) if separator else _best_dialect(text, wanted)
+    tabbed = dialect.separator == "\t" or (dialect.separator == NO_SEPARATOR and suffix == ".tsv")
+    separator = dialect.separator.replace(NO_SEPARATOR, ",")
     table = Table(origin, suffix=".tsv" if tabbed else ".csv", separator=separator)
     quoted = not (tabbed and '"' in text and _quotes_are_text(text, origin, dialect))
     rows = _rows(text, origin, dialect, quoted)
-    return fill_table(table, filled_rows(parted(rows, table) if '"' in text else rows), wanted)
+    return fill_table(
+        table, filled_rows(parted(rows, table, dialect.separator) if '"' in text else rows), wanted
+    )
 
 
 def read_text(text: str, origin: str, wanted: Wanted) -> Table:
@@ -87,11 +99,14 @@ def _dialect(text: str, separator: str, wanted: Wanted) -> _Dialect:
     at, known = find_header(head, wanted)
     header = [str(cell) for cell in head[at][1]] if head else []
     alike = [len(cells) == len(header) for _, cells in head[at:]]
+    lenient = (
+        wanted.no_header or separator == "\t" or (not known and len(alike) > 2 and all(map(is_name, header)))
+    )
     return _Dialect(
         separator,
         known,
         width=len(header),
-        even=most(alike) if wanted.no_header or separator == "\t" else len(alike) > 1 and all(alike),
+        even=most(alike) if lenient else len(alike) > 1 and all(alike),
         padded=len(header) > 1 and all(cell.startswith(" ") for cell in header[1:] if cell),
     )
 

@@ -46,6 +46,7 @@ def table_task(name: str, table: Table, wanted: Wanted) -> Task:
         for at, position in enumerate(kept)
     ]
     understood = describe(roles, {output: fields[output] for output in signature.output_fields}, sieve)
+    understood[:0] = wanted.choices.remarks if wanted.choices else []
     signature = _instructed(signature, wanted, roles.instruction)
     return Task(name, signature, examples, table=table, wanted=wanted, places=kept, understood=understood)
 
@@ -57,11 +58,10 @@ def _outputs(
     if roles.pairs:
         scores, annotators = read_scores(roles, sieve)
         return signature_for("similarity"), {"score": scores, "annotators": annotators}
-    numbered = wanted.choices.numbered if wanted.choices else {}
     if wanted.signature:
         types = output_types(wanted.signature).items()
         return wanted.signature, {
-            name: read_golds(name, each, roles, sieve, numbered)[1] for name, each in types
+            name: read_golds(name, each, roles, sieve, wanted.choices)[1] for name, each in types
         }
     titles = {name: None if name == "question" else column.title for name, column in roles.inputs.items()}
     if options and not wanted.choices:
@@ -69,7 +69,7 @@ def _outputs(
         letters = read_letters(options, roles, sieve)
         return signature, {"choices": [row.texts for row in options], "answer": letters}
     given = answer_type(wanted.choices.annotation) if wanted.choices else type_of_kind(wanted.kind)
-    declared, golds = read_golds("answer", given, roles, sieve, numbered)
+    declared, golds = read_golds("answer", given, roles, sieve, wanted.choices)
     return new_signature(titles, {"answer": declared.annotation}), {"answer": golds}
 
 

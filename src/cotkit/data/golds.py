@@ -1,9 +1,11 @@
 """Read the golds of the rows that are kept, and tell the type of answer by them."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cotkit.answers import ANY, AnswerType, truth, type_of_kind
 from cotkit.answers.numerals import readings
@@ -17,6 +19,9 @@ from cotkit.data.sieve import Sieve
 from cotkit.data.table import most
 from cotkit.data.values import is_placeholder, typed_values
 
+if TYPE_CHECKING:
+    from cotkit.data.labels import Labels
+
 _WORKED = re.compile(r"\\boxed|\\fbox|[.\n]\s{0,9}(?:\w{2,9},? )?[Tt]he (?:final )?answer is\b.{1,30}$")
 _VERDICT_AND_REASON = re.compile(r"(yes|no)([.,]) \w", re.IGNORECASE)
 # Among numbers, or among yes and no, a formula or a third verdict is an answer too. Other words are more
@@ -27,15 +32,16 @@ _REAL_ANSWER = re.compile(
 )
 # A postcode needs its zeros, and the answers of AIME do not, so such a gold is kept both ways.
 _PADDED = re.compile(r"0[0-9]{1,40}")
+_UNNUMBERED = Fault(
+    "the golds are numbers, and nothing says which label each means. List the labels from the lowest number "
+    "up, and name this column with --column answer_from_0=NAME or --column answer_from_1=NAME."
+)
 
 
 def read_golds(
-    output: str, declared: AnswerType, roles: Roles, sieve: Sieve, numbered: Mapping[str, str]
+    output: str, declared: AnswerType, roles: Roles, sieve: Sieve, labels: Labels | None = None
 ) -> tuple[AnswerType, list[Any]]:
-    """Return an output's type, which its golds tell if it is ANY, and those golds.
-
-    `numbered` has the labels by their class numbers, where the user's file of labels gives them.
-    """
+    """Return an output's type, which its golds tell if it is ANY, and those golds."""
     if output not in roles.golds:
         return declared, [None] * len(sieve.kept)
     column = roles.golds[output].only(sieve.kept)
@@ -44,7 +50,8 @@ def read_golds(
     declared, usual = _infer_type(rows) if declared == ANY else (declared, declared)
     if declared != usual:
         rows = [[*row, *(int(cell_text(gold)) for gold in row if _is_padded(gold))] for row in rows]
-    cells = [numbered.get(cell_text(gold), gold) for row in rows for gold in row]
+    numbered = labels.numbered if labels and labels.numbered else _flagged(column, declared)
+    cells = [gold if roles.starts else numbered.get(cell_text(gold), gold) for row in rows for gold in row]
     values = typed_values(cells, usual, sieve.table.separator)
     if declared != usual:
         values = [
@@ -53,11 +60,13 @@ def read_golds(
         ]
     elif isinstance(declared, Label) and (roles.starts or _are_class_numbers(values, declared)):
         indices = by_position([(cell_text(cell), len(declared.values)) for cell in cells], roles.starts)
+        if not (roles.starts or (labels and labels.in_order)):
+            indices = [None if index is None else _UNNUMBERED for index in indices]
         values = [
             declared.values[index] if isinstance(index, int) else index or value
             for index, value in zip(indices, values, strict=True)
         ]
-    return declared, sieve.golds(column, _by_row(rows, values))
+    return declared, sieve.golds(column, _by_row(rows, values), output)
 
 
 def read_letters(options: list[Options], roles: Roles, sieve: Sieve) -> list[object]:
@@ -81,7 +90,7 @@ def read_letters(options: list[Options], roles: Roles, sieve: Sieve) -> list[obj
 def read_scores(roles: Roles, sieve: Sieve) -> tuple[list[object], list[object]]:
     """Return each pair's score, which is its annotators' mean if it has no other, and theirs."""
     scored = type_of_kind("similarity")
-    scores = read_golds("score", scored, roles, sieve, {})[1]
+    scores = read_golds("score", scored, roles, sieve)[1]
     columns = [column.only(sieve.kept) for column in roles.annotators]
     given = [sieve.golds(each, typed_values(each.cells, scored, sieve.table.separator)) for each in columns]
     votes = [[each[at] for each in given if each[at] is not None] for at in range(len(scores))]
@@ -152,6 +161,16 @@ def _are_class_numbers(values: list[object], labels: Label) -> bool:
     """Whether most golds name no label, and a number could only mean a label's position."""
     unnamed = most(isinstance(value, Fault) for value in values if value is not None)
     return unnamed and not any(readings(labels.write(label)) for label in labels.values)
+
+
+def _flagged(column: Column, declared: AnswerType) -> dict[str, str]:
+    """Return two labels by their numbers, if a column of 0 and 1 is named for one of them, as is_spam is."""
+    if not isinstance(declared, Label) or set(map(cell_text, column.filled)) - {"0", "1"}:
+        return {}
+    names = [declared.write(value) for value in declared.values]
+    ones = [name for name in names if key(column.name) in (key(name), f"is{key(name)}")]
+    zeros = [name for name in names if name not in ones]
+    return {"0": zeros[0], "1": ones[0]} if len(ones) == len(zeros) == 1 else {}
 
 
 def _listed(cell: object) -> list[object]:

@@ -7,6 +7,7 @@ from statistics import mode
 
 from cotkit.data import limits
 from cotkit.data.cells import cell_text, quoted, reads_as_text
+from cotkit.data.layouts import key
 from cotkit.data.table import Table, is_blank, most
 from cotkit.data.wanted import Wanted
 from cotkit.errors import InputError
@@ -26,6 +27,9 @@ _LABEL_FOLLOWS = re.compile(
     re.VERBOSE,
 )
 _ANSWER_LINE = re.compile(r"(?:A|Ans|Answer): *\S", re.IGNORECASE)
+# Qualtrics' row of ids and SurveyMonkey's second row; and the columns that Qualtrics' second row names again.
+_SURVEY_HEADING = re.compile(r"""{["']ImportId["']:|Open-Ended Response$""")
+_SURVEY_COLUMNS = {"startdate", "enddate", "recordeddate", "responseid"}
 
 
 class BadlyQuoted(str):
@@ -101,6 +105,10 @@ def fill_table(table: Table, rows: Iterator[NumberedRow], wanted: Wanted) -> Tab
                 f"The header is row {head[at][0]}. What stands above it is taken for a title."
             )
         head = head[at + 1 :]
+        if count := _further_headings(head[:2], headings):
+            start, numbers = head[count - 1][0] + 1, " and ".join(str(number) for number, _ in head[:count])
+            table.remarks.append(f"The survey's further headings, in row {numbers}, are skipped.")
+            head = head[count:]
     names = [table.add_column(cell if isinstance(cell, str) else cell_text(cell)) for cell in headings]
     for number, row in chain(head, rows):
         # Files that were joined end to end repeat their header.
@@ -146,6 +154,22 @@ def _refuse_labels(table: Table) -> None:
             "model must not see. With a separator before each label, pass --no-header --input 1 "
             '--column answer=2. If each line is all question, put the line "question" first.'
         )
+
+
+def is_name(cell: str) -> bool:
+    """Whether a cell could only be a heading or a label, and no sentence."""
+    return bool(_NAME.fullmatch(cell.strip())) and not reads_as_text(cell)
+
+
+def _further_headings(below: list[NumberedRow], headings: list[object]) -> int:
+    """Count the rows below the header in which a survey's export words its questions, or gives their ids."""
+
+    def is_heading(heading: object, cell: object) -> bool:
+        text = cell_text(cell)
+        return bool(_SURVEY_HEADING.match(text)) or key(text) == key(cell_text(heading)) in _SURVEY_COLUMNS
+
+    found = (at for at, (_, row) in enumerate(below, 1) if any(map(is_heading, headings, row)))
+    return max(found, default=0)
 
 
 def _is_data(head: list[NumberedRow], at: int, wanted: Wanted) -> bool:

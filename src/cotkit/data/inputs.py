@@ -5,7 +5,7 @@ from typing import Any
 
 from cotkit.answers import answer_type, listed_choices, takes_none, with_choices
 from cotkit.data.cells import Fault, cell_text, fault_in
-from cotkit.data.choices import Options, read_options
+from cotkit.data.choices import Options, option_named, read_options
 from cotkit.data.columns import Column
 from cotkit.data.roles import Roles
 from cotkit.data.sieve import Sieve
@@ -61,12 +61,13 @@ def read_row_options(
     asking = "question" if "question" in inputs else list(inputs)[-1]
     questions = inputs[asking]
     listed = [listed_choices(text) if isinstance(text, str) else () for text in questions]
-    if not roles.options and (wanted.choices or not (wanted.kind or most(listed[at] for at in sieve.kept))):
+    found = listed if roles.options or wanted.choices else _options_in(questions, listed, roles, wanted)
+    if not roles.options and (wanted.choices or not (wanted.kind or most(found[at] for at in sieve.kept))):
         return None
     given = read_options(roles.options) if roles.options else [Options([])] * len(questions)
     rows = [
-        own if isinstance(own, Fault) or own.texts else Options(list(found)) if found else _NO_OPTIONS
-        for own, found in zip(given, listed, strict=True)
+        own if isinstance(own, Fault) or own.texts else Options(list(texts)) if texts else _NO_OPTIONS
+        for own, texts in zip(given, found, strict=True)
     ]
     sieve.inputs(next(iter(roles.options), roles.inputs[asking]), rows)
     kept = {at: row for at in sieve.kept if isinstance(row := rows[at], Options)}
@@ -74,6 +75,19 @@ def read_row_options(
         if len(listed[at]) != len(row.texts):
             questions[at] = with_choices(questions[at], row.texts)
     return list(kept.values())
+
+
+def _options_in(
+    questions: list[Any], listed: list[tuple[str, ...]], roles: Roles, wanted: Wanted
+) -> list[tuple[str, ...]]:
+    """Lettered lines that end in "?" may be a problem's parts. A gold that names one makes them options."""
+    gold, are_choices = roles.golds.get("answer"), bool(wanted.kind) or most(listed)
+    found = []
+    for at, (text, own) in enumerate(zip(questions, listed, strict=True)):
+        lettered = own or (listed_choices(f"Options:\n{text}") if "?" in str(text) else ())
+        named = gold and lettered and option_named(cell_text(gold.cells[at]), Options(list(lettered)))
+        found.append(lettered if are_choices or isinstance(named, int) else own)
+    return found
 
 
 def _typed(name: str, field: Any, column: Column, table: Table) -> list[Any]:

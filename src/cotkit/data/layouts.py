@@ -72,6 +72,24 @@ class Layout(NamedTuple):
         return (*self.inputs, *self.options, *self.beside)
 
 
+class LabelHeadings(NamedTuple):
+    """What the columns of a file of labels are called, the likeliest first."""
+
+    name: list[str]
+    description: list[str]
+    number: list[str]
+
+
+_LABEL_HEADINGS = (
+    "label labels labelname name names classname class classes intent intents category categoryname "
+    "categories choice choices option options team teams topic topics tag tags department departments queue "
+    "type types value title text key",
+    "description descriptions desc definition meaning about details explanation whentouse example examples "
+    "keywords beschreibung descripción descrizione omschrijving",
+    "number no nr id index idx code classid labelid categoryid classnumber classindex label class value key",
+)
+LABEL_HEADINGS = LabelHeadings(*map(str.split, _LABEL_HEADINGS))
+
 # The first that fits is taken. One with no inputs finds them by their usual names.
 LAYOUTS = {
     "Alpaca": Layout(("instruction", "input")),

@@ -55,7 +55,7 @@ def load_task(
         split: A split of a benchmark or a Hub data set, a workbook's sheet, or a dotted path in JSON.
         instruction: What to do with each row.
         input: The columns that the model sees, by name, dotted path or position from 1.
-        choices: The labels to choose among, or a file that has one a line.
+        choices: The labels to choose among, or a file that lists them.
         signature: A DSPy signature or its string. Columns go to its fields by name.
         no_header: The first row is data.
         encoding: The text's encoding. By default it is told from the content.

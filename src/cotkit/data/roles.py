@@ -7,7 +7,6 @@ from string import ascii_uppercase
 from typing import Any
 
 from cotkit.answers.numerals import readings
-from cotkit.answers.types import Label
 from cotkit.data.cells import Fault, cell_text, listed_in, quoted, structured, values_in
 from cotkit.data.chat import read_chat
 from cotkit.data.choices import Options, read_options
@@ -32,6 +31,7 @@ class Roles:
         annotators: For pairs, the columns of one annotator's scores each.
         instruction: One that the table itself gives.
         merged: Columns whose cells have gone into others.
+        remarks: What the user should know of how a column got its role.
     """
 
     inputs: dict[str, Column] = field(default_factory=dict)
@@ -43,6 +43,7 @@ class Roles:
     annotators: list[Column] = field(default_factory=list)
     instruction: str | None = None
     merged: list[Column] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
     @property
     def columns(self) -> list[Column]:
@@ -57,6 +58,7 @@ def assign_roles(table: Table, wanted: Wanted) -> Roles:
         roles = _fields(finder, wanted.signature.input_fields, wanted.signature.output_fields)
     else:
         roles = _pairs(finder) if _holds_pairs(finder) else _questions(finder)
+    roles.remarks = finder.remarks
     used = {column.path for column in roles.columns}
     if idle := [role for role, columns in finder.named.items() if any(c.path not in used for c in columns)]:
         raise InputError(f"The task in {table.origin} has no use for --column {idle[0]}=. Leave it out.")
@@ -88,7 +90,8 @@ def _fields(finder: Finder, inputs: dict[str, Any], outputs: dict[str, Any]) -> 
         )
     roles = Roles(dict(zip(inputs, finder.given, strict=False)))
     for name, declared in inputs.items():
-        find = finder.require if declared.is_required() else finder.role
+        needed = finder.require if len(inputs) > 1 else finder.lone_input
+        find = needed if declared.is_required() else finder.role
         if column := roles.inputs.get(name) or find(name):
             roles.inputs[name] = column
     for name in outputs:
@@ -137,7 +140,7 @@ def _questions(finder: Finder) -> Roles:
     gold = _gold(finder, roles.columns)
     # Among several inputs, a column with the gold's name is the gold, unless it is there to be judged.
     if not gold and len(given) > 1 and (among := _gold(finder, roles.options)):
-        gold = among if not finder.wanted.choices or _holds_labels(among, finder.wanted) else None
+        gold = among if not finder.wanted.choices or finder.holds_labels(among) else None
     if gold and not finder.gold_role and (more := finder.first([finder.layout.also_right])):
         cells = zip(gold.cells, more.cells, strict=True)
         gold = replace(gold, cells=[[best, _between_semicolons(others)] for best, others in cells])
@@ -155,7 +158,7 @@ def _known_inputs(finder: Finder) -> dict[str, Column]:
         asked = [column for column in asked if column.filled] or asked
     elif unnamed and all(sentences := [finder.role(role) for role in PAIR]):
         asked = list(filter(None, sentences))
-    elif words := _words_of(question := finder.require("question")):
+    elif words := _words_of(question := finder.lone_input("question")):
         asked, last = [words], "question"
     else:
         raise finder.refusal(
@@ -199,7 +202,7 @@ def _gold(finder: Finder, shown: list[Column]) -> Column | None:
     if gold or not finder.wanted.choices:
         return gold
     free = (each for each in finder.each(finder.table.header) if not any(map(each.overlaps, shown)))
-    labelled = [column for column in free if _holds_labels(column, finder.wanted)]
+    labelled = [column for column in free if finder.holds_labels(column)]
     return labelled[0] if len(labelled) == 1 else None
 
 
@@ -217,11 +220,6 @@ def _take_scored_golds(roles: Roles, wanted: Wanted) -> None:
     names = [ascii_uppercase if roles.options and not wanted.choices else row.texts for row in rows]
     golds = [[own[index] for index in row.right] for own, row in zip(names, rows, strict=True)]
     roles.golds = {"answer": replace(column, cells=golds)}
-
-
-def _holds_labels(column: Column, wanted: Wanted) -> bool:
-    labels = Label(tuple(wanted.choices.described if wanted.choices else ()))
-    return most(labels.named(cell_text(cell)) for cell in column.filled)
 
 
 def _by_field(columns: list[Column], last: str | None = None) -> dict[str, Column]:

@@ -36,7 +36,7 @@ class Sieve:
         if len(self.unasked) == len(self.table.rows):
             raise InputError(self.unasked[min(self.unasked)])
 
-    def golds(self, column: Column, values: Sequence[object]) -> list[Any]:
+    def golds(self, column: Column, values: Sequence[object], role: str = "answer") -> list[Any]:
         """Return the kept rows' golds without their faults. If most are faults, the column is misread."""
         faults = {
             position: self._message(position, column, value)
@@ -44,7 +44,10 @@ class Sieve:
             if isinstance(value, Fault)
         }
         if 2 * len(faults) > sum(value is not None for value in values):
-            raise InputError(f"{faults[min(faults)]} If the gold is elsewhere, pass --column answer=NAME.")
+            raise InputError(
+                f"{faults[min(faults)]} If the gold is elsewhere, pass --column {role}=NAME; "
+                f"if there is none, pass --column {role}= with no name."
+            )
         self.ungraded |= faults
         return [None if isinstance(value, Fault) else value for value in values]
 

@@ -23,6 +23,7 @@ class Table:
         headed: Whether the source named its columns.
         unread: By position, what is wrong with each row that could not be parted into its cells.
         remarks: What the user should know of how the source was read.
+        sheets: A workbook's filled sheets, where none was asked for.
     """
 
     origin: str
@@ -36,6 +37,7 @@ class Table:
     headed: bool = True
     unread: dict[int, str] = field(default_factory=dict, repr=False)
     remarks: list[str] = field(default_factory=list, repr=False)
+    sheets: list[str] = field(default_factory=list, repr=False)
     _names: dict[object, str] = field(default_factory=dict, repr=False)
     _cells: int = field(default=0, repr=False)
     _chars: int = field(default=0, repr=False)

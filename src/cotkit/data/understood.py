@@ -14,7 +14,11 @@ def describe(roles: Roles, golds: Mapping[str, Sequence[object]], sieve: Sieve) 
     """Say which columns the model sees, which are golds and which are left out, and then which rows are."""
     table, kept = sieve.table, sieve.kept
     options = f", with the options in {_names(roles.options)}" if roles.options else ""
-    lines = [*table.remarks, f"The model sees {_names(list(roles.inputs.values()))}{options}."]
+    lines = [
+        *table.remarks,
+        *roles.remarks,
+        f"The model sees {_names(list(roles.inputs.values()))}{options}.",
+    ]
     for output, values in golds.items():
         if graded := [(at, value) for at, value in zip(kept, values, strict=True) if value is not None]:
             lines.append(_gold(output, roles, *graded[0]))

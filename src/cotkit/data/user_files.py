@@ -32,7 +32,7 @@ def read_file(path: Path, wanted: Wanted) -> Table:
         check_size(path)
         return read_workbook(path, wanted) if suffix == ".xlsx" else read_parquet(path, wanted)
     text, encoding = decode(path, wanted.encoding)
-    text = _unwrapped(text)
+    text = unwrapped(text)
     if suffix in _JSON:
         table = read_json(text, str(path), wanted)
     elif suffix == ".txt":
@@ -46,7 +46,7 @@ def read_file(path: Path, wanted: Wanted) -> Table:
     return table
 
 
-def _unwrapped(text: str) -> str:
+def unwrapped(text: str) -> str:
     """Drop what is no part of the content: padding NULs, the Ctrl-Z that ends a DOS file, a code fence."""
     text = text.replace("\0", "").lstrip("\ufeff").removesuffix("\x1a")
     block = _CODE_BLOCK.fullmatch(text)

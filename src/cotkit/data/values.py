@@ -1,16 +1,20 @@
 """Give a column's cells a declared type. Unlike a model's reply, a cell must be the value and no more."""
 
+import re
 from collections.abc import Sequence
 
 from cotkit.answers import AnswerType, truth
 from cotkit.answers.numerals import readings
-from cotkit.answers.types import Label, Number, YesNo
+from cotkit.answers.types import Label, ListOf, Number, YesNo
 from cotkit.data.cells import Fault, cell_text, fault_in, quoted, structured
 from cotkit.data.table import is_blank
 
 # How spreadsheets, databases and people write "no value". Only the first set is never a text's value.
 _NO_TEXT = {"", "n/a", "#n/a", "\\n"}
 _NO_VALUE = _NO_TEXT | {"na", "n.a.", "nan", "<na>", "null", "none", "-", "--", "–", "—", "?", "tbd"}
+_PIECE = re.compile(r"\w+(?:['’-]\w+)*|\S")
+_BETWEEN_LABELS = re.compile(r"""and|[-#,;|/+&.•"'\[\]{}]""")
+_BULLET = re.compile(r"^\s*(?:[-*•]|\d{1,3}[.)])\s+")
 
 
 def is_placeholder(cell: object) -> bool:
@@ -36,6 +40,8 @@ def typed_values(cells: Sequence[object], declared: AnswerType, separator: str) 
         values = [declared.convert(truth(cell_text(cell))) for cell in cells]
     elif isinstance(declared, Label):
         values = _labels(cells, declared)
+    elif isinstance(declared, ListOf):
+        values = [None if is_blank(cell) else _items(structured(cell), declared) for cell in cells]
     else:
         values = [None if is_blank(cell) else declared.convert(structured(cell)) for cell in cells]
     return [
@@ -86,3 +92,29 @@ def _labels(cells: Sequence[object], declared: Label) -> list[object]:
     verdicts = verdicts if len(declared.values) == 2 and set(verdicts) == {True, False} else {}
     named = ((declared.named(text), text) for text in map(cell_text, cells))
     return [verdicts.get(truth(text)) if label is None else label for label, text in named]
+
+
+def _items(cell: object, declared: ListOf) -> object:
+    """Return all the items of a list, or None. A cell may have one on each line."""
+    if not isinstance(cell, str):
+        return declared.convert(cell)
+    lines = [_BULLET.sub("", line) for line in cell_text(cell).split("\n") if line.strip()]
+    if isinstance(declared.item, Label):
+        return _labels_in("\n".join(lines), declared.item) or (None if declared.convert(cell) != [] else [])
+    return declared.convert(lines if len(lines) > 1 else cell)
+
+
+def _labels_in(text: str, declared: Label) -> list[object] | None:
+    """Return the labels in a text that has only marks between them, as doccano's "price#service" has."""
+    pieces, found, at = list(_PIECE.finditer(text)), [], 0
+    longest = max(len(re.findall(r"[^\W_]+|\S", declared.write(value))) for value in declared.values)
+    while at < len(pieces):
+        spans = (text[pieces[at].start() : last.end()] for last in pieces[at : at + longest])
+        named = [declared.named(span) for span in spans if "\n" not in span]
+        count = max((count for count, label in enumerate(named, 1) if label is not None), default=0)
+        if count:
+            found.append(named[count - 1])
+        elif not _BETWEEN_LABELS.fullmatch(pieces[at][0]):
+            return None
+        at += count or 1
+    return list(dict.fromkeys(found))

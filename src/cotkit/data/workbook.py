@@ -57,6 +57,7 @@ def _read(path: Path, wanted: Wanted, stack: ExitStack) -> Table:
         return _rows(book(True)[name], book(False)[name] if has_formulas else None, str(path))
 
     names = [sheet.title for sheet in book(True).worksheets]
+    roles: dict[str, int] = {}
     if (split := wanted.split) is None:
         visible = [name for name in names if book(True)[name].sheet_state == "visible"]
         heads = {name: first_rows(filled_rows(rows(name))) for name in visible}
@@ -70,7 +71,7 @@ def _read(path: Path, wanted: Wanted, stack: ExitStack) -> Table:
     elif split not in names:
         raise unknown(f"sheet of {path}", split, names)
     origin = f"{path}, sheet {split!r}" if len(names) > 1 else str(path)
-    table = Table(origin, suffix=".xlsx")
+    table = Table(origin, suffix=".xlsx", sheets=list(roles))
     if len(names) > 1 and not wanted.split:
         table.remarks.append(f"The sheet is {split!r}, of {listing(names)}. Choose another with --split.")
     return fill_table(table, filled_rows(rows(split)), wanted)
