@@ -5,6 +5,7 @@ from unittest.mock import ANY
 import pytest
 
 from cotkit.data import load_task
+from cotkit.errors import InputError
 from tests.shared import shared
 
 TASKS = "data/tasks"
@@ -21,6 +22,8 @@ JUDGED = {
     "input": "Question,Model answer",
     "columns": {"answer": "Acceptable?"},
 }
+HOTELS = [f"nlupp_hotels/fold{fold}.json" for fold in range(6)]
+ONTOLOGY = "nlupp_hotels/ontology.json"
 # file: (options, rows, the signature, the kind, the first gold)
 COMMANDS = {
     "ag_news/test.csv": (NEWS, 7600, "column_2, column_3 -> answer", "label", "Business"),
@@ -50,7 +53,19 @@ COMMANDS = {
 def test_every_data_file_has_a_command():
     folder = shared(TASKS)
     files = {path for suffix in ("csv", "tsv", "json", "jsonl") for path in folder.glob(f"*/**/*.{suffix}")}
-    assert files == {folder / name for name in [*COMMANDS, BANKING["choices"]]}
+    files -= set(folder.glob("restaurants8k/*"))  # Its golds are spans, which the built-in task reads.
+    assert files == {folder / name for name in [*COMMANDS, *HOTELS, BANKING["choices"], ONTOLOGY]}
+
+
+@pytest.mark.parametrize("name", HOTELS)
+def test_a_key_that_is_left_out_is_an_absent_gold(name):
+    examples = load_task(shared(TASKS) / name, signature="text -> intents: list[str] | None").examples
+    assert {type(example["intents"]) for example in examples} == {list, type(None)}
+
+
+def test_an_ontology_of_several_parts_is_no_list_of_labels():
+    with pytest.raises(InputError, match="several lists of labels: 'intents', 'slots'"):
+        load_task(["Help."], choices=shared(TASKS) / ONTOLOGY)
 
 
 @pytest.mark.parametrize("name", COMMANDS)

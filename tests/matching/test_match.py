@@ -9,6 +9,7 @@ import pytest
 
 import cotkit
 from cotkit.matching import Work, candidates, duplicates
+from cotkit.matching.unlike import name_other_models
 
 
 class Gap:
@@ -91,6 +92,45 @@ def test_a_scorer_of_one_pair_at_a_time():
         return dspy.Prediction(score=0.9 if sentence2 == "item 2" else None)
 
     assert cotkit.match(items(1), items(1, 2), scorer=scorer, threshold=0.5) == [(0, 1, 0.9)]
+
+
+def test_other_models_and_empty_cells_do_not_match():
+    rows = [
+        "Ink 305 black",
+        "NULL",
+        "Ink 305XL black",
+        "NULL",
+        "305 XL black ink",
+        "-",
+        "-",
+        "(blank)",
+        "None",
+    ]
+    assert duplicates(rows) == [[2, 4]]
+    assert cotkit.match(rows[:2], rows[2:4], threshold=0) == [(0, 0, 2.4)]
+
+
+MODELS = {
+    "letters after the number": ("Ink 305", "Ink 305XL", True),
+    "more letters": ("Toner 26X", "Toner 26XL", True),
+    "a size apart": ("Ink 305 black", "Ink 305 XL black", True),
+    "an edition": ("iPhone 13 Pro case", "iPhone 13 Pro Max case", True),
+    "a plus": ("Galaxy S21", "Galaxy S21+", True),
+    "a mark": ("EOS R6", "EOS R6 Mark II", True),
+    "sizes": ("Shirt XL", "Shirt XXL", True),
+    "spacing": ("WH-1000XM4", "wh 1000 xm4", False),
+    "order": ("Ink 305XL", "XL ink 305", False),
+    "a plus in words": ("Galaxy S21 Plus", "Galaxy S21+", False),
+    "a unit": ("12V battery, 5kg", "12 volt battery of 5 kilos", False),
+    "an ordinal": ("Due on 1st March at 2pm", "Due on March 1 at 2", False),
+    "an apostrophe": ("It's the XL shirt", "It's the big shirt", False),
+    "one number alone": ("My iPhone 13 Pro is dead", "My phone is dead", False),
+}
+
+
+@pytest.mark.parametrize(("first", "second", "differ"), MODELS.values(), ids=MODELS)
+def test_what_names_another_model(first, second, differ):
+    assert name_other_models(first, second) == name_other_models(second, first) == differ
 
 
 FAULTS = {

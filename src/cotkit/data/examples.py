@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from cotkit.answers import answer_type, output_types, type_of_kind
+from cotkit.data.absent_golds import placeholders, with_absent
 from cotkit.data.choices import Options
 from cotkit.data.golds import read_golds, read_letters, read_scores
 from cotkit.data.inputs import read_inputs, read_row_options, shown
@@ -36,6 +37,9 @@ def table_task(name: str, table: Table, wanted: Wanted) -> Task:
     options = read_row_options(inputs, roles, wanted, sieve)
     signature, fields = _outputs(roles, wanted, sieve, options)
     kept = sieve.kept
+    types, columns = output_types(signature), {name: each.only(kept) for name, each in roles.golds.items()}
+    words = placeholders(fields, columns, types)
+    fields = with_absent(fields, columns, types)
     if roles.rationale:
         fields = {**fields, "rationale": [shown(cell) or None for cell in roles.rationale.only(kept).cells]}
     examples = [
@@ -48,7 +52,16 @@ def table_task(name: str, table: Table, wanted: Wanted) -> Task:
     understood = describe(roles, {output: fields[output] for output in signature.output_fields}, sieve)
     understood[:0] = wanted.choices.remarks if wanted.choices else []
     signature = _instructed(signature, wanted, roles.instruction)
-    return Task(name, signature, examples, table=table, wanted=wanted, places=kept, understood=understood)
+    return Task(
+        name,
+        signature,
+        examples,
+        table=table,
+        wanted=wanted,
+        places=kept,
+        understood=understood,
+        placeholders=words,
+    )
 
 
 def _outputs(

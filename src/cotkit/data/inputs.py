@@ -1,6 +1,7 @@
 """Read what the model sees of each row, and set aside the rows that cannot be asked."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from cotkit.answers import answer_type, listed_choices, takes_none, with_choices
@@ -92,7 +93,8 @@ def _options_in(
 
 def _typed(name: str, field: Any, column: Column, table: Table) -> list[Any]:
     try:
-        declared = answer_type(field.annotation, field.metadata)
+        # The model is shown an input that reads "none", as that may be what it says.
+        declared = replace(answer_type(field.annotation, field.metadata), optional=False)
     except InputError as error:
         raise InputError(f"The input {name!r}: {error}") from None
     blank = None if takes_none(field) else _EMPTY

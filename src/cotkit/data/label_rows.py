@@ -106,6 +106,10 @@ def _rows(table: Table) -> list[Row]:
     return rows
 
 
+def _holds_objects(part: object) -> bool:
+    return isinstance(part, dict) and bool(part) and all(isinstance(each, dict) for each in part.values())
+
+
 def _json_rows(parsed: object, origin: str) -> Rows:
     """Return the rows of a list of names, pairs or records, or of an object that is keyed by its labels."""
     if isinstance(parsed, dict):
@@ -113,6 +117,10 @@ def _json_rows(parsed: object, origin: str) -> Rows:
         named = [name for name in inner if len(parsed) == 1 or key(str(name)) in ("labels", "id2label")]
         if named:
             return _json_rows(parsed[named[0]], origin)
+        if deep := [name for name in inner if _holds_objects(parsed[name])]:
+            raise InputError(
+                f"{origin} has several lists of labels: {listing(deep)}. Save one of them alone."
+            )
         parsed = [
             {"key": name, **part} if isinstance(part, dict) else [name, part] for name, part in parsed.items()
         ]

@@ -47,7 +47,8 @@ class Labels:
         output, *others = output_types(signature).values()
         if others or output.kind != "text":
             raise InputError("The signature says what its outputs may be. Leave out --choices.")
-        return signature.with_updated_fields(*signature.output_fields, type_=self.annotation)
+        annotation = self.annotation | None if output.optional else self.annotation
+        return signature.with_updated_fields(*signature.output_fields, type_=annotation)
 
 
 def read_labels(choices: Sequence[str] | os.PathLike[str]) -> Labels:

@@ -27,7 +27,8 @@ class Task:
     Attributes:
         name: A built-in task's name, a file's stem or a Hub id.
         signature: The instruction, the inputs and the typed outputs.
-        examples: The rows that can be asked, in order. Golds have the outputs' names.
+        examples: The rows that can be asked, in order. Golds have the outputs' names, and one that is
+            None says that an optional output is absent.
         train: A benchmark's other split, from which a pool can be drawn.
         keywords: The PA-CoT paper's process vocabulary, where it gives one for the task.
         scale: The range of the gold similarity scores, when it is known.
@@ -35,6 +36,7 @@ class Task:
         wanted: What the user said of the table.
         places: The position in `table.rows` of each example.
         understood: What was made of the source, in lines for its user.
+        placeholders: By example, the golds that are words for no value, such as "null", as they were read.
     """
 
     name: str
@@ -47,6 +49,7 @@ class Task:
     wanted: Wanted = field(default_factory=Wanted, repr=False, compare=False)
     places: Sequence[int] = field(default=(), repr=False, compare=False)
     understood: list[str] = field(default_factory=list, repr=False, compare=False)
+    placeholders: Mapping[int, Mapping[str, object]] = field(default_factory=dict, repr=False, compare=False)
 
     @cached_property
     def outputs(self) -> dict[str, AnswerType]:
@@ -67,8 +70,15 @@ class Task:
     @cached_property
     def digest(self) -> str:
         """A sha256 of the signature, the examples and the train split, whatever format they were saved in."""
-        splits = [[dict(example.items()) for example in split] for split in (self.examples, self.train)]
-        return digest([*splits, *distinctions(self.signature)])
+
+        def cells(example: dspy.Example) -> dict[str, object]:
+            return {
+                name: each for name, each in example.items() if each is not None or name not in self.outputs
+            }
+
+        # It is of what the cells say, not of what that means: an empty one counts as no cell.
+        scored = [cells(each) | dict(self.placeholders.get(at, {})) for at, each in enumerate(self.examples)]
+        return digest([scored, list(map(cells, self.train)), *distinctions(self.signature)])
 
 
 def make_example(inputs: Mapping[str, object], /, **others: object) -> dspy.Example:

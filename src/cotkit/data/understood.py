@@ -1,6 +1,6 @@
 """Say what was made of a table, before anything is asked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from cotkit.answers import as_json
 from cotkit.data.cells import cell_text, quoted
@@ -8,6 +8,7 @@ from cotkit.data.columns import Column, listing
 from cotkit.data.roles import Roles
 from cotkit.data.sieve import Sieve
 from cotkit.data.table import is_blank
+from cotkit.data.task import ABSENT
 
 
 def describe(roles: Roles, golds: Mapping[str, Sequence[object]], sieve: Sieve) -> list[str]:
@@ -21,7 +22,8 @@ def describe(roles: Roles, golds: Mapping[str, Sequence[object]], sieve: Sieve) 
     ]
     for output, values in golds.items():
         if graded := [(at, value) for at, value in zip(kept, values, strict=True) if value is not None]:
-            lines.append(_gold(output, roles, *graded[0]))
+            lines.append(_gold(output, roles, *min(graded, key=lambda each: each[1] is ABSENT)))
+    lines += _absences(golds)
     if not any(value is not None for values in golds.values() for value in values):
         lines.append("There is no gold, so nothing is graded. If a column has one, name it with --column.")
     used = {column.path[0] for column in roles.columns}
@@ -31,13 +33,25 @@ def describe(roles: Roles, golds: Mapping[str, Sequence[object]], sieve: Sieve) 
     return [*lines, *sieve.report()]
 
 
+def _absences(golds: Mapping[str, Sequence[object]]) -> Iterator[str]:
+    counts = {output: sum(value is ABSENT for value in values) for output, values in golds.items()}
+    if absent := ", ".join(f"{output} in {count:,}" for output, count in counts.items() if count):
+        rows = list(zip(*golds.values(), strict=True))
+        yield f"An empty or null gold means that there is none: {absent} of the {len(rows):,} rows."
+        given = ([value for value in row if value is not None] for row in rows)
+        if bare := sum(bool(row) and all(value is ABSENT for value in row) for row in given):
+            yield f"Every gold is absent in {bare:,} of them. Take out any that are only not labelled yet."
+
+
 def _gold(output: str, roles: Roles, position: int, value: object) -> str:
     subject = "The gold" if output in ("answer", "score") else f"The gold of {output}"
     column = roles.golds.get(output)
     if column is None:
         return f"{subject} is the mean of {_names(roles.annotators)}."
     cell = column.cells[position]
-    changed = not isinstance(cell, dict | list) and cell_text(cell) != cell_text(value)
+    changed = (
+        value is not ABSENT and not isinstance(cell, dict | list) and cell_text(cell) != cell_text(value)
+    )
     reading = f", where {quoted(cell)} means {quoted(as_json(value))}" if changed else ""
     return f"{subject} is {quoted(column.name)}{reading}."
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from cotkit.answers import AnswerType, truth
+from cotkit.answers import AnswerType, says_none, truth
 from cotkit.answers.numerals import readings
 from cotkit.answers.types import Label, ListOf, Number, YesNo
 from cotkit.data.cells import Fault, cell_text, fault_in, quoted, structured
@@ -12,6 +12,7 @@ from cotkit.data.table import is_blank
 # How spreadsheets, databases and people write "no value". Only the first set is never a text's value.
 _NO_TEXT = {"", "n/a", "#n/a", "\\n"}
 _NO_VALUE = _NO_TEXT | {"na", "n.a.", "nan", "<na>", "null", "none", "-", "--", "–", "—", "?", "tbd"}
+_UNDECIDED = Fault("'?' does not say whether there is a value. Write the value, or null.")
 _PIECE = re.compile(r"\w+(?:['’-]\w+)*|\S")
 _BETWEEN_LABELS = re.compile(r"""and|[-#,;|/+&.•"'\[\]{}]""")
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d{1,3}[.)])\s+")
@@ -26,8 +27,34 @@ def is_placeholder(cell: object) -> bool:
     return cell_text(cell).casefold() in _NO_VALUE
 
 
+def is_absent(cell: object) -> bool:
+    """Whether a cell says that an optional output has no value. Nan is a name, and "?" says nothing.
+
+    >>> [is_absent(cell) for cell in (None, "NaN", "Not stated", "Nan", "?")]
+    [True, True, True, False, False]
+    """
+    text = cell_text(cell)
+    return text not in ("?", "Na", "Nan") and (is_placeholder(text) or text == "[]" or says_none(text))
+
+
 def typed_values(cells: Sequence[object], declared: AnswerType, separator: str) -> list[object]:
     """Return each cell's value, None where it has none, or its fault. `separator` is the file's."""
+    values = _values(cells, declared, separator)
+    if not declared.optional:
+        return values
+    labels = declared.item if isinstance(declared, ListOf) else declared
+
+    def optional(cell: object, value: object) -> object:
+        text = cell_text(cell)
+        is_label = isinstance(labels, Label) and labels.named(text) is not None
+        if is_label or fault_in(cell) or (text, value) == ("[]", []):
+            return value
+        return _UNDECIDED if text == "?" else None if is_absent(cell) else value
+
+    return list(map(optional, cells, values))
+
+
+def _values(cells: Sequence[object], declared: AnswerType, separator: str) -> list[object]:
     values: Sequence[object]
     if declared.kind in ("text", "any"):
         values = [None if text.casefold() in _NO_TEXT else text for text in map(cell_text, cells)]
@@ -100,7 +127,9 @@ def _items(cell: object, declared: ListOf) -> object:
         return declared.convert(cell)
     lines = [_BULLET.sub("", line) for line in cell_text(cell).split("\n") if line.strip()]
     if isinstance(declared.item, Label):
-        return _labels_in("\n".join(lines), declared.item) or (None if declared.convert(cell) != [] else [])
+        is_empty = not is_placeholder(cell) or cell_text(cell).casefold() == "none"
+        labels = _labels_in("\n".join(lines), declared.item)
+        return labels or ([] if is_empty and declared.convert(cell) == [] else None)
     return declared.convert(lines if len(lines) > 1 else cell)
 
 

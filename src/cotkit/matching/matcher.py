@@ -13,11 +13,12 @@ from cotkit.matching.candidates import nearest, vectors_of
 from cotkit.matching.grouping import gather
 from cotkit.matching.pairing import Links, Match, pairs_between, pairs_within
 from cotkit.matching.sides import read_sides
+from cotkit.matching.unlike import name_other_models, states_nothing
 from cotkit.matching.work import Pair, Work
 from cotkit.models import DEFAULT_EMBEDDER
 from cotkit.programs.factors import TOP_SCORE
 from cotkit.programs.soft_sts import EMBEDDING
-from cotkit.programs.sts_plus import SAME_MEANING, STSPlus
+from cotkit.programs.sts_plus import SAME_MEANING, SAME_SUBJECT, STSPlus
 from cotkit.selectors.phases import phase
 
 DEFAULT_TOP = 3
@@ -122,7 +123,9 @@ class Matcher:
         }
         # A copy is proposed even where texts with the very same vector crowd it out.
         copied = (text for text in self._left if len(self._right.get(text, ())) > self._alone)
-        return sorted(pairs.union((text, text) for text in copied))
+        pairs.update((text, text) for text in copied)
+        empty = {at for at, text in enumerate(self._texts) if states_nothing(text)}
+        return sorted(filter(empty.isdisjoint, pairs))
 
     @cached_property
     def _links(self) -> Links:
@@ -163,8 +166,11 @@ class Matcher:
         self.work.keep_scores(dict(zip(pairs, rounded, strict=True)))
 
     def _passing(self, pair: Pair) -> float | None:
-        score = self.work.scores[pair]
-        return score if score is not None and score >= self.threshold else None
+        if (score := self.work.scores[pair]) is None or score < self.threshold:
+            return None
+        if _is_on_our_scale(self.scorer) and name_other_models(*(self._texts[text] for text in pair)):
+            score = min(score, SAME_SUBJECT)
+        return score if score >= self.threshold else None
 
     def _warn_of_unscorable(self) -> None:
         if failed := [pair for pair in self.proposed if self.work.scores[pair] is None]:
@@ -186,12 +192,16 @@ class Matcher:
         return rows
 
 
+def _is_on_our_scale(scorer: Any) -> bool:
+    return isinstance(scorer, STSPlus) and not scorer.calibration
+
+
 def _least_cosine(threshold: float, scorer: Any) -> float:
     """Return the cosine below which full marks from the other encoders could not reach the threshold.
 
     Long texts are scored by their passages, and for them this is an estimate.
     """
-    if not isinstance(scorer, STSPlus) or scorer.calibration:
+    if not _is_on_our_scale(scorer):
         return -math.inf
     share = scorer.weights[EMBEDDING] / sum(scorer.weights.values())
     shortfall = 1 - threshold / TOP_SCORE
@@ -208,9 +218,7 @@ def _checked_threshold(threshold: float | None, scorer: Any) -> float:
         )
     if threshold is None:
         return SAME_MEANING
-    if math.isnan(threshold) or (
-        isinstance(scorer, STSPlus) and not fitted and not 0 <= threshold <= TOP_SCORE
-    ):
+    if math.isnan(threshold) or (_is_on_our_scale(scorer) and not 0 <= threshold <= TOP_SCORE):
         raise InputError(
             f"The threshold is {threshold:g}. Give a score from 0 to {TOP_SCORE:g}; "
             f"texts mean the same from {SAME_MEANING:g} up."
