@@ -30,6 +30,7 @@ class Says:
     top: dict | None = None  # The chance of each first token.
     tokens: int | None = None  # How many the server says it wrote, if not one for each word.
     chance: float | None = 0.9  # Of each word, if the request asks. With None the server gives none.
+    scores_reasoning: bool = False  # The words of its reasoning have their chances too.
 
 
 @dataclass
@@ -103,6 +104,7 @@ class FakeVllm(ThreadingHTTPServer):
         self.reply, self.models, self.context, self.key, self.owner = reply, models, context, key, owner
         self.delay = delay
         self.weights, self.down = "first", False
+        self.completes_text = True
         self.cards = {}  # Changes to a model's card, by its name.
         self.prompt_ending = ["<|im_start|>", "assistant", "Ċ"]
         self.requests, self.probes = [], []
@@ -154,6 +156,9 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if not self._admitted():
             return
+        if self.path == "/v1/completions":
+            self._complete_text(body)
+            return
         tokens = self.server.counted(body)
         if self.path == "/tokenize":
             words = self.server.prompt_ending if body.get("return_token_strs") else None
@@ -169,6 +174,13 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer(self.server.probe_reply(body), body, tokens)
         else:
             self._answer(self._reply(body), body, tokens)
+
+    def _complete_text(self, body):
+        if self.server.completes_text:
+            text = f" It is {crc32((self.server.weights + body['prompt']).encode())}."
+            self._send(200, {"choices": [{"index": 0, "text": text, "finish_reason": "stop"}]})
+        else:
+            self._recorded("wrong route")
 
     def _reply(self, body):
         server = self.server
@@ -244,7 +256,8 @@ def _completion(said, body, prompt_tokens):
     elif body.get("logprobs") and said.chance:
         scored = {"logprob": math.log(said.chance), "top_logprobs": []}
         words = [{"token": word, "bytes": list(word.encode())} | scored for word in _words(said.text)]
-        choice["logprobs"] = {"content": words}
+        thought = [{"token": word} | scored for word in _words(said.reasoning) if said.scores_reasoning]
+        choice["logprobs"] = {"content": thought + words}
     written = said.tokens or len((said.text or "").split())
     completion["usage"] |= {
         "prompt_tokens": prompt_tokens,
@@ -258,7 +271,13 @@ def _completion(said, body, prompt_tokens):
 def _frames(completion):
     choice = completion["choices"][0]
     scores = (choice.get("logprobs") or {}).get("content", [])
-    parts = [{"delta": {"reasoning": word}} for word in _words(choice["message"]["reasoning"])] + [
+    thought = _words(choice["message"]["reasoning"])
+    split = len(thought) if [each["token"] for each in scores[: len(thought)]] == thought else 0
+    early, scores = scores[:split], scores[split:]
+    parts = [
+        {"delta": {"reasoning": word}, "logprobs": {"content": early[at : at + 1]}}
+        for at, word in enumerate(thought)
+    ] + [
         {"delta": {"content": word}, "logprobs": {"content": scores[at : at + 1]}}
         for at, word in enumerate(_words(choice["message"]["content"]))
     ]

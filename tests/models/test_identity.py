@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date, timedelta
 from itertools import count
 from zlib import crc32
 
@@ -62,6 +63,46 @@ def test_what_the_probe_takes_for_other_weights(server, before, after, changed):
         server.probe_reply = lambda body, model=model: model(asked(body), next(turns))
         identities.append(json.loads(json.dumps(cotkit.connect(url=server.url, cache=False).identity())))
     assert bool(differences(*identities)) == changed
+
+
+def print_the_date(server, days=0, greeting="Hello"):
+    today = f"{date.today() + timedelta(days):%d %B %Y}"
+    server.prompt_ending = [greeting, "Ċ", "Today", *today, "Ċ", "assistant"]
+    server.probe_reply = lambda body: f"It is {crc32((today + server.weights + asked(body)).encode())}."
+
+
+NEXT_DAY = {
+    "only the date": ("first", "Hello", ""),
+    "other weights": ("second", "Hello", "fixed probe"),
+    "another template": ("first", "Howdy", "the chat template changed"),
+}
+
+
+@pytest.mark.parametrize(("weights", "greeting", "change"), NEXT_DAY.values(), ids=NEXT_DAY)
+def test_a_template_that_prints_the_date_is_no_change_and_hides_none(server, weights, greeting, change):
+    print_the_date(server)
+    before = cotkit.connect(url=server.url).identity()
+    server.weights = weights
+    print_the_date(server, 1, greeting)
+    found = "".join(differences(before, cotkit.connect(url=server.url).identity()))
+    assert change in found and bool(change) == bool(found)
+
+
+def test_a_run_goes_on_past_midnight_and_keeps_its_cache(server, lm):
+    print_the_date(server)
+    ask(lm)
+    print_the_date(server, 1)
+    lm.verify()
+    assert (ask(cotkit.connect(url=server.url)), len(server.requests)) == (5, 1)
+
+
+def test_a_dated_template_that_cannot_be_gone_round_is_still_probed(server, lm):
+    print_the_date(server)
+    server.completes_text = False
+    lm.verify()
+    server.weights = "second"
+    with pytest.raises(ChangedModelError, match="fixed probe"):
+        lm.verify()
 
 
 SNAPSHOT = "{}/hub/models--org--name/snapshots/{}"

@@ -55,6 +55,15 @@ def test_a_server_gets_openais_fields_alone(serve, card, reply):
         assert (body.keys() - OPENAI_FIELDS, body["messages"][-1]["role"]) == (set(), "user")
 
 
+OLLAMA_NAMES = {"qwen3": "qwen3:latest", "Qwen3:8B": "qwen3:8b", "phi": "phi"}
+
+
+@pytest.mark.parametrize(("given", "served"), OLLAMA_NAMES.items())
+def test_a_name_is_found_as_ollama_finds_it(serve, given, served):
+    server = serve(models=("qwen3:8b", "qwen3:latest", "phi:latest", "phi"), owner="library")
+    assert (ask(cotkit.connect(given, url=server.url)), server.requests[0]["model"]) == (5, served)
+
+
 def reasoning_model(body):
     """Refuse as OpenAI's reasoning models do, one fault at a time."""
     if "max_tokens" in body:

@@ -139,8 +139,9 @@ def slimmed(response: lm15.Response) -> lm15.Response:
 
 
 def _alike(one: Identity, other: Identity) -> bool:
-    # A miss costs little, so a server that refuses the probe is not taken for one that answered it.
-    return bool(one["probes"]) == bool(other["probes"]) and not differences(one, other)
+    # A miss costs little, so two that answered no question of the probe in common are not taken for one.
+    ours, theirs = one["probes"].keys(), other["probes"].keys()
+    return (ours == theirs or not ours.isdisjoint(theirs)) and not differences(one, other)
 
 
 def _own(key: str, number: int) -> str:

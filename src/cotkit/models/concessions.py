@@ -3,12 +3,13 @@
 import logging
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from dspy.lm15 import Message, Request, TextPart
 
-from cotkit.errors import RequestError
+from cotkit.errors import OutageError, RequestError
 from cotkit.models.request_options import CONTINUE, options_of, with_options
 
 T = TypeVar("T")
@@ -54,16 +55,23 @@ class _Limits:
 class Concessions:
     """What a refusal suggests is remembered only once it has helped."""
 
-    def __init__(self, most_logprobs: int | None, takes_logprobs: Callable[[], bool]) -> None:
+    def __init__(
+        self, most_logprobs: int | None, takes_logprobs: Callable[[], bool], skips_system: Callable[[], bool]
+    ) -> None:
+        self.continues: bool | None = None
+        self.refused: set[str] = set()
         self._takes_logprobs = takes_logprobs
+        self._skips_system = skips_system
         self._limits = _Limits(most_logprobs)
-        self._continues: bool | None = None
 
     def through(self, send: Callable[[Request], T], request: Request, *, scored: bool = False) -> T:
         """Return what `send` gives for `request`, or for the nearest to it that the model takes."""
         continued = options_of(request).get(CONTINUE)
-        if continued and self._continues is False:
+        if continued and self.continues is False:
             raise PrefillError(f"{request.model} does not take {CONTINUE}.")
+        with suppress(OutageError):  # The request itself may fare better than the check.
+            if request.system and self._skips_system():
+                request = _without_system_turn(request)
         limits, learnt = self._limits, dict[str, Any]()
         while True:
             sent = limits.applied(request, scored=scored)
@@ -72,7 +80,7 @@ class Concessions:
                 break
             except RequestError as refusal:
                 if continued and _NO_PREFILL.search(str(refusal)):
-                    self._continues = bool(self._continues)  # If it ever has, this one message was at fault.
+                    self.continues = bool(self.continues)  # If it ever has, this one message was at fault.
                     raise PrefillError(str(refusal)) from None
                 learnt |= _limit_in(str(refusal), sent) or self._unspoken_limit(refusal, sent)
                 limits = replace(limits, **learnt)
@@ -81,7 +89,7 @@ class Concessions:
         if learnt:
             self._remember(learnt, request.model)
         if continued and result is not None:
-            self._continues = True
+            self.continues = True
         return result
 
     def _unspoken_limit(self, refusal: RequestError, refused: Request) -> dict[str, Any]:

@@ -57,6 +57,16 @@ class LM(dspy.LM):
         return self.engine.session.requester.lists_alternatives is not False
 
     @property
+    def continues(self) -> bool:
+        """Whether it goes on from words that are put in its mouth, as far as is known."""
+        return self.source.continues and self.engine.session.requester.concessions.continues is not False
+
+    @property
+    def refused(self) -> set[str]:
+        """The digests of the options that programs added, and that the model answered only without."""
+        return self.engine.session.requester.concessions.refused
+
+    @property
     def outages(self) -> int:
         """How many calls of this LM and its copies have ended in `OutageError`, whoever caught it."""
         return self.engine.outages

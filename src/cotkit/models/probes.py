@@ -3,14 +3,18 @@
 A server's greedy replies can differ with the batch, so one reply that differs proves nothing. Each
 question is asked twice, and counts against the weights only if both sides agree with themselves beyond
 the word where they part. Nearly all of the questions must.
+
+A chat template that prints today's date changes the replies daily, so there the questions go round it.
 """
 
 import re
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date, timedelta
 from itertools import product, takewhile
+from typing import Protocol, runtime_checkable
 
-from dspy.lm15 import Response
+from dspy.lm15 import Request, Response
 
 PROBE_TOKENS = 16
 PROBES = (
@@ -21,6 +25,7 @@ PROBES = (
     "Invent a title for a book about 8 foxes and 21 bridges.",
     "Why might someone prefer 6 to 15?",
 )
+PLAIN_PROBES = tuple(f"Q: {question}\nA:" for question in PROBES)
 _TELLING_WORDS = 8
 _SAME_ENOUGH = 2  # After so many matches, the other questions cannot change the verdict.
 _FEWEST_PARTED = 3
@@ -28,7 +33,26 @@ _FEWEST_PARTED = 3
 Replies = Mapping[str, Sequence[str]]
 
 
-def probe(ask: Callable[[str], str], expected: Replies, concurrency: int) -> dict[str, list[str]]:
+@runtime_checkable
+class Templated(Protocol):
+    """An engine whose chat template is out of our hands."""
+
+    def prompt_text(self, request: Request) -> str:
+        """Return the prompt as the template writes it, where that can be seen."""
+
+    def complete_text(self, prompt: str, max_tokens: int) -> Response | None:
+        """Return the greedy reply to a prompt that no template has touched."""
+
+
+def without_today(prompt: str) -> str:
+    """Drop the lines that hold today's date, in any form, language or time zone. All have its year."""
+    years = {str((date.today() + timedelta(days)).year) for days in (-1, 1)}
+    return "\n".join(line for line in prompt.split("\n") if not any(year in line for year in years))
+
+
+def probe(
+    ask: Callable[[str], str], probes: Sequence[str], expected: Replies, concurrency: int
+) -> dict[str, list[str]]:
     """Return the replies to each question that gets one. It stops once enough are as `expected`."""
 
     def replies_to(question: str) -> list[str]:
@@ -40,7 +64,7 @@ def probe(ask: Callable[[str], str], expected: Replies, concurrency: int) -> dic
     found: dict[str, list[str]] = {}
     with ThreadPoolExecutor(concurrency) as threads:
         each = threads.map if concurrency > 1 else map
-        for questions in (PROBES[:_SAME_ENOUGH], PROBES[_SAME_ENOUGH:]) if expected else (PROBES,):
+        for questions in (probes[:_SAME_ENOUGH], probes[_SAME_ENOUGH:]) if expected else (probes,):
             found |= dict(zip(questions, each(replies_to, questions), strict=True))
             if all(_match(replies, expected.get(question, ())) for question, replies in found.items()):
                 break

@@ -18,7 +18,7 @@ from cotkit.models.cache import slimmed
 from cotkit.models.concessions import Concessions
 from cotkit.models.endings import check_ending
 from cotkit.models.outages import PassingError, Patience
-from cotkit.models.probes import PROBE_TOKENS, telling_part
+from cotkit.models.probes import PLAIN_PROBES, PROBE_TOKENS, Templated, telling_part, without_today
 from cotkit.models.relay import Show
 from cotkit.models.request_options import CONTINUE, options_of, with_all_sampling, with_options
 from cotkit.models.truncation import TruncationCheck
@@ -36,9 +36,9 @@ class Requester:
 
     def __init__(self, backend: Engine, source: Source, most_logprobs: int | None) -> None:
         self.lists_alternatives: bool | None = None  # Unknown until a request has asked for them.
+        self.concessions = Concessions(most_logprobs, cache(self._takes_logprobs), cache(self._skips_system))
         self._backend = backend
         self._source = source
-        self._concessions = Concessions(most_logprobs, cache(self._takes_logprobs))
         self._patience = Patience(source.url or source.name)
         self._counts_exactly = cache(self._ends_at_the_limit)
         self._opens_thought: dict[str, bool] = {}
@@ -56,7 +56,7 @@ class Requester:
         own_only = scored and request.config.logprobs is None
         request = with_options(request, logprobs=0) if own_only else request
         send = partial(self._streamed, show) if show else self._result
-        response = self._retried(lambda: self._concessions.through(send, request, scored=scored), retries)
+        response = self._retried(lambda: self.concessions.through(send, request, scored=scored), retries)
         if request.config.logprobs and (response.text or response.finish_reason == "length"):
             listed = any(token.top for token in response.logprobs or ())
             self.lists_alternatives = self.lists_alternatives or listed
@@ -65,7 +65,7 @@ class Requester:
     def count_tokens(self, request: Request, retries: int) -> int | None:
         count = self._backend.count_tokens
         return _unless_refused(
-            lambda: self._retried(lambda: self._concessions.through(count, request), retries)
+            lambda: self._retried(lambda: self.concessions.through(count, request), retries)
         )
 
     def describe(self, retries: int) -> dict[str, Any]:
@@ -75,6 +75,14 @@ class Requester:
         """Return a short greedy reply, which is empty if the server refuses the question."""
         response = self._retried(lambda: self._probe(question), retries)
         return telling_part(response) if response else ""
+
+    def dated_template(self, retries: int) -> str | None:
+        """Return a digest of the chat template without its date, if it prints today's."""
+        if not isinstance(backend := self._backend, Templated):
+            return None
+        read = partial(backend.prompt_text, self._request("Hello.", {}))
+        prompt = self._retried(lambda: _unless_refused(read), retries) or ""
+        return digest(undated)[:12] if (undated := without_today(prompt)) != prompt else None
 
     def with_thought_marked(self, request: Request, response: Response, retries: int) -> Response:
         """File a reply as thought if it was cut off inside one that the chat template had opened."""
@@ -141,6 +149,8 @@ class Requester:
         return response
 
     def _probe(self, question: str) -> Response | None:
+        if question in PLAIN_PROBES and isinstance(self._backend, Templated):
+            return _unless_refused(partial(self._backend.complete_text, question, PROBE_TOKENS))
         # Thinking models all open a thought with the same words. Mistral's tokenizers refuse the switch.
         # llama.cpp takes it, but the stored probes of its models were asked without.
         for extensions in (_UNTHINKING, {}) if self._source.dialect in ("vllm", "embedded") else ({},):
@@ -162,6 +172,18 @@ class Requester:
     def _takes_logprobs(self) -> bool:
         request = with_options(self._request(ENDLESS, {}), logprobs=0, max_tokens=1)
         return _unless_refused(partial(self._send, request)) is not None
+
+    def _skips_system(self) -> bool:
+        """Some templates leave the system message out with no word, and with it a classifier's labels."""
+        if self._source.dialect not in ("vllm", "llamacpp"):
+            return False
+
+        def count(request: Request) -> int | None:
+            return _unless_refused(partial(self._backend.count_tokens, request))
+
+        plain = self._request("Hello.", {})
+        told, longer = replace(plain, system=ENDLESS), self._request(ENDLESS, {})
+        return count(told) == count(plain) != count(longer)
 
     def _tokens_read(self, request: Request) -> int | None:
         return _unless_refused(lambda: self._send(request).usage.input_tokens)

@@ -1,5 +1,6 @@
 """A client for the OpenAI-compatible endpoint of vLLM, llama.cpp and others."""
 
+import json
 import re
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ MAX_CONNECTIONS = 1024
 _LOOKUP_SECONDS = 20
 _LOOKUP_RETRIES = 2
 _TOO_LONG = re.compile(r"context (?:length|window|size)|maximum model length", re.IGNORECASE)
+_NO_OPTIONS = re.compile("chat_template(?:_kwargs| is not supported)")
 _NEW_LIMIT = "max_completion_tokens"
 _SPENT_THINKING = "Could not finish the message because max_tokens"
 _DIALECTS: dict[Any, Dialect] = {"vllm": "vllm", "llamacpp": "llamacpp"}  # By a card's `owned_by`.
@@ -39,10 +41,19 @@ class _UnreachableError(PassingError):
 class _StreamClient(lm15.OpenAIChatLM):
     def parse_stream_events(self, request: lm15.Request, raw_event: Any) -> Iterator[Any]:
         """Judge the ending here: DSPy reads an unknown reason as "stop", and then drops its frame."""
+        yield from self._textless_scores(request, raw_event)
         for event in super().parse_stream_events(request, raw_event):
             if event.type == "end" and event.finish_reason:
                 check_reason(event.provider_data["choices"][0]["finish_reason"])
             yield event
+
+    def _textless_scores(self, request: lm15.Request, raw_event: Any) -> Iterator[Any]:
+        """DSPy reads log-probabilities only beside text, and would lose a thought's and the ending's."""
+        match json.loads(raw_event.data) if '"logprob"' in raw_event.data else None:
+            case {"choices": [{"delta": dict(delta), "logprobs": scores}]} if not delta.get("content"):
+                frame = json.dumps({"choices": [{"delta": {"content": " "}, "logprobs": scores}]})
+                for event in super().parse_stream_events(request, replace(raw_event, data=frame)):
+                    yield replace(event, delta=replace(event.delta, text=""))
 
 
 class ServerEngine:
@@ -52,6 +63,7 @@ class ServerEngine:
         self.url = checked_url(url, key_variable)
         self._key_variable = variable_for(self.url, key_variable)
         self._key = key_in(self._key_variable)
+        self._timeout = timeout
         # OpenAI has renamed the token limit. Elsewhere the old name is the safe one, until it is refused.
         self._renames_limit = self._key_variable == OPENAI_VARIABLE
         cards = Patience(self.url).retried(self._first_cards, _LOOKUP_RETRIES)
@@ -95,7 +107,7 @@ class ServerEngine:
                 for event in stream.events():
                     if event.type == "end" and not event.finish_reason:
                         check_reason(None)
-                    elif event.type == "delta" and event.delta.type == "text":
+                    elif event.type == "delta" and event.delta.type == "text" and event.delta.text:
                         yield event.delta.text
                     elif event.type == "delta" and event.delta.type == "thinking":
                         yield lm15.ThinkingPart(event.delta.text)
@@ -108,15 +120,26 @@ class ServerEngine:
             count = self._ask_of_prompt("tokenize", request).get("count")
             return count if isinstance(count, int) else None
         # Only its newest builds count a chat in one request.
-        prompt = self._ask_of_prompt("apply-template", request).get("prompt")
-        tokens = self._ask("tokenize", {"content": prompt, "add_special": True}).get("tokens")
-        return len(tokens) if prompt and isinstance(tokens, list) else None
+        prompt = self.prompt_text(request)
+        tokens = prompt and self._ask("tokenize", {"content": prompt, "add_special": True}).get("tokens")
+        return len(tokens) if isinstance(tokens, list) else None
 
     def prompt_ending(self, request: lm15.Request) -> str:
-        if self.dialect != "vllm":
-            return ""
-        tokens = self._ask_of_prompt("tokenize", request, return_token_strs=True).get("token_strs")
-        return "".join((tokens or [])[-8:])
+        return "".join(self._prompt_tokens(request)[-8:])
+
+    def prompt_text(self, request: lm15.Request) -> str:
+        if self.dialect == "llamacpp":
+            return self._ask_of_prompt("apply-template", request).get("prompt") or ""
+        return "".join(self._prompt_tokens(request)).replace("Ċ", "\n").replace("<0x0A>", "\n")
+
+    def complete_text(self, prompt: str, max_tokens: int) -> lm15.Response | None:
+        body = {"model": self.model, "prompt": prompt, "max_tokens": max_tokens, "temperature": 0.0}
+        match self._look_up(f"{self.url}/completions", body, self._timeout):
+            case {"choices": [{"text": str(text), "finish_reason": reason}]}:
+                check_reason(reason)
+                ending = "length" if reason == "length" else "stop"
+                return lm15.Response(None, self.model, lm15.Message.assistant(text), ending, lm15.Usage())
+        return None
 
     def describe(self) -> dict[str, Any]:
         cards = self._cards()
@@ -188,9 +211,17 @@ class ServerEngine:
     def _choose(self, cards: dict[str, Card], model: str | None) -> str:
         if model is None and len(cards) > 1:
             raise InputError(f"{self.url} serves {', '.join(cards)}. Name the model to use with --model.")
-        if model is not None and model not in cards:
-            raise unknown(f"model at {self.url}:", model, cards)
-        return model or next(iter(cards))
+        if model is None or model in cards:
+            return model or next(iter(cards))
+        for name in cards:  # Ollama lists every name with its tag, and ignores case.
+            if name.casefold() in (model.casefold(), f"{model.casefold()}:latest"):
+                return name
+        raise unknown(f"model at {self.url}:", model, cards)
+
+    def _prompt_tokens(self, request: lm15.Request) -> list[str]:
+        if self.dialect != "vllm":
+            return []
+        return self._ask_of_prompt("tokenize", request, return_token_strs=True).get("token_strs") or []
 
     def _ask_of_prompt(self, route: str, request: lm15.Request, **options: Any) -> dict[str, Any]:
         messages = prompt_to_openai_messages(Prompt(request.messages, request.system))
@@ -202,7 +233,7 @@ class ServerEngine:
         except ModelError:  # It has no such route.
             return {}
 
-    def _look_up(self, url: str, body: Any = None) -> dict[str, Any]:
+    def _look_up(self, url: str, body: Any = None, timeout: float = _LOOKUP_SECONDS) -> dict[str, Any]:
         """Return the JSON object at `url`, which is empty if the server sends something else."""
         try:
             reply = requests.request(
@@ -210,7 +241,7 @@ class ServerEngine:
                 url,
                 json=body,
                 headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
-                timeout=_LOOKUP_SECONDS,
+                timeout=timeout,
                 allow_redirects=False,
             )
         except requests.Timeout:
@@ -252,7 +283,8 @@ class ServerEngine:
             return ContextError(
                 f"The prompt overflowed: {cause}. Use fewer demos (--k) or a shorter question."
             )
-        return RequestError(f"{self.url} answered HTTP {status}: {cause}")
+        remedy = ". Leave out `thinking` and chat_template_kwargs." if _NO_OPTIONS.search(cause) else ""
+        return RequestError(f"{self.url} answered HTTP {status}: {cause}{remedy}")
 
     def _cause(self, message: str) -> str:
         if self._key:  # Servers may echo it, and it must reach no log.

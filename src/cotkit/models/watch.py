@@ -12,7 +12,7 @@ from cotkit.errors import ChangedModelError, OutageError
 from cotkit.models.backend import Source
 from cotkit.models.cache import ReplyCache
 from cotkit.models.identity import Identity, differences
-from cotkit.models.probes import probe
+from cotkit.models.probes import PLAIN_PROBES, PROBES, probe
 from cotkit.models.requester import Requester
 from cotkit.paths import cache_dir
 
@@ -120,6 +120,9 @@ class Watch:
         facts = self._requester.describe(retries)
         if not self._source.url:  # The files say it all.
             return facts | {"probes": {}}
+        if template := self._requester.dated_template(retries):
+            facts |= {"template": template}
         replies = {} if differences(expected, facts) else expected.get("probes", {})
         ask = partial(self._requester.probe, retries=retries)
-        return facts | {"probes": probe(ask, replies, concurrency)}
+        found = probe(ask, PLAIN_PROBES, replies, concurrency) if template else {}
+        return facts | {"probes": found or probe(ask, PROBES, replies, concurrency)}
