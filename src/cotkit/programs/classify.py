@@ -11,11 +11,11 @@ from dspy.adapters import Prompt
 from cotkit.answers import Outputs
 from cotkit.answers.types import Choice, Label, YesNo
 from cotkit.errors import InputError
-from cotkit.models import DEFAULT_EMBEDDER, LM, TEMPLATE_OPTIONS
+from cotkit.models import DEFAULT_EMBEDDER, LM
 from cotkit.programs import signatures
 from cotkit.programs.cot import Direct
 from cotkit.programs.cued import read_cued
-from cotkit.programs.dialogue import Ask, Call, Dialogue, Reply
+from cotkit.programs.dialogue import NO_THINKING, Ask, Call, Dialogue, Reply
 from cotkit.programs.form import form_of
 from cotkit.programs.label_tree import Branch, LabelTree, ranked
 from cotkit.programs.label_wording import briefing_for, row_lines, shown_inputs, titled
@@ -26,7 +26,6 @@ from cotkit.programs.signatures import Signature
 _MOST_REQUESTS = 12
 _MOST_NEARNESS = 100
 _SCORED = {"temperature": 0.0, "logprobs": True, "top_logprobs": 20}
-_NO_THINKING = {TEMPLATE_OPTIONS: {"enable_thinking": False}}
 _SPARE_TOKENS = 16  # For the words around a label.
 
 
@@ -121,14 +120,17 @@ class Classify(Direct):
         [output] = form_of(call.signature).outputs
         menu = _needed_menu(call.signature, call.inputs)
         asking = self._asking(call, menu)
-        gives_logprobs = getattr(self.lm or dspy.settings.lm, "gives_logprobs", True)
-        tree = (yield from _explored(asking)) if gives_logprobs else None
+        lm = self.lm or dspy.settings.lm
+        tree = (yield from _explored(asking)) if getattr(lm, "gives_logprobs", True) else None
         remarks: dict[str, Any] = {"probabilities": None, "confidence": None}
         if tree and not tree.is_a_guess:
             found = self._weighed(tree.probabilities(), call, menu)
             name = next(iter(found))
         else:
-            reply = yield asking.plainly()
+            # A constraint would only pick the greatest of the shares that were too small to count.
+            reply = yield asking.freely() if tree else asking.firmly()
+            if tree and getattr(lm, "continues", False) and not reply.thought:
+                reply = (yield asking.firmly()) if read_cued(menu.type, reply) is None else reply
             name = menu.name_of(read_cued(menu.type, reply)) or ""
             remarks |= {"reply": reply.text, "cut_off": reply.cut_off and not name}
             found = _barely_ahead(name, menu) if tree and name else {}
@@ -196,16 +198,18 @@ class _Asking:
     def about(self, branch: Branch, tokens: int) -> Ask:
         begun = branch.written.strip()
         hint = f'The label starts with "{begun}".\n' if any(map(str.isalnum, begun)) else ""
-        instead = Ask(self.afresh, _SCORED | self._whole_label | self.config, hint + self.cue).reworded()
+        afresh = Ask(self.afresh, _SCORED | self._whole_label | self.config, hint + self.cue, NO_THINKING)
         options = _SCORED | {"max_tokens": tokens} | self.config
-        return Ask(self.continued, options, self.cue + branch.written, _NO_THINKING, instead=instead)
+        return Ask(self.continued, options, self.cue + branch.written, NO_THINKING, instead=afresh.reworded())
 
-    def plainly(self) -> Ask:
-        instead = Ask(self.afresh, prefill=self.cue).reworded()  # With room for a model that thinks first.
+    def freely(self) -> Ask:
+        """Ask with room for a model that thinks first."""
+        return Ask(self.afresh, prefill=self.cue, vllm_options=NO_THINKING).reworded()
+
+    def firmly(self) -> Ask:
         constraint = Label(tuple(self.menu.values)).constraint
-        return Ask(
-            self.continued, self.config, self.cue, _NO_THINKING | self._whole_label, constraint, instead
-        )
+        limits = NO_THINKING | self._whole_label
+        return Ask(self.continued, self.config, self.cue, limits, constraint, self.freely())
 
     @property
     def _whole_label(self) -> dict[str, Any]:
@@ -230,7 +234,7 @@ def _explored(asking: _Asking) -> Generator[Ask, Reply, LabelTree | None]:
 
 
 def _barely_ahead(name: str, menu: Menu) -> dict[str, float]:
-    """The model had to be pressed for this label, so the others are half as likely, like any unlisted one."""
+    """This label was read from words, so the others are half as likely, like any unlisted one."""
     others = dict.fromkeys(menu.values, 1 / (len(menu.values) + 1))
     return {name: 2 * others.pop(name)} | others
 

@@ -8,6 +8,7 @@ its outputs. The adapter does the asking, so one dialogue serves both `forward` 
 import logging
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import Any
 
 import dspy
@@ -17,6 +18,8 @@ from dspy.lm15 import Message, Request, Response, TextPart, ThinkingPart, TokenL
 from dspy.streaming.messages import sync_send_to_stream
 
 from cotkit.answers import Outputs, split_thought
+from cotkit.errors import RequestError
+from cotkit.files import digest
 from cotkit.models import LM, TEMPLATE_OPTIONS, PrefillError
 from cotkit.models.connection import DEFAULT_MAX_TOKENS
 from cotkit.programs.streaming import Audience
@@ -24,6 +27,7 @@ from cotkit.programs.streaming import Audience
 # A plain `dspy.LM` sends neither, and the server would then sample as it likes.
 _SAMPLING = {"temperature": 0.0, "max_tokens": DEFAULT_MAX_TOKENS}
 _TEMPLATE_NAMES = ("chat_template_kwargs", TEMPLATE_OPTIONS)
+NO_THINKING = {TEMPLATE_OPTIONS: {"enable_thinking": False}}
 _CONTINUING = {"continue_final_message": True, "add_generation_prompt": False}
 
 
@@ -58,10 +62,11 @@ class Ask:
         if self.instead:
             return self.instead
         if not self.prefill:
-            return replace(self, vllm_options={})
+            return self
         *earlier, question = self.prompt.messages
         messages = (*earlier, Message.user(f"{question.text}\n{self.prefill}"))
-        return Ask(Prompt(messages, self.prompt.system), self.options)
+        template = {name: each for name, each in self.vllm_options.items() if name == TEMPLATE_OPTIONS}
+        return Ask(Prompt(messages, self.prompt.system), self.options, vllm_options=template)
 
     def advised(self, advice: str) -> "Ask":
         """Return this with a hint before the question, and so after the demos that all requests share."""
@@ -111,6 +116,11 @@ class Reply:
             prefilled=bool(sent.prefill),
         )
 
+    @property
+    def opens_a_thought(self) -> bool:
+        """Whether the first token of its log-probabilities is a tag such as <think>."""
+        return bool(self.logprobs) and not split_thought(f"{self.logprobs[0].token} Word")[1]
+
 
 Dialogue = Generator[Ask, Reply, Outputs]
 
@@ -145,7 +155,7 @@ class PlainAdapter(dspy.Adapter):
                 with audience.following():
                     try:
                         response = lm(**arguments)
-                    except PrefillError as refusal:
+                    except RequestError as refusal:
                         response = refusal
                 arguments = requests.send(response)
         except StopIteration as finished:
@@ -170,7 +180,7 @@ class PlainAdapter(dspy.Adapter):
                 with audience.following():
                     try:
                         response = await lm.acall(**arguments)
-                    except PrefillError as refusal:
+                    except RequestError as refusal:
                         response = refusal
                 arguments = requests.send(response)
         except StopIteration as finished:
@@ -181,23 +191,57 @@ class PlainAdapter(dspy.Adapter):
 
     def _requests(
         self, lm: dspy.BaseLM, lm_kwargs: dict[str, Any], call: Call
-    ) -> Generator[dict[str, Any], Response | PrefillError, list[dict[str, Any]]]:
+    ) -> Generator[dict[str, Any], Response | RequestError, list[dict[str, Any]]]:
         """Yield the arguments of each call of the model, and return the outputs of each sample."""
         for options in _samples(lm, lm_kwargs):
             dialogue = self._dialogue(replace(call, config=options))
             try:
                 ask = next(dialogue)
                 while True:
-                    sent = _suited(lm, ask.advised(self._advice) if self._advice else ask)
-                    response = yield _arguments(lm, sent, options)
-                    if isinstance(response, PrefillError):
-                        response = yield _arguments(lm, sent := sent.reworded(), options)
-                    if isinstance(response, PrefillError):
-                        raise response
+                    advised = ask.advised(self._advice) if self._advice else ask
+                    sent, response = yield from _exchange(lm, advised, options)
                     ask = dialogue.send(Reply.of(response, ask, sent))
             except StopIteration as finished:
                 self.outputs.append(finished.value)
         return [each.remarks | each.values for each in self.outputs]
+
+
+def _exchange(
+    lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]
+) -> Generator[dict[str, Any], Response | RequestError, tuple[Ask, Response]]:
+    """Return the nearest to `ask` that the model takes, and its response. The user's `options` all stay."""
+    ask = _suited(lm, ask)
+    extras = [digest(each) for each in (ask.vllm_options.get(TEMPLATE_OPTIONS), ask.constraint) if each]
+    # Servers word these refusals in too many ways to be told by their text.
+    for left_out in (set(some) for count in range(len(extras) + 1) for some in combinations(extras, count)):
+        sent = _without(ask, left_out)
+        response = yield _arguments(lm, sent, options)
+        if type(response) is not RequestError:
+            break
+    if sent.prefill and (isinstance(response, PrefillError) or _only_thought(response, sent)):
+        return (yield from _exchange(lm, ask.reworded(), options))
+    if isinstance(response, RequestError):
+        raise response
+    if left_out:
+        lm.refused.update(left_out)
+    return sent, response
+
+
+def _without(ask: Ask, digests: set[str]) -> Ask:
+    if not digests:
+        return ask
+    kept = {name: each for name, each in ask.vllm_options.items() if digest(each) not in digests}
+    return replace(
+        ask, vllm_options=kept, constraint=None if digest(ask.constraint) in digests else ask.constraint
+    )
+
+
+def _only_thought(response: Response | RequestError, sent: Ask) -> bool:
+    """Say whether a model spent the few tokens of a cue on thinking, as gpt-oss does whatever was begun."""
+    if isinstance(response, RequestError) or not (limit := sent.vllm_options.get("max_tokens")):
+        return False
+    reply = Reply.of(response, sent, sent)
+    return bool(reply.thought) and not reply.text and response.usage.output_tokens == limit
 
 
 def request_for(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> Request:
@@ -205,18 +249,22 @@ def request_for(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> Request:
     # DSPy spells the limit this way for the reasoning models that refuse a temperature of 0.
     has_own_sampling = "max_completion_tokens" in lm.kwargs | options
     unset = {} if has_own_sampling else {k: v for k, v in _SAMPLING.items() if lm.kwargs.get(k) is None}
-    layers = (lm.kwargs, ask.vllm_options, options)
+    layers = (ask.vllm_options, lm.kwargs, options)
     template = {k: v for layer in layers for name in _TEMPLATE_NAMES for k, v in layer.get(name, {}).items()}
     options = unset | options | ask.vllm_options | ask.options | (_CONTINUING if ask.prefill else {})
     if template and isinstance(lm, LM):
         options |= dict.fromkeys(_TEMPLATE_NAMES) | {TEMPLATE_OPTIONS: template}
-    if ask.constraint and isinstance(lm, LM) and lm.source.applies(ask.constraint):
+    if ask.constraint:
         options.setdefault("structured_outputs", ask.constraint)
     return build_request(lm, ask.whole_prompt, options)
 
 
 def _suited(lm: dspy.BaseLM, ask: Ask) -> Ask:
-    return ask if isinstance(lm, LM) and lm.source.continues else ask.reworded()
+    """Leave out of a request what cotkit added, and the model is known not to take."""
+    if not (isinstance(lm, LM) and lm.source.continues):
+        return replace(ask.reworded(), vllm_options={}, constraint=None)
+    ask = _without(ask if lm.continues else ask.reworded(), lm.refused)
+    return ask if not ask.constraint or lm.source.applies(ask.constraint) else replace(ask, constraint=None)
 
 
 def _samples(lm: dspy.BaseLM, options: dict[str, Any]) -> Iterator[dict[str, Any]]:

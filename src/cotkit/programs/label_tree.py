@@ -10,7 +10,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import pairwise, takewhile
+from itertools import accumulate, pairwise, takewhile
 from statistics import median_high
 
 from dspy.lm15 import TokenLogprob, TopLogprob
@@ -19,12 +19,16 @@ from cotkit.programs.dialogue import Reply
 
 # A lighter branch is shared evenly among its labels, unless it could hold the likeliest of all.
 _WORTH_ASKING = 0.05
+# Shares that add up to less say nothing: the model meant to write something else. The second is lower, as
+# a small model often begins a label rightly and then misspells it.
+_LEAST_BEGUN, _LEAST_FINISHED = 0.05, 0.01
 _LEAST_CHANCE = 1e-12
 _LONGEST_CHARACTER = 4  # In bytes, each of which may be a token.
 _BROKEN = "\ufffd"  # What a token decodes to that holds only a part of a character.
 _END = "\0"
 _WRAPPING = " \n*`\"'“‘(["
 _SEPARATORS = re.compile(r"[ _-]+")
+_HEADING = re.compile(r"\A\W*[\w ]{1,40}\**:\**\s*")  # The cue, said again.
 # These open sentences more often than labels, so "The" alone does not count for "theatre".
 _OPENERS = frozenset({"a", "an", "i", "it", "the", "there", "this"})
 
@@ -44,13 +48,18 @@ class LabelTree:
         self._settled = dict.fromkeys(labels, 0.0)
         self._guessed = dict.fromkeys(labels, _LEAST_CHANCE)  # For the tokens that were not listed.
         self._open = {"": Branch("", 1.0, labels)}  # By key, so that " card" and "Card" are one.
+        self._begun = 0.0  # The chance that the model starts on any label.
+        self._unanswered = 0.0  # That of the likeliest branch whose reply told nothing.
 
     @property
     def is_a_guess(self) -> bool:
-        """Whether the likeliest label owes its lead to tokens that were not listed."""
+        """Whether the labels have little chance in all, or the likeliest owes its lead to unlisted tokens."""
+        pending = sum(branch.chance for branch in self._open.values() if not self._is_vague(branch))
+        if self._begun < _LEAST_BEGUN or sum(self._settled.values()) + pending < _LEAST_FINISHED:
+            return True
         best = next(iter(self.probabilities()))
         begun = any(best in branch.labels and key for key, branch in self._open.items())
-        return not begun and self._guessed[best] > self._settled[best]
+        return not begun and max(self._guessed[best], self._unanswered) > self._settled[best]
 
     def take(self) -> Branch | None:
         """Return the branch to ask about next, for `follow`, or None if none is worth a request."""
@@ -71,20 +80,34 @@ class LabelTree:
         return 1 + math.ceil(shared / 2) + (0 if are_words else _LONGEST_CHARACTER)
 
     def is_ignored(self, branch: Branch, reply: Reply) -> bool:
-        """Say whether a reply that was to go on from a branch starts one of its labels afresh."""
+        """Say whether a reply that was to go on from a branch goes on from less, or starts afresh."""
         if not (reply.prefilled and reply.logprobs):
             return False
-        first = _steps(reply)[0][0]
-        goes_on = self._spellings.fitting(branch.written + first, branch.labels)
-        return not goes_on and bool(self._spellings.fitting(first, branch.labels))
+        steps = _steps(reply)
+        # Many templates trim the message that is continued, and the model then writes its last space again.
+        spaces = sum(chance for token, chance in steps[0][1].items() if token[0].isspace())
+        if branch.written[-1:].isspace() and spaces > _WORTH_ASKING:
+            return True
+        first = next((text for text in accumulate(token for token, _ in steps) if text.strip()), "")
+        if not self._spellings.key(first) or self._spellings.begun(branch.written + first, branch.labels):
+            return False
+        labels = branch.labels if self._is_vague(branch) else list(self._settled)
+        return bool(self._spellings.fitting(first, labels))
 
     def follow(self, branch: Branch, reply: Reply) -> None:
         """Share out the chance of a branch by the reply to it, which goes on from it or starts afresh."""
         if reply.prefilled or not branch.written:
-            self._walk(branch, reply)
+            if answer := self._answer_in(reply, branch.labels):
+                self._walk(branch, answer)
             return
         within = LabelTree(branch.labels)
-        within._walk(within._open.pop(""), reply)
+        within.follow(within._open.pop(""), reply)
+        if within.is_a_guess:
+            self._unanswered = max(self._unanswered, branch.chance)
+            for label in branch.labels:
+                self._guessed[label] += branch.chance / len(branch.labels)
+            return
+        self._begun += branch.chance if self._is_vague(branch) else 0
         for label, share in within.probabilities().items():
             self._settled[label] += share * branch.chance
 
@@ -94,6 +117,23 @@ class LabelTree:
             for label in branch.labels:
                 chances[label] += branch.chance / len(branch.labels)
         return ranked(chances)
+
+    def _answer_in(self, reply: Reply, labels: Sequence[str]) -> Reply | None:
+        """Return a reply from where its label would be, or None if it was still thinking or leading up."""
+        if reply.prefilled:
+            return None if reply.opens_a_thought else reply
+        # A reasoning parser may file a lone word as a thought.
+        said = reply.text or (reply.thought if len(reply.thought.split()) == 1 else "")
+        if not self._spellings.fitting(said, labels):
+            said = _HEADING.sub("", said)
+        if not said or (reply.cut_off and not self._spellings.fitting(said, labels)):
+            return None
+        if said == reply.text and not (reply.thought or reply.opens_a_thought):
+            return reply
+        texts = [_text(token) for token in reply.logprobs]
+        start = "".join(texts).rfind(said)
+        before = sum(end <= start for end in accumulate(map(len, texts)))
+        return replace(reply, text=said, logprobs=reply.logprobs[before:]) if start >= 0 else None
 
     def _walk(self, branch: Branch, reply: Reply) -> None:
         for chosen, listed in _steps(reply):
@@ -113,7 +153,8 @@ class LabelTree:
         for token, chance in readable.items():
             written = branch.written + token
             if labels := self._spellings.fitting(written, branch.labels):
-                self._place(Branch(written, branch.chance * chance, labels))
+                self._place(onward := Branch(written, branch.chance * chance, labels))
+                self._begun += onward.chance if self._is_vague(branch) and not self._is_vague(onward) else 0
                 unlisted.difference_update(labels)
         # A missing token is less likely than the last on the list, unless it is one that cannot be read.
         most = max((listed[token] for token in listed.keys() - readable), default=min(listed.values()))
@@ -124,14 +165,17 @@ class LabelTree:
     def _place(self, branch: Branch) -> None:
         key = self._spellings.key(branch.written)
         first, *others = branch.labels
-        is_vague = not key or (key in _OPENERS and key != self._spellings.keys[first])
-        if not (others or is_vague):
+        if not (others or self._is_vague(branch)):
             self._settled[first] += branch.chance
         elif twin := self._open.get(key):
             likelier = max(twin, branch, key=lambda each: each.chance)
             self._open[key] = replace(likelier, chance=twin.chance + branch.chance)
         else:
             self._open[key] = branch
+
+    def _is_vague(self, branch: Branch) -> bool:
+        key = self._spellings.key(branch.written)
+        return not key or (key in _OPENERS and key != self._spellings.keys[branch.labels[0]])
 
 
 def ranked(chances: Mapping[str, float]) -> dict[str, float]:
@@ -161,14 +205,17 @@ class _Spellings:
         loose = _SEPARATORS.sub(" ", text).lstrip(_WRAPPING)
         return loose if self._keeps_case else loose.casefold()
 
-    def fitting(self, written: str, labels: Sequence[str]) -> list[str]:
-        """Return those of `labels` that a reply which opens with `written` may be giving."""
+    def begun(self, written: str, labels: Sequence[str]) -> list[str]:
         key = self.key(written)
         # The stop in "1." may end the label 1, or go on to 1.5.
         unstopped = key.rstrip(".,")
-        begun = [each for each in labels if self.keys[each].startswith(key) or self.keys[each] == unstopped]
-        if begun:
+        return [each for each in labels if self.keys[each].startswith(key) or self.keys[each] == unstopped]
+
+    def fitting(self, written: str, labels: Sequence[str]) -> list[str]:
+        """Return those of `labels` that a reply which opens with `written` may be giving."""
+        if begun := self.begun(written, labels):
             return begun
+        key = self.key(written)
         whole = [each for each in labels if key.startswith(self.keys[each])]
         ended = [each for each in whole if not key[len(self.keys[each])].isalnum()]
         return sorted(ended, key=len)[-1:]

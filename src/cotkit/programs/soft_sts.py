@@ -2,19 +2,19 @@
 
 import asyncio
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar
 
 import dspy
 from dspy.adapters import Prompt
-from dspy.lm15 import TokenLogprob
 
 from cotkit.answers import AnswerType
+from cotkit.answers.types import YesNo
 from cotkit.errors import InputError, ModelError
-from cotkit.models import TEMPLATE_OPTIONS
 from cotkit.models.embedder import DEFAULT_EMBEDDER, Pair, cosine, cosines, unreadable
-from cotkit.programs.dialogue import Ask, Call, Dialogue
+from cotkit.programs.cued import read_cued
+from cotkit.programs.dialogue import NO_THINKING, Ask, Call, Dialogue, Reply
 from cotkit.programs.factors import SCORE, TOP_SCORE, Factors, FactorScorer, scored, show_pair
 from cotkit.programs.inspection import as_prediction
 from cotkit.programs.predict import warn_once
@@ -22,10 +22,10 @@ from cotkit.programs.saving import Saved
 
 EMBEDDING = "embedding"
 _ONE_TOKEN = {"max_tokens": 1, "temperature": 0.0, "logprobs": True, "top_logprobs": 20}
-_NO_THINKING = {TEMPLATE_OPTIONS: {"enable_thinking": False}}
 _INSTRUCTION = "Compare the two sentences. Answer Yes or No."
 # Of Yes and No together. Even SmolLM2-135M-Instruct gives them more than half.
 _LEAST_CHANCE = 0.25
+_ODDS_OF_A_WORD = {"yes": math.inf, "no": -math.inf}
 
 # Set on STS-B dev with SmolLM2-1.7B-Instruct, which leans to No and is seldom sure. `Calibrate` refits.
 _NEUTRAL_LOG_ODDS = -1.2
@@ -59,12 +59,16 @@ class SoftSTS(FactorScorer):
             turns = [(_asked(demo, question), _yes_or_no(demo["factors"].get(name))) for demo in demos]
             chat = self._chat(call, turns, _asked(call.inputs, question))
             prompt = Prompt(chat.messages, " ".join(filter(None, [chat.system, _INSTRUCTION])))
-            reply = yield Ask(prompt, _ONE_TOKEN | call.config, vllm_options=_NO_THINKING)
-            log_odds = _log_odds_of_yes(reply.logprobs)
+            first = yield Ask(prompt, _ONE_TOKEN | call.config, vllm_options=NO_THINKING)
+            log_odds = _log_odds_of_yes(first)
+            if log_odds is None:  # With room for a model that thinks first.
+                reply = yield Ask(prompt, vllm_options=NO_THINKING)
+                log_odds = _ODDS_OF_A_WORD.get(read_cued(YesNo(), reply))
             if log_odds is None:
+                opening = first.logprobs[0].token if first.logprobs else first.text
                 warn_once(
-                    f"A pair has no score: the model's reply starts with {reply.logprobs[0].token!r}, "
-                    "not Yes or No. Use a model that can answer without thinking, or the method cot-sts."
+                    f"A pair has no score: the model's reply starts with {opening!r}, and comes to no Yes or "
+                    "No. Raise --max-tokens for a model that thinks, or use the method cot-sts."
                 )
                 return scored(None, factors=None, reply=reply.text)
             scores[name] = TOP_SCORE * _logistic(_SHARPNESS * (log_odds - _NEUTRAL_LOG_ODDS))
@@ -151,8 +155,13 @@ def _yes_or_no(score: float | None) -> str:
     return "Yes" if (score or 0) >= TOP_SCORE / 2 else "No"
 
 
-def _log_odds_of_yes(logprobs: Sequence[TokenLogprob]) -> float | None:
+def _log_odds_of_yes(reply: Reply) -> float | None:
     """Return None when the model would say something else: the odds of two unlikely words are noise."""
+    logprobs = reply.logprobs
+    # A reasoning parser may file a lone Yes or No as a thought.
+    is_thinking = reply.opens_a_thought or reply.thought.lower() not in ("", *_ODDS_OF_A_WORD)
+    if is_thinking or (reply.cut_off and not (reply.text or logprobs)):
+        return None
     if not logprobs or not logprobs[0].top:
         raise ModelError(
             "The server sent no log-probabilities, which cot-sts-soft and cot-sts-fused need. "
