@@ -74,6 +74,25 @@ def ticket(at: int, golds: Mapping = TICKET_GOLDS, **outputs) -> dict:
     )
 
 
+BOOKING = {"name": answer_type(str | None), "guests": answer_type(int | None)}
+
+
+def booking(at: int, read: Mapping, golds: Mapping | None = None, types: Mapping = BOOKING) -> dict:
+    """Return a row of optional outputs. One that `read` lacks is unread."""
+    outputs = Outputs(types, dict(read))
+    status = "no_answer" if outputs.unread else "answered"
+    return make_row(at, {"message": f"Message {at}"}, outputs, golds or {}, (), Cost(**COST), status)
+
+
+def cell_of(types: Mapping) -> dict:
+    optional = tuple(name for name, each in types.items() if each.optional)
+    return {
+        "kind": "fields",
+        "outputs": {name: each.dump() for name, each in types.items()},
+        "optional": optional,
+    }
+
+
 def compilation(pool: str | None = "pool-a", **demo) -> Compilation:
     first = {"question": "What is 1 plus 1?", "rationale": "1 + 1 = 2.", "answer": 2, "correct": True}
     return Compilation(

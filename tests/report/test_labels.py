@@ -65,7 +65,7 @@ def test_a_few_labels_are_shown_whole_everywhere(tmp_path):
     page, terminal = page_of(folder), [line.split() for line in printed(folder).splitlines()]
     matrix = [["bill", "1", "1", "-", "1"], ["post", "-", "2", "-", "-"], ["tech", "-", "1", "-", "-"]]
     scores = [["bill", "3", "100.0%", "33.3%", "50.0%"], ["post", "2", "50.0%", "100.0%", "66.7%"]]
-    assert page.one("table", "gold").rows() == [["gold \\ answer", *TEAMS, "(none)"], *matrix]
+    assert page.one("table", "gold").rows() == [["gold \\ answer", *TEAMS, "(no answer)"], *matrix]
     assert page.one("table", "label").rows()[1:] == [["tech", "1", "", "0.0%", "0.0%"], *scores]
     assert all(row in terminal for row in [*matrix, *scores, ["a:", "macro-F1", "38.9%."]])
     exports = {name: (tmp_path / f"results.{name}.csv").read_text() for name in ("labels", "confusion")}

@@ -182,14 +182,13 @@ CORRECTIONS = {
     "another answer": (SUM, "", "1,200", False, {"answer": 1200}),
     "the same answer": (SUM, "", "7.0", True, {"answer": 7}),
     "a decimal comma": (SUM, "n", "2,5", False, {"answer": 2.5}),
-    "a remark": (SUM, "", "too low", False, None),
-    "the mark decides": (SUM, "y", "8", True, {"answer": 7}),
-    "wrong, yet the same": (SUM, "n", "7", False, None),
+    "wrong, and no idea": (SUM, "n", "?", False, None),
+    "nothing to correct": (SUM, "y", "-", True, {"answer": 7}),
+    "the one output by name": (SUM, "", "Answer: 8", False, {"answer": 8}),
     "an option's words": (CHOICE, "", "blue", False, {"answer": "B"}),
     "a score as it is shown": (PAIR, "", "3.3333", True, {"score": 10 / 3}),
     "one field of several": (TICKETS, "", "Status: Closed", False, {"status": "closed", "due": "2024-03-01"}),
     "fields as JSON": (TICKETS, "", '{"tags": ["bug", "bill"]}', True, {"status": "open"}),
-    "no field named": (TICKETS, "", "closed", False, None),
 }
 
 

@@ -36,3 +36,10 @@ def test_a_marked_comparison_finds_what_it_found(cli):
     found = cli("compare reviewed hasty --json --fail-if-worse").json
     assert [found[name] for name in ("disagreements", "judged", "gained", "lost", "p")] == [4, 4, 1, 3, 0.625]
     assert (found["difference"], found["verdict"]) == (-0.25, "within noise")
+
+
+def test_a_stored_output_may_be_corrected_to_absent():
+    sheet = Path("reviewed/review.csv")
+    sheet.write_bytes(sheet.read_bytes().replace(b"n,,made up", b"n,guests: null,made up"))
+    review(RunFolder.open(Path("reviewed")))
+    assert ("Do you have parking?", None, None) in outputs_in(LABELS)

@@ -1,6 +1,7 @@
 """What a review keeps in a run folder: which answers were drawn, what the marks showed, and its files."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from hashlib import sha256
@@ -53,6 +54,7 @@ class ReviewRecord:
     arrivals: list[list[str]] = field(default_factory=list)  # The answers that were new at each draw.
     drawn: list[str] = field(default_factory=list)
     doubtful: dict[str, str] = field(default_factory=dict)  # By its name, each such file's hash as written.
+    labels: str | None = None  # The hash of that file as written.
     findings: Findings | None = None
     results: str | None = None  # The digest of the rows that the findings speak of.
     format: int = FORMAT
@@ -110,7 +112,7 @@ class ReviewFiles:
     @property
     def worked_on(self) -> list[Sheet]:
         """The files of doubtful rows that the user has saved."""
-        sheets = (Sheet(self.folder.path / Path(name).name) for name in self.record.doubtful)
+        sheets = Sheet.found_in(self.folder.path, rf"{re.escape(self.record.name)}-doubtful(?:-\d+)?")
         return [sheet for sheet in sheets if not self._is_ours(sheet)]
 
     def write_doubtful(self, lines: Sequence[Line]) -> Path | None:
@@ -122,7 +124,7 @@ class ReviewFiles:
             sheet = Sheet(self.folder.path / f"{self.record.name}-doubtful{ending}.csv")
             if self._is_ours(sheet):
                 break
-            if self.record.doubtful.get(sheet.path.name) == written:
+            if self.record.doubtful.get(sheet.path.name) == written or _holds(sheet.path, content):
                 return sheet.path
         self.record.doubtful[sheet.path.name] = written
         return _written(sheet.path, content if lines else b"")
@@ -130,16 +132,33 @@ class ReviewFiles:
     def write_labels(self, examples: Sequence[Mapping[str, Any]]) -> Path | None:
         """A CSV file would not do: its guard against formulas changes the text that it guards."""
         lines = "".join(json.dumps(example, ensure_ascii=False) + "\n" for example in examples)
-        return _written(
-            self.folder.path / f"{self.record.name}{_LABELS}", lines.encode(errors="backslashreplace")
+        path, content = (
+            self.folder.path / f"{self.record.name}{_LABELS}",
+            lines.encode(errors="backslashreplace"),
         )
+        written = sha256(content).hexdigest()
+        if self.record.labels and path.exists() and _hash(path) not in (self.record.labels, written):
+            raise InputError(
+                f"{path} was edited, and a review writes it anew. Move it out of the folder to keep it, and "
+                f"put corrections in {self.sheet.path}."
+            )
+        self.record.labels = written
+        return _written(path, content)
 
     def save(self) -> None:
         write_json(self.folder.file(self.cell, _RECORD), asdict(self.record))
 
     def _is_ours(self, sheet: Sheet) -> bool:
         written = self.record.doubtful.get(sheet.path.name)
-        return all(sha256(path.read_bytes()).hexdigest() == written for path in sheet.copies)
+        return all(_hash(path) == written for path in sheet.copies)
+
+
+def _hash(path: Path) -> str:
+    return sha256(path.read_bytes()).hexdigest()
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return path.exists() and path.read_bytes() == content
 
 
 def _written(path: Path, content: bytes) -> Path | None:
@@ -148,7 +167,7 @@ def _written(path: Path, content: bytes) -> Path | None:
         path.unlink(missing_ok=True)
         return None
     # A spreadsheet may have the file open, and on Windows it cannot then be replaced.
-    if not path.exists() or path.read_bytes() != content:
+    if not _holds(path, content):
         with replacing(path) as draft:
             draft.write_bytes(content)
     return path

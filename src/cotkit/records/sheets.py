@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,20 +10,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cotkit.data import Table, as_spreadsheet_text
-from cotkit.data.cells import cell_text
-from cotkit.data.columns import find_column
+from cotkit.data.cells import cell_text, quoted
 from cotkit.data.decoding import decode
 from cotkit.data.layouts import key
 from cotkit.data.user_files import read_file
 from cotkit.data.wanted import Wanted
+from cotkit.data.workbook import read_workbook
 from cotkit.errors import InputError
 from cotkit.files import replacing
 
 REF, MARK, CORRECTION = "ref", "right", "correction"
 Line = Mapping[str, object]  # The cells of a row, by heading.
 
-_SAVED_AS = (".csv", ".xlsx", ".csv.xlsx", ".tsv", ".txt")
-_NOT_READ = (".xls", ".xlsm", ".ods", ".numbers")
+_SAVED_AS = (".csv", ".xlsx", ".csv.xlsx", ".xlsm", ".tsv", ".txt")
+_NOT_READ = (".xls", ".xlsb", ".ods", ".fods", ".numbers")
+_MOST_NAMED = 5
 _HEADINGS = Wanted(input=(REF,), columns={"answer": MARK, "rationale": CORRECTION})
 
 
@@ -34,24 +36,53 @@ class Filled(NamedTuple):
     correction: str
     place: str  # As in "review.csv, row 3".
     separator: str  # The file's, which hints at its decimal mark.
+    file: Path
+    cells: list[tuple[str, object]]  # The others, each after its heading.
+    mends: tuple[tuple[str, str, object], ...] = ()  # The output, heading and cell of each changed answer.
+
+    def named(self, heading: str, cell: object) -> str:
+        return f"{self.place}, column {heading!r}: {quoted(cell_text(cell))}"
+
+
+class Misread(Exception):  # noqa: N818
+    """A cell that cannot be used as its author meant. `problem` gives the cause and the remedy."""
+
+    def __init__(self, problem: str, cell: str) -> None:
+        self.problem, self.cell = problem, cell
+
+
+def refuse(misread: Iterable[Misread]) -> None:
+    """Raise if there is any such cell, and name the first few of each kind."""
+    kinds: dict[str, list[str]] = {}
+    for each in misread:
+        kinds.setdefault(each.problem, []).append(each.cell)
+    for cells in kinds.values():
+        if len(cells) > _MOST_NAMED:
+            cells[_MOST_NAMED:] = [f"and {len(cells) - _MOST_NAMED} more"]
+    if kinds:
+        raise InputError("\n".join("\n  ".join([problem, *cells]) for problem, cells in kinds.items()))
 
 
 @dataclass(frozen=True)
 class Sheet:
     path: Path
 
+    @classmethod
+    def found_in(cls, folder: Path, stem: str) -> list["Sheet"]:
+        """Return the sheets that have a copy whose name, less its suffix, matches the pattern `stem`."""
+        named = re.compile(rf"({stem})(?:{'|'.join(map(re.escape, _SAVED_AS + _NOT_READ))})", re.IGNORECASE)
+        stems = {found[1] for path in folder.iterdir() if (found := named.fullmatch(path.name))}
+        return [cls(folder / f"{each}.csv") for each in sorted(stems)]
+
     @property
     def copies(self) -> list[Path]:
         """The sheet, and whatever a spreadsheet has saved of it under the same name."""
-        return self._saved_as(_SAVED_AS)
+        names = {self.path.with_suffix(suffix).name.casefold() for suffix in _SAVED_AS + _NOT_READ}
+        return sorted(path for path in self.path.parent.iterdir() if path.name.casefold() in names)
 
-    @property
-    def unreadable_copies(self) -> list[Path]:
-        return self._saved_as(_NOT_READ)
-
-    def read(self) -> list[Filled]:
-        """Return the rows of every copy."""
-        return [row for path in self.copies for row in _filled(_table(path))]
+    def read(self) -> list[list[Filled]]:
+        """Return the rows of each copy."""
+        return [_filled(path) for path in self.copies]
 
     def add(self, lines: Sequence[Line]) -> None:
         """Put rows at the end, in the separator, encoding and order of columns that the sheet now has."""
@@ -60,10 +91,6 @@ class Sheet:
         content = _extended(self.path, lines) if self.path.exists() else as_csv(lines)
         with replacing(self.path) as draft:
             draft.write_bytes(content)
-
-    def _saved_as(self, suffixes: Iterable[str]) -> list[Path]:
-        names = {self.path.with_suffix(suffix).name.casefold() for suffix in suffixes}
-        return sorted(path for path in self.path.parent.iterdir() if path.name.casefold() in names)
 
 
 def sheet_line(ref: str, inputs: Line, outputs: Line) -> dict[str, object]:
@@ -113,23 +140,40 @@ def _in_utf8(text: str) -> bytes:
 
 
 def _table(path: Path) -> Table:
-    table = read_file(path, _HEADINGS)
-    if missing := [name for name in (REF, MARK) if not find_column(table, name)]:
+    if path.suffix.lower() in _NOT_READ:
+        raise InputError(f"{path} cannot be read. Save it as .xlsx or .csv, and move it out of the folder.")
+    try:
+        table = (read_workbook if path.suffix.lower() == ".xlsm" else read_file)(path, _HEADINGS)
+    except InputError as error:
+        cause, *remedies = re.split(r"(?<=\.) (?=[A-Z])", str(error))
+        if not any(" --" in each for each in remedies):
+            raise
+        # Those are options of cotkit run.
         raise InputError(
-            f"{table.origin} has no column {missing[0]!r}, so its marks cannot be read. Put that column "
-            "back, or move the file away and a new sheet is written."
-        )
+            f"{cause} Keep the marks in one table, under their headings, and save it as a workbook with "
+            "one sheet, or as CSV in UTF-8."
+        ) from None
+    for name in (REF, MARK, CORRECTION):
+        count = list(map(key, table.header.values())).count(name)
+        if count > 1:
+            raise InputError(f"{table.origin} has {count} columns {name!r}. Gather them in one.")
+        if not count and name != CORRECTION:
+            raise InputError(
+                f"{table.origin} has no column {name!r}, so its marks cannot be read. Put that column "
+                "back, or move the file away and a new sheet is written."
+            )
     for problem in table.unread.values():
         raise InputError(problem)
     return table
 
 
-def _filled(table: Table) -> list[Filled]:
-    columns = [find_column(table, name) for name in (REF, MARK, CORRECTION)]
-    rows = []
-    for at, number in enumerate(table.numbers):
-        ref, mark, correction = (cell_text(column.cells[at]) if column else "" for column in columns)
-        rows.append(
-            Filled(ref.casefold(), mark, correction, f"{table.origin}, row {number}", table.separator)
-        )
+def _filled(path: Path) -> list[Filled]:
+    table, rows = _table(path), []
+    ours = {key(heading): name for name, heading in table.header.items()}
+    names = [ours.get(each, "") for each in (REF, MARK, CORRECTION)]
+    others = [(name, heading.strip() or name) for name, heading in table.header.items() if name not in names]
+    for row, number in zip(table.rows, table.numbers, strict=True):
+        ref, mark, correction = (cell_text(row.get(name)) for name in names)
+        place, cells = f"{table.origin}, row {number}", [(heading, row.get(name)) for name, heading in others]
+        rows.append(Filled(ref.casefold(), mark, correction, place, table.separator, path, cells))
     return rows

@@ -12,11 +12,12 @@ from cotkit.files import digest
 from cotkit.metrics import Difference
 from cotkit.metrics.intervals import pearson
 from cotkit.metrics.paired import net_gain
-from cotkit.records import RunFolder, safe_name
-from cotkit.records.sheets import Filled, Line, Sheet, sheet_line
+from cotkit.records import RunFolder, row_outputs, safe_name
+from cotkit.records.sheets import Sheet
 from cotkit.report import display, sheet_rows
 from cotkit.report.marking import read_sides
 from cotkit.report.pairing import Pair, Side, agree, counterparts, paired_rows, pairing_notes
+from cotkit.report.sheet_changes import Written, saved_rows
 
 # This many golds or marks speak for the rows that have none, as in a review.
 ENOUGH = 60
@@ -30,6 +31,10 @@ class Change(NamedTuple):
     inputs: dict[str, Any]
     a: Any
     b: Any
+    unread: dict[str, list[str]]  # Under "a" or "b", the outputs whose null is no answer.
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: each for name, each in self._asdict().items() if each or name != "unread"}
 
 
 @dataclass
@@ -71,8 +76,8 @@ class Comparison:
             "gained": len(self.gained),
             "lost": len(self.lost),
             **{name: getattr(self, name) for name in ("sheet", "undecided", "notes")},
-            "gained_rows": [each._asdict() for each in self.gained],
-            "lost_rows": [each._asdict() for each in self.lost],
+            "gained_rows": [each.to_dict() for each in self.gained],
+            "lost_rows": [each.to_dict() for each in self.lost],
         }
 
 
@@ -83,14 +88,14 @@ def compare(
     cells = counterparts(a, b, cell_a, cell_b)
     first, second = Side(a, *cells), Side(b, *reversed(cells))
     pairs = paired_rows(first, second)
-    differing = {_ref(pair): pair for pair in pairs if not agree(pair, second)}
+    differing = {_ref(pair): pair for pair in pairs if not agree(pair, first, second)}
     found = Comparison(
         str(first), str(second), len(pairs), len(differing), notes=list(pairing_notes(first, second, pairs))
     )
 
-    labelled = [pair for pair in pairs if pair.gold is not None]
+    labelled = [pair for pair in pairs if pair.graded]
     if len(labelled) < min(ENOUGH, len(pairs) / 2):
-        _judge_by_marks(found, differing, first, second)
+        _judge_by_marks(found, pairs, differing, first, second)
     else:
         found.judged = sum(_ref(pair) in differing for pair in labelled)
         if second.cell.kind == "similarity":
@@ -104,16 +109,18 @@ def compare(
         found.undecided = (
             f"B has only {len(pairs):,} of A's {len(first.rows):,} rows. Run it on the same rows."
         )
-    elif not any(pair.a["answer"] is not None for pair in pairs):
+    elif not any(first.has_answer(pair.a) for pair in pairs):
         found.undecided = "A has no answer to any of these rows. Compare with another run."
     return found
 
 
 def _judge_by_golds(found: Comparison, pairs: Sequence[Pair], first: Side, second: Side) -> None:
     graded = [
-        (pair, (first.is_right(pair.a, pair.gold), second.is_right(pair.b, pair.gold))) for pair in pairs
+        (pair, (first.is_right(pair.a, golds), second.is_right(pair.b, golds)))
+        for pair in pairs
+        if (golds := pair.graded)
     ]
-    _list_changes(found, graded, second)
+    _list_changes(found, graded, first, second)
     found.difference = net_gain(len(found.gained), len(found.lost), len(pairs))
     right_a, right_b = (sum(sides[side] for _, sides in graded) for side in (0, 1))
     found.scores = right_a / len(pairs), right_b / len(pairs)
@@ -126,7 +133,7 @@ def _judge_by_golds(found: Comparison, pairs: Sequence[Pair], first: Side, secon
 def _judge_scores(found: Comparison, pairs: Sequence[Pair]) -> None:
     rated = [pair for pair in pairs if None not in (pair.a["answer"], pair.b["answer"])]
     a, b = [pair.a["answer"] for pair in rated], [pair.b["answer"] for pair in rated]
-    gold = [pair.gold for pair in rated]
+    gold = [pair.graded["gold"] for pair in rated if pair.graded]
     found.metric, found.difference = "pearson", metrics.correlation_difference(b, a, gold)
     if found.difference is None:
         reason = metrics.why_undefined(b, gold) or metrics.why_undefined(a, gold)
@@ -141,27 +148,35 @@ def _judge_scores(found: Comparison, pairs: Sequence[Pair]) -> None:
         )
 
 
-def _judge_by_marks(found: Comparison, differing: Mapping[str, Pair], first: Side, second: Side) -> None:
+def _judge_by_marks(
+    found: Comparison, pairs: Sequence[Pair], differing: Mapping[str, Pair], first: Side, second: Side
+) -> None:
     """Where the runs agree they are right or wrong together, so the other rows tell the whole difference."""
     if not differing:
         return
     name, cells = safe_name(first.folder.path.resolve().name), digest([first.cell.name, second.cell.name])
     sheet = Sheet(second.folder.path / f"compare-{name}-{cells[:6]}.csv")
-    filled = sheet.read()
+    by_id = {pair.b["id"]: pair for pair in pairs}
 
-    def by_correction(each: Filled) -> tuple[bool, bool]:
-        pair = differing[each.ref]
-        return first.is_corrected_to(pair.a, each), second.is_corrected_to(pair.b, each)
+    def written(row_id: int) -> Written | None:
+        return _written(by_id[row_id], first, second) if row_id in by_id else None
 
-    sides = read_sides([each for each in filled if each.ref in differing], by_correction)
+    filled, stale = saved_rows([sheet], written, mends=False)
+    stale += [each for each in filled if each.ref not in differing]
+    sides = read_sides(
+        [each for each in filled if each.ref in differing],
+        lambda ref: [(differing[ref].a, first.types), (differing[ref].b, second.types)],
+    )
     present = {each.ref for each in filled}
     # In the order of their hashes, the first rows are a random sample for one who stops early.
     absent = sorted(differing.keys() - present, key=digest)
-    sheet.add([_line(ref, differing[ref], first, second) for ref in absent])
+    sheet.add([_written(differing[ref], first, second).line() for ref in absent])
     found.sheet, found.judged = sheet.path, len(sides)
-    found.notes += sheet_rows.sheet_notes(sheet, [each for each in filled if each.ref not in differing])
+    found.notes += sheet_rows.sheet_notes(sheet, stale)
 
-    _list_changes(found, [(pair, sides[ref]) for ref, pair in differing.items() if ref in sides], second)
+    _list_changes(
+        found, [(pair, sides[ref]) for ref, pair in differing.items() if ref in sides], first, second
+    )
     gained, lost, blank = len(found.gained), len(found.lost), len(differing) - len(sides)
     if sides:
         found.difference = net_gain(gained, lost, round(found.paired * len(sides) / len(differing)))
@@ -182,22 +197,25 @@ def _judge_by_marks(found: Comparison, differing: Mapping[str, Pair], first: Sid
         )
 
 
-def _list_changes(found: Comparison, graded: Sequence[tuple[Pair, tuple[bool, bool]]], second: Side) -> None:
+def _list_changes(
+    found: Comparison, graded: Sequence[tuple[Pair, tuple[bool, bool]]], first: Side, second: Side
+) -> None:
     for (a, b), (right_a, right_b) in graded:
         if right_a != right_b:
-            change = Change(
-                a["id"], b["id"], sheet_rows.ordered_inputs(b, second.cell), a["answer"], b["answer"]
-            )
+            inputs = sheet_rows.ordered_inputs(b, second.cell)
+            sides = {"a": row_outputs(a, first.types), "b": row_outputs(b, second.types)}
+            unread = {side: outputs.unread for side, outputs in sides.items() if outputs.unread}
+            change = Change(a["id"], b["id"], inputs, a["answer"], b["answer"], unread)
             (found.gained if right_b else found.lost).append(change)
 
 
-def _line(ref: str, pair: Pair, first: Side, second: Side) -> Line:
+def _written(pair: Pair, first: Side, second: Side) -> Written:
     outputs = {
         f"{side}: {name}": text
         for side, row, run in (("A", pair.a, first), ("B", pair.b, second))
         for name, text in sheet_rows.shown_outputs(row, run.types).items()
     }
-    return sheet_line(ref, sheet_rows.shown_inputs(pair.b, second.cell), outputs)
+    return Written(_ref(pair), sheet_rows.shown_inputs(pair.b, second.cell), outputs)
 
 
 def _ref(pair: Pair) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from cotkit.answers import format_answer
+from cotkit.answers import Outputs, format_answer
 from cotkit.metrics import Estimate
 from cotkit.metrics.paired import ALPHA
 from cotkit.models import Cost
@@ -16,6 +16,7 @@ _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 
+ABSENT, UNREAD = "null", "no answer"
 METRIC_NAMES = {"accuracy": "accuracy", "pearson": "Pearson r"}
 
 
@@ -128,15 +129,15 @@ def taught_by(teacher: str | None) -> str:
 
 
 def answer(value: Any) -> str:
-    """Write an answer with no exponent and no needless decimals.
+    """Write an answer with no exponent and no needless decimals. None is one that is absent.
 
     >>> answer(12345678901.0), answer(2 / 3), answer(0.00001), answer(None)
-    ('12345678901', '0.6667', '0.00001', 'no answer')
+    ('12345678901', '0.6667', '0.00001', 'null')
     >>> answer({"tags": ["a", "b"], "buyer": {"name": "Ann", "age": None}})
-    'tags: [a, b]; buyer: (name: Ann; age: no answer)'
+    'tags: [a, b]; buyer: (name: Ann; age: null)'
     """
     if value is None:
-        return "no answer"
+        return ABSENT
     if isinstance(value, list):
         return f"[{', '.join(map(_nested, value))}]"
     if isinstance(value, dict):
@@ -151,6 +152,11 @@ def _nested(value: Any) -> str:
 def fields(values: Mapping[str, Any], types: Types) -> str:
     """Write some of a task's outputs. Where it has only one, that needs no name."""
     return answer(dict(values) if len(types) > 1 else next(iter(values.values())))
+
+
+def outputs(given: Outputs) -> str:
+    """Write all of a prediction's outputs, and tell one that is absent from one that could not be read."""
+    return fields({name: given.read.get(name, UNREAD) for name in given.types}, given.types)
 
 
 def reply(row: Row) -> str:

@@ -49,7 +49,7 @@ def _cells(row: Row, result: Result) -> list[str]:
     return [
         f"{row['confidence']:.2f}" if "confidence" in row else "",
         "" if mark is None else "right" if mark.right else "wrong",
-        display.fields(row_outputs(row, types).values, types),
+        display.outputs(row_outputs(row, types)),
         " | ".join(str(inputs[name]) for name in names),
     ]
 

@@ -9,7 +9,7 @@ from cotkit.report import display
 from cotkit.report.confusion import Confusion
 from cotkit.report.tables import Table
 
-_OTHERS, _NO_ANSWER = "(others)", "(none)"
+_OTHERS, _NO_ANSWER = "(others)", f"({display.UNREAD})"
 _SHADES = 4
 _HEADING_CHARACTERS = 50  # For all the columns of a matrix. Beyond it they go by number.
 _NAME_CHARACTERS = 60

@@ -1,30 +1,25 @@
-"""Understand what a person wrote in a sheet: their marks, and their corrections."""
+"""Take a row's mark and corrections together as a verdict. What is not understood stops the command."""
 
-import re
-import unicodedata
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from cotkit.answers import as_json, truth
-from cotkit.data.cells import Fault, cell_text, quoted, structured
-from cotkit.data.values import is_placeholder, typed_values
-from cotkit.errors import InputError
+from cotkit.answers import format_answer
+from cotkit.answers.numerals import readings
+from cotkit.data.cells import quoted
+from cotkit.data.values import is_placeholder
 from cotkit.records import Row, Types, row_choices, row_outputs
-from cotkit.records.sheets import Filled
-from cotkit.report.sheet_rows import shown_outputs
+from cotkit.records.sheets import CORRECTION, MARK, Filled, Misread, refuse
+from cotkit.report import marks
+from cotkit.report.corrections import is_answer_of, mended_values, written_values
 
 _Verdict = TypeVar("_Verdict")
+Sides = tuple[bool, bool]  # Whether A is right, and whether B is.
 
-# Beside those that `truth` knows. They are written as `_plain` leaves them.
-_RIGHT = """right correct ok okay good pass + v ✓ ✔ ✅ ☑ √ 👍 ⭕ ○ ja j oui si sim tak evet да 是 对 はい
-    richtig igaz dogru sand sann adevarat αληθεσ істина"""
-_WRONG = """wrong incorrect bad fail ✗ ✘ ✕ ✖ ❌ ❎ × 👎 nein nee nej nei non nao nie hayır нет 否 错 いいえ
-    hamis yanlis yanlıs falsk usann fals ψευδεσ хибність"""
-_WORDS = dict.fromkeys(_RIGHT.split(), True) | dict.fromkeys(_WRONG.split(), False)
-_SIDES = {"a": (True, False), "b": (False, True)}
-_SIDES |= dict.fromkeys(("both", "ab", "a+b", "a,b", "a&b", "aandb", "either"), (True, True))
-_SIDES |= dict.fromkeys(("neither", "none"), (False, False))
-_MOST_NAMED = 5
+_FREE_TEXT = ("text", "any")
+_UNREAD = f"Cannot read these marks. Write {{}} under {MARK!r}, or leave the cell empty."
+_UNDECIDED = f"These corrections do not tell what is right. Write {{}} under {MARK!r}."
+_AT_ODDS = "The mark and the correction of these rows say different things. Change or clear one of them."
+_TWICE = "These rows are about one answer. Make them agree, or delete one of each two."
 
 
 class Check(NamedTuple):
@@ -33,116 +28,122 @@ class Check(NamedTuple):
     right: bool
     outputs: dict[str, Any] | None
     filled: Filled
+    is_partial: bool  # They would be known, but for an output that has no answer and no correction.
 
 
-def read_checks(
-    filled: Sequence[Filled], refs: Container[str], row_of: Callable[[str], Row], types: Types
-) -> dict[str, Check]:
-    """Return the verdicts on those of `refs` that have a mark or a correction."""
-    filled = [each for each in filled if each.ref in refs]
-    words = {_plain(each.mark) for each in filled}
-    # Alone, an x may be a tick or a cross, and a dash may be no mark at all.
-    known = _WORDS | ({"x": False} if any(_WORDS.get(word) or truth(word) for word in words) else {})
-    known |= {"-": False} if "+" in words else {}
+def read_checks(filled: Sequence[Filled], row_of: Callable[[str], Row], types: Types) -> dict[str, Check]:
+    """Return the verdicts on the rows that have a mark or a correction."""
+    files = dict.fromkeys(each.file for each in filled)
+    said = {file: marks.verdicts([each.mark for each in filled if each.file == file]) for file in files}
 
-    def meaning(mark: str) -> bool | None:
-        return known.get(_plain(mark), truth(re.sub(r"[.,]0+$", "", mark.rstrip("!"))))
+    def judge(each: Filled) -> Check | None:
+        if (mark := said[each.file].get(each.mark)) is None and each.mark:
+            raise Misread(_UNREAD.format("y or n"), f"{each.place}: {quoted(each.mark)}")
+        return _check(each, mark, row_of(each.ref), types)
 
-    _refuse_unread(filled, meaning, "y or n")
-    checks: dict[str, Check] = {}
-    for each in filled:
-        if not (each.mark or each.correction):
-            continue
-        row = row_of(each.ref)
-        corrected = correction_of(each, row, types)
-        if not (each.mark or corrected) and is_placeholder(each.correction):
-            continue
-        agrees = corrected is not None and is_answer_of(row, corrected, types)
-        right = bool(meaning(each.mark)) if each.mark else agrees
-        check = Check(right, row_outputs(row, types).values if right else None if agrees else corrected, each)
-        earlier = checks.setdefault(each.ref, check)
-        if earlier.right != right or (earlier.outputs and check.outputs and earlier.outputs != check.outputs):
-            raise _contradiction(earlier.filled, each)
-        checks[each.ref] = earlier if earlier.outputs else check
-    return checks
+    def joined(one: Check, other: Check) -> Check | None:
+        differ = one.right != other.right or (one.outputs and other.outputs and one.outputs != other.outputs)
+        return None if differ else one if one.outputs else other
+
+    return _verdicts(filled, judge, joined)
 
 
 def read_sides(
-    filled: Sequence[Filled], by_correction: Callable[[Filled], tuple[bool, bool]]
-) -> dict[str, tuple[bool, bool]]:
+    filled: Sequence[Filled], rows_of: Callable[[str], Sequence[tuple[Row, Types]]]
+) -> dict[str, Sides]:
     """Return whether A and B are right, for each row of a comparison that has a mark or a correction."""
+    wanted = "A, B, both or neither"
 
-    def meaning(mark: str) -> tuple[bool, bool] | None:
-        return _SIDES.get(_plain(mark).replace(" ", ""))
+    def judge(each: Filled) -> Sides | None:
+        if (mark := marks.sides(each.mark)) is None and each.mark:
+            raise Misread(_UNREAD.format(wanted), f"{each.place}: {quoted(each.mark)}")
+        corrected = _corrected_sides(each, rows_of(each.ref))
+        if mark and corrected and mark != corrected:
+            raise Misread(_AT_ODDS, each.named(CORRECTION, each.correction))
+        if not (mark or corrected):
+            raise Misread(_UNDECIDED.format(wanted), each.named(CORRECTION, each.correction))
+        return mark or corrected
 
-    _refuse_unread(filled, meaning, "A, B, both or neither")
-    sides: dict[str, tuple[tuple[bool, bool], Filled]] = {}
+    return _verdicts(filled, judge, lambda one, other: one if one == other else None)
+
+
+def _verdicts(
+    filled: Sequence[Filled],
+    judge: Callable[[Filled], _Verdict | None],
+    joined: Callable[[_Verdict, _Verdict], _Verdict | None],
+) -> dict[str, _Verdict]:
+    """Judge each row that was filled in, and join the verdicts of its copies."""
+    found: dict[str, tuple[_Verdict, Filled]] = {}
+    misread = []
     for each in filled:
-        if each.mark or each.correction:
-            verdict = meaning(each.mark) or by_correction(each)
-            earlier, source = sides.setdefault(each.ref, (verdict, each))
-            if earlier != verdict:
-                raise _contradiction(source, each)
-    return {ref: verdict for ref, (verdict, _) in sides.items()}
+        try:
+            if (each.mark or each.correction or each.mends) and (verdict := judge(each)):
+                earlier, source = found.get(each.ref, (verdict, each))
+                if (both := joined(earlier, verdict)) is None:
+                    raise Misread(_TWICE, f"{source.place} and {each.place} say different things")
+                found[each.ref] = both, source
+        except Misread as fault:
+            misread.append(fault)
+    refuse(misread)
+    return {ref: verdict for ref, (verdict, _) in found.items()}
 
 
-def correction_of(filled: Filled, row: Row, types: Types) -> dict[str, Any] | None:
-    """Return the row's outputs as corrected, or None if the correction gives no value of their types."""
-    given = _by_field(filled.correction, types) if len(types) > 1 else dict.fromkeys(types, filled.correction)
-    outputs, shown = row_outputs(row, types).values, shown_outputs(row, types)
-    for name, cell in given.items():
-        if cell_text(cell) != cell_text(shown[name]):
-            [value] = typed_values([cell], types[name].among(row_choices(row, types)), filled.separator)
-            if value is None or isinstance(value, Fault):
-                return None
-            outputs[name] = as_json(value)
-    return outputs if given and filled.correction else None
+def _check(filled: Filled, mark: bool | None, row: Row, types: Types) -> Check | None:
+    """Beside an answer that was mended in place, a y speaks of the mended one."""
+    outputs, where = row_outputs(row, types), filled.named(CORRECTION, filled.correction)
+    mended = mended_values(filled, row, types)
+    written = {} if mark and is_placeholder(filled.correction) else written_values(filled, row, types)
+    values = mended | written
+    if mark is None and not values:
+        return None
+    if mark is None and _is_free_text(row, types) and not readings(filled.correction):
+        # A mark in the wrong column would pass for the right answer.
+        verdicts = [
+            marks.plain_verdict(each) for each in (filled.correction, format_answer(row["answer"] or ""))
+        ]
+        if (verdicts[0] is not None or filled.correction.casefold() == "x") and verdicts[1] is None:
+            raise Misread(_UNDECIDED.format("y or n"), where)
 
-
-def is_answer_of(row: Row, outputs: dict[str, Any], types: Types) -> bool:
-    own, choices = row_outputs(row, types).values, row_choices(row, types)
-    return all(
-        own[name] == outputs[name] or each.among(choices).matches(own[name], outputs[name])
-        for name, each in types.items()
+    further = {name: value for name, value in written.items() if name not in mended}
+    if (
+        values | mended != values
+        or (mark and not is_answer_of(row, further, types))
+        or (mark is False and values and outputs.read | values == outputs.read)
+    ):
+        raise Misread(_AT_ODDS, where)
+    right = mark is not False and is_answer_of(row, values, types)
+    # In a label, a null under an optional output says that there is none.
+    unknown = [name for name in outputs.unread if name not in values and types[name].optional]
+    is_partial = bool(right or values) and bool(
+        unknown if "absent" in row else not (outputs.read or values or unknown)
     )
+    known = outputs.values | values if (right or values) and not is_partial else None
+    return Check(right, known, filled, is_partial)
 
 
-def _by_field(correction: str, names: Iterable[str]) -> dict[str, object]:
-    """Part a correction of several outputs, which names those that change.
-
-    >>> _by_field("Amount: 12,50; tags = a, b", ["amount", "tags", "paid"])
-    {'amount': '12,50', 'tags': 'a, b'}
-    """
-    by_key = {name.casefold(): name for name in names}
-    parts: Iterable[tuple[Any, object]]
-    if isinstance(parsed := structured(correction), dict):
-        parts = parsed.items()
-    else:
-        named = rf"(?:^|[;,\n])\s*({'|'.join(map(re.escape, by_key))})\s*[:=]\s*"
-        before, *pieces = re.split(named, correction.rstrip(";"), flags=re.IGNORECASE)
-        parts = [(None, before)] if before else zip(pieces[::2], pieces[1::2], strict=True)
-    fields = {by_key.get(str(name).casefold(), ""): value for name, value in parts}
-    return {} if "" in fields else fields
-
-
-def _plain(mark: str) -> str:
-    """Drop case, accents, closing signs, and what only gives an emoji its colour."""
-    letters = unicodedata.normalize("NFKD", mark.casefold().rstrip(".!"))
-    return "".join(each for each in letters if unicodedata.category(each) not in ("Mn", "Sk"))
-
-
-def _refuse_unread(filled: Sequence[Filled], meaning: Callable[[str], _Verdict | None], wanted: str) -> None:
-    unread = [
-        f"{each.place}: {quoted(each.mark)}" for each in filled if each.mark and meaning(each.mark) is None
-    ]
-    if unread:
-        rest = [f"and {len(unread) - _MOST_NAMED} more"] if len(unread) > _MOST_NAMED else []
-        heading = f"Cannot read these marks. Write {wanted} under 'right', or leave the cell empty."
-        raise InputError("\n  ".join([heading, *unread[:_MOST_NAMED], *rest]))
+def _corrected_sides(filled: Filled, rows: Sequence[tuple[Row, Types]]) -> Sides | None:
+    """Return which of two rows a correction shows to be right, if it leaves no doubt."""
+    if filled.mark and is_placeholder(filled.correction):
+        return None
+    fits = []
+    for row, types in rows:
+        values = written_values(filled, row, types)
+        fits.append(is_answer_of(row, values, types))
+    row, types = rows[1]
+    found, is_absent = (fits[0], fits[1]), None in values.values()
+    if marks.sides(filled.correction) not in (None, found) and not is_absent:
+        return None  # It may be a mark in the wrong column.
+    if any(found):
+        # It must settle every output on which the two differ.
+        others = {name: each for name, each in row_outputs(row, types).values.items() if name not in values}
+        own = row_outputs(*rows[0]).values
+        differing = {name: each for name, each in others.items() if own[name] != each}
+        return found if is_answer_of(rows[0][0], differing, rows[0][1]) else None
+    # Other words may be a remark, or either answer put in another way. A score may be near either.
+    is_words = _is_free_text(row, types) and not (readings(filled.correction) or is_absent)
+    return None if is_words or any(each.kind == "similarity" for each in types.values()) else found
 
 
-def _contradiction(one: Filled, other: Filled) -> InputError:
-    return InputError(
-        f"{one.place} and {other.place} say different things of the same row. "
-        "Make them agree, or move the older file away."
-    )
+def _is_free_text(row: Row, types: Types) -> bool:
+    only, *others = (each.among(row_choices(row, types)) for each in types.values())
+    return not others and getattr(only, "item", only).kind in _FREE_TEXT

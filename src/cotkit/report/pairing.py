@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cotkit.data.cells import cell_text
 from cotkit.errors import InputError
 from cotkit.files import digest
-from cotkit.records import Cell, Row, RunFolder, row_grades, row_inputs, row_outputs, verdict
-from cotkit.records.sheets import Filled
+from cotkit.records import Cell, Row, RunFolder, Types, row_grades, row_inputs, row_outputs, verdict
 from cotkit.report import display, sheet_rows
-from cotkit.report.marking import correction_of, is_answer_of
+from cotkit.report.corrections import is_answer_of
 
 _SCORES_APART = 1.0  # Two scores of a pair disagree when they are a step of the scale apart.
 _BULKY = ("rationale", "thought", "reply", "traces")
@@ -20,10 +20,13 @@ class Side:
     """One side of a comparison. Its rows go by their inputs, and by their turn where those repeat."""
 
     def __init__(self, folder: RunFolder, cell: Cell, other: Cell) -> None:
-        self.folder, self.cell, self.types = folder, cell, cell.types
+        self.folder, self.cell, self.types = folder, cell, sheet_rows.types_of(folder, cell)
         self.by_meaning = cell.settings.get("grade") == other.settings.get("grade")
         by_name = set(cell.inputs) == set(other.inputs)
         latest = {row["id"]: _slim(row) for row in folder.rows(cell)}
+        if other.optional:
+            for row in latest.values():
+                _settle_nulls(row, self.types)
         seen: Counter[str] = Counter()
         self.rows: dict[tuple[str, int], Row] = {}
         # Equal inputs with different golds must meet their like, in whatever order the files have them.
@@ -36,14 +39,22 @@ class Side:
     def __str__(self) -> str:
         return f"{self.folder.path} ({self.cell.method}, {self.cell.model})"
 
-    def is_right(self, row: Row, gold: Any) -> bool:
+    def is_right(self, row: Row, graded: Row) -> bool:
+        """Grade a row by the golds of `graded`, whose lone output may have another name."""
+        golds = _golds(graded)
         # A judgement by meaning holds only for the gold that it was made against.
-        judged = row.get("judged", {}) if self.by_meaning and row.get("gold") == gold else {}
-        return bool(verdict(row_grades(row | {"gold": gold, "judged": judged}, self.types)))
+        judged = row.get("judged", {}) if self.by_meaning and _golds(row) == golds else {}
+        gold, absent = golds
+        absent = list(self.types) if absent and len(self.types) == 1 else absent
+        types = {
+            name: replace(each, optional=each.optional or name in absent) for name, each in self.types.items()
+        }
+        return bool(
+            verdict(row_grades(row | {"gold": gold, "absent_golds": absent, "judged": judged}, types))
+        )
 
-    def is_corrected_to(self, row: Row, filled: Filled) -> bool:
-        corrected = correction_of(filled, row, self.types)
-        return corrected is not None and is_answer_of(row, corrected, self.types)
+    def has_answer(self, row: Row) -> bool:
+        return bool(row_outputs(row, self.types).read)
 
 
 class Pair(NamedTuple):
@@ -51,9 +62,9 @@ class Pair(NamedTuple):
     b: Row
 
     @property
-    def gold(self) -> Any:
-        """Both are graded by one gold, so that a mended label is no gain."""
-        return self.b.get("gold", self.a.get("gold"))
+    def graded(self) -> Row | None:
+        """The row with the golds. Both are graded by one gold, so that a mended label is no gain."""
+        return next((row for row in (self.b, self.a) if _golds(row) != (None, [])), None)
 
 
 def counterparts(a: RunFolder, b: RunFolder, cell_a: str | None, cell_b: str | None) -> tuple[Cell, Cell]:
@@ -93,13 +104,25 @@ def paired_rows(first: Side, second: Side) -> list[Pair]:
     return sorted(pairs, key=lambda pair: pair.b["id"])
 
 
-def agree(pair: Pair, second: Side) -> bool:
-    a, b = pair.a["answer"], pair.b["answer"]
-    if a is None or b is None or a == b:
-        return a == b
+def agree(pair: Pair, first: Side, second: Side) -> bool:
+    ours, theirs = row_outputs(pair.a, first.types).read, row_outputs(pair.b, second.types).read
+    if len(second.types) == 1:
+        ours = dict(zip(second.types, ours.values(), strict=False))
+    if ours.keys() != theirs.keys() or ours == theirs:
+        return ours == theirs
     if second.cell.kind == "similarity":
-        return abs(a - b) < _SCORES_APART
-    return is_answer_of(pair.b, row_outputs(pair.a, second.types).values, second.types)
+        return abs(pair.a["answer"] - pair.b["answer"]) < _SCORES_APART
+    return is_answer_of(pair.b, ours, second.types)
+
+
+def _golds(row: Row) -> tuple[Any, list[str]]:
+    return row.get("gold"), row.get("absent_golds", [])
+
+
+def _settle_nulls(row: Row, types: Types) -> None:
+    """A row that does not list its absent outputs is not to lose for that against one that does."""
+    if "absent" not in row and row["status"] == "no_answer":
+        row["absent"] = [name for name in row_outputs(row, types).unread if types[name].optional]
 
 
 def _slim(row: Row) -> Row:
@@ -112,9 +135,11 @@ def pairing_notes(first: Side, second: Side, pairs: Sequence[Pair]) -> Iterator[
     for side, (name, run) in enumerate((("A", first), ("B", second))):
         if alone := len(run.rows) - len(pairs):
             yield f"Left out: {display.counted(alone, 'row')} that only {name} has."
-        if missing := sum(pair[side]["answer"] is None for pair in pairs):
+        if missing := sum(not run.has_answer(pair[side]) for pair in pairs):
             yield f"{name} has no answer to {display.counted(missing, 'row')}."
     if not first.by_meaning:
         yield "Only one run was graded by meaning, so here neither is."
-    if changed := sum(pair.a.get("gold", pair.gold) != pair.gold for pair in pairs):
+    if changed := sum(
+        pair.graded is pair.b and _golds(pair.a) not in ((None, []), _golds(pair.b)) for pair in pairs
+    ):
         yield f"The runs have different golds for {display.counted(changed, 'row')}. B's are used."

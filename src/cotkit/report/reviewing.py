@@ -1,7 +1,7 @@
 """Review a run: keep a sheet of sampled answers for a person to mark, and say what their marks show."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -14,11 +14,14 @@ from cotkit.errors import InputError
 from cotkit.files import digest
 from cotkit.metrics.sampling import Population
 from cotkit.metrics.thresholds import Thresholds
-from cotkit.records import Cell, Row, RunFolder
+from cotkit.records import Cell, Row, RunFolder, row_outputs
 from cotkit.records.reviews import FIRST_SHEET, Findings, ReviewFiles, ReviewRecord, review_record
-from cotkit.records.sheets import Line, sheet_line
+from cotkit.records.sheets import Line
 from cotkit.report import display, sheet_rows
-from cotkit.report.marking import Check, correction_of, is_answer_of, read_checks
+from cotkit.report.marking import Check, read_checks
+from cotkit.report.sheet_changes import Written, saved_rows
+
+_UNLIKELY = 0.001
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,14 @@ class _Answers:
     """A cell's rows by their refs. Only the confidences are held in memory."""
 
     def __init__(self, folder: RunFolder, cell: Cell) -> None:
-        self.cell, self.types, log = cell, cell.types, folder.rows(cell)
+        self.cell, self.types, log = cell, sheet_rows.types_of(folder, cell), folder.rows(cell)
         self._rows = log.by_id()
         found = {
-            row["id"]: (sheet_rows.ref_of(row), row["answer"] is not None, row.get("confidence"))
+            row["id"]: (
+                sheet_rows.ref_of(row),
+                bool(row_outputs(row, self.types).read),
+                row.get("confidence"),
+            )
             for row in log
         }
         ordered = sorted(found.items())
@@ -56,10 +63,15 @@ class _Answers:
     def row(self, ref: str) -> Row:
         return self._rows[self.ids[ref]]
 
+    def written(self, row_id: int) -> Written | None:
+        return self._written(self._rows[row_id]) if row_id in self._rows else None
+
     def line(self, ref: str, **more: object) -> Line:
-        row = self.row(ref)
-        outputs = sheet_rows.shown_outputs(row, self.types)
-        return sheet_line(ref, sheet_rows.shown_inputs(row, self.cell), {**more, **outputs})
+        return self._written(self.row(ref)).line(**more)
+
+    def _written(self, row: Row) -> Written:
+        inputs, outputs = sheet_rows.shown_inputs(row, self.cell), sheet_rows.shown_outputs(row, self.types)
+        return Written(sheet_rows.ref_of(row), inputs, outputs)
 
 
 def review(
@@ -73,7 +85,7 @@ def review(
     """Read a review's marks, and add to its sheet until that has `rows`. Settings are remembered.
 
     Raises:
-        InputError: A mark cannot be read. Nothing has then been written.
+        InputError: A cell of a sheet is not understood. Nothing has then been written.
     """
     files, notes = _chosen(folder, cell)
     record, sheet, answers = files.record, files.sheet, _Answers(folder, files.cell)
@@ -83,16 +95,18 @@ def review(
     record.seed = record.seed if seed is None else seed
     record.size = max(rows or record.size, record.size if record.drawn else 0)
 
-    filled, was_marked = sheet.read(), bool(record.findings and record.findings.checked)
+    was_marked = bool(record.findings and record.findings.checked)
+    filled, stale = saved_rows([sheet], answers.written, mends=True)
+    worked = saved_rows(files.worked_on, answers.written, mends=True)
+    present = dict.fromkeys(each.ref for each in filled)
+    if present and not record.arrivals:
+        _recover(record, answers, [ref for ref in present if ref in answers.confidences])
     population, sample, new = _sample(record, answers)
-    checks = read_checks(filled, drawn := set(sample), answers.row, answers.types)
-    worked = [each for other in files.worked_on for each in other.read()]
-    known = read_checks(worked, answers.ids, answers.row, answers.types)
-    known |= {
-        ref: check for ref, check in checks.items() if check.outputs or not _is_corrected(known.get(ref))
-    }
+    known, drawn = read_checks([*filled, *worked.rows], answers.row, answers.types), set(sample)
+    marked = read_checks(filled, answers.row, answers.types)
+    checks = {ref: check for ref, check in marked.items() if ref in drawn}
 
-    present = {each.ref for each in filled}
+    labels = files.write_labels(_labels(answers, known))  # First, as it may refuse.
     absent = [ref for ref in sample if ref not in present]
     added = absent if new or not sheet.copies else []
     sheet.add([answers.line(ref) for ref in added])
@@ -100,10 +114,13 @@ def review(
     record.findings = _findings(population, answers, sample, checks, record.wanted, unseen=set(added))
     record.results = folder.rows(files.cell).digest()
     doubtful = files.write_doubtful(_doubtful(answers, record.findings.threshold))
-    labels = files.write_labels(_labels(answers, known))
     files.save()
 
-    notes += sheet_rows.sheet_notes(sheet, [each for each in filled if each.ref not in drawn])
+    others = ["-doubtful", *(each.name for each in folder.manifest.cells)]
+    notes += sheet_rows.sheet_notes(sheet, [*stale, *worked.stale], others)
+    notes += _about(
+        [check for ref, check in marked.items() if ref not in drawn], "Not drawn, so not in the estimate"
+    )
     notes += _notes(files, answers, known, gone=len(absent) - len(added), added=len(added))
     return Review(files.cell, record.findings, sheet.path, len(added), doubtful, labels, notes, was_marked)
 
@@ -121,6 +138,14 @@ def _chosen(folder: RunFolder, words: str | None) -> tuple[ReviewFiles, list[str
         f"This is the review of {sheet_rows.cell_name(cell, everything)}. --cell chooses another: {others}."
     ]
     return ReviewFiles(folder, cell, record), notes if others else []
+
+
+def _recover(record: ReviewRecord, answers: _Answers, present: list[str]) -> None:
+    """Take the sample from its sheet, as the record is gone. If it stops short, the run has since grown."""
+    refs, record.drawn = list(answers.confidences), present
+    drawn = set(present)
+    reach = max((at + 1 for at, ref in enumerate(refs) if ref in drawn), default=len(refs))
+    record.arrivals.append(refs[:reach] if (reach / len(refs)) ** len(drawn) < _UNLIKELY else refs)
 
 
 def _sample(record: ReviewRecord, answers: _Answers) -> tuple[Population, list[str], bool]:
@@ -183,10 +208,6 @@ def _findings(
     )
 
 
-def _is_corrected(check: Check | None) -> bool:
-    return check is not None and not check.right and check.outputs is not None
-
-
 def _doubtful(answers: _Answers, threshold: float | None) -> list[Line]:
     """Return the rows below the threshold: those with no answer or no confidence, and then the least sure."""
     if threshold is None:
@@ -203,7 +224,10 @@ def _labels(answers: _Answers, checks: Mapping[str, Check]) -> list[dict[str, An
     for ref, check in sorted(checks.items()):
         if check.outputs:
             row = answers.row(ref)
-            stated = (f"The {name} is {format_answer(value)}." for name, value in check.outputs.items())
+            stated = (
+                f"The {name} is {display.ABSENT if value is None else format_answer(value)}."
+                for name, value in check.outputs.items()
+            )
             # The model's reasoning is no use where it led to a wrong answer.
             rationale = (check.right and row.get("rationale")) or " ".join(stated)
             example = sheet_rows.ordered_inputs(row, answers.cell) | check.outputs
@@ -221,23 +245,12 @@ def _notes(
     if added and (others := [path.name for path in files.sheet.copies if path != files.sheet.path]):
         yield f"The new rows are not in {others[0]}. Copy them into it, or mark them where they are."
 
-    unread, overruled = [], []
-    for ref, check in checks.items():
-        if check.filled.correction:
-            row = answers.row(ref)
-            if (corrected := correction_of(check.filled, row, answers.types)) is None:
-                unread += [] if check.right else [check.filled.place]
-            elif check.right and not is_answer_of(row, corrected, answers.types):
-                overruled.append(check.filled.place)
-    if unread:
-        form = "; ".join(f"{name}: ..." for name in answers.types)
-        hint = f"Write it as in '{form}'." if len(answers.types) > 1 else "Write the answer alone."
-        yield (
-            f"Counted as wrong, but no label: {display.counted(len(unread), 'correction')} that the output "
-            f"cannot hold. The first is in {unread[0]}. {hint}"
-        )
-    if overruled:
-        yield (
-            f"Counted as right, as marked: {display.counted(len(overruled), 'row')} with a correction that "
-            f"differs from the answer. The first is in {overruled[0]}."
-        )
+    mended = [check for check in checks.values() if check.filled.mends and not check.right]
+    yield from _about(mended, "Changed in the answer's own cell, so wrong and corrected")
+    unknown = [check for check in checks.values() if check.is_partial]
+    yield from _about(unknown, "No label, until a correction gives each output that has no answer")
+
+
+def _about(checks: Sequence[Check], words: str) -> Iterator[str]:
+    if checks:
+        yield f"{words}: {display.counted(len(checks), 'row')}. The first is in {checks[0].filled.place}."

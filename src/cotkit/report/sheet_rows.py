@@ -1,6 +1,10 @@
 """Choose the cell that a sheet is about, and lay out its rows for a person. No gold is ever shown."""
 
+import json
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from string import ascii_uppercase
 from typing import Any
 
@@ -38,6 +42,22 @@ def cell_names(cells: Sequence[Cell]) -> str:
     return "; ".join(cell_name(cell, cells) for cell in cells)
 
 
+def types_of(folder: RunFolder, cell: Cell) -> Types:
+    """Return a cell's outputs. Where it does not list the optional ones, its saved program does."""
+    optional: set[str] = set()
+
+    def note(part: dict[str, Any]) -> dict[str, Any]:
+        optional.update(
+            name for name, each in part.items() if isinstance(each, dict) and each.get("optional")
+        )
+        return part
+
+    if cell.optional is None:
+        with suppress(OSError, ValueError):
+            json.loads(folder.program(cell).read_bytes(), object_hook=note)
+    return replace(cell, optional=tuple(optional) or cell.optional).types
+
+
 def ref_of(row: Row, *rivals: object) -> str:
     """Name an answer by its row, from 1, and its content. No spreadsheet takes that for a number."""
     return f"r{row['id'] + 1}-{digest([row_inputs(row), row['answer'], *rivals])[:8]}"
@@ -55,22 +75,29 @@ def shown_inputs(row: Row, cell: Cell) -> dict[str, str]:
 
 def shown_outputs(row: Row, types: Types) -> dict[str, str]:
     """Return the outputs, and beside the letter of an option its words."""
-    choices, texts = row_choices(row, types), {}
-    for name, value in row_outputs(row, types).values.items():
-        text = display.answer(value) if isinstance(value, float) else cell_text(value)
+    choices, read, texts = row_choices(row, types), row_outputs(row, types).read, {}
+    for name in types:
+        value = read.get(name, display.UNREAD)
+        text = display.answer(value) if value is None or isinstance(value, float) else cell_text(value)
         texts[name] = display.clipped(text, _CELL_CHARACTERS)
         if choices and types[name].among(choices).kind == "choice":
             texts[f"{name}_text"] = dict(zip(ascii_uppercase, choices, strict=False)).get(text, "")
     return texts
 
 
-def sheet_notes(sheet: Sheet, strays: Sequence[Filled]) -> list[str]:
-    """Say which marks are not counted: `strays` are the sheet's rows that belong to no answer of today."""
-    notes = [f"{path} is not read. Save it as .xlsx or .csv." for path in sheet.unreadable_copies]
-    if marked := [each for each in strays if each.mark or each.correction]:
+def sheet_notes(sheet: Sheet, stale: Sequence[Filled], others: Sequence[str] = ()) -> list[str]:
+    """Say which marks are not counted. `others` are parts of the names of other sheets that are read."""
+    namesakes = Sheet.found_in(sheet.path.parent, rf"(?![.~]).*{re.escape(sheet.path.stem)}.*?")
+    notes = [
+        f"{path} is not read. If it holds your marks, rename it {sheet.path.stem}{path.suffix}."
+        for each in namesakes
+        for path in each.copies
+        if path not in sheet.copies and not any(part in path.name for part in others)
+    ]
+    if marked := [each for each in stale if each.mark or each.correction]:
         notes.append(
-            f"Not counted: {display.counted(len(marked), 'mark')} on rows whose answer has since changed, "
-            f"or that were not drawn. The first is in {marked[0].place}."
+            f"Not counted: {display.counted(len(marked), 'mark')} on rows whose answer has since changed. "
+            f"The first is in {marked[0].place}."
         )
     return notes
 

@@ -49,7 +49,7 @@ def tally(folder: RunFolder, runs: Sequence[Result]) -> Tally:
     for result in runs:
         kind, types = result.cell.kind, result.cell.types
         for position, row in enumerate(folder.rows(result.cell)):
-            outputs = row_outputs(row, types).values
+            outputs = row_outputs(row, types).read
             if reply := display.reply(row):
                 counts.words[len(reply.split())] += 1
             if mark := result.marks.get(row["id"]):
@@ -63,13 +63,12 @@ def tally(folder: RunFolder, runs: Sequence[Result]) -> Tally:
                 counts.answers.update(_given(outputs, types))
             elif result.metric == "pearson" and position % stride == 0:
                 golds = row_golds(row, types)
-                counts.points += [(golds[name], outputs[name]) for name in golds if outputs[name] is not None]
+                counts.points += [(golds[name], outputs[name]) for name in golds if name in outputs]
     return counts
 
 
 def _given(outputs: dict[str, Any], types: Types) -> Iterator[str]:
     """Yield each output that was read, as the chart names it. Scores are rounded to the nearest half."""
     for name, value in outputs.items():
-        if value is not None:
-            shown = round(value * 2) / 2 if types[name].kind == "similarity" else value
-            yield display.fields({name: shown}, types)[:_ANSWER_CHARACTERS]
+        shown = round(value * 2) / 2 if value is not None and types[name].kind == "similarity" else value
+        yield display.fields({name: shown}, types)[:_ANSWER_CHARACTERS]

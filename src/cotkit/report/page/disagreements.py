@@ -11,7 +11,7 @@ from cotkit.report.results import Result
 
 _SIMILARITY_GAP = 0.5  # Two scores nearer than this agree.
 
-# A row's outputs, and whether it is right, by the row's id.
+# The outputs that were read of a row, and whether it is right, by the row's id.
 Outcomes = dict[int, tuple[dict[str, Any], bool | None]]
 
 
@@ -37,7 +37,7 @@ def outcomes(result: Result, rows: Iterable[Row]) -> Outcomes:
     """Leave out the failed rows: an error says nothing of what the method would have answered."""
     types, right = result.cell.types, {row_id: mark.right for row_id, mark in result.marks.items()}
     return {
-        row["id"]: (row_outputs(row, types).values, right.get(row["id"]))
+        row["id"]: (row_outputs(row, types).read, right.get(row["id"]))
         for row in rows
         if row["status"] != "failed"
     }
@@ -62,8 +62,8 @@ def _gap(
 ) -> tuple[str, float] | None:
     """Describe the first output on which two rows part, and say how far."""
     for name, each in types.items():
-        one, other = ours[name], theirs[name]
-        if one == other or each.same(one, other):
+        one, other = ours.get(name), theirs.get(name)
+        if (one == other and (name in ours) == (name in theirs)) or each.same(one, other):
             continue
         if each.kind != "similarity":
             return "wrong in different ways" if graded else "answered differently", 0

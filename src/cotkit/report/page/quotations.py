@@ -166,14 +166,17 @@ class Lister:
     def _reply(self, row: Row, types: Types, method: str | None) -> Reply:
         if row["status"] == "failed":
             return Reply("error", self._clip(row.get("error") or ""), method=method)
-        answer, grades = [display.fields(row_outputs(row, types).values, types)], row_grades(row, types)
+        answer, grades = [display.outputs(row_outputs(row, types))], row_grades(row, types)
         if len(types) > 1 and (wrong := [name for name, right in grades.items() if not right]):
             answer.append(f"wrong in {display.listed(wrong)}")
         if row.get("cut_off"):
             answer.append("cut off")
         if (confidence := row.get("confidence")) is not None:
             answer.append(f"confidence {confidence:.2f}")
-        factors = [f"{name}: {display.answer(score)}" for name, score in (row.get("factors") or {}).items()]
+        factors = [
+            f"{name}: {display.UNREAD if score is None else display.answer(score)}"
+            for name, score in (row.get("factors") or {}).items()
+        ]
         body = "\n\n".join(filter(None, [display.reply(row).strip(), ", ".join(factors)]))
         return Reply(self._clip(", ".join(answer)), self._clip(body), verdict(grades), method)
 
