@@ -18,7 +18,7 @@ def test_golds_that_are_absent_judge_a_comparison(cli):
     assert (found["score_a"], found["score_b"], found["verdict"], found["notes"]) == (1, 0, "worse", [])
     assert [row.get("unread") for row in found["lost_rows"][:2]] == [{"b": ["guests"]}, None]
     said = " ".join(cli("compare a b").out.split())
-    assert "A: null B: name: null; guests: no answer" in said
+    assert "A: name: null; guests: null B: name: null; guests: no answer" in said
 
 
 def test_the_page_tells_absent_from_unread(undrawn):

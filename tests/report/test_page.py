@@ -219,3 +219,12 @@ def test_neither_memory_nor_the_page_holds_all_replies(tmp_path):
     assert peak < one_method
     assert path.stat().st_size < one_method / 20
     assert "20 of 150 are listed" in path.read_text(encoding="utf-8")
+
+
+def test_a_report_removes_its_own_old_figures_and_no_picture_of_the_users(tmp_path):
+    folder = add(tmp_path, {"a": questions(2, 4), "b": questions(3, 4)})
+    results = read_results(folder)
+    write_report(folder, results)
+    (tmp_path / "figures" / "mine.png").write_bytes(b"A drawing of my own.")
+    write_report(folder, results[:1])
+    assert {path.stem for path in tmp_path.glob("figures/*")} & {"mine", "differences"} == {"mine"}

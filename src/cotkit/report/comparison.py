@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cotkit import metrics
+from cotkit.answers import Outputs
 from cotkit.files import digest
 from cotkit.metrics import Difference
 from cotkit.metrics.intervals import pearson
@@ -31,10 +32,15 @@ class Change(NamedTuple):
     inputs: dict[str, Any]
     a: Any
     b: Any
-    unread: dict[str, list[str]]  # Under "a" or "b", the outputs whose null is no answer.
+    outputs: tuple[Outputs, Outputs]
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: each for name, each in self._asdict().items() if each or name != "unread"}
+        """Under `unread` are the outputs of "a" or "b" whose null is no answer, if there are any."""
+        fields = self._asdict()
+        unread = {
+            side: each.unread for side, each in zip("ab", fields.pop("outputs"), strict=True) if each.unread
+        }
+        return fields | ({"unread": unread} if unread else {})
 
 
 @dataclass
@@ -203,9 +209,8 @@ def _list_changes(
     for (a, b), (right_a, right_b) in graded:
         if right_a != right_b:
             inputs = sheet_rows.ordered_inputs(b, second.cell)
-            sides = {"a": row_outputs(a, first.types), "b": row_outputs(b, second.types)}
-            unread = {side: outputs.unread for side, outputs in sides.items() if outputs.unread}
-            change = Change(a["id"], b["id"], inputs, a["answer"], b["answer"], unread)
+            outputs = row_outputs(a, first.types), row_outputs(b, second.types)
+            change = Change(a["id"], b["id"], inputs, a["answer"], b["answer"], outputs)
             (found.gained if right_b else found.lost).append(change)
 
 

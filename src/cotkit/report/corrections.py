@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from cotkit.answers import AnswerType, as_json, says_none
-from cotkit.answers.types import Label
+from cotkit.answers import AnswerType, as_json
 from cotkit.data.cells import Fault, cell_text, structured
 from cotkit.data.values import is_placeholder, typed_values
 from cotkit.records import Row, Types, row_choices, row_outputs
@@ -14,8 +13,9 @@ from cotkit.report.sheet_rows import shown_outputs
 
 Values = dict[str, Any]  # Of the outputs that a person has named. None means absent.
 
+FREE_TEXT = ("text", "any")
 _ANOTHER_FIELD = re.compile(r"[;,\n] *[^\W\d][\w ]{0,30}[:=]\s")
-_ALSO_WORDS = ("none", "na")  # Placeholders that a text may mean as they stand.
+_ALSO_WORDS = ("none", "na", "nan")  # Placeholders that a text may mean as they stand.
 
 
 def written_values(filled: Filled, row: Row, types: Types) -> Values:
@@ -70,16 +70,11 @@ def _values(filled: Filled, cells: Iterable[tuple[Any, ...]], row: Row, types: T
 
 
 def _value(cell: object, declared: AnswerType, separator: str) -> object:
-    text = cell_text(cell)
-    is_label = isinstance(declared, Label) and declared.named(text) is not None
-    if declared.optional and not is_label and (not text or says_none(text)):
-        return None
-    [value] = typed_values([cell], declared, separator)
-    if isinstance(value, Fault):
+    [value], text = typed_values([cell], declared, separator), cell_text(cell)
+    if isinstance(value, Fault) or (value is None and declared.optional):
         return value
-    if value is None or (not is_label and is_placeholder(text) and text.casefold() not in _ALSO_WORDS):
-        return Fault("It is no value.")
-    return as_json(value)
+    is_filler = declared.kind in FREE_TEXT and is_placeholder(text) and text.casefold() not in _ALSO_WORDS
+    return Fault("It is no value.") if value is None or is_filler else as_json(value)
 
 
 def _by_field(correction: str, names: Iterable[str]) -> list[tuple[str, object]]:

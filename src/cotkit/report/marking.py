@@ -10,12 +10,11 @@ from cotkit.data.values import is_placeholder
 from cotkit.records import Row, Types, row_choices, row_outputs
 from cotkit.records.sheets import CORRECTION, MARK, Filled, Misread, refuse
 from cotkit.report import marks
-from cotkit.report.corrections import is_answer_of, mended_values, written_values
+from cotkit.report.corrections import FREE_TEXT, is_answer_of, mended_values, written_values
 
 _Verdict = TypeVar("_Verdict")
 Sides = tuple[bool, bool]  # Whether A is right, and whether B is.
 
-_FREE_TEXT = ("text", "any")
 _UNREAD = f"Cannot read these marks. Write {{}} under {MARK!r}, or leave the cell empty."
 _UNDECIDED = f"These corrections do not tell what is right. Write {{}} under {MARK!r}."
 _AT_ODDS = "The mark and the correction of these rows say different things. Change or clear one of them."
@@ -146,4 +145,4 @@ def _corrected_sides(filled: Filled, rows: Sequence[tuple[Row, Types]]) -> Sides
 
 def _is_free_text(row: Row, types: Types) -> bool:
     only, *others = (each.among(row_choices(row, types)) for each in types.values())
-    return not others and getattr(only, "item", only).kind in _FREE_TEXT
+    return not others and getattr(only, "item", only).kind in FREE_TEXT

@@ -139,16 +139,8 @@ def comparison_statements(found: Comparison) -> Iterator[str]:
 
 def _change(change: Change) -> str:
     asked = _cut(" | ".join(map(str, change.inputs.values())), 60)
-    a, b = _answer(change.a, change.unread.get("a")), _answer(change.b, change.unread.get("b"))
+    a, b = (_cut(display.outputs(each), 40) for each in change.outputs)
     return f"  row {change.id_b + 1}: {asked}  A: {a}  B: {b}"
-
-
-def _answer(answer: object, unread: list[str] | None) -> str:
-    if unread:
-        answer = (
-            answer | dict.fromkeys(unread, display.UNREAD) if isinstance(answer, dict) else display.UNREAD
-        )
-    return _cut(display.answer(answer), 40)
 
 
 def _cut(text: str, width: int) -> str:

@@ -1,5 +1,6 @@
 """Write the page, its figures and the exported tables into the run folder."""
 
+from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,9 +25,12 @@ def write_report(folder: RunFolder, results: Sequence[Result]) -> Path:
     figures = {folder.path / "figures" / f"{chart.name}.png": chart.png for chart in charts}
     for path, png in figures.items():
         _write(path, png)
-    for stale in set(folder.path.glob("figures/*.png")) - figures.keys():
-        stale.unlink(missing_ok=True)
-    return _write(folder.path / "report.html", page.encode())
+    report = folder.path / "report.html"
+    for other in set(folder.path.glob("figures/*.png")) - figures.keys():
+        # Only a figure of the last page is ours to remove.
+        if report.exists() and b64encode(other.read_bytes()) in report.read_bytes():
+            other.unlink(missing_ok=True)
+    return _write(report, page.encode())
 
 
 def report_files(folder: RunFolder) -> list[Path]:
