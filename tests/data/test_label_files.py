@@ -116,6 +116,9 @@ REFUSED = {
     "two sheets": ("t.xlsx", xlsx(A=GRID, B=GRID), "Save the labels' sheet alone"),
     "broken JSON": ("t.json", '{\n"a": "b",\n"c": "d"\n', "not valid JSON"),
     "another spreadsheet": ("t.ods", xlsx(*GRID), "Save it as UTF-8 .txt or .csv, or .xlsx"),
+    "a total": ("t.csv", "team,tickets\na,20\nb,30\nTotal,50\n", "row 4: 'Total' sums up"),
+    "stray quotation marks": ("t.txt", 'a\n"b\nc\nd"\n', "row 2"),
+    "headings alone": ("t.csv", "team,description\n", "gives 0"),
     "empty": ("t.txt", "# none yet\n", "gives 0"),
 }
 
@@ -132,6 +135,7 @@ NUMBERED = {
     "a list": ("t.txt", "1. good\n0. bad\n"),
     "a sheet": ("t.csv", "label,id\ngood,1\nbad,0\n"),
     "numbers last": ("t.csv", "good,1\nbad,0\n"),
+    "as pandas writes them": ("t.csv", "label,id\ngood,1.0\nbad,0.0\n"),
     "numbers headed label": ("t.xlsx", xlsx(["label", "name"], [1, "good"], [0, "bad"])),
     "by name": ("t.json", '{"good": 1, "bad": 0}'),
     "a model's config": ("config.json", '{"layers": 2, "id2label": {"1": "good", "0": "bad"}}'),

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from cotkit.answers.numerals import readings
 from cotkit.data.cells import quoted
 from cotkit.data.columns import listing
 from cotkit.data.label_rows import DESCRIBED, Row, read_rows
@@ -11,12 +12,12 @@ from cotkit.data.layouts import LABEL_HEADINGS, key
 from cotkit.data.table import most
 from cotkit.errors import InputError
 
-_NUMBER = re.compile(r"-?\d{1,9}")
 _WORD = re.compile(r"\w\w")  # Not a colour, or a key to press.
 _MARKED = re.compile(r"(?:[-*•–]|(\d{1,9})[.)])\s+(.+)", re.S)
 _WRAPPED = re.compile(r"""(\*\*|["'`“])([^"'`“”*]+)(?:\1|”),?""")
 # These head a list wherever they stand first. A heading such as "name" or "team" can be a label as well.
 _TITLE = re.compile(r"(?:labels?|class(?:es)?|categor(?:y|ies)|intents?|choices)(?:names?)?")
+_LATER_HEADINGS = {*LABEL_HEADINGS.description, "number", "id"}
 _HEAD_IT = "Head the columns label, description and, for class numbers, number."
 
 
@@ -29,17 +30,23 @@ class Entry(NamedTuple):
 
 def read_entries(path: Path) -> tuple[list[Entry], list[str]]:
     """Return a file's labels, and remarks on what else it holds. A cell that is not understood is refused."""
-    rows, form, separator = read_rows(path)
+    rows, form, separator, said = read_rows(path)
     used = sorted({at for row in rows for at, cell in enumerate(row.cells) if cell})
     rows = [Row(place, [cells[at] if at < len(cells) else "" for at in used]) for place, cells in rows]
-    if len(rows) == 1 and form in ("list", "sheet"):
+    if len(rows) == 1 and form in ("list", "sheet") and key(rows[0].cells[-1]) not in _LATER_HEADINGS:
         return [Entry(rows[0].place, _bare(cell)) for cell in rows[0].cells], []
     is_json = form in ("json", "records")
     start = int(form == "records") if is_json or not rows else _start(rows, form, key(path.stem))
     above = [cell for row in rows[:start] for cell in row.cells if cell]
     remarks = [f"Its headings are {listing(above)}."] if above and not is_json else []
+    remarks += said
     headings, rows = rows[start - 1].cells if start else [""] * len(used), rows[start:]
-    if len(used) < 2:
+    for place, cells in rows:
+        if "\n" in cells[0] and len(used) < 2 and not is_json:
+            raise InputError(
+                f"{place}: {quoted(cells[0])} has several lines. Give each label a row, with no quotes."
+            )
+    if len(used) < 2 or not rows:
         return [Entry(row.place, *row.cells) for row in rows] if is_json else _listed(rows), remarks
     entries, notes = _tabulated(rows, headings, separator)
     return entries, remarks + ([f"Its notes in {listing(notes)} are left out."] if notes else [])
@@ -54,12 +61,12 @@ def _start(rows: list[Row], form: str, stem: str) -> int:
         columns = zip(*(row.cells for row in rows[wide:]), strict=True)
         over_numbers = any(top and not _are_numbers([top]) and _are_numbers(rest) for top, *rest in columns)
         # In "name,who wrote it", a label merely has a heading's word, and in "name,0" too.
-        sure = sum(known) > 1 or key(filled[wide][-1]) in LABEL_HEADINGS.description
+        sure = sum(known) > 1 or key(filled[wide][-1]) in _LATER_HEADINGS
         if over_numbers or sure or (known[0] and _is_title(filled[wide][0], stem)):
             return wide + 1
     first, *others = filled
     if len(first) == 1 and (
-        _is_title(first[0], stem) or (first[0].endswith(":") and others[0][0][-1] != ":")
+        _is_title(first[0], stem) or (first[0].endswith(":") and not any(each[0].endswith(":") for each in others))
     ):
         return 1
     if form == "sheet" and _could_be_headings(first, others):
@@ -133,7 +140,9 @@ def _tabulated(rows: list[Row], headings: list[str], separator: str) -> tuple[li
                 raise InputError(f"{place}: {quoted(unheaded[0])} is in a column with no heading. {_HEAD_IT}")
         parts = [cells[at] for at in about if cells[at] and at != label]
         text = ", ".join(filter(None, ["; ".join(parts), *(cells[at] for at in rest)]))
-        entries.append(Entry(place, _bare(cells[label]), text, cells[numbers[0]] if numbers else ""))
+        entries.append(Entry(place, _bare(cells[label]), text, _number(cells[numbers[0]]) if numbers else ""))
+    if key(entries[-1].name) == "total" and any(_ends_in_its_sum(columns[at]) for at in numeric):
+        raise InputError(f"{entries[-1].place}: 'Total' sums up the rows above. Delete its row.")
     if not any(headings):
         entries = _described_in_place(entries)
     return entries, [headings[at] for at in notes]
@@ -147,8 +156,19 @@ def _described_in_place(entries: list[Entry]) -> list[Entry]:
     return [new._replace(number=old.number) for old, new in zip(entries, listed, strict=True)]
 
 
+def _ends_in_its_sum(cells: list[str]) -> bool:
+    *above, last = (int(_number(cell) or 0) for cell in cells)
+    return last == sum(above) > len(cells)
+
+
 def _are_numbers(cells: list[str]) -> bool:
-    return any(cells) and all(_NUMBER.fullmatch(cell) for cell in cells if cell)
+    return any(cells) and all(_number(cell) for cell in cells if cell)
+
+
+def _number(cell: str) -> str:
+    """Return a whole number in plain digits, or "" for any other cell."""
+    value = readings(cell).get(".")
+    return str(int(value)) if value is not None and value % 1 == 0 else ""
 
 
 def _bare(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -34,6 +35,7 @@ class Rows(NamedTuple):
     rows: list[Row]
     form: Literal["list", "sheet", "json", "records"]
     separator: str = ","
+    remarks: Sequence[str] = ()
 
 
 def read_rows(path: Path) -> Rows:
@@ -65,7 +67,7 @@ def read_rows(path: Path) -> Rows:
         ]
     table = read_delimited("\n".join(lines), str(path), suffix, _GRID, separator)
     is_sheet = separator != NO_SEPARATOR or suffix in (".csv", ".tsv")
-    return Rows(_rows(table), "sheet" if is_sheet else "list", table.separator)
+    return Rows(_rows(table), "sheet" if is_sheet else "list", table.separator, table.remarks)
 
 
 def _separator(lines: list[str], path: Path) -> str:

@@ -65,6 +65,8 @@ def read_labels(choices: Sequence[str] | os.PathLike[str]) -> Labels:
     described: dict[str, str] = {}
     numbered: dict[str, str] = {}
     for place, name, text, number in entries:
+        if not name:
+            raise InputError(f"{place} has no label. Add one, or delete it.")
         if name in described or number in numbered:
             twice = f"label {quoted(name)}" if name in described else f"number {number}"
             raise InputError(f"{place} has the {twice} twice. Keep one.")
