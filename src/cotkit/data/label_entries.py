@@ -66,7 +66,8 @@ def _start(rows: list[Row], form: str, stem: str) -> int:
             return wide + 1
     first, *others = filled
     if len(first) == 1 and (
-        _is_title(first[0], stem) or (first[0].endswith(":") and not any(each[0].endswith(":") for each in others))
+        _is_title(first[0], stem)
+        or (first[0].endswith(":") and not any(each[0].endswith(":") for each in others))
     ):
         return 1
     if form == "sheet" and _could_be_headings(first, others):
