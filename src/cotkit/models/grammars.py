@@ -16,6 +16,8 @@ _ATOM = re.compile(
 def as_grammar(constraint: Mapping[str, Any]) -> str | None:
     """Return the grammar of a choice or of a simple pattern, and None for any other constraint.
 
+    llama.cpp holds a whole message to a JSON schema, and so would refuse the cue that it goes on from.
+
     >>> print(as_grammar({"choice": [" Yes", " No"]}))
     root ::= " Yes" | " No"
     >>> print(as_grammar({"regex": r"[0-3](\\.[0-9])?|4"}))

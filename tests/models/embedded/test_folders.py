@@ -1,5 +1,6 @@
 """What a model's folder decides: its identity, its template's quirks, and the options that apply."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -9,12 +10,13 @@ import torch
 from dspy.lm15 import Message, Request
 from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 import cotkit
 from cotkit.errors import ChangedModelError
 from cotkit.models import differences
 from cotkit.models.embedded.prompts import encode
+from tests.models.embedded.conftest import SHAPE
 from tests.models.embedded.helpers import ask
 
 TURNS = "{% for turn in messages %}{{ turn.role }}: {{ turn.content }}\n{% endfor %}assistant:"
@@ -139,3 +141,22 @@ def test_a_hub_model_is_known_by_its_revision(folder, monkeypatch):
         Path("models--org--tiny/refs/main").write_text(revision)
         identities.append(cotkit.connect("org/tiny").identity())
     assert differences(*identities) == [f"the revision changed from {'a' * 40} to {'b' * 40}"]
+
+
+@pytest.mark.parametrize("architecture", ["mistral3", "llava"])
+def test_a_model_that_also_sees_images_answers_text(start, tokenizer, architecture):
+    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = AutoConfig.for_model(
+        architecture,
+        text_config=SHAPE | {"model_type": "mistral"},
+        vision_config=vision | {"model_type": "pixtral"},
+        image_token_index=3,
+    )
+    network = AutoModelForImageTextToText.from_config(config).eval()
+    network.save_pretrained("model")
+    tokenizer.save_pretrained("model")
+    Path("model/chat_template.jinja").unlink()
+    Path("model/chat_template.json").write_text(json.dumps({"chat_template": TURNS}))
+    prompt = torch.tensor([tokenizer.encode("user: Hi\nassistant:")])
+    tokens = network.generate(prompt, do_sample=False, max_new_tokens=4)[0, prompt.shape[1] :]
+    assert start("model").complete(ask("Hi", max_tokens=4)).text == tokenizer.decode(tokens)

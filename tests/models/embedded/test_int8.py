@@ -1,13 +1,15 @@
 """Multiplying in 8 bits must stay close to float32, or be refused."""
 
 import math
+import shutil
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from transformers import AutoConfig
 
 import cotkit
-from cotkit.models.embedded import batching, int8
+from cotkit.models.embedded import batching, int8, precision
 from cotkit.models.embedded.precision import choose_dtype
 from tests.models.embedded.helpers import DEMOS, QUESTIONS, SMALL, ask
 
@@ -112,3 +114,69 @@ def test_every_architecture_loads_in_parts_and_stays_close(tiny, start, monkeypa
         for dtype in ("int8", "float32")
     )
     assert rounded == pytest.approx(exact, abs=0.1)
+
+
+@pytest.fixture
+def connect(tiny, monkeypatch):
+    """Return a function that connects to a model with some activations scaled up, and their weights down."""
+    monkeypatch.setattr(precision, "_NARROWEST_FOR_INT8", 0)
+    models = []
+
+    def connected(outliers, **options):
+        folder = f"outliers-{outliers}"
+        if not models:
+            shutil.copytree(tiny(num_hidden_layers=1, initializer_range=0.3), folder)
+            weights = load_file(f"{folder}/model.safetensors")
+            weights["model.norm.weight"][:3] *= outliers
+            weights["lm_head.weight"][:, :3] /= outliers
+            save_file(weights, f"{folder}/model.safetensors", metadata={"format": "pt"})
+        models.append(cotkit.connect(folder, device="cpu", max_tokens=8, **options))
+        return models[-1]
+
+    yield connected
+    for lm in models:
+        lm.backend.close()
+
+
+@needs_avx2
+@pytest.mark.parametrize("outliers", [1, 100])
+@pytest.mark.parametrize("cache", [True, False])
+def test_auto_keeps_int8_only_for_a_model_that_does_well_in_it(connect, caplog, outliers, cache):
+    lm = connect(outliers, cache=cache)
+    reply, dtype = lm("Hi"), lm.identity()["precision"]
+    assert (dtype == "int8", "int8" in caplog.text) == (outliers == 1, False)
+    assert reply == connect(outliers, dtype=dtype, cache=False)("Hi")
+
+
+@needs_avx2
+def test_the_precision_is_settled_before_it_is_recorded_and_is_measured_once(connect, monkeypatch):
+    first = connect(100).identity()
+    monkeypatch.setattr(int8, "quantized", None)
+    again = connect(100, cache=False)
+    assert (again.identity(), bool(again("Hi"))) == (first, True)
+    assert first["precision"] != "int8"
+
+
+@needs_avx2
+def test_int8_that_was_asked_for_is_kept_with_a_warning_and_its_own_replies(connect, caplog):
+    exact = connect(100)("Hi")
+    lm = connect(100, dtype="int8")
+    assert lm("Hi") != exact
+    assert (lm.identity()["precision"], "loses much in int8" in caplog.text) == ("int8", True)
+
+
+GPUS = {
+    "Gemma on MPS": ("gemma3", "bfloat16", "mps", "bfloat16"),
+    "Gemma on a T4": ("gemma2", "bfloat16", "cuda", "float32"),
+    "Gemma, saved in float16": ("gemma3_text", "float16", "cuda", "float32"),
+    "another that may need the range": ("glm4", "bfloat16", "cuda", "float32"),
+    "one that was trained in float16": ("gpt_neox", "float16", "cuda", "float16"),
+    "Llama on a T4": ("llama", "bfloat16", "cuda", "float16"),
+    "Llama on MPS": ("llama", "bfloat16", "mps", "float16"),
+}
+
+
+@pytest.mark.parametrize(("architecture", "saved", "device", "expected"), GPUS.values(), ids=GPUS)
+def test_float16_is_taken_only_where_it_has_the_range(monkeypatch, architecture, saved, device, expected):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: False)
+    assert choose_dtype("auto", device, AutoConfig.for_model(architecture, dtype=saved)) == expected

@@ -1,22 +1,27 @@
 """The engine that DSPy calls."""
 
+import logging
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 from dspy.lm15 import Request, Response
+from transformers import PreTrainedModel
 
 from cotkit.errors import ChangedModelError, ContextError, InputError
-from cotkit.models.embedded import batching, linear, loading
+from cotkit.models.embedded import batching, int8_check, linear, loading
 from cotkit.models.embedded.constraints import Constraints
 from cotkit.models.embedded.pages import PAGE, Pages, page_count
 from cotkit.models.embedded.plain import PlainRunner
-from cotkit.models.embedded.precision import cache_dtype, choose_dtype
+from cotkit.models.embedded.precision import cache_dtype, choose_dtype, float_dtype
 from cotkit.models.embedded.prompts import encode
 from cotkit.models.embedded.reply_job import Job
 from cotkit.models.embedded.worker import Runner, Worker
 from cotkit.models.identity import differences
+
+_log = logging.getLogger("cotkit")
 
 
 class EmbeddedEngine:
@@ -25,6 +30,7 @@ class EmbeddedEngine:
     Args:
         model: A Hub id or a folder. Only its configuration and tokenizer are read at first.
         dtype: `bfloat16`, `float16`, `float32`, `int8`, or `auto` for the one that the device runs fastest.
+            Where that is `int8`, it is on trial until the weights have been checked, and may then change.
         device: A torch device, or `auto` for CUDA, MPS or the CPU, in that order. `int8` takes the CPU.
         cache_bytes: The most memory for attention keys and values. Requests queue when it is full, and it
             bounds `context_length`. The default is `$COTKIT_ATTENTION_GIB`. Without that it is 2 GiB, or
@@ -37,15 +43,9 @@ class EmbeddedEngine:
         self.model = model
         self.device = loading.choose_device(device, dtype)
         self._config, self._tokenizer = loading.read_description(model)
-        self.dtype = choose_dtype(dtype, self.device, self._config)
-        self._cache_dtype = cache_dtype(self.dtype)
-        self.context_length = loading.context_length(self._config, self._tokenizer)
-        self._pages = 0
-        if batching.fits(self._config):
-            self._pages = page_count(self._config, self._cache_dtype, self.device, cache_bytes)
-            if not self._pages:
-                raise InputError(f"cache_bytes={cache_bytes} holds too few tokens of {model}. Raise it.")
-            self.context_length = min(self.context_length, self._pages * PAGE)
+        self._cache_bytes = cache_bytes
+        self._take(choose_dtype(dtype, self.device, self._config))
+        self._is_on_trial = dtype == "auto" and self.dtype == "int8"
         self._end_tokens: frozenset[int] = frozenset()
         self._constraints = Constraints(self._tokenizer)
         self._description: dict[str, Any] = {}
@@ -62,7 +62,10 @@ class EmbeddedEngine:
 
     def describe(self) -> dict[str, Any]:
         """Return what identifies the model. Once it is loaded, changes to its files do not reach it."""
-        self._description = self._description or loading.identity(self.model, self._tokenizer, self.dtype)
+        self._recall_trial()
+        if self._is_on_trial:
+            self.load()
+        self._description = self._description or self._identity()
         return self._description
 
     def complete(self, request: Request) -> Response:
@@ -94,17 +97,21 @@ class EmbeddedEngine:
     @contextmanager
     def _started(self, request: Request) -> Iterator[Job]:
         prompt = encode(self._tokenizer, request)
-        if len(prompt) >= self.context_length:
-            raise ContextError(
-                f"The prompt has {len(prompt):,} tokens, and {self.model} has room for "
-                f"{self.context_length:,} with the reply. Shorten the prompt, or use fewer demos."
-            )
+        self._check_room(prompt)
         worker = self._running_worker()
+        self._check_room(prompt)  # Loading may have taken a wider type.
         form = (request.config.extensions or {}).get("structured_outputs")
         constraint = self._constraints.compile(form, self._end_tokens) if form else None
         job = Job(request, prompt, self._tokenizer, self._end_tokens, self.context_length, constraint)
         with worker.running(job):
             yield job
+
+    def _check_room(self, prompt: list[int]) -> None:
+        if len(prompt) >= self.context_length:
+            raise ContextError(
+                f"The prompt has {len(prompt):,} tokens, and {self.model} has room for "
+                f"{self.context_length:,} with the reply. Shorten the prompt, or use fewer demos."
+            )
 
     def _running_worker(self) -> Worker:
         with self._lock:
@@ -116,15 +123,54 @@ class EmbeddedEngine:
         return worker
 
     def _load_runner(self, stopping: threading.Event) -> Runner:
-        model = loading.read_weights(self.model, self.dtype, self.device)
-        if self._description:
-            loaded = loading.identity(self.model, self._tokenizer, self.dtype)
-            if found := differences(self._description, loaded):
-                raise ChangedModelError(f"While {self.model} was in use, {found[0]}. Start again.")
+        model = self._in_int8() if self.dtype == "int8" else None
+        model = model or loading.read_weights(self.model, self._config, self.dtype, self.device)
+        if self._description and (found := differences(self._description, self._identity())):
+            raise ChangedModelError(f"While {self.model} was in use, {found[0]}. Start again.")
         self._end_tokens = loading.end_tokens(model, self._tokenizer)
         if not self._pages:
             return PlainRunner(model)
         if self.dtype != "int8":
             linear.pack(model)
-        pages = Pages(self._config, self._cache_dtype, self.device, self._pages)
+        pages = Pages(self._config, cache_dtype(self.dtype), self.device, self._pages)
         return batching.BatchRunner(model, pages, stopping)
+
+    def _in_int8(self) -> PreTrainedModel | None:
+        """Return the model in 8 bits, unless `auto` finds that they do not suit it."""
+        self._recall_trial()
+        if self.dtype != "int8":
+            return None
+        read = partial(loading.read_weights, self.model, self._config, "auto", self.device)
+        model, loss = int8_check.checked(read, self._tokenizer, self._identity())
+        self._end_trial(loss)
+        if self.dtype != "int8":
+            return None
+        if not loss <= int8_check.MAX_LOSS:
+            _log.warning(
+                "%s loses much in int8. Use the dtype float32, and a new folder for any run.",
+                self.model,
+            )
+        return model
+
+    def _recall_trial(self) -> None:
+        if self._is_on_trial and (loss := int8_check.known_loss(self._identity())) is not None:
+            self._end_trial(loss)
+
+    def _end_trial(self, loss: float) -> None:
+        if self._is_on_trial and not loss <= int8_check.MAX_LOSS:
+            self._take(float_dtype(self.device, self._config))
+        self._is_on_trial = False
+
+    def _take(self, dtype: str) -> None:
+        context_length, pages = loading.context_length(self._config, self._tokenizer), 0
+        if batching.fits(self._config):
+            pages = page_count(self._config, cache_dtype(dtype), self.device, self._cache_bytes)
+            if not pages:
+                raise InputError(
+                    f"cache_bytes={self._cache_bytes} holds too few tokens of {self.model}. Raise it."
+                )
+            context_length = min(context_length, pages * PAGE)
+        self.dtype, self.context_length, self._pages = dtype, context_length, pages
+
+    def _identity(self) -> dict[str, Any]:
+        return loading.identity(self.model, self._tokenizer, self.dtype)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, lru_cache
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,7 @@ _UNSIGNED_ZERO = 128  # The CPU multiplies unsigned bytes by signed ones.
 _MIXED_COLUMNS = 64
 _MAPPED_BYTES = 2**28
 _ROWS_AT_ONCE = 128
+_ROWS_TO_WIDEN = 1024
 
 Kernel = Callable[[Tensor], Tensor]
 
@@ -36,6 +38,17 @@ def quantized(read: Callable[[], PreTrainedModel]) -> PreTrainedModel:
             converted = threads.map(Int8Linear, map(read().get_submodule, names))
             for name, linear in zip(names, converted, strict=True):
                 model.set_submodule(name, linear)
+    return _with_float32_between(model)
+
+
+def unrounded(model: PreTrainedModel) -> PreTrainedModel:
+    """Return a mapped model that computes in float32, slowly, and takes no more memory than its files."""
+    for name in chain.from_iterable(_parts(model)):
+        model.set_submodule(name, _WidenedLinear(model.get_submodule(name)))
+    return _with_float32_between(model)
+
+
+def _with_float32_between(model: PreTrainedModel) -> PreTrainedModel:
     embedding = model.get_input_embeddings()
     embedding.register_forward_hook(lambda _module, _tokens, rows: rows.float())
     for parameter in model.parameters():
@@ -64,6 +77,17 @@ def _parts(model: nn.Module) -> list[list[str]]:
             parts.append([])
         parts[-1].append(name)
     return parts
+
+
+class _WidenedLinear(nn.Module):
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self._weight = linear.weight.detach()
+        self._bias = 0 if linear.bias is None else linear.bias.detach().float()
+
+    def forward(self, rows: Tensor) -> Tensor:
+        products = [rows @ part.float().T for part in self._weight.split(_ROWS_TO_WIDEN)]
+        return torch.cat(products, -1) + self._bias
 
 
 class Int8Linear(nn.Module):

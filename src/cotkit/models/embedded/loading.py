@@ -1,5 +1,6 @@
 """Choose a device, and read a model from a folder, the Hub's cache or the Hub."""
 
+import json
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -8,18 +9,20 @@ from typing import Any
 import torch
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     AutoTokenizer,
     PreTrainedConfig,
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
+from transformers.utils import cached_file
 
 from cotkit.errors import InputError
 from cotkit.files import digest
 from cotkit.models.checkpoints import cached_folder, fingerprint
-from cotkit.models.embedded import int8
 from cotkit.models.quiet import quiet_loading
 
 _WEIGHT_SCALE = re.compile(r"[._]scales?(?:_\w+)?$")
@@ -47,17 +50,23 @@ def choose_device(name: str, dtype: str = "auto") -> str:
 
 
 def read_description(model: str) -> tuple[PreTrainedConfig, PreTrainedTokenizerBase]:
-    """Return the configuration and tokenizer of a causal language model."""
+    """Return the configuration and tokenizer of a causal language model, which may also see images."""
     config = _read(AutoConfig, model)
     # BERT and its kin have a causal head too, so the class that the weights were saved from decides.
     saved_as = config.architectures or ["CausalLM"]
     generates = any(name.endswith(("CausalLM", "LMHeadModel", "Generation")) for name in saved_as)
-    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or config.is_encoder_decoder or not generates:
+    is_known = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or _is_for_images(config)
+    if not is_known or config.is_encoder_decoder or not generates:
         raise InputError(
             f"{model} is a {config.model_type} model that cannot continue a text. "
             "Name a causal language model, such as HuggingFaceTB/SmolLM2-1.7B-Instruct."
         )
-    tokenizer = _read(AutoTokenizer, model)
+    # Mistral 3's files state a wrong way to split text.
+    mended = {"fix_mistral_regex": True} if config.model_type == "mistral3" else {}
+    # Mistral's own tokenizer, which comes with vLLM, has no chat template.
+    tokenizer = _read(AutoTokenizer, model, mistral_format=False, **mended)
+    if _is_for_images(config) and not tokenizer.chat_template:
+        tokenizer.chat_template = _processors_template(model)
     # The first call also sets the tokenizer's options, which threads cannot do at once.
     if not tokenizer.encode("a", add_special_tokens=False):
         raise InputError(f"{model} has no tokenizer. Save one beside its config.json.")
@@ -76,14 +85,10 @@ def identity(model: str, tokenizer: PreTrainedTokenizerBase, dtype: str) -> dict
     }
 
 
-def read_weights(model: str, dtype: str, device: str) -> PreTrainedModel:
-    """Return the model, ready for inference on `device`."""
-    if dtype == "int8":
-        # In the type that they were saved in, the weights are mapped and not copied.
-        return int8.quantized(lambda: read_weights(model, "auto", device))
-    loaded, report = _read(
-        AutoModelForCausalLM, model, dtype=dtype, use_safetensors=True, output_loading_info=True
-    )
+def read_weights(model: str, config: PreTrainedConfig, dtype: str, device: str) -> PreTrainedModel:
+    """Return the model, ready for inference on `device`. In `auto`, the weights are mapped and not copied."""
+    auto_class = AutoModelForImageTextToText if _is_for_images(config) else AutoModelForCausalLM
+    loaded, report = _read(auto_class, model, dtype=dtype, use_safetensors=True, output_loading_info=True)
     # transformers fills the gaps with random numbers.
     if missing := sorted(report["missing_keys"]):
         raise InputError(
@@ -110,6 +115,21 @@ def end_tokens(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> fr
     stated = model.generation_config.eos_token_id
     tokens = [*stated] if isinstance(stated, list | tuple) else [stated]
     return frozenset(token for token in [*tokens, tokenizer.eos_token_id] if token is not None)
+
+
+def _is_for_images(config: PreTrainedConfig) -> bool:
+    """Say whether transformers loads the model only with its vision tower, which text then leaves idle."""
+    kind = type(config)
+    return kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and kind not in MODEL_FOR_CAUSAL_LM_MAPPING
+
+
+def _processors_template(model: str) -> str | None:
+    """Return the chat template from the file in which older checkpoints keep it, and no tokenizer looks."""
+    for offline in (True, False):
+        with suppress(OSError, KeyError, ValueError):
+            path = cached_file(model, "chat_template.json", local_files_only=offline)
+            return str(json.loads(Path(path).read_bytes())["chat_template"])
+    return None
 
 
 def _read(auto_class: Any, model: str, **options: Any) -> Any:

@@ -48,5 +48,5 @@ class PlainRunner:
                 logits_processor=[choose],
                 stopping_criteria=[is_done],
             )
-        except (IndexError, RuntimeError, ValueError) as error:
+        except (IndexError, RuntimeError, TypeError, ValueError) as error:
             job.fail(RequestError(f"The model failed on this request: {error}"))

@@ -23,13 +23,20 @@ def choose_dtype(name: str, device: str, config: PreTrainedConfig) -> str:
         return name
     if not obstacle and config.hidden_size >= _NARROWEST_FOR_INT8:
         return "int8"
+    return float_dtype(device, config)
+
+
+def float_dtype(device: str, config: PreTrainedConfig) -> str:
+    """Return the fastest floating type of the device that has the range which the model needs."""
     match torch.device(device).type:
         case "cpu":
             return str(product_type(torch.bfloat16, torch.device(device))).removeprefix("torch.")
+        case "cuda" if torch.cuda.is_bf16_supported(including_emulation=False):
+            return "bfloat16"
         case "cuda":
-            return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+            return "float16" if _runs_in_float16(config) else "float32"
         case _:
-            return "float16"
+            return "float16" if _runs_in_float16(config) else "bfloat16"
 
 
 def cache_dtype(dtype: str) -> str:
@@ -37,6 +44,12 @@ def cache_dtype(dtype: str) -> str:
     if dtype != "int8":
         return dtype
     return "bfloat16" if product_type(torch.bfloat16, torch.device("cpu")) == torch.bfloat16 else "float16"
+
+
+def _runs_in_float16(config: PreTrainedConfig) -> bool:
+    """A model that was trained in bfloat16 may count on its range. Gemma does, however it was saved."""
+    saved_so = config.dtype == torch.float16 and "gemma" not in config.model_type
+    return saved_so or config.model_type in batching.ARCHITECTURES
 
 
 def _obstacle_to_int8(device: torch.device, config: PreTrainedConfig) -> str | None:
