@@ -9,6 +9,8 @@ from fractions import Fraction
 from itertools import accumulate
 from typing import Any
 
+from cotkit.answers.number_words import MAGNITUDES, VAGUE_MAGNITUDE
+
 DEEPEST = 10
 MOST_DIGITS = 30
 # Fractions are exact, and thirty years of monthly interest take this many bits to write.
@@ -16,12 +18,17 @@ _MOST_BITS = 8192
 
 _OPERAND = re.compile(
     r"""(?: math\. )? (?P<function> min | max | abs | round | int | ceil | floor ) (?=\()
-      | [$€£]? (?P<number> (?: \d{1,3}(?:,\d{3})+(?!\d) | \d+ ) (?:\.\d+)? | \.\d+ ) (?!\w)
+      | [$€£]? (?P<number> (?: [1-9]\d{0,2}(?:,\d{3})+(?!\d) | \d+ ) (?:\.\d+)? | \.\d+ ) (?!\w)
         (?: (?P<percent> %(?![ ]*[\w(]) ) | (?P<unit> (?:[ ][a-z]{2,})+ (?!\w) ) )?
       | (?P<name> \w[\w']* (?:[ ][^\W\d][\w']*)* )""",
     re.VERBOSE,
 )
-_SCALES = re.compile(r"(?:dozen|hundred|thousand|[mb]illion|third|quarter|percent|time)s?|half|squared|cubed")
+_SCALES = re.compile(
+    rf"(?:dozen|third|quarter|percent|time|{'|'.join(MAGNITUDES)})s?|half|squared|cubed|{VAGUE_MAGNITUDE}",
+    re.VERBOSE,
+)
+# Signs that arguments are written with thousands, as in max(1,200, 900) and min(1,000,950).
+_HAS_THOUSANDS = re.compile(r", |[$€£]\d+,\d|,0\d\d|\b\d\d?,\d{3},\d\d?,\d{3}")
 _SPELLINGS = str.maketrans({"×": "*", "÷": "/", "−": "-", "^": "**"})
 _ARITHMETIC = re.compile(r"(?:_\d+|[-+*/%(), ])+")
 
@@ -79,7 +86,7 @@ def value_of(expression: str, known: Mapping[str, Fraction | None]) -> Fraction 
         return f" _{len(operands) - 1} "
 
     # Python's parser sees none of the model's words: only operators, and the numbers of their operands.
-    skeleton = _OPERAND.sub(numbered, expression.lower().translate(_SPELLINGS)).strip()
+    skeleton = _OPERAND.sub(numbered, _arguments_apart(expression.lower().translate(_SPELLINGS))).strip()
     depths = accumulate((sign == "(") - (sign == ")") for sign in skeleton)
     if not _ARITHMETIC.fullmatch(skeleton) or max(depths) > DEEPEST:
         return None
@@ -87,6 +94,23 @@ def value_of(expression: str, known: Mapping[str, Fraction | None]) -> Fraction 
         return _evaluated(ast.parse(skeleton, mode="eval").body, operands)
     except (ArithmeticError, SyntaxError, TypeError, ValueError):
         return None
+
+
+def _arguments_apart(expression: str) -> str:
+    """Put a space after the comma of max(120,150), which would otherwise be taken for thousands."""
+    pieces = re.split(r"((?:min|max)?\(|\))", expression)
+    unclosed: list[list[int]] = []  # For each bracket, its own position and those of the text right inside.
+    for at, piece in enumerate(pieces):
+        if piece.endswith("("):
+            unclosed.append([at])
+        elif unclosed and piece != ")":
+            unclosed[-1].append(at)
+        elif unclosed:
+            opening, *inside = unclosed.pop()
+            if pieces[opening] != "(" and not any(_HAS_THOUSANDS.search(pieces[each]) for each in inside):
+                for each in inside:
+                    pieces[each] = pieces[each].replace(",", ", ")
+    return "".join(pieces)
 
 
 def _evaluated(node: ast.expr, operands: list[Any]) -> Fraction:

@@ -11,7 +11,8 @@ _CHARACTERS = str.maketrans(
     {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # full-width forms
     | dict.fromkeys("−–‐‑﹣", "-")
     | dict.fromkeys("×·⋅∗", "*")
-    | dict.fromkeys("\t\r\u00a0\u2007\u2009\u202f\u3000", " ")
+    | dict.fromkeys("\t\r\u00a0\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B))), " ")
+    | {"ʼ": "'", "٬": ",", "٫": ".", "‒": "-", "➖": "-"}
     | {"，": ", ", "→": "->", "⁄": "/", "—": " — ", "’": "'", "“": '"', "”": '"', "\u200b": ""}
     | dict.fromkeys("⩽≦", "≤")
     | dict.fromkeys("⩾≧", "≥")
@@ -40,6 +41,17 @@ _FENCE = re.compile(r"```[a-z]{1,12}\n")
 _FRACTION = re.compile(r"\\[dtc]?frac ?(?:\{([^{}]*+)\}|(\d)) ?(?:\{([^{}]*+)\}|(\d))")
 _ATOM = re.compile(r"-?[\d,.]+")
 _COMMAND = re.compile(r"\\([A-Za-z]+)")
+_CURRENCY_SIGN = r"(?:US|\bR(?=\$ \d)|\b[A-Z]{1,2}(?=\$\d))?\\?[$€£¥₹₩₽₺]"
+_CURRENCY_CODE = r"(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|MXN|ZAR|(?:R[sp]|[Kk]r)\.?)"
+CURRENCY = rf"(?:{_CURRENCY_SIGN}|(?<![A-Za-z]){_CURRENCY_CODE}(?![A-Za-z]))"
+# Beside a currency these are magnitudes. Elsewhere they may be metres, bytes or litres.
+_MONEY_LETTERS = {"k": "thousand", "l": "lakh", "m": "million", "b": "billion", "t": "trillion"}
+_LETTERS = r"((?i: ?(?:k|mm?|b|tn)|[lt]))\b"
+# A second dollar sign closes a formula, as in $5m$.
+_MONEY = re.compile(
+    rf"({CURRENCY} ?-?\d[\d.,' ]{{0,20}}?){_LETTERS}(?![$^\\]|[-.][a-z]| ?[+*=] ?\d)"
+    rf"|(\d){_LETTERS}(?= ?(?![$\\]){CURRENCY}(?! ?\d)| (?:dollars|euros|pounds)\b)"
+)
 
 # Applied in order, before the commands with arguments are unwrapped.
 _REWRITES = [
@@ -54,7 +66,9 @@ _REWRITES = [
         (r"\\!|\\left\b|\\right\b|\\displaystyle|\^\{?\\circ\}?", ""),
         (r"(?<!\\)\\[,;: ]|\\q?quad\b|&(?==)", " "),
         (r"\\([%{}])", r"\1"),
-        (r"(?:US)?\\?[$€£¥₹]|\bRs\.? ?", ""),
+        (r"(?<=\d)€(?=\d\d\b)", "."),
+        (rf"(?<=-)(?<![\w)]-){CURRENCY} (?=\d)", ""),
+        (rf"{_CURRENCY_SIGN}|\b{_CURRENCY_CODE} ?(?=-?\d)|\bRs\.? ?", ""),
         (r"(?:(?<=\d)|(?<=\b[a-z]))\*\*(?=\d)", "^"),
         (r"\^\{(-?\d+)\}", r"^\1"),
         (r"(?<=[\d)])x(?=\d)|(?<=[\d)] )[xX](?= [\d(.])", "*"),
@@ -81,6 +95,7 @@ def plain(text: str) -> str:
     '3 1/2 * 4,620'
     """
     text = re.sub(r"(?<=\d)，(?=\d{3}(?!\d))", ",", with_carets(text)).translate(_CHARACTERS)
+    text = with_magnitudes(text)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     text = _FRACTION.sub(_slashed, unstyled(text))
@@ -94,6 +109,20 @@ def with_carets(text: str) -> str:
         return text
     text = _SUPERSCRIPT.sub(lambda power: "^" + unicodedata.normalize("NFKC", power[0]), text)
     return re.sub(rf"(?<=\w)(?=[{_PARTS}])", " ", text).translate(_FRACTIONS)
+
+
+def with_magnitudes(text: str) -> str:
+    """Spell out the letter that follows a sum of money.
+
+    >>> with_magnitudes("$1.2M for 1.2m of cable")
+    '$1.2 million for 1.2m of cable'
+    """
+
+    def spelt(money: re.Match[str]) -> str:
+        amount, letters = filter(None, money.groups())
+        return f"{amount} {_MONEY_LETTERS[letters.strip().casefold()[0]]}"
+
+    return _MONEY.sub(spelt, text)
 
 
 def _slashed(fraction: re.Match[str]) -> str:

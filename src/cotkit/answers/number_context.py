@@ -3,6 +3,7 @@
 import re
 from fractions import Fraction
 
+from cotkit.answers.number_words import MAGNITUDES, VAGUE_MAGNITUDE
 from cotkit.answers.numerals import Numeral, numeral_at, numerals
 
 _FLAGS = re.VERBOSE | re.IGNORECASE
@@ -26,8 +27,19 @@ _FORMULA_AFTER = re.compile(
 )
 # In "6 feet 2 inches" neither number is the quantity.
 _COMPOUND = re.compile(
-    r"""[ ](?:dollars?|f(?:ee|oo)?t|hours?|minutes?|pounds?),? (?:[ ]and)?
-        [ ]\d{1,2}[ ](?:cents?|inch(?:es)?|minutes?|seconds?|ounces?)\b""",
+    rf"""(?:[ ]|(?<=\d))
+         (?:dollars?|euros?|f(?:ee|oo)?t|h(?:(?:ou)?rs?)?|min(?:ute)?s?|pounds?|lbs?|kg|m),? (?:[ ]and)?
+         [ ]?\d{{1,3}}[ ]?(?:cents?|pence|in(?:ch(?:es)?)|in(?![ ]\w)|min(?:ute)?s?|sec(?:ond)?s?|ounces?|oz|g|cm
+                          | (?<=h[ ]\d\d)m )\b
+       | (?:{"|".join(MAGNITUDES)}) (?:[ ]and)? [ ]\d+ (?:[ ][a-z]+)?""",
+    _FLAGS,
+)
+# What goes on after the digits, and changes their size or their sign in a way that is not certain.
+_UNREAD_TAIL = re.compile(
+    rf"""  [_']\d | ,\d(?!\d?\b) | (?:[hkm]|'[ ])\d\d | [ ]?[十百千兆만억] | (?<=[万萬亿億])\d
+         | (?:[ -]?|[ ]\((?:in[ ])?) (?:{"|".join(MAGNITUDES)}|{VAGUE_MAGNITUDE})\b
+         | (?-i: (?:MM?|[ ]k|[ ]?(?:DR|Dr(?!\.?[ ][A-Z])))\b | m[ ](?:people|[a-z]{{3,}}s)\b )
+         | -(?:[.,;)\]]|[ ]?$|[ ](?-i:[A-Z]{{3}}|kr)\b) | (?<=[.,]\d\d)(?:-[ ]|[ ]-\W*$)""",
     _FLAGS,
 )
 
@@ -98,7 +110,8 @@ def stands_alone(numeral: Numeral, sentence: str) -> bool:
     >>> [text for text in texts if stands_alone(next(numerals(text)), text)]
     ['7 cups']
     """
-    return not any(check(numeral, sentence) for check in (_is_in_formula, _is_bound, _is_one_of_several))
+    checks = (_is_partly_read, _is_in_formula, _is_bound, _is_one_of_several)
+    return not any(check(numeral, sentence) for check in checks)
 
 
 def is_in_name(numeral: Numeral, sentence: str) -> bool:
@@ -117,6 +130,17 @@ def _spelt_operand(numeral: Numeral, sentence: str) -> Numeral | None:
     """Return the "seven" of "twelve plus seven", given the "twelve"."""
     operation = _SPELT_OPERATION.match(sentence, numeral.end)
     return numeral_at(sentence, operation.end()) if operation else None
+
+
+def _is_partly_read(numeral: Numeral, sentence: str) -> bool:
+    """Tell "1.2M", "45.00-" and an accountant's "(45.00)", and the last digits of "1,23,4"."""
+    words, rest = before(numeral, sentence), sentence[numeral.end :]
+    has_cents = re.search(r"[.,]\d\d$", sentence[numeral.start : numeral.end])
+    return bool(
+        _UNREAD_TAIL.match(sentence, numeral.end)
+        or re.search(r"\d[.,']$", words)
+        or (has_cents and rest.startswith(")") and re.search(r"(?:^|:|\bis)\W*\($", words))
+    )
 
 
 def _is_in_formula(numeral: Numeral, sentence: str) -> bool:

@@ -12,6 +12,19 @@ _TENS = {word: 10 * value for value, word in enumerate(_TENS_WORDS.split(), 2)}
 _ORDINALS = {word: value for value, word in enumerate(_ORDINAL_WORDS.split(), 1)}
 _PARTS = {"half": 2, "quarter": 4} | {word: value for word, value in _ORDINALS.items() if value > 2}
 SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+# Other spellings that follow digits, and mean one thing wherever they are used.
+MAGNITUDES = SCALES | {
+    word: 10**power
+    for power, words in {
+        3: "tsd", 5: "lakh lakhs", 6: "mn mln mio millions millionen millones", 7: "crore crores",
+        9: "bn bln mrd billions milliard milliards milliarde milliarden", 12: "trn",
+    }.items()
+    for word in words.split()
+}  # fmt: skip
+# These may multiply a number too, but by how much depends on the language or the trade.
+VAGUE_MAGNITUDE = r"""(?: mil[a-z]? | mill(?:e|ón|ion[a-z]+|iard[a-z]+) | milj[a-z]+ | mili(?:on|ard)[a-z]*
+    | milh[a-zãõ]+ | bill | bil+(?:ion|ón|on|jo|h)[a-zãõ]* | mlrd | mld | mds? | tausend | tusen | thousands
+    | grand(?![ ][a-z]) | lacs? | cr | [kmt](?:eur|usd|gbp|chf|sek|nok|dkk) | [mt]kr | тыс | млн | млрд )"""
 _SMALL_ANY, _TENS_ANY, _SCALE_ANY, _PART_ANY = map("|".join, (SMALL, _TENS, SCALES, _PARTS))
 
 _BELOW_100 = rf"(?: (?:{_TENS_ANY}) (?:[- ](?:{_SMALL_ANY})\b)? | {_SMALL_ANY} )\b"

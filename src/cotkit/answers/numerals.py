@@ -8,22 +8,23 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from cotkit.answers.markup import with_carets
-from cotkit.answers.number_words import SCALES, SPELLED, spelled_value
+from cotkit.answers.number_words import MAGNITUDES, SPELLED, VAGUE_MAGNITUDE, spelled_value
 
 # Beyond this a float overflows, and the digits come from a model stuck in a loop.
 _MAX_DIGITS = 300
 
-_SUFFIXES = SCALES | {"k": 10**3, "万": 10**4, "亿": 10**8}
+_SUFFIXES = MAGNITUDES | {"k": 10**3, "万": 10**4, "萬": 10**4, "亿": 10**8, "億": 10**8}
 
 _DECIMAL = r"""(?:
-      [1-9]\d{0,2} (?: (?:,\d\d){0,9}(?:,\d{3})++ | (?:[ ]\d{3})++(?![-/]) | (?:'\d{3})++ ) (?!\d) (?:\.\d++)?
+      [1-9]\d{0,2} (?:,\d\d){0,9} (?:,\d{3})++ (?!\d) (?:\.\d++)?
+    | [1-9]\d{0,2} (?: (?:[ ]\d{3})++(?![-/]\d) | (?:'\d{3})++ ) (?!\d) (?:[.,]\d++)?
     | \d{1,3} (?: (?:\.\d{3}){1,9},\d++ | (?:\.\d{3}){2,9}(?!\d) )     # 1.234,5 and 1.234.567
     | (?<!\d,) \d++ ,\d\d? (?!,?\d)                                    # a decimal comma
     | \d++ (?:\.\d++)?
     | (?<![.)]) \.\d++
 )"""
 # A hyphen after a digit, a letter or a bracket is a range or a subtraction, not a sign.
-_SIGN = r"(?P<sign> (?<![A-Za-z\d)%-])- | \bnegative[ ] | (?<=\b(?:is|be|at|to|of)[ ])minus[ ] )?"
+_SIGN = r"(?P<sign> (?<![A-Za-z\d)%-])- | \bnegative[ ] | (?:^|(?<=\b(?:is|be|at|to|of)[ ]))minus[ ] )?"
 _DIGITS = rf"""
     (?<![A-Za-z\d_^]) (?<!\^-)                                         # not the 2 of CO2 or m^2
     (?: (?P<hour>\d\d?):00\b(?!:)
@@ -34,7 +35,7 @@ _DIGITS = rf"""
           | \^ (?P<power>-?\d++)
           | (?: / | [ ]/[ ] ) (?P<divisor>-?{_DECIMAL}) )?
         (?P<half> [ ]and[ ]a[ ]half\b )?
-        (?P<scale> [ ](?:{"|".join(SCALES)})\b | k\b | [万亿] )? )
+        (?P<scale> [ ]?(?:{"|".join(MAGNITUDES)})\b | k\b | [ ]?[万萬亿億] )? )
 """
 _NUMERAL = re.compile(rf"{_SIGN} (?: {_DIGITS} | {SPELLED} )", re.VERBOSE | re.IGNORECASE)
 
@@ -47,7 +48,7 @@ _FRACTION = re.compile(r"(-?)(?:(\d+) )?(\d+) ?/ ?(\d+)")
 _UNIT = re.compile(r"(?<=\d) ?(?:°[CF]?| [^\W\d_]+(?:[ /][^\W\d_]+){0,2}[23]?)\.?$")
 # These change the number, so they are not units.
 _MULTIPLIER = re.compile(
-    r"\b(?:k|bn|pi|dozen|hundred|thousand|[mb]illion|trillion|half|third|quarter)s?\b", re.I
+    rf"\b(?:k|pi|dozen|half|third|quarter|{'|'.join(MAGNITUDES)}|{VAGUE_MAGNITUDE})s?\b", re.I | re.VERBOSE
 )
 _SIGNS = str.maketrans("−–’⁄", "--'/")
 _LONGEST = 100

@@ -58,6 +58,8 @@ def with_its_point(number: float, rationale: str, *, asked: str, said: str) -> f
     alike = [each for each in numerals(text) if each.value and _digits(each.value) == _digits(number)]
     if not (alike and (stated := alike[-1].value) and _is_decimal_result(alike[-1], text)):
         return number
+    if abs(stated) >= 1 and Fraction(str(number)) / stated in (10**3, 10**6, 10**9):
+        return number  # The decimal was in millions or kilograms, or its point parted thousands.
     # A percentage or a sum in cents is rightly a hundred times the decimal.
     in_hundredths = _ASKS_HUNDREDTHS.search(asked) or _HUNDREDTHS.search(said)
     return number if in_hundredths and Fraction(str(number)) == 100 * stated else float(stated)
