@@ -16,10 +16,12 @@ from cotkit.answers.types import (
     answer_type,
     as_json,
     load_type,
+    outline,
     output_types,
     takes_none,
     type_of_kind,
 )
+from cotkit.answers.wording import without_stop
 from cotkit.answers.yes_no import truth
 
 __all__ = [
@@ -38,6 +40,7 @@ __all__ = [
     "kind_of_replies",
     "listed_choices",
     "load_type",
+    "outline",
     "output_types",
     "read_answer",
     "read_continuation",
@@ -52,4 +55,5 @@ __all__ = [
     "truth",
     "type_of_kind",
     "with_choices",
+    "without_stop",
 ]

@@ -6,6 +6,7 @@ from cotkit.answers.kinds import UNDECIDED, Reading
 from cotkit.answers.marks import REACH, Mark, marks
 from cotkit.answers.markup import unstyled
 from cotkit.answers.replies import breaks_off, ends_with_cue, has_preamble, refuses, sentences
+from cotkit.answers.wording import without_stop
 
 _FENCED = r"""
       \*\*(?P<bold>[^*\n]{1,200})\*\* | `(?P<code>[^`\n]{1,200})`
@@ -114,9 +115,7 @@ def _first_statement(text: str) -> str:
 def _bare(text: str) -> str:
     text = re.sub(r"(?<!\\)\\ |(?<=\S)  (?=\S)", " ", unstyled(text))
     for _ in range(3):  # a full stop may stand inside the quotes or outside
-        text = _CLOSING.sub("", text.strip())
-        if not re.search(r"(?:\b\w\.\w|\d[ap]\.m|\\right)\.$", text):  # "D.C." keeps its own
-            text = text.rstrip(".")
+        text = without_stop(_CLOSING.sub("", text.strip()))
         if len(text) > 1 and _QUOTES.get(text[0]) == text[-1] and text[0] not in text[1:-1]:
             text = text[1:-1]
     return text.strip() if text.strip("$*\\ ") else ""

@@ -46,7 +46,7 @@ _CURRENCY_CODE = r"(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BR
 CURRENCY = rf"(?:{_CURRENCY_SIGN}|(?<![A-Za-z]){_CURRENCY_CODE}(?![A-Za-z]))"
 # Beside a currency these are magnitudes. Elsewhere they may be metres, bytes or litres.
 _MONEY_LETTERS = {"k": "thousand", "l": "lakh", "m": "million", "b": "billion", "t": "trillion"}
-_LETTERS = r"((?i: ?(?:k|mm?|b|tn)|[lt]))\b"
+_LETTERS = r"((?i: ?(?:k|mm?|b|tn)|(?<=\d)[lt]))\b"
 # A second dollar sign closes a formula, as in $5m$.
 _MONEY = re.compile(
     rf"({CURRENCY} ?-?\d[\d.,' ]{{0,20}}?){_LETTERS}(?![$^\\]|[-.][a-z]| ?[+*=] ?\d)"

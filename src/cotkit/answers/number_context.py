@@ -29,8 +29,8 @@ _FORMULA_AFTER = re.compile(
 _COMPOUND = re.compile(
     rf"""(?:[ ]|(?<=\d))
          (?:dollars?|euros?|f(?:ee|oo)?t|h(?:(?:ou)?rs?)?|min(?:ute)?s?|pounds?|lbs?|kg|m),? (?:[ ]and)?
-         [ ]?\d{{1,3}}[ ]?(?:cents?|pence|in(?:ch(?:es)?)|in(?![ ]\w)|min(?:ute)?s?|sec(?:ond)?s?|ounces?|oz|g|cm
-                          | (?<=h[ ]\d\d)m )\b
+         [ ]?\d{{1,3}}[ ]?
+         (?:cents?|pence|inch(?:es)?|in(?![ ]\w)|min(?:ute)?s?|sec(?:ond)?s?|ounces?|oz|g|cm|(?<=h[ ]\d\d)m)\b
        | (?:{"|".join(MAGNITUDES)}) (?:[ ]and)? [ ]\d+ (?:[ ][a-z]+)?""",
     _FLAGS,
 )

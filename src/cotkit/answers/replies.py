@@ -20,8 +20,10 @@ _SENTENCE_END = re.compile(
     r"""
       \n | (?<=[。！？])
     | (?<=[.!?]) (?<!\b[A-Z]\.[A-Z]\.) (?<!\b(?:Mr|Ms|Dr|St|Mt|Rs|vs|sq)\.) (?<!\bMrs\.)
-      (?<!\b(?:i\.e|e\.g)\.) (?<!\bapprox\.) (?<!\\right\.)
+      (?<!\b(?:Prof|Capt)\.) (?<!\b(?:i\.e|e\.g)\.) (?<!\bapprox\.) (?<!\\right\.)
       (?! (?<=\b(?:Jan|Feb|Mar|Apr|Aug|Sep|Oct|Nov|Dec)\.)[ ]\d | (?<=\bSept\.)[ ]\d | (?<=[ap]\.m\.)[ ][a-z]
+        | (?:(?<=\b(?:Co|Jr|Sr|Rd)\.)|(?<=\b(?:Inc|Ltd|Pty|Ave)\.)|(?<=\b(?:Corp|Bros|Dept|Univ|Blvd)\.))
+          [ ](?:[a-z&(]|(?:Inc|Ltd)\b)
         | (?<=!)[ ][-+*/=\\][ a-z] ) [ \t]
     | (?<=[.!?]\*\*) [ ]
     """,

@@ -16,6 +16,17 @@ _CLOSING_STOP = re.compile(r"(?:(?<!\\right)(?<!\\)[.,;:。…]|(?<=[^\W\d]{2})[
 # "A" is an article only at the start of a phrase, and before a word: not in "vitamin A" or "a + b".
 _ARTICLE = re.compile(r"(?:(?<!\S)the|(?:^|(?<=\band )|(?<=\bo[fr] ))an?) (?!(?:and|or)\b)(?=[^\W_]{2})")
 _JOINER = re.compile(r"(?<=[^\W_])\\?_(?=[^\W_])|(?<=[^\W\d]{2})-(?=[^\W\d]{2})")
+NAME_SUFFIX = "Inc|Ltd|Corp|Co|Bros|Jr|Sr|Esq"
+# Also "D.C.", "Ph.D." and "4 p.m.", but not "vitamin C." or "Node.js."
+_ABBREVIATION = re.compile(
+    rf"""(?: \b(?: {NAME_SUFFIX} | INC | LTD | CORP | Pty | Ltda | Cie | Assn | Dept | Univ | Intl | Mfg
+                 | St | Ave | Blvd | Rd | Dr | Ln | Hwy | Mrs? | Ms | Prof | etc | et[ ]al
+                 | [^\W\d]{{1,2}}\.[ ]?[^\W\d] | [A-Z]\.[A-Z][a-z]{{1,3}} )
+          | \d[ap]\.m | \\right ) $""",
+    re.VERBOSE,
+)
+# Its "A" is no article.
+_NOTE = re.compile(r"A[ -](?:major|minor|flat|sharp|positive|negative)\b(?: m..or)?")
 _LATIN = re.compile(r"LATIN SMALL LETTER (?:DOTLESS )?([A-Z])(?: WITH .*)?")
 
 
@@ -32,12 +43,24 @@ def unwrapped(text: str) -> str:
     return text
 
 
+def without_stop(text: str) -> str:
+    """Drop the stop that ends a sentence, and keep that of an abbreviation.
+
+    >>> [without_stop(each) for each in ("Paris.", "Acme Inc.", "Washington, D.C.", "2.5.")]
+    ['Paris', 'Acme Inc.', 'Washington, D.C.', '2.5']
+    """
+    bare = text.rstrip(".")
+    return f"{bare}." if bare != text and _ABBREVIATION.search(bare, max(0, len(bare) - 12)) else bare
+
+
 def same_words(first: str, second: str) -> bool:
     """A letter may lack its accent, but two accents differ. Only Latin letters can go without one.
 
     >>> same_words("the Bogota_river", "Bogotá River"), same_words("má", "mà"), same_words("мой", "мои")
     (True, False, False)
     """
+    if _NOTE.fullmatch(first) or _NOTE.fullmatch(second):
+        first, second = f"in {first}", f"in {second}"
     first, second = _folded(first), _folded(second)
     return first == second or (
         len(first) == len(second)

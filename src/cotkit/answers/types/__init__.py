@@ -1,6 +1,6 @@
 """One object for each type of answer. A new type is a file here, whose import below makes it known."""
 
-from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type, takes_none
+from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type, outline, takes_none
 from cotkit.answers.types.dates import Date, DateTime
 from cotkit.answers.types.fields import output_types, type_of_kind
 from cotkit.answers.types.label import Label
@@ -29,6 +29,7 @@ __all__ = [
     "answer_type",
     "as_json",
     "load_type",
+    "outline",
     "output_types",
     "takes_none",
     "type_of_kind",

@@ -11,26 +11,33 @@ from typing import Annotated, Any, ClassVar, Literal, Self, Union, get_args, get
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
+from cotkit.answers.absence import says_none
 from cotkit.answers.kinds import settled
 from cotkit.answers.marks import last_marked
 from cotkit.answers.replies import final_part, first_sentence, is_working, sentences
+from cotkit.answers.types.rules import Rules
 from cotkit.errors import InputError, unknown
 
 _TYPES: dict[str, type["AnswerType"]] = {}
+_NO_RULES = Rules()
 
 
 @dataclass(frozen=True)
 class AnswerType:
     """Gives the cue for an output, reads it, writes it, and says when two are equal.
 
-    A subclass names its `kind` and `annotation`, and implements `convert` and `_opening`.
+    A subclass names its `kind` and `python_type`, and implements `convert` and `_opening`.
     What cannot be read is None: no method guesses, and none raises.
     """
 
     kind: ClassVar[str]
+    python_type: ClassVar[Any]
+    noun: ClassVar[str] = ""
+    rule_names: ClassVar[tuple[str, ...]] = ()  # Those of Pydantic's constraints that apply to it.
 
     _: KW_ONLY
     optional: bool = False  # Whether "there is none" is an answer too.
+    rules: Rules = _NO_RULES
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -43,17 +50,26 @@ class AnswerType:
 
     @property
     def annotation(self) -> Any:
-        raise NotImplementedError
+        return self.rules.on(self.python_type)
 
     @property
     def hint(self) -> str:
         """What a prompt says that the value is."""
-        return ""
+        return ", ".join(filter(None, [self.noun, *self.rules.words("characters")]))
 
     @property
     def constraint(self) -> dict[str, Any] | None:
         """vLLM's `structured_outputs` for the words that follow the cue."""
         return None
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """The form of the value within JSON. It has no bound or length, which would cut a value to fit."""
+        return {}
+
+    @property
+    def nested_schema(self) -> dict[str, Any]:
+        return {"anyOf": [self.schema, {"type": "null"}]} if self.optional else self.schema
 
     @property
     def parts(self) -> Mapping[str, "AnswerType"]:
@@ -84,6 +100,8 @@ class AnswerType:
     def read_continuation(self, words: str) -> Any:
         """Return the value in the words that follow the cue, unless the model has started afresh."""
         text = final_part(words)
+        if self.is_absent(text):
+            return None
         if re.match(r"\s*[A-Z]", words) and is_working(text) and not self._is_whole(first_sentence(text)):
             return self.read(text)
         reading = self._opening(text)
@@ -93,12 +111,22 @@ class AnswerType:
         """Return a program's output, a cell or stored JSON in the declared type."""
         raise NotImplementedError
 
+    def convert_part(self, value: Any) -> Any:
+        """Return the value that a model gave in a JSON object, under this type's key."""
+        return self.convert(value)
+
+    def is_absent(self, value: Any) -> bool:
+        """Say whether a value, or the words for it, mean "there is none", and this type allows that."""
+        is_nothing = value is None or (isinstance(value, str) and (not value.strip() or says_none(value)))
+        return self.optional and is_nothing
+
     def write(self, value: Any) -> str:
         return str(as_json(value))
 
     def same(self, answer: Any, other: Any) -> bool:
         """Say whether two answers are one, however each is spelt. None equals nothing."""
-        answer, other = self.convert(answer), self.convert(other)
+        free = replace(self, rules=_NO_RULES) if self.rules.items else self  # A gold may be spelt otherwise.
+        answer, other = free.convert(answer), free.convert(other)
         return answer is not None and other is not None and self._equal(answer, other)
 
     def matches(self, answer: Any, gold: Any) -> bool:
@@ -111,7 +139,8 @@ class AnswerType:
         Whether it is optional is stored beside that, by whoever has the field.
         """
         own = [each.name for each in fields(self) if not each.kw_only]
-        return {"kind": self.kind} | {name: as_json(getattr(self, name)) for name in own}
+        rules = {"rules": self.rules.dump()} if self.rules.items else {}
+        return {"kind": self.kind} | {name: as_json(getattr(self, name)) for name in own} | rules
 
     @classmethod
     def _load(cls, state: dict[str, Any]) -> Self:
@@ -149,7 +178,7 @@ def answer_type(annotation: Any, metadata: Sequence[Any] = ()) -> AnswerType:
         return answer_type(Literal[tuple(each for each in arguments if each is not None)] | None, metadata)
     candidates = [*metadata, *(each.of(annotation, metadata) for each in _TYPES.values())]
     if found := next((each for each in candidates if isinstance(each, AnswerType)), None):
-        return found
+        return replace(found, rules=Rules.of(metadata, found.rule_names))
     shown = annotation.__name__ if isinstance(annotation, type) else annotation
     raise InputError(
         f"cotkit cannot read the type {shown}. "
@@ -166,7 +195,24 @@ def load_type(dumped: Mapping[str, Any]) -> AnswerType:
     state = dict(dumped)
     if (kind := state.pop("kind")) not in _TYPES:
         raise unknown("type of answer", str(kind), _TYPES)
-    return _TYPES[kind]._load(state)
+    rules = Rules.load(state | state.pop("rules", {}))
+    return replace(_TYPES[kind]._load(state), rules=rules)
+
+
+def outline(dumped: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a dumped type without what only says which values it lets through. It names the same task.
+
+    >>> outline(answer_type(list[str | None]).dump())
+    {'kind': 'list', 'item': {'kind': 'text'}}
+    """
+    kept = {key: each for key, each in dumped.items() if key not in ("rules", "optional_items")}
+    if "item" in kept:
+        kept["item"] = outline(kept["item"])
+    if "fields" in kept:
+        kept["fields"] = {
+            name: each | {"type": outline(each["type"])} for name, each in kept["fields"].items()
+        }
+    return kept
 
 
 def as_json(value: Any) -> Any:

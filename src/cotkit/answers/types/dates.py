@@ -2,43 +2,67 @@
 
 import re
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta, timezone
 from typing import Any, ClassVar
+from zoneinfo import ZoneInfo
 
 from dateutil import parser
 
+from cotkit.answers.absence import says_none
 from cotkit.answers.kinds import UNDECIDED
 from cotkit.answers.marks import REACH
 from cotkit.answers.markup import unstyled
 from cotkit.answers.types.base import AnswerType, as_json
+from cotkit.answers.types.rules import BOUNDS
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _DATE = re.compile(
     rf"""(?<![\d.-])
-    (?P<bound> \b(?:before|after|until|since|not|between|\d\d?[ ](?:or|to))[ ](?:on[ ])? )?
+    (?P<bound> \b(?:before|after|until|since|not|between|{_DAY}[ ](?:or|to|and|&))[ ](?:on[ ])?
+             | \b{_DAY}(?:[ ]?[–—/][ ]?|[ ]-[ ])(?={_DAY}[ ]) )?
     (?P<moment>
       (?: (?P<year_first> \d{{4}}[-/.]\d\d?[-/.]\d\d? ) | \d\d?[-/.]\d\d?[-/.]\d{{4}}
         | {_MONTH}[ ]{_DAY},?[ ]\d{{4}} | {_DAY}[ -](?:of[ ])?{_MONTH},?[ -]\d{{4}} ) (?!\d)
-      (?P<time> (?:T|,?[ ](?:at[ ])?) \d\d?(?=:\d|[ ]?[ap]\.?m\b) (?::\d\d){{0,2}} (?:\.\d+)?
-                (?:[ ]?[ap]\.?m\b)? (?:Z|[+-]\d\d:\d\d)? )? )
-    (?P<span> \W{{0,2}}[ ](?:or|to|through)[ ] | [ ]?[-–/][ ]?\d )?""",
+      (?P<time> (?:T|,?[ ](?:at[ ])?) \d\d?(?=:\d|[ ]?[ap]\.?m\b) (?::\d\d){{0,2}} (?:(?<=:\d\d:\d\d)[.,]\d+)?
+                (?:[ ]?[ap]\.?m\b\.?)? )? )
+    (?(time) (?:
+        [ ]?(?P<offset> (?:(?:UTC|GMT)[ ]?)?[-+−](?:\d\d:?\d\d|\d\d?(?::\d\d)?)(?![\d:]|[ ]?[ap]\.?m\b) )
+      | ,?[ ]?[(\[]? (?P<zone> Z | (?-i: [A-Z]{{1,4}}T | UTC | MSK | [A-Z][a-z]+(?:/[A-Z][\w-]+)+ ) )\b )? )
+    (?P<span> \W{{0,2}}[ ](?:or|to|through)[ ]
+            | (?:[ ]?[-–—/][ ]?|[ ](?:and|&|until|till)[ ]) (?:\d|{_MONTH}[ ]\d) )?""",
     re.VERBOSE | re.IGNORECASE,
 )
+# Hours east of Greenwich. A name that several zones share, such as CST, IST or BST, tells nothing.
+_ZONES = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "KST": 9}
+_ZONES |= {"AEST": 10, "AEDT": 11, "EDT": -4, "EST": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
+# Words after a time that say which of several it is.
+_SHIFTED = re.compile(
+    r""" [ ]?[-+±−:.]\d | [,( ]* (?: (?-i:[A-Z]{3,5}\b) | (?:\w+[ ]){1,3}time\b
+       | eastern | central | mountain | pacific | zulu
+       | utc | gmt | [ecmp][sd]?t\b | cest | (?:in[ ]the[ ]|at[ ]|to)(?:afternoon|evening|night) )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_DAY_IN_FULL = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 
 
 @dataclass(frozen=True)
 class DateTime(AnswerType):
     kind = "datetime"
-    annotation: ClassVar[Any] = datetime
-    hint: ClassVar[str] = "YYYY-MM-DD HH:MM"
-    constraint: ClassVar[dict[str, Any]] = {"regex": " [0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{2}:[0-9]{2}"}
+    python_type: ClassVar[Any] = datetime
+    noun = "YYYY-MM-DD HH:MM"
+    rule_names = BOUNDS
+    # Seconds, "pm" and a zone may follow. JSON's "date-time" would make the model invent a zone.
+    constraint: ClassVar[dict[str, Any]] = {"regex": rf" {_DAY_IN_FULL}[ T][0-9][0-9]?:[0-9]{{2}}[^\n]*\n?"}
+    schema: ClassVar[dict[str, Any]] = {"type": "string", "pattern": f"^{_DAY_IN_FULL}[ T][0-9].*$"}
 
     def convert(self, value: Any) -> Any:
         return self.read(text) if isinstance(text := as_json(value), str) else None
 
     def _opening(self, words: str) -> Any:
         line = unstyled(words[:REACH]).lstrip(" \n:").partition("\n")[0]
+        if says_none(line):
+            return UNDECIDED
         sentence = re.split(r"(?<=\d)[.!?] ", line)[0]
         found = list(_DATE.finditer(sentence))
         # A date that opens the words is the answer, and those after it belong to the reason.
@@ -51,12 +75,30 @@ class DateTime(AnswerType):
         if found["bound"] or found["span"]:
             return {UNDECIDED}
         try:
-            return {self._declared(parser.parse(found["moment"], dayfirst=order), found) for order in orders}
-        except (ValueError, OverflowError):
+            moments = [parser.parse(found["moment"], dayfirst=order) for order in orders]
+            return {self.rules.kept(self._declared(moment, found)) or UNDECIDED for moment in moments}
+        except (ValueError, OverflowError, KeyError, OSError):  # The last two are of a zone that is unknown.
             return {UNDECIDED}
 
     def _declared(self, moment: datetime, found: re.Match[str]) -> Any:
-        return moment if found["time"] else UNDECIDED
+        if not found["time"]:
+            return None
+        if offset := found["offset"]:
+            east = _east(offset)
+            # In "09:00-10:00" and "9:00-5:00" the second time ends a span.
+            may_end_a_span = not re.search(r"T|:.*:", found["time"]) and re.fullmatch(
+                r"-\d\d?(:\d\d)?", offset
+            )
+            is_span = may_end_a_span and (offset[1] != "0" or -east > timedelta(hours=moment.hour))
+            return (
+                None if is_span or abs(east) > timedelta(hours=14) else moment.replace(tzinfo=timezone(east))
+            )
+        if _SHIFTED.match(found.string, found.end()):
+            return None
+        if not (name := found["zone"]):
+            return moment
+        zone = ZoneInfo(name) if "/" in name else timezone(timedelta(hours=_ZONES[name.upper()]))
+        return moment.replace(tzinfo=zone)
 
 
 @dataclass(frozen=True)
@@ -67,9 +109,16 @@ class Date(DateTime):
     """
 
     kind = "date"
-    annotation = date
-    hint = "YYYY-MM-DD"
-    constraint: ClassVar[dict[str, Any]] = {"regex": " [0-9]{4}-[0-9]{2}-[0-9]{2}"}
+    python_type = date
+    noun = "YYYY-MM-DD"
+    constraint: ClassVar[dict[str, Any]] = {"regex": f" {_DAY_IN_FULL}"}
+    schema: ClassVar[dict[str, Any]] = {"type": "string", "pattern": f"^{_DAY_IN_FULL}$"}
 
     def _declared(self, moment: datetime, found: re.Match[str]) -> Any:
         return moment.date()
+
+
+def _east(offset: str) -> timedelta:
+    """Return how far a zone is ahead. dateutil would take "GMT+2" for two hours behind, as POSIX does."""
+    hours, minutes = re.findall(r"(\d\d?):?(\d\d)?$", offset)[0]
+    return timedelta(hours=int(hours), minutes=int(minutes or 0)) * (1 if "+" in offset else -1)

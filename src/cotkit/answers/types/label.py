@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal, Self, get_args, get_origin
 
+from cotkit.answers.absence import says_none
 from cotkit.answers.kinds import UNDECIDED
 from cotkit.answers.marks import REACH
 from cotkit.answers.replies import refuses
@@ -44,7 +45,7 @@ class Label(AnswerType):
     def of(cls, annotation: Any, metadata: Sequence[Any]) -> Self | None:
         if isinstance(annotation, type) and issubclass(annotation, Enum) and len(annotation):
             return cls(tuple(annotation))
-        is_literal = get_origin(annotation) is Literal and annotation != YesNo.annotation
+        is_literal = get_origin(annotation) is Literal and annotation != YesNo.python_type
         return cls(get_args(annotation)) if is_literal else None
 
     @property
@@ -63,6 +64,17 @@ class Label(AnswerType):
         return {
             "choice": [f" {name}" for name in (*names, *(name + end for name in starts for end in ".\n"))]
         }
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """A prompt gives an Enum's numbers by name, and a demo by value."""
+        names = [_name(value) for value in self.values if isinstance(value, Enum)]
+        return {"enum": list(dict.fromkeys([*names, *map(as_json, self.values)]))}
+
+    def is_absent(self, value: Any) -> bool:
+        """One of the labels may well be called "none"."""
+        opening = isinstance(value, str) and self._pattern.match(value.lstrip(_WRAPPING))
+        return super().is_absent(value) and not (opening and says_none(opening[0]))
 
     def cue(self, name: str = "answer") -> str:
         """A long list stands once, in the prefix that all rows share."""
@@ -102,6 +114,8 @@ class Label(AnswerType):
 
     def _opening(self, words: str) -> Any:
         words = words.lstrip()[:REACH]
+        if words and self.is_absent(words):
+            return UNDECIDED
         found = list(self.mentions(words))
         # A label may hold a full stop, so the sentence's end is looked for around the labels.
         masked = self._pattern.sub(lambda mention: "x" * len(mention[0]), words)

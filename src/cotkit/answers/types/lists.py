@@ -2,27 +2,30 @@
 
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self, get_args, get_origin
 
-from pydantic import TypeAdapter
-
+from cotkit.answers.absence import says_none
+from cotkit.answers.kinds import UNDECIDED
 from cotkit.answers.replies import first_sentence, refuses
 from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type
 from cotkit.answers.types.brackets import bracketed
+from cotkit.answers.types.items import items_of
 from cotkit.answers.types.label import Label
-from cotkit.answers.types.worded import Number
+from cotkit.answers.types.rules import LENGTHS
 
-_BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d{1,3}[.)])[ \t]+(.+)$", re.MULTILINE)
-# Not the comma of "1,000" or of "March 3, 2024".
-_BETWEEN = re.compile(
-    r"\s*(?:[;|]|,(?!\d{3}\b)(?!(?<=[a-z] \d,) \d{4}|(?<=[a-z] \d\d,) \d{4}))\s*(?:and )?| and "
-)
+_MARKER = r"[ \t]*(?:[-*•]|\d{1,3}[.)])[ \t]+"
+_BULLET = re.compile(rf"^{_MARKER}(.+)$", re.MULTILINE)
+_END_OF_BULLETS = re.compile(rf"\n\n(?!\n|{_MARKER})")
+# The break before a line that is no sentence and no other field.
+_LINE_OF_A_LIST = re.compile(r"(?<![.!?\n])[,;]? ?\n(?=[^\n:]{1,80}+(?<![.!?])(?:\n|$))")
 _QUOTED_ITEMS = re.compile(r'"[^"]*"(?:,? (?:and )?"[^"]*")*')
-_RUN_OF_NUMBERS = re.compile(r"\d \d|^\d{3}(?:,\d{3}){2,}\W*$")  # One number, or several?
 _REASON = re.compile(r",? (?:because|since)\b|, (?:which|as|so)\b")
 _EMPTY = re.compile(r"\W*(?:none|nothing|(?:an )?empty(?: list)?)\W*", re.IGNORECASE)
+# More items follow the first of "N/A, 3" and "Unknown, Ann".
+_HAS_ITEMS = re.compile(r"\s*(?:\[|[-*•] \S)|[^\n(,;]*[,;](?! (?:as|because|since|there|no|the|it)\b)")
+_UNKNOWN = re.compile(r"\W*unknown", re.IGNORECASE)  # There may well be items.
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class ListOf(AnswerType):
     item: AnswerType
 
     kind = "list"
+    rule_names = LENGTHS
 
     @classmethod
     def of(cls, annotation: Any, metadata: Sequence[Any]) -> Self | None:
@@ -39,30 +43,41 @@ class ListOf(AnswerType):
 
     @property
     def annotation(self) -> Any:
-        return list[self.item.annotation]  # type: ignore[name-defined]
+        item = self.item.annotation | None if self.item.optional else self.item.annotation
+        return self.rules.on(list[item])  # type: ignore[valid-type]
 
     @property
     def hint(self) -> str:
-        return f"a JSON list; each item is {self.item.hint}" if self.item.hint else "a JSON list"
+        own = ", ".join(["a JSON list", *self.rules.words("items")])
+        return f"{own}; each item is {self.item.hint}" if self.item.hint else own
 
     @property
     def constraint(self) -> dict[str, Any]:
-        return {"json": TypeAdapter(self.annotation).json_schema(by_alias=False)}
+        return {"json": self.schema}
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return {"type": "array", "items": self.item.nested_schema}
 
     def cue(self, name: str = "answer") -> str:
         return f"the {name.replace('_', ' ')} (a JSON list) is"
 
     def convert(self, value: Any) -> Any:
         if isinstance(value, str):
-            return self.read_continuation(value)
+            # A cell that says N/A has no gold, where a model that says so has found no item.
+            is_placeholder = self._is_nothing(value) and not _EMPTY.fullmatch(value)
+            return None if is_placeholder else self.read_continuation(value)
         if value is None or isinstance(value, dict):
             return None
-        items = [
-            self.item.convert(each) for each in (value if isinstance(value, list | tuple | set) else [value])
-        ]
-        if any(each is None for each in items):
-            return None
-        return list(dict.fromkeys(items)) if isinstance(self.item, Label) else items
+        return self._of(value if isinstance(value, list | tuple | set) else [value])
+
+    def convert_part(self, value: Any) -> Any:
+        items = value if isinstance(value, list) else [value]
+        is_empty = value is None or (len(items) == 1 and self._stands_for_no_item(items[0]))
+        return self._of([]) if is_empty else self.convert(value)
+
+    def is_absent(self, value: Any) -> bool:
+        return self.optional and (value == "" or self._is_nothing(value))
 
     def write(self, value: Any) -> str:
         return json.dumps(as_json(value), ensure_ascii=False)
@@ -72,45 +87,60 @@ class ListOf(AnswerType):
         return self.same(answer, gold) or bool(lists_golds and super().matches(answer, gold))
 
     def dump(self) -> dict[str, Any]:
-        return {"kind": self.kind, "item": self.item.dump()}
+        more = {"rules": self.rules.dump(), "optional_items": self.item.optional}
+        return {"kind": self.kind, "item": self.item.dump()} | {
+            key: each for key, each in more.items() if each
+        }
 
     @classmethod
     def _load(cls, state: dict[str, Any]) -> Self:
-        return cls(load_type(state["item"]))
+        return cls(replace(load_type(state["item"]), optional=state.get("optional_items", False)))
 
     def _opening(self, words: str) -> Any:
         words = words.lstrip(" \n:")
+        if self._is_nothing(words):
+            return UNDECIDED if self.optional or _UNKNOWN.match(words) else self._of([])
         if re.match(r"(?:```\w*\s*|[^\n.\[]{0,40})\[", words):
-            items = bracketed(words, "[")
-            return self.convert(items) if isinstance(items, list) else None
+            items = bracketed(words, "[", as_written=self.item.kind != "any")
+            if not isinstance(items, list):
+                return None
+            return self._of([] if len(items) == 1 and self._stands_for_no_item(items[0]) else items)
         if _QUOTED_ITEMS.fullmatch(line := words.partition("\n")[0].rstrip(". ")):
-            return self.convert(line.split('"')[1::2])
+            return self._of(line.split('"')[1::2])
         if _BULLET.match(words):
-            return self.convert(_BULLET.findall(words.partition("\n\n")[0]))
-        sentence = _REASON.split(first_sentence(words))[0]
-        if (
-            not sentence
-            or refuses(sentence)
-            or (isinstance(self.item, Number) and _RUN_OF_NUMBERS.search(sentence))
-        ):
+            items = _BULLET.findall(_END_OF_BULLETS.split(words, maxsplit=1)[0])
+            return self._of([] if len(items) == 1 and self._stands_for_no_item(items[0]) else items)
+        sentence = _REASON.split(first_sentence(_LINE_OF_A_LIST.sub(", ", words)))[0]
+        pieces = None if refuses(sentence) else items_of(sentence, self.item)
+        if not pieces:
             return None
-        if _EMPTY.fullmatch(sentence) and not (isinstance(self.item, Label) and self.item.convert(sentence)):
-            return []
-        return self.convert([self.item.read_continuation(piece) for piece in self._pieces(sentence)])
+        return self._of(pieces, self.item.read_continuation)
 
-    def _pieces(self, sentence: str) -> list[str]:
-        """Cut a sentence at its commas and its "and", but not within a label."""
-        labels = (
-            [each.span() for each in self.item.mentions(sentence)] if isinstance(self.item, Label) else []
-        )
-        cuts = [
-            cut for cut in _BETWEEN.finditer(sentence) if not any(a <= cut.start() < b for a, b in labels)
-        ]
-        cuts = [cut for cut in cuts if ";" in cut[0]] or cuts  # "Smith, John; Doe, Jane"
-        starts, ends = [0, *(cut.end() for cut in cuts)], [*(cut.start() for cut in cuts), len(sentence)]
-        return [piece for start, end in zip(starts, ends, strict=True) if (piece := sentence[start:end])]
+    def _of(self, given: Iterable[Any], read: Callable[[Any], Any] | None = None) -> Any:
+        """Return a list of these items, unless one cannot be read or the list breaks a rule."""
+        items = []
+        for each in given:
+            items.append(None if self.item.is_absent(each) else (read or self.item.convert)(each))
+            if items[-1] is None and not self.item.is_absent(each):
+                return None
+        return self.rules.kept(list(dict.fromkeys(items)) if isinstance(self.item, Label) else items)
+
+    def _is_nothing(self, value: Any) -> bool:
+        if not isinstance(value, str):
+            return value is None
+        if not value or _HAS_ITEMS.match(value):
+            return False
+        if isinstance(self.item, Label) and self.item.convert(first_sentence(value)) is not None:
+            return False
+        return bool(says_none(value) or _EMPTY.fullmatch(first_sentence(value)))
+
+    def _stands_for_no_item(self, item: Any) -> bool:
+        return not self.item.optional and self._is_nothing(item) and not _UNKNOWN.match(str(item))
 
     def _equal(self, answer: Any, other: Any) -> bool:
         if isinstance(self.item, Label):
             return set(answer) == set(other)
-        return len(answer) == len(other) and all(map(self.item.same, answer, other))
+        alike = (
+            ours is theirs or self.item.same(ours, theirs) for ours, theirs in zip(answer, other, strict=True)
+        )
+        return len(answer) == len(other) and all(alike)

@@ -1,70 +1,74 @@
-"""Numbers of a declared type, within the bounds that their field sets."""
+"""Numbers of a declared type. They are read more strictly than the answer to a word problem."""
 
-import operator
-from collections.abc import Sequence
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field
-
+from cotkit.answers.absence import says_none
+from cotkit.answers.markup import CURRENCY, with_magnitudes
+from cotkit.answers.types.rules import BOUNDS
 from cotkit.answers.types.worded import Number
 
-_BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
+_OPENING = r"""(?:^|(?<=:)|(?<=\bis)) [ *"]{0,4}"""
+_CONTINENTAL = r"(?:€|\bR\$|(?<![A-Za-z])(?:EUR|euros?|[Kk]r|[SND][EOK]K|Rp)\b\.?)"
+_DIGITS = r"\d(?:[.,]?\d)*+"
+_POINTED = r"(?<![\d.,]) [1-9]\d{0,2}\.\d{3} (?![.,]?\d)"
+# In a word problem these have one meaning, and in a document they have two.
+_DOUBTFUL = rf"""
+      {_OPENING} {CURRENCY}? \( {CURRENCY}?[ ]? \d[\d.,'’\s]{{0,20}} (?:{CURRENCY}|[a-z]+ion)? \)
+        (?![ ]?[-+*/×=])                                               # an accountant's minus?
+    | {_OPENING} [-–][ ] {CURRENCY}? {_DIGITS} | \bCR[ ] {CURRENCY}? {_DIGITS}     # a bullet, or a minus?
+    | {_CONTINENTAL}\s? {_POINTED} | {_POINTED} (?=\s?{_CONTINENTAL})  # thousands?
+    | (?<![\w.,]) {_DIGITS} (?:[ ]?[MB]|T|(?=[ ]\((?:in[ ])?(?:thousand|[mb]illion)))\b  # a magnitude?
+    | (?<![\w.,]) (?: \d++ (?:[ ](?:\d\d?|\d{{4,}})(?![\d/]))++ | \d{{4,}}+ [ ]\d{{3}} ) (?:[ ]\d++)*+
+"""
+# It has no value, so the reader neither takes it nor passes on to another number.
+_NO_VALUE = " 0/0"
 
 
 @dataclass(frozen=True)
-class _Bounded(Number):
-    ge: float | None = None
-    gt: float | None = None
-    le: float | None = None
-    lt: float | None = None
+class _Declared(Number):
+    doubtful: ClassVar[re.Pattern[str]] = re.compile(_DOUBTFUL, re.VERBOSE)
 
-    python_type: ClassVar[type]
-    noun: ClassVar[str]
-    # Only its start is constrained: a model that may not end a number in its own way goes on writing digits.
-    constraint: ClassVar[dict[str, Any]] = {"regex": r" -?[$€£]?[0-9][^\n]*\n?"}
+    @property
+    def constraint(self) -> dict[str, Any]:
+        """Only its start is held: a model that may not end a number in its own way goes on with digits."""
+        return {"regex": r" [-−(]?([$€£¥₹]-?)?[0-9][^\n]*\n?"}
+
+    def dump(self) -> dict[str, Any]:
+        rules = self.rules.dump()
+        bounds = {name: rules.pop(name, None) for name in BOUNDS}
+        return {"kind": self.kind} | bounds | ({"rules": rules} if rules else {})
 
     @classmethod
-    def of(cls, annotation: Any, metadata: Sequence[Any]) -> Self | None:
-        rules = [rule for each in metadata for rule in getattr(each, "metadata", [each])]
-        bounds = {name: getattr(rule, name) for rule in rules for name in _BOUNDS if hasattr(rule, name)}
-        return cls(**bounds) if annotation is cls.python_type else None
+    def _load(cls, state: dict[str, Any]) -> Self:
+        return cls()
 
-    @property
-    def annotation(self) -> Any:
-        return Annotated[self.python_type, Field(**self._bounds)] if self._bounds else self.python_type
-
-    @property
-    def hint(self) -> str:  # type: ignore[override]
-        return ", ".join([self.noun, *(f"{_BOUNDS[name]} {bound}" for name, bound in self._bounds.items())])
-
-    @property
-    def _bounds(self) -> dict[str, Any]:
-        return {name: bound for name in _BOUNDS if (bound := getattr(self, name)) is not None}
-
-    def _declared(self, reading: Any) -> Any:
-        if reading is None or not all(
-            getattr(operator, name)(reading, at) for name, at in self._bounds.items()
-        ):
-            return None
-        return self.python_type(reading)
+    def _legible(self, text: str) -> str:
+        if says_none(text) and "\n" not in text.strip():
+            return ""
+        return self.doubtful.sub(_NO_VALUE, with_magnitudes(text))
 
 
 @dataclass(frozen=True)
-class Integer(_Bounded):
+class Integer(_Declared):
     kind = "int"
     python_type = int
     noun = "a whole number"
+    doubtful = re.compile(rf"{_DOUBTFUL} | {_POINTED} (?![ ]?[a-z]+ion\b)", re.VERBOSE)
 
     def _declared(self, reading: Any) -> Any:
-        return None if reading is None or reading % 1 else super()._declared(reading)
+        return None if reading is None or reading % 1 else self.rules.kept(int(reading))
 
 
 @dataclass(frozen=True)
-class Float(_Bounded):
+class Float(_Declared):
     kind = "float"
     python_type = float
     noun = "a number"
+
+    def _declared(self, reading: Any) -> Any:
+        return None if reading is None else self.rules.kept(float(reading))
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,7 @@ class Score(Number):
     """How alike two sentences are. It is judged by its correlation with the golds, and is never "right"."""
 
     kind = "similarity"
+    rule_names = ()
 
     @property
     def annotation(self) -> Any:

@@ -40,7 +40,16 @@ class Record(AnswerType):
 
     @property
     def constraint(self) -> dict[str, Any]:
-        return {"json": self.model.model_json_schema(by_alias=False)}
+        return {"json": self.schema}
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return {
+            "type": "object",
+            "properties": {name: part.nested_schema for name, part in self.parts.items()},
+            "required": [name for name, field in self._fields.items() if field.is_required()],
+            "additionalProperties": False,
+        }
 
     def read(self, reply: str) -> Any:
         return self.read_marked(reply) or self.read_continuation(reply)
@@ -53,14 +62,18 @@ class Record(AnswerType):
         if not isinstance(value := as_json(value), dict):
             return None
         given = {_key(name): each for name, each in value.items()}
-        values = {}
+        values: dict[str, Any] = {}
         for name, field in self._fields.items():
+            part = self.parts[name]
             for key in {_key(name), _key(field.alias or name)} & given.keys():
-                values[name] = self.parts[name].convert(given[key])
-                if values[name] is None and not (given[key] in (None, "") and takes_none(field)):
+                values[name] = None if part.is_absent(given[key]) else part.convert_part(given[key])
+                if values[name] is None and not part.is_absent(given[key]):
                     return None
+        if given and not values:
+            return None
+        left_out = [name for name, each in self._fields.items() if each.is_required() and takes_none(each)]
         try:
-            return self.model.model_validate(values, by_name=True)
+            return self.model.model_validate(dict.fromkeys(left_out) | values, by_name=True)
         except Exception:  # The model's own validators can raise anything.
             return None
 

@@ -27,7 +27,7 @@ class Untyped(AnswerType):
     """
 
     kind = "any"
-    annotation: ClassVar[Any] = Answer
+    python_type: ClassVar[Any] = Answer
 
     @classmethod
     def of(cls, annotation: Any, metadata: Sequence[Any]) -> Self | None:
@@ -47,6 +47,8 @@ class Untyped(AnswerType):
         return _told_by(reply).read_marked(reply)
 
     def read_continuation(self, words: str) -> Any:
+        if self.is_absent(words):
+            return None
         return _told_by(f"The answer is {words}").read_continuation(words)
 
     def convert(self, value: Any) -> Any:

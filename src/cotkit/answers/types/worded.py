@@ -1,6 +1,6 @@
 """The types that have a reader for whole replies: numbers, options, verdicts and free text."""
 
-import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
@@ -10,6 +10,7 @@ from cotkit.answers.comparing import format_answer, same_answer
 from cotkit.answers.kinds import Answer, Kind
 from cotkit.answers.reading import read_answer, read_continuation, read_marked_answer
 from cotkit.answers.types.base import AnswerType, as_json
+from cotkit.answers.types.rules import BOUNDS, LENGTHS, SPELLING
 from cotkit.answers.yes_no import truth
 
 
@@ -18,13 +19,15 @@ class Worded(AnswerType):
     reader: ClassVar[Kind]
 
     def read(self, reply: str) -> Any:
-        return self._declared(read_answer(reply, self.reader, self._options))
+        return self._declared(read_answer(self._legible(reply), self.reader, self._options))
 
     def read_marked(self, reply: str) -> Any:
-        return self._declared(read_marked_answer(reply, self.reader, self._options))
+        return self._declared(read_marked_answer(self._legible(reply), self.reader, self._options))
 
     def read_continuation(self, words: str) -> Any:
-        return self._declared(read_continuation(words, self.reader, self._options))
+        if self.is_absent(words):
+            return None
+        return self._declared(read_continuation(self._legible(words), self.reader, self._options))
 
     def convert(self, value: Any) -> Any:
         return self.read(str(value)) if isinstance(value := as_json(value), Answer) else None
@@ -36,9 +39,13 @@ class Worded(AnswerType):
     def _options(self) -> Sequence[str]:
         return ()
 
+    def _legible(self, text: str) -> str:
+        """Return the text without what the reader would take for a value, and this type must not."""
+        return text
+
     def _declared(self, reading: Any) -> Any:
         """Return what the reader found, in the declared type."""
-        return reading
+        return self.rules.kept(reading)
 
     def _equal(self, answer: Any, other: Any) -> bool:
         return same_answer(answer, other, self.reader)
@@ -50,11 +57,18 @@ class Number(Worded):
 
     kind = "number"
     reader = "number"
-    annotation: ClassVar[Any] = int | float
-    hint: ClassVar[str] = "arabic numerals"
+    python_type: ClassVar[Any] = int | float
+    noun = "arabic numerals"
+    rule_names: ClassVar[tuple[str, ...]] = (*BOUNDS, "multiple_of")
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return {"type": "number"}  # Not "integer", which would make 2 of 2.5.
 
     def convert(self, value: Any) -> Any:
-        if isinstance(value, bool) or (isinstance(value, float) and not math.isfinite(value)):
+        if isinstance(value, bool) or (
+            isinstance(value, int | float) and not abs(value) <= sys.float_info.max
+        ):
             return None
         return self._declared(value) if isinstance(value, int | float) else super().convert(value)
 
@@ -93,8 +107,9 @@ class Choice(Worded):
 class YesNo(Worded):
     kind = "yes_no"
     reader = "yes_no"
-    annotation: ClassVar[Any] = Literal["yes", "no"]
-    hint: ClassVar[str] = "Yes or No"
+    python_type: ClassVar[Any] = Literal["yes", "no"]
+    noun = "Yes or No"
+    schema: ClassVar[dict[str, Any]] = {"enum": ["yes", "no"]}
 
     def convert(self, value: Any) -> Any:
         said = truth(value)
@@ -107,7 +122,8 @@ class YesNo(Worded):
 @dataclass(frozen=True)
 class Bool(YesNo):
     kind = "bool"
-    annotation = bool
+    python_type = bool
+    schema: ClassVar[dict[str, Any]] = {"type": "boolean"}
     constraint: ClassVar[dict[str, Any]] = {"choice": [" Yes", " No"]}
 
     def write(self, value: Any) -> str:
@@ -121,7 +137,25 @@ class Bool(YesNo):
 class Text(Worded):
     kind = "text"
     reader = "text"
-    annotation: ClassVar[Any] = str
+    python_type = str
+    rule_names = (*LENGTHS, "pattern", *SPELLING)
+
+    @property
+    def constraint(self) -> dict[str, Any] | None:
+        """It may end with a stop or a new line, or the model would go on with whatever the pattern allows."""
+        return {"regex": rf" ({regex})\.?\n?"} if (regex := self.rules.regex) else None
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return {"type": "string"} | ({"pattern": f"^({regex})$"} if (regex := self.rules.regex) else {})
 
     def convert(self, value: Any) -> Any:
-        return None if value is None else format_answer(as_json(value))
+        if value is None:
+            return None
+        text = format_answer(as_json(value))
+        kept = self.rules.kept(text)
+        # A stop that is all that breaks the pattern was the sentence's.
+        return self.rules.kept(text.removesuffix(".")) if kept is None else kept
+
+    def _declared(self, reading: Any) -> Any:
+        return None if self.is_absent(reading) else self.convert(reading)
