@@ -8,7 +8,9 @@ import openpyxl
 import pytest
 
 from cotkit.answers import answer_type
+from cotkit.data import load_task
 from cotkit.errors import InputError
+from cotkit.experiments import manual_demos
 from cotkit.report.comparison import compare
 from cotkit.report.reviewing import review
 from tests.report import runs
@@ -22,6 +24,8 @@ GUESTS = {"guests": runs.BOOKING["guests"]}
 COUNTED = [runs.booking(0, {"guests": 2}, types=GUESTS)], runs.cell_of(GUESTS)
 LEVEL = {"level": answer_type(Literal["none", "high"] | None)}
 LEVELLED = [runs.booking(0, {"level": "high"}, types=LEVEL)], runs.cell_of(LEVEL)
+TAGS = {"tags": answer_type(list[str])}
+TAGGED = [runs.booking(0, {"tags": ["a"]}, types=TAGS)], runs.cell_of(TAGS)
 NOBODY = [runs.booking(0, {"name": None, "guests": None})], BOOKED[1]
 HALF_READ = [runs.booking(0, {"name": None})], BOOKED[1]
 
@@ -83,6 +87,7 @@ USED = {
     "a dash beside y": (COUNTED, {"right": "y", "correction": "-"}, True, {"guests": 2}),
     "not known is not absent": (COUNTED, {"right": "n", "correction": "?"}, False, None),
     "a label called none": (LEVELLED, {"correction": "none"}, False, {"level": "none"}),
+    "a list": (TAGGED, {"correction": "b; c"}, False, {"tags": ["b", "c"]}),
     "rightly all null": (NOBODY, {"right": "y"}, True, {"name": None, "guests": None}),
     "null confirmed": (NOBODY, {"correction": "name: none"}, True, {"name": None}),
     "null corrected": (NOBODY, {"correction": "guests: 3"}, False, {"name": None, "guests": 3}),
@@ -138,6 +143,15 @@ def test_the_sheet_tells_absent_from_unread():
     )
     shown = {row_of(line): (line["name"], line["guests"]) for line in lines_of(SHEET)}
     assert shown == {0: ("null", "no answer"), 1: ("null", "null")}
+
+
+def test_outputs_that_are_absent_come_back_as_demos():
+    task = load_task([{"message": "Hello."}], signature="message -> name: str | None, guests: int | None")
+    folder = started([*BOOKED[0], runs.booking(1, {"name": None, "guests": None})], **BOOKED[1])
+    mark(SHEET, lambda at: "y" if at else {"correction": "name: null"})
+    review(folder)
+    demos = [manual_demos.as_demo(each, task) for each in manual_demos.from_file(RUN, task)]
+    assert [(each["name"], each["guests"]) for each in demos] == [(None, 2), (None, None)]
 
 
 def test_answers_mended_in_place_give_the_true_accuracy_even_under_another_heading():

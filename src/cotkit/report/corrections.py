@@ -26,7 +26,9 @@ def written_values(filled: Filled, row: Row, types: Types) -> Values:
     """
     if not filled.correction:
         return {}
-    named = _by_field(filled.correction, types) or ([(*types, filled.correction)] if len(types) == 1 else [])
+    named = _by_field(filled.correction, types)
+    if not named and len(types) == 1:
+        named = [(name, filled.correction) for name in types]
     try:
         if not named:
             raise _unread(filled, CORRECTION, filled.correction, types)

@@ -113,9 +113,8 @@ def _check(filled: Filled, mark: bool | None, row: Row, types: Types) -> Check |
     right = mark is not False and is_answer_of(row, values, types)
     # In a label, a null under an optional output says that there is none.
     unknown = [name for name in outputs.unread if name not in values and types[name].optional]
-    is_partial = bool(right or values) and bool(
-        unknown if "absent" in row else not (outputs.read or values or unknown)
-    )
+    is_blank = not (outputs.read or values or unknown)
+    is_partial = bool(right or values) and (is_blank or (bool(unknown) and "absent" in row))
     known = outputs.values | values if (right or values) and not is_partial else None
     return Check(right, known, filled, is_partial)
 
