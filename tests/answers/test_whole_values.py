@@ -207,6 +207,7 @@ def matching(pattern):
 FORMS = [
     (float, [" (45.00)", " $-4", " −4", " ₹5 lakh\n"], [" about 4"]),
     (datetime, [" 2025-03-01T09:00:30-05:00", " 2025-03-01 9:00 PM\n"], [" 2025-03-01", " tomorrow"]),
+    (date, [" 2025-02-03", " 3 February 2025", " Feb 3rd, 2025"], [" 3 February", " soon"]),
     (CODE, [" AB-12", " AB-12.", " AB-12\n"], [" AB 12", " AB-12x"]),
     (matching(r"^a$|^(?:b|\$)+?$"), [" a", " b$"], [" ab"]),
     (matching(r"\d{3}"), [" flat 123b"], [" 12"]),

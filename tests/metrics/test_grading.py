@@ -45,3 +45,15 @@ def test_the_order_of_a_declared_list_of_words_counts(server, lm):
     prediction = cotkit.CoT("words -> answer: list[str]")(words="a b")
     golds = (["b", "a"], ["a", "b"])
     assert [cotkit.answer_match(dspy.Example(answer=gold), prediction) for gold in golds] == [True, False]
+
+
+@pytest.mark.parametrize("name", ["reply", "confidence", "explanation"])
+def test_an_output_with_the_name_of_a_remark_is_graded(name):
+    predictions = [dspy.Prediction({name: said}) for said in ("Sorry.", "No.")]
+    assert [cotkit.answer_match(dspy.Example({name: "sorry"}), each) for each in predictions] == [True, False]
+
+
+def test_a_null_gold_of_any_module_means_absent():
+    example = dspy.Example(name=None, guests=7)
+    predictions = [dspy.Prediction(name=name, guests=7) for name in (None, "John")]
+    assert [cotkit.answer_match(example, each) for each in predictions] == [True, False]

@@ -4,6 +4,7 @@ from enum import Enum
 from typing import Literal
 
 import dspy
+import pandas as pd
 import pytest
 from pydantic import BaseModel, Field
 
@@ -12,7 +13,7 @@ from cotkit.answers import as_json
 from cotkit.data import signature_for
 from cotkit.programs import Direct, EmbeddingSTS, outputs_in, outputs_of, requests_of
 from tests.fake_vllm import Says
-from tests.programs.replies import in_turn, token_limit
+from tests.programs.replies import asks_if_present, in_turn, token_limit
 
 
 class Desk(Enum):
@@ -160,7 +161,8 @@ TYPES = {
 @pytest.mark.parametrize("name", ["answer", "result"])
 @pytest.mark.parametrize(("annotation", "replies", "value"), TYPES.values(), ids=TYPES)
 def test_types(server, lm, name, annotation, replies, value):
-    server.reply = in_turn("Hm.", *replies)
+    others = in_turn("Hm.", *replies)
+    server.reply = lambda body: "Yes" if asks_if_present(body) else others(body)
     signature = dspy.make_signature(
         {"text": (str, dspy.InputField()), name: (annotation, dspy.OutputField())}
     )
@@ -186,12 +188,6 @@ TEXTS = {
 def test_a_text_output_is_kept_whole_even_under_a_name_of_ours(server, lm, reply, text):
     server.reply = in_turn("Hm.", reply)
     assert cotkit.CoT("ticket -> reply")("It broke.").reply == text
-
-
-def test_an_optional_output_is_not_forced_by_a_constraint(server, lm):
-    server.reply = in_turn("Hm.", " null")
-    assert cotkit.CoT("ticket -> due: date | None")("No hurry.").due is None
-    assert "structured_outputs" not in server.requests[1]
 
 
 def test_a_reply_in_the_manner_of_a_demo_needs_no_second_request(server, lm):
@@ -370,3 +366,10 @@ MODULES = {
 def test_any_module_tells_its_outputs_and_requests(module, kinds, requests):
     assert {name: each.kind for name, each in outputs_of(module).items()} == kinds
     assert requests_of(module) == requests
+
+
+@pytest.mark.parametrize("missing", [None, float("nan"), pd.NA, pd.NaT])
+def test_a_missing_input_is_named_or_left_blank(lm, missing):
+    with pytest.raises(cotkit.InputError, match=r"text is .*, a missing value"):
+        cotkit.Classify("text -> spam: bool")(text=missing)
+    assert "note:" not in cotkit.CoT("text, note: str | None -> spam: bool").prompt(text="Hi.", note=missing)

@@ -29,8 +29,12 @@ VALUES = {
         ["Johnson and Johnson", "Marks and Spencer"],
     ),
     "one number or two": (list[int], "101,102", None),
+    "no item": (list[str], "null", []),
     "an absent item": (list[int | None], "[1, null]", [1, None]),
+    "an abbreviation": (str, "Acme Inc.", "Acme Inc."),
     "a pattern that is kept": (CODE, "AB-12", "AB-12"),
+    "a pattern that is broken": (CODE, "AB 12", None),
+    "too long": (Annotated[str, Field(max_length=3)], "birch", None),
     "too many": (Annotated[list[int], Field(max_length=1)], "[1, 2]", None),
     "no multiple": (Annotated[int, Field(multiple_of=5)], "12", None),
 }
@@ -63,7 +67,7 @@ def test_a_value(server, lm, way, annotation, words, value):
     assert as_json(program(signature_of(name, annotation))(text="Well?")[name]) == value
 
 
-@pytest.mark.parametrize("name", ["answer"])
+@pytest.mark.parametrize("name", ["answer", "found"])
 def test_a_saved_program_tells_holds_and_checks_its_pattern(server, lm, name):
     Direct(signature_of(name, CODE)).save("program.json")
     server.reply = lambda body: " AB 12"

@@ -1,5 +1,6 @@
 import asyncio
 import json
+from enum import Enum
 from pathlib import Path
 from typing import Literal
 
@@ -215,3 +216,20 @@ def test_an_output_named_confidence_is_not_overwritten(server, lm):
     server.reply = lambda body: "<answer>7</answer><confidence>high</confidence>"
     vote = cotkit.SelfConsistency(dspy.Predict("question -> answer, confidence"))
     assert vote(question="?").confidence == "high"
+
+
+class Desk(Enum):
+    repair = "repair"
+    billing = "billing"
+
+
+@pytest.mark.parametrize("voter", [cotkit.CoT, dspy.Predict])
+@pytest.mark.parametrize("vote", [lambda each: Vote([each, each.deepcopy()]), cotkit.SelfConsistency])
+def test_a_votes_own_load_keeps_its_models_and_classes(server, voter, vote):
+    own, member = cotkit.connect(url=server.url), voter("ticket -> desk: Desk")
+    vote(member).save("vote.json")
+    loaded = vote(member)
+    loaded.set_lm(own)
+    loaded.load("vote.json")
+    for step in loaded.predictors():
+        assert (step.lm.source, step.signature.fields["desk"].annotation) == (own.source, Desk)

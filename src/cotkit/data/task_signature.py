@@ -10,7 +10,7 @@ from datetime import date, datetime
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from cotkit.answers import KINDS, output_types, type_of_kind
+from cotkit.answers import KINDS, outline, output_types, type_of_kind
 from cotkit.errors import InputError
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ def distinctions(signature: type[dspy.Signature]) -> list[object]:
     if signature.signature not in ("question -> answer", "sentence1, sentence2 -> score"):
         found.append(signature.signature)
     types = output_types(signature).values()
-    found += [each.dump() for each in types if each.kind not in (*KINDS, "any", "similarity")]
+    found += [outline(each.dump()) for each in types if each.kind not in (*KINDS, "any", "similarity")]
     described = {name: field.json_schema_extra["desc"] for name, field in signature.fields.items()}
     found += [[name, text] for name, text in described.items() if text != f"${{{name}}}"]
     return [each for each in found if each]

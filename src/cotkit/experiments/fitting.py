@@ -2,7 +2,7 @@
 
 import dspy
 
-from cotkit.answers import KINDS
+from cotkit.answers import KINDS, outline
 from cotkit.data import Task
 from cotkit.errors import InputError
 from cotkit.programs import CoT, Direct
@@ -24,7 +24,9 @@ def fit(program: dspy.Module, task: Task, instruction: str | None, label: str) -
             "or name a function that makes the program from its argument `signature`."
         )
     for solver in solvers:
-        ours, asked = ({name: each.dump() for name, each in side.outputs.items()} for side in (solver, task))
+        ours, asked = (
+            {name: outline(each.dump()) for name, each in side.outputs.items()} for side in (solver, task)
+        )
         if ours != asked and task.kind not in (None, *KINDS):
             raise InputError(
                 f"The program of {label} was made for other labels or outputs than {task.name} is given. "

@@ -1,6 +1,6 @@
 """What a served and an embedded model have in common."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -18,9 +18,14 @@ class Source:
     """Where replies come from."""
 
     name: str
-    weights: str  # What they are called. `LM.identity` says what they are.
+    called: str | Callable[[], str]  # An embedded model's type is settled only when it loads.
     url: str | None = None
     dialect: Dialect = "embedded"
+
+    @property
+    def weights(self) -> str:
+        """What they are called. `LM.identity` says what they are."""
+        return self.called if isinstance(self.called, str) else self.called()
 
     @property
     def continues(self) -> bool:

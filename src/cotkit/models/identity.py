@@ -35,6 +35,7 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
         ]
     if from_other_weights(before.get("probes") or {}, now.get("probes") or {}):
         found.append(
-            "the replies to a fixed probe changed, so the server has other weights or another template"
+            "the replies to a fixed probe changed, so the server has other weights, another template, "
+            "or a template that prints today's date"
         )
     return found

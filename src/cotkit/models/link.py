@@ -51,8 +51,8 @@ class Address:
             engine = EmbeddedEngine(model, dtype=self.dtype, device=self.device)
             # Stored replies and run folders know a model's folder by this name.
             saved = max((file.stat().st_mtime_ns for file in Path(model).glob("*.safetensors")), default=None)
-            weights = f"{model} in {engine.dtype}" + (f", saved at {saved}" if saved else "")
-            _embedded[key] = engine, Source(model, weights)
+            when = f", saved at {saved}" if saved else ""
+            _embedded[key] = engine, Source(model, lambda: f"{model} in {engine.dtype}{when}")
         return _embedded[key]
 
 

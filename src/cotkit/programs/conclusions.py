@@ -7,9 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar, Protocol
 
-from cotkit.answers import says_none
+from cotkit.answers import without_stop
 from cotkit.answers.replies import ends_with_cue
-from cotkit.answers.types import Label
 from cotkit.answers.types.brackets import bracketed
 from cotkit.programs.cued import FEW_WORDS, read_cued, whole_sentences
 from cotkit.programs.dialogue import Reply
@@ -177,9 +176,10 @@ def _looked_up(slot: Slot, found: Any) -> Values:
         found = found.get(key, found) if isinstance(found, dict) else None
     if not isinstance(found, dict):
         return {}
-    value = {_key(name): each for name, each in found.items()}.get(_key(own))
-    is_absent = slot.optional and (value is None or _says_none(slot, str(value)))
-    return {slot.name: None} if is_absent else _filled(slot, slot.type.convert(value))
+    given = {_key(name): each for name, each in found.items()}
+    if slot.type.is_absent(given.get(_key(own))):
+        return {slot.name: None}
+    return _filled(slot, slot.type.convert_part(given[_key(own)])) if _key(own) in given else {}
 
 
 def _written(slot: Slot, value: Any) -> str:
@@ -191,17 +191,10 @@ def _written(slot: Slot, value: Any) -> str:
 
 
 def _read(slot: Slot, reply: Reply) -> Values:
-    if slot.optional and _says_none(slot, reply.text):
+    if reply.text.strip() and slot.type.is_absent(reply.text):
         return {slot.name: None}
-    return _filled(slot, _text(reply) if slot.type.kind == "text" else read_cued(slot.type, reply))
-
-
-def _says_none(slot: Slot, words: str) -> bool:
-    """One of the labels may well be called "none"."""
-    is_label = isinstance(slot.type, Label) and any(
-        not found.start() for found in slot.type.mentions(words.lstrip('"*`'))
-    )
-    return says_none(words) and not is_label
+    is_text = slot.type.kind == "text"
+    return _filled(slot, slot.type.convert(_text(reply)) if is_text else read_cued(slot.type, reply))
 
 
 def _filled(slot: Slot, value: Any) -> Values:
@@ -219,4 +212,4 @@ def _text(reply: Reply) -> str | None:
         text, rest = reply.text, []
     if (reply.cut_off and not rest) or ends_with_cue(text):
         return None
-    return (text.strip("*").removesuffix(".") if len(text.split()) <= FEW_WORDS else text) or None
+    return (without_stop(text.strip("*")) if len(text.split()) <= FEW_WORDS else text) or None

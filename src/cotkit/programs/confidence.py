@@ -1,5 +1,6 @@
 """Tell how sure a model was, from the log-probabilities of what it wrote. It ranks rows, and no more."""
 
+import math
 from dataclasses import dataclass, field
 
 from cotkit.programs.dialogue import Reply
@@ -23,6 +24,10 @@ class Surprise:
             unused -= len(tokens.pop().token)
         if tokens or reply.text:
             self.totals.append(sum(-each.logprob for each in tokens if each.logprob < 0) if tokens else None)
+
+    def add_decision(self, log_odds: float) -> None:
+        """Count a choice between two words, of which the likelier was taken."""
+        self.totals.append(math.log1p(math.exp(-abs(log_odds))))
 
     def confidence(self, *, answered: bool) -> float | None:
         """Return 1 with no surprise, 0 with no answer, and None if a reply has no log-probabilities.

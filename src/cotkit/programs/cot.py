@@ -1,6 +1,6 @@
 """Chain-of-thought prompting, after Kojima et al. (2022) and Wei et al. (2022), for any signature."""
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self, get_args
 
@@ -18,6 +18,7 @@ from cotkit.programs.cued import with_its_point
 from cotkit.programs.dialogue import Ask, Call, Dialogue, Reply
 from cotkit.programs.form import Form, Slot, Values, form_of
 from cotkit.programs.predict import PlainPredict, warn_once
+from cotkit.programs.presence import denied, is_asked_about, is_present
 from cotkit.programs.saving import HEADER, part
 from cotkit.programs.signatures import RATIONALE, Signature
 
@@ -80,6 +81,20 @@ class _Typed(PlainPredict):
         for demo in self._shown_demos(form, call):
             rationale = str(demo[RATIONALE]).strip() if self.REASONS else ""
             yield form.question(demo), conclusion.shown(rationale, form.values_in(demo) or {})
+
+    def _absences(self, call: Call, values: Values, surprise: Surprise) -> Generator[Ask, Reply, Values]:
+        """Return None for each optional slot that the row has no value for, whatever the model gave."""
+        form, absent = form_of(call.signature), dict[str, Any]()
+        row = {name.replace("_", " "): text for name, text in form.shown(call.inputs).items()}
+        instruction = "" if call.signature.instructions == self.INSTRUCTIONS else call.signature.instructions
+        for slot in filter(is_asked_about, form.slots):
+            if slot.name in values and values[slot.name] is None:
+                continue
+            # A plain `dspy.LM` may refuse to give log-probabilities, and would not be asked again without.
+            scored = getattr(self.lm or dspy.settings.lm, "gives_logprobs", False)
+            if not (yield from is_present(slot, row, instruction, surprise, scored=scored)):
+                absent[slot.name] = None
+        return absent
 
     def _settings(self) -> dict[str, Any]:
         kind = signatures.bare_kind(self.signature)
@@ -149,8 +164,8 @@ class CoT(_Typed):
 
     @property
     def requests(self) -> tuple[int, int]:
-        most = 1 + len(form_of(self.signature).slots)
-        return most if self.always_ask else 1, most
+        slots = form_of(self.signature).slots
+        return 1 + len(slots) * self.always_ask, 1 + _most_requests(slots)
 
     def _dialogue(self, call: Call) -> Dialogue:
         form = form_of(call.signature)
@@ -162,6 +177,7 @@ class CoT(_Typed):
         values = {} if self.always_ask else conclusion.marked(rationale, cut_off=cut_off)
         raw = reply.text
         if rationale and (self.always_ask or conclusion.follows_cut_off or not cut_off):
+            values |= yield from self._absences(call, values, surprise)
             greedy = replace(ask, options={"temperature": 0.0})
             for slot in [slot for slot in conclusion.slots if slot.name not in values]:
                 cue, ending = yield from _fill(slot, values, conclusion, greedy, rationale)
@@ -206,8 +222,8 @@ class Direct(_Typed):
 
     @property
     def requests(self) -> tuple[int, int]:
-        slots = len(form_of(self.signature).slots)
-        return slots, slots
+        slots = form_of(self.signature).slots
+        return len(slots), _most_requests(slots)
 
     def _dialogue(self, call: Call) -> Dialogue:
         form = form_of(call.signature)
@@ -215,11 +231,11 @@ class Direct(_Typed):
         prompt = self._chat(call, self._turns(form, call), form.question(call.inputs), form.briefing)
         # Its only requests are cues, so its own options outrank their limits.
         ask = Ask(prompt, call.config)
-        values: Values = {}
         endings = []
         surprise = Surprise(self.MIDDLING_SURPRISE)
+        values = yield from self._absences(call, {}, surprise)
         cut_off = False
-        for slot in conclusion.slots:
+        for slot in [slot for slot in conclusion.slots if slot.name not in values]:
             _, ending = yield from _fill(slot, values, conclusion, ask, "")
             endings.append(ending.text)
             surprise.add(ending, first_sentence(ending.text))
@@ -227,14 +243,16 @@ class Direct(_Typed):
         return concluded(call, values, surprise, cut_off=cut_off, reply="\n".join(endings))
 
 
+def _most_requests(slots: Sequence[Slot]) -> int:
+    return len(slots) + sum(map(is_asked_about, slots))
+
+
 def _fill(
     slot: Slot, values: Values, conclusion: Conclusion, ask: Ask, rationale: str
 ) -> Generator[Ask, Reply, tuple[str, Reply]]:
     """Ask for a slot by its cue, put what is read into `values`, and return the cue and its reply."""
     words = conclusion.cue(slot, rationale, values)
-    # A constraint would force a value where the right one may be None.
-    constraint = None if slot.optional else slot.type.constraint
-    reply = yield ask.followed_by(words, conclusion.limits(slot), constraint)
+    reply = yield ask.followed_by(words, conclusion.limits(slot), slot.constraint)
     values |= conclusion.read(slot, reply)
     return words.rpartition("\n")[2], reply
 
@@ -242,7 +260,8 @@ def _fill(
 def concluded(call: Call, values: Values, surprise: Surprise, **remarks: Any) -> Outputs:
     """Return a prediction's outputs, and what it has beside them. A field of the user's keeps its name."""
     form = form_of(call.signature)
-    read = form.assembled(values)
+    row = form.shown(call.inputs)
+    read = form.assembled(values | {slot.name: None for slot in form.slots if denied(slot, values, row)})
     remarks["confidence"] = surprise.confidence(answered=len(read) == len(form.outputs))
     taken = {*form.inputs, *form.outputs}
     return Outputs(form.outputs, read, {name: each for name, each in remarks.items() if name not in taken})
@@ -250,7 +269,10 @@ def concluded(call: Call, values: Values, surprise: Surprise, **remarks: Any) ->
 
 def _check_same_fields(saved: Signature, own: Signature) -> None:
     theirs, ours = (
-        [*fields["inputs"], *((name, each["type"]) for name, each in fields["outputs"].items())]
+        [
+            *fields["inputs"],
+            *((name, answers.outline(each["type"])) for name, each in fields["outputs"].items()),
+        ]
         for fields in map(signatures.dump_fields, (saved, own))
     )
     if differing := [each for each in (*theirs, *ours) if each not in theirs or each not in ours]:

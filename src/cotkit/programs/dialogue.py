@@ -49,6 +49,7 @@ class Ask:
     vllm_options: dict[str, Any] = field(default_factory=dict)  # Left out where they would be refused.
     constraint: dict[str, Any] | None = None  # Sent where the model can be held to it.
     instead: "Ask | None" = None  # What to ask where a message cannot be continued.
+    free_if_embedded: bool = False  # As the published results of a paper's method were made.
 
     def followed_by(
         self, words: str, limits: dict[str, Any], constraint: dict[str, Any] | None = None
@@ -264,7 +265,9 @@ def _suited(lm: dspy.BaseLM, ask: Ask) -> Ask:
     if not (isinstance(lm, LM) and lm.source.continues):
         return replace(ask.reworded(), vllm_options={}, constraint=None)
     ask = _without(ask if lm.continues else ask.reworded(), lm.refused)
-    return ask if not ask.constraint or lm.source.applies(ask.constraint) else replace(ask, constraint=None)
+    is_free = ask.free_if_embedded and not lm.source.url
+    is_held = ask.constraint and lm.source.applies(ask.constraint) and not is_free
+    return ask if is_held else replace(ask, constraint=None)
 
 
 def _samples(lm: dspy.BaseLM, options: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -14,8 +14,11 @@ from cotkit.programs.signatures import (
     Signature,
     default_of,
     description,
+    is_missing,
     shown_inputs,
 )
+
+_NULLS = (" null", " None", " N/A")  # A model that is denied its own spelling would be forced to a value.
 
 Values = dict[str, Any]  # What has been read, by the name of its slot. None means absent.
 
@@ -32,6 +35,19 @@ class Slot:
     @property
     def hint(self) -> str:
         return "; ".join(filter(None, [self.type.hint, "null if there is none" if self.optional else ""]))
+
+    @property
+    def constraint(self) -> dict[str, Any] | None:
+        """That of its type, which an optional slot may also meet by saying that there is none."""
+        own = self.type.constraint
+        match own if self.optional else None:
+            case {"choice": texts}:
+                return {"choice": list(dict.fromkeys([*texts, *_NULLS]))}
+            case {"regex": pattern}:
+                return {"regex": "|".join([f"({pattern})", *_NULLS])}
+            case {"json": schema}:
+                return {"json": {"anyOf": [schema, {"type": "null"}]}}
+        return own
 
     def typed(self, value: Any) -> Any:
         """Return a demo's value as this slot holds it. The papers' prompts show theirs as it is given."""
@@ -105,7 +121,7 @@ class Form:
         for slot in self.slots:
             output, *path = slot.name.split(".")
             value = self.outputs[output].convert(demo.get(output)) if path else demo.get(output)
-            if value is None and (path or output not in demo):
+            if value is None and path:
                 return None
             for name in path:
                 value = getattr(value, name, None)
@@ -156,9 +172,10 @@ def _entry(name: str, hint: str, note: str) -> str:
 
 def _readable(value: Any) -> str:
     """Go by the JSON of a value, so that a demo reads the same after it has been saved."""
-    value = value if isinstance(value, str) else as_json(value)
-    if value is None or isinstance(value, str):
-        return value or ""
+    if is_missing(value):
+        return ""
+    if isinstance(value := value if isinstance(value, str) else as_json(value), str):
+        return value
     if value and isinstance(value, list) and all(isinstance(each, str) for each in value):
         return "".join(f"\n- {each}" for each in value)
     return json.dumps(value, ensure_ascii=False)

@@ -17,7 +17,7 @@ from cotkit.programs.dialogue import Call, Dialogue, PlainAdapter, request_for
 from cotkit.programs.inspection import marked
 from cotkit.programs.refining import advice_for
 from cotkit.programs.saving import Saved, part
-from cotkit.programs.signatures import Signature, distinct, is_needed, picklable
+from cotkit.programs.signatures import Signature, distinct, is_missing, is_needed, picklable
 
 logger = logging.getLogger(__name__)
 
@@ -105,10 +105,16 @@ class PlainPredict(Saved, dspy.Predict):
         return {needed[0]: positional[0]} | inputs
 
     def _adapter(self, inputs: dict[str, Any]) -> PlainAdapter:
-        if missing := [name for name in _needed_inputs(self.signature) if inputs.get(name) is None]:
-            raise InputError(
-                f"{type(self).__name__} needs the argument {missing[0]}=..., and got {list(inputs)}."
-            )
+        for name in _needed_inputs(self.signature):
+            if name not in inputs:
+                raise InputError(
+                    f"{type(self).__name__} needs the argument {name}=..., and got {list(inputs)}."
+                )
+            if is_missing(inputs[name]):
+                raise InputError(
+                    f"{name} is {inputs[name]}, a missing value, so there is nothing to answer. "
+                    "Leave that row out, or declare the input as optional."
+                )
         check_options(inputs.get("config", {}))
         return PlainAdapter(self._dialogue, advice_for(self.signature))
 

@@ -77,7 +77,8 @@ def load(path: str | os.PathLike[str]) -> dspy.Module:
         raise InputError(f"Cannot load {path}. {error}") from error
 
 
-def from_state(state: dict[str, Any]) -> dspy.Module:
+def from_state(state: dict[str, Any], like: dspy.Module | None = None) -> dspy.Module:
+    """Return the program of a state, with the user's classes from `like` if that is of its family."""
     if HEADER not in state:
         raise InputError(
             f"It lacks the part {HEADER!r}, so it is not one of cotkit's own programs. "
@@ -86,7 +87,9 @@ def from_state(state: dict[str, Any]) -> dspy.Module:
     name = str(part(state[HEADER], "program"))
     if name not in Saved._classes:
         raise unknown("program", name, Saved._classes)
-    return Saved._classes[name]._restored(state)
+    program = Saved._classes[name]
+    is_kin = isinstance(like, Saved) and (isinstance(like, program) or issubclass(program, type(like)))
+    return program._restored(state, like if is_kin else None)
 
 
 def part(state: Any, name: str) -> Any:

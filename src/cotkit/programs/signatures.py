@@ -127,6 +127,15 @@ def is_needed(field: FieldInfo) -> bool:
     return field.is_required() and not takes_none(field)
 
 
+def is_missing(value: Any) -> bool:
+    """Say whether a value is None, or what pandas has in an empty cell: NaN, NaT or NA."""
+    if value is None or isinstance(value, str):
+        return value is None
+    import pandas as pd
+
+    return pd.isna(value) is True
+
+
 def default_of(field: FieldInfo) -> Any:
     return None if field.is_required() else field.get_default(call_default_factory=True)
 

@@ -14,18 +14,15 @@ from cotkit.answers.types import YesNo
 from cotkit.errors import InputError, ModelError
 from cotkit.models.embedder import DEFAULT_EMBEDDER, Pair, cosine, cosines, unreadable
 from cotkit.programs.cued import read_cued
-from cotkit.programs.dialogue import NO_THINKING, Ask, Call, Dialogue, Reply
+from cotkit.programs.dialogue import NO_THINKING, Ask, Call, Dialogue
 from cotkit.programs.factors import SCORE, TOP_SCORE, Factors, FactorScorer, scored, show_pair
 from cotkit.programs.inspection import as_prediction
 from cotkit.programs.predict import warn_once
 from cotkit.programs.saving import Saved
+from cotkit.programs.yes_no import ODDS_OF_A_WORD, ONE_TOKEN, is_thinking, lists_alternatives, log_odds_of_yes
 
 EMBEDDING = "embedding"
-_ONE_TOKEN = {"max_tokens": 1, "temperature": 0.0, "logprobs": True, "top_logprobs": 20}
 _INSTRUCTION = "Compare the two sentences. Answer Yes or No."
-# Of Yes and No together. Even SmolLM2-135M-Instruct gives them more than half.
-_LEAST_CHANCE = 0.25
-_ODDS_OF_A_WORD = {"yes": math.inf, "no": -math.inf}
 
 # Set on STS-B dev with SmolLM2-1.7B-Instruct, which leans to No and is seldom sure. `Calibrate` refits.
 _NEUTRAL_LOG_ODDS = -1.2
@@ -59,11 +56,16 @@ class SoftSTS(FactorScorer):
             turns = [(_asked(demo, question), _yes_or_no(demo["factors"].get(name))) for demo in demos]
             chat = self._chat(call, turns, _asked(call.inputs, question))
             prompt = Prompt(chat.messages, " ".join(filter(None, [chat.system, _INSTRUCTION])))
-            first = yield Ask(prompt, _ONE_TOKEN | call.config, vllm_options=NO_THINKING)
-            log_odds = _log_odds_of_yes(first)
+            first = yield Ask(prompt, ONE_TOKEN | call.config, vllm_options=NO_THINKING)
+            if not (lists_alternatives(first) or is_thinking(first)):
+                raise ModelError(
+                    "The server sent no log-probabilities, which cot-sts-soft and cot-sts-fused need. "
+                    "Use vLLM or the embedded model, or the method cot-sts."
+                )
+            log_odds = log_odds_of_yes(first)
             if log_odds is None:  # With room for a model that thinks first.
                 reply = yield Ask(prompt, vllm_options=NO_THINKING)
-                log_odds = _ODDS_OF_A_WORD.get(read_cued(YesNo(), reply))
+                log_odds = ODDS_OF_A_WORD.get(read_cued(YesNo(), reply))
             if log_odds is None:
                 opening = first.logprobs[0].token if first.logprobs else first.text
                 warn_once(
@@ -153,31 +155,6 @@ def _logistic(value: float) -> float:
 
 def _yes_or_no(score: float | None) -> str:
     return "Yes" if (score or 0) >= TOP_SCORE / 2 else "No"
-
-
-def _log_odds_of_yes(reply: Reply) -> float | None:
-    """Return None when the model would say something else: the odds of two unlikely words are noise."""
-    logprobs = reply.logprobs
-    # A reasoning parser may file a lone Yes or No as a thought.
-    is_thinking = reply.opens_a_thought or reply.thought.lower() not in ("", *_ODDS_OF_A_WORD)
-    if is_thinking or (reply.cut_off and not (reply.text or logprobs)):
-        return None
-    if not logprobs or not logprobs[0].top:
-        raise ModelError(
-            "The server sent no log-probabilities, which cot-sts-soft and cot-sts-fused need. "
-            "Use vLLM or the embedded model, or the method cot-sts."
-        )
-    likeliest = logprobs[0].top
-    yes, no = (
-        sum(math.exp(top.logprob) for top in likeliest if top.token.strip(" \n▁Ġ").lower() == word)
-        for word in ("yes", "no")
-    )
-    if yes + no < _LEAST_CHANCE:
-        return None
-    # A word that is not listed is at most as likely as what the list leaves over, or its last entry.
-    chances = [math.exp(top.logprob) for top in likeliest]
-    unlisted = max(min(*chances, 1 - sum(chances)), 1e-12)
-    return math.log(yes or unlisted) - math.log(no or unlisted)
 
 
 def _on_the_scale(value: float) -> float:

@@ -49,7 +49,7 @@ class StandardSTS(PairScorer):
 
         turns = [(question(demo), f"{demo['score']:g}") for demo in self._scored_demos(call)]
         prompt = self._chat(call, turns, question(call.inputs))
-        reply = yield Ask(prompt, constraint={"regex": r"[0-3](\.[0-9])?|4"})
+        reply = yield Ask(prompt, constraint={"regex": r"[0-3](\.[0-9])?|4"}, free_if_embedded=True)
         return scored(read_score(reply.text), cut_off=reply.cut_off, reply=reply.text)
 
 
@@ -118,7 +118,7 @@ class CoTSTS(FactorScorer):
         ]
         prompt = self._chat(call, turns, self._question(call.inputs))
         shape = "\n".join(f"{_literal(name.capitalize())}: [0-4]" for name in self.factors)
-        reply = yield Ask(prompt, constraint={"regex": shape})
+        reply = yield Ask(prompt, constraint={"regex": shape}, free_if_embedded=True)
         scores = read_factor_scores(reply.text, tuple(self.factors))
         # In a reply that was cut off, a missing factor was not left out on purpose.
         if scores and reply.cut_off and None in scores.values():

@@ -132,7 +132,7 @@ class SelfConsistency(Voting):
         program = cls(like.module.deepcopy(), **settings)
         for name, parameter in program.named_parameters():
             parameter.load_state(part(state, name))
-        return program
+        return _with_models(program, like)
 
 
 class Vote(Voting):
@@ -182,18 +182,33 @@ class Vote(Voting):
     def _build(cls, settings: dict[str, Any], state: dict[str, Any], like: Any) -> Self:
         states = part(state, "voters")
         settings = settings | {"second_opinions": state[HEADER]["settings"].get("second_opinions", False)}
-        if like is None or all(HEADER in voter for voter in states):
+        if like is None:
             return cls([from_state(voter) for voter in states], **settings)
+        shells = like.voters
         # One program, however often it is listed, stands for any number of its own class.
-        shells = like.voters[:1] * len(states) if len(set(map(id, like.voters))) == 1 else like.voters
+        are_ours = all(HEADER in voter for voter in states)
+        if len(shells) != len(states) and (are_ours or len(set(map(id, shells))) == 1):
+            shells = shells[:1] * len(states)
         if len(shells) != len(states):
             raise InputError(
                 f"The saved vote has {len(states)} voters, and this one {len(shells)}. Give it as many."
             )
-        voters = [shell.deepcopy() for shell in shells]
-        for voter, saved in zip(voters, states, strict=True):
-            voter.load_state(saved)
-        return cls(voters, **settings)
+        return cls(list(map(_loaded, shells, states)), **settings)
+
+
+def _loaded(shell: dspy.Module, state: dict[str, Any]) -> dspy.Module:
+    if HEADER in state:
+        return _with_models(from_state(state, shell), shell)
+    voter = shell.deepcopy()
+    voter.load_state(state)
+    return _with_models(voter, shell)
+
+
+def _with_models(loaded: dspy.Module, shell: dspy.Module) -> dspy.Module:
+    """No model is saved, so each step keeps the one that it had."""
+    for step, earlier in zip(loaded.predictors(), shell.predictors(), strict=False):
+        step.lm = step.lm or earlier.lm
+    return loaded
 
 
 class _Rollout(str):

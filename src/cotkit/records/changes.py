@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from cotkit.answers import outline
 from cotkit.files import digest
 from cotkit.models import differences
 from cotkit.records.manifest import Cell
@@ -21,9 +22,15 @@ def changes(earlier: Cell, now: Cell) -> Iterator[str]:
         else:
             yield f"{key} was {before.get(key)}, now {after.get(key)}"
     if earlier.outputs and now.outputs:
-        yield from (f"the output {name} changed" for name in _differing(earlier.outputs, now.outputs))
+        # A cell may be from before constraints were recorded.
+        outlines = {name: outline(each) for name, each in now.outputs.items()}
+        if _differing(earlier.outputs, outlines):
+            yield from (f"the output {name} changed" for name in _differing(earlier.outputs, now.outputs))
     if earlier.optional is not None and now.optional is not None:
-        yield from (f"the output {name} changed" for name in sorted({*earlier.optional} ^ {*now.optional}))
+        for name in sorted({*earlier.optional} ^ {*now.optional}):
+            # A None among a Literal's own values was once passed over.
+            if now.outputs.get(name, {}).get("kind") != "label" or name in earlier.optional:
+                yield f"the output {name} changed"
 
     before, after = earlier.made_by, now.made_by
     yield from differences(earlier.identity, now.identity)

@@ -145,6 +145,7 @@ def test_auto_keeps_int8_only_for_a_model_that_does_well_in_it(connect, caplog, 
     lm = connect(outliers, cache=cache)
     reply, dtype = lm("Hi"), lm.identity()["precision"]
     assert (dtype == "int8", "int8" in caplog.text) == (outliers == 1, False)
+    assert f" in {dtype}," in lm.source.weights
     assert reply == connect(outliers, dtype=dtype, cache=False)("Hi")
 
 

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import reduce
 from operator import or_
 from types import NoneType, UnionType
-from typing import Annotated, Any, ClassVar, Literal, Self, Union, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Self, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
@@ -174,11 +174,9 @@ def answer_type(annotation: Any, metadata: Sequence[Any] = ()) -> AnswerType:
     if origin in (Union, UnionType) and NoneType in arguments:
         required = reduce(or_, (each for each in arguments if each is not NoneType))
         return replace(answer_type(required, metadata), optional=True)
-    if origin is Literal and None in arguments and len(arguments) > 1:
-        return answer_type(Literal[tuple(each for each in arguments if each is not None)] | None, metadata)
     candidates = [*metadata, *(each.of(annotation, metadata) for each in _TYPES.values())]
     if found := next((each for each in candidates if isinstance(each, AnswerType)), None):
-        return replace(found, rules=Rules.of(metadata, found.rule_names))
+        return replace(found, rules=Rules.of(metadata, found.rule_names), optional=None in arguments)
     shown = annotation.__name__ if isinstance(annotation, type) else annotation
     raise InputError(
         f"cotkit cannot read the type {shown}. "

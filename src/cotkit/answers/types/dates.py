@@ -44,6 +44,13 @@ _SHIFTED = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _DAY_IN_FULL = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_MONTH_NAME = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+_ORDINAL = "[0-9]{1,2}(st|nd|rd|th)?"
+# Held to the first form alone, a model that begins "3 February" would go on to the year 3000.
+_ANY_DAY = (
+    f"({_DAY_IN_FULL}|({_ORDINAL} (of )?{_MONTH_NAME}|{_MONTH_NAME} {_ORDINAL}),? [0-9]{{4}}"
+    "|[0-9]{1,2}[-./][0-9]{1,2}[-./][0-9]{4})"
+)
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,9 @@ class DateTime(AnswerType):
     noun = "YYYY-MM-DD HH:MM"
     rule_names = BOUNDS
     # Seconds, "pm" and a zone may follow. JSON's "date-time" would make the model invent a zone.
-    constraint: ClassVar[dict[str, Any]] = {"regex": rf" {_DAY_IN_FULL}[ T][0-9][0-9]?:[0-9]{{2}}[^\n]*\n?"}
+    constraint: ClassVar[dict[str, Any]] = {
+        "regex": rf" {_ANY_DAY}(T|,? (at )?)[0-9][0-9]?:[0-9]{{2}}[^\n]*\n?"
+    }
     schema: ClassVar[dict[str, Any]] = {"type": "string", "pattern": f"^{_DAY_IN_FULL}[ T][0-9].*$"}
 
     def convert(self, value: Any) -> Any:
@@ -111,7 +120,7 @@ class Date(DateTime):
     kind = "date"
     python_type = date
     noun = "YYYY-MM-DD"
-    constraint: ClassVar[dict[str, Any]] = {"regex": f" {_DAY_IN_FULL}"}
+    constraint: ClassVar[dict[str, Any]] = {"regex": f" {_ANY_DAY}"}
     schema: ClassVar[dict[str, Any]] = {"type": "string", "pattern": f"^{_DAY_IN_FULL}$"}
 
     def _declared(self, moment: datetime, found: re.Match[str]) -> Any:

@@ -46,7 +46,8 @@ class Label(AnswerType):
         if isinstance(annotation, type) and issubclass(annotation, Enum) and len(annotation):
             return cls(tuple(annotation))
         is_literal = get_origin(annotation) is Literal and annotation != YesNo.python_type
-        return cls(get_args(annotation)) if is_literal else None
+        labels = tuple(each for each in get_args(annotation) if each is not None)
+        return cls(labels) if is_literal and labels else None
 
     @property
     def annotation(self) -> Any:

@@ -1,0 +1,107 @@
+"""Settle whether a row has a value for an optional output, as a closed question.
+
+Asked for the value outright, a small model makes one up, and a larger one says in its own words that there
+is none.
+"""
+
+import re
+from collections.abc import Generator, Mapping
+
+from dspy.adapters import Prompt
+from dspy.lm15 import Message
+
+from cotkit.answers.types import Label, YesNo
+from cotkit.programs.confidence import Surprise
+from cotkit.programs.dialogue import NO_THINKING, Ask, Reply
+from cotkit.programs.form import Slot, Values
+from cotkit.programs.yes_no import ODDS_OF_A_WORD, ONE_TOKEN, lists_alternatives, log_odds_of_yes
+
+_INSTRUCTION = "Answer Yes or No."
+# A little under even: where the model doubts, the cue is asked, and can still give null.
+_LEAST_LOG_ODDS = -0.25
+_LONGEST_DENIAL = 200
+_NEGATION = re.compile(r"\b(?:no|not|none|cannot)\b|n['’]t\b", re.IGNORECASE)
+
+_ADVERT = {"advert": "Bike for sale, barely used. Ring Priya after 6."}
+# Of other tasks, so that no user's row is a demo. A value to work out, judge or write is there too.
+_EXAMPLES = [
+    (_ADVERT, "the price of the bike", "", "No"),
+    (_ADVERT, "the seller's name", "", "Yes"),
+    ({"email": "I want to change my flight, please."}, "the day of the flight", "", "No"),
+    ({"order": "Three chairs at $40 each, please."}, "the cost", "", "Yes"),
+    ({"note": "Sounds good, thanks!"}, "the city", "Find where the writer lives.", "No"),
+    ({"post": "Our cat has learnt to open the fridge."}, "the title", "Write a title for the post.", "Yes"),
+    ({"email": "My parcel came on Monday and it was broken."}, "the sender's name", "", "No"),
+    ({"comment": "What a dull film, I left early."}, "the score", "Score the film out of ten.", "Yes"),
+    ({"question": "Who painted the Mona Lisa?"}, "the answer", "", "Yes"),
+    ({"letter": "Has invoice 2291 been paid yet?"}, "the code", "Extract the invoice number.", "Yes"),
+    ({"essay": "Bees matter. They is good for flower."}, "the grade (from 1 to 10)", "", "Yes"),
+    ({"report": "The driver left the depot with the goods."}, "the number of boxes", "", "No"),
+    ({"email": "we fly to oslo next monday"}, "the day of the flight", "", "Yes"),
+]
+
+
+def is_asked_about(slot: Slot) -> bool:
+    """A label or a verdict is judged, not given, so models deny that it is there. Its cue offers null."""
+    return slot.optional and not isinstance(slot.type, Label | YesNo)
+
+
+def is_present(
+    slot: Slot, row: Mapping[str, str], instruction: str, surprise: Surprise, *, scored: bool
+) -> Generator[Ask, Reply, bool]:
+    """Ask whether `row` gives a value. Only a No rules one out; any other reply leaves that to the cue."""
+    turns = [
+        message
+        for *asked, said in _EXAMPLES
+        for message in (Message.user(_question(*asked)), Message.assistant(said))  # type: ignore[arg-type]
+    ]
+    # A description says what is wanted. A bare name, such as `result`, may mean nothing without the task.
+    question = _question(row, _wanted(slot), "" if slot.description else instruction)
+    prompt = Prompt((*turns, Message.user(question)), _INSTRUCTION)
+    reply = yield Ask(prompt, ONE_TOKEN if scored else {}, vllm_options=NO_THINKING)
+    if not lists_alternatives(reply):
+        return ODDS_OF_A_WORD.get(re.split(r"[.,!\n]", reply.text.lower())[0].strip("* "), 0) >= 0
+    if (log_odds := log_odds_of_yes(reply)) is not None:
+        surprise.add_decision(log_odds)
+    return log_odds is None or log_odds >= _LEAST_LOG_ODDS
+
+
+def denied(slot: Slot, values: Values, row: Mapping[str, str]) -> bool:
+    """Say whether the text that was read for a slot speaks of the field, and is no value of it.
+
+    >>> from cotkit.answers import answer_type
+    >>> slot = Slot("date", answer_type(str), True, "the day of the visit")
+    >>> row = {"message": "Not on Monday."}
+    >>> texts = ("The day of the visit", "The message gives no date.", "Not on Monday", "not before 3 May")
+    >>> [denied(slot, {"date": text}, row) for text in texts]
+    [True, True, False, False]
+    """
+    text = values.get(slot.name)
+    if not (slot.optional and slot.type.kind == "text" and text and len(text) <= _LONGEST_DENIAL):
+        return False
+    said, name = _words(text), _words(slot.name.rpartition(".")[2])
+    if any(said in _words(each) for each in row.values()):
+        return False
+    subjects = {name, *filter(str.strip, [_words(slot.description)])}
+    return said in subjects or bool(_NEGATION.search(text) and any(each in said for each in subjects))
+
+
+def _question(row: Mapping[str, str], wanted: str, instruction: str) -> str:
+    task = [f"Task: {instruction}"] if instruction else []
+    lines = [f'{name.capitalize()}: "{text}"' for name, text in row.items()]
+    return "\n".join(
+        [*task, *lines, f"Does the {' or the '.join(row)} give {wanted}, or enough to work it out?"]
+    )
+
+
+def _wanted(slot: Slot) -> str:
+    name, note = f"the{_words(slot.name)}".rstrip(), " ".join(slot.description.split()).rstrip(".")
+    if note.lower().startswith("the "):
+        return f"the {note[4:]}"
+    return f"{name} ({note})" if note else name
+
+
+def _words(text: str) -> str:
+    """Return a text's words between spaces, without "the", so that one is found in another only whole."""
+    words = re.findall(r"[^\W_]+", text.casefold())
+    return f" {' '.join(word for word in words if word != 'the')} "
