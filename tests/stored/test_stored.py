@@ -8,7 +8,10 @@ import pytest
 
 import cotkit
 from cotkit.models.embedded import precision
+from cotkit.records import RunFolder
+from cotkit.report import read_results
 from tests.questions import questions, write_csv
+from tests.stored.absent_replies import booking
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -109,3 +112,42 @@ def test_saved_programs_answer(lm):
     scorer = cotkit.load("scorer.json")
     assert scorer.weights == {"theme": 1, "tone": 2}
     assert scorer(sentence1="A dog runs.", sentence2="A dog runs.").score == pytest.approx(4, abs=0.01)
+
+
+@pytest.fixture
+def absent():
+    shutil.copytree(Path(__file__).with_name("absent"), "absent")
+
+
+def scores(results):
+    return [(result["graded"], result["score"]) for result in results]
+
+
+def test_a_folder_with_nulls_is_reported_as_it_was(cli, absent):
+    assert cli("report absent/run").status == 0
+    results = read_results(RunFolder.open(Path("absent/run")))
+    assert scores(map(vars, results)) == [(6, 3 / 6)] * 3
+
+
+def test_a_folder_with_nulls_resumes_with_one_meaning_for_them(cli, serve, absent):
+    lose_a_row("absent/run/cells/*_zero-shot_*")
+    server = serve(booking)
+    results = cli(f"run absent/study.toml --url {server.url} --json").json
+    # Of the eight rows, four are right. Two could not be read, and are no more absent than they were.
+    assert (scores(results), [result["unanswered"] for result in results]) == ([(8, 4 / 8)] * 3, [2] * 3)
+    assert all("Ed and 2 friends." in body["messages"][-1]["content"] for body in server.requests)
+
+
+def test_saved_programs_with_nulls_ask_and_answer_as_they_did(server, lm, absent):
+    server.reply = booking
+    solver, vote = cotkit.load("absent/solver.json"), cotkit.load("absent/vote.json")
+    assert solver.prompt("Do you have parking?") == Path("absent/solver-prompt.txt").read_text().rstrip("\n")
+    assert [program("A table for 7, please.").guests for program in (solver, vote)] == [7, 7]
+
+
+def test_a_pool_with_nulls_gives_the_demos_that_it_gave(absent):
+    picked = cotkit.load("absent/picked.json")
+    compiled = cotkit.PACoT(2).compile(
+        cotkit.CoT(picked.task_signature), trainset=cotkit.Pool.load("absent/pool.json")
+    )
+    assert cotkit.explain(compiled) == cotkit.explain(picked)

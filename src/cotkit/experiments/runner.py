@@ -10,11 +10,13 @@ from typing import Any
 
 import dspy
 
+from cotkit.data import Task
 from cotkit.errors import InputError
 from cotkit.experiments.answering import Asker
 from cotkit.experiments.cells import Identities, cell_of
 from cotkit.experiments.compiling import compile_job
 from cotkit.experiments.connecting import Models, tuned_for
+from cotkit.experiments.drawing import golds_of
 from cotkit.experiments.encoders import ROLES, load_encoders
 from cotkit.experiments.job import Job
 from cotkit.experiments.plan import make_plan
@@ -25,7 +27,8 @@ from cotkit.experiments.spec_files import read_spec
 from cotkit.experiments.tracking import Tracker
 from cotkit.files import replacing
 from cotkit.models import LM
-from cotkit.records import Cell, RunFolder, write_answers_file
+from cotkit.records import Cell, RowLog, RunFolder, write_answers_file
+from cotkit.records.absences import with_absences
 from cotkit.report import Result, read_results, write_report
 
 
@@ -134,6 +137,8 @@ def _run_side_by_side(
     """Run the methods of one model, task and seed. All compile first, so that one that cannot stops early."""
     for each, program in [(each, _program(each, folder, pools)) for each in work]:
         job, cell = each.job, each.cell
+        if cell.optional:
+            _grade_absences(folder.rows(cell), job.task)
         each.asker.fill(folder.rows(cell), program, job.scored, f"{cell.task}, {cell.method}")
         if job.task.table:
             written = write_answers_file(job.task, cell, folder)
@@ -149,6 +154,11 @@ def _run_side_by_side(
     results = read_results(folder, [each.cell for each in work])
     tracker.log(results)
     return results
+
+
+def _grade_absences(log: RowLog, task: Task) -> None:
+    """Bring older rows up to date, so that one score does not mix two meanings of a null."""
+    log.rewrite(lambda row: with_absences(row, task.outputs, golds_of(task.examples[row["id"]], task)))
 
 
 def _program(work: _Work, folder: RunFolder, pools: dict[str, LoggedPool]) -> dspy.Module:

@@ -13,6 +13,7 @@ from cotkit.errors import InputError
 from cotkit.files import check_format, read_json, write_json
 from cotkit.models import differences
 from cotkit.records import format_1
+from cotkit.records.absences import with_optional
 from cotkit.records.changes import adopted, changes, continued, shared_changes
 from cotkit.records.compilations import Compilation
 from cotkit.records.manifest import FORMAT, Cell, Manifest
@@ -45,7 +46,12 @@ class RunFolder:
         manifest = _validated(Manifest, stored, file)
         if manifest.format == 1:
             format_1.migrate(manifest, _validated(dict[str, str], stored.get("versions", {}), file), path)
-        return cls(path, manifest)
+        folder = cls(path, manifest)
+        manifest.cells = [
+            with_optional(cell, folder.program(cell)) if cell.optional is None else cell
+            for cell in manifest.cells
+        ]
+        return folder
 
     @classmethod
     @contextmanager

@@ -1,7 +1,7 @@
 """The log of a method's replies: one JSON line for each example, written as it finishes."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict
@@ -90,10 +90,16 @@ class RowLog:
         }
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.touch()
-        with self.path.open("rb") as old, replacing(self.path) as draft, draft.open("wb") as new:
+        # Windows replaces no file that is open, so the old one is closed first.
+        with replacing(self.path) as draft, self.path.open("rb") as old, draft.open("wb") as new:
             for _, offset in sorted(kept.items()):
                 old.seek(offset)
                 new.write(old.readline().rstrip() + b"\n")
+
+    def rewrite(self, revised: Callable[[Row], Row]) -> None:
+        if any(revised(row) != row for row in self):
+            with replacing(self.path) as draft, draft.open("w", encoding="utf-8", newline="") as new:
+                new.writelines(json.dumps(revised(row)) + "\n" for row in self)
 
     def _located(self) -> Iterator[tuple[int, Row]]:
         if not self.path.exists():

@@ -1,12 +1,14 @@
 """Count which label each row was given, against its gold where it has one."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from cotkit.answers import AnswerType, as_json, format_answer
+from cotkit.answers import AnswerType, Outputs, as_json, format_answer
+from cotkit.report.display import ABSENT
 
 _NEARLY_ALL = 0.9
 _USUAL_SHARE = 0.75  # Where the golds give one label this much, nearly all answers may rightly be it.
@@ -27,7 +29,7 @@ class LabelScore:
 
 @dataclass
 class Confusion:
-    """The rows of one output, by their gold and their answer. Either is None where there is none."""
+    """The rows of one output, by their gold and their answer. None is no gold, or no answer."""
 
     output: AnswerType
     labels: list[str]  # Empty where each row has options of its own.
@@ -38,13 +40,15 @@ class Confusion:
         """Return an empty one, if the output is a closed choice."""
         fixed = {"yes_no": ("yes", "no"), "bool": (True, False), "choice": ()}
         values = getattr(output, "values", None) if output.kind == "label" else fixed.get(output.kind)
-        return None if values is None else cls(output, [_name(output, value) for value in values])
+        if values is None:
+            return None
+        return cls(output, [_name(output, value) for value in (*values, *[None] * output.optional)])
 
-    def add(self, answer: Any, gold: Any, *, right: bool) -> None:
-        """Count a row. Of several golds, it has the one that it was given, or else the first."""
-        gold = answer if right else next(iter(gold), None) if isinstance(gold, list) else gold
-        given, due = (None if each is None else _name(self.output, each) for each in (answer, gold))
-        self.counts[due, given] += 1
+    def add(self, name: str, outputs: Outputs, golds: Mapping[str, Any], *, right: bool) -> None:
+        """Count a row's output. Of several golds, it has the one that it was given, or else the first."""
+        given = _name(self.output, outputs.read[name]) if name in outputs.read else None
+        gold = golds[name][0] if isinstance(golds.get(name), list) else golds.get(name)
+        self.counts[given if right else _name(self.output, gold) if name in golds else None, given] += 1
 
     @cached_property
     def scores(self) -> dict[str, LabelScore]:
@@ -102,6 +106,8 @@ class Confusion:
 
 
 def _name(output: AnswerType, value: Any) -> str:
+    if value is None:
+        return ABSENT
     return output.write(value) if output.kind == "label" else format_answer(as_json(value))
 
 

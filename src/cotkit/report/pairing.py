@@ -20,7 +20,7 @@ class Side:
     """One side of a comparison. Its rows go by their inputs, and by their turn where those repeat."""
 
     def __init__(self, folder: RunFolder, cell: Cell, other: Cell) -> None:
-        self.folder, self.cell, self.types = folder, cell, sheet_rows.types_of(folder, cell)
+        self.folder, self.cell, self.types = folder, cell, cell.types
         self.by_meaning = cell.settings.get("grade") == other.settings.get("grade")
         by_name = set(cell.inputs) == set(other.inputs)
         latest = {row["id"]: _slim(row) for row in folder.rows(cell)}

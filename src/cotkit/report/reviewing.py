@@ -46,7 +46,7 @@ class _Answers:
     """A cell's rows by their refs. Only the confidences are held in memory."""
 
     def __init__(self, folder: RunFolder, cell: Cell) -> None:
-        self.cell, self.types, log = cell, sheet_rows.types_of(folder, cell), folder.rows(cell)
+        self.cell, self.types, log = cell, cell.types, folder.rows(cell)
         self._rows = log.by_id()
         found = {
             row["id"]: (

@@ -77,9 +77,9 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
         result.cut_off += row.get("cut_off", False)
         result.first_error = result.first_error or row.get("error")
         cost.add(cost_of(row))
-        outputs, golds, grades = row_outputs(row, types).values, row_golds(row, types), row_grades(row, types)
+        outputs, golds, grades = row_outputs(row, types), row_golds(row, types), row_grades(row, types)
         for name, confusion in result.confusions.items():
-            confusion.add(outputs[name], golds.get(name), right=grades.get(name, False))
+            confusion.add(name, outputs, golds, right=grades.get(name, False))
         if grades:
             result.metric = "accuracy"
             result.marks[row["id"]] = Mark(_question(row, types), all(grades.values()))
@@ -89,7 +89,7 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
                 by_field[name].append(right)
         elif cell.kind == "similarity" and golds:
             result.metric = "pearson"
-            [gold], [predicted] = golds.values(), outputs.values()
+            [gold], [predicted] = golds.values(), outputs.values.values()
             if predicted is not None:
                 ratings[row["id"]] = _Rating(predicted, gold, row.get("annotators"))
     result = replace(result, graded=len(result.marks or ratings), **vars(cost))

@@ -1,10 +1,7 @@
 """Choose the cell that a sheet is about, and lay out its rows for a person. No gold is ever shown."""
 
-import json
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 from string import ascii_uppercase
 from typing import Any
 
@@ -40,22 +37,6 @@ def cell_name(cell: Cell, among: Sequence[Cell]) -> str:
 
 def cell_names(cells: Sequence[Cell]) -> str:
     return "; ".join(cell_name(cell, cells) for cell in cells)
-
-
-def types_of(folder: RunFolder, cell: Cell) -> Types:
-    """Return a cell's outputs. Where it does not list the optional ones, its saved program does."""
-    optional: set[str] = set()
-
-    def note(part: dict[str, Any]) -> dict[str, Any]:
-        optional.update(
-            name for name, each in part.items() if isinstance(each, dict) and each.get("optional")
-        )
-        return part
-
-    if cell.optional is None:
-        with suppress(OSError, ValueError):
-            json.loads(folder.program(cell).read_bytes(), object_hook=note)
-    return replace(cell, optional=tuple(optional) or cell.optional).types
 
 
 def ref_of(row: Row, *rivals: object) -> str:
