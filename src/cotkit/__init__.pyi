@@ -1,3 +1,11 @@
+from . import answers as answers
+from . import data as data
+from . import errors as errors
+from . import matching as matching
+from . import metrics as metrics
+from . import models as models
+from . import programs as programs
+from . import selectors as selectors
 from .answers import read_answer as read_answer
 from .answers import read_factor_scores as read_factor_scores
 from .data import Task as Task

@@ -10,7 +10,8 @@ from typing import Any
 
 from cotkit.errors import InputError
 
-MAX_STORED_BYTES = 64 * 2**20
+MAX_STORED_BYTES = 2**30
+_LIMIT = f"{MAX_STORED_BYTES // 2**30} GiB"
 
 
 @contextmanager
@@ -28,15 +29,18 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_json(path: Path, value: Any) -> None:
+    text = json.dumps(value, indent=2, default=str) + "\n"
+    if len(text) > MAX_STORED_BYTES:  # It is all ASCII, so a character is a byte.
+        raise InputError(f"{path} would be too large to open again, at over {_LIMIT}. Save it in parts.")
     with replacing(path) as draft:
-        draft.write_text(json.dumps(value, indent=2, default=str) + "\n", encoding="utf-8")
+        draft.write_bytes(text.encode())
 
 
 def read_json(path: Path, what: str) -> dict[str, Any]:
     """Return the object in a JSON file. `what` names the file's purpose in errors."""
     try:
         if path.stat().st_size > MAX_STORED_BYTES:
-            raise ValueError(f"it is larger than {MAX_STORED_BYTES // 2**20} MiB")
+            raise ValueError(f"it is larger than {_LIMIT}")
         value = json.loads(path.read_bytes())
         if not isinstance(value, dict):
             raise ValueError("it holds no JSON object")

@@ -270,3 +270,59 @@ from cotkit import *
 print(settings() == before)
 """
     assert python(code) == "True\n"
+
+
+IDLE = {
+    "--demos": "pa-cot --demos nope.csv",
+    "--k": "zero-shot --k 4",
+    "--keywords": "zero-shot,random --keywords a,b",
+    "--explain": "auto --explain",
+}
+
+
+@pytest.mark.parametrize(("option", "line"), IDLE.items(), ids=IDLE)
+def test_a_setting_that_no_method_takes_is_refused(cli, server, data, option, line):
+    done = cli(f"run {data} --url {server.url} --method {line}")
+    assert (done.status, f"takes {option}." in done.err, server.requests) == (2, True, [])
+
+
+def test_a_setting_may_be_for_the_folders_or_the_specs_other_methods(cli, server, data):
+    line = f"run {data} --url {server.url} --limit 2 --k 2 --pool-size 4 --method"
+    assert [cli(line, method).status for method in ("pa-cot", "direct")] == [0, 0]
+    done = cli("run demo --method zero-shot --dry-run")
+    assert (done.status, "takes the spec's k" in done.err) == (0, True)
+
+
+def test_select_leaves_a_file_that_is_no_program(cli, server):
+    Path("mine.json").write_text(mine := json.dumps({"metadata": {"version": 2}, "data": sums(9)}))
+    done = cli(f"select mine.json --out mine.json --url {server.url}")
+    assert (done.status, "is not a saved program" in done.err, Path("mine.json").read_text()) == (
+        2,
+        True,
+        mine,
+    )
+
+
+def test_the_packages_are_there_after_import(python):
+    assert (
+        python("import cotkit; print(cotkit.programs.Direct.__name__, cotkit.selectors.Selector.__name__)")
+        == "Direct Selector\n"
+    )
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="It lists open files as Linux does.")
+def test_no_file_is_replaced_while_open_as_windows_forbids_that(cli, server, data, reported, monkeypatch):
+    replace, replaced = Path.replace, {}
+
+    def watched(draft, target):
+        open_files = {each.resolve() for each in Path("/proc/self/fd").iterdir()}
+        replaced[target] = replaced.get(target) or bool(
+            {draft.resolve(), Path(target).resolve()} & open_files
+        )
+        return replace(draft, target)
+
+    monkeypatch.setattr(Path, "replace", watched)
+    for line in (f"run {data} --url {server.url} --method pa-cot --k 2 --out run", "review run"):
+        assert cli(line).status == 0
+    assert "rows.jsonl" in {path.name for path in replaced}
+    assert [path for path, was_open in replaced.items() if was_open] == []

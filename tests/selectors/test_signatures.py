@@ -3,13 +3,16 @@
 import re
 from datetime import date
 from enum import Enum
+from pathlib import Path
 from typing import Literal
 
 import dspy
+import pandas as pd
 import pytest
 from pydantic import BaseModel
 
 import cotkit
+from cotkit.selectors import Trace
 from cotkit.selectors.budget import Fit
 from cotkit.selectors.reasoner import Reasoner
 from tests.questions import questions
@@ -155,3 +158,19 @@ def test_a_tasks_options_reach_the_pool_as_data_and_are_shown_once(server, lm):
     compiled = cotkit.PACoT(1).compile(cotkit.CoT(), trainset=task)
     assert list(compiled.demos[0].choices) == ["4", "6"]
     assert compiled.prompt(question="?").count("(B) 6") == 1
+
+
+def test_a_column_of_a_data_frame_is_a_trainset(lm):
+    frame = pd.DataFrame({"text": ["Add 1 and 2.", "Add 3 and 4.", None]})
+    assert len(cotkit.PACoT(2).compile(cotkit.CoT(), trainset=frame.text.dropna()).demos) == 2
+    with pytest.raises(cotkit.InputError, match="Drop its missing values"):
+        cotkit.PACoT(2).compile(cotkit.CoT(), trainset=frame.text)
+
+
+def test_a_pool_that_is_saved_loads(monkeypatch):
+    pool = cotkit.Pool({"self": [Trace({"question": "?"}, "x" * 2**20, {"answer": 1})] * 65})
+    pool.save("pool.json")
+    monkeypatch.setattr("cotkit.files.MAX_STORED_BYTES", Path("pool.json").stat().st_size)
+    with pytest.raises(cotkit.InputError, match="too large"):
+        cotkit.Pool(pool.traces, ["One more."]).save("pool.json")
+    assert cotkit.Pool.load("pool.json") == pool

@@ -24,7 +24,7 @@ def _option(kind: Any, about: str, *flag: str, metavar: str | None = None) -> An
 _OPTIONS = {
     "instruction": _option(str, "What to do with each row."),
     "input": _option(list[str], "The columns that the model sees: names, paths or positions.", metavar="A,B"),
-    "choices": _option(str, "The labels to choose from, or a file with one a line.", metavar="A,B|FILE"),
+    "choices": _option(str, "The labels to choose from, or a file that lists them.", metavar="A,B|FILE"),
     "signature": _option(str, "Your own DSPy signature; columns go by name.", metavar="MODULE:CLASS"),
     "kind": _option(str, "number, choice, yes_no, text or similarity. [default: inferred]"),
     "column": _option(list[str], "The column for a role, as in answer=Antwort.", metavar="ROLE=NAME"),
@@ -100,10 +100,10 @@ def spec_of(targets: list[str], options: dict[str, Any]) -> "Spec":
         paths.append("choices")
     given |= {name: Path(given[name]).absolute() for name in paths if name in given}
     if not any(map(is_spec, targets)):
-        return Spec(tasks=targets, **given)
+        return Spec(tasks=targets).with_options(**given)
     if len(targets) > 1:
         raise InputError("A spec runs alone. Add the other targets to its tasks, or run them apart.")
-    return read_spec(targets[0]).overridden(**given)
+    return read_spec(targets[0]).with_options(**given)
 
 
 def _split(options: list[str] | None) -> list[str]:

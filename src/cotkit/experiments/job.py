@@ -14,7 +14,16 @@ from cotkit.experiments import drawing, manual_demos
 from cotkit.experiments.fitting import fit
 from cotkit.experiments.methods import Method
 from cotkit.experiments.own_code import OwnCode
-from cotkit.experiments.settings import Encoders, Manual, OwnDemos, Patterns, Pooling, Reasoning, Vetting
+from cotkit.experiments.settings import (
+    Encoders,
+    Manual,
+    OwnDemos,
+    Patterns,
+    Pooling,
+    Reasoning,
+    Sampling,
+    Vetting,
+)
 from cotkit.experiments.spec import MethodEntry, ModelEntry, Settings
 from cotkit.files import digest
 from cotkit.metrics import answer_match
@@ -112,6 +121,16 @@ class Job:
             return drawing.labelled_pool(*lots)
         drawn = drawing.pool_examples(*lots, paper=self.settings.protocol == "paper")
         return [make_example(dict(each.inputs().items()), choices=each.get("choices")) for each in drawn]
+
+    @property
+    def takes(self) -> set[str]:
+        """The keys of the settings that bear on this job. The model takes its sampling from any."""
+        groups: list[Any] = [self.method.settings, Sampling]
+        groups += [Pooling] if self.needs_pool else []
+        groups += [Encoders] if self.judges else []
+        names = {name for group in groups for name in group.model_fields}
+        # With no file of demos, `manual` takes k of the task's own worked rows.
+        return names | {"k"} if self.method.takes(Manual) and not self.settings.demos else names
 
     def program(self) -> dspy.Module:
         """Return a new program, before any selector has given it demos."""

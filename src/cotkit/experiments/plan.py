@@ -1,5 +1,6 @@
 """Check a spec's jobs, and name their folder, before any model is asked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,12 +8,13 @@ from cotkit.errors import InputError
 from cotkit.experiments.drawing import golds_of
 from cotkit.experiments.grid import lay_out
 from cotkit.experiments.job import Job
+from cotkit.experiments.methods import METHODS
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.resuming import as_begun
-from cotkit.experiments.settings import Selecting
+from cotkit.experiments.settings import Selecting, SelfLabelling
 from cotkit.experiments.spec import Settings, Spec
 from cotkit.files import digest
-from cotkit.records import RUNS, RunFolder, safe_name
+from cotkit.records import RUNS, Cell, RunFolder, safe_name
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 # They decide no reply, or reach the folder's name through the data's digest or a job's record.
@@ -31,15 +33,38 @@ class Plan:
 def make_plan(spec: Spec, progress: Progress) -> Plan:
     """Return what a run carries out, and a dry run shows. It says what the model will see."""
     jobs = lay_out(spec)
-    folder, precisions = _folder_of(spec, jobs), {}
+    folder, precisions, cells = _folder_of(spec, jobs), {}, []
     if RunFolder.is_at(folder):
         begun = RunFolder.open(folder)
         jobs = [as_begun(job, spec, begun.manifest) for job in jobs]
-        precisions = begun.precisions()
+        precisions, cells = begun.precisions(), begun.manifest.cells
+    check_settings(spec, jobs, progress, cells)
     for job in jobs:
         check(job)
     introduce(jobs, progress)
     return Plan(jobs, folder, precisions)
+
+
+def check_settings(spec: Spec, jobs: list[Job], progress: Progress, cells: Sequence[Cell] = ()) -> None:
+    """Refuse an option that no method takes: none of the jobs, and none that has `cells` in their folder.
+
+    A spec's own key is only named, as one spec serves for runs of some of its methods.
+    """
+    taken = {name for job in jobs for name in job.takes} | {name for cell in cells for name in cell.settings}
+    # Whether `auto` picks demos depends on the rows, and one command must serve a small file and a large one.
+    if any(job.auto and job.task.kind != "similarity" for job in jobs):
+        taken |= SelfLabelling.model_fields.keys()
+    # `lay_out` has its own word on labels.
+    for name in sorted(spec.keys_set - taken - {"labels"}):
+        if users := [label for label, method in METHODS.items() if name in method.settings.model_fields]:
+            running = ", ".join(dict.fromkeys(job.label for job in jobs))
+            if name not in spec.options:
+                progress.say(f"No method here ({running}) takes the spec's {name}, so it does nothing.")
+                continue
+            raise InputError(
+                f"No method here ({running}) takes --{name.replace('_', '-')}. "
+                f"Leave it out, or choose from: {', '.join(users)}."
+            )
 
 
 def introduce(jobs: list[Job], progress: Progress) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from cotkit.errors import InputError
 from cotkit.experiments import grid, plan
@@ -28,6 +29,7 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
         job = replace(job, scored=())  # Nothing is scored here, so no row's label need stay hidden.
     out = _checked(out or Path(f"{safe_name(job.task_label)}-{safe_name(job.label)}.json"))
     progress = Progress()
+    plan.check_settings(spec, [job], progress)
     plan.introduce([job], progress)
     load_encoders(job.encoders)
     pool, selector = None, job.teleprompter() if job.method.selector else None
@@ -69,13 +71,21 @@ def _only_job(spec: Spec) -> Job:
     return jobs[0]
 
 
+def _is_a_program(stored: dict[str, Any]) -> bool:
+    """DSPy notes its own version in every program that it saves."""
+    match stored:
+        case {"metadata": {"dependency_versions": {"dspy": str()}}}:
+            return True
+    return False
+
+
 def _checked(out: Path) -> Path:
     if out.suffix != ".json" or out.is_dir():
         raise InputError(
             f"A program is saved as one JSON file. Give --out a name such as {out.stem or 'solver'}.json."
         )
     try:
-        if not out.exists() or "metadata" in read_json(out, "a saved program"):
+        if not out.exists() or _is_a_program(read_json(out, "a saved program")):
             return out
     except InputError:
         pass

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, PrivateAttr, ValidationError, model_validator
 
 from cotkit.errors import InputError, unknown
 from cotkit.experiments.settings import (
@@ -151,6 +151,7 @@ class Spec(Settings):
     out: Path | None = None
     tracing: bool = False
     base: Path = Path()  # Where relative paths start from: the folder of the spec's file.
+    _options: frozenset[str] = PrivateAttr(frozenset())
 
     def __init__(self, /, **settings: Any) -> None:
         try:
@@ -164,6 +165,21 @@ class Spec(Settings):
         for axis in kept.keys() & _AXES:
             kept[axis] = [_without(entry.given(), settings) for entry in kept[axis]]
         return type(self)(**kept, **settings)
+
+    def with_options(self, **options: Any) -> Self:
+        """Return this spec overridden by a command line, whose options must each be of some use."""
+        spec = self.overridden(**options)
+        spec._options = frozenset(options)
+        return spec
+
+    @property
+    def options(self) -> frozenset[str]:
+        return self._options
+
+    @property
+    def keys_set(self) -> set[str]:
+        layers = [self, *self.models, *self.tasks, *self.methods]
+        return {name for layer in layers for name, value in layer.given().items() if value}
 
 
 def _without(given: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:

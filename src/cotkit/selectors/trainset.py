@@ -24,7 +24,7 @@ def items_of(trainset: Task | Iterable[Item]) -> list[Item]:
     if isinstance(trainset, Task):
         return list(trainset.examples)
     # A DataFrame iterates over its column names, which would pass for questions.
-    return list(trainset.to_dict("records") if hasattr(trainset, "iloc") else trainset)  # type: ignore[attr-defined]
+    return list(trainset.to_dict("records") if hasattr(trainset, "columns") else trainset)  # type: ignore[attr-defined]
 
 
 def parameters_of(program: dspy.Module) -> dict[str, bool]:
@@ -79,7 +79,8 @@ def fields_of(item: Item) -> dict[str, Any]:
         return {"question": item}
     if not isinstance(item, dspy.Example | Mapping):
         raise InputError(
-            f"A trainset holds examples, dicts or strings, and this one has a {type(item).__name__}."
+            f"A trainset holds examples, dicts or strings, and this one has the {type(item).__name__} "
+            f"{item!r:.40}. Drop its missing values, and turn the others into text."
         )
     return dict(item.items())
 
