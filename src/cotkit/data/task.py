@@ -63,6 +63,11 @@ class Task:
         return "fields" if others else None if first == "any" else first
 
     @property
+    def is_similarity(self) -> bool:
+        """Whether its rows are pairs of sentences to score."""
+        return all(each.is_score for each in self.outputs.values())
+
+    @property
     def labelled(self) -> bool:
         """Whether any example has a gold."""
         return any(name in example for example in self.examples for name in self.outputs)

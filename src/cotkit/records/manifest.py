@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cotkit.answers import AnswerType, load_type, type_of_kind
+from cotkit.answers.types import Score
 from cotkit.errors import InputError
 from cotkit.files import digest
 
@@ -61,6 +62,10 @@ class Cell:
     @property
     def name(self) -> str:
         return folder_name(self.task, self.method, self.model, f"seed{self.seed}")
+
+    @property
+    def is_similarity(self) -> bool:
+        return self.kind == Score.kind
 
     @property
     def identity(self) -> dict[str, Any]:

@@ -34,6 +34,11 @@ class AnswerType:
     python_type: ClassVar[Any]
     noun: ClassVar[str] = ""
     rule_names: ClassVar[tuple[str, ...]] = ()  # Those of Pydantic's constraints that apply to it.
+    is_number: ClassVar[bool] = False
+    is_free_text: ClassVar[bool] = False  # Any words may be an answer.
+    is_compound: ClassVar[bool] = False  # It holds other values, and is written as JSON.
+    is_score: ClassVar[bool] = False  # It is correlated with the golds, and is never "right".
+    is_bare: ClassVar[bool] = False  # A bare question may have it, so its prompt is the papers'.
 
     _: KW_ONLY
     optional: bool = False  # Whether "there is none" is an answer too.

@@ -33,6 +33,7 @@ class ListOf(AnswerType):
     item: AnswerType
 
     kind = "list"
+    is_compound = True
     rule_names = LENGTHS
 
     @classmethod

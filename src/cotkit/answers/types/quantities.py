@@ -53,6 +53,7 @@ class _Declared(Number):
 @dataclass(frozen=True)
 class Integer(_Declared):
     kind = "int"
+    is_bare = False
     python_type = int
     noun = "a whole number"
     doubtful = re.compile(rf"{_DOUBTFUL} | {_POINTED} (?![ ]?[a-z]+ion\b)", re.VERBOSE)
@@ -64,6 +65,7 @@ class Integer(_Declared):
 @dataclass(frozen=True)
 class Float(_Declared):
     kind = "float"
+    is_bare = False
     python_type = float
     noun = "a number"
 
@@ -76,6 +78,8 @@ class Score(Number):
     """How alike two sentences are. It is judged by its correlation with the golds, and is never "right"."""
 
     kind = "similarity"
+    is_score = True
+    is_number = is_bare = False
     rule_names = ()
 
     @property

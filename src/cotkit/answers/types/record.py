@@ -18,6 +18,7 @@ class Record(AnswerType):
     model: type[BaseModel]
 
     kind = "record"
+    is_compound = True
 
     @classmethod
     def of(cls, annotation: Any, metadata: Sequence[Any]) -> Self | None:

@@ -27,6 +27,7 @@ class Untyped(AnswerType):
     """
 
     kind = "any"
+    is_free_text = is_bare = True
     python_type: ClassVar[Any] = Answer
 
     @classmethod

@@ -56,6 +56,7 @@ class Number(Worded):
     """An int where the value is whole, and otherwise a float. The cue is that of Kojima et al. (2022)."""
 
     kind = "number"
+    is_number = is_bare = True
     reader = "number"
     python_type: ClassVar[Any] = int | float
     noun = "arabic numerals"
@@ -80,6 +81,7 @@ class Choice(Worded):
     choices: tuple[str, ...] = ()
 
     kind = "choice"
+    is_bare = True
     reader = "choice"
 
     @property
@@ -106,6 +108,7 @@ class Choice(Worded):
 @dataclass(frozen=True)
 class YesNo(Worded):
     kind = "yes_no"
+    is_bare = True
     reader = "yes_no"
     python_type: ClassVar[Any] = Literal["yes", "no"]
     noun = "Yes or No"
@@ -122,6 +125,7 @@ class YesNo(Worded):
 @dataclass(frozen=True)
 class Bool(YesNo):
     kind = "bool"
+    is_bare = False
     python_type = bool
     schema: ClassVar[dict[str, Any]] = {"type": "boolean"}
     constraint: ClassVar[dict[str, Any]] = {"choice": [" Yes", " No"]}
@@ -136,6 +140,7 @@ class Bool(YesNo):
 @dataclass(frozen=True)
 class Text(Worded):
     kind = "text"
+    is_free_text = is_bare = True
     reader = "text"
     python_type = str
     rule_names = (*LENGTHS, "pattern", *SPELLING)
