@@ -13,9 +13,9 @@ from anyjev import Decider, Question
 from dspy.lm15 import Config, Message, Request
 from transformers import AutoTokenizer
 
+from cotkit.execution.parallel import parallel_map
 from cotkit.models import LM
-from cotkit.models.embedded.reply_job import MAX_LOGPROBS
-from cotkit.programs.parallel import in_order
+from cotkit.models.embedded.generation import MAX_LOGPROBS
 
 
 class Backend:
@@ -29,7 +29,7 @@ class Backend:
     def next_token_logprobs(
         self, prompts: Sequence[str], token_ids: Sequence[Sequence[int]]
     ) -> list[np.ndarray]:
-        return in_order(lambda asked: self._scores(*asked), zip(prompts, token_ids, strict=True))
+        return parallel_map(lambda asked: self._scores(*asked), zip(prompts, token_ids, strict=True))
 
     def _scores(self, prompt: str, token_ids: Sequence[int]) -> np.ndarray:
         system, user = (message["content"] for message in json.loads(prompt))

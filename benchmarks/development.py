@@ -22,16 +22,15 @@ import numpy as np
 import reviews
 
 import cotkit
-from cotkit.experiments.drawing import scored_positions
+from cotkit.execution.parallel import parallel_map
+from cotkit.experiments.sampling import scored_positions
 from cotkit.metrics import accuracy_difference, wilson
-from cotkit.metrics.intervals import Floats, bootstrap
-from cotkit.metrics.ranking import roc_area
+from cotkit.metrics.stats import Floats, bootstrap, roc_auc
 from cotkit.models import DEFAULT_MODEL, metered
 from cotkit.programs import Vote
-from cotkit.programs.parallel import in_order
 from cotkit.report.display import accuracy, decimal, gain, p_value
-from cotkit.selectors.reasoner import Reasoner
-from cotkit.selectors.retelling import brief_copy
+from cotkit.selectors.confirm import brief_copy
+from cotkit.selectors.traces import Reasoner
 
 SELECTORS = {
     "pa-cot-plus": cotkit.PACoTPlus(),
@@ -64,7 +63,7 @@ def outcomes(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[Out
         right = bool(cotkit.answer_match(example, prediction))
         return Outcome(prediction.answer is not None, right, cost.completion_tokens, prediction.confidence)
 
-    return in_order(outcome, examples)
+    return parallel_map(outcome, examples)
 
 
 def programs(student: cotkit.CoT, pool: Sequence[dspy.Example], wanted: list[str]) -> dict[str, dspy.Module]:
@@ -98,7 +97,7 @@ def describe(rows: list[Outcome]) -> str:
     right, confidences = [row.right for row in rows], [row.confidence for row in rows]
     facts = f"{accuracy(wilson(sum(right), len(rows)))} of {len(rows)}"
     facts += f"; {mean(row.tokens for row in rows):.0f} tokens a question"
-    area = None if None in confidences else roc_area(confidences, right)
+    area = None if None in confidences else roc_auc(confidences, right)
     return f"{facts}; area under the ROC curve {decimal(area)}" if area else facts
 
 

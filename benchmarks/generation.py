@@ -26,7 +26,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 import cotkit
 from cotkit.models import DEFAULT_MODEL
 from cotkit.models.embedded import int8
-from cotkit.models.embedded.linear import product_type
+from cotkit.models.embedded.kernels import product_type
 from cotkit.models.embedded.loading import choose_device
 
 ROUNDS = 3

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 import cotkit
 from cotkit.data import TASKS, Task
 from cotkit.errors import Error
-from cotkit.experiments.spec_files import read_spec
+from cotkit.experiments.spec import read_spec
 from cotkit.files import digest, read_json, write_json
 from cotkit.metrics import accuracy_difference, wilson
 from cotkit.models import DEFAULT_MODEL

@@ -16,11 +16,11 @@ from typing import NamedTuple
 import dspy
 
 import cotkit
-from cotkit.experiments.drawing import key_of, pool_examples
+from cotkit.execution.parallel import parallel_map
+from cotkit.experiments.sampling import example_key, pool_examples
 from cotkit.metrics import accuracy_difference, wilson
-from cotkit.metrics.ranking import roc_area
+from cotkit.metrics.stats import roc_auc
 from cotkit.models import DEFAULT_MODEL, metered
-from cotkit.programs.parallel import in_order
 from cotkit.report.display import accuracy, decimal, gain
 
 SPLITS = {"trec": "train", "banking77": "train", "emotion": "val"}  # The others' is "dev".
@@ -46,8 +46,8 @@ def drawn(
         return many + [each for each in examples if each.answer != common][: count - len(many)]
 
     scored = first(order, rows)
-    taken = set(map(key_of, scored))
-    return scored, first([each for each in order[::-1] if key_of(each) not in taken], pool)
+    taken = set(map(example_key, scored))
+    return scored, first([each for each in order[::-1] if example_key(each) not in taken], pool)
 
 
 def outcomes(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[Outcome]:
@@ -57,12 +57,12 @@ def outcomes(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[Out
         right = bool(cotkit.answer_match(example, prediction))
         return Outcome(right, prediction.confidence or 0, cost.requests)
 
-    return in_order(outcome, examples)
+    return parallel_map(outcome, examples)
 
 
 def describe(rows: Sequence[Outcome]) -> str:
     right = [row.right for row in rows]
-    area = roc_area([row.confidence for row in rows], right)
+    area = roc_auc([row.confidence for row in rows], right)
     facts = f"{accuracy(wilson(sum(right), len(rows)))} of {len(rows)}"
     facts += f"; {mean(row.requests for row in rows):.1f} requests a row"
     return f"{facts}; area under the ROC curve {decimal(area)}" if area else facts
@@ -95,8 +95,8 @@ if __name__ == "__main__":
         student = cotkit.Classify(task.signature)
         compiled = cotkit.ClassifyPlus().compile(student, trainset=pool)
 
-        known = {key_of(example): example for example in pool}
-        keys = [key_of(demo.with_inputs(*task.signature.input_fields)) for demo in compiled.demos]
+        known = {example_key(example): example for example in pool}
+        keys = [example_key(demo.with_inputs(*task.signature.input_fields)) for demo in compiled.demos]
         wrong = sum(known[key].answer != demo.answer for key, demo in zip(keys, compiled.demos, strict=True))
         print(f"{name}: {wrong} of {len(keys)} demos wrong, from a pool of {len(pool)}", flush=True)
         plain += outcomes(student, scored)

@@ -90,7 +90,7 @@ def true_neighbours(vectors: np.ndarray) -> Pairs:
 
 
 def recall(wanted: Pairs, proposed: Pairs) -> str:
-    from cotkit.metrics.intervals import wilson
+    from cotkit.metrics.stats import wilson
 
     found = set(map(frozenset, proposed))
     share = wilson(sum(frozenset(pair) in found for pair in wanted), len(wanted))
@@ -124,12 +124,12 @@ def compare(options: argparse.Namespace) -> None:
 
 
 def search_only(count: int) -> None:
-    from cotkit.matching import Work
+    from cotkit.matching import WorkCache
     from cotkit.matching.candidates import nearest
 
     vectors = np.random.default_rng(0).standard_normal((count, DIMENSIONS), dtype=np.float32)
     started = time.monotonic()
-    nearest(vectors, vectors, CANDIDATES + 1, Work())
+    nearest(vectors, vectors, CANDIDATES + 1, WorkCache())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     print(f"{count:,} vectors: {time.monotonic() - started:.1f} s, {peak / 1e9:.2f} GB")
 

@@ -27,8 +27,8 @@ from sklearn.metrics import roc_auc_score
 
 import cotkit
 from cotkit.metrics import Estimate, accuracy_difference, correlation, wilson
-from cotkit.metrics.ranking import roc_area
 from cotkit.metrics.similarity import SimilarityMetric
+from cotkit.metrics.stats import roc_auc
 from cotkit.models import cross_encoders
 from cotkit.programs import EmbeddingSTS, sts_plus
 from cotkit.programs.sts_plus import STSPlus
@@ -171,7 +171,7 @@ def fit(data: Path) -> None:
     print("STS-B dev, r:", shown(correlation(scores["STS-B"].tolist(), golds["STS-B"].tolist()), 400))
     print(
         "MRPC val, area:",
-        shown(roc_area(scores["MRPC"].tolist(), (golds["MRPC"] > 0).tolist()), 200),
+        shown(roc_auc(scores["MRPC"].tolist(), (golds["MRPC"] > 0).tolist()), 200),
         flush=True,
     )
 
@@ -193,7 +193,7 @@ def score(data: Path, name: str) -> None:
     golds = [row[2] for row in rows]
     for scorer in (STSPlus(), EmbeddingSTS()):
         scores = scorer.scores(row[:2] for row in rows)
-        figure = roc_area(scores, list(map(bool, golds))) if name == "mrpc" else correlation(scores, golds)
+        figure = roc_auc(scores, list(map(bool, golds))) if name == "mrpc" else correlation(scores, golds)
         print(f"{name}, {type(scorer).__name__}: {shown(figure, len(rows))}", flush=True)
 
 

@@ -20,9 +20,9 @@ from tempfile import TemporaryDirectory
 from harness import COTKIT, measured, spread
 
 import cotkit
+from cotkit.execution.parallel import parallel_map
 from cotkit.models import DEFAULT_EMBEDDER, embedder_identity
-from cotkit.models.embedder import Pair
-from cotkit.programs.parallel import in_order
+from cotkit.models.embedder import TextPair
 
 ROUNDS = 3
 ONE_ENCODE = f"""
@@ -36,7 +36,7 @@ print(time.monotonic() - started)
 """
 
 
-def time_embedding(pairs: list[Pair]) -> None:
+def time_embedding(pairs: list[TextPair]) -> None:
     embedder_identity(DEFAULT_EMBEDDER)  # This fetches it, as the commands run with no network.
     # The number keeps the texts apart, since cotkit would embed a repeated one only once.
     rows = [(f"{a} {n}", f"{n} {b}") for n, (a, b) in enumerate(random.Random(0).choices(pairs, k=5000))]
@@ -55,10 +55,10 @@ def time_embedding(pairs: list[Pair]) -> None:
     print(f"The whole command, with its report and a new MLflow store: {spread(whole, '.2f')} times")
 
 
-def time_sts_plus(pairs: list[Pair]) -> None:
+def time_sts_plus(pairs: list[TextPair]) -> None:
     first, *timed = random.Random(0).sample(pairs, 101)
 
-    def rate(score: Callable[[list[Pair]], object]) -> float:
+    def rate(score: Callable[[list[TextPair]], object]) -> float:
         score([first])  # Loading is not timed.
         started = time.monotonic()
         score(timed)
@@ -67,7 +67,7 @@ def time_sts_plus(pairs: list[Pair]) -> None:
     fused = cotkit.FusedSTS()
     fused.set_lm(cotkit.connect(cache=False))
     ours = rate(cotkit.STSPlus().scores)
-    theirs = rate(lambda rows: in_order(lambda pair: fused(sentence1=pair[0], sentence2=pair[1]), rows))
+    theirs = rate(lambda rows: parallel_map(lambda pair: fused(sentence1=pair[0], sentence2=pair[1]), rows))
     print(f"sts-plus: {ours:.1f} pairs a second; cot-sts-fused: {theirs:.2f}; {ours / theirs:.1f} times")
 
 

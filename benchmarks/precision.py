@@ -19,19 +19,19 @@ from development import SETS, word_problems
 from transformers import AutoTokenizer
 
 import cotkit
+from cotkit.execution.parallel import parallel_map
 from cotkit.metrics import accuracy_difference, wilson
 from cotkit.models import DEFAULT_MODEL
-from cotkit.programs.parallel import in_order
 from cotkit.report.display import accuracy, gain, p_value
-from cotkit.selectors.reasoner import Reasoner
-from cotkit.selectors.retelling import brief_copy
+from cotkit.selectors.confirm import brief_copy
+from cotkit.selectors.traces import Reasoner
 
 
 def answered(problems: list[dspy.Example], model: str, **options: object) -> list[dspy.Prediction]:
     lm = cotkit.connect(model, device="cpu", **options)
     solver = brief_copy(Reasoner(cotkit.CoT("number"), "rationale")).predictor
     solver.set_lm(lm)
-    predictions = in_order(lambda problem: solver(question=problem.question), problems)
+    predictions = parallel_map(lambda problem: solver(question=problem.question), problems)
     lm.backend.close()
     return predictions
 

@@ -14,10 +14,9 @@ import numpy as np
 from scipy.special import expit, logit
 
 from cotkit.metrics import wilson
-from cotkit.metrics.paired import net_gain
-from cotkit.metrics.sampling import Population
-from cotkit.metrics.thresholds import Thresholds
+from cotkit.metrics.stats import mcnemar
 from cotkit.records import RunFolder, row_grades, verdict
+from cotkit.review.estimate import Population, ThresholdSearch
 
 WANTED = 0.9
 ROWS = 1000
@@ -83,7 +82,7 @@ def stored_runs(path: Path) -> Iterator[Run]:
 def simulate(run: Run, looks: Sequence[int], reviews: int) -> Outcome:
     """Mark as many rows as each of `looks` says in turn, and stop at the first that gives a threshold."""
     population, rng = Population(run.confidences, unanswered=run.unanswered), np.random.default_rng(looks)
-    thresholds = Thresholds(population, WANTED)
+    thresholds = ThresholdSearch(population, WANTED)
     held = width = given = broken = 0
     sizes = []
     for _ in range(reviews):
@@ -108,7 +107,7 @@ def simulate(run: Run, looks: Sequence[int], reviews: int) -> Outcome:
 def gate_fails(turned: float, pairs: int, rows: int = 300, flips: float = 0.05) -> float:
     """Return how often the gate fails where `flips` of the rows flip each way, and `turned` go wrong."""
     shares = [flips, flips + turned, 1 - 2 * flips - turned]
-    is_worse = cache(lambda gained, lost: net_gain(gained, lost, rows).verdict == "worse")
+    is_worse = cache(lambda gained, lost: mcnemar(gained, lost, rows).verdict == "worse")
     counts = np.random.default_rng(0).multinomial(rows, shares, pairs).tolist()
     return sum(is_worse(gained, lost) for gained, lost, _ in counts) / pairs
 

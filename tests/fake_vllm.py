@@ -11,9 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from zlib import crc32
 
-from cotkit.models.probes import PROBES
-from cotkit.models.requester import ENDLESS
-from cotkit.models.truncation import PADDING
+from cotkit.models.client import ENDLESS_PROMPT, PADDING
+from cotkit.models.identity import PROBES
 
 RECORDED = {
     exchange["name"]: exchange
@@ -169,7 +168,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._recorded("unknown model")
         elif self.server.context and tokens > self.server.context:
             self._recorded("prompt too long")
-        elif body["messages"][0]["content"] in (*PROBES, ENDLESS) or PADDING in str(body):
+        elif body["messages"][0]["content"] in (*PROBES, ENDLESS_PROMPT) or PADDING in str(body):
             self.server.probes.append(body)
             self._answer(self.server.probe_reply(body), body, tokens)
         else:

@@ -10,7 +10,7 @@ import pytest
 import cotkit
 from cotkit.experiments import dry_run
 from cotkit.experiments.methods import METHODS
-from cotkit.experiments.spec_files import read_spec
+from cotkit.experiments.spec import read_spec
 from tests.questions import sums, write_csv
 
 ROOT = Path(__file__).parents[1]
@@ -33,7 +33,7 @@ def test_python_examples_run(name, server, no_global_model, monkeypatch):
 
 def test_the_example_spec_lays_out():
     Path("study.toml").write_text(blocks("experiments.md", "toml")[0])
-    assert len(dry_run.look_ahead(read_spec("study.toml")).cells) == 2 * 3 * 5
+    assert len(dry_run.make_dry_run(read_spec("study.toml")).cells) == 2 * 3 * 5
 
 
 @pytest.mark.parametrize("name", PAGES)

@@ -10,7 +10,7 @@ import pytest
 
 import cotkit
 from cotkit.experiments import runner
-from cotkit.experiments.spec_files import read_spec
+from cotkit.experiments.spec import read_spec
 from tests.models.embedded.helpers import SMALL
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

@@ -15,8 +15,8 @@ from .errors import InputError as InputError
 from .errors import ModelError as ModelError
 from .errors import RequestError as RequestError
 from .experiments.runner import run as run
-from .experiments.scorers import mlflow_scorer as mlflow_scorer
 from .experiments.spec import Spec as Spec
+from .experiments.tracking.scorers import mlflow_scorer as mlflow_scorer
 from .matching import Match as Match
 from .matching import match as match
 from .metrics import SimilarityMetric as SimilarityMetric

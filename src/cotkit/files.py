@@ -1,4 +1,7 @@
-"""Read and write cotkit's own stored files, so that a crash never leaves half of one."""
+"""Read and write cotkit's own stored files, so that a crash never leaves half of one.
+
+Where cotkit keeps what it can fetch or compute again.
+"""
 
 import json
 import os
@@ -8,6 +11,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_cache_path
+
 from cotkit.errors import InputError
 
 MAX_STORED_BYTES = 2**30
@@ -15,7 +20,7 @@ _LIMIT = f"{MAX_STORED_BYTES // 2**30} GiB"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a path to write, which takes the place of `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".draft-{path.name}")
@@ -32,7 +37,7 @@ def write_json(path: Path, value: Any) -> None:
     text = json.dumps(value, indent=2, default=str) + "\n"
     if len(text) > MAX_STORED_BYTES:  # It is all ASCII, so a character is a byte.
         raise InputError(f"{path} would be too large to open again, at over {_LIMIT}. Save it in parts.")
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_bytes(text.encode())
 
 
@@ -65,3 +70,8 @@ def check_format(found: Any, current: int, what: str) -> None:
 def digest(value: Any) -> str:
     """Return a hash of JSON data that does not depend on the order of its keys."""
     return sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def cache_dir() -> Path:
+    """Return `$COTKIT_CACHE_DIR`, or else the user's cache folder for cotkit."""
+    return Path(os.environ.get("COTKIT_CACHE_DIR") or user_cache_path("cotkit")).expanduser()

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotkit import answers
-from cotkit.answers import KINDS, format_answer, read_answer, same_answer
-from cotkit.answers import marks as marks_module
+from cotkit.answers import KINDS, format_answer, markers, read_answer, same_answer
 
 # Random characters rarely reach past the first rule, so replies are built from what the rules look for.
 PIECES = [
@@ -92,5 +91,5 @@ FAR_FROM_A_HINT = [
 @given(st.lists(st.sampled_from(PIECES + FAR_FROM_A_HINT), max_size=6).map("".join))
 def test_skipping_to_the_first_hint_loses_no_mark(reply):
     text = f"So we go on and on, and on and on. {reply}"
-    first = marks_module._MARK.search(text)
-    assert not first or marks_module._first_hint(text) - marks_module._BEFORE_A_HINT <= first.start()
+    first = markers._MARK.search(text)
+    assert not first or markers._first_hint(text) - markers._BEFORE_A_HINT <= first.start()

@@ -8,7 +8,7 @@ import pytest
 
 from cotkit.answers import answer_type
 from cotkit.data import load_task, write_answers
-from cotkit.data.cells import Fault
+from cotkit.data.formats.cells import Fault
 from cotkit.data.values import typed_values
 from tests.data.helpers import parquet, xlsx
 

@@ -11,8 +11,8 @@ import pytest
 
 from cotkit.answers import listed_choices, same_answer
 from cotkit.data import TASKS, load_task
-from cotkit.experiments.drawing import scored_positions
-from cotkit.experiments.spec_files import read_spec
+from cotkit.experiments.sampling import scored_positions
+from cotkit.experiments.spec import read_spec
 from tests.data.helpers import answers
 from tests.shared import shared
 

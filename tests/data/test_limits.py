@@ -7,7 +7,8 @@ import time
 import pandas as pd
 import pytest
 
-from cotkit.data import limits, load_task
+from cotkit.data import load_task
+from cotkit.data.formats import limits
 from cotkit.errors import InputError
 from tests.data.helpers import parquet, xlsx
 

@@ -7,8 +7,8 @@ import pytest
 
 import cotkit
 from cotkit.experiments import auto
-from cotkit.experiments.dry_run import look_ahead
-from cotkit.records import Taken
+from cotkit.experiments.dry_run import make_dry_run
+from cotkit.records import AutoChoice
 from tests.questions import questions, sums, write_csv
 from tests.shared import shared
 
@@ -66,7 +66,7 @@ TASKS = {
 
 
 def taken(task, **settings):
-    [cell] = look_ahead(cotkit.Spec(tasks=[task], **settings)).cells
+    [cell] = make_dry_run(cotkit.Spec(tasks=[task], **settings)).cells
     assert cell.method == cell.auto.method
     return cell.method
 
@@ -107,7 +107,7 @@ def test_beside_other_methods_it_has_one_name_on_every_task(server):
 def test_a_folder_keeps_what_it_took_when_the_rule_changes(server, monkeypatch):
     spec = {"tasks": [{"name": questions(3)}], "url": server.url, "out": "run", "cache": False}
     cotkit.run(spec)
-    monkeypatch.setattr(auto, "take", lambda *_, **__: Taken("direct", "a later release knows better"))
+    monkeypatch.setattr(auto, "take", lambda *_, **__: AutoChoice("direct", "a later release knows better"))
     assert ([result.method for result in cotkit.run(spec)], len(server.requests)) == (["zero-shot"], 3)
     assert [cotkit.run(spec | change)[0].method for change in ({"limit": 2}, {"out": "new"})] == [
         "direct"

@@ -2,7 +2,7 @@ import pytest
 
 import cotkit
 from cotkit.data import Task
-from cotkit.experiments.drawing import pool_examples, scored_positions
+from cotkit.experiments.sampling import pool_examples, scored_positions
 from tests.questions import questions
 
 TASK = cotkit.load_task(questions(20))

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import cotkit
-from cotkit.experiments.spec_files import SHIPPED, read_spec
+from cotkit.experiments.spec import SHIPPED, read_spec
 from tests.fake_vllm import solver, tagged
 from tests.questions import sums, write_csv
 from tests.shared import shared

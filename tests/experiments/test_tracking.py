@@ -17,11 +17,11 @@ from mlflow.utils.autologging_utils import AUTOLOGGING_INTEGRATIONS
 from sqlalchemy import Engine, event
 
 import cotkit
-from cotkit.experiments import tracked
-from cotkit.experiments.mlflow_tracing import traced
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.stores import Store
-from cotkit.experiments.tracking import Tracker
+from cotkit.experiments.tracking import run_data
+from cotkit.experiments.tracking.store import TrackingStore
+from cotkit.experiments.tracking.tracing import traced
+from cotkit.experiments.tracking.tracker import Tracker
 from cotkit.report import read_results
 from tests.fake_vllm import Refuses, solver
 from tests.models.test_server import KEY, closed_port
@@ -125,7 +125,7 @@ def test_the_prompt_of_a_users_own_module_has_each_step():
     steps.plan, steps.solve = dspy.Predict("task -> question"), cotkit.CoT("number")
     folder = add(Path("run"), {"a": questions(1, 1)})
     steps.save(folder.program(cell := folder.manifest.cells[0]))
-    assert tracked.prompt(folder, cell).split("\n\n") == [
+    assert run_data.prompt(folder, cell).split("\n\n") == [
         f"# plan\n{steps.plan.signature.instructions}",
         f"# solve\n{steps.solve.prompt('{question}')}",
     ]
@@ -194,13 +194,13 @@ ADDRESSES = {
 
 @pytest.mark.parametrize(("uri", "shown"), ADDRESSES.values(), ids=ADDRESSES)
 def test_an_address_is_shown_without_its_secret(uri, shown):
-    store = Store(uri)
+    store = TrackingStore(uri)
     assert store.shown == shown
     assert KEY not in store.how_to_open + store.explain(OSError(f"No route to {uri}, or {uri[3:]}"))
 
 
 def test_on_databricks_the_rows_go_only_to_a_folder_that_the_user_names(monkeypatch):
-    store = Store("databricks://profile")
+    store = TrackingStore("databricks://profile")
     with pytest.raises(cotkit.InputError) as refusal:
         _ = store.experiment_name
     assert store.explain(refusal.value).endswith("MLFLOW_EXPERIMENT_NAME to one, such as /Users/YOU/cotkit.")

@@ -3,7 +3,7 @@
 from unittest.mock import MagicMock
 
 from cotkit.experiments import runner
-from cotkit.models import outages
+from cotkit.models import retries as outages
 
 
 def shorten(patch):

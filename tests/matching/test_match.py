@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import cotkit
-from cotkit.matching import Work, candidates, duplicates
-from cotkit.matching.unlike import name_other_models
+from cotkit.matching import WorkCache, candidates, duplicates
+from cotkit.matching.mismatches import name_other_models
 
 
 class Gap:
@@ -155,5 +155,5 @@ def test_the_search_is_exact_across_parts_and_blocks(monkeypatch):
     monkeypatch.setattr(candidates, "_TEXTS_A_PART", 16)
     monkeypatch.setattr(candidates, "_PRODUCTS_A_BLOCK", 200)
     queries, corpus = np.random.default_rng(0).standard_normal((2, 40, 8), dtype=np.float32)
-    found = candidates.nearest(queries, corpus, 3, Work())
+    found = candidates.nearest(queries, corpus, 3, WorkCache())
     assert found["text"].tolist() == np.argsort(-queries @ corpus.T)[:, :3].tolist()

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.reviews import gate_fails, simulate, synthetic
-from cotkit.metrics.sampling import Population
-from cotkit.metrics.thresholds import Thresholds
+from cotkit.review.estimate import Population, ThresholdSearch
 
 HALVES = (300, 0.97), (300, 0.55)
 
@@ -50,7 +49,7 @@ def test_an_uneven_sample_is_weighed(kind):
     for _ in range(200):
         run, population, checked = uneven(kind, rng)
         found = population.accuracy(checked, run.right[checked])
-        threshold = Thresholds(population, 0.8).lowest(checked, run.right[checked])
+        threshold = ThresholdSearch(population, 0.8).lowest(checked, run.right[checked])
         held.append(found.low <= run.accuracy <= found.high)
         broken.append(bool(threshold) and run.right[: threshold.rows].mean() < 0.8)
         estimates.append(found.value)
@@ -71,7 +70,7 @@ def test_rows_with_no_mark_near_them_could_be_anything():
     population, checked = Population([1.0] * 100 + [0.5] * 100), np.arange(100)
     found = population.accuracy(checked, np.ones(100, dtype=bool))
     assert (found.low, found.high) == (0.5, 1)
-    assert Thresholds(population, 0.9).lowest(checked, np.ones(100, dtype=bool)) == (1.0, 100)
+    assert ThresholdSearch(population, 0.9).lowest(checked, np.ones(100, dtype=bool)) == (1.0, 100)
 
 
 THRESHOLDS = {
@@ -98,10 +97,10 @@ THRESHOLDS = {
 def test_threshold(confidences, checks, is_right, expected):
     population = Population(confidences)
     checked = population.draw(checks, np.random.default_rng(0))
-    assert Thresholds(population, 0.9).lowest(checked, np.array([*map(is_right, checked)])) == expected
+    assert ThresholdSearch(population, 0.9).lowest(checked, np.array([*map(is_right, checked)])) == expected
 
 
 @pytest.mark.parametrize(("checks", "errors", "expected"), [(20, 0, 9), (40, 1, 6), (60, 20, None)])
 def test_more_checks(checks, errors, expected):
-    thresholds = Thresholds(Population([1.0] * 10_000), 0.9)
+    thresholds = ThresholdSearch(Population([1.0] * 10_000), 0.9)
     assert thresholds.more_checks(np.arange(checks), np.arange(checks) >= errors) == expected

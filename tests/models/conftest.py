@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cotkit.models import outages
+from cotkit.models import retries as outages
 
 
 @pytest.fixture(autouse=True)

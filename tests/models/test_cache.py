@@ -6,9 +6,9 @@ import pytest
 from dspy.lm15 import Config, Message, Request
 
 import cotkit
-from cotkit.models import link
+from cotkit.files import cache_dir
+from cotkit.models import lm as link
 from cotkit.models.backend import Source
-from cotkit.paths import cache_dir
 from tests.fake_vllm import Says
 from tests.models.asking import ask
 

@@ -10,8 +10,9 @@ import pytest
 
 import cotkit
 from cotkit.errors import ChangedModelError, OutageError
-from cotkit.models import differences, metered, requester
-from cotkit.models.probes import PROBES
+from cotkit.models import client as requester
+from cotkit.models import differences, metered
+from cotkit.models.identity import PROBES
 from tests.fake_vllm import DROP, Refuses, Says, asked
 from tests.models.asking import ask
 

@@ -1,7 +1,7 @@
 import pytest
 
 import cotkit
-from cotkit.models import shown_url
+from cotkit.models import redacted_url
 from cotkit.models.addresses import variable_for
 from tests.fake_vllm import Raw, Refuses
 from tests.models.asking import KEY, ask
@@ -60,4 +60,4 @@ SHOWN = {
 
 @pytest.mark.parametrize(("url", "shown"), SHOWN.items())
 def test_a_shown_address_holds_no_secret(url, shown):
-    assert shown_url(url) == shown
+    assert redacted_url(url) == shown

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from cotkit.matching import Work
+from cotkit.matching import WorkCache
 from cotkit.matching.candidates import nearest
 from cotkit.models import DEFAULT_EMBEDDER, embed
-from cotkit.selectors.clustering import cluster, end_to_end
-from cotkit.selectors.relabelling import _of_neighbours
+from cotkit.selectors.classify_plus import _mean_of_neighbours
+from cotkit.selectors.clustering import cluster, concatenated
 
 THREADS = Path("/proc/self/task")
 TEXTS = [f"The committee met {n} times, and went over the accounts." for n in range(20)]
@@ -18,10 +18,10 @@ VECTORS = np.random.default_rng(0).standard_normal((600, 32), np.float32)
 WORK = {
     "embedding": lambda: embed(TEXTS),
     "clustering": lambda: cluster(
-        [(text,) for text in TEXTS], 3, join=end_to_end, embedder=DEFAULT_EMBEDDER, seed=0
+        [(text,) for text in TEXTS], 3, join=concatenated, embedder=DEFAULT_EMBEDDER, seed=0
     ),
-    "relabelling": lambda: _of_neighbours(VECTORS, VECTORS),
-    "matching": lambda: nearest(VECTORS, VECTORS, 5, Work()),
+    "relabelling": lambda: _mean_of_neighbours(VECTORS, VECTORS),
+    "matching": lambda: nearest(VECTORS, VECTORS, 5, WorkCache()),
 }
 
 

@@ -8,9 +8,9 @@ import pytest
 from dspy.lm15 import Config, Message, Request
 
 import cotkit
+from cotkit.files import cache_dir
 from cotkit.models import server as server_module
-from cotkit.models.grammars import as_grammar
-from cotkit.paths import cache_dir
+from cotkit.models.dialects import as_grammar
 from tests.fake_vllm import Raw, Refuses, Says, solver
 from tests.models.asking import KEY, ask
 

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 import cotkit
 from cotkit.programs import Direct, Vote
-from cotkit.programs.assignments import assignments_in, worked_out
-from cotkit.programs.sums import Sums
+from cotkit.programs.sums import Sums, assignments_in, worked_out
 from tests.fake_vllm import Says
 from tests.programs.replies import in_turn
 

@@ -11,8 +11,8 @@ from pydantic import Field
 import cotkit
 from cotkit.answers import as_json
 from cotkit.programs import Direct
-from cotkit.programs.assignments import worked_out
-from cotkit.programs.cued import with_its_point
+from cotkit.programs.answer_formats import fix_decimal_point
+from cotkit.programs.sums import worked_out
 
 CODE = Annotated[str, Field(pattern=r"^[A-Z]{2}-\d+$")]
 # The type, the model's words, and the value as JSON.
@@ -100,4 +100,4 @@ def test_commas_and_magnitudes_in_a_sum(expression, value):
     ("number", "rationale"), [(1_200_000, "In millions, 1 + 0.2 = 1.2"), (1234, "1.234 €")]
 )
 def test_a_magnitude_is_no_lost_point(number, rationale):
-    assert with_its_point(number, rationale, asked="How much?", said=str(number)) == number
+    assert fix_decimal_point(number, rationale, asked="How much?", said=str(number)) == number

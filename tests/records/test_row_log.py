@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cotkit.data import Task, signature_for
 from cotkit.data.task import make_example
-from cotkit.experiments.answering import Asker
+from cotkit.experiments.answering import Answerer
 from cotkit.experiments.progress import Progress
 from cotkit.records.rows import RowLog
 
@@ -26,7 +26,7 @@ def filled(log, questions):
     """Return the questions that had to be asked."""
     program = Echo()
     task = Task("echo", signature_for("number"), [make_example({"question": text}) for text in questions])
-    Asker(None, task, 2, Progress(quiet=True)).fill(log, program, range(len(questions)), "echo")
+    Answerer(None, task, 2, Progress(quiet=True)).fill(log, program, range(len(questions)), "echo")
     return sorted(program.asked)
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cotkit.report import read_results, write_report
-from cotkit.report.charts.tallies import tally
+from cotkit.report.charts.replies import tally
 from tests.report import runs
 
 CELL = runs.cell_of(runs.BOOKING)

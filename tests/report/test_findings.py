@@ -1,8 +1,8 @@
 import pytest
 
 from cotkit.report import read_results
-from cotkit.report.contests import contests
-from cotkit.report.page.findings import finding
+from cotkit.report.aggregates import contests
+from cotkit.report.page.summary import finding
 from tests.report.runs import add, constant, failed, pairs, questions, unanswered, unlabelled
 
 BASE = questions(20, 40)

@@ -12,12 +12,12 @@ from rich.cells import cell_len
 from rich.console import Console
 from sklearn.metrics import f1_score, precision_score, recall_score, roc_auc_score
 
-from cotkit.records import Taken
-from cotkit.report import one_answer_warnings, print_glimpse, read_results
+from cotkit.records import AutoChoice
+from cotkit.report import one_answer_warnings, print_preview, read_results
 from cotkit.report.exports import exported
-from cotkit.report.label_tables import matrix_table
 from cotkit.report.notes import all_notes
-from cotkit.report.statements import Reviewed
+from cotkit.report.review_summary import ReviewSummary
+from cotkit.report.tables import matrix_table
 from tests.report.reading import page_of
 from tests.report.runs import (
     TICKET_CELL,
@@ -133,7 +133,9 @@ def test_any_label_stays_text_and_names_a_metric(tmp_path):
 
 def test_auto_and_a_teacher_are_named(tmp_path):
     taught = {"classify": replace(compilation(), teacher="org/large")}
-    folder = add(tmp_path, {"classify": ROUTED}, taught, auto=Taken("classify", "it has labels"), kind="text")
+    folder = add(
+        tmp_path, {"classify": ROUTED}, taught, auto=AutoChoice("classify", "it has labels"), kind="text"
+    )
     results = read_results(folder)
     notes = " ".join(all_notes(results))
     assert "auto took classify: it has labels." in notes
@@ -145,7 +147,7 @@ def test_auto_and_a_teacher_are_named(tmp_path):
 def test_a_glimpse_spans_the_confidences_and_keeps_to_the_width(tmp_path):
     rows = [question(at, at > 2, confidence=at / 10, question=f"[b]{at}\n" + "語" * 90) for at in range(9)]
     folder, out = add(tmp_path, {"a": rows}, {"a": compilation()}), io.StringIO()
-    print_glimpse(folder, read_results(folder)[0], Console(file=out, width=60))
+    print_preview(folder, read_results(folder)[0], Console(file=out, width=60))
     lines = out.getvalue().splitlines()
     assert [line.split()[:2] for line in lines[1:4]] == [["Demos", "of"], ["2", "What"], ["5", "What"]]
     assert [line.split()[:4] for line in lines[-5::2]] == [
@@ -159,7 +161,7 @@ def test_a_glimpse_spans_the_confidences_and_keeps_to_the_width(tmp_path):
 def test_a_glimpse_shows_a_demo_once_though_voters_share_it(tmp_path):
     shared = replace(compilation(), demos=compilation().demos * 2)
     folder, out = add(tmp_path, {"a": [question(0, True)]}, {"a": shared}), io.StringIO()
-    print_glimpse(folder, read_results(folder)[0], Console(file=out))
+    print_preview(folder, read_results(folder)[0], Console(file=out))
     assert "Demos of a (2 of 4)" in out.getvalue()
     assert out.getvalue().count("What is 1 plus 1?") == 1
 
@@ -168,9 +170,9 @@ def test_a_glimpse_shows_a_demo_once_though_voters_share_it(tmp_path):
 @pytest.mark.parametrize("methods", [["a"], ["a", "b"]])
 def test_a_review_is_shown_everywhere(tmp_path, monkeypatch, methods):
     counts = {"checked": 20, "right": 16, "blank": 0, "rows": 99, "unanswered": 0}
-    review = Reviewed(accuracy=0.8, low=0.6, high=0.9, wanted=0.9, has_confidence=False, **counts)
+    review = ReviewSummary(accuracy=0.8, low=0.6, high=0.9, wanted=0.9, has_confidence=False, **counts)
     monkeypatch.setattr(
-        "cotkit.report.scoring.review_of", lambda _, cell: review if cell.method == "a" else None
+        "cotkit.report.results.review_of", lambda _, cell: review if cell.method == "a" else None
     )
     folder, said = (
         add(tmp_path, dict.fromkeys(methods, unlabelled(99))),

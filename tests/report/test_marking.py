@@ -11,8 +11,8 @@ from cotkit.answers import answer_type
 from cotkit.data import load_task
 from cotkit.errors import InputError
 from cotkit.experiments import manual_demos
-from cotkit.report.comparison import compare
-from cotkit.report.reviewing import review
+from cotkit.review.comparison import compare
+from cotkit.review.reviewing import review
 from tests.report import runs
 from tests.report.marking_sheets import lines_of, mark, row_of, save
 from tests.report.test_reviewing import CHOICE, RUN, SHEET, SUM, TICKETS, answers, by_half, started

@@ -1,7 +1,7 @@
 import pytest
 
 from cotkit.data import TASKS
-from cotkit.report.papers import published
+from cotkit.report.tables import published
 
 CASES = {
     "the paper's other name": (

@@ -11,8 +11,8 @@ from cotkit.errors import InputError
 from cotkit.experiments import manual_demos
 from cotkit.records import RunFolder
 from cotkit.records.reviews import review_findings
-from cotkit.report.reviewing import review
-from cotkit.report.statements import review_of, review_statements
+from cotkit.report.review_summary import review_of, review_statements
+from cotkit.review.reviewing import review
 from tests.report import runs
 from tests.report.marking_sheets import lines_of, mark, row_of, save
 

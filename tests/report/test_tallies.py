@@ -1,7 +1,7 @@
 import pytest
 
 from cotkit.report import read_results
-from cotkit.report.charts import tallies
+from cotkit.report.charts import replies as tallies
 from tests.report.runs import TICKET_CELL, add, failed, pairs, question, questions, ticket
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from cotkit.metrics import accuracy_difference
 from cotkit.report import read_results, write_report
+from cotkit.report.aggregates import totals
 from cotkit.report.notes import all_notes
-from cotkit.report.totals import totals
 from tests.report.runs import add, pairs, question, questions, unlabelled
 
 

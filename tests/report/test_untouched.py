@@ -2,7 +2,7 @@ from datetime import datetime, time
 
 import pytest
 
-from cotkit.report.untouched import is_untouched
+from cotkit.review.edits import is_unedited
 
 LONG = "A long reply. " * 40
 
@@ -71,9 +71,9 @@ CHANGED = {
 
 @pytest.mark.parametrize(("written", "cell"), SAVED.values(), ids=SAVED)
 def test_what_a_spreadsheet_does(written, cell):
-    assert is_untouched(cell, written, ",")
+    assert is_unedited(cell, written, ",")
 
 
 @pytest.mark.parametrize(("written", "cell"), CHANGED.values(), ids=CHANGED)
 def test_what_a_person_does(written, cell):
-    assert not is_untouched(cell, written, ",")
+    assert not is_unedited(cell, written, ",")

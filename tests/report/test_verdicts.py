@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cotkit.metrics.paired import net_gain
+from cotkit.metrics.stats import mcnemar
 from cotkit.report import read_results, write_report
 from tests.report import runs
 
@@ -13,7 +13,7 @@ from tests.report import runs
 @pytest.mark.parametrize("others", [0, 10, 1000])
 def test_only_an_interval_that_holds_0_is_within_noise(others):
     for gained, lost in product(range(1, 25), range(12)):
-        found = net_gain(gained, lost, gained + lost + others)
+        found = mcnemar(gained, lost, gained + lost + others)
         assert (found.verdict == "within noise") == (found.low <= 0 <= found.high), (gained, lost)
         assert (found.verdict in ("better", "worse")) == (found.p < 0.05)
 

@@ -8,7 +8,7 @@ import dspy
 import pytest
 
 import cotkit
-from cotkit.selectors.retelling import RETELLINGS
+from cotkit.selectors.confirm import REPLIES_TO_CONFIRM
 from tests.fake_vllm import Refuses, Says, asked, solver, tagged
 from tests.questions import questions, sums, write_csv
 from tests.selectors.test_any_program import Solve
@@ -36,7 +36,7 @@ def test_demos_are_the_brief_retellings_and_vary_and_cost_two_requests_each(lm, 
     assert len({demo["cluster"] for demo in demos}) == 4
     assert [demo["rationale"][:13] for demo in demos] == ["We start with"] * 4
     assert [sampled(body) for body in server.requests if has_demos(body)].count(True) == 4
-    assert len(server.requests) == 20 + RETELLINGS * 4
+    assert len(server.requests) == 20 + REPLIES_TO_CONFIRM * 4
 
 
 POOLED = "Let us take our time. 2 + 2 = 4. The answer is 4."

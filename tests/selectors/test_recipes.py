@@ -7,7 +7,7 @@ import pytest
 
 import cotkit
 from cotkit.selectors import Baseline, Choice, Selection, Selector, count_steps
-from cotkit.selectors.published import PA_COT_VARIANTS
+from cotkit.selectors.pa_cot import PA_COT_VARIANTS
 
 
 def ready(number, signs, topic="apples"):

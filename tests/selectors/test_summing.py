@@ -7,7 +7,7 @@ import dspy
 import pytest
 
 import cotkit
-from cotkit.selectors import phases
+from cotkit.execution import phases
 from tests.fake_vllm import solver, tagged
 from tests.questions import questions
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cotkit.records import RunFolder
-from cotkit.report.reviewing import review
+from cotkit.review.reviewing import review
 
 LABELS = Path("reviewed/review-labels.jsonl")
 

@@ -1,14 +1,12 @@
 """Read answers and scores out of a model's replies, and compare them."""
 
-from cotkit.answers.absence import says_none
-from cotkit.answers.comparing import format_answer, same_answer
-from cotkit.answers.equations import false_equations
-from cotkit.answers.guesses import is_guess
-from cotkit.answers.kinds import KINDS, Answer, Kind
-from cotkit.answers.options import listed_choices, with_choices
+from cotkit.answers.arithmetic import false_equations
+from cotkit.answers.equivalence import format_answer, same_answer
+from cotkit.answers.markers import KINDS, Answer, Kind
+from cotkit.answers.multiple_choice import is_guess, listed_choices, with_choices
 from cotkit.answers.outputs import Outputs
 from cotkit.answers.reading import kind_of_replies, read_answer, read_continuation, read_marked_answer
-from cotkit.answers.replies import final_part, split_thought, trim_run_on
+from cotkit.answers.replies import final_part, says_none, split_thought, trim_run_on
 from cotkit.answers.scores import read_factor_scores, read_score
 from cotkit.answers.types import (
     ANY,

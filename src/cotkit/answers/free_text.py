@@ -2,9 +2,8 @@
 
 import re
 
-from cotkit.answers.kinds import UNDECIDED, Reading
-from cotkit.answers.marks import REACH, Mark, marks
-from cotkit.answers.markup import unstyled
+from cotkit.answers.markers import REACH, UNDECIDED, Marker, Reading, marks
+from cotkit.answers.markup import strip_markup
 from cotkit.answers.replies import breaks_off, ends_with_cue, has_preamble, refuses, sentences
 from cotkit.answers.wording import without_stop
 
@@ -43,7 +42,7 @@ _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "$": "$", "*": "*", "
 _SHORT = 5
 
 
-def marked_text(mark: Mark) -> Reading:
+def marked_text(mark: Marker) -> Reading:
     """Return the words that a mark points at, without quotes, markup, a reason or a full stop."""
     if mark.style == "value":
         answer = _bare(mark.text) if _has_words(mark.text) else _symbols(f" `{mark.text.strip()}`")
@@ -55,11 +54,11 @@ def marked_text(mark: Mark) -> Reading:
         if has_preamble(text) and (ends_with_cue(_first_statement(text)) or len(sentences(text)) > 1):
             return None
         if fenced := _FORMULA.match(text):
-            return marked_text(Mark(fenced[fenced.lastindex or 0], "value"))
+            return marked_text(Marker(fenced[fenced.lastindex or 0], "value"))
         fenced = _OPENS_FENCED.match(text)
         if fenced and fenced["code"]:
             return fenced["code"].strip() or None
-        answer = _bare(fenced[fenced.lastindex or 0] if fenced else _first_statement(unstyled(text)))
+        answer = _bare(fenced[fenced.lastindex or 0] if fenced else _first_statement(strip_markup(text)))
     if refuses(answer) or answer.lower() == "unknown":
         return UNDECIDED
     return None if not answer or (mark.style == "phrase" and _NO_ANSWER.fullmatch(answer)) else answer
@@ -113,7 +112,7 @@ def _first_statement(text: str) -> str:
 
 
 def _bare(text: str) -> str:
-    text = re.sub(r"(?<!\\)\\ |(?<=\S)  (?=\S)", " ", unstyled(text))
+    text = re.sub(r"(?<!\\)\\ |(?<=\S)  (?=\S)", " ", strip_markup(text))
     for _ in range(3):  # a full stop may stand inside the quotes or outside
         text = without_stop(_CLOSING.sub("", text.strip()))
         if len(text) > 1 and _QUOTES.get(text[0]) == text[-1] and text[0] not in text[1:-1]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from cotkit.answers.special_tokens import BOX_CLOSES, BOX_OPENS
+from cotkit.answers.replies import BOX_CLOSES, BOX_OPENS
 
 _PARTS = "½⅓⅔¼¾⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
 _FRACTIONS = {ord(part): unicodedata.normalize("NFKC", part).replace("⁄", "/") for part in _PARTS}
@@ -76,10 +76,10 @@ _REWRITES = [
 ]
 
 
-def unstyled(text: str) -> str:
+def strip_markup(text: str) -> str:
     r"""Return `text` without emphasis and LaTeX wrappers. Its characters are otherwise kept.
 
-    >>> unstyled(r"**Answer:** \(\textbf{\text{½ cup}}\)")
+    >>> strip_markup(r"**Answer:** \(\textbf{\text{½ cup}}\)")
     'Answer: ½ cup'
     """
     text = text.replace(BOX_OPENS, "").replace(BOX_CLOSES, "")
@@ -98,8 +98,8 @@ def plain(text: str) -> str:
     text = with_magnitudes(text)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
-    text = _FRACTION.sub(_slashed, unstyled(text))
-    text = _COMMAND.sub(lambda command: _SYMBOLS.get(command[1], command[0]), unstyled(text))
+    text = _FRACTION.sub(_slashed, strip_markup(text))
+    text = _COMMAND.sub(lambda command: _SYMBOLS.get(command[1], command[0]), strip_markup(text))
     return re.sub(" {2,}", " ", text)
 
 

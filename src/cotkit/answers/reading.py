@@ -5,13 +5,21 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from cotkit.answers.choice import marked_choice, unmarked_choice
 from cotkit.answers.free_text import marked_text, unmarked_text
-from cotkit.answers.kinds import Answer, Kind, Reading, check_kind, settled
-from cotkit.answers.marks import REACH, Mark, last_marked, marks
+from cotkit.answers.markers import (
+    REACH,
+    Answer,
+    Kind,
+    Marker,
+    Reading,
+    check_kind,
+    last_marked,
+    marks,
+    settled,
+)
 from cotkit.answers.markup import plain
-from cotkit.answers.number import concludes, marked_number, unmarked_number
-from cotkit.answers.number_context import is_in_name
+from cotkit.answers.multiple_choice import marked_choice, unmarked_choice
+from cotkit.answers.number import concludes, is_in_name, marked_number, unmarked_number
 from cotkit.answers.numerals import as_number, numeral_at, numerals
 from cotkit.answers.replies import (
     ends_with_cue,
@@ -76,7 +84,7 @@ def read_continuation(reply: str, kind: Kind, choices: Sequence[str] = ()) -> An
     # A chat model may start afresh, and then its own mark says more than the cue does.
     first = first_sentence(text[:REACH])
     restated = any(marks(first)) or ends_with_cue(first)
-    opening = None if restated else _marked(Mark(text[:REACH], "phrase"), kind, tuple(choices))
+    opening = None if restated else _marked(Marker(text[:REACH], "phrase"), kind, tuple(choices))
     goes_on = re.match(r" [^A-Z]", reply) and not has_preamble(text)
     if opening is not None and (goes_on or not is_working(text)):
         return settled(opening)
@@ -122,7 +130,7 @@ def _kind_of(text: str) -> Kind:
     conclusion = str(marked or "".join(sentences(text)[-1:]))
     if marked and _PHRASE.fullmatch(conclusion):
         # After a label or in a box, "route 66" would be read as 66.
-        number = number if _marked(Mark(conclusion, "phrase"), "number", ()) is not None else None
+        number = number if _marked(Marker(conclusion, "phrase"), "number", ()) is not None else None
     elif number is None and read_answer(text, "yes_no"):
         return "yes_no"
     elif not marked and (any(map(str.isdigit, conclusion)) or numeral_at(plain(conclusion))):
@@ -149,7 +157,7 @@ def _last_marked(text: str, kind: Kind, choices: Sequence[str]) -> tuple[Reading
 
 # The same words follow a mark again and again, both in a model's loop and across a pool.
 @lru_cache(maxsize=4096)
-def _marked(mark: Mark, kind: Kind, choices: tuple[str, ...]) -> Reading:
+def _marked(mark: Marker, kind: Kind, choices: tuple[str, ...]) -> Reading:
     if not mark.text.strip():
         return None
     if kind == "choice":

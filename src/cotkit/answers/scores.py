@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from cotkit.answers.markup import plain
-from cotkit.answers.number_words import SMALL
+from cotkit.answers.numerals import SMALL
 from cotkit.answers.replies import final_part, refuses
 
 FACTORS = ("theme", "objects", "activities", "other")

@@ -2,8 +2,7 @@
 
 import re
 
-from cotkit.answers.kinds import UNDECIDED, Reading
-from cotkit.answers.marks import Mark
+from cotkit.answers.markers import UNDECIDED, Marker, Reading
 from cotkit.answers.markup import plain
 from cotkit.answers.replies import first_sentence, refuses
 
@@ -47,7 +46,7 @@ def truth(word: object) -> bool | None:
     return _TRUTH.get(str(word).casefold().strip().removesuffix(".0").rstrip("."))
 
 
-def marked_verdict(mark: Mark) -> Reading:
+def marked_verdict(mark: Marker) -> Reading:
     """Return the yes or no that a mark points at. True and false count as those."""
     sentence = first_sentence(plain(mark.text))
     if _BOTH.search(sentence[:30]) or _NO_VERDICT.match(sentence):

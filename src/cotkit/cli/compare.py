@@ -26,8 +26,8 @@ def compare(
 ) -> None:
     """Say whether B is better than A: by their golds, or by your marks on the rows where they disagree."""
     from cotkit.records import RunFolder
-    from cotkit.report import comparison
-    from cotkit.report.statements import comparison_statements, print_statements
+    from cotkit.report.review_summary import comparison_statements, print_statements
+    from cotkit.review import comparison
 
     found = comparison.compare(RunFolder.open(a), RunFolder.open(b), cell_a=cell_a, cell_b=cell_b)
     if as_json:

@@ -10,7 +10,7 @@ def listing(as_json: Json = False) -> None:
     """Show the tasks, the methods and the papers' experiments."""
     from cotkit.data import TASKS
     from cotkit.experiments.methods import AUTO, METHODS
-    from cotkit.experiments.spec_files import SHIPPED, summary
+    from cotkit.experiments.spec import SHIPPED, shipped_summary
 
     tasks = [{"task": name} | {key: getattr(task, key) for key in _OF_A_TASK} for name, task in TASKS.items()]
     methods = [{"method": AUTO, "for": "any", "description": "The default: takes one of these, and says why"}]
@@ -18,7 +18,7 @@ def listing(as_json: Json = False) -> None:
         {"method": name, "for": method.sort.name, "description": method.summary}
         for name, method in METHODS.items()
     ]
-    specs = [{"spec": name, "description": summary(name)} for name in SHIPPED]
+    specs = [{"spec": name, "description": shipped_summary(name)} for name in SHIPPED]
     if as_json:
         return print_json({"tasks": tasks, "methods": methods, "specs": specs})
     print_table(

@@ -8,7 +8,7 @@ from typer import Argument, Context, Option
 from cotkit.cli.output import Json, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from cotkit.experiments.match_run import Matched
+    from cotkit.experiments.matching import MatchResult
     from cotkit.matching import Side
 
 _PAIRS_SHOWN = 10
@@ -50,7 +50,7 @@ def match(
     as_json: Json = False,
 ) -> None:
     """Find the rows of two files that mean the same, or the duplicates in one. Repeat it to carry on."""
-    from cotkit.experiments.match_run import run_match
+    from cotkit.experiments.matching import run_match
     from cotkit.matching import read_sides
 
     def given(*names: str, prefix: str = "") -> dict[str, Any]:
@@ -69,7 +69,7 @@ def match(
         say(f"MLflow: {found.mlflow_ui}")
 
 
-def _print_found(found: "Matched", left: "Side", right: "Side") -> None:
+def _print_found(found: "MatchResult", left: "Side", right: "Side") -> None:
     from cotkit.report.display import clipped, counted
 
     shown = [

@@ -11,7 +11,7 @@ from typer import Argument, BadParameter, Option
 from cotkit.cli.output import Json, print_json, say
 
 if TYPE_CHECKING:
-    from cotkit.report.reviewing import Review
+    from cotkit.review.reviewing import Review
 
 _STEP = 20
 
@@ -41,8 +41,8 @@ def review(
     as_json: Json = False,
 ) -> None:
     """Write a sheet of rows to mark. Run again, say how right the whole run is, and which rows to trust."""
-    from cotkit.experiments.publishing import review_and_publish
-    from cotkit.report.statements import print_statements, review_statements
+    from cotkit.experiments.reviewing import review_and_publish
+    from cotkit.report.review_summary import print_statements, review_statements
 
     done, report, mlflow_ui = review_and_publish(folder, cell=cell, rows=rows, wanted=accuracy, seed=seed)
     if as_json:

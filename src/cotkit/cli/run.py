@@ -11,7 +11,7 @@ from cotkit.cli.output import Json, print_json, print_table, say
 from cotkit.cli.spec_options import Target, spec_of, takes_spec_options
 
 if TYPE_CHECKING:
-    from cotkit.experiments.dry_run import Outlook
+    from cotkit.experiments.dry_run import DryRun
 
 
 @takes_spec_options
@@ -26,13 +26,13 @@ def run(
     """Answer and score. Repeat the command to carry on after a stop."""
     from rich.console import Console
 
-    from cotkit.experiments.dry_run import look_ahead
+    from cotkit.experiments.dry_run import make_dry_run
     from cotkit.records import RunFolder
-    from cotkit.report import cut_off_hints, one_answer_warnings, print_glimpse, print_results
+    from cotkit.report import cut_off_hints, one_answer_warnings, print_preview, print_results
 
     spec = spec_of(targets, context.params)
     if dry_run:
-        outlook = look_ahead(spec)
+        outlook = make_dry_run(spec)
         return print_json(asdict(outlook)) if as_json else _print_outlook(outlook)
     results = cotkit.run(spec)
     if as_json:
@@ -44,7 +44,7 @@ def run(
             say(hint)
     else:
         print_results(results, Console())
-        print_glimpse(RunFolder.open(results.folder), results[-1], Console())
+        print_preview(RunFolder.open(results.folder), results[-1], Console())
     for answers in results.answers:
         say(f"Answers: {answers}")
     say(f"Report: {results.report}")
@@ -53,7 +53,7 @@ def run(
     raise Exit(int(any(result.failed or result.all_cut_off for result in results)))
 
 
-def _print_outlook(outlook: "Outlook") -> None:
+def _print_outlook(outlook: "DryRun") -> None:
     from cotkit.report import printable
 
     rows = [{key: each for key, each in vars(cell).items() if key != "auto"} for cell in outlook.cells]

@@ -79,8 +79,7 @@ def takes_spec_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def spec_of(targets: list[str], options: dict[str, Any]) -> "Spec":
     """Return the spec that the targets name or make up, with the options in force over it."""
-    from cotkit.experiments.spec import Spec
-    from cotkit.experiments.spec_files import is_spec, read_spec
+    from cotkit.experiments.spec import Spec, is_spec, read_spec
 
     saved = [{"program": Path(options["program"]).absolute()}] if options.get("program") else []
     listed: dict[str, Any] = {

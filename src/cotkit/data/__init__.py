@@ -1,11 +1,10 @@
 """Tasks: the benchmarks, the bundled samples and users' own data, all in one form."""
 
 from cotkit.data.catalog import TASKS
-from cotkit.data.decoding import decoded
+from cotkit.data.formats.cells import Table
+from cotkit.data.formats.encoding import read_text_file
 from cotkit.data.load import load_task
-from cotkit.data.table import Table
-from cotkit.data.task import Task
-from cotkit.data.task_signature import as_signature, instruction_of, signature_for
+from cotkit.data.task import Task, as_signature, instruction_of, signature_for
 from cotkit.data.write import answers_suffix, as_spreadsheet_text, write_answers, write_table
 
 __all__ = [
@@ -15,9 +14,9 @@ __all__ = [
     "answers_suffix",
     "as_signature",
     "as_spreadsheet_text",
-    "decoded",
     "instruction_of",
     "load_task",
+    "read_text_file",
     "signature_for",
     "write_answers",
     "write_table",

@@ -16,11 +16,9 @@ from string import ascii_uppercase
 from typing import TYPE_CHECKING, Any, Literal
 
 from cotkit.answers import type_of_kind, with_choices
-from cotkit.answers.numerals import simplest
-from cotkit.data.catalog import TASKS, Split, TaskInfo
-from cotkit.data.download import benchmark_file
-from cotkit.data.task import ABSENT, Task, make_example
-from cotkit.data.task_signature import new_signature, signature_for
+from cotkit.answers.numerals import int_if_whole
+from cotkit.data.catalog import TASKS, Split, TaskInfo, benchmark_file
+from cotkit.data.task import ABSENT, Task, make_example, new_signature, signature_for
 from cotkit.errors import unknown
 
 if TYPE_CHECKING:
@@ -223,7 +221,7 @@ def _labelled(text: str, label: str) -> dspy.Example:
 
 
 def _problem(question: str, gold: str | float) -> dspy.Example:
-    return make_example({"question": question.strip()}, answer=simplest(float(gold)))
+    return make_example({"question": question.strip()}, answer=int_if_whole(float(gold)))
 
 
 def _choice(question: str, options: list[str], letter: str) -> dspy.Example:

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from cotkit.data.cells import cell_text, structured, values_in
-from cotkit.data.columns import Column
+from cotkit.data.formats.cells import cell_text, parse_literal, values_in
+from cotkit.data.formats.table import Column
 
 _SPEAKERS = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
 
@@ -45,7 +45,7 @@ def read_chat(column: Column) -> Chat | None:
 
 
 def _turns(cell: object) -> list[_Turn]:
-    messages = structured(cell)
+    messages = parse_literal(cell)
     if not isinstance(messages, list | tuple):
         return []
     turns = []

@@ -1,23 +1,26 @@
-"""Read the golds of the rows that are kept, and tell the type of answer by them."""
+"""Read the golds of the rows that are kept, and tell the type of answer by them.
+
+Tell a gold that says "there is none" from the lack of a gold.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from cotkit.answers import ANY, AnswerType, truth, type_of_kind
-from cotkit.answers.numerals import readings
+from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.answers.types import Label, ListOf, Record
-from cotkit.data.cells import Fault, cell_text, fault_in, listed_in, quoted
-from cotkit.data.choices import Options, by_position, option_letters
-from cotkit.data.columns import Column
-from cotkit.data.layouts import key
+from cotkit.data.formats.cells import Fault, cell_text, fault_in, heading_key, listed_in, most, quoted
+from cotkit.data.formats.table import Column
+from cotkit.data.multiple_choice import RowChoices, by_position, option_letters
 from cotkit.data.roles import Roles
-from cotkit.data.sieve import Sieve
-from cotkit.data.table import most
-from cotkit.data.values import is_placeholder, typed_values
+from cotkit.data.row_errors import RowErrors
+from cotkit.data.task import ABSENT
+from cotkit.data.values import is_absent, is_placeholder, typed_values
 
 if TYPE_CHECKING:
     from cotkit.data.labels import Labels
@@ -39,7 +42,7 @@ _UNNUMBERED = Fault(
 
 
 def read_golds(
-    output: str, declared: AnswerType, roles: Roles, sieve: Sieve, labels: Labels | None = None
+    output: str, declared: AnswerType, roles: Roles, sieve: RowErrors, labels: Labels | None = None
 ) -> tuple[AnswerType, list[Any]]:
     """Return an output's type, which its golds tell if it is ANY, and those golds."""
     if output not in roles.golds:
@@ -69,13 +72,13 @@ def read_golds(
     return declared, sieve.golds(column, _by_row(rows, values), output)
 
 
-def read_letters(options: list[Options], roles: Roles, sieve: Sieve) -> list[object]:
+def read_letters(options: list[RowChoices], roles: Roles, sieve: RowErrors) -> list[object]:
     """Return the letter of each row's right option."""
     if "answer" not in roles.golds:
         return [None] * len(options)
     column = roles.golds["answer"].only(sieve.kept)
 
-    def is_given(gold: object, row: Options) -> bool:
+    def is_given(gold: object, row: RowChoices) -> bool:
         # "None" is a gold where it is an option.
         return not is_placeholder(gold) or cell_text(gold).casefold() in map(str.casefold, row.texts)
 
@@ -87,7 +90,7 @@ def read_letters(options: list[Options], roles: Roles, sieve: Sieve) -> list[obj
     return sieve.golds(column, _by_row(rows, values))
 
 
-def read_scores(roles: Roles, sieve: Sieve) -> tuple[list[object], list[object]]:
+def read_scores(roles: Roles, sieve: RowErrors) -> tuple[list[object], list[object]]:
     """Return each pair's score, which is its annotators' mean if it has no other, and theirs."""
     scored = type_of_kind("similarity")
     scores = read_golds("score", scored, roles, sieve)[1]
@@ -110,7 +113,7 @@ def golds_in(column: Column, kind: str) -> list[list[object]]:
     rows = [_listed(cell) for cell in column.cells]
     texts = [cell_text(gold) for row in rows for gold in row]
     # This is how test splits hide their labels.
-    if kind != "number" and set(texts) == {"-1"} and (len(texts) > 1 or key(column.name) == "label"):
+    if kind != "number" and set(texts) == {"-1"} and (len(texts) > 1 or heading_key(column.name) == "label"):
         return [[] for _ in rows]
     verdicts = map(_VERDICT_AND_REASON.match, texts)
     if kind in ("yes_no", "bool") or (kind == "any" and most(each and each[2] == "." for each in verdicts)):
@@ -128,11 +131,11 @@ def _infer_type(rows: list[list[object]]) -> tuple[AnswerType, AnswerType]:
     given = [(text, len(row) > 1) for row in listed for text in row if not is_placeholder(text)]
     if not given:
         return ANY, ANY
-    if most(readings(text) for text, _ in given):
+    if most(values_by_decimal_mark(text) for text, _ in given):
         if any(_is_padded(text) for text, _ in given):
             return ANY, type_of_kind("number")
-        kind, odd = "number", [each for each in given if not readings(each[0], units=True)]
-    elif most(truth(text) is not None and not readings(text) for text, _ in given):
+        kind, odd = "number", [each for each in given if not values_by_decimal_mark(each[0], units=True)]
+    elif most(truth(text) is not None and not values_by_decimal_mark(text) for text, _ in given):
         kind, odd = "yes_no", [each for each in given if truth(each[0]) is None]
     else:
         kind, odd = "text", []
@@ -160,7 +163,7 @@ def _by_row(rows: Sequence[Sequence[object]], values: Iterable[object]) -> list[
 def _are_class_numbers(values: list[object], labels: Label) -> bool:
     """Whether most golds name no label, and a number could only mean a label's position."""
     unnamed = most(isinstance(value, Fault) for value in values if value is not None)
-    return unnamed and not any(readings(labels.write(label)) for label in labels.values)
+    return unnamed and not any(values_by_decimal_mark(labels.write(label)) for label in labels.values)
 
 
 def _flagged(column: Column, declared: AnswerType) -> dict[str, str]:
@@ -168,7 +171,9 @@ def _flagged(column: Column, declared: AnswerType) -> dict[str, str]:
     if not isinstance(declared, Label) or set(map(cell_text, column.filled)) - {"0", "1"}:
         return {}
     names = [declared.write(value) for value in declared.values]
-    ones = [name for name in names if key(column.name) in (key(name), f"is{key(name)}")]
+    ones = [
+        name for name in names if heading_key(column.name) in (heading_key(name), f"is{heading_key(name)}")
+    ]
     zeros = [name for name in names if name not in ones]
     return {"0": zeros[0], "1": ones[0]} if len(ones) == len(zeros) == 1 else {}
 
@@ -192,3 +197,39 @@ def _final_answer(gold: str) -> str:
 def _verdict(gold: object) -> object:
     opening = _VERDICT_AND_REASON.match(gold) if isinstance(gold, str) else None
     return opening[1] if opening else gold
+
+
+Golds = Mapping[str, Sequence[object]]  # For each output, its gold in each row, or None.
+
+
+def with_absent(golds: Golds, columns: Mapping[str, Column], types: Mapping[str, AnswerType]) -> Golds:
+    """Return the golds, with `ABSENT` where an optional output's cell says that there is none.
+
+    An empty column has no golds. Nor has a row whose cells are all empty, if one of them is required.
+    """
+    columns = {name: column for name, column in columns.items() if column.filled}
+    optional = [name for name in columns if types[name].optional]
+    rows = zip(*(column.cells for column in columns.values()), strict=True)
+    labelled = [len(optional) == len(columns) or not all(map(is_absent, cells)) for cells in rows]
+    marked = dict(golds)
+    for name in optional:
+        marked[name] = [
+            ABSENT if gold is None and is_absent(cell) and has_golds else gold
+            for gold, cell, has_golds in zip(golds[name], columns[name].cells, labelled, strict=True)
+        ]
+    return marked
+
+
+def placeholders(
+    golds: Golds, columns: Mapping[str, Column], types: Mapping[str, AnswerType]
+) -> dict[int, dict[str, object]]:
+    """Return by row the cells, such as "null", that would be golds if their output were required."""
+    found: dict[int, dict[str, object]] = {}
+    for name, column in columns.items():
+        if types[name].optional:
+            values = typed_values(column.cells, replace(types[name], optional=False), ",")
+            for at, (gold, cell, value) in enumerate(zip(golds[name], column.cells, values, strict=True)):
+                is_value = listed_in(cell) and value is not None and not isinstance(value, Fault)
+                if gold is None and is_value and (is_absent(cell) or is_placeholder(cell)):
+                    found.setdefault(at, {})[name] = value
+    return found

@@ -13,14 +13,12 @@ from cotkit.answers import KINDS
 from cotkit.data.benchmarks import load_builtin
 from cotkit.data.catalog import TASKS
 from cotkit.data.examples import table_task
-from cotkit.data.hub import read_hub
+from cotkit.data.formats.cells import Table
+from cotkit.data.formats.registry import SUFFIXES, read_file
 from cotkit.data.labels import read_labels
-from cotkit.data.objects import object_table
-from cotkit.data.table import Table
-from cotkit.data.task import Task
-from cotkit.data.task_signature import as_signature, instruction_of
-from cotkit.data.user_files import SUFFIXES, read_file
-from cotkit.data.wanted import Wanted
+from cotkit.data.options import LoadOptions
+from cotkit.data.sources import object_table, read_hub
+from cotkit.data.task import Task, as_signature, instruction_of
 from cotkit.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -70,7 +68,7 @@ def load_task(
     """
     labels = read_labels(choices) if choices else None
     declared = as_signature(signature) if signature else None
-    wanted = Wanted(
+    wanted = LoadOptions(
         kind=_known_kind(kind),
         columns={_role(role, declared): str(name) for role, name in (columns or {}).items()},
         split=split,
@@ -121,7 +119,7 @@ def _role(role: str, signature: type[dspy.Signature] | None) -> str:
     return role.strip() if signature and role.strip() in signature.fields else role.strip().lower()
 
 
-def _as_wanted(task: Task, wanted: Wanted) -> Task:
+def _as_wanted(task: Task, wanted: LoadOptions) -> Task:
     """Apply the arguments to a task that is built in, or was loaded before."""
     wanted.refuse(f"The task {task.name} is not a file", "no_header", "encoding")
     if wanted.kind == task.kind and not (wanted.columns or wanted.input):

@@ -4,10 +4,9 @@ import re
 from collections.abc import Sequence
 
 from cotkit.answers import AnswerType, says_none, truth
-from cotkit.answers.numerals import readings
+from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.answers.types import Label, ListOf, Number, YesNo
-from cotkit.data.cells import Fault, cell_text, fault_in, quoted, structured
-from cotkit.data.table import is_blank
+from cotkit.data.formats.cells import Fault, cell_text, fault_in, is_blank, parse_literal, quoted
 
 # How spreadsheets, databases and people write "no value". Only the first set is never a text's value.
 _NO_TEXT = {"", "n/a", "#n/a", "\\n"}
@@ -68,9 +67,9 @@ def _values(cells: Sequence[object], declared: AnswerType, separator: str) -> li
     elif isinstance(declared, Label):
         values = _labels(cells, declared)
     elif isinstance(declared, ListOf):
-        values = [None if is_blank(cell) else _items(structured(cell), declared) for cell in cells]
+        values = [None if is_blank(cell) else _items(parse_literal(cell), declared) for cell in cells]
     else:
-        values = [None if is_blank(cell) else declared.convert(structured(cell)) for cell in cells]
+        values = [None if is_blank(cell) else declared.convert(parse_literal(cell)) for cell in cells]
     return [
         fault_in(cell) or (_mismatch(cell, declared) if value is None and not is_placeholder(cell) else value)
         for cell, value in zip(cells, values, strict=True)
@@ -93,7 +92,7 @@ def _numbers(cells: Sequence[object], separator: str) -> list[int | float | Faul
     If they show none, it is a point, except in a file with semicolons: those come from countries of either
     habit.
     """
-    found = [readings(cell_text(cell), units=True) for cell in cells]
+    found = [values_by_decimal_mark(cell_text(cell), units=True) for cell in cells]
     for position, cell in enumerate(cells):
         # A number that was stored as one has no spelling to doubt, and says nothing of the others'.
         if isinstance(cell, float) and "." in found[position]:

@@ -12,11 +12,10 @@ from dataclasses import replace
 from datetime import date, time, timedelta
 from pathlib import Path
 
-from cotkit.data.cells import Percentage, cell_text
-from cotkit.data.table import Table, is_blank
+from cotkit.data.formats.cells import Percentage, Table, cell_text, is_blank
 from cotkit.data.task import Task
 from cotkit.errors import InputError
-from cotkit.files import replacing
+from cotkit.files import atomic_write
 
 # A spreadsheet looks past white space for the start of a formula.
 _FORMULA_START = re.compile(r"[\t\r]|\s*[-+=@－＋＝＠]")
@@ -80,7 +79,7 @@ def write_table(
     if (separator, suffix) == (";", ".csv") and any(_DECIMAL_COMMA.fullmatch(str(cell)) for cell in own):
         rows = [row | {name: _with_comma(row[name]) for name in computed if name in row} for row in rows]
     try:
-        with replacing(path) as draft:
+        with atomic_write(path) as draft:
             _WRITERS[suffix](replace(table, separator=separator, rows=rows), draft)
     except OSError as error:
         raise InputError(

@@ -12,10 +12,10 @@ import dspy
 from cotkit.answers import with_choices
 from cotkit.answers.numerals import numerals
 from cotkit.data import Task, instruction_of
-from cotkit.experiments.drawing import key_of
+from cotkit.experiments.sampling import example_key
 from cotkit.experiments.spec import Settings
 from cotkit.programs.classify import is_closed_choice
-from cotkit.records import Taken
+from cotkit.records import AutoChoice
 from cotkit.selectors import count_steps
 
 FEWEST_FOR_DEMOS = 16
@@ -28,52 +28,52 @@ _WORDS_A_FIGURE = 20  # Word problems have a figure this often. Prose that menti
 _STEPS_OF_A_PUZZLE = 4
 
 
-def take(task: Task, settings: Settings, *, alone: bool, selecting: bool = False) -> Taken:
+def choose_method(task: Task, settings: Settings, *, alone: bool, selecting: bool = False) -> AutoChoice:
     """Return the method for a task. Beside other methods, a file of demos is theirs."""
     rows = _Rows(task)
     if task.kind == "similarity":
-        return Taken("sts-plus", "the rows are pairs of sentences")
+        return AutoChoice("sts-plus", "the rows are pairs of sentences")
     if settings.demos and alone:
-        return Taken("classify" if rows.need_no_working else "manual", "demos are given")
+        return AutoChoice("classify" if rows.need_no_working else "manual", "demos are given")
     taken = _by_sort(rows)
     plain, with_demos = (
         ("classify", "classify-plus") if rows.need_no_working else ("zero-shot", "pa-cot-plus")
     )
     if selecting or settings.labels or settings.has_teacher:
-        return Taken(with_demos, "the command asks for a pool") if taken.method == plain else taken
+        return AutoChoice(with_demos, "the command asks for a pool") if taken.method == plain else taken
     if taken.method != plain and _too_few(task, settings):
-        return Taken(plain, f"fewer than {FEWEST_FOR_DEMOS} rows are too few to pick demos for")
+        return AutoChoice(plain, f"fewer than {FEWEST_FOR_DEMOS} rows are too few to pick demos for")
     return taken
 
 
-def former_default(task: Task, settings: Settings) -> Taken:
+def former_default(task: Task, settings: Settings) -> AutoChoice:
     """Return what the releases before `auto` took."""
     for_questions = "zero-shot" if _too_few(task, settings) else "pa-cot-plus"
     method = "cot-sts-fused" if task.kind == "similarity" else for_questions
-    return Taken(method, "the folder began with it, when it was the default")
+    return AutoChoice(method, "the folder began with it, when it was the default")
 
 
-def _by_sort(rows: "_Rows") -> Taken:
+def _by_sort(rows: "_Rows") -> AutoChoice:
     kinds = {each.kind for each in rows.task.outputs.values()}
     if rows.task.kind == "label" and rows.need_no_working:
-        return Taken("classify-plus", "the answer is one of a fixed list of labels")
+        return AutoChoice("classify-plus", "the answer is one of a fixed list of labels")
     if rows.need_no_working:
-        return Taken("classify-plus", "the answer is a choice that needs no working")
+        return AutoChoice("classify-plus", "the answer is a choice that needs no working")
     if rows.task.kind in _NUMBERS:
-        return Taken("pa-cot-plus", "the answer is a number")
+        return AutoChoice("pa-cot-plus", "the answer is a number")
     if rows.hold_sums and rows.task.kind is None:
-        return Taken("pa-cot-plus", "the rows read as word problems")
+        return AutoChoice("pa-cot-plus", "the rows read as word problems")
     if rows.hold_sums and (rows.offer_amounts or kinds & _NUMBERS):
-        return Taken("pa-cot-plus", "the answer follows from a sum")
+        return AutoChoice("pa-cot-plus", "the answer follows from a sum")
     if is_closed_choice(rows.task.signature):
-        return Taken("zero-shot", "the choice needs working, of a sort that demos have not helped")
-    return Taken("zero-shot", "demos have shown no gain on answers of this sort")
+        return AutoChoice("zero-shot", "the choice needs working, of a sort that demos have not helped")
+    return AutoChoice("zero-shot", "demos have shown no gain on answers of this sort")
 
 
 def _too_few(task: Task, settings: Settings) -> bool:
     distinct: set[str] = set()
     for example in task.examples:
-        distinct.add(key_of(example))
+        distinct.add(example_key(example))
         if len(distinct) == FEWEST_FOR_DEMOS:
             return (settings.limit or FEWEST_FOR_DEMOS) < FEWEST_FOR_DEMOS
     return True

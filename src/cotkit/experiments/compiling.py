@@ -1,30 +1,137 @@
-"""Give a job's program its demos, and record how they were chosen."""
+"""Draw a job's pool into a log of the run folder, from which other jobs and later commands take it.
+
+Give a job's program its demos, and record how they were chosen.
+"""
 
 import time
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from statistics import median_low
-from typing import Any
+from typing import Any, NamedTuple
 
 import dspy
 
-from cotkit.errors import Error, InputError, ModelError
-from cotkit.experiments.answering import Asker
-from cotkit.experiments.drawing import golds_of, key_of
+from cotkit.answers import Outputs
+from cotkit.errors import Error, InputError, ModelError, OutageError
+from cotkit.execution import phases
+from cotkit.experiments.answering import Answerer
 from cotkit.experiments.job import Job
-from cotkit.experiments.pool_log import LoggedPool
-from cotkit.experiments.settings import Sampling
+from cotkit.experiments.sampling import example_key, golds_of
+from cotkit.experiments.spec import Reasoning, Sampling
 from cotkit.models import LM, Cost, metered
 from cotkit.programs.classify import Classify
+from cotkit.programs.module_outputs import as_prediction, reasoning_field
 from cotkit.programs.predict import PlainPredict
-from cotkit.programs.rationales import reasoning_field
-from cotkit.records import ChosenDemo, Compilation, make_demo
-from cotkit.selectors import Trace, phases
-from cotkit.selectors.selection import REASON
+from cotkit.records import (
+    ChosenDemo,
+    Compilation,
+    Row,
+    RowLog,
+    cost_of,
+    make_demo,
+    make_row,
+    row_grades,
+    row_outputs,
+    status_of,
+    verdict,
+)
+from cotkit.selectors import Pool, Trace
+from cotkit.selectors.pool import PoolRow
+from cotkit.selectors.selection import REASON_KEY
 from cotkit.selectors.traces import question_key
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
+# A server that fails on a few questions alone, in this many commands, has no outage: it refuses them.
+_TRIES_TO_GIVE_UP = 3
+_FEW = 0.1
 
-def compile_job(job: Job, asker: Asker, logged: LoggedPool | None) -> tuple[dspy.Module, Compilation | None]:
+
+class LoggedPool(NamedTuple):
+    pool: Pool
+    cost: Cost
+    name: str | None = None
+    teacher: str | None = None
+
+
+def logged_pool(job: Job, asker: Answerer, log: RowLog) -> LoggedPool:
+    """Return the job's pool as the asker's model writes it, asking only for the rows that `log` lacks."""
+    program = job.program()
+    teacher = asker.lm.source.name if asker.lm and job.is_taught else None
+    log.tidy()
+    earlier = {row["id"]: row for row in log}
+    failed = {position: row.get("tries", 1) for position, row in earlier.items() if row["status"] == "failed"}
+    few = max(_FEW * len(job.pool), 1)
+    hopeless = {
+        position for position, tries in failed.items() if tries >= _TRIES_TO_GIVE_UP and len(failed) <= few
+    }
+    kept = {
+        position: _drawn(row, job, program)
+        for position, row in earlier.items()
+        if position not in failed or position in hopeless
+    }
+    title = f"{job.task_label}, pool" + (f" by {teacher}" if teacher else "")
+    try:
+        with asker.writing(log, title, len(kept), len(job.pool)) as keep:
+            pool = job.draw(_Shelf(job, kept, failed, keep))
+    except OutageError as error:
+        raise ModelError(f"{error} Finished rows are kept.") from error
+
+    cost = Cost()
+    for row in log:
+        cost.add(cost_of(row))
+    # Demos are picked once for good, so many refusals get a second chance.
+    if len(pool.errors) - len(failed) > _FEW * len(job.pool):
+        raise ModelError(
+            f"{len(pool.errors)} of the pool's {len(job.pool)} questions failed, as with {pool.errors[0]}. "
+            "Repeat the command to retry them; any that are refused again are left out."
+        )
+    return LoggedPool(pool, cost, log.path.stem, teacher)
+
+
+@dataclass(frozen=True)
+class _Shelf:
+    job: Job
+    rows: dict[int, PoolRow]
+    tries: dict[int, int]
+    write: Callable[[Row], None]
+
+    def kept(self) -> dict[int, PoolRow]:
+        return self.rows
+
+    def keep(self, position: int, drawn: PoolRow) -> None:
+        example, task = self.job.pool[position], self.job.task
+        outputs = Outputs(task.outputs)
+        details: dict[str, Any]
+        if drawn.error:
+            tries = self.tries.get(position, 0) + 1
+            details = {"status": "failed", "error": drawn.error, "outage": drawn.outage, "tries": tries}
+        elif self.job.entry.program is None and self.job.method.takes(Reasoning):
+            [trace] = drawn.traces["self"]
+            outputs = trace.typed(task.outputs)
+            status = status_of(outputs, cut_off=trace.cut_off)
+            details = {"status": status, "rationale": trace.rationale, "cut_off": trace.cut_off}
+        else:
+            traces = {name: [trace.dump() for trace in own] for name, own in drawn.traces.items()}
+            details = {"status": "answered", "traces": traces}
+        golds, choices = golds_of(example, task) if "rationale" in details else {}, example.get("choices", ())
+        self.write(make_row(position, example.inputs(), outputs, golds, choices, drawn.cost, **details))
+
+
+def _drawn(row: Row, job: Job, program: dspy.Module) -> PoolRow:
+    if row["status"] == "failed":
+        return PoolRow({}, row["error"])
+    if "traces" in row:
+        return PoolRow({name: [Trace(**each) for each in own] for name, own in row["traces"].items()})
+    types = job.task.outputs
+    inputs = inputs_of(job.pool[row["id"]], parameters_of(program))
+    prediction = as_prediction(replace(row_outputs(row, types), remarks=dict(row)))
+    trace = Trace.of_call(program, "rationale", inputs, prediction)
+    return PoolRow({"self": [replace(trace, wrong=verdict(row_grades(row, types)) is False)]})
+
+
+def compile_job(
+    job: Job, asker: Answerer, logged: LoggedPool | None
+) -> tuple[dspy.Module, Compilation | None]:
     """Return the job's program with its demos. With no pool, a teleprompter gets the questions themselves."""
     program = job.program()
     compilation = Compilation([], Cost())
@@ -79,7 +186,7 @@ def _in_own_terms(example: dspy.Example, program: dspy.Module, job: Job) -> dspy
 def _chosen_demos(job: Job, program: dspy.Module) -> list[ChosenDemo]:
     fields = ((each, reasoning_field(each) or "") for each in program.predictors())
     traces = [
-        (Trace.of_call(predictor, reasoning, demo, demo), demo.get(REASON) or {})
+        (Trace.of_call(predictor, reasoning, demo, demo), demo.get(REASON_KEY) or {})
         for predictor, reasoning in fields
         for demo in predictor.demos
         if demo.get(reasoning) or isinstance(predictor, Classify)
@@ -88,8 +195,8 @@ def _chosen_demos(job: Job, program: dspy.Module) -> list[ChosenDemo]:
         return []
     # Selection is over, so the labels can be looked up now, for the report alone.
     task = job.task
-    known = {key_of(example): example for example in (*task.train, *task.examples)}
-    scored = {key_of(task.examples[position]) for position in job.scored}
+    known = {example_key(example): example for example in (*task.train, *task.examples)}
+    scored = {example_key(task.examples[position]) for position in job.scored}
     demos = []
     for trace, reason in traces:
         key = question_key(trace.question)
@@ -105,7 +212,7 @@ def _check_context(job: Job, program: dspy.Module, lm: LM) -> None:
     """Stop if a typical question leaves no room for a full reply. A very long one fails alone, later."""
     room, reply = lm.backend.context_length, job.settings.max_tokens if job.method.takes(Sampling) else 1
     rows = job.scored or range(len(job.task.examples))
-    _, typical = median_low((len(key_of(job.task.examples[at])), at) for at in rows)
+    _, typical = median_low((len(example_key(job.task.examples[at])), at) for at in rows)
     for predictor in program.predictors():
         if not (room and isinstance(predictor, PlainPredict) and predictor.demos):
             continue

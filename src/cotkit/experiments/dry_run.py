@@ -10,10 +10,10 @@ from cotkit.experiments.plan import make_plan
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.spec import Spec
 from cotkit.files import digest
-from cotkit.models import DEFAULT_MODEL, shown_url
+from cotkit.models import DEFAULT_MODEL, redacted_url
 from cotkit.programs import requests_of
-from cotkit.programs.predict import PlainPredict, show_prompt
-from cotkit.records import Taken
+from cotkit.programs.predict import PlainPredict, format_prompt
+from cotkit.records import AutoChoice
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 
@@ -27,17 +27,17 @@ class PlannedCell:
     pool: int  # Questions that are answered for this cell; 0 if an earlier one shares them.
     fewest_requests: int
     most_requests: int
-    auto: Taken | None  # What it would take, and why.
+    auto: AutoChoice | None  # What it would take, and why.
 
 
 @dataclass(frozen=True)
-class Outlook:
+class DryRun:
     cells: list[PlannedCell]
     folder: str
     prompt: str | None  # The first request. Demos are chosen only once a model has answered the pool.
 
 
-def look_ahead(spec: Spec) -> Outlook:
+def make_dry_run(spec: Spec) -> DryRun:
     plan = make_plan(spec, Progress())
     cells, drawn = [], set()
     for job in plan.jobs:
@@ -53,9 +53,9 @@ def look_ahead(spec: Spec) -> Outlook:
             drawn.add(shared)
         n = len(job.scored)
         fewest, most = n * a_row[0] + pool * a_reply[0], n * a_row[1] + (pool + beyond_the_pool) * a_reply[1]
-        model = job.model.label or job.model.name or shown_url(job.settings.url or "") or DEFAULT_MODEL
+        model = job.model.label or job.model.name or redacted_url(job.settings.url or "") or DEFAULT_MODEL
         cells.append(PlannedCell(model, job.task_label, job.label, job.seed, n, pool, fewest, most, job.auto))
-    return Outlook(cells, str(plan.folder), next(filter(None, map(_first_prompt, plan.jobs)), None))
+    return DryRun(cells, str(plan.folder), next(filter(None, map(_first_prompt, plan.jobs)), None))
 
 
 def _first_prompt(job: Job) -> str | None:
@@ -67,4 +67,4 @@ def _first_prompt(job: Job) -> str | None:
     if isinstance(predictor, PlainPredict):
         return predictor.prompt(**inputs)
     adapter = dspy.settings.adapter or dspy.XMLAdapter()
-    return show_prompt(adapter.format(predictor.signature, predictor.demos, inputs))
+    return format_prompt(adapter.format(predictor.signature, predictor.demos, inputs))

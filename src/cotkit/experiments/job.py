@@ -10,26 +10,27 @@ import dspy
 from cotkit import selectors
 from cotkit.data import TASKS, Task
 from cotkit.data.task import make_example
-from cotkit.experiments import drawing, manual_demos
-from cotkit.experiments.fitting import fit
+from cotkit.experiments import manual_demos, sampling
 from cotkit.experiments.methods import Method
-from cotkit.experiments.own_code import OwnCode
-from cotkit.experiments.settings import (
+from cotkit.experiments.spec import (
     Encoders,
     Manual,
+    MethodEntry,
+    ModelEntry,
     OwnDemos,
     Patterns,
     Pooling,
     Reasoning,
     Sampling,
+    Settings,
     Vetting,
 )
-from cotkit.experiments.spec import MethodEntry, ModelEntry, Settings
+from cotkit.experiments.user_code import UserCode, fit
 from cotkit.files import digest
 from cotkit.metrics import answer_match
 from cotkit.metrics.similarity import SimilarityMetric
-from cotkit.records import Taken
-from cotkit.selectors.pool import Metric, Shelf
+from cotkit.records import AutoChoice
+from cotkit.selectors.pool import Metric, PoolStore
 
 _DECIDES_A_POOL = {
     "data_digest",
@@ -54,8 +55,8 @@ class Job:
     seed: int
     settings: Settings
     scored: Sequence[int]
-    code: OwnCode
-    auto: Taken | None = None
+    code: UserCode
+    auto: AutoChoice | None = None
 
     @cached_property
     def given(self) -> Any:
@@ -118,8 +119,8 @@ class Job:
         """The pool's questions. Their labels are left behind unless the user asked for them."""
         lots = (self.task, self.scored, self.pool_size, self.seed)
         if self.sees_labels:
-            return drawing.labelled_pool(*lots)
-        drawn = drawing.pool_examples(*lots, paper=self.settings.protocol == "paper")
+            return sampling.labelled_pool(*lots)
+        drawn = sampling.pool_examples(*lots, paper=self.settings.protocol == "paper")
         return [make_example(dict(each.inputs().items()), choices=each.get("choices")) for each in drawn]
 
     @property
@@ -143,7 +144,7 @@ class Job:
             program.demos = list(self._manual_examples)
         return program
 
-    def draw(self, shelf: Shelf | None = None) -> selectors.Pool:
+    def draw(self, shelf: PoolStore | None = None) -> selectors.Pool:
         """Have the configured model, which is the teacher if there is one, answer the pool."""
         pool = self.teleprompter().draw(self.program(), self.pool, metric=self.pool_metric, shelf=shelf)
         return pool.borrowed() if self.is_taught else pool
@@ -179,7 +180,7 @@ class Job:
     @cached_property
     def sources(self) -> dict[str, str]:
         """A hash of each piece of the user's code that this job runs."""
-        references = [*self._own_code.values(), *filter(OwnCode.is_reference, [self.settings.signature])]
+        references = [*self._own_code.values(), *filter(UserCode.is_reference, [self.settings.signature])]
         return {name: hashed for each in references for name, hashed in self.code.sources(each).items()}
 
     @property
@@ -212,7 +213,7 @@ class Job:
             return manual_demos.from_file(
                 self.code.base / self.settings.demos, self.task, reasoned=self.method.takes(Manual)
             )
-        others = drawing.pool_examples(self.task, self.scored, len(self.task.examples), self.seed)
+        others = sampling.pool_examples(self.task, self.scored, len(self.task.examples), self.seed)
         return manual_demos.worked(
             [each for each in others if "rationale" in each][: self.settings.k], self.task
         )

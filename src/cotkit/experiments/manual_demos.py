@@ -8,7 +8,7 @@ import dspy
 from cotkit.answers import KINDS
 from cotkit.data import Task, load_task
 from cotkit.errors import InputError
-from cotkit.experiments.drawing import golds_of
+from cotkit.experiments.sampling import golds_of
 from cotkit.records.reviews import review_labels
 from cotkit.selectors import Trace
 

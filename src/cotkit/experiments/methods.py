@@ -10,8 +10,8 @@ import dspy
 from cotkit import programs
 from cotkit.data import Task
 from cotkit.errors import unknown
-from cotkit.experiments import settings
-from cotkit.experiments.settings import Group
+from cotkit.experiments import spec as settings
+from cotkit.experiments.spec import Group
 from cotkit.programs.classify import Classify, is_closed_choice
 from cotkit.programs.sts_plus import STSPlus
 from cotkit.programs.sums import is_numeric
@@ -24,7 +24,7 @@ Given = TypeVar("Given", bound=Group)
 
 
 @dataclass(frozen=True)
-class Sort:
+class TaskFamily:
     """The tasks that a method can do."""
 
     name: str
@@ -32,14 +32,14 @@ class Sort:
     includes: Callable[[Task], bool]
 
 
-QUESTIONS = Sort("questions", "questions, not sentence pairs", lambda task: task.kind != "similarity")
-PAIRS = Sort("pairs", "sentence pairs, not questions", lambda task: task.kind == "similarity")
-CHOICES = Sort(
+QUESTIONS = TaskFamily("questions", "questions, not sentence pairs", lambda task: task.kind != "similarity")
+PAIRS = TaskFamily("pairs", "sentence pairs, not questions", lambda task: task.kind == "similarity")
+CHOICES = TaskFamily(
     "choices",
     "one closed choice: labels from --choices, a row's own options, or --kind yes_no",
     lambda task: is_closed_choice(task.signature),
 )
-NUMBERS = Sort(
+NUMBERS = TaskFamily(
     "numbers",
     "a number as the answer",
     lambda task: QUESTIONS.includes(task) and is_numeric(task.signature) is not False,
@@ -59,7 +59,7 @@ class Method(Generic[Given]):
     settings: type[Given]
     program: Callable[[Given, type[dspy.Signature]], dspy.Module]
     selector: Callable[..., Selector] | None = None
-    sort: Sort = QUESTIONS
+    sort: TaskFamily = QUESTIONS
 
     def takes(self, group: type[Group]) -> bool:
         return issubclass(self.settings, group)
@@ -104,7 +104,9 @@ METHODS: Mapping[str, Method[Any]] = {
     "pa-cot-sums": Method(
         "Only the sums, which code works out", settings.Confirming, _cot, PACoTSums, NUMBERS
     ),
-    "pa-cot-vote": Method("Words and sums check each other, or words vote", settings.Voting, _cot, PACoTVote),
+    "pa-cot-vote": Method(
+        "Words and sums check each other, or words vote", settings.VotingSettings, _cot, PACoTVote
+    ),
     "classify": Method(
         "The likeliest label, with no reasoning", settings.Classifying, _classify, sort=CHOICES
     ),

@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager, contextmanager
 from rich.console import Console
 from rich.text import Text
 
+from cotkit.execution.phases import Advance, progress_bar
 from cotkit.report import printable
-from cotkit.selectors.phases import Advance, bar
 
 _ROWS_TO_AN_ESTIMATE = 32
 _SECONDS_TO_AN_ESTIMATE = 5
@@ -28,7 +28,7 @@ class Progress:
         A terminal gets a bar, and a log some lines. Both say how long the rest will take.
         """
         if self._console.is_terminal:
-            return bar(printable(title), done, total, self._console)
+            return progress_bar(printable(title), done, total, self._console)
         return self._lines(title, done, total)
 
     @contextmanager

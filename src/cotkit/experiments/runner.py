@@ -12,23 +12,20 @@ import dspy
 
 from cotkit.data import Task
 from cotkit.errors import InputError
-from cotkit.experiments.answering import Asker
+from cotkit.experiments.answering import Answerer
 from cotkit.experiments.cells import Identities, cell_of
-from cotkit.experiments.compiling import compile_job
-from cotkit.experiments.connecting import Models, tuned_for
-from cotkit.experiments.drawing import golds_of
-from cotkit.experiments.encoders import ROLES, load_encoders
+from cotkit.experiments.compiling import LoggedPool, compile_job, logged_pool
+from cotkit.experiments.connections import ENCODER_ROLES, Connections, load_encoders, tuned_for
 from cotkit.experiments.job import Job
 from cotkit.experiments.plan import make_plan
-from cotkit.experiments.pool_log import LoggedPool, logged_pool
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.spec import Spec
-from cotkit.experiments.spec_files import read_spec
-from cotkit.experiments.tracking import Tracker
-from cotkit.files import replacing
+from cotkit.experiments.sampling import golds_of
+from cotkit.experiments.spec import Spec, read_spec
+from cotkit.experiments.tracking.tracker import Tracker
+from cotkit.files import atomic_write
 from cotkit.models import LM
 from cotkit.records import Cell, RowLog, RunFolder, write_answers_file
-from cotkit.records.absences import with_absences
+from cotkit.records.migrations import with_absences
 from cotkit.report import Result, read_results, write_report
 
 
@@ -46,7 +43,7 @@ class Results(list[Result]):
 class _Work:
     job: Job
     cell: Cell
-    asker: Asker
+    asker: Answerer
     teacher: LM | None
 
 
@@ -62,11 +59,11 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
     progress = Progress(quiet=quiet)
     plan = make_plan(spec, progress)
     named = {encoder for job in plan.jobs for encoder in job.encoders.items()}
-    encoders = {(role, name): ROLES[role].identity(name) for role, name in named}
+    encoders = {(role, name): ENCODER_ROLES[role].identity(name) for role, name in named}
 
     results = Results()
     results.folder, results.answers = plan.folder, []
-    with Models(plan.precisions) as models, ExitStack() as stack:
+    with Connections(plan.precisions) as models, ExitStack() as stack:
         for job in plan.jobs:
             models.connect(job)
         folder = stack.enter_context(RunFolder.writing(plan.folder, spec.name or plan.folder.name))
@@ -92,10 +89,10 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
     return results
 
 
-def _prepare(job: Job, models: Models, encoders: Identities, progress: Progress) -> _Work:
+def _prepare(job: Job, models: Connections, encoders: Identities, progress: Progress) -> _Work:
     student, teacher = (lm and tuned_for(job, lm) for lm in (models.student(job), models.teacher(job)))
     lm = student if job.needs_model else None
-    asker = Asker(lm, job.task, job.settings.concurrency, progress, job.judges)
+    asker = Answerer(lm, job.task, job.settings.concurrency, progress, job.judges)
     return _Work(job, cell_of(job, student, teacher, encoders), asker, teacher)
 
 
@@ -175,6 +172,6 @@ def _program(work: _Work, folder: RunFolder, pools: dict[str, LoggedPool]) -> ds
     program, compilation = compile_job(job, work.asker, _pool(work, folder, pools))
     if compilation:
         folder.record_compilation(cell, compilation)
-    with replacing(saved) as draft:
+    with atomic_write(saved) as draft:
         program.save(draft)
     return program

@@ -5,21 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from cotkit.errors import InputError
-from cotkit.experiments import grid, plan
-from cotkit.experiments.answering import Asker
-from cotkit.experiments.compiling import compile_job
-from cotkit.experiments.connecting import Models, tuned_for
-from cotkit.experiments.encoders import load_encoders
+from cotkit.execution import phases
+from cotkit.experiments import plan
+from cotkit.experiments import plan as grid
+from cotkit.experiments.answering import Answerer
+from cotkit.experiments.compiling import LoggedPool, compile_job
+from cotkit.experiments.connections import Connections, load_encoders, tuned_for
 from cotkit.experiments.job import Job
 from cotkit.experiments.methods import DEFAULT_SELECTOR, METHODS
-from cotkit.experiments.pool_log import LoggedPool
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.settings import Reasoning
-from cotkit.experiments.spec import Spec
-from cotkit.files import read_json, replacing
+from cotkit.experiments.spec import Reasoning, Spec
+from cotkit.files import atomic_write, read_json
 from cotkit.models import Cost
 from cotkit.records import ChosenDemo, safe_name
-from cotkit.selectors import Pool, phases
+from cotkit.selectors import Pool
 
 
 def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]:
@@ -33,14 +32,14 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
     plan.introduce([job], progress)
     load_encoders(job.encoders)
     pool, selector = None, job.teleprompter() if job.method.selector else None
-    with Models() as models:
+    with Connections() as models:
         if job.needs_pool and _has_rationales(job):
             pool = LoggedPool(Pool.ready(job.program(), job.task, metric=job.pool_metric), Cost())
         if job.needs_pool and (not pool or (selector and selector.NEEDS_MODEL)):
             plan.check(job)
             models.connect(job)
         student, teacher = (lm and tuned_for(job, lm) for lm in (models.student(job), models.teacher(job)))
-        asker = Asker(student, job.task, job.settings.concurrency, progress)
+        asker = Answerer(student, job.task, job.settings.concurrency, progress)
         if selector and not pool:
             # The reply cache is what lets an interrupted selection carry on.
             with replace(asker, lm=teacher or student).asking(), phases.reporting(progress.counting):
@@ -48,7 +47,7 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
             if teacher:
                 teacher.backend.close()
         program, compilation = compile_job(job, asker, pool)
-    with replacing(out) as draft:
+    with atomic_write(out) as draft:
         program.save(draft)
     return compilation.demos if compilation else [], out
 
@@ -60,7 +59,9 @@ def _has_rationales(job: Job) -> bool:
 
 
 def _only_job(spec: Spec) -> Job:
-    jobs = grid.lay_out(spec if spec.methods else spec.overridden(methods=[DEFAULT_SELECTOR]), selecting=True)
+    jobs = grid.make_jobs(
+        spec if spec.methods else spec.overridden(methods=[DEFAULT_SELECTOR]), selecting=True
+    )
     if len(jobs) > 1:
         raise InputError(
             f"select saves one program, and this makes {len(jobs)}. Give one task, method and seed."

@@ -1,26 +1,147 @@
-"""An experiment as data: a grid of models, tasks, methods and seeds, with settings for each."""
+"""The settings that decide replies, in the groups that methods take them in.
 
+A method's settings are recorded with its rows, and may not change within a run folder.
+
+An experiment as data: a grid of models, tasks, methods and seeds, with settings for each.
+
+Read a spec from a TOML file, or from those that ship with cotkit.
+"""
+
+import os
+import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, PrivateAttr, ValidationError, model_validator
-
-from cotkit.errors import InputError, unknown
-from cotkit.experiments.settings import (
-    Amount,
-    Count,
-    Explaining,
-    FusedFactors,
-    Manual,
-    Resampling,
-    Trying,
-    Voting,
-    Whole,
-    WrittenFactors,
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    model_validator,
 )
-from cotkit.models.connection import DEFAULT_RETRIES, DEFAULT_TIMEOUT
-from cotkit.programs.parallel import DEFAULT_CONCURRENCY
+
+from cotkit.data import read_text_file
+from cotkit.errors import InputError, unknown
+from cotkit.execution.parallel import DEFAULT_CONCURRENCY
+from cotkit.models import DEFAULT_EMBEDDER
+from cotkit.models.cross_encoders import DEFAULT_CROSS_ENCODER, DEFAULT_ENTAILER
+from cotkit.models.lm import DEFAULT_MAX_TOKENS, DEFAULT_RETRIES, DEFAULT_TIMEOUT
+from cotkit.programs.cot import Layout
+from cotkit.selectors.selector import DEFAULT_K
+from cotkit.selectors.trial import DEFAULT_HELD_OUT
+
+
+def _no_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_no_flag), Field(ge=0)]
+Count = Annotated[int, BeforeValidator(_no_flag), Field(ge=1)]
+Amount = Annotated[float, BeforeValidator(_no_flag), Field(ge=0, allow_inf_nan=False)]
+
+
+class Group(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Sampling(Group):
+    temperature: Amount = 0.0
+    max_tokens: Count = DEFAULT_MAX_TOKENS
+
+
+class Embedding(Group):
+    embedder: str = DEFAULT_EMBEDDER
+
+
+class Reasoning(Sampling):
+    layout: Layout = "turns"
+    always_ask: bool = False
+
+
+class OwnDemos(Group):
+    demos: Path | None = None
+
+
+class Manual(OwnDemos, Reasoning):
+    pass
+
+
+class Resampling(Reasoning):
+    samples: Count = 5
+
+
+class Pooling(Group):
+    pool_size: Count = 128
+    protocol: Literal["disjoint", "paper"] = "disjoint"
+
+
+class Selecting(Pooling, Reasoning):
+    k: Count = DEFAULT_K
+
+
+class Clustering(Embedding, Selecting):
+    pass
+
+
+class Patterns(Clustering):
+    keywords: list[str] | None = None
+    pattern: Any = None
+
+
+class Vetting(Group):
+    demo_tokens: Count | None = None
+    labels: bool = False
+
+
+class Confirming(Vetting, Patterns):
+    pass
+
+
+class Trying(Confirming):
+    held_out: Whole = DEFAULT_HELD_OUT
+
+
+class VotingSettings(Confirming):
+    sums: bool = True
+
+
+class Classifying(OwnDemos, Embedding):
+    pass
+
+
+class SelfLabelling(Vetting, Embedding, Pooling):
+    """Unless they are named, the pool's size and the number of demos follow from the labels."""
+
+    pool_size: Count | None = None  # type: ignore[assignment]
+    k: Count | None = None
+
+
+class Encoders(Embedding):
+    cross_encoder: str = DEFAULT_CROSS_ENCODER
+    entailer: str = DEFAULT_ENTAILER
+
+
+class Explaining(Encoders):
+    explain: bool = False
+
+
+class Factors(Group):
+    factors: list[str] | dict[str, str] | None = None
+    weights: dict[str, Amount] | None = None
+
+
+class WrittenFactors(Factors, Sampling):
+    pass
+
+
+class FusedFactors(Factors, Embedding):
+    pass
+
 
 FORMAT = 1
 _AXES = ("models", "tasks", "methods")
@@ -41,7 +162,7 @@ def _names(value: Any) -> Any:
 Seed = Annotated[Whole, Field(lt=2**32)]
 
 
-class MethodSettings(Trying, Voting, Manual, Resampling, WrittenFactors, FusedFactors, Explaining):
+class MethodSettings(Trying, VotingSettings, Manual, Resampling, WrittenFactors, FusedFactors, Explaining):
     """Settings that may stand anywhere. A method's outrank a task's, a model's and the spec's, in turn."""
 
     concurrency: Annotated[Count, Field(le=1024)] = DEFAULT_CONCURRENCY
@@ -203,3 +324,48 @@ def _explained(error: ValidationError) -> str:
     expected = str(cause or fault["msg"]).replace("Input should", "it should")
     given = repr(fault["input"])[:60]
     return f"The setting {where} is {given}, but {expected[0].lower()}{expected[1:]}. Correct it."
+
+
+MAX_BYTES = 1_000_000
+SHIPPED = {path.stem: path for path in sorted((Path(__file__).parent / "specs").glob("*.toml"))}
+
+
+def is_spec(target: str) -> bool:
+    return target.lower() in SHIPPED or target.lower().endswith(".toml")
+
+
+def read_spec(source: str | os.PathLike[str]) -> Spec:
+    """Return the spec in a file, or the shipped one of that name. Its paths start from the file's folder."""
+    shipped = SHIPPED.get(os.fspath(source).lower())
+    path = shipped or Path(source)
+    settings = _read_toml(path)
+    try:
+        spec = Spec(**settings)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    return spec.model_copy(
+        update={"name": spec.name or path.stem, "base": Path() if shipped else path.parent / spec.base}
+    )
+
+
+def shipped_summary(name: str) -> str:
+    """Return what a shipped spec is for: the first line of its comment."""
+    return SHIPPED[name].read_text(encoding="utf-8").splitlines()[0].removeprefix("# ")
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(
+                f"{path} is over the limit of {MAX_BYTES:,} bytes for a spec. Put data in a file of its own."
+            )
+        return tomllib.loads("\n".join(read_text_file(path).splitlines()))
+    except OSError as error:
+        raise InputError(f"Cannot read the spec {path}: {error.strerror}. Check the path.") from error
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply for a spec. Flatten it.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. "
+            "Write text in straight quotes, spaces plain, paths with /, and decimals with a point."
+        ) from error

@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cotkit.matching.work import Work
+from cotkit.execution.phases import phase
+from cotkit.matching.cache import WorkCache
 from cotkit.models import embed
-from cotkit.models.openmp import leaving_no_helpers
-from cotkit.selectors.phases import phase
+from cotkit.models.openmp import releasing_openmp_threads
 
 _NEIGHBOUR = np.dtype([("text", np.int32), ("cosine", np.float32)])
 _TEXTS_A_PART = 1024  # What a kill can lose.
 _PRODUCTS_A_BLOCK = 2**25  # 128 MiB, however many texts there are.
 
 
-def vectors_of(texts: Sequence[str], embedder: str, work: Work) -> NDArray[np.float32]:
+def vectors_of(texts: Sequence[str], embedder: str, work: WorkCache) -> NDArray[np.float32]:
     """Return a unit vector for each text."""
     # Texts of like length share a part, so that little of a batch is padding.
     order = np.argsort([len(text) for text in texts], kind="stable")
@@ -35,11 +35,11 @@ def vectors_of(texts: Sequence[str], embedder: str, work: Work) -> NDArray[np.fl
 
 
 def nearest(
-    queries: NDArray[np.float32], corpus: NDArray[np.float32], count: int, work: Work
+    queries: NDArray[np.float32], corpus: NDArray[np.float32], count: int, work: WorkCache
 ) -> NDArray[Any]:
     """Return for each query the `text` and `cosine` of its `count` nearest in the corpus, nearest first.
 
-    >>> nearest(np.float32([[0.6, 0.8]]), np.float32([[1, 0], [0, -1], [0, 1]]), 2, Work())["text"].tolist()
+    >>> nearest(np.float32([[0.6, 0.8]]), np.float32([[1, 0], [0, -1], [0, 1]]), 2, WorkCache())["text"].tolist()
     [[2, 0]]
     """
     count = min(count, len(corpus))
@@ -52,7 +52,7 @@ def nearest(
     )
 
 
-@leaving_no_helpers()
+@releasing_openmp_threads()
 def _search(queries: NDArray[np.float32], corpus: NDArray[np.float32], count: int) -> NDArray[Any]:
     import torch
 
@@ -67,7 +67,7 @@ def _search(queries: NDArray[np.float32], corpus: NDArray[np.float32], count: in
 
 
 def _in_parts(
-    name: str, title: str, total: int, compute: Callable[[slice], NDArray[Any]], work: Work
+    name: str, title: str, total: int, compute: Callable[[slice], NDArray[Any]], work: WorkCache
 ) -> NDArray[Any]:
     """Return an array of `total` rows, and compute only the parts of it that `work` lacks."""
     bounds = [(start, min(start + _TEXTS_A_PART, total)) for start in range(0, total, _TEXTS_A_PART)]

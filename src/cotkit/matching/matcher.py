@@ -7,19 +7,18 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any
 
-from cotkit.data.cells import quoted
+from cotkit.data.formats.cells import quoted
 from cotkit.errors import InputError
+from cotkit.execution.phases import phase
+from cotkit.matching.cache import Pair, WorkCache
 from cotkit.matching.candidates import nearest, vectors_of
-from cotkit.matching.grouping import gather
-from cotkit.matching.pairing import Links, Match, pairs_between, pairs_within
+from cotkit.matching.mismatches import name_other_models, states_nothing
+from cotkit.matching.results import Links, Match, gather, pairs_between, pairs_within
 from cotkit.matching.sides import read_sides
-from cotkit.matching.unlike import name_other_models, states_nothing
-from cotkit.matching.work import Pair, Work
 from cotkit.models import DEFAULT_EMBEDDER
-from cotkit.programs.factors import TOP_SCORE
 from cotkit.programs.soft_sts import EMBEDDING
+from cotkit.programs.sts import TOP_SCORE
 from cotkit.programs.sts_plus import SAME_MEANING, SAME_SUBJECT, STSPlus
-from cotkit.selectors.phases import phase
 
 DEFAULT_TOP = 3
 _FEWEST_CANDIDATES = 5
@@ -84,7 +83,7 @@ class Matcher:
         self.top = _checked_count("top", top)
         usual = max(_FEWEST_CANDIDATES, top + _SPARE_CANDIDATES)
         self.candidates = usual if candidates is None else _checked_count("candidates", candidates)
-        self.work = Work()
+        self.work = WorkCache()
         self._alone = right is None
         # The left's come first, in the order of their rows.
         self._texts = list(dict.fromkeys([*left.values(), *(right or {}).values()]))

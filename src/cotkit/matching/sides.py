@@ -11,13 +11,12 @@ from typing import Any
 
 from cotkit.answers import type_of_kind
 from cotkit.data import Table
-from cotkit.data.cells import Fault, cell_text, quoted, reads_as_text
-from cotkit.data.columns import Column, listing, named_column
-from cotkit.data.layouts import USUAL, key
-from cotkit.data.objects import object_table
-from cotkit.data.user_files import read_file
+from cotkit.data.formats.cells import USUAL, Fault, cell_text, heading_key, quoted, reads_as_text
+from cotkit.data.formats.registry import read_file
+from cotkit.data.formats.table import Column, named_column, quoted_list
+from cotkit.data.options import LoadOptions
+from cotkit.data.sources import object_table
 from cotkit.data.values import typed_values
-from cotkit.data.wanted import Wanted
 from cotkit.errors import InputError
 
 # Where a word ends and another follows. Chinese and Japanese put no space there.
@@ -40,8 +39,8 @@ class Side:
         """What was made of the source, in lines for its user."""
         table = self.table
         others = [name for name in table.header if name not in self.columns]
-        what = f"{listing(self.columns)} in " if table.headed or others else ""
-        left_out = f" Not compared: {listing(others)}." if others else ""
+        what = f"{quoted_list(self.columns)} in " if table.headed or others else ""
+        left_out = f" Not compared: {quoted_list(others)}." if others else ""
         return [*table.remarks, f"Comparing {what}{len(self.texts):,} rows of {table.origin}.{left_out}"]
 
 
@@ -64,7 +63,7 @@ def read_sides(
 def _read(source: object, options: Mapping[str, Any], option: str, preferred: Sequence[str]) -> Side:
     named = options.get("input") or ()
     names = tuple(str(name).strip() for name in (named.split(",") if isinstance(named, str) else named))
-    table = _table(source, Wanted(**{**options, "input": names, "unprompted": True}))
+    table = _table(source, LoadOptions(**{**options, "input": names, "unprompted": True}))
     if 2 * len(table.unread) > len(table.rows):
         raise InputError(next(iter(table.unread.values())))
     if not table.rows:
@@ -87,7 +86,7 @@ def _read(source: object, options: Mapping[str, Any], option: str, preferred: Se
     return Side(table, [column.name for column in columns], texts)
 
 
-def _table(source: object, wanted: Wanted) -> Table:
+def _table(source: object, wanted: LoadOptions) -> Table:
     if not isinstance(source, str | os.PathLike):
         return object_table(source, wanted)
     path = os.path.expanduser(source)  # noqa: PTH111  (Path.expanduser raises for an unknown user)
@@ -99,13 +98,15 @@ def _table(source: object, wanted: Wanted) -> Table:
 def _likeliest(table: Table, option: str, preferred: Sequence[str]) -> Column:
     """Return the column with a usual name for a text, or with a preferred name, or with the most words."""
     columns = [named_column(table, name, option) for name in table.header]
-    names = [*USUAL["question"], *map(key, preferred if table.headed else ())]
-    named = [each for name in names for each in columns if key(each.name) == name and any(_wordiness(each))]
+    names = [*USUAL["question"], *map(heading_key, preferred if table.headed else ())]
+    named = [
+        each for name in names for each in columns if heading_key(each.name) == name and any(_wordiness(each))
+    ]
     column = named[0] if named else max(columns, key=_wordiness)
     if len(columns) > 1 and not any(_wordiness(column)):
         raise InputError(
             f"No column of {table.origin} holds words. Name the one to compare with {option}: "
-            f"{listing(table.header)}, or a dotted path into one."
+            f"{quoted_list(table.header)}, or a dotted path into one."
         )
     if reads_as_text(column.name):
         raise InputError(

@@ -1,15 +1,18 @@
 """DSPy metrics, and the intervals and paired tests that say how far to trust them."""
 
 from cotkit.metrics.grading import answer_match
-from cotkit.metrics.intervals import Estimate, correlation, why_undefined, wilson
-from cotkit.metrics.paired import (
+from cotkit.metrics.similarity import SimilarityMetric
+from cotkit.metrics.stats import (
     AccuracyDifference,
     Difference,
+    Estimate,
     accuracy_difference,
+    correlation,
     correlation_difference,
     holm,
+    why_undefined,
+    wilson,
 )
-from cotkit.metrics.similarity import SimilarityMetric
 
 __all__ = [
     "AccuracyDifference",

@@ -9,7 +9,7 @@ import dspy
 from cotkit.answers import ANY, Outputs, as_json, listed_choices
 from cotkit.errors import InputError
 from cotkit.programs import outputs_in
-from cotkit.programs.inspection import WORKING
+from cotkit.programs.module_outputs import REASONING_FIELDS
 
 
 def answer_match(
@@ -42,7 +42,7 @@ def answer_match(
         if name in golds
     }
     # An example's worked solution is no gold for the model's own, unless it has no other.
-    types = {name: each for name, each in types.items() if name not in WORKING} or types
+    types = {name: each for name, each in types.items() if name not in REASONING_FIELDS} or types
     outputs = replace(own, types=types)
     choices = golds.get("choices") or listed_choices(str(golds.get("question", "")))
     grades = outputs.grades(golds, choices if len(types) == 1 else ())

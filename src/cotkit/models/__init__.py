@@ -1,13 +1,11 @@
 """Language models and embedders."""
 
-from cotkit.models.addresses import shown_url
-from cotkit.models.concessions import PrefillError
-from cotkit.models.connection import DEFAULT_MODEL, connect
+from cotkit.models.addresses import redacted_url
 from cotkit.models.cost import Cost, metered
-from cotkit.models.embedder import DEFAULT_EMBEDDER, cosine, embed
-from cotkit.models.embedder_files import embedder_identity
+from cotkit.models.embedder import DEFAULT_EMBEDDER, cosine, embed, embedder_identity
+from cotkit.models.fallbacks import PrefillError
 from cotkit.models.identity import differences
-from cotkit.models.lm import LM
+from cotkit.models.lm import DEFAULT_MODEL, LM, connect
 from cotkit.models.request_options import TEMPLATE_OPTIONS, check_options
 
 __all__ = [
@@ -24,5 +22,5 @@ __all__ = [
     "embed",
     "embedder_identity",
     "metered",
-    "shown_url",
+    "redacted_url",
 ]

@@ -34,10 +34,10 @@ def checked_url(url: str, variable: str = DEFAULT_VARIABLE) -> str:
     raise InputError("The URL is not a server's address. Write it like http://localhost:8000/v1.")
 
 
-def shown_url(url: str) -> str:
+def redacted_url(url: str) -> str:
     """Return any address without its user name, password, query and fragment.
 
-    >>> shown_url("postgresql://ann:s3/cr@t@db:5432/runs?sslpassword=x")
+    >>> redacted_url("postgresql://ann:s3/cr@t@db:5432/runs?sslpassword=x")
     'postgresql://db:5432/runs'
     """
     # `urlsplit` would take part of a password for the host, if it holds a slash or a hash unescaped.

@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 from dspy.lm15 import Request, Response, ThinkingPart
 
-from cotkit.models.grammars import as_grammar
+from cotkit.models.dialects import as_grammar
 
 # Which fields a model takes. Any server that is not known is held to OpenAI's.
 Dialect = Literal["embedded", "vllm", "llamacpp", "openai"]
@@ -41,7 +41,7 @@ class Source:
         return self.dialect == "vllm"
 
 
-class Engine(Protocol):
+class Backend(Protocol):
     """A source of replies. Its methods block, try once, and are called from many threads at once."""
 
     @property

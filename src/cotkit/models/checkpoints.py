@@ -1,9 +1,12 @@
-"""Say which weights a folder or a Hub id holds, wherever they lie and whenever they were copied."""
+"""Say which weights a folder or a Hub id holds, wherever they lie and whenever they were copied.
+
+Keep transformers from narrating a load, without changing its settings for the process.
+"""
 
 import hashlib
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -47,3 +50,18 @@ def fingerprint(folder: Path, patterns: Iterable[str]) -> str:
 def _hash_of(file: Path, _version: tuple[int, ...]) -> str:
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+@contextmanager
+def quiet_loading() -> Iterator[None]:
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

@@ -11,11 +11,8 @@ from numpy.typing import NDArray
 
 from cotkit.answers.replies import sentences
 from cotkit.errors import InputError
-from cotkit.models.checkpoints import cached_folder
-from cotkit.models.embedder import Pair, halved
-from cotkit.models.embedder_files import files_identity
-from cotkit.models.encoder_turns import encoder_turn
-from cotkit.models.quiet import quiet_loading
+from cotkit.models.checkpoints import cached_folder, quiet_loading
+from cotkit.models.embedder import TextPair, encoder_turn, files_identity, split_to_fit
 
 DEFAULT_CROSS_ENCODER = "cross-encoder/stsb-roberta-base"
 DEFAULT_ENTAILER = "cross-encoder/nli-deberta-v3-small"
@@ -27,14 +24,14 @@ _FRAMING_TOKENS = 4
 _PACKABLE = ("bert", "deberta-v2", "roberta", "xlm-roberta")
 
 
-class Inference(NamedTuple):
+class Entailment(NamedTuple):
     """The chances that a second text follows from a first, and that it contradicts it."""
 
     follows: float
     contradicts: float
 
 
-def likenesses(pairs: Sequence[Pair], cross_encoder: str = DEFAULT_CROSS_ENCODER) -> list[float]:
+def similarities(pairs: Sequence[TextPair], cross_encoder: str = DEFAULT_CROSS_ENCODER) -> list[float]:
     """Return how alike the texts of each pair are, from 0 to 1. Each text must be one of `passages`."""
     from scipy.special import expit
 
@@ -47,7 +44,7 @@ def likenesses(pairs: Sequence[Pair], cross_encoder: str = DEFAULT_CROSS_ENCODER
     return expit(logits[:, 0]).tolist()
 
 
-def inferences(pairs: Sequence[Pair], entailer: str = DEFAULT_ENTAILER) -> list[Inference]:
+def entailments(pairs: Sequence[TextPair], entailer: str = DEFAULT_ENTAILER) -> list[Entailment]:
     """Return what each pair's first text implies of its second. Each text must be one of `passages`."""
     from scipy.special import softmax
 
@@ -59,7 +56,7 @@ def inferences(pairs: Sequence[Pair], entailer: str = DEFAULT_ENTAILER) -> list[
             f"contradiction. Give one that was trained on inference, such as {DEFAULT_ENTAILER}."
         )
     chances = softmax(_logits(pairs, entailer), axis=1)
-    return [Inference(*row) for row in chances[:, [labels["entailment"], labels["contradiction"]]].tolist()]
+    return [Entailment(*row) for row in chances[:, [labels["entailment"], labels["contradiction"]]].tolist()]
 
 
 def passages(text: str, *encoders: str) -> list[str]:
@@ -73,7 +70,7 @@ def passages(text: str, *encoders: str) -> list[str]:
 
         if fits(text):
             return [text]
-        return [piece for sentence in sentences(text) or [text] for piece in halved(sentence, fits)]
+        return [piece for sentence in sentences(text) or [text] for piece in split_to_fit(sentence, fits)]
 
 
 def cross_encoder_identity(name: str) -> str:
@@ -86,7 +83,7 @@ def cross_encoder_identity(name: str) -> str:
     return f"{name} at {(cached_folder(name) or Path()).name}"
 
 
-def _logits(pairs: Sequence[Pair], name: str) -> NDArray[np.float64]:
+def _logits(pairs: Sequence[TextPair], name: str) -> NDArray[np.float64]:
     from torch.nn import Identity
 
     distinct = list(dict.fromkeys(pairs))
@@ -120,7 +117,7 @@ def _read(name: str, **where: bool) -> Any:
     from sentence_transformers import CrossEncoder
     from transformers import AutoConfig
 
-    from cotkit.models.embedded.linear import pack
+    from cotkit.models.embedded.kernels import pack
 
     # The library would give any other model a head of random weights.
     if "ForSequenceClassification" not in str(AutoConfig.from_pretrained(name, **where).architectures):

@@ -1,8 +1,16 @@
-"""Turn texts into unit vectors with sentence-transformers."""
+"""Let the encoders run one at a time, and leave nothing behind that would slow the language model.
 
+Read an embedder from a folder, the Hub's cache or the Hub, as its authors saved it.
+
+Turn texts into unit vectors with sentence-transformers.
+"""
+
+import json
 import math
 import re
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -10,13 +18,109 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cotkit.errors import RequestError
-from cotkit.models.embedder_files import embedder_identity, read_embedder
-from cotkit.models.encoder_turns import encoder_turn
+from cotkit.errors import InputError, RequestError
+from cotkit.models.checkpoints import cached_folder, fingerprint, quiet_loading
+from cotkit.models.openmp import releasing_openmp_threads
+
+# Tokenizers are not safe to share between threads, nor are two models safe to load at once.
+_lock = threading.Lock()
+
+
+@contextmanager
+def encoder_turn() -> Iterator[None]:
+    with _lock, releasing_openmp_threads():
+        yield
+
+
+_MODULES = "modules.json"
+_SETTINGS = "config_sentence_transformers.json"
+_DECISIVE_FILES = ("**/*.safetensors", "**/pytorch_model*.bin", "**/*.json", "**/vocab.txt", "**/*.model")
+
+
+def embedder_identity(embedder: str) -> str:
+    """Return a name that changes when the embedder's vectors would. One that is not here is fetched."""
+    if not (folder := _folder(embedder)) or _flaw(folder):
+        read_embedder(embedder)  # It mends a partial download, or says what is wrong.
+    if Path(embedder).is_dir():
+        return files_identity(embedder)
+    return f"{_hub_id(embedder)} at {(_folder(embedder) or Path()).name}"
+
+
+def files_identity(folder: str) -> str:
+    return f"files {fingerprint(Path(folder), _DECISIVE_FILES)}"
+
+
+def read_embedder(embedder: str) -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    try:
+        with quiet_loading():
+            model = SentenceTransformer(embedder) if Path(embedder).is_dir() else _from_hub(_hub_id(embedder))
+        flaw = _flaw(folder) if (folder := _folder(embedder)) else None
+    except (OSError, TypeError, ValueError) as error:
+        flaw = str(error).strip().partition("\n")[0]
+    if flaw:
+        raise InputError(
+            f"Cannot use the embedder {embedder!r}: {flaw} Give a sentence-transformers Hub id or folder."
+        )
+    return model
+
+
+def _from_hub(hub_id: str) -> Any:
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+    from sentence_transformers import SentenceTransformer
+
+    # The cache comes first, so that an embedder once fetched never waits on the network, which the library
+    # asks first. It also takes a modules.json that it cannot get for one that does not exist, and guesses.
+    if try_to_load_from_cache(hub_id, _MODULES) is not None:
+        with suppress(OSError, TypeError, ValueError):
+            return SentenceTransformer(hub_id, local_files_only=True)
+    try:
+        with suppress(errors.RemoteEntryNotFoundError):
+            hf_hub_download(hub_id, _MODULES)
+    except errors.LocalEntryNotFoundError:
+        raise OSError(f"its {_MODULES} is not in the Hub's cache, and the Hub cannot be reached.") from None
+    return SentenceTransformer(hub_id)
+
+
+def _flaw(folder: Path) -> str | None:
+    """The library makes an embedder of any model, by dropping its head and averaging its tokens."""
+    kind = _json(folder / _SETTINGS).get("model_type", "SentenceTransformer")
+    if not (folder / _MODULES).exists():
+        if not (folder / "config.json").exists():
+            return "it holds no model."
+        if (folder / "1_Pooling").exists():
+            return f"it lacks its {_MODULES}, which says how to pool."
+        if "ForSequenceClassification" in str(_json(folder / "config.json").get("architectures")):
+            kind = "CrossEncoder"
+    if kind == "CrossEncoder":
+        return "it is a cross-encoder, which scores pairs and gives no vectors."
+    return None if kind == "SentenceTransformer" else f"it is a {kind}, which gives other vectors."
+
+
+def _folder(embedder: str) -> Path | None:
+    return Path(embedder) if Path(embedder).is_dir() else cached_folder(_hub_id(embedder))
+
+
+def _hub_id(embedder: str) -> str:
+    if "/" in embedder:
+        return embedder
+    from sentence_transformers.util import ORIGINAL_TRANSFORMER_MODELS
+
+    return (
+        embedder if embedder.lower() in ORIGINAL_TRANSFORMER_MODELS else f"sentence-transformers/{embedder}"
+    )
+
+
+def _json(path: Path) -> dict[str, Any]:
+    with suppress(OSError, TypeError, ValueError):  # Loading the model says what is wrong with it.
+        return dict(json.loads(path.read_bytes()))
+    return {}
+
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
-Pair = tuple[str, str]
+TextPair = tuple[str, str]
 
 
 def embed(
@@ -29,7 +133,7 @@ def embed(
     with encoder_turn():
         model = _model(embedder)
         pieces = [
-            [text] if truncate else halved(text, partial(_is_read_whole, model=model)) for text in texts
+            [text] if truncate else split_to_fit(text, partial(_is_read_whole, model=model)) for text in texts
         ]
         flat = [piece for each in pieces for piece in each]
         vectors = model.encode(flat, normalize_embeddings=True, show_progress_bar=False)
@@ -39,7 +143,7 @@ def embed(
     return np.stack([_averaged(*text) for text in zip(rows, pieces, strict=True)])
 
 
-def cosines(pairs: Sequence[Pair], embedder: str = DEFAULT_EMBEDDER) -> list[float]:
+def cosines(pairs: Sequence[TextPair], embedder: str = DEFAULT_EMBEDDER) -> list[float]:
     """Return how alike the texts of each pair are, from -1 to 1, or NaN where the embedder cannot tell."""
     if not (texts := list(dict.fromkeys(text for pair in pairs for text in pair))):
         return []
@@ -59,11 +163,11 @@ def cosine(first: str, second: str, embedder: str = DEFAULT_EMBEDDER) -> float:
     """Return how alike two texts are, from -1 to 1, or raise `RequestError` if the embedder cannot tell."""
     [value] = cosines([(first, second)], embedder)
     if math.isnan(value):
-        raise unreadable(first, second, embedder)
+        raise unreadable_error(first, second, embedder)
     return value
 
 
-def unreadable(first: str, second: str, embedder: str) -> RequestError:
+def unreadable_error(first: str, second: str, embedder: str) -> RequestError:
     """Return the error that says why this pair has no cosine."""
     with encoder_turn():
         _, unread = _reading(f"{first} {second}", _model(embedder).tokenizer)
@@ -74,17 +178,17 @@ def unreadable(first: str, second: str, embedder: str) -> RequestError:
     )
 
 
-def halved(text: str, fits: Callable[[str], bool]) -> list[str]:
+def split_to_fit(text: str, fits: Callable[[str], bool]) -> list[str]:
     """Halve a text, between words where it has any, until each piece fits.
 
-    >>> halved("one two three four", lambda piece: len(piece) < 12)
+    >>> split_to_fit("one two three four", lambda piece: len(piece) < 12)
     ['one two', ' three four']
     """
     if len(text) < 2 or fits(text):
         return [text]
     middle = len(text) // 2
     cut = space if (space := text.rfind(" ", middle // 2 + 1, middle + 1)) > 0 else middle
-    return halved(text[:cut], fits) + halved(text[cut:], fits)
+    return split_to_fit(text[:cut], fits) + split_to_fit(text[cut:], fits)
 
 
 def _is_read_whole(text: str, model: Any) -> bool:

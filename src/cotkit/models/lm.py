@@ -1,21 +1,122 @@
-"""The DSPy LM that `connect` returns: the same to programs whichever engine is behind it."""
+"""The engine that DSPy holds: a model's address, and a connection to it for each process.
 
+Sockets, threads and weights survive neither a pickle nor a fork, and a key must reach no file. So only
+the address travels, and a process connects when it first needs to.
+
+The DSPy LM that `connect` returns: the same to programs whichever engine is behind it.
+
+Get a DSPy LM from a vLLM server, or from a model loaded in this process.
+"""
+
+import asyncio
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextlib import closing, contextmanager
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import dspy
 from dspy.clients.requests import build_request
-from dspy.lm15 import Request
+from dspy.lm15 import Request, Response
 from dspy.utils.exceptions import LMError
 
 from cotkit.errors import Error, InputError, OutageError
-from cotkit.models.backend import Engine, Source
+from cotkit.models.addresses import checked_variable
+from cotkit.models.backend import Backend, Source
 from cotkit.models.identity import Identity
-from cotkit.models.link import Address, AsyncLink, Link, current_call
-from cotkit.models.request_options import options_of, prepared, with_all_sampling
-from cotkit.models.session import Call
+from cotkit.models.relay import EventStream
+from cotkit.models.request_options import TEMPLATE_OPTIONS, options_of, prepared, with_all_sampling
+from cotkit.models.session import LMCall, Session
+
+# DSPy does not tell an engine whether to cache, or which sample it asks for.
+current_call: ContextVar[LMCall] = ContextVar("call")
+# A pool unpickles a program for each task, and all of them must share one set of weights.
+_embedded: dict[tuple[int, str, str, str], tuple[Backend, Source]] = {}
+
+
+@dataclass(frozen=True)
+class ConnectOptions:
+    model: str | None
+    url: str | None
+    key_variable: str
+    timeout: float
+    dtype: str
+    device: str
+    most_logprobs: int | None
+
+    def open(self, *, share_weights: bool) -> tuple[Backend, Source]:
+        if self.url:
+            from cotkit.models.server import ServerEngine
+
+            server = ServerEngine(self.url, self.model, timeout=self.timeout, key_variable=self.key_variable)
+            return server, Source(server.model, server.weights, server.url, server.dialect)
+        from cotkit.models.embedded import EmbeddedEngine
+
+        model = str(self.model)
+        key = (os.getpid(), _from_anywhere(model), self.dtype, self.device)
+        if not (share_weights and key in _embedded):
+            engine = EmbeddedEngine(model, dtype=self.dtype, device=self.device)
+            # Stored replies and run folders know a model's folder by this name.
+            saved = max((file.stat().st_mtime_ns for file in Path(model).glob("*.safetensors")), default=None)
+            when = f", saved at {saved}" if saved else ""
+            _embedded[key] = engine, Source(model, lambda: f"{model} in {engine.dtype}{when}")
+        return _embedded[key]
+
+
+class SessionEngine:
+    def __init__(self, address: ConnectOptions) -> None:
+        self.outages = 0
+        self._address = address
+        self._sessions: dict[int, Session] = {}  # By process.
+        self._lock = threading.Lock()
+
+    def open(self, *, share_weights: bool) -> Session:
+        backend, source = self._address.open(share_weights=share_weights)
+        self._address = replace(
+            self._address, model=source.name if source.url else _from_anywhere(source.name)
+        )
+        session = self._sessions[os.getpid()] = Session(backend, source, self._address.most_logprobs)
+        return session
+
+    @property
+    def session(self) -> Session:
+        if session := self._sessions.get(os.getpid()):
+            return session
+        with self._lock:
+            return self._sessions.get(os.getpid()) or self.open(share_weights=True)
+
+    def complete(self, request: Request) -> Response:
+        return self.session.answer(request, current_call.get())
+
+    def stream(self, request: Request) -> EventStream:
+        return EventStream(partial(self.session.answer, request, current_call.get()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SessionEngine, (self._address,)
+
+
+@dataclass(frozen=True)
+class AsyncSessionEngine:
+    link: SessionEngine
+
+    async def complete(self, request: Request) -> Response:
+        threads = self.link.session.threads
+        return await asyncio.wrap_future(threads.submit(copy_context().run, self.link.complete, request))
+
+    async def stream(self, request: Request) -> AsyncIterator[Any]:
+        with closing(self.link.stream(request)) as relay:
+            events = iter(relay)
+            while event := await asyncio.wrap_future(self.link.session.threads.submit(next, events, None)):
+                yield event
+
+
+def _from_anywhere(model: str) -> str:
+    return str(Path(model).absolute()) if Path(model).is_dir() else model
 
 
 class LM(dspy.LM):
@@ -25,11 +126,13 @@ class LM(dspy.LM):
     A pickle holds the address and the settings: no key, no weights and no history.
     """
 
-    def __init__(self, address: Address, **options: Any) -> None:
-        link = Link(address)
+    def __init__(self, address: ConnectOptions, **options: Any) -> None:
+        link = SessionEngine(address)
         source = link.open(share_weights=False).source
         name = f"{'vllm' if source.url else 'embedded'}:{source.name}"
-        super().__init__(name, model_type="chat", engine=link, async_engine=AsyncLink(link), **options)
+        super().__init__(
+            name, model_type="chat", engine=link, async_engine=AsyncSessionEngine(link), **options
+        )
         self._sampling()  # A bad option is refused before any request.
 
     def __call__(self, prompt: Any = None, **options: Any) -> Any:
@@ -44,7 +147,7 @@ class LM(dspy.LM):
         return call.replies[0] if isinstance(prompt, Request) else outputs
 
     @property
-    def backend(self) -> Engine:
+    def backend(self) -> Backend:
         return self.engine.session.backend
 
     @property
@@ -110,11 +213,11 @@ class LM(dspy.LM):
         return json.loads(json.dumps(sent, default=str))
 
     @contextmanager
-    def _calling(self, options: dict[str, Any]) -> Iterator[Call]:
+    def _calling(self, options: dict[str, Any]) -> Iterator[LMCall]:
         """Take the options that are the engine's out of those for DSPy, whose own cache stays off."""
         cache, rollout = options.get("cache"), options.pop("rollout_id", None)
         options["cache"] = False
-        call = Call(
+        call = LMCall(
             cached=self.cache if cache is None else cache,
             rollout=self.kwargs.get("rollout_id") if rollout is None else rollout,
             retries=self.num_retries,
@@ -131,3 +234,59 @@ class LM(dspy.LM):
             raise
         finally:
             current_call.reset(token)
+
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MAX_TOKENS = 512
+DEFAULT_TIMEOUT = 900.0
+DEFAULT_RETRIES = 4
+
+
+def connect(
+    model: str | os.PathLike[str] | None = None,
+    *,
+    url: str | None = None,
+    key_variable: str | None = None,
+    temperature: float = 0.0,
+    max_tokens: int = DEFAULT_MAX_TOKENS,
+    thinking: bool | None = None,
+    cache: bool = True,
+    timeout: float = DEFAULT_TIMEOUT,
+    num_retries: int = DEFAULT_RETRIES,
+    dtype: str = "auto",
+    device: str = "auto",
+    **options: Any,
+) -> LM:
+    """Return a DSPy LM.
+
+        dspy.configure(lm=cotkit.connect(url="http://localhost:8000/v1"))
+        dspy.configure(lm=cotkit.connect("HuggingFaceTB/SmolLM2-1.7B-Instruct"))
+
+    With `url`, `model` is the served name, needed only when the server has several; the key comes from
+    VLLM_API_KEY or the `key_variable` named, and for OpenAI's own host from OPENAI_API_KEY. Without it,
+    `model` is a Hub id or a folder, and `dtype` and `device` apply. `thinking` switches a thinking model's
+    mode. Other `options`, such as `top_p`, go with every request; one that the model cannot apply is refused.
+    """
+    # Otherwise DSPy fetches a price list from GitHub on first use.
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    if url and (dtype, device) != ("auto", "auto"):
+        raise InputError(
+            "dtype and device are for the embedded model, and a server chooses its own. "
+            "Leave them out, or give them to the server: `cotkit serve MODEL --dtype float32`."
+        )
+    name = os.fspath(model) if model else None if url else DEFAULT_MODEL
+    template = options.pop("chat_template_kwargs", {}) | (
+        {} if thinking is None else {"enable_thinking": thinking}
+    )
+    if template:
+        options[TEMPLATE_OPTIONS] = template
+    # By itself it asks for none, and bounds the requests that do.
+    most_logprobs = None if options.get("logprobs") else options.pop("top_logprobs", None)
+    return LM(
+        ConnectOptions(name, url, checked_variable(key_variable), timeout, dtype, device, most_logprobs),
+        temperature=temperature,
+        max_tokens=max_tokens,
+        cache=cache,
+        num_retries=num_retries,
+        **options,
+    )

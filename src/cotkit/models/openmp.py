@@ -12,7 +12,7 @@ _OMP_PAUSE_SOFT = 1
 
 
 @contextmanager
-def leaving_no_helpers() -> Iterator[None]:
+def releasing_openmp_threads() -> Iterator[None]:
     """Dismiss this thread's helpers after a block, or after each call of the function that it decorates."""
     try:
         yield

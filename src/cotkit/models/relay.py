@@ -18,7 +18,7 @@ class _UnheardError(Exception):
     """Nobody listens any more."""
 
 
-class Relay:
+class EventStream:
     """`answer` returns the reply, after it has shown each piece. From the cache it shows none."""
 
     def __init__(self, answer: Callable[[Show], lm15.Response]) -> None:

@@ -16,11 +16,11 @@ from cotkit.errors import ContextError, Error, InputError, ModelError, RequestEr
 from cotkit.models.addresses import OPENAI_VARIABLE, checked_url, key_in, variable_for
 from cotkit.models.backend import Dialect, Piece
 from cotkit.models.checkpoints import hub_snapshot
-from cotkit.models.concessions import LOGPROBS
-from cotkit.models.endings import check_reason
-from cotkit.models.grammars import as_grammar
-from cotkit.models.outages import PassingError, Patience
+from cotkit.models.dialects import as_grammar
+from cotkit.models.fallbacks import LOGPROBS
+from cotkit.models.finish_reasons import check_reason
 from cotkit.models.request_options import CONTINUE
+from cotkit.models.retries import RetryPolicy, TransientError
 
 MAX_CONNECTIONS = 1024
 _LOOKUP_SECONDS = 20
@@ -34,7 +34,7 @@ _DIALECTS: dict[Any, Dialect] = {"vllm": "vllm", "llamacpp": "llamacpp"}  # By a
 Card = dict[str, Any]
 
 
-class _UnreachableError(PassingError):
+class _UnreachableError(TransientError):
     """No answer came at all."""
 
 
@@ -66,7 +66,7 @@ class ServerEngine:
         self._timeout = timeout
         # OpenAI has renamed the token limit. Elsewhere the old name is the safe one, until it is refused.
         self._renames_limit = self._key_variable == OPENAI_VARIABLE
-        cards = Patience(self.url).retried(self._first_cards, _LOOKUP_RETRIES)
+        cards = RetryPolicy(self.url).retried(self._first_cards, _LOOKUP_RETRIES)
         self.model = self._choose(cards, model)
         card = cards[self.model]
         self.weights: str = card.get("root") or self.model
@@ -144,7 +144,7 @@ class ServerEngine:
     def describe(self) -> dict[str, Any]:
         cards = self._cards()
         if not (card := cards.get(self.model)):
-            raise PassingError(f"it no longer serves {self.model}")
+            raise TransientError(f"it no longer serves {self.model}")
         weights, revision = hub_snapshot(card.get("root") or self.model)
         base, base_revision = hub_snapshot(_parent(card, cards).get("root") or "")
         return {"weights": weights, "base": base or None, "revision": revision or base_revision}
@@ -185,7 +185,7 @@ class ServerEngine:
                 raise RequestError(f"Cannot send this request: {self._cause(error.message)}.") from None
             raise self._error(error.status, error.message, error.retry_after) from None
         except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise PassingError(f"the reply is not a chat completion: {self._cause(str(error))}") from None
+            raise TransientError(f"the reply is not a chat completion: {self._cause(str(error))}") from None
 
     def _first_cards(self) -> dict[str, Card]:
         """At the start, silence or junk means a wrong address. Only a busy server is waited for."""
@@ -278,7 +278,7 @@ class ServerEngine:
                 f"{self.url} redirects (HTTP {status}), which is not followed. Give the final URL."
             )
         if status not in range(400, 500) or status in (408, 429):
-            return PassingError(f"HTTP {status}, {cause}" if status else cause, retry_after)
+            return TransientError(f"HTTP {status}, {cause}" if status else cause, retry_after)
         if _TOO_LONG.search(cause):
             return ContextError(
                 f"The prompt overflowed: {cause}. Use fewer demos (--k) or a shorter question."

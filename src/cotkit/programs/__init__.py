@@ -2,11 +2,10 @@
 
 from cotkit.programs.classify import Classify, is_closed_choice
 from cotkit.programs.cot import CoT, Direct
-from cotkit.programs.factors import TOP_SCORE
-from cotkit.programs.inspection import outputs_in, outputs_of, requests_of
+from cotkit.programs.module_outputs import outputs_in, outputs_of, requests_of
 from cotkit.programs.saving import load
 from cotkit.programs.soft_sts import EmbeddingSTS, FusedSTS, SoftSTS
-from cotkit.programs.sts import CoTSTS, StandardSTS, ZeroShotCoTSTS
+from cotkit.programs.sts import TOP_SCORE, CoTSTS, StandardSTS, ZeroShotCoTSTS
 from cotkit.programs.sts_plus import SAME_MEANING, STSPlus
 from cotkit.programs.sums import Sums
 from cotkit.programs.voting import SelfConsistency, Vote

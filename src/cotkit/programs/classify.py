@@ -1,27 +1,60 @@
-"""Answer one closed choice from the log-probabilities of its labels."""
+"""The words of a classifier's prompt.
+
+Answer one closed choice from the log-probabilities of its labels.
+"""
 
 import math
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import dspy
 from dspy.adapters import Prompt
 
+from cotkit import answers
 from cotkit.answers import Outputs
-from cotkit.answers.types import Choice, Label, YesNo
+from cotkit.answers.types import Label, MultipleChoice, YesNo
 from cotkit.errors import InputError
 from cotkit.models import DEFAULT_EMBEDDER, LM
 from cotkit.programs import signatures
+from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, Reply
+from cotkit.programs.answer_formats import read_after_cue
 from cotkit.programs.cot import Direct
-from cotkit.programs.cued import read_cued
-from cotkit.programs.dialogue import NO_THINKING, Ask, Call, Dialogue, Reply
-from cotkit.programs.form import form_of
+from cotkit.programs.label_sets import SHORTLIST_SIZE, LabelSet, cosines, label_set_for, nearest
 from cotkit.programs.label_tree import Branch, LabelTree, ranked
-from cotkit.programs.label_wording import briefing_for, row_lines, shown_inputs, titled
-from cotkit.programs.menu import SHORTLIST, Menu, menu_for
-from cotkit.programs.shortlist import cosines, nearest
 from cotkit.programs.signatures import Signature
+from cotkit.programs.templates import template_of
+
+
+def briefing_for(signature: Signature, menu: LabelSet, *, lists: bool) -> str:
+    inputs = template_of(signature).inputs.items()
+    notes = [
+        f"{field.title or titled(name)}: {note}"
+        for name, field in inputs
+        if (note := signatures.description(field))
+    ]
+    request = f"Reply with one of these labels:{menu.listed()}" if lists else f"Reply with {menu.wanted}."
+    return "\n".join(filter(None, [*notes, menu.note, request]))
+
+
+def row_lines(signature: Signature, row: Mapping[str, Any], menu: LabelSet) -> str:
+    """Return a row's inputs, a line each, then the question and any options that it does not list."""
+    form, shown = template_of(signature), shown_inputs(signature, row)
+    names = sorted(shown, key=lambda name: name == "question")
+    lines = [f"{form.inputs[name].title or titled(name)}: {shown[name]}" for name in names if shown[name]]
+    options: Sequence[str] = menu.type.choices if isinstance(menu.type, MultipleChoice) else ()
+    if options and not answers.listed_choices("\n".join(lines[-1:])):
+        lines += [f"{letter}. {option}" for letter, option in zip(menu.values, options, strict=True)]
+    return "\n".join(lines) or "(blank)"
+
+
+def shown_inputs(signature: Signature, row: Mapping[str, Any]) -> dict[str, str]:
+    return {name: text for name, text in template_of(signature).shown(row).items() if name != "choices"}
+
+
+def titled(name: str) -> str:
+    return name.strip("_").replace("_", " ").capitalize()
+
 
 _MOST_REQUESTS = 12
 _MOST_NEARNESS = 100
@@ -35,9 +68,9 @@ def is_closed_choice(signature: Signature) -> bool:
     >>> [is_closed_choice(dspy.Signature(f"text -> {each}")) for each in ("spam: bool", "topic", "a, b")]
     [True, False, False]
     """
-    slot, *others = form_of(signature).slots
+    slot, *others = template_of(signature).slots
     is_whole = not (others or slot.optional) and slot.name in signature.output_fields
-    return is_whole and isinstance(slot.type, Label | Choice | YesNo)
+    return is_whole and isinstance(slot.type, Label | MultipleChoice | YesNo)
 
 
 class Classify(Direct):
@@ -88,26 +121,26 @@ class Classify(Direct):
                 f"Classify needs one output that always has a label, and {self.task_signature.signature} "
                 "has not. Declare it as a Literal, an Enum or a bool, or use cotkit.CoT."
             )
-        menu_for(self.signature, {})  # A label that cannot be said is refused before any request.
+        label_set_for(self.signature, {})  # A label that cannot be said is refused before any request.
 
     @property
     def requests(self) -> tuple[int, int]:
-        menu = menu_for(self.signature, {})
+        menu = label_set_for(self.signature, {})
         starts = [name[:3].casefold() for name in menu.values] if menu else []
         # A second request follows a quote or a bracket that the model puts first.
         return 1, 2 if len(set(starts)) == len(starts) else _MOST_REQUESTS
 
     @property
     def needs_embedder(self) -> bool:
-        menu = menu_for(self.signature, {})
+        menu = label_set_for(self.signature, {})
         return bool(self.nearness or (menu and menu.is_long))
 
-    def menu(self, row: Mapping[str, Any]) -> Menu:
+    def menu(self, row: Mapping[str, Any]) -> LabelSet:
         """Return the labels that a row chooses among."""
         return _needed_menu(self.signature, row)
 
     def prompt_tokens(self, lm: LM, /, **inputs: Any) -> int | None:
-        if not menu_for(self.signature, inputs):  # A blank row, by which a selector measures the demos.
+        if not label_set_for(self.signature, inputs):  # A blank row, by which a selector measures the demos.
             inputs["choices"] = list(self.menu(self.demos[0]).values) if self.demos else ["A", "B"]
         return super().prompt_tokens(lm, **inputs)
 
@@ -117,7 +150,7 @@ class Classify(Direct):
         return own if "choices" in own.fields else own.append("choices", options, options.annotation)
 
     def _dialogue(self, call: Call) -> Dialogue:
-        [output] = form_of(call.signature).outputs
+        [output] = template_of(call.signature).outputs
         menu = _needed_menu(call.signature, call.inputs)
         asking = self._asking(call, menu)
         lm = self.lm or dspy.settings.lm
@@ -130,8 +163,8 @@ class Classify(Direct):
             # A constraint would only pick the greatest of the shares that were too small to count.
             reply = yield asking.freely() if tree else asking.firmly()
             if tree and getattr(lm, "continues", False) and not reply.thought:
-                reply = (yield asking.firmly()) if read_cued(menu.type, reply) is None else reply
-            name = menu.name_of(read_cued(menu.type, reply)) or ""
+                reply = (yield asking.firmly()) if read_after_cue(menu.type, reply) is None else reply
+            name = menu.name_of(read_after_cue(menu.type, reply)) or ""
             remarks |= {"reply": reply.text, "cut_off": reply.cut_off and not name}
             found = _barely_ahead(name, menu) if tree and name else {}
         if found:
@@ -139,28 +172,28 @@ class Classify(Direct):
             remarks["confidence"] = found[name]
         # A field of the user's keeps its name.
         beside = {key: each for key, each in remarks.items() if key not in call.signature.fields}
-        return Outputs.of(form_of(call.signature).outputs, beside | {output: menu.values.get(name)})
+        return Outputs.of(template_of(call.signature).outputs, beside | {output: menu.values.get(name)})
 
-    def _weighed(self, found: dict[str, float], call: Call, menu: Menu) -> dict[str, float]:
+    def _weighed(self, found: dict[str, float], call: Call, menu: LabelSet) -> dict[str, float]:
         if not (self.nearness and menu.has_words):
             return found
         text = "\n".join(shown_inputs(call.signature, call.inputs).values())
         near = zip(menu.values, cosines(text, menu.entries, self.embedder).tolist(), strict=True)
         return ranked({name: found[name] * math.exp(self.nearness * cosine) for name, cosine in near})
 
-    def _asking(self, call: Call, menu: Menu) -> "_Asking":
-        form = form_of(call.signature)
+    def _asking(self, call: Call, menu: LabelSet) -> "_Asking":
+        form = template_of(call.signature)
         [output] = form.outputs
         demos = list(self._labelled_demos(call, output))
         # A list that every turn would repeat stands once, in the prefix that all rows share.
         is_shared = menu.has_words and not menu.is_long
         is_shared = is_shared and all(own.values.keys() == menu.values.keys() for _, own, _ in demos)
 
-        def turn(row: Mapping[str, Any], own: Menu) -> str:
+        def turn(row: Mapping[str, Any], own: LabelSet) -> str:
             lines = row_lines(call.signature, row, own)
             if not own.has_words or is_shared or (own.is_long and row is not call.inputs):
                 return lines
-            likely = nearest(lines, own.entries, SHORTLIST, self.embedder) if own.is_long else None
+            likely = nearest(lines, own.entries, SHORTLIST_SIZE, self.embedder) if own.is_long else None
             return f"Labels:{own.listed(likely)}\n\n{lines}"
 
         cue = "Label:" if output == "answer" and menu.has_words else f"{titled(output)}:"
@@ -174,11 +207,11 @@ class Classify(Direct):
             call.config,
         )
 
-    def _labelled_demos(self, call: Call, output: str) -> Iterator[tuple[Any, Menu, str]]:
+    def _labelled_demos(self, call: Call, output: str) -> Iterator[tuple[Any, LabelSet, str]]:
         """Yield each demo that has one of its labels, with its menu and that label's name."""
         named = {}
         for demo in call.demos:
-            menu = menu_for(call.signature, demo) or menu_for(call.signature, call.inputs)
+            menu = label_set_for(call.signature, demo) or label_set_for(call.signature, call.inputs)
             if menu and (name := menu.name_of(demo.get(output))):
                 named[id(demo)] = demo, menu, name
         for demo in self._complete_demos(call, [output], lambda demo: id(demo) in named):
@@ -192,7 +225,7 @@ class _Asking:
     cue: str
     continued: Prompt
     afresh: Prompt
-    menu: Menu
+    menu: LabelSet
     config: dict[str, Any]  # The program's own options, which outrank these.
 
     def about(self, branch: Branch, tokens: int) -> Ask:
@@ -233,14 +266,14 @@ def _explored(asking: _Asking) -> Generator[Ask, Reply, LabelTree | None]:
     return tree
 
 
-def _barely_ahead(name: str, menu: Menu) -> dict[str, float]:
+def _barely_ahead(name: str, menu: LabelSet) -> dict[str, float]:
     """This label was read from words, so the others are half as likely, like any unlisted one."""
     others = dict.fromkeys(menu.values, 1 / (len(menu.values) + 1))
     return {name: 2 * others.pop(name)} | others
 
 
-def _needed_menu(signature: Signature, row: Mapping[str, Any]) -> Menu:
-    if menu := menu_for(signature, row):
+def _needed_menu(signature: Signature, row: Mapping[str, Any]) -> LabelSet:
+    if menu := label_set_for(signature, row):
         return menu
     raise InputError(
         f"Classify has no labels to choose {', '.join(signature.output_fields)} from. "

@@ -12,15 +12,14 @@ from cotkit.answers.replies import first_sentence
 from cotkit.data import signature_for
 from cotkit.errors import InputError, unknown
 from cotkit.programs import signatures
-from cotkit.programs.conclusions import Conclusion, conclusion_for
-from cotkit.programs.confidence import Surprise
-from cotkit.programs.cued import with_its_point
-from cotkit.programs.dialogue import Ask, Call, Dialogue, Reply
-from cotkit.programs.form import Form, Slot, Values, form_of
+from cotkit.programs.adapter import Ask, Call, Dialogue, Reply
+from cotkit.programs.answer_formats import AnswerFormat, answer_format_for, fix_decimal_point
+from cotkit.programs.logprobs import NegativeLogLikelihood
 from cotkit.programs.predict import PlainPredict, warn_once
 from cotkit.programs.presence import denied, is_asked_about, is_present
 from cotkit.programs.saving import HEADER, part
 from cotkit.programs.signatures import RATIONALE, Signature
+from cotkit.programs.templates import AnswerField, PromptTemplate, Values, template_of
 
 Layout = Literal["turns", "block"]
 
@@ -40,12 +39,12 @@ class _Typed(PlainPredict):
 
     @property
     def outputs(self) -> dict[str, AnswerType]:
-        return dict(form_of(self.signature).outputs)
+        return dict(template_of(self.signature).outputs)
 
     @property
     def task_signature(self) -> Signature:
         """The signature of the task that this program does: its own, without the fields that it added."""
-        form = form_of(self.signature)
+        form = template_of(self.signature)
         fields = form.inputs | {name: self.signature.fields[name] for name in form.outputs}
         return signatures.as_declared(fields, self.signature.instructions, self.INSTRUCTIONS)
 
@@ -69,22 +68,24 @@ class _Typed(PlainPredict):
     def _completed(self, signature: Signature) -> Signature:
         return signatures.completed(signature, self.INSTRUCTIONS, reasons=self.REASONS)
 
-    def _shown_demos(self, form: Form, call: Call) -> list[Any]:
+    def _shown_demos(self, form: PromptTemplate, call: Call) -> list[Any]:
         def is_complete(demo: Mapping[str, Any]) -> bool:
             return bool(form.values_in(demo)) and (not self.REASONS or bool(demo.get(RATIONALE)))
 
         return self._complete_demos(call, list(form.outputs), is_complete)
 
-    def _turns(self, form: Form, call: Call) -> Iterator[tuple[str, str]]:
+    def _turns(self, form: PromptTemplate, call: Call) -> Iterator[tuple[str, str]]:
         """Yield the question and the reply of each demo."""
-        conclusion = conclusion_for(form, call.inputs)
+        conclusion = answer_format_for(form, call.inputs)
         for demo in self._shown_demos(form, call):
             rationale = str(demo[RATIONALE]).strip() if self.REASONS else ""
             yield form.question(demo), conclusion.shown(rationale, form.values_in(demo) or {})
 
-    def _absences(self, call: Call, values: Values, surprise: Surprise) -> Generator[Ask, Reply, Values]:
+    def _absences(
+        self, call: Call, values: Values, surprise: NegativeLogLikelihood
+    ) -> Generator[Ask, Reply, Values]:
         """Return None for each optional slot that the row has no value for, whatever the model gave."""
-        form, absent = form_of(call.signature), dict[str, Any]()
+        form, absent = template_of(call.signature), dict[str, Any]()
         row = {name.replace("_", " "): text for name, text in form.shown(call.inputs).items()}
         instruction = "" if call.signature.instructions == self.INSTRUCTIONS else call.signature.instructions
         for slot in filter(is_asked_about, form.slots):
@@ -164,16 +165,16 @@ class CoT(_Typed):
 
     @property
     def requests(self) -> tuple[int, int]:
-        slots = form_of(self.signature).slots
+        slots = template_of(self.signature).slots
         return 1 + len(slots) * self.always_ask, 1 + _most_requests(slots)
 
     def _dialogue(self, call: Call) -> Dialogue:
-        form = form_of(call.signature)
+        form = template_of(call.signature)
         ask = self._first_ask(form, call)
         reply = yield ask
 
         rationale, cut_off, surprise = self._reasoning_in(reply)
-        conclusion = conclusion_for(form, call.inputs, rationale)
+        conclusion = answer_format_for(form, call.inputs, rationale)
         values = {} if self.always_ask else conclusion.marked(rationale, cut_off=cut_off)
         raw = reply.text
         if rationale and (self.always_ask or conclusion.follows_cut_off or not cut_off):
@@ -184,7 +185,7 @@ class CoT(_Typed):
                 surprise.add(ending, first_sentence(ending.text))
                 if type(values.get(slot.name)) in (int, float):
                     asked = f"{form.question(call.inputs)} {slot.name.replace('_', ' ')} {slot.description}"
-                    mended = with_its_point(values[slot.name], rationale, asked=asked, said=ending.text)
+                    mended = fix_decimal_point(values[slot.name], rationale, asked=asked, said=ending.text)
                     values[slot.name] = slot.type.convert(mended) or values[slot.name]
                 raw = f"{raw}\n{cue} {ending.text}"
         rationale = f"{reply.thought}\n\n{rationale}".strip()
@@ -192,18 +193,18 @@ class CoT(_Typed):
             call, values, surprise, rationale=rationale, cut_off=cut_off, reply=raw, thought=reply.thought
         )
 
-    def _reasoning_in(self, reply: Reply) -> tuple[str, bool, Surprise]:
+    def _reasoning_in(self, reply: Reply) -> tuple[str, bool, NegativeLogLikelihood]:
         """Return the first reply's own reasoning, whether that was cut off, and its surprise."""
         rationale = answers.trim_run_on(reply.text).strip()
-        surprise = Surprise(self.MIDDLING_SURPRISE)
+        surprise = NegativeLogLikelihood(self.MIDDLING_SURPRISE)
         surprise.add(reply, rationale)
         # A model that ran on into a question of its own had finished with ours.
         return rationale, reply.cut_off and rationale == reply.text, surprise
 
-    def _briefing(self, form: Form) -> str:
+    def _briefing(self, form: PromptTemplate) -> str:
         return form.briefing
 
-    def _first_ask(self, form: Form, call: Call) -> Ask:
+    def _first_ask(self, form: PromptTemplate, call: Call) -> Ask:
         turns = [(f"{question}\n{self.OPENING}", said) for question, said in self._turns(form, call)]
         question, briefing = form.question(call.inputs), self._briefing(form)
         if self.layout == "turns":
@@ -222,17 +223,17 @@ class Direct(_Typed):
 
     @property
     def requests(self) -> tuple[int, int]:
-        slots = form_of(self.signature).slots
+        slots = template_of(self.signature).slots
         return len(slots), _most_requests(slots)
 
     def _dialogue(self, call: Call) -> Dialogue:
-        form = form_of(call.signature)
-        conclusion = conclusion_for(form, call.inputs)
+        form = template_of(call.signature)
+        conclusion = answer_format_for(form, call.inputs)
         prompt = self._chat(call, self._turns(form, call), form.question(call.inputs), form.briefing)
         # Its only requests are cues, so its own options outrank their limits.
         ask = Ask(prompt, call.config)
         endings = []
-        surprise = Surprise(self.MIDDLING_SURPRISE)
+        surprise = NegativeLogLikelihood(self.MIDDLING_SURPRISE)
         values = yield from self._absences(call, {}, surprise)
         cut_off = False
         for slot in [slot for slot in conclusion.slots if slot.name not in values]:
@@ -243,12 +244,12 @@ class Direct(_Typed):
         return concluded(call, values, surprise, cut_off=cut_off, reply="\n".join(endings))
 
 
-def _most_requests(slots: Sequence[Slot]) -> int:
+def _most_requests(slots: Sequence[AnswerField]) -> int:
     return len(slots) + sum(map(is_asked_about, slots))
 
 
 def _fill(
-    slot: Slot, values: Values, conclusion: Conclusion, ask: Ask, rationale: str
+    slot: AnswerField, values: Values, conclusion: AnswerFormat, ask: Ask, rationale: str
 ) -> Generator[Ask, Reply, tuple[str, Reply]]:
     """Ask for a slot by its cue, put what is read into `values`, and return the cue and its reply."""
     words = conclusion.cue(slot, rationale, values)
@@ -257,9 +258,9 @@ def _fill(
     return words.rpartition("\n")[2], reply
 
 
-def concluded(call: Call, values: Values, surprise: Surprise, **remarks: Any) -> Outputs:
+def concluded(call: Call, values: Values, surprise: NegativeLogLikelihood, **remarks: Any) -> Outputs:
     """Return a prediction's outputs, and what it has beside them. A field of the user's keeps its name."""
-    form = form_of(call.signature)
+    form = template_of(call.signature)
     row = form.shown(call.inputs)
     read = form.assembled(values | {slot.name: None for slot in form.slots if denied(slot, values, row)})
     remarks["confidence"] = surprise.confidence(answered=len(read) == len(form.outputs))

@@ -15,7 +15,7 @@ from statistics import median_high
 
 from dspy.lm15 import TokenLogprob, TopLogprob
 
-from cotkit.programs.dialogue import Reply
+from cotkit.programs.adapter import Reply
 
 # A lighter branch is shared evenly among its labels, unless it could hold the likeliest of all.
 _WORTH_ASKING = 0.05

@@ -13,16 +13,15 @@ from dspy.lm15 import Message
 from cotkit.answers import AnswerType, as_json
 from cotkit.errors import InputError
 from cotkit.models import LM, check_options
-from cotkit.programs.dialogue import Call, Dialogue, PlainAdapter, request_for
-from cotkit.programs.inspection import marked
-from cotkit.programs.refining import advice_for
-from cotkit.programs.saving import Saved, part
-from cotkit.programs.signatures import Signature, distinct, is_missing, is_needed, picklable
+from cotkit.programs.adapter import Call, Dialogue, PlainAdapter, advice_for, request_for
+from cotkit.programs.module_outputs import marked
+from cotkit.programs.saving import SavedModule, part
+from cotkit.programs.signatures import Signature, distinct, is_missing, is_required_input, picklable
 
 logger = logging.getLogger(__name__)
 
 
-class PlainPredict(Saved, dspy.Predict):
+class PlainPredict(SavedModule, dspy.Predict):
     """A predictor that brings its own adapter, whichever one is configured around it.
 
     Being a `Predict` itself, not a module around one, it keeps its demos in a parent's saved state
@@ -80,7 +79,7 @@ class PlainPredict(Saved, dspy.Predict):
     def prompt(self, *positional: Any, **inputs: Any) -> str:
         """Return the first request for these inputs as text, without asking a model."""
         inputs = self._named(positional, inputs)
-        return show_prompt(self._adapter(inputs).format(self.signature, self.demos, inputs))
+        return format_prompt(self._adapter(inputs).format(self.signature, self.demos, inputs))
 
     def prompt_tokens(self, lm: LM, /, **inputs: Any) -> int | None:
         """Return the length of the first request for these inputs, or None if the server cannot count."""
@@ -157,7 +156,7 @@ class PlainPredict(Saved, dspy.Predict):
         return program
 
 
-def show_prompt(prompt: Any) -> str:
+def format_prompt(prompt: Any) -> str:
     """Return a prompt's or a request's messages as text, each under its role."""
     system = [f"[system]\n{prompt.system}"] if prompt.system else []
     return "\n\n".join(system + [f"[{message.role}]\n{message.text}" for message in prompt.messages])
@@ -169,4 +168,4 @@ def warn_once(message: str) -> None:
 
 
 def _needed_inputs(signature: type[dspy.Signature]) -> list[str]:
-    return [name for name, field in signature.input_fields.items() if is_needed(field)]
+    return [name for name, field in signature.input_fields.items() if is_required_input(field)]

@@ -11,10 +11,15 @@ from dspy.adapters import Prompt
 from dspy.lm15 import Message
 
 from cotkit.answers.types import Label, YesNo
-from cotkit.programs.confidence import Surprise
-from cotkit.programs.dialogue import NO_THINKING, Ask, Reply
-from cotkit.programs.form import Slot, Values
-from cotkit.programs.yes_no import ODDS_OF_A_WORD, ONE_TOKEN, lists_alternatives, log_odds_of_yes
+from cotkit.programs.adapter import NO_THINKING, Ask, Reply
+from cotkit.programs.logprobs import (
+    ODDS_OF_A_WORD,
+    ONE_TOKEN,
+    NegativeLogLikelihood,
+    lists_alternatives,
+    log_odds_of_yes,
+)
+from cotkit.programs.templates import AnswerField, Values
 
 _INSTRUCTION = "Answer Yes or No."
 # A little under even: where the model doubts, the cue is asked, and can still give null.
@@ -41,13 +46,18 @@ _EXAMPLES = [
 ]
 
 
-def is_asked_about(slot: Slot) -> bool:
+def is_asked_about(slot: AnswerField) -> bool:
     """A label or a verdict is judged, not given, so models deny that it is there. Its cue offers null."""
     return slot.optional and not isinstance(slot.type, Label | YesNo)
 
 
 def is_present(
-    slot: Slot, row: Mapping[str, str], instruction: str, surprise: Surprise, *, scored: bool
+    slot: AnswerField,
+    row: Mapping[str, str],
+    instruction: str,
+    surprise: NegativeLogLikelihood,
+    *,
+    scored: bool,
 ) -> Generator[Ask, Reply, bool]:
     """Ask whether `row` gives a value. Only a No rules one out; any other reply leaves that to the cue."""
     turns = [
@@ -66,11 +76,11 @@ def is_present(
     return log_odds is None or log_odds >= _LEAST_LOG_ODDS
 
 
-def denied(slot: Slot, values: Values, row: Mapping[str, str]) -> bool:
+def denied(slot: AnswerField, values: Values, row: Mapping[str, str]) -> bool:
     """Say whether the text that was read for a slot speaks of the field, and is no value of it.
 
     >>> from cotkit.answers import answer_type
-    >>> slot = Slot("date", answer_type(str), True, "the day of the visit")
+    >>> slot = AnswerField("date", answer_type(str), True, "the day of the visit")
     >>> row = {"message": "Not on Monday."}
     >>> texts = ("The day of the visit", "The message gives no date.", "Not on Monday", "not before 3 May")
     >>> [denied(slot, {"date": text}, row) for text in texts]
@@ -94,7 +104,7 @@ def _question(row: Mapping[str, str], wanted: str, instruction: str) -> str:
     )
 
 
-def _wanted(slot: Slot) -> str:
+def _wanted(slot: AnswerField) -> str:
     name, note = f"the{_words(slot.name)}".rstrip(), " ".join(slot.description.split()).rstrip(".")
     if note.lower().startswith("the "):
         return f"the {note[4:]}"

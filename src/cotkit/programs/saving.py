@@ -13,19 +13,19 @@ FORMAT = 1
 HEADER = "cotkit"
 
 
-class Saved(dspy.Module):
+class SavedModule(dspy.Module):
     """A module whose settings are saved beside DSPy's state.
 
     Each name in `SETTINGS` is both an argument of the constructor and an attribute.
     """
 
     SETTINGS: ClassVar[tuple[str, ...]] = ()
-    _classes: ClassVar[dict[str, type["Saved"]]] = {}
+    _classes: ClassVar[dict[str, type["SavedModule"]]] = {}
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if cls.__module__.startswith("cotkit."):
-            Saved._classes[cls.__name__] = cls
+            SavedModule._classes[cls.__name__] = cls
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
         header = {"format": FORMAT, "program": type(self).__name__, "settings": self._settings()}
@@ -51,7 +51,7 @@ class Saved(dspy.Module):
         return {name: getattr(self, name) for name in self.SETTINGS}
 
     @classmethod
-    def _restored(cls, state: dict[str, Any], like: "Saved | None" = None) -> Self:
+    def _restored(cls, state: dict[str, Any], like: "SavedModule | None" = None) -> Self:
         header = part(state, HEADER)
         check_format(part(header, "format"), FORMAT, "The saved program")
         settings = {name: part(part(header, "settings"), name) for name in cls.SETTINGS}
@@ -85,10 +85,10 @@ def from_state(state: dict[str, Any], like: dspy.Module | None = None) -> dspy.M
             "Build your program in Python and call its load method."
         )
     name = str(part(state[HEADER], "program"))
-    if name not in Saved._classes:
-        raise unknown("program", name, Saved._classes)
-    program = Saved._classes[name]
-    is_kin = isinstance(like, Saved) and (isinstance(like, program) or issubclass(program, type(like)))
+    if name not in SavedModule._classes:
+        raise unknown("program", name, SavedModule._classes)
+    program = SavedModule._classes[name]
+    is_kin = isinstance(like, SavedModule) and (isinstance(like, program) or issubclass(program, type(like)))
     return program._restored(state, like if is_kin else None)
 
 

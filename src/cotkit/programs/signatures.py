@@ -123,7 +123,7 @@ def description(field: FieldInfo) -> str:
     return "" if text == _ANSWER_NOTE or (text.startswith("${") and text.endswith("}")) else text
 
 
-def is_needed(field: FieldInfo) -> bool:
+def is_required_input(field: FieldInfo) -> bool:
     return field.is_required() and not takes_none(field)
 
 
@@ -143,7 +143,8 @@ def default_of(field: FieldInfo) -> Any:
 def dump_fields(signature: Signature) -> dict[str, Any]:
     """Return what DSPy's own state of a signature lacks: the fields' names, types and defaults."""
     inputs = {
-        name: {"title": field.title} | ({} if is_needed(field) else {"default": as_json(default_of(field))})
+        name: {"title": field.title}
+        | ({} if is_required_input(field) else {"default": as_json(default_of(field))})
         for name, field in shown_inputs(signature).items()
     }
     outputs = {

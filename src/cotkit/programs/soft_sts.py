@@ -12,14 +12,20 @@ from dspy.adapters import Prompt
 from cotkit.answers import AnswerType
 from cotkit.answers.types import YesNo
 from cotkit.errors import InputError, ModelError
-from cotkit.models.embedder import DEFAULT_EMBEDDER, Pair, cosine, cosines, unreadable
-from cotkit.programs.cued import read_cued
-from cotkit.programs.dialogue import NO_THINKING, Ask, Call, Dialogue
-from cotkit.programs.factors import SCORE, TOP_SCORE, Factors, FactorScorer, scored, show_pair
-from cotkit.programs.inspection import as_prediction
+from cotkit.models.embedder import DEFAULT_EMBEDDER, TextPair, cosine, cosines, unreadable_error
+from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue
+from cotkit.programs.answer_formats import read_after_cue
+from cotkit.programs.logprobs import (
+    ODDS_OF_A_WORD,
+    ONE_TOKEN,
+    is_thinking,
+    lists_alternatives,
+    log_odds_of_yes,
+)
+from cotkit.programs.module_outputs import as_prediction
 from cotkit.programs.predict import warn_once
-from cotkit.programs.saving import Saved
-from cotkit.programs.yes_no import ODDS_OF_A_WORD, ONE_TOKEN, is_thinking, lists_alternatives, log_odds_of_yes
+from cotkit.programs.saving import SavedModule
+from cotkit.programs.sts import SCORE, TOP_SCORE, Factors, FactorScorer, scored, show_pair
 
 EMBEDDING = "embedding"
 _INSTRUCTION = "Compare the two sentences. Answer Yes or No."
@@ -65,7 +71,7 @@ class SoftSTS(FactorScorer):
             log_odds = log_odds_of_yes(first)
             if log_odds is None:  # With room for a model that thinks first.
                 reply = yield Ask(prompt, vllm_options=NO_THINKING)
-                log_odds = ODDS_OF_A_WORD.get(read_cued(YesNo(), reply))
+                log_odds = ODDS_OF_A_WORD.get(read_after_cue(YesNo(), reply))
             if log_odds is None:
                 opening = first.logprobs[0].token if first.logprobs else first.text
                 warn_once(
@@ -106,7 +112,7 @@ class FusedSTS(SoftSTS):
         return {EMBEDDING: _on_the_scale(cosine(pair["sentence1"], pair["sentence2"], self.embedder))}
 
 
-class EmbeddingSTS(Saved):
+class EmbeddingSTS(SavedModule):
     """The cosine similarity alone, from 0 to 4. It needs no language model."""
 
     SETTINGS: ClassVar[tuple[str, ...]] = ("embedder",)
@@ -125,11 +131,11 @@ class EmbeddingSTS(Saved):
     async def aforward(self, sentence1: str, sentence2: str) -> dspy.Prediction:
         return await asyncio.to_thread(self, sentence1, sentence2)
 
-    def scores(self, pairs: Iterable[Pair]) -> list[float]:
+    def scores(self, pairs: Iterable[TextPair]) -> list[float]:
         """Score many pairs at once. One that the embedder cannot read gets NaN, and a call says why."""
         return [_on_the_scale(value) for value in cosines(self._texts(pairs), self.embedder)]
 
-    def _texts(self, pairs: Iterable[Pair]) -> list[Pair]:
+    def _texts(self, pairs: Iterable[TextPair]) -> list[TextPair]:
         texts = []
         for pair in pairs:
             if isinstance(pair, str | Mapping | dspy.Example) or len(pair) != 2 or None in list(pair):
@@ -140,7 +146,7 @@ class EmbeddingSTS(Saved):
 
     def _prediction(self, score: float, sentence1: str, sentence2: str) -> dspy.Prediction:
         if math.isnan(score):
-            raise unreadable(str(sentence1), str(sentence2), self.embedder)
+            raise unreadable_error(str(sentence1), str(sentence2), self.embedder)
         return as_prediction(scored(score, confidence=None))
 
 

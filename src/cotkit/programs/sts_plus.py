@@ -10,13 +10,13 @@ import dspy
 from cotkit.models.cross_encoders import (
     DEFAULT_CROSS_ENCODER,
     DEFAULT_ENTAILER,
-    inferences,
-    likenesses,
+    entailments,
     passages,
+    similarities,
 )
-from cotkit.models.embedder import DEFAULT_EMBEDDER, Pair, embed
-from cotkit.programs.factors import TOP_SCORE, Calibration, on_fitted_line
+from cotkit.models.embedder import DEFAULT_EMBEDDER, TextPair, embed
 from cotkit.programs.soft_sts import EMBEDDING, EmbeddingSTS, SoftSTS
+from cotkit.programs.sts import TOP_SCORE, Calibration, on_fitted_line
 
 CROSS_ENCODER, ENTAILMENT, CONTRADICTION = "cross_encoder", "entailment", "contradiction"
 
@@ -72,10 +72,10 @@ class STSPlus(EmbeddingSTS):
             prediction.explanation = _explanation(signals, prediction.factors)
         return prediction
 
-    def scores(self, pairs: Iterable[Pair]) -> list[float]:
+    def scores(self, pairs: Iterable[TextPair]) -> list[float]:
         return [self.combine(signals) for signals in self.signals(pairs)]
 
-    def signals(self, pairs: Iterable[Pair]) -> list[Signals]:
+    def signals(self, pairs: Iterable[TextPair]) -> list[Signals]:
         """Return what each encoder makes of each pair, from 0 to 4, and the chance of a contradiction."""
         # A fixed order makes the score symmetric, at half the cost of reading both orders.
         ordered = [(min(pair), max(pair)) for pair in self._texts(pairs)]
@@ -88,7 +88,7 @@ class STSPlus(EmbeddingSTS):
             return on_fitted_line(self.calibration, signals)
         return min(fmean([signals[name] for name in WEIGHTS], list(WEIGHTS.values())), TOP_SCORE)
 
-    def _aligned(self, first: str, second: str) -> Mapping[Pair, int]:
+    def _aligned(self, first: str, second: str) -> Mapping[TextPair, int]:
         """Pair each passage of either text with the nearest of the other. A pair weighs by its length."""
         if first == second:
             return {(first, second): 1}
@@ -97,21 +97,21 @@ class STSPlus(EmbeddingSTS):
             return {(first, second): 1}
         cosines = embed(left, self.embedder) @ embed(right, self.embedder).T
         partners = [right[at] for at in cosines.argmax(1)] + [left[at] for at in cosines.argmax(0)]
-        lengths: Counter[Pair] = Counter()
+        lengths: Counter[TextPair] = Counter()
         for passage, partner in zip(left + right, partners, strict=True):
             lengths[min(passage, partner), max(passage, partner)] += len(passage)
         return lengths
 
-    def _read(self, pairs: set[Pair]) -> dict[Pair, Signals]:
+    def _read(self, pairs: set[TextPair]) -> dict[TextPair, Signals]:
         read = {pair: dict.fromkeys(WEIGHTS, TOP_SCORE) | {CONTRADICTION: 0.0} for pair in pairs}
         if not (differing := sorted(pair for pair in pairs if pair[0] != pair[1])):
             return read
-        alike = likenesses(differing, self.cross_encoder)
+        alike = similarities(differing, self.cross_encoder)
         for pair, cosine, likeness in zip(differing, super().scores(differing), alike, strict=True):
             read[pair] |= {EMBEDDING: cosine, CROSS_ENCODER: TOP_SCORE * likeness, ENTAILMENT: 0.0}
         # The entailer is slow, and takes unrelated texts for contradictions.
         near = [pair for pair in differing if max(read[pair].values()) > SAME_SUBJECT]
-        found = inferences([*near, *((second, first) for first, second in near)], self.entailer)
+        found = entailments([*near, *((second, first) for first, second in near)], self.entailer)
         for pair, forth, back in zip(near, found[: len(near)], found[len(near) :], strict=True):
             read[pair][ENTAILMENT] = TOP_SCORE * (forth.follows + back.follows) / 2
             # A true contradiction holds both ways, and the entailer's mistakes seldom do.

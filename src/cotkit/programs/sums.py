@@ -1,20 +1,57 @@
-"""Have the model write only the sums of a word problem, and work them out in code."""
+"""Work out a model's sums, such as `left = 7 * 6 - 15`, line by line.
 
+Have the model write only the sums of a word problem, and work them out in code.
+"""
+
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from typing import Self
 
 import dspy
 
 from cotkit import answers
+from cotkit.answers.arithmetic import value_of
 from cotkit.answers.numerals import as_number
 from cotkit.errors import InputError
-from cotkit.programs.assignments import assignments_in, worked_out
-from cotkit.programs.conclusions import conclusion_for
+from cotkit.programs.adapter import Call, Dialogue
+from cotkit.programs.answer_formats import answer_format_for
 from cotkit.programs.cot import CoT, concluded
-from cotkit.programs.dialogue import Call, Dialogue
-from cotkit.programs.form import Form, Slot, Values, form_of
 from cotkit.programs.signatures import RATIONALE, Signature
+from cotkit.programs.templates import AnswerField, PromptTemplate, Values, template_of
+
+MOST_LINES = 40
+LONGEST_LINE = 300
+
+_ASSIGNMENT = re.compile(r"(?:[-*] |\d\d?[.)] )?`?(\d*[^\W\d][\w' ]{0,60}?) ?([-+*/]?)=(?!=) ?(.*)")
+
+
+def assignments_in(text: str) -> list[str]:
+    """Return the lines that assign to a name, without their comments. Prose and fences are passed over."""
+    lines = (line.partition("#")[0].strip() for line in text.splitlines())
+    return [line for line in lines if _ASSIGNMENT.match(line)]
+
+
+def worked_out(lines: Sequence[str]) -> dict[str, Fraction | None]:
+    """Return the last value of each name, in lower case. It is None if a sum that it needs cannot be done.
+
+    >>> worked_out(["price = $1,200", "answer = price * 15% = 170"])["answer"]
+    Fraction(180, 1)
+    >>> worked_out(["huge = 9 ** 9 ** 9", "answer = huge - 1"])
+    {'huge': None, 'answer': None}
+    """
+    values: dict[str, Fraction | None] = {}
+    for found in filter(None, map(_ASSIGNMENT.match, lines)):
+        name, sign, written = found[1].strip().lower(), found[2], found[3]
+        # What follows a second "=" is the model's own arithmetic, which is what goes wrong.
+        expression = written.partition("=")[0].rstrip(" .;`")
+        fits = len(lines) <= MOST_LINES and len(found[0]) <= LONGEST_LINE
+        values[name] = (
+            value_of(f"{name} {sign} ({expression})" if sign else expression, values) if fits else None
+        )
+    return values
+
 
 _NUMERIC = {"number", "int", "float"}
 _HOW = "Write only the sums, an assignment on each line, in numbers and earlier names. End with {}."
@@ -59,7 +96,7 @@ def is_numeric(signature: Signature) -> bool | None:
     >>> [is_numeric(CoT(each).signature) for each in ("number", "x -> y: int, z: bool", None)]
     [True, False, None]
     """
-    kinds = {each.kind for each in form_of(signature).outputs.values()}
+    kinds = {each.kind for each in template_of(signature).outputs.values()}
     return None if "any" in kinds and kinds <= {"any", *_NUMERIC} else kinds <= _NUMERIC
 
 
@@ -91,25 +128,27 @@ class Sums(CoT):
     def _completed(self, signature: Signature) -> Signature:
         completed = super()._completed(signature)
         if is_numeric(completed) is False:
-            outputs = ", ".join(f"{name} ({each.kind})" for name, each in form_of(completed).outputs.items())
+            outputs = ", ".join(
+                f"{name} ({each.kind})" for name, each in template_of(completed).outputs.items()
+            )
             raise InputError(
                 f"Sums answer only a task whose outputs are all numbers, and this one has {outputs}. "
                 "Use pa-cot-plus (cotkit.PACoTPlus), which reasons in words."
             )
         return completed
 
-    def _turns(self, form: Form, call: Call) -> Iterator[tuple[str, str]]:
+    def _turns(self, form: PromptTemplate, call: Call) -> Iterator[tuple[str, str]]:
         if demos := self._shown_demos(form, call):
             return ((form.question(demo), str(demo[RATIONALE]).strip()) for demo in demos)
         name = form.slots[0].name if len(form.slots) == 1 else "answer"
         return ((f"Q: {question}", sums.replace("answer =", f"{name} =")) for question, sums in _EXAMPLES)
 
-    def _briefing(self, form: Form) -> str:
+    def _briefing(self, form: PromptTemplate) -> str:
         how = _HOW.format(", then ".join(f"`{slot.name} = ...`" for slot in form.slots))
         return form.briefing and f"{form.briefing}\n\n{how}"  # For a bare question, the examples say it all.
 
     def _dialogue(self, call: Call) -> Dialogue:
-        form = form_of(call.signature)
+        form = template_of(call.signature)
         ask = self._first_ask(form, call)
         reply = yield ask
 
@@ -128,7 +167,7 @@ class Sums(CoT):
                     lines.append(f"{cue} {expression}")
                 surprise.add(ending, expression)
                 raw = f"{raw}\n{cue} {ending.text}"
-        conclusion = conclusion_for(form, call.inputs)
+        conclusion = answer_format_for(form, call.inputs)
         # A model that keeps to words may still mark its answer.
         values = (
             _values(conclusion.slots, lines, cut_off=cut_off)
@@ -139,7 +178,7 @@ class Sums(CoT):
         return concluded(call, values, surprise, rationale="\n".join(lines) or said, **remarks)
 
 
-def _values(slots: Sequence[Slot], lines: list[str], *, cut_off: bool) -> Values:
+def _values(slots: Sequence[AnswerField], lines: list[str], *, cut_off: bool) -> Values:
     """An optional output is absent if finished sums never assign it, or assign it None."""
     sums, values = worked_out(lines), {}
     written = {name.strip().lower(): rest for name, _, rest in (line.partition("=") for line in lines)}

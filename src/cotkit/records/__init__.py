@@ -3,9 +3,13 @@
 from cotkit.records.answers_file import AnswersFile, write_answers_file, write_unless_edited
 from cotkit.records.compilations import ChosenDemo, Compilation, make_demo
 from cotkit.records.folder import RUNS, RunFolder
-from cotkit.records.manifest import Cell, Manifest, Taken, folder_name, safe_name
-from cotkit.records.row_fields import (
-    Types,
+from cotkit.records.manifest import AutoChoice, Cell, Manifest, folder_name, safe_name
+from cotkit.records.rows import (
+    OutputTypes,
+    Row,
+    RowLog,
+    Status,
+    cost_of,
     make_row,
     row_choices,
     row_golds,
@@ -15,21 +19,20 @@ from cotkit.records.row_fields import (
     status_of,
     verdict,
 )
-from cotkit.records.rows import Row, RowLog, Status, cost_of
 
 __all__ = [
     "RUNS",
     "AnswersFile",
+    "AutoChoice",
     "Cell",
     "ChosenDemo",
     "Compilation",
     "Manifest",
+    "OutputTypes",
     "Row",
     "RowLog",
     "RunFolder",
     "Status",
-    "Taken",
-    "Types",
     "cost_of",
     "folder_name",
     "make_demo",

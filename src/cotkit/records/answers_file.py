@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 from cotkit.data import Task, answers_suffix, write_answers
 from cotkit.records.folder import RunFolder
-from cotkit.records.format_1 import is_unedited
 from cotkit.records.manifest import Cell, Written
-from cotkit.records.row_fields import Types, row_choices, row_outputs
-from cotkit.records.rows import Row, RowLog
+from cotkit.records.migrations import is_unedited
+from cotkit.records.rows import OutputTypes, Row, RowLog, row_choices, row_outputs
 
 
 class AnswersFile(NamedTuple):
@@ -58,7 +57,7 @@ def _sha256(path: Path) -> str:
         return file_digest(file, "sha256").hexdigest()
 
 
-def _answers(log: RowLog, types: Types) -> dict[int, dict[str, Any]]:
+def _answers(log: RowLog, types: OutputTypes) -> dict[int, dict[str, Any]]:
     """Return the same columns for every row, so that a failed first row does not change their order."""
     groups = {row["id"]: _column_groups(row, types) for row in log}
     names: dict[tuple[int, str], str] = {}
@@ -74,7 +73,7 @@ def _answers(log: RowLog, types: Types) -> dict[int, dict[str, Any]]:
     }
 
 
-def _column_groups(row: Row, types: Types) -> tuple[Mapping[str, Any], ...]:
+def _column_groups(row: Row, types: OutputTypes) -> tuple[Mapping[str, Any], ...]:
     outputs = row_outputs(row, types).values
     choices = row_choices(row, types)
     options = dict(zip(ascii_uppercase, choices, strict=False))

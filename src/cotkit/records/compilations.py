@@ -6,7 +6,7 @@ from typing import Any
 
 from cotkit.answers import Outputs, as_json
 from cotkit.models import Cost
-from cotkit.records.row_fields import Types, packed, unpacked, verdict
+from cotkit.records.rows import OutputTypes, packed, unpacked, verdict
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class ChosenDemo:
     choices: tuple[str, ...] = ()
     absent_golds: tuple[str, ...] = ()
 
-    def graded(self, types: Types) -> "ChosenDemo":
+    def graded(self, types: OutputTypes) -> "ChosenDemo":
         """Return the demo as today's grader sees it. Format 1 kept the grade and not the gold."""
         if not (golds := unpacked(self.gold, types, self.absent_golds)):
             return self
@@ -52,7 +52,7 @@ def make_demo(
     rationale: str,
     outputs: Mapping[str, Any],
     golds: Mapping[str, Any],
-    types: Types,
+    types: OutputTypes,
     choices: Sequence[str] = (),
     **reason: Any,
 ) -> ChosenDemo:

@@ -12,11 +12,11 @@ from pydantic import TypeAdapter, ValidationError
 from cotkit.errors import InputError
 from cotkit.files import check_format, read_json, write_json
 from cotkit.models import differences
-from cotkit.records import format_1
-from cotkit.records.absences import with_optional
+from cotkit.records import migrations
 from cotkit.records.changes import adopted, changes, continued, shared_changes
 from cotkit.records.compilations import Compilation
 from cotkit.records.manifest import FORMAT, Cell, Manifest
+from cotkit.records.migrations import with_optional
 from cotkit.records.rows import RowLog
 
 RUNS = Path("cotkit-runs")
@@ -45,7 +45,7 @@ class RunFolder:
         check_format(stored.get("format"), FORMAT, f"The run folder {path}")
         manifest = _validated(Manifest, stored, file)
         if manifest.format == 1:
-            format_1.migrate(manifest, _validated(dict[str, str], stored.get("versions", {}), file), path)
+            migrations.migrate(manifest, _validated(dict[str, str], stored.get("versions", {}), file), path)
         folder = cls(path, manifest)
         manifest.cells = [
             with_optional(cell, folder.program(cell)) if cell.optional is None else cell
@@ -98,7 +98,7 @@ class RunFolder:
                 found.append(
                     (cell.settings.get("teacher", ""), cell.made_by.get("teacher", {}).get("precision"))
                 )
-                found.append((cell.model, cell.identity.get("precision") or format_1.precision(cell)))
+                found.append((cell.model, cell.identity.get("precision") or migrations.precision(cell)))
         return {model: precision for model, precision in found if precision}
 
     @property

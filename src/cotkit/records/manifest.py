@@ -14,7 +14,7 @@ FORMAT = 2
 
 
 @dataclass(frozen=True)
-class Taken:
+class AutoChoice:
     """The method that `auto` took for a task, and why."""
 
     method: str
@@ -56,7 +56,7 @@ class Cell:
     made_by: dict[str, Any] = field(default_factory=dict)
     pool: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
-    auto: Taken | None = None
+    auto: AutoChoice | None = None
     optional: tuple[str, ...] | None = None
 
     @property

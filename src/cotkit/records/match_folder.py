@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cotkit.errors import InputError
-from cotkit.files import check_format, read_json, replacing, write_json
-from cotkit.matching import Scores, Work
+from cotkit.files import atomic_write, check_format, read_json, write_json
+from cotkit.matching import Scores, WorkCache
 from cotkit.records.folder import RunFolder
 
 FORMAT = 1
 
 
-class StoredWork(Work):
+class StoredWork(WorkCache):
     """Work that outlasts a kill. `made_by` names all that decides it, and must be the same to carry on."""
 
     def __init__(self, folder: RunFolder, made_by: Mapping[str, str]) -> None:
@@ -47,7 +47,7 @@ class StoredWork(Work):
         return None
 
     def keep_array(self, name: str, array: NDArray[Any]) -> None:
-        with replacing(self._arrays / f"{name}.npy") as draft:
+        with atomic_write(self._arrays / f"{name}.npy") as draft:
             np.save(draft, array, allow_pickle=False)
 
     def _check(self, made_by: Mapping[str, str]) -> None:

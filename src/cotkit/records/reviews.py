@@ -12,10 +12,10 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter, ValidationError
 
 from cotkit.errors import InputError
-from cotkit.files import check_format, read_json, replacing, write_json
+from cotkit.files import atomic_write, check_format, read_json, write_json
 from cotkit.records.folder import RunFolder
 from cotkit.records.manifest import Cell
-from cotkit.records.sheets import Line, Sheet, as_csv
+from cotkit.review.sheets import Line, Sheet, as_csv
 
 FORMAT = 1
 FIRST_SHEET = "review"
@@ -168,6 +168,6 @@ def _written(path: Path, content: bytes) -> Path | None:
         return None
     # A spreadsheet may have the file open, and on Windows it cannot then be replaced.
     if not _holds(path, content):
-        with replacing(path) as draft:
+        with atomic_write(path) as draft:
             draft.write_bytes(content)
     return path

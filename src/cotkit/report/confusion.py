@@ -28,7 +28,7 @@ class LabelScore:
 
 
 @dataclass
-class Confusion:
+class ConfusionMatrix:
     """The rows of one output, by their gold and their answer. None is no gold, or no answer."""
 
     output: AnswerType
@@ -36,7 +36,7 @@ class Confusion:
     counts: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, output: AnswerType) -> "Confusion | None":
+    def of(cls, output: AnswerType) -> "ConfusionMatrix | None":
         """Return an empty one, if the output is a closed choice."""
         fixed = {"yes_no": ("yes", "no"), "bool": (True, False), "choice": ()}
         values = getattr(output, "values", None) if output.kind == "label" else fixed.get(output.kind)

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from rich.console import Console
+
 from cotkit.answers import Outputs, format_answer
 from cotkit.metrics import Estimate
-from cotkit.metrics.paired import ALPHA
+from cotkit.metrics.stats import ALPHA
 from cotkit.models import Cost
-from cotkit.records import ChosenDemo, Row, Types
+from cotkit.records import ChosenDemo, OutputTypes, Row
 
 # Control characters other than tab and newline, the marks that reorder a line, and the lone
 # surrogates that JSON allows and UTF-8 does not.
@@ -149,7 +151,7 @@ def _nested(value: Any) -> str:
     return f"({answer(value)})" if isinstance(value, dict) else answer(value)
 
 
-def fields(values: Mapping[str, Any], types: Types) -> str:
+def fields(values: Mapping[str, Any], types: OutputTypes) -> str:
     """Write some of a task's outputs. Where it has only one, that needs no name."""
     return answer(dict(values) if len(types) > 1 else next(iter(values.values())))
 
@@ -170,3 +172,12 @@ def demo_facts(demo: ChosenDemo) -> Iterator[str]:
     if demo.cluster is not None:
         size = f" ({counted(demo.cluster_size, 'member')})" if demo.cluster_size else ""
         yield f"cluster {demo.cluster}{size}"
+
+
+def say(console: Console, words: str, style: str = "", *, wrap: bool = False) -> None:
+    console.print(text_for(console, words, style), soft_wrap=not wrap)
+
+
+def text_for(console: Console, words: str, style: str = "") -> Text:
+    encoded = printable(words).encode(console.encoding, "backslashreplace")
+    return Text(encoded.decode(console.encoding), style)

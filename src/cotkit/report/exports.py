@@ -11,7 +11,7 @@ from cotkit.data import as_spreadsheet_text
 from cotkit.report import display
 from cotkit.report.notes import all_notes
 from cotkit.report.results import Result
-from cotkit.report.tables import Table, results_table
+from cotkit.report.tables import TextTable, results_table
 
 # A dotted path is a field of a field, and is empty where the first is None.
 _RESULT_FIELDS = """
@@ -71,7 +71,7 @@ def _as_csv(rows: list[dict[str, object]], columns: Iterable[str] = ()) -> str:
     return out.getvalue()
 
 
-def _as_markdown(table: Table, notes: list[str]) -> str:
+def _as_markdown(table: TextTable, notes: list[str]) -> str:
     """pandas would need tabulate for this, and neither escapes a cell."""
     alignment = [":--" if column < table.names else "--:" for column in range(len(table.header))]
     rows = [table.header, alignment, *_escaped(table, _markdown, str)]
@@ -79,7 +79,7 @@ def _as_markdown(table: Table, notes: list[str]) -> str:
     return grid + "".join(f"\n{_markdown(note)}\n" for note in notes)
 
 
-def _as_latex(table: Table, notes: list[str]) -> str:
+def _as_latex(table: TextTable, notes: list[str]) -> str:
     from pandas import DataFrame
 
     rows = _escaped(table, _latex, lambda figure: _latex(figure).replace("-", "$-$"))
@@ -127,7 +127,7 @@ def _csv_cell(value: object) -> object:
     return as_spreadsheet_text(display.printable(value)) if isinstance(value, str) else value
 
 
-def _escaped(table: Table, name: Callable[[str], str], figure: Callable[[str], str]) -> list[list[str]]:
+def _escaped(table: TextTable, name: Callable[[str], str], figure: Callable[[str], str]) -> list[list[str]]:
     return [[*map(name, row[: table.names]), *map(figure, row[table.names :])] for row in table.rows]
 
 

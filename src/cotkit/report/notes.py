@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from cotkit.models import Cost
-from cotkit.report import costs, display
-from cotkit.report.contests import grouped, label, place, varying
+from cotkit.report import aggregates, display
+from cotkit.report.aggregates import TotalOverTasks, grouped, label, place, totals, varying
 from cotkit.report.results import Result, spreads
-from cotkit.report.totals import Total, totals
 
 _SMALL_SAMPLE = 100
 _MOST_NAMED = 6
@@ -40,10 +39,10 @@ def _details(results: Sequence[Result]) -> Iterator[str]:
         yield from _further_figures(result, axes)
         if result.review:
             yield f"{_name(result, axes)}, by its review: {' '.join(result.review.sentences)}"
-    for teacher, pool in costs.pool_costs(results).items():
+    for teacher, pool in aggregates.pool_costs(results).items():
         if pool.requests:
             yield f"Apart from the table, answering the pool{display.taught_by(teacher)} took {_spent(pool)}."
-    if (selection := costs.selection_cost(results)).requests or selection.seconds >= 0.05:
+    if (selection := aggregates.selection_cost(results)).requests or selection.seconds >= 0.05:
         yield f"Apart from the table, selecting demos took {_spent(selection)}."
 
 
@@ -71,7 +70,7 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
         yield "A row is right when all its graded fields are."
     if unseen := {r.baseline for r in results if r.baseline} - {r.method for r in results}:
         yield f"The baseline is {display.listed(sorted(unseen))}, which an earlier command ran."
-    compared: list[Result | Total] = [*results, *totals(results)]
+    compared: list[Result | TotalOverTasks] = [*results, *totals(results)]
     if any(each.difference and each.difference.verdict == "unproven" for each in compared):
         yield (
             "A difference is unproven where its interval leaves out 0 but the test does not: "
@@ -83,7 +82,7 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
             yield f"{_name(result, axes)} used no demos: {result.compilation.note}."
     if helped := [result for result in results if result.cell.settings.get("labels")]:
         yield f"The pool's labels were shown to {_names(helped, axes)}."
-    spent = costs.scoring_cost(results)
+    spent = aggregates.scoring_cost(results)
     if 0 < spent.cached_requests < spent.requests:
         yield (
             f"{spent.cached_requests:,} of {spent.requests:,} replies came from the cache, "
@@ -146,7 +145,7 @@ def _scored_demos(results: Sequence[Result], axes: list[str]) -> Iterator[str]:
         yield f"Some demos are also scored questions: {display.listed(shares, _MOST_NAMED)}."
 
 
-def _outcome(total: Total) -> str:
+def _outcome(total: TotalOverTasks) -> str:
     difference = total.difference
     tokens = f", for {total.token_ratio:.2f} times the generated tokens" if total.token_ratio else ""
     return (

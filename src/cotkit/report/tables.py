@@ -1,23 +1,142 @@
-"""The tables of the page and of the exports, as rows of plain text."""
+"""Look up the figures that the papers published.
+
+A result's figures as text, worded once for the terminal, the page, Markdown and LaTeX.
+
+The tables of the page and of the exports, as rows of plain text.
+
+A closed choice as tables, whose size does not grow with the number of labels.
+"""
 
 import json
+import tomllib
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib.resources import files
+from itertools import chain, islice
+from math import ceil
+from typing import Any
 
 from cotkit.models import Cost
 from cotkit.records import Cell
-from cotkit.report import costs, display
-from cotkit.report.contests import Contest, grouped, label, place, varying
-from cotkit.report.entries import entries, headings
-from cotkit.report.papers import published, source
+from cotkit.report import aggregates, display
+from cotkit.report.aggregates import (
+    TaskResults,
+    estimate_of,
+    grouped,
+    label,
+    place,
+    scoring_cost,
+    totals,
+    varying,
+)
+from cotkit.report.confusion import ConfusionMatrix
 from cotkit.report.results import Result, spreads
-from cotkit.report.totals import totals
+
+_PAPER_NAMES = {"pa-cot-concat": "pa-cot"}
+
+
+def published(metric: str, benchmark: str | None, method: str) -> dict[str, float]:
+    """Return the paper's figure for each model that it measured; accuracy is in percent.
+
+    >>> published("accuracy", "aqua", "pa-cot")
+    {'LLaMA-2-7b-chat': 29.92, 'Qwen-7b-chat': 33.46}
+    """
+    method = _PAPER_NAMES.get(method, method)
+    return {
+        model: methods[method][benchmark]
+        for model, methods in _papers()[metric]["models"].items()
+        if benchmark in methods.get(method, ())
+    }
+
+
+def source(metric: str) -> str:
+    return _papers()[metric]["source"]
+
+
+@cache
+def _papers() -> dict[str, Any]:
+    return tomllib.loads((files(__package__) / "papers.toml").read_text(encoding="utf-8"))
+
+
+ResultTexts = dict[str, str]
+
+
+def headings(results: Sequence[Result]) -> ResultTexts:
+    metrics = {result.metric for result in results if result.metric}
+    return {
+        "model": "model",
+        "task": "task",
+        "method": "method",
+        "seed": "seed",
+        "n": "n",
+        "score": display.METRIC_NAMES[metrics.pop()] if len(metrics) == 1 else "score",
+        "score_interval": "[95% CI]",
+        "spearman": "Spearman",
+        "spearman_interval": "[95% CI]",
+        "difference": "vs baseline",
+        "difference_interval": "[95% CI]",
+        "p": "p (Holm)",
+        "verdict": "verdict",
+        "failed": "failed",
+        "unanswered": "unanswered",
+        "cut_off": "cut off",
+        "requests": "requests",
+        "prompt_tokens": "tokens in",
+        "completion_tokens": "tokens out",
+        "tokens": "tokens",
+        "time": "time",
+    }
+
+
+def entries(results: Sequence[Result]) -> list[ResultTexts]:
+    """Return an entry for each result, with the keys of `headings`. What does not apply is empty."""
+    baselines = {(r.model, r.task, r.seed, r.baseline) for r in results}
+    blank = dict.fromkeys(headings(results), "")
+    return [
+        blank
+        | {"verdict": "baseline" if (r.model, r.task, r.seed, r.method) in baselines else ""}
+        | _counts(r)
+        | _scores(r)
+        for r in results
+    ]
+
+
+def _counts(result: Result) -> ResultTexts:
+    counts = ("failed", "unanswered", "cut_off", "requests", "prompt_tokens", "completion_tokens")
+    partly_graded = result.metric and result.graded != result.n
+    return {
+        **{
+            name: display.one_line(str(getattr(result, name))) for name in ("model", "task", "method", "seed")
+        },
+        **{name: f"{getattr(result, name):,}" for name in counts},
+        "n": f"{result.graded:,} of {result.n:,}" if partly_graded else f"{result.n:,}",
+        "tokens": f"{result.prompt_tokens + result.completion_tokens:,}",
+        "time": display.time_taken(scoring_cost([result])),
+    }
+
+
+def _scores(result: Result) -> ResultTexts:
+    metric = result.metric
+    entry = {"score": "undefined"} if metric else {}
+    for name, estimate in (("score", estimate_of(result)), ("spearman", result.spearman)):
+        if estimate:
+            entry[name] = display.score(estimate.value, metric)
+            entry[f"{name}_interval"] = display.interval(estimate, metric)
+    if difference := result.difference:
+        entry["difference"] = display.amount(difference.value, metric, signed=True)
+        entry["difference_interval"] = display.interval(difference, metric, signed=True)
+        entry["p"] = display.p_value(difference.p)
+        entry["verdict"] = difference.verdict
+    return entry
+
 
 _SETTING_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -26,13 +145,15 @@ class Table:
     shades: list[list[int]] = field(default_factory=list)  # How dark each cell is, from 0 to 4.
 
 
-def results_table(results: Sequence[Result]) -> Table:
+def results_table(results: Sequence[Result]) -> TextTable:
     heading, rows = headings(results), entries(results)
     keys = [key for key in heading if key != "tokens" and (not rows or any(row[key] for row in rows))]
-    return Table("Results", [heading[key] for key in keys], [[row[key] for key in keys] for row in rows], 3)
+    return TextTable(
+        "Results", [heading[key] for key in keys], [[row[key] for key in keys] for row in rows], 3
+    )
 
 
-def spread_table(contest: Contest) -> Table:
+def spread_table(contest: TaskResults) -> TextTable:
     rows = []
     for spread in spreads(contest.results):
         scores = [result.score for result in contest.methods[spread.method] if result.score is not None]
@@ -42,10 +163,12 @@ def spread_table(contest: Contest) -> Table:
         rows.append(
             [spread.method, str(spread.seeds), mean, display.amount(spread.stdev, spread.metric), low, high]
         )
-    return Table("Over seeds", ["method", "seeds", "mean", "standard deviation", "lowest", "highest"], rows)
+    return TextTable(
+        "Over seeds", ["method", "seeds", "mean", "standard deviation", "lowest", "highest"], rows
+    )
 
 
-def fields_table(contest: Contest) -> Table:
+def fields_table(contest: TaskResults) -> TextTable:
     axes = varying(contest.results)
     rows = [
         [name, label(result.method, place(result, axes)), f"{share.graded:,}", display.accuracy(share)]
@@ -53,10 +176,10 @@ def fields_table(contest: Contest) -> Table:
         for result in contest.results
         if (share := result.fields.get(name))
     ]
-    return Table("Field by field", ["field", "method", "n", "accuracy [95% CI]"], rows, 2)
+    return TextTable("Field by field", ["field", "method", "n", "accuracy [95% CI]"], rows, 2)
 
 
-def confidence_table(contest: Contest) -> Table:
+def confidence_table(contest: TaskResults) -> TextTable:
     axes = varying(contest.results)
     rows = [
         [label(result.method, place(result, axes)), display.decimal(result.confidence_auc)]
@@ -64,10 +187,10 @@ def confidence_table(contest: Contest) -> Table:
         if result.confidence_auc
     ]
     caption = "The chance that a right answer is more confident than a wrong one. At 0.5 it tells nothing."
-    return Table("Confidence", ["method", "area under the ROC curve [95% CI]"], rows, caption=caption)
+    return TextTable("Confidence", ["method", "area under the ROC curve [95% CI]"], rows, caption=caption)
 
 
-def totals_table(contests: Sequence[Contest]) -> Table:
+def totals_table(contests: Sequence[TaskResults]) -> TextTable:
     results = [result for contest in contests for result in contest.results]
     rows = [
         [
@@ -84,10 +207,10 @@ def totals_table(contests: Sequence[Contest]) -> Table:
     ]
     header = ["method", "tasks", "n", "accuracy", "baseline", "difference", "verdict", "times the tokens out"]
     caption = "The rows of tasks with one kind of answer, taken together. Brackets hold 95% intervals."
-    return Table("Over tasks", header, rows, 2, caption)
+    return TextTable("Over tasks", header, rows, 2, caption)
 
 
-def published_table(contest: Contest) -> Table:
+def published_table(contest: TaskResults) -> TextTable:
     metric = contest.metric or "accuracy"
     means = contest.means
     theirs = {
@@ -101,7 +224,7 @@ def published_table(contest: Contest) -> Table:
         for method, figures in theirs.items()
         if figures and contest.metric
     ]
-    return Table(
+    return TextTable(
         "Beside the published figures",
         ["method", "this run", *models],
         rows,
@@ -109,28 +232,31 @@ def published_table(contest: Contest) -> Table:
     )
 
 
-def cost_table(contest: Contest) -> Table:
-    parts = [(method, costs.scoring_cost(runs)) for method, runs in contest.methods.items()]
+def cost_table(contest: TaskResults) -> TextTable:
+    parts = [(method, aggregates.scoring_cost(runs)) for method, runs in contest.methods.items()]
     apart = [
         *(
             (f"Answering the pool{display.taught_by(teacher)}", cost)
-            for teacher, cost in costs.pool_costs(contest.results).items()
+            for teacher, cost in aggregates.pool_costs(contest.results).items()
         ),
-        ("Selecting demos", costs.selection_cost(contest.results)),
+        ("Selecting demos", aggregates.selection_cost(contest.results)),
     ]
     parts += [(name, cost) for name, cost in apart if cost != Cost()]
     caption = "A method's row covers the scored rows alone" + (
         ", over all seeds." if contest.seeds[1:] else "."
     )
-    if users := costs.pool_users(contest.results):
+    if users := aggregates.pool_users(contest.results):
         caption += f" The pool served {display.listed(users)}, and is counted once."
     rows = [
-        [name, *(f"{count:,}" for count in _counts(cost)), display.time_taken(cost)] for name, cost in parts
+        [name, *(f"{count:,}" for count in _cost_counts(cost)), display.time_taken(cost)]
+        for name, cost in parts
     ]
-    return Table("Cost", ["", "requests", "cached", "tokens in", "tokens out", "time"], rows, caption=caption)
+    return TextTable(
+        "Cost", ["", "requests", "cached", "tokens in", "tokens out", "time"], rows, caption=caption
+    )
 
 
-def settings_table(contest: Contest) -> Table:
+def settings_table(contest: TaskResults) -> TextTable:
     """List each value of each setting once, with the methods or seeds that used it."""
     uses = [
         (key, _setting(value), result)
@@ -141,7 +267,7 @@ def settings_table(contest: Contest) -> Table:
     for same_key in grouped(uses, lambda use: use[0]).values():
         for (key, value), same in grouped(same_key, lambda use: use[:2]).items():
             rows.append([key, value, _users([result for _, _, result in same], contest)])
-    return Table("Settings", ["setting", "value", "used by"], rows, 3)
+    return TextTable("Settings", ["setting", "value", "used by"], rows, 3)
 
 
 def _signature(cell: Cell) -> dict[str, str]:
@@ -149,7 +275,7 @@ def _signature(cell: Cell) -> dict[str, str]:
     return ({"inputs": ", ".join(cell.inputs)} if cell.inputs else {}) | {"outputs": outputs}
 
 
-def _counts(cost: Cost) -> tuple[int, ...]:
+def _cost_counts(cost: Cost) -> tuple[int, ...]:
     return cost.requests, cost.cached_requests, cost.prompt_tokens, cost.completion_tokens
 
 
@@ -158,7 +284,80 @@ def _setting(value: object) -> str:
     return display.clipped(written, _SETTING_CHARACTERS)
 
 
-def _users(users: list[Result], contest: Contest) -> str:
+def _users(users: list[Result], contest: TaskResults) -> str:
     methods, seeds = {user.method for user in users}, {user.seed for user in users}
     who = "all" if len(methods) == len(contest.methods) else display.listed(user.method for user in users)
     return who if len(seeds) == len(contest.seeds) else f"{who} (seed {display.listed(sorted(seeds))})"
+
+
+_OTHERS, _NO_ANSWER = "(others)", f"({display.UNREAD})"
+_SHADES = 4
+_HEADING_CHARACTERS = 50  # For all the columns of a matrix. Beyond it they go by number.
+_NAME_CHARACTERS = 60
+
+
+def matrix_table(confusion: ConfusionMatrix, most: int) -> TextTable:
+    """Count the rows by gold and answer, for the `most` labels that are confused most and for the rest."""
+    met = [label for label, score in confusion.scores.items() if score.f1 is not None]
+    confused = dict.fromkeys(chain(*confusion.mistakes, met))
+    shown = met if len(met) <= most else list(islice(confused, most))
+    places: dict[str | None, int] = {label: at for at, label in enumerate(shown)} | {None: len(shown) + 1}
+    counts = Counter[tuple[int, int]]()
+    for (gold, answer), count in confusion.graded.items():
+        counts[places.get(gold, len(shown)), places.get(answer, len(shown))] += count
+
+    names = headings = [_short(label) for label in shown]
+    if sum(map(len, names)) > _HEADING_CHARACTERS:
+        headings = [str(at + 1) for at in range(len(shown))]
+        names = [f"{number}. {name}" for number, name in zip(headings, names, strict=True)]
+    names, headings = [*names, _OTHERS], [*headings, _OTHERS, _NO_ANSWER]
+    answered = {column for _, column in counts}
+    columns = [at for at in range(len(headings)) if at < len(shown) or at in answered]
+    rows, shades = [], []
+    for row, name in enumerate(names if len(met) > most else names[:-1]):
+        cells = [counts[row, column] for column in columns]
+        rows.append([name, *(f"{count:,}" if count else "-" for count in cells)])
+        shades.append([0, *(count and ceil(_SHADES * count / sum(cells)) for count in cells)])
+    caption = "A row is a gold, and a column the answer given."
+    if len(met) > most:
+        caption += f" These are the {most} most confused of {len(met):,} labels. The rest count as one."
+    header = ["gold \\ answer", *(headings[at] for at in columns)]
+    return TextTable("Confusion matrix", header, rows, caption=caption, shades=shades)
+
+
+def scores_table(confusion: ConfusionMatrix, most: int) -> TextTable:
+    """List each label's precision and recall, the weakest first."""
+    scores = [(label, score) for label, score in confusion.scores.items() if score.f1 is not None]
+    rows = [
+        [_short(label), f"{score.golds:,}", *map(_percent, (score.precision, score.recall, score.f1))]
+        for label, score in sorted(scores, key=lambda each: (each[1].f1, -each[1].golds))[:most]
+    ]
+    table = TextTable("Precision and recall", ["label", "golds", "precision", "recall", "F1"], rows)
+    return _part_of(table, len(scores), "weakest")
+
+
+def mistakes_table(confusion: ConfusionMatrix, most: int) -> TextTable:
+    mistakes = islice(confusion.mistakes.items(), most)
+    rows = [[_short(gold), _short(answer), f"{count:,}"] for (gold, answer), count in mistakes]
+    return TextTable("Commonest mistakes", ["gold", "answer", "rows"], rows, 2)
+
+
+def shares_table(confusion: ConfusionMatrix, most: int) -> TextTable:
+    ranked = sorted(confusion.scores.items(), key=lambda each: -each[1].given)
+    rows = [[_short(label), f"{score.given:,}", _percent(score.share)] for label, score in ranked[:most]]
+    return _part_of(
+        TextTable("Shares of the labels", ["label", "rows", "share"], rows), len(ranked), "commonest"
+    )
+
+
+def _part_of(table: TextTable, labels: int, chosen: str) -> TextTable:
+    caption = f"The {len(table.rows)} {chosen} of {labels:,} labels. All are in results.labels.csv."
+    return replace(table, caption=caption) if labels > len(table.rows) else table
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else display.score(share, "accuracy")
+
+
+def _short(label: str) -> str:
+    return display.clipped(display.one_line(label), _NAME_CHARACTERS)

@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
 
-from cotkit.files import replacing
+from cotkit.files import atomic_write
 from cotkit.records import RunFolder
 from cotkit.report.exports import exported
 from cotkit.report.results import Result
@@ -15,7 +15,7 @@ def write_report(folder: RunFolder, results: Sequence[Result]) -> Path:
 
     No model and no network are used. `results` are the finished cells; the page names the rest.
     """
-    from cotkit.report.page.render import render  # This brings in matplotlib and jinja2.
+    from cotkit.report.page.render import render
 
     exports = exported(results)
     for name, content in exports.items():
@@ -38,6 +38,6 @@ def report_files(folder: RunFolder) -> list[Path]:
 
 
 def _write(path: Path, content: bytes) -> Path:
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_bytes(content)
     return path

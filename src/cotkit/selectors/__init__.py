@@ -2,14 +2,13 @@
 
 from cotkit.selectors.calibration import Calibrate
 from cotkit.selectors.classify_plus import ClassifyPlus
-from cotkit.selectors.confirmed import PACoTPlus, PACoTSums, PACoTVote
-from cotkit.selectors.patterns import count_steps, operators
-from cotkit.selectors.pool import Drawn, Pool, Shelf
-from cotkit.selectors.published import AutoCoT, Baseline, PACoT
+from cotkit.selectors.pa_cot import AutoCoT, Baseline, PACoT
+from cotkit.selectors.pa_cot_plus import PACoTPlus, PACoTSums, PACoTVote
+from cotkit.selectors.patterns import count_steps, find_vocabulary, operators
+from cotkit.selectors.pool import Pool, PoolRow, PoolStore
 from cotkit.selectors.selection import Choice, Selection, explain
 from cotkit.selectors.selector import Selector
 from cotkit.selectors.traces import Trace
-from cotkit.selectors.vocabulary import find_vocabulary
 
 __all__ = [
     "AutoCoT",
@@ -17,15 +16,15 @@ __all__ = [
     "Calibrate",
     "Choice",
     "ClassifyPlus",
-    "Drawn",
     "PACoT",
     "PACoTPlus",
     "PACoTSums",
     "PACoTVote",
     "Pool",
+    "PoolRow",
+    "PoolStore",
     "Selection",
     "Selector",
-    "Shelf",
     "Trace",
     "count_steps",
     "explain",

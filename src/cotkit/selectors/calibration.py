@@ -10,11 +10,11 @@ from dspy.teleprompt import Teleprompter
 
 from cotkit.data import Task
 from cotkit.errors import InputError
-from cotkit.programs.checking import check_count, refuse_unknown
-from cotkit.programs.factors import Calibration, FactorScorer
-from cotkit.programs.parallel import DEFAULT_CONCURRENCY
+from cotkit.execution.parallel import DEFAULT_CONCURRENCY
+from cotkit.execution.rows import ask_each
+from cotkit.programs.sts import Calibration, FactorScorer
 from cotkit.programs.sts_plus import STSPlus
-from cotkit.selectors.asking import ask_each
+from cotkit.programs.validation import check_count, refuse_unknown_options
 from cotkit.selectors.trainset import Item, inputs_of, items_of
 
 # Factors rise and fall together, so with few pairs an unpenalised fit gives them wild weights.
@@ -38,7 +38,7 @@ class Calibrate(Teleprompter):
         concurrency: int = DEFAULT_CONCURRENCY,
         **unknown: Any,
     ):
-        refuse_unknown(self, unknown)
+        refuse_unknown_options(self, unknown)
         check_count("concurrency", concurrency, 1, "Ask 1 pair at once, or more.")
         self.scale = scale
         self.concurrency = concurrency

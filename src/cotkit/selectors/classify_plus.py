@@ -1,31 +1,147 @@
-"""Give `Classify` confident, varied demos of each label, which the model has labelled itself."""
+"""Label a pool better than the model alone does, from its probabilities and the rows' embeddings.
+
+A small model favours some labels whatever the row. Its most confident rows would be demos for those labels
+only, so the pool is relabelled without that lean. Final answers are never corrected in this way, since a
+label that it often gives may simply be common.
+
+Put a classifier's demos in order. A small model's answers can turn on that as much as on the demos.
+
+Give `Classify` confident, varied demos of each label, which the model has labelled itself.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from random import Random
 from statistics import mean, median
 from typing import Any
 
 import dspy
+import numpy as np
+from numpy.typing import NDArray
 
+from cotkit.answers import as_json
 from cotkit.data import Task
 from cotkit.errors import InputError
+from cotkit.execution.rows import ask_each
 from cotkit.models import DEFAULT_EMBEDDER, embed
+from cotkit.models.openmp import releasing_openmp_threads
 from cotkit.programs.classify import Classify
-from cotkit.programs.menu import SHORTLIST, Menu, menu_for
-from cotkit.programs.shortlist import label_vectors
+from cotkit.programs.label_sets import SHORTLIST_SIZE, LabelSet, label_set_for, label_vectors
 from cotkit.programs.signatures import Signature
-from cotkit.selectors.budget import Fit
 from cotkit.selectors.clustering import Vectors
-from cotkit.selectors.ordering import Shuffle, TryOrders
-from cotkit.selectors.picking import Filter, Pick
 from cotkit.selectors.pool import Pool
-from cotkit.selectors.reasoner import Reasoner
-from cotkit.selectors.recipe import Draft, Step
-from cotkit.selectors.relabelling import NEARNESS, relabelled
 from cotkit.selectors.selector import Selector
-from cotkit.selectors.traces import Trace, question_key
+from cotkit.selectors.steps import Draft, Filter, LimitTokens, Pick, Step, shuffled
+from cotkit.selectors.traces import Reasoner, Trace, question_key
 from cotkit.selectors.trainset import Item
+
+Table = NDArray[np.float64]  # A row for each trace, and a column for each label.
+
+_LEAST_CHANCE = 1e-4
+_LEAN = 0.75  # The power of a label's mean probability by which it is divided.
+NEARNESS = 10.0  # Log-odds for a whole unit of cosine between a row and a label.
+_NEIGHBOURS = 5
+_NEIGHBOURS_SAY = 0.5  # Beside the row's own. With more, a rare label loses its last rows.
+
+
+def relabelled(
+    traces: Sequence[Trace], menus: Sequence[LabelSet], vectors: Vectors, embedder: str
+) -> list[tuple[str, float]]:
+    """Return the name of each trace's likeliest label, with the support for it, from 0 to 1."""
+    entries = {name: entry for menu in menus for name, entry in zip(menu.values, menu.entries, strict=True)}
+    names = list(entries)
+    chances = np.array([chances_of(trace, menu, names) for trace, menu in zip(traces, menus, strict=True)])
+    support = chances / chances.mean(axis=0) ** _LEAN
+    # A letter means nothing, and rows on one subject are no likelier to share a yes or a no.
+    if all(menu.has_words for menu in menus):
+        meanings = label_vectors(list(entries.values()), embedder)
+        support = _shares(support * np.exp(NEARNESS * vectors @ meanings.T))
+        support = (support + _NEIGHBOURS_SAY * _mean_of_neighbours(support, vectors)) * (chances > 0)
+    labels = []
+    for trace, menu, row in zip(traces, menus, _shares(support), strict=True):
+        # A teacher knows better than the correction, which then only ranks its rows.
+        name = (trace.borrowed and menu.name_of(trace.answer)) or names[row.argmax()]
+        labels.append((name, round(float(row[names.index(name)]), 6)))
+    return labels
+
+
+def chances_of(trace: Trace, menu: LabelSet, names: Sequence[str]) -> list[float]:
+    """A label that the row was not offered has none. After a plain request, the answer has most."""
+    stored = trace.probabilities or {}
+    given = {name: stored.get(str(as_json(value)), 0) for name, value in menu.values.items()}
+    if not stored:
+        said = menu.name_of(trace.answer)
+        given = {name: 0.9 * (name == said) + 0.1 / len(given) for name in given}
+    return [max(given[name], _LEAST_CHANCE) if name in given else 0 for name in names]
+
+
+@releasing_openmp_threads()
+def _mean_of_neighbours(support: Table, vectors: Vectors) -> Table:
+    from sklearn.neighbors import NearestNeighbors
+
+    count = min(_NEIGHBOURS, len(vectors) - 1)
+    if not count:
+        return support
+    nearest = NearestNeighbors(n_neighbors=count).fit(vectors).kneighbors(return_distance=False)
+    return support[nearest].mean(axis=1)
+
+
+def _shares(table: Table) -> Table:
+    return table / table.sum(axis=1, keepdims=True)
+
+
+_ORDERS = 4
+_FEWEST_ROWS, _MOST_ROWS = 16, 48
+
+
+class Shuffle(Step):
+    """A small model would carry on a round of the labels, whatever the row."""
+
+    def __call__(self, draft: Draft) -> None:
+        choices = {id(choice.trace): choice for choice in draft.selection.choices}
+        traces = shuffled((choice.trace for choice in choices.values()), draft.seed)
+        draft.choose([choices[id(trace)] for trace in traces])
+
+
+class TryOrders(Step):
+    """Keep the order under which other rows of the pool are likeliest to get the labels that it gave them.
+
+    Only for labels in words does the pool know better than the model. A long list is too slow to try.
+    """
+
+    def __call__(self, draft: Draft) -> None:
+        reasoner, demos = draft.reasoner, draft.reasoner.predictor.demos
+        menu = label_set_for(reasoner.predictor.signature, {})
+        if not (
+            reasoner.lm and len(demos) > 1 and menu and menu.has_words and len(menu.values) <= SHORTLIST_SIZE
+        ):
+            return
+        rows = draft.held_out(draft.traces)[:_MOST_ROWS]
+        if len(rows) < _FEWEST_ROWS:
+            return
+        lots = Random(draft.seed)
+        orders = [demos, *(lots.sample(demos, len(demos)) for _ in range(_ORDERS - 1))]
+        agreements = [
+            _agreement(reasoner.with_demos(order), rows, draft.concurrency, f"trying order {n} of {_ORDERS}")
+            for n, order in enumerate(orders, 1)
+        ]
+        reasoner.predictor.demos = orders[agreements.index(max(agreements))]
+
+    def most_replies(self, k: int, pool_size: int) -> int:
+        return _ORDERS * min(_MOST_ROWS, pool_size)
+
+
+def _agreement(reasoner: Reasoner, rows: Sequence[Trace], concurrency: int, title: str) -> float:
+    def chance_of_its_label(row: Trace) -> float:
+        menu = reasoner.predictor.menu(row.inputs)
+        [chance] = chances_of(reasoner.ask(row), menu, [menu.name_of(row.answer)])
+        return chance
+
+    chances = ask_each(chance_of_its_label, rows, concurrency, title, reasoner.predictor)
+    # Rounding lets equal orders tie on every machine, so that the first is kept.
+    return round(sum(filter(None, chances)) / len(rows), 4)
+
 
 _USUAL_DEMOS = 16
 _USUAL_BYTES = 4000  # Of all their inputs, so that long rows give fewer demos.
@@ -65,14 +181,14 @@ class ClassifyPlus(Selector):
             GroupByLabel(k, embedder),
             Pick(),
             Shuffle(),
-            Fit(demo_tokens),
+            LimitTokens(demo_tokens),
             TryOrders(),
         ]
 
     @staticmethod
     def pool_size(signature: Signature) -> int:
         """Return how many rows are enough to find demos for a signature's labels."""
-        menu = menu_for(signature, {})
+        menu = label_set_for(signature, {})
         return min(max(_POOL_PER_LABEL * len(menu.values if menu else ()), _SMALLEST_POOL), _LARGEST_POOL)
 
     def reasoners(self, program: dspy.Module) -> dict[str, Reasoner]:
@@ -103,8 +219,8 @@ class TrustNearness(Step):
 
     def __call__(self, draft: Draft) -> None:
         classifier = draft.reasoner.predictor
-        menu = menu_for(classifier.signature, {})
-        if not (menu and len(menu.values) > SHORTLIST and draft.traces):
+        menu = label_set_for(classifier.signature, {})
+        if not (menu and len(menu.values) > SHORTLIST_SIZE and draft.traces):
             return
         traces, names = draft.traces[:_LARGEST_POOL], list(menu.values)
         vectors = embed([trace.question for trace in traces], self.embedder)
@@ -175,7 +291,7 @@ def _apportioned(demos: int, supports: Sequence[Sequence[float]]) -> list[int]:
     return [won[label] for label in range(len(supports))]
 
 
-def _suitable_count(traces: Sequence[Trace], menu: Menu, labels: int) -> int:
+def _suitable_count(traces: Sequence[Trace], menu: LabelSet, labels: int) -> int:
     """Every label that the pool has gets a demo, unless they are too many to list."""
     usual_length = median(len(trace.question.encode()) for trace in traces)
     return max(min(_USUAL_DEMOS, int(_USUAL_BYTES // usual_length)), 2 if menu.is_long else labels)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cotkit.models import embed
-from cotkit.models.openmp import leaving_no_helpers
+from cotkit.models.openmp import releasing_openmp_threads
 
 # The parts of a description are embedded apart, and then joined.
 Description = tuple[str, ...]
@@ -17,7 +17,7 @@ Join = Callable[[list[Vectors]], Vectors]
 
 
 @dataclass(frozen=True)
-class Place:
+class ClusterPoint:
     """Where one distinct description fell."""
 
     cluster: int  # 0 is the largest.
@@ -27,7 +27,7 @@ class Place:
     y: float
 
 
-def end_to_end(parts: list[Vectors]) -> Vectors:
+def concatenated(parts: list[Vectors]) -> Vectors:
     return np.hstack(parts)
 
 
@@ -35,10 +35,10 @@ def averaged(parts: list[Vectors]) -> Vectors:
     return np.mean(parts, axis=0)
 
 
-@leaving_no_helpers()
+@releasing_openmp_threads()
 def cluster(
     descriptions: Sequence[Description], k: int, *, join: Join, embedder: str, seed: int
-) -> dict[Description, Place]:
+) -> dict[Description, ClusterPoint]:
     """Place each distinct description in one of at most `k` clusters, whatever order they come in.
 
     Patterns repeat heavily, so each is embedded once and weighs as much as its count.
@@ -60,7 +60,9 @@ def cluster(
     rank_by_size = np.argsort(np.argsort(-np.bincount(means.labels_, weights), kind="stable"))
     places = zip(rank_by_size[means.labels_].tolist(), distances.tolist(), weights.tolist(), strict=True)
     plane = _on_a_plane(vectors).tolist() if clusters > 1 else [[0.0, 0.0]] * len(distinct)
-    return {each: Place(*place, *point) for each, place, point in zip(distinct, places, plane, strict=True)}
+    return {
+        each: ClusterPoint(*place, *point) for each, place, point in zip(distinct, places, plane, strict=True)
+    }
 
 
 def _embed_once(texts: Sequence[str], embedder: str) -> Vectors:

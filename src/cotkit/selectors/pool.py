@@ -11,14 +11,13 @@ import dspy
 
 from cotkit.data import Task
 from cotkit.errors import InputError
+from cotkit.execution.parallel import DEFAULT_CONCURRENCY, timed
+from cotkit.execution.phases import phase
+from cotkit.execution.rows import attempts, cause_of
 from cotkit.files import check_format, read_json, write_json
 from cotkit.models import Cost
 from cotkit.programs import outputs_in
-from cotkit.programs.parallel import DEFAULT_CONCURRENCY, timed
-from cotkit.selectors.asking import attempts, cause_of
-from cotkit.selectors.phases import phase
-from cotkit.selectors.reasoner import Reasoner, reasoners_of
-from cotkit.selectors.traces import Trace
+from cotkit.selectors.traces import Reasoner, Trace, reasoners_of
 from cotkit.selectors.trainset import Item, fields_of, golds_of, inputs_of, items_of, parameters_of
 
 FORMAT = 1
@@ -27,7 +26,7 @@ Metric = Callable[[dspy.Example, dspy.Prediction], Any]
 
 
 @dataclass(frozen=True)
-class Drawn:
+class PoolRow:
     """What one question of a pool gave: traces by the name of their predictor, or an error."""
 
     traces: dict[str, list[Trace]]
@@ -36,13 +35,13 @@ class Drawn:
     cost: Cost = field(default_factory=Cost)  # Its seconds run from the end of the one before.
 
 
-class Shelf(Protocol):
+class PoolStore(Protocol):
     """A place to keep a pool's rows, by their position in the trainset, so that a draw can carry on."""
 
-    def kept(self) -> Mapping[int, Drawn]:
+    def kept(self) -> Mapping[int, PoolRow]:
         """Return the rows so far. Only those that met an outage are asked again."""
 
-    def keep(self, position: int, drawn: Drawn) -> None:
+    def keep(self, position: int, drawn: PoolRow) -> None:
         """Take a row as it finishes, in the thread that called `Pool.draw`."""
 
 
@@ -66,7 +65,7 @@ class Pool:
         metric: Metric | None = None,
         reasoning: str | None = None,
         concurrency: int = DEFAULT_CONCURRENCY,
-        shelf: Shelf | None = None,
+        shelf: PoolStore | None = None,
         reasoners: Mapping[str, Reasoner] | None = None,
     ) -> "Pool":
         """Run `program` on the inputs of each item, and keep the calls of its `reasoners`: by default, all.
@@ -156,15 +155,15 @@ def _rows(
     count: int,
     concurrency: int,
     program: dspy.Module,
-    shelf: Shelf | None,
-) -> list[Drawn]:
+    shelf: PoolStore | None,
+) -> list[PoolRow]:
     rows = {position: row for position, row in (shelf.kept() if shelf else {}).items() if not row.outage}
     waiting = [position for position in range(count) if position not in rows]
     # Whoever holds a shelf shows the progress, and knows how often a question has failed before.
     with phase("answering the pool", 0 if shelf else count) as advance:
         for each, seconds in timed(attempts(traces_at, waiting, concurrency, program, gives_up=not shelf)):
             cause, cost = cause_of(each.error) if each.error else None, replace(each.cost, seconds=seconds)
-            rows[each.position] = Drawn(each.outcome or {}, cause, each.outage, cost)
+            rows[each.position] = PoolRow(each.outcome or {}, cause, each.outage, cost)
             advance()
             if shelf:
                 shelf.keep(each.position, rows[each.position])

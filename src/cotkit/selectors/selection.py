@@ -7,7 +7,7 @@ import dspy
 
 from cotkit.selectors.traces import Trace
 
-REASON = "selected_for"
+REASON_KEY = "selected_for"
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ def explain(program: dspy.Module) -> list[dict[str, Any]]:
         {
             "predictor": name,
             **{key: demo[key] for key in predictor.signature.fields if key in demo},
-            **demo[REASON],
+            **demo[REASON_KEY],
         }
         for name, predictor in program.named_predictors()
         for demo in predictor.demos
-        if REASON in demo
+        if REASON_KEY in demo
     ]

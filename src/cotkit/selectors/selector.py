@@ -11,14 +11,12 @@ from dspy.teleprompt import Teleprompter
 
 from cotkit.data import Task
 from cotkit.errors import InputError
-from cotkit.programs.checking import check_count, refuse_unknown
-from cotkit.programs.parallel import DEFAULT_CONCURRENCY
-from cotkit.selectors.picking import Filter
-from cotkit.selectors.pool import Metric, Pool, Shelf
-from cotkit.selectors.reasoner import Reasoner, reasoners_of
-from cotkit.selectors.recipe import Draft, Step
+from cotkit.execution.parallel import DEFAULT_CONCURRENCY
+from cotkit.programs.validation import check_count, refuse_unknown_options
+from cotkit.selectors.pool import Metric, Pool, PoolStore
 from cotkit.selectors.selection import Selection
-from cotkit.selectors.traces import Trace
+from cotkit.selectors.steps import Draft, Filter, Step
+from cotkit.selectors.traces import Reasoner, Trace, reasoners_of
 from cotkit.selectors.trainset import Item, fields_of, items_of, parameters_of
 
 DEFAULT_K = 8
@@ -53,7 +51,7 @@ class Selector(Teleprompter):
         concurrency: int = DEFAULT_CONCURRENCY,
         **unknown: Any,
     ) -> None:
-        refuse_unknown(self, unknown)
+        refuse_unknown_options(self, unknown)
         check_count("k", k, 1, "Ask for 1 demo or more.")
         check_count("seed", seed, 0, "Give a whole number, from 0.")
         check_count("concurrency", concurrency, 1, "Ask 1 question at once, or more.")
@@ -134,7 +132,7 @@ class Selector(Teleprompter):
         trainset: Task | Iterable[Item],
         *,
         metric: Metric | None = None,
-        shelf: Shelf | None = None,
+        shelf: PoolStore | None = None,
     ) -> Pool:
         """Return the pool that `student` writes with no demos."""
         writer = student.deepcopy()

@@ -8,7 +8,7 @@ import dspy
 
 from cotkit.data import Task
 from cotkit.errors import InputError
-from cotkit.programs.signatures import is_needed
+from cotkit.programs.signatures import is_required_input
 from cotkit.programs.voting import Voting
 
 Item: TypeAlias = dspy.Example | Mapping[str, Any] | str
@@ -39,7 +39,10 @@ def parameters_of(program: dspy.Module) -> dict[str, bool]:
     }
     if named or not program.predictors():
         return named
-    return {name: is_needed(field) for name, field in program.predictors()[0].signature.input_fields.items()}
+    return {
+        name: is_required_input(field)
+        for name, field in program.predictors()[0].signature.input_fields.items()
+    }
 
 
 def golds_of(program: dspy.Module) -> frozenset[str]:

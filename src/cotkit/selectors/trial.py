@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import sqrt
 
-from cotkit.programs.checking import check_count
-from cotkit.selectors.asking import ask_each
-from cotkit.selectors.picking import shuffled
-from cotkit.selectors.reasoner import Reasoner
-from cotkit.selectors.recipe import Draft, Step
-from cotkit.selectors.traces import Trace
+from cotkit.execution.rows import ask_each
+from cotkit.programs.validation import check_count
+from cotkit.selectors.steps import Draft, Step, shuffled
+from cotkit.selectors.traces import Reasoner, Trace
 
-HELD_OUT = 48
+DEFAULT_HELD_OUT = 48
 _FIRST_LOOK = 12  # Or a quarter of the questions, if that is more.
 _MOST_DISPUTES = 16
 
@@ -44,10 +42,10 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Try(Step):
+class TryDemos(Step):
     """Withdraw the demos if they do worse than none on up to `held_out` other questions."""
 
-    held_out: int = HELD_OUT
+    held_out: int = DEFAULT_HELD_OUT
 
     def __post_init__(self) -> None:
         check_count("held_out", self.held_out, 0, "Give a number of questions, or 0 for no trial.")

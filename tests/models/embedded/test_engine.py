@@ -10,8 +10,8 @@ import torch
 
 import cotkit
 from cotkit.errors import InputError
+from cotkit.models.embedded.generation import Generation
 from cotkit.models.embedded.prompts import encode
-from cotkit.models.embedded.reply_job import Job
 from tests.models.embedded.helpers import DEMOS, QUESTIONS, ask, together
 
 
@@ -23,7 +23,7 @@ def test_concurrent_requests_compute_their_demos_once(tiny, start):
 
 
 def job_for(request, engine, tokenizer):
-    return Job(request, encode(tokenizer, request), tokenizer, frozenset(), engine.context_length)
+    return Generation(request, encode(tokenizer, request), tokenizer, frozenset(), engine.context_length)
 
 
 def finishing_order(engine, tokenizer, requests):

@@ -3,7 +3,7 @@
 import pytest
 from transformers import AutoConfig
 
-from cotkit.models.embedded import batching
+from cotkit.models.embedded import runners
 from tests.models.embedded.helpers import DEMOS, QUESTIONS, SMALL, ask, generated, together
 
 # Two sets of demos with a common start, prompts with none, and one that takes several passes.
@@ -15,7 +15,7 @@ MIXED = [
 ]
 
 MODELS = {
-    **{name: (name, {}, True) for name in batching.ARCHITECTURES},
+    **{name: (name, {}, True) for name in runners.ARCHITECTURES},
     "mistral": ("mistral", {"sliding_window": None}, True),
     "a key head for each query head": ("llama", {"num_key_value_heads": 4}, True),
     "sliding window": ("mistral", {"sliding_window": 16}, False),
@@ -34,7 +34,7 @@ def assert_equal(responses, expected):
 def test_random_models_equal_generate(tiny, start, architecture, changes, fast):
     model = tiny(architecture, **changes)
     requests = MIXED if fast else MIXED[-3:]
-    assert batching.fits(AutoConfig.from_pretrained(model)) == fast
+    assert runners.fits(AutoConfig.from_pretrained(model)) == fast
     assert_equal(together(start(model), requests), generated(model, requests))
 
 

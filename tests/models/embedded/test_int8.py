@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig
 
 import cotkit
-from cotkit.models.embedded import batching, int8, precision
+from cotkit.models.embedded import int8, precision, runners
 from cotkit.models.embedded.precision import choose_dtype
 from tests.models.embedded.helpers import DEMOS, QUESTIONS, SMALL, ask
 
@@ -105,7 +105,7 @@ def test_it_is_the_default_for_a_large_model_on_x86(monkeypatch, architecture, s
 
 
 @needs_avx2
-@pytest.mark.parametrize("architecture", batching.ARCHITECTURES)
+@pytest.mark.parametrize("architecture", runners.ARCHITECTURES)
 def test_every_architecture_loads_in_parts_and_stays_close(tiny, start, monkeypatch, architecture):
     monkeypatch.setattr(int8, "_MAPPED_BYTES", 2**16)
     folder = tiny(architecture, sliding_window=None, initializer_range=0.1, num_hidden_layers=2)

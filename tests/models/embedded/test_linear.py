@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from cotkit.models.embedded.linear import NarrowLinear
+from cotkit.models.embedded.kernels import NarrowLinear
 
 pytestmark = pytest.mark.skipif(not NarrowLinear.fits(torch.zeros(1)), reason="this CPU has no FBGEMM")
 

@@ -5,22 +5,22 @@ from cotkit.answers.types.dates import Date, DateTime
 from cotkit.answers.types.fields import output_types, type_of_kind
 from cotkit.answers.types.label import Label
 from cotkit.answers.types.lists import ListOf
-from cotkit.answers.types.quantities import Float, Integer, Score
+from cotkit.answers.types.numbers import Float, Integer, Score
 from cotkit.answers.types.record import Record
 from cotkit.answers.types.untyped import ANY
-from cotkit.answers.types.worded import Bool, Choice, Number, Text, YesNo
+from cotkit.answers.types.worded import Bool, MultipleChoice, Number, Text, YesNo
 
 __all__ = [
     "ANY",
     "AnswerType",
     "Bool",
-    "Choice",
     "Date",
     "DateTime",
     "Float",
     "Integer",
     "Label",
     "ListOf",
+    "MultipleChoice",
     "Number",
     "Record",
     "Score",

@@ -11,15 +11,13 @@ from typing import Annotated, Any, ClassVar, Self, Union, get_args, get_origin
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from cotkit.answers.absence import says_none
-from cotkit.answers.kinds import settled
-from cotkit.answers.marks import last_marked
-from cotkit.answers.replies import final_part, first_sentence, is_working, sentences
-from cotkit.answers.types.rules import Rules
+from cotkit.answers.markers import last_marked, settled
+from cotkit.answers.replies import final_part, first_sentence, is_working, says_none, sentences
+from cotkit.answers.types.field_constraints import FieldConstraints
 from cotkit.errors import InputError, unknown
 
 _TYPES: dict[str, type["AnswerType"]] = {}
-_NO_RULES = Rules()
+_NO_RULES = FieldConstraints()
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class AnswerType:
 
     _: KW_ONLY
     optional: bool = False  # Whether "there is none" is an answer too.
-    rules: Rules = _NO_RULES
+    rules: FieldConstraints = _NO_RULES
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -181,7 +179,9 @@ def answer_type(annotation: Any, metadata: Sequence[Any] = ()) -> AnswerType:
         return replace(answer_type(required, metadata), optional=True)
     candidates = [*metadata, *(each.of(annotation, metadata) for each in _TYPES.values())]
     if found := next((each for each in candidates if isinstance(each, AnswerType)), None):
-        return replace(found, rules=Rules.of(metadata, found.rule_names), optional=None in arguments)
+        return replace(
+            found, rules=FieldConstraints.of(metadata, found.rule_names), optional=None in arguments
+        )
     shown = annotation.__name__ if isinstance(annotation, type) else annotation
     raise InputError(
         f"cotkit cannot read the type {shown}. "
@@ -198,7 +198,7 @@ def load_type(dumped: Mapping[str, Any]) -> AnswerType:
     state = dict(dumped)
     if (kind := state.pop("kind")) not in _TYPES:
         raise unknown("type of answer", str(kind), _TYPES)
-    rules = Rules.load(state | state.pop("rules", {}))
+    rules = FieldConstraints.load(state | state.pop("rules", {}))
     return replace(_TYPES[kind]._load(state), rules=rules)
 
 

@@ -8,12 +8,11 @@ from zoneinfo import ZoneInfo
 
 from dateutil import parser
 
-from cotkit.answers.absence import says_none
-from cotkit.answers.kinds import UNDECIDED
-from cotkit.answers.marks import REACH
-from cotkit.answers.markup import unstyled
+from cotkit.answers.markers import REACH, UNDECIDED
+from cotkit.answers.markup import strip_markup
+from cotkit.answers.replies import says_none
 from cotkit.answers.types.base import AnswerType, as_json
-from cotkit.answers.types.rules import BOUNDS
+from cotkit.answers.types.field_constraints import BOUNDS
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
@@ -69,7 +68,7 @@ class DateTime(AnswerType):
         return self.read(text) if isinstance(text := as_json(value), str) else None
 
     def _opening(self, words: str) -> Any:
-        line = unstyled(words[:REACH]).lstrip(" \n:").partition("\n")[0]
+        line = strip_markup(words[:REACH]).lstrip(" \n:").partition("\n")[0]
         if says_none(line):
             return UNDECIDED
         sentence = re.split(r"(?<=\d)[.!?] ", line)[0]

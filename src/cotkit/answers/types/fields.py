@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from cotkit.answers.kinds import check_kind
+from cotkit.answers.markers import check_kind
 from cotkit.answers.types.base import AnswerType, answer_type, load_type
-from cotkit.answers.types.quantities import Score
+from cotkit.answers.types.numbers import Score
 from cotkit.answers.types.untyped import ANY
 from cotkit.errors import InputError
 

@@ -9,10 +9,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal, Self, get_args, get_origin
 
-from cotkit.answers.absence import says_none
-from cotkit.answers.kinds import UNDECIDED
-from cotkit.answers.marks import REACH
-from cotkit.answers.replies import refuses
+from cotkit.answers.markers import REACH, UNDECIDED
+from cotkit.answers.replies import refuses, says_none
 from cotkit.answers.types.base import AnswerType, as_json
 from cotkit.answers.types.worded import YesNo
 from cotkit.answers.wording import same_words, unwrapped

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, create_model
 from pydantic.fields import FieldInfo
 
 from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type, takes_none
-from cotkit.answers.types.brackets import bracketed
+from cotkit.answers.types.json_text import bracketed
 
 
 @dataclass(frozen=True)

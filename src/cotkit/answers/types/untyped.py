@@ -10,12 +10,12 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel
 
-from cotkit.answers.kinds import Answer
-from cotkit.answers.numerals import readings
+from cotkit.answers.markers import Answer
+from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.answers.reading import kind_of_replies
 from cotkit.answers.types.base import AnswerType, answer_type, load_type
 from cotkit.answers.types.lists import ListOf
-from cotkit.answers.types.worded import Choice, Number, Text, YesNo
+from cotkit.answers.types.worded import MultipleChoice, Number, Text, YesNo
 from cotkit.errors import InputError
 
 
@@ -35,7 +35,7 @@ class Untyped(AnswerType):
         return cls() if annotation in (Answer, Any) else None
 
     def among(self, choices: Sequence[str]) -> AnswerType:
-        return Choice().among(choices) if choices else self
+        return MultipleChoice().among(choices) if choices else self
 
     def settled_by(self, reply: str) -> AnswerType:
         told = _told_by(reply)
@@ -105,5 +105,5 @@ def _is_verdict(value: Any) -> bool:
 
 def _is_number(value: Any) -> bool:
     return type(value) in (int, float) or (
-        isinstance(value, str) and "." in readings(value) and not re.match(r"0\d", value)
+        isinstance(value, str) and "." in values_by_decimal_mark(value) and not re.match(r"0\d", value)
     )

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Annotated, Any, ClassVar, Literal
 
-from cotkit.answers.comparing import format_answer, same_answer
-from cotkit.answers.kinds import Answer, Kind
+from cotkit.answers.equivalence import format_answer, same_answer
+from cotkit.answers.markers import Answer, Kind
 from cotkit.answers.reading import read_answer, read_continuation, read_marked_answer
 from cotkit.answers.types.base import AnswerType, as_json
-from cotkit.answers.types.rules import BOUNDS, LENGTHS, SPELLING
+from cotkit.answers.types.field_constraints import BOUNDS, LENGTHS, SPELLING
 from cotkit.answers.yes_no import truth
 
 
@@ -75,7 +75,7 @@ class Number(Worded):
 
 
 @dataclass(frozen=True)
-class Choice(Worded):
+class MultipleChoice(Worded):
     """The letter of one of a row's own options."""
 
     choices: tuple[str, ...] = ()
@@ -89,7 +89,7 @@ class Choice(Worded):
         return Annotated[str, self]
 
     def among(self, choices: Sequence[str]) -> AnswerType:
-        return Choice(tuple(map(str, choices))) if choices else self
+        return MultipleChoice(tuple(map(str, choices))) if choices else self
 
     def cue(self, name: str = "answer") -> str:
         letters = ascii_uppercase[: len(self.choices)]

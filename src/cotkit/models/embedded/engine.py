@@ -1,25 +1,141 @@
-"""The engine that DSPy calls."""
+"""The one thread that touches the model, and how it starts and stops.
 
+The engine that DSPy calls.
+"""
+
+import concurrent.futures.thread  # noqa: F401  Registers its exit hook first, so that ours runs first.
+import gc
 import logging
 import threading
-from collections.abc import Generator, Iterator
+import traceback
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Self
+from queue import SimpleQueue
+from typing import Any, Protocol, Self
 
+import torch
 from dspy.lm15 import Request, Response
 from transformers import PreTrainedModel
 
-from cotkit.errors import ChangedModelError, ContextError, InputError
-from cotkit.models.embedded import batching, int8_check, linear, loading
+from cotkit.errors import ChangedModelError, ContextError, Error, InputError, ModelError
+from cotkit.models.embedded import kernels, loading, precision, runners
 from cotkit.models.embedded.constraints import Constraints
-from cotkit.models.embedded.pages import PAGE, Pages, page_count
-from cotkit.models.embedded.plain import PlainRunner
+from cotkit.models.embedded.generation import Generation
+from cotkit.models.embedded.paged_attention import PAGE, PagePool, page_count
 from cotkit.models.embedded.precision import cache_dtype, choose_dtype, float_dtype
 from cotkit.models.embedded.prompts import encode
-from cotkit.models.embedded.reply_job import Job
-from cotkit.models.embedded.worker import Runner, Worker
+from cotkit.models.embedded.runners import PlainRunner
 from cotkit.models.identity import differences
+
+_workers: set["Worker"] = set()
+_exiting = threading.Event()
+
+
+class Runner(Protocol):
+    """Advances jobs. It drops those that are done, whoever ended them."""
+
+    @property
+    def busy(self) -> bool:
+        """Whether it holds any job."""
+
+    def add(self, job: Generation) -> None:
+        """Take a job."""
+
+    def step(self) -> None:
+        """Do some work. An exception from here means that no job can go on."""
+
+
+class Worker:
+    """Loads a runner on a thread of its own, and feeds it the jobs of other threads."""
+
+    def __init__(self, load: Callable[[threading.Event], Runner]) -> None:
+        self.stopping = threading.Event()
+        self._ready = threading.Event()
+        self._inbox: SimpleQueue[Generation | None] = SimpleQueue()
+        self._jobs: set[Generation] = set()
+        self._lock = threading.Lock()
+        self._error: Error = ModelError("The model was closed before it could reply.")
+        self._thread = threading.Thread(target=self._main, args=(load,), name="cotkit-model", daemon=True)
+
+    def start(self) -> None:
+        """Begin loading."""
+        if _exiting.is_set():
+            raise self._error
+        _workers.add(self)
+        self._thread.start()
+
+    def wait_until_ready(self) -> None:
+        """Return once the runner is loaded, or raise the reason why it will not be."""
+        self._ready.wait()
+        if self.stopping.is_set():
+            raise self._error
+
+    @contextmanager
+    def running(self, job: Generation) -> Iterator[None]:
+        """Work on `job` until it is done, or the block is left."""
+        try:
+            with self._lock:
+                if self.stopping.is_set():
+                    raise self._error
+                self._jobs.add(job)
+            self._inbox.put(job)
+            yield
+        finally:
+            # After Ctrl-C, this tells the runner that nobody waits for the rest.
+            job.done.set()
+            with self._lock:
+                self._jobs.discard(job)
+
+    def stop(self) -> None:
+        """Fail every job, and wait for the thread to let go of the model."""
+        self._refuse()
+        self._thread.join()
+
+    def _refuse(self) -> None:
+        with self._lock:
+            self.stopping.set()
+            for job in self._jobs:
+                job.fail(self._error)
+        self._ready.set()
+        self._inbox.put(None)
+
+    def _main(self, load: Callable[[threading.Event], Runner]) -> None:
+        try:
+            self._serve(load(self.stopping))
+        except Exception as error:
+            # The frames would keep the weights alive for as long as anyone holds the error.
+            traceback.clear_frames(error.__traceback__)
+            if isinstance(error, Error):
+                self._error = error
+            elif not self.stopping.is_set():
+                self._error = ModelError(f"The embedded model failed: {type(error).__name__}: {error}")
+                self._error.__cause__ = error
+        self._refuse()
+        gc.collect()
+        torch.cuda.empty_cache()
+        _workers.discard(self)
+
+    @torch.inference_mode()
+    def _serve(self, runner: Runner) -> None:
+        self._ready.set()
+        while not self.stopping.is_set():
+            if runner.busy and self._inbox.empty():
+                runner.step()
+            elif job := self._inbox.get():
+                runner.add(job)
+
+
+def _stop_all() -> None:
+    _exiting.set()
+    for worker in list(_workers):
+        worker.stop()
+
+
+# A thread that is inside torch when the interpreter ends aborts the process. `atexit` is too late to stop
+# it: thread pools are joined before that, and would first wait for every reply.
+threading._register_atexit(_stop_all)  # type: ignore[attr-defined]
+
 
 _log = logging.getLogger("cotkit")
 
@@ -95,14 +211,14 @@ class EmbeddedEngine:
         return self
 
     @contextmanager
-    def _started(self, request: Request) -> Iterator[Job]:
+    def _started(self, request: Request) -> Iterator[Generation]:
         prompt = encode(self._tokenizer, request)
         self._check_room(prompt)
         worker = self._running_worker()
         self._check_room(prompt)  # Loading may have taken a wider type.
         form = (request.config.extensions or {}).get("structured_outputs")
         constraint = self._constraints.compile(form, self._end_tokens) if form else None
-        job = Job(request, prompt, self._tokenizer, self._end_tokens, self.context_length, constraint)
+        job = Generation(request, prompt, self._tokenizer, self._end_tokens, self.context_length, constraint)
         with worker.running(job):
             yield job
 
@@ -131,9 +247,9 @@ class EmbeddedEngine:
         if not self._pages:
             return PlainRunner(model)
         if self.dtype != "int8":
-            linear.pack(model)
-        pages = Pages(self._config, cache_dtype(self.dtype), self.device, self._pages)
-        return batching.BatchRunner(model, pages, stopping)
+            kernels.pack(model)
+        pages = PagePool(self._config, cache_dtype(self.dtype), self.device, self._pages)
+        return runners.BatchRunner(model, pages, stopping)
 
     def _in_int8(self) -> PreTrainedModel | None:
         """Return the model in 8 bits, unless `auto` finds that they do not suit it."""
@@ -141,11 +257,11 @@ class EmbeddedEngine:
         if self.dtype != "int8":
             return None
         read = partial(loading.read_weights, self.model, self._config, "auto", self.device)
-        model, loss = int8_check.checked(read, self._tokenizer, self._identity())
+        model, loss = precision.checked(read, self._tokenizer, self._identity())
         self._end_trial(loss)
         if self.dtype != "int8":
             return None
-        if not loss <= int8_check.MAX_LOSS:
+        if not loss <= precision.MAX_LOSS:
             _log.warning(
                 "%s loses much in int8. Use the dtype float32, and a new folder for any run.",
                 self.model,
@@ -153,17 +269,17 @@ class EmbeddedEngine:
         return model
 
     def _recall_trial(self) -> None:
-        if self._is_on_trial and (loss := int8_check.known_loss(self._identity())) is not None:
+        if self._is_on_trial and (loss := precision.known_loss(self._identity())) is not None:
             self._end_trial(loss)
 
     def _end_trial(self, loss: float) -> None:
-        if self._is_on_trial and not loss <= int8_check.MAX_LOSS:
+        if self._is_on_trial and not loss <= precision.MAX_LOSS:
             self._take(float_dtype(self.device, self._config))
         self._is_on_trial = False
 
     def _take(self, dtype: str) -> None:
         context_length, pages = loading.context_length(self._config, self._tokenizer), 0
-        if batching.fits(self._config):
+        if runners.fits(self._config):
             pages = page_count(self._config, cache_dtype(dtype), self.device, self._cache_bytes)
             if not pages:
                 raise InputError(

@@ -22,8 +22,7 @@ from transformers.utils import cached_file
 
 from cotkit.errors import InputError
 from cotkit.files import digest
-from cotkit.models.checkpoints import cached_folder, fingerprint
-from cotkit.models.quiet import quiet_loading
+from cotkit.models.checkpoints import cached_folder, fingerprint, quiet_loading
 
 _WEIGHT_SCALE = re.compile(r"[._]scales?(?:_\w+)?$")
 _DECISIVE_FILES = (

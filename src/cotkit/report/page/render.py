@@ -1,4 +1,7 @@
-"""Put the findings, tables, figures and listings together as one HTML page."""
+"""What the page shows of each method's labels.
+
+Put the findings, tables, figures and listings together as one HTML page.
+"""
 
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
@@ -11,18 +14,69 @@ from markupsafe import Markup
 
 from cotkit.records import RunFolder, folder_name
 from cotkit.report import display, notes, tables
-from cotkit.report.charts import reply_charts, score_charts
-from cotkit.report.charts.canvas import Chart
-from cotkit.report.charts.palette import Colours, method_colours
-from cotkit.report.charts.tallies import tally
-from cotkit.report.contests import Contest, contests, grouped
-from cotkit.report.entries import Entry, entries, headings
-from cotkit.report.page.findings import Finding, finding, reviews
-from cotkit.report.page.label_panels import LabelPanel, label_panels
-from cotkit.report.page.overview import overview
-from cotkit.report.page.quotations import Lister, Listing
+from cotkit.report.aggregates import TaskResults, contests, grouped, label
+from cotkit.report.charts import replies
+from cotkit.report.charts import scores as score_charts
+from cotkit.report.charts.canvas import Chart, Colours, method_colours
+from cotkit.report.charts.replies import tally
+from cotkit.report.confusion import ConfusionMatrix
+from cotkit.report.page.listings import Listing, ListingBuilder
+from cotkit.report.page.summary import Takeaway, finding, overview, reviews
 from cotkit.report.results import Result
-from cotkit.report.tables import Table
+from cotkit.report.tables import (
+    ResultTexts,
+    TextTable,
+    entries,
+    headings,
+    matrix_table,
+    mistakes_table,
+    scores_table,
+    shares_table,
+)
+
+_MATRIX_LABELS = 12
+_MISTAKES = 10
+_LISTED_LABELS = 100
+
+
+@dataclass(frozen=True)
+class LabelPanel:
+    method: str
+    title: str
+    summary: str
+    tables: list[TextTable]
+    is_open: bool  # Only the last method's are, as the baseline comes first.
+
+
+def label_panels(contest: TaskResults) -> list[LabelPanel]:
+    shown = contest.showcase
+    seed = [f"seed {shown[0].seed}"] if contest.seeds[1:] else []
+    return [
+        LabelPanel(
+            result.method,
+            label(result.method, [output, *seed] if len(result.cell.types) > 1 else seed),
+            _summary(confusion),
+            [table for table in _tables(confusion) if table.rows],
+            result is shown[-1],
+        )
+        for result in shown
+        for output, confusion in result.labels.items()
+    ]
+
+
+def _summary(confusion: ConfusionMatrix) -> str:
+    given = sum(bool(score.given) for score in confusion.scores.values())
+    used = f"{given:,} of {len(confusion.scores):,} labels were given"
+    f1 = confusion.macro_f1
+    return used if f1 is None else f"macro-F1 {display.score(f1, 'accuracy')}; {used}"
+
+
+def _tables(confusion: ConfusionMatrix) -> list[TextTable]:
+    if confusion.macro_f1 is None:
+        return [shares_table(confusion, _LISTED_LABELS)]
+    mistakes = [mistakes_table(confusion, _MISTAKES)] if len(confusion.scores) > _MATRIX_LABELS else []
+    return [matrix_table(confusion, _MATRIX_LABELS), *mistakes, scores_table(confusion, _LISTED_LABELS)]
+
 
 _TABLES = (
     tables.fields_table,
@@ -33,11 +87,11 @@ _TABLES = (
 )
 _SCORE_CHARTS = (score_charts.differences, score_charts.score_against_tokens)
 _REPLY_CHARTS = (
-    reply_charts.answers_given,
-    reply_charts.share_kept,
-    reply_charts.predicted_against_gold,
-    reply_charts.reply_lengths,
-    reply_charts.by_operator,
+    replies.answers_given,
+    replies.share_kept,
+    replies.predicted_against_gold,
+    replies.reply_lengths,
+    replies.by_operator,
 )
 
 
@@ -46,18 +100,18 @@ class Section:
     """All that the page says of one contest."""
 
     anchor: str
-    contest: Contest
-    finding: Finding
-    reviews: list[Finding]
-    heading: Entry
-    rows: list[tuple[Result, Entry]]
+    contest: TaskResults
+    finding: Takeaway
+    reviews: list[Takeaway]
+    heading: ResultTexts
+    rows: list[tuple[Result, ResultTexts]]
     cautions: list[str]
     score_charts: list[Chart]
     labels: list[LabelPanel]
-    tables: list[Table]
+    tables: list[TextTable]
     analyses: list[Chart]
     listings: dict[str, list[Listing]]
-    settings: Table
+    settings: TextTable
 
 
 def render(
@@ -68,7 +122,7 @@ def render(
     methods = [cell.method for cell in (*folder.manifest.cells, *(result.cell for result in results))]
     colours = method_colours(methods, baseline)
     every = contests(results)
-    lister = Lister(folder, every)
+    lister = ListingBuilder(folder, every)
     sections = [_section(folder, contest, colours, lister, alone=len(every) == 1) for contest in every]
     models = grouped(sections, lambda section: section.contest.model)
 
@@ -109,7 +163,7 @@ def render(
 
 
 def _section(
-    folder: RunFolder, contest: Contest, colours: Colours, lister: Lister, *, alone: bool
+    folder: RunFolder, contest: TaskResults, colours: Colours, lister: ListingBuilder, *, alone: bool
 ) -> Section:
     results = contest.results
     tallies = {method: tally(folder, runs) for method, runs in contest.methods.items()}

@@ -1,0 +1,235 @@
+"""Read CSV, TSV and plain text.
+
+Part the rows that two stray quotation marks have joined into one cell.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import chain, islice
+from statistics import mode
+from typing import NamedTuple
+
+from cotkit.answers.numerals import values_by_decimal_mark
+from cotkit.data.formats import limits
+from cotkit.data.formats.cells import Table, most
+from cotkit.data.formats.header import (
+    BadlyQuoted,
+    NumberedRow,
+    add_questions,
+    fill_table,
+    filled_rows,
+    find_header,
+    is_name,
+)
+from cotkit.data.formats.limits import MAX_COLUMNS
+from cotkit.data.options import LoadOptions
+from cotkit.errors import InputError
+
+# No text holds NUL, so it keeps each line of a one-column file whole, commas and all.
+NO_SEPARATOR = "\0"
+_SEPARATORS = (NO_SEPARATOR, ",", "\t", ";", "|")
+_HEAD_CHARS = 1_000_000
+
+
+class _Dialect(NamedTuple):
+    """A separator, and what the first rows look like when they are split at it."""
+
+    separator: str
+    known: int
+    width: int
+    even: bool
+    padded: bool
+
+
+def read_delimited(
+    text: str, origin: str, suffix: str, wanted: LoadOptions, separator: str | None = None
+) -> Table:
+    """Read a table with this separator, or else with whichever makes sense of its header."""
+    dialect = _dialect(text[:_HEAD_CHARS], separator, wanted) if separator else _best_dialect(text, wanted)
+    tabbed = dialect.separator == "\t" or (dialect.separator == NO_SEPARATOR and suffix == ".tsv")
+    separator = dialect.separator.replace(NO_SEPARATOR, ",")
+    table = Table(origin, suffix=".tsv" if tabbed else ".csv", separator=separator)
+    quoted = not (tabbed and '"' in text and _quotes_are_text(text, origin, dialect))
+    rows = _rows(text, origin, dialect, quoted)
+    return fill_table(
+        table, filled_rows(parted(rows, table, dialect.separator) if '"' in text else rows), wanted
+    )
+
+
+def read_txt(text: str, origin: str, wanted: LoadOptions) -> Table:
+    """Read a question a line, unless the file is a table: spreadsheets save those as .txt too."""
+    dialect = _best_dialect(text, wanted)
+    # One known word before a comma may be chance, as in "Problem, part two: ...".
+    headed = dialect.known > 1 or (dialect.known and (dialect.even or dialect.separator != ","))
+    # Nor do commas make a table of prose, even of prose with no header.
+    positional = (wanted.no_header or wanted.input) and (dialect.separator != "," or wanted.columns)
+    if dialect.width > 1 and (headed or positional):
+        return read_delimited(text, origin, ".txt", wanted)
+    rows = filled_rows([line.rstrip("\r\n")] for line in io.StringIO(text, newline=""))
+    first = list(islice(rows, 1))
+    table = Table(origin, unit="line")
+    if first and not wanted.no_header and wanted.known_in(first[0][1]):
+        for number, row in rows:
+            table.add_record(number, number - first[0][0] - 1, {"question": row[0]})
+        return table
+    return add_questions(table, chain(first, rows), wanted)
+
+
+def _best_dialect(text: str, wanted: LoadOptions) -> _Dialect:
+    """Try each separator on the header.
+
+    `csv.Sniffer` only counts them: it fails below a title and on a lone column, and may take decimal
+    commas for the separator.
+    """
+    dialects = (_dialect(text[:_HEAD_CHARS], separator, wanted) for separator in _SEPARATORS)
+    # Without a known name, only a separator that splits the rows alike is believed. Prose has no tabs.
+    return max(
+        dialects,
+        key=lambda each: (
+            each.known,
+            each.even and each.separator == "\t" and each.width > 1,
+            each.width if each.known or each.even else 0,
+        ),
+    )
+
+
+def _dialect(text: str, separator: str, wanted: LoadOptions) -> _Dialect:
+    rows = filled_rows(csv.reader(io.StringIO(text, newline=""), delimiter=separator))
+    head: list[NumberedRow] = []
+    # The rows above a faulty one still show the separator, with which the fault is then reported.
+    with suppress(csv.Error):
+        head.extend(islice(rows, limits.MAX_TITLE_ROWS + 1))
+    at, known = find_header(head, wanted)
+    header = [str(cell) for cell in head[at][1]] if head else []
+    alike = [len(cells) == len(header) for _, cells in head[at:]]
+    lenient = (
+        wanted.no_header or separator == "\t" or (not known and len(alike) > 2 and all(map(is_name, header)))
+    )
+    return _Dialect(
+        separator,
+        known,
+        width=len(header),
+        even=most(alike) if lenient else len(alike) > 1 and all(alike),
+        padded=len(header) > 1 and all(cell.startswith(" ") for cell in header[1:] if cell),
+    )
+
+
+def _quotes_are_text(text: str, origin: str, dialect: _Dialect) -> bool:
+    """Spreadsheets quote the cells of a TSV file, but most programs write quotation marks there as text."""
+    try:
+        shape = [
+            0 if isinstance(row[0], BadlyQuoted) else len(row)
+            for row in _rows(text, origin, dialect, True)
+            if row
+        ]
+    except InputError:
+        return True
+    plain = [len(row) for row in _rows(text, origin, dialect, False) if row]
+    # Two stray ones pair up, and would join the rows between them into one cell.
+    return 0 in shape or (shape != plain and len(set(plain)) == 1 and dialect.width > 1)
+
+
+def _rows(text: str, origin: str, dialect: _Dialect, quoted: bool) -> Iterator[list[str]]:
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(
+        lines,
+        delimiter=dialect.separator,
+        skipinitialspace=dialect.padded,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        strict=True,
+    )
+    for number in range(1, len(text) + 2):
+        start, line = lines.tell(), reader.line_num
+        try:
+            yield next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise limits.too_long(f"{origin}, row {number}") from error
+            # Past its own line, nothing tells where the faulty row ends.
+            if reader.line_num > line + 1:
+                raise InputError(f"{origin}, row {number}: {BadlyQuoted.PROBLEM}") from error
+            yield [BadlyQuoted(text[start : lines.tell()].rstrip("\r\n"))]
+
+
+_SAMPLE_ROWS = 1000
+_LINE_END = re.compile(r"\r\n?|\n")
+_THOUSANDS = re.compile(r"\d,\d{3}(?!\d)")
+
+
+def parted(rows: Iterator[list[str]], table: Table, separator: str) -> Iterator[list[str]]:
+    """Yield the rows, with those apart again that a cell has swallowed.
+
+    Such a file is valid CSV, so only its content tells. Where the lines of a cell make whole rows, they
+    are parted if they read like the sound rows, and else the cell is named.
+    """
+    head = list(islice(rows, _SAMPLE_ROWS))
+    sound = [row for row in head if row and not any(map(_LINE_END.search, row))]
+    width = mode(map(len, sound)) if sound else None
+
+    @cache
+    def usual(column: int) -> set[str | None]:
+        return {_sort_of(row[column]) for row in sound if len(row) > column and row[column].strip()}
+
+    number, split, kept = 0, [], []
+    for row in chain(head, rows):
+        at, lines = _as_lines(row, separator)
+        whole = [len(line) == (width or len(row)) for line in lines]
+        if lines and all(whole) and _read_as_rows(lines, at, usual):
+            split.append(f"{number + 1} to {number + len(lines)}")
+        else:
+            kept += [str(number + 1)] if most(whole) else []
+            lines = [row]
+        number += len(lines)
+        yield from lines
+    if split:
+        table.remarks.append(
+            f"Rows {_some(split)} lie between stray quotation marks, and are read as rows. "
+            "If they are one cell, save the file as .xlsx."
+        )
+    if kept:
+        table.remarks.append(
+            f"In row {_some(kept)}, a quoted cell has lines that could be rows, and is read as one cell. "
+            "If they are rows, delete the quotation mark that opens it."
+        )
+
+
+def _as_lines(row: list[str], separator: str) -> tuple[int, list[list[str]]]:
+    """Return the column of a row's cell of several lines, and the rows that it would be if unquoted."""
+    spanning = [column for column, cell in enumerate(row) if "\n" in cell or "\r" in cell]
+    # A program that doubles the marks within a cell has put those around it on purpose.
+    if len(spanning) != 1 or len(row) > MAX_COLUMNS or '"' in (cell := row[spanning[0]]):
+        return 0, []
+    (at,) = spanning
+    texts = list(filter(None, _LINE_END.split(f'"{cell}"')))
+    lines = [text.split(separator) for text in texts]
+    lines[0][:0] = row[:at]
+    lines[-1] += row[at + 1 :]
+    return at, [] if separator == "," and all(map(_THOUSANDS.search, texts[:-1])) else lines
+
+
+def _read_as_rows(lines: list[list[str]], at: int, usual: Callable[[int], set[str | None]]) -> bool:
+    """Whether another column has its usual numbers or labels, or each line is cut as no prose would be."""
+    others = [column for column in range(len(lines[0])) if column != at]
+    if any(all(_sort_of(line[column]) in usual(column) for line in lines) for column in others):
+        return True
+    return (
+        bool(others)
+        and all(cell[:1].strip() and cell.count("(") == cell.count(")") for line in lines for cell in line)
+        and all(_sort_of(line[each]) is None for each in others if None in usual(each) for line in lines)
+        and most(" " in "".join(line[at : at + 1]) for line in lines)
+    )
+
+
+def _sort_of(cell: str) -> str | None:
+    """All numbers are of one sort. One after a space is part of a sentence, as in "May 3, 2024"."""
+    return None if not cell.startswith(" ") and values_by_decimal_mark(cell) else cell
+
+
+def _some(places: list[str]) -> str:
+    return ", ".join(places[:5]) + (f" and {len(places) - 5:,} more" if len(places) > 5 else "")

@@ -1,0 +1,59 @@
+"""Say what was made of a table, before anything is asked."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from cotkit.answers import as_json
+from cotkit.data.formats.cells import cell_text, is_blank, quoted
+from cotkit.data.formats.table import Column, quoted_list
+from cotkit.data.roles import Roles
+from cotkit.data.row_errors import RowErrors
+from cotkit.data.task import ABSENT
+
+
+def describe(roles: Roles, golds: Mapping[str, Sequence[object]], sieve: RowErrors) -> list[str]:
+    """Say which columns the model sees, which are golds and which are left out, and then which rows are."""
+    table, kept = sieve.table, sieve.kept
+    options = f", with the options in {_names(roles.options)}" if roles.options else ""
+    lines = [
+        *table.remarks,
+        *roles.remarks,
+        f"The model sees {_names(list(roles.inputs.values()))}{options}.",
+    ]
+    for output, values in golds.items():
+        if graded := [(at, value) for at, value in zip(kept, values, strict=True) if value is not None]:
+            lines.append(_gold(output, roles, *min(graded, key=lambda each: each[1] is ABSENT)))
+    lines += _absences(golds)
+    if not any(value is not None for values in golds.values() for value in values):
+        lines.append("There is no gold, so nothing is graded. If a column has one, name it with --column.")
+    used = {column.path[0] for column in roles.columns}
+    filled = {name for at in kept for name, cell in table.rows[at].items() if not is_blank(cell)}
+    if left_out := [name for name in table.header if name in filled - used]:
+        lines.append(f"Left out: {quoted_list(left_out, most=30)}. To show a column, name it with --input.")
+    return [*lines, *sieve.report()]
+
+
+def _absences(golds: Mapping[str, Sequence[object]]) -> Iterator[str]:
+    counts = {output: sum(value is ABSENT for value in values) for output, values in golds.items()}
+    if absent := ", ".join(f"{output} in {count:,}" for output, count in counts.items() if count):
+        rows = list(zip(*golds.values(), strict=True))
+        yield f"An empty or null gold means that there is none: {absent} of the {len(rows):,} rows."
+        given = ([value for value in row if value is not None] for row in rows)
+        if bare := sum(bool(row) and all(value is ABSENT for value in row) for row in given):
+            yield f"Every gold is absent in {bare:,} of them. Take out any that are only not labelled yet."
+
+
+def _gold(output: str, roles: Roles, position: int, value: object) -> str:
+    subject = "The gold" if output in ("answer", "score") else f"The gold of {output}"
+    column = roles.golds.get(output)
+    if column is None:
+        return f"{subject} is the mean of {_names(roles.annotators)}."
+    cell = column.cells[position]
+    changed = (
+        value is not ABSENT and not isinstance(cell, dict | list) and cell_text(cell) != cell_text(value)
+    )
+    reading = f", where {quoted(cell)} means {quoted(as_json(value))}" if changed else ""
+    return f"{subject} is {quoted(column.name)}{reading}."
+
+
+def _names(columns: list[Column]) -> str:
+    return quoted_list((column.name for column in columns), most=30)

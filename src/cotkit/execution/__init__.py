@@ -1,0 +1,1 @@
+"""One way to run many rows: concurrency, failures and progress."""

@@ -1,0 +1,107 @@
+"""The roles in which a run uses small encoders, and how each is identified and tried.
+
+Connect to the models of an experiment, and set them up for each job.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+from cotkit.errors import InputError, ModelError, RequestError
+from cotkit.experiments.job import Job
+from cotkit.experiments.spec import Resampling
+from cotkit.models import DEFAULT_MODEL, LM, connect, embed, embedder_identity
+from cotkit.models.cross_encoders import cross_encoder_identity, entailments, similarities
+
+
+class EncoderRole(NamedTuple):
+    identity: Callable[[str], str]
+    trial: Callable[[str], object]
+
+
+ENCODER_ROLES = {
+    "embedder": EncoderRole(embedder_identity, partial(embed, [""])),
+    "cross_encoder": EncoderRole(cross_encoder_identity, partial(similarities, [("", "")])),
+    "entailer": EncoderRole(cross_encoder_identity, partial(entailments, [("", "")])),
+}
+
+
+def load_encoders(names: Mapping[str, str]) -> None:
+    """Try each, so that a wrong one stops a job before any request, and no row's time includes loading."""
+    for role, name in names.items():
+        ENCODER_ROLES[role].trial(name)
+
+
+TEACHER_KEY = "TEACHER_API_KEY"
+
+
+class Connections(ExitStack):
+    """Connects to each model once, and closes them all at the end. No weights are loaded until needed.
+
+    Args:
+        precisions: the type in which each embedded model began a run folder, by its name or label.
+    """
+
+    def __init__(self, precisions: Mapping[str, str] | None = None) -> None:
+        super().__init__()
+        self._precisions = precisions or {}
+        self._students: dict[int, LM] = {}
+        self._teachers: dict[tuple[str | None, ...], LM] = {}
+
+    def connect(self, job: Job) -> None:
+        settings, entry = job.settings, id(job.model)
+        if job.needs_model and entry not in self._students:
+            self._students[entry] = self._connected(
+                job, job.model.name, settings.url, job.model.label, thinking=settings.thinking
+            )
+        if job.is_taught and _teacher_of(job) not in self._teachers:
+            self._teachers[_teacher_of(job)] = self._connected_teacher(job)
+
+    def student(self, job: Job) -> LM | None:
+        """Return the model of the job's entry, if any of that entry's jobs needs one."""
+        return self._students.get(id(job.model))
+
+    def teacher(self, job: Job) -> LM | None:
+        return self._teachers[_teacher_of(job)] if job.is_taught else None
+
+    def _connected_teacher(self, job: Job) -> LM:
+        settings = job.settings
+        if settings.url and not settings.teacher_url:
+            with suppress(InputError):  # The student's server has no such model, so it is one to embed.
+                return self._connected(job, settings.teacher, settings.url)
+        try:
+            return self._connected(job, settings.teacher, settings.teacher_url, key_variable=TEACHER_KEY)
+        except InputError as error:
+            raise InputError(f"Cannot use the teacher. {error}") from error
+
+    def _connected(
+        self, job: Job, name: str | None, url: str | None, label: str | None = None, **options: Any
+    ) -> LM:
+        settings = job.settings
+        if url == settings.url or not url:  # A teacher's server is not bound by the student's dtype.
+            options |= {"dtype": settings.dtype, "device": settings.device}
+        if not url:
+            name = str(job.code.base / name) if name and name.startswith(".") else name or DEFAULT_MODEL
+            if settings.dtype == "auto":
+                options["dtype"] = self._precisions.get(label or name, "auto")
+        try:
+            lm = connect(name, url=url, timeout=settings.timeout, num_retries=settings.retries, **options)
+        except (ModelError, RequestError) as error:
+            # Nothing has run yet, so a server that is not there is a wrong address or key.
+            raise InputError(str(error)) from error
+        self.callback(lm.backend.close)
+        return lm
+
+
+def _teacher_of(job: Job) -> tuple[str | None, ...]:
+    return job.settings.teacher, job.settings.teacher_url, job.settings.url
+
+
+def tuned_for(job: Job, lm: LM) -> LM:
+    """Return a copy of `lm` with the job's sampling. Each seed has samples of its own in the cache."""
+    settings = job.settings
+    sample = {"rollout_id": job.seed} if settings.temperature or job.method.takes(Resampling) else {}
+    return lm.copy(
+        temperature=settings.temperature, max_tokens=settings.max_tokens, cache=settings.cache, **sample
+    )

@@ -1,0 +1,1 @@
+"""Mirror runs in MLflow."""

@@ -1,0 +1,169 @@
+"""Find the labels that are nearest to a text, by meaning and by spelling.
+
+The labels that a row chooses among: what each is called, what it stands for, and how they are listed.
+"""
+
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from string import ascii_uppercase
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cotkit.answers import AnswerType
+from cotkit.answers.types import Label, MultipleChoice, YesNo
+from cotkit.errors import InputError
+from cotkit.models import embed
+from cotkit.programs.templates import AnswerField, template_of
+
+# Without it, every row in flight would index the labels for itself.
+_lock = threading.Lock()
+
+
+def label_vectors(entries: Sequence[str], embedder: str) -> NDArray[np.float32]:
+    """Return a unit vector for each label, with its description if it has one."""
+    with _lock:
+        return _meanings(tuple(entries), embedder)
+
+
+def cosines(text: str, entries: Sequence[str], embedder: str) -> NDArray[np.float32]:
+    return label_vectors(entries, embedder) @ embed([text], embedder)[0]
+
+
+def nearest(text: str, entries: Sequence[str], count: int, embedder: str) -> list[int]:
+    """Return the positions of the `count` nearest entries, the nearest first."""
+    with _lock:
+        speller, spellings = _spellings(tuple(entries))
+    # An embedder hardly tells codes and numbers apart, or words of a language that it has not learnt.
+    alike = (spellings @ speller.transform([text]).T).toarray().ravel()
+    closeness = cosines(text, entries, embedder) + alike
+    return np.argsort(-closeness.round(4), kind="stable")[:count].tolist()
+
+
+@lru_cache(maxsize=8)
+def _meanings(entries: tuple[str, ...], embedder: str) -> NDArray[np.float32]:
+    return embed([entry.replace("_", " ") for entry in entries], embedder)
+
+
+@lru_cache(maxsize=8)
+def _spellings(entries: tuple[str, ...]) -> tuple[Any, Any]:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    speller = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4))
+    return speller, speller.fit_transform(entries)
+
+
+# Such a list takes about half of a context of 4,096 tokens, and leaves the rest to demos and the row.
+_MOST_LISTED = 200
+_MOST_BYTES = 8000
+SHORTLIST_SIZE = 20  # The labels that a row is shown of a longer list.
+
+
+@dataclass(frozen=True)
+class LabelSet:
+    type: AnswerType
+    values: Mapping[str, Any]  # Each label in its declared type, by the name that the model writes.
+    described: Mapping[str, str] = field(default_factory=dict)
+    note: str = ""  # What the output's description says of no one label.
+
+    @property
+    def has_words(self) -> bool:
+        """Whether it is a list of labels, and not the letters of a row's options, or yes and no."""
+        return isinstance(self.type, Label)
+
+    @property
+    def wanted(self) -> str:
+        """What a prompt asks for."""
+        if self.has_words:
+            return "one of the labels"
+        return "Yes or No" if isinstance(self.type, YesNo) else "the best option's letter"
+
+    @cached_property
+    def entries(self) -> list[str]:
+        return [f"{name}: {self.described[name]}" if name in self.described else name for name in self.values]
+
+    @cached_property
+    def is_long(self) -> bool:
+        """Whether it is too long for a prompt."""
+        count = len(self.entries)
+        return count > _MOST_LISTED or (count > SHORTLIST_SIZE and len(self.listed().encode()) > _MOST_BYTES)
+
+    def listed(self, positions: Iterable[int] | None = None) -> str:
+        """Return the labels, or those at these positions, as they follow a colon."""
+        entries = self.entries if positions is None else [self.entries[at] for at in positions]
+        if self.described or any("," in entry for entry in entries):
+            return "".join(f"\n- {entry}" for entry in entries)
+        return f" {', '.join(entries)}"
+
+    def name_of(self, value: Any) -> str | None:
+        """Return the name of the label that a demo or a trace holds, if it is one of these."""
+        if isinstance(value, list | tuple):  # One of several right answers.
+            value = next(iter(value), None)
+        label = self.type.convert(value)
+        return None if label is None else self._names.get(label)
+
+    @cached_property
+    def _names(self) -> dict[Any, str]:
+        return {value: name for name, value in self.values.items()}
+
+
+def label_set_for(signature: Any, row: Mapping[str, Any]) -> LabelSet | None:
+    """Return the signature's labels, else the row's `choices`, else None."""
+    form, given = template_of(signature), row.get("choices") or ()
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise InputError(f"choices is {given!r:.60}. Give a list, with an item for each.")
+    [slot] = form.slots
+    if declared := _declared(signature):
+        return _narrowed(declared, list(given), slot) if given else declared
+    choices = [str(choice) for choice in given] or form.choices(row)
+    if not choices:
+        return None
+    if slot.type.kind != "text" and len(choices) <= len(ascii_uppercase):
+        letters = ascii_uppercase[: len(choices)]
+        return LabelSet(
+            MultipleChoice(tuple(choices)), dict(zip(letters, letters, strict=True)), note=slot.description
+        )
+    return _of_labels(Label(tuple(dict.fromkeys(choices))), slot)
+
+
+@lru_cache(maxsize=256)
+def _declared(signature: Any) -> LabelSet | None:
+    [slot] = template_of(signature).slots
+    if isinstance(slot.type, YesNo):
+        return LabelSet(
+            slot.type, {name: slot.type.convert(name) for name in ("Yes", "No")}, note=slot.description
+        )
+    return _of_labels(slot.type, slot) if isinstance(slot.type, Label) else None
+
+
+def _narrowed(menu: LabelSet, choices: Sequence[Any], slot: AnswerField) -> LabelSet:
+    if not isinstance(menu.type, Label):
+        return menu
+    labels = [menu.type.named(menu.type.write(choice)) for choice in choices]
+    if None in labels:
+        stranger = choices[labels.index(None)]
+        raise InputError(
+            f"The choice {stranger!r:.60} is not a label of {slot.name!r}. Add it, or leave it out."
+        )
+    narrow = _of_labels(Label(tuple(dict.fromkeys(labels))), slot)
+    return LabelSet(narrow.type, narrow.values, narrow.described, menu.note)
+
+
+def _of_labels(labels: Label, slot: AnswerField) -> LabelSet:
+    """A line of the output's description that opens with a label and a colon describes that label."""
+    values = {labels.write(value): value for value in labels.values}
+    if not all(map(str.strip, values)):
+        raise InputError(f"One label of {slot.name!r} is blank, and a model cannot say it. Give it a name.")
+    described, notes = {}, []
+    for line in slot.description.splitlines():
+        parts = line.strip().removeprefix("- ").split(": ")
+        # A label may hold a colon of its own.
+        names = [name for end in range(1, len(parts)) if (name := ": ".join(parts[:end])) in values]
+        if names:
+            described[names[-1]] = ": ".join(parts).removeprefix(f"{names[-1]}: ")
+        else:
+            notes.append(line)
+    return LabelSet(labels, values, described, "\n".join(notes).strip())

@@ -1,0 +1,77 @@
+"""Tell how sure a model was, from the log-probabilities of what it wrote. It ranks rows, and no more.
+
+Read a yes-or-no question's answer from the log-probabilities of one token.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from cotkit.programs.adapter import Reply
+
+
+@dataclass
+class NegativeLogLikelihood:
+    """Minus the log-probability of all the replies for one row.
+
+    The total ranks rows better than the mean for a token, as each further step is one more chance to slip.
+    """
+
+    middling: float  # The total at which the confidence is a half.
+    totals: list[float | None] = field(default_factory=list)
+
+    def add(self, reply: Reply, used: str) -> None:
+        """Count a reply up to the end of `used`. What the model ran on with says nothing of its answer."""
+        tokens = list(reply.logprobs)
+        unused = len(reply.text.partition(used)[2]) if used else 0
+        while len(tokens) > 1 and 0 < len(tokens[-1].token) <= unused:  # From the end: a thought comes first.
+            unused -= len(tokens.pop().token)
+        if tokens or reply.text:
+            self.totals.append(sum(-each.logprob for each in tokens if each.logprob < 0) if tokens else None)
+
+    def add_decision(self, log_odds: float) -> None:
+        """Count a choice between two words, of which the likelier was taken."""
+        self.totals.append(math.log1p(math.exp(-abs(log_odds))))
+
+    def confidence(self, *, answered: bool) -> float | None:
+        """Return 1 with no surprise, 0 with no answer, and None if a reply has no log-probabilities.
+
+        >>> [NegativeLogLikelihood(10, totals).confidence(answered=True) for totals in ([6, 4], [6, None], [])]
+        [0.5, None, None]
+        """
+        if None in self.totals or not self.totals:
+            return None
+        total = sum(filter(None, self.totals))
+        return round(self.middling / (self.middling + total), 4) if answered else 0.0
+
+
+ONE_TOKEN = {"max_tokens": 1, "temperature": 0.0, "logprobs": True, "top_logprobs": 20}
+ODDS_OF_A_WORD = {"yes": math.inf, "no": -math.inf}
+# Of Yes and No together. Even SmolLM2-135M-Instruct gives them more than half.
+_LEAST_CHANCE = 0.25
+
+
+def is_thinking(reply: Reply) -> bool:
+    # A reasoning parser may file a lone Yes or No as a thought.
+    has_thought = reply.opens_a_thought or reply.thought.lower() not in ("", *ODDS_OF_A_WORD)
+    return has_thought or (reply.cut_off and not (reply.text or reply.logprobs))
+
+
+def lists_alternatives(reply: Reply) -> bool:
+    return bool(reply.logprobs and reply.logprobs[0].top)
+
+
+def log_odds_of_yes(reply: Reply) -> float | None:
+    """Return None when the model would say something else: the odds of two unlikely words are noise."""
+    if is_thinking(reply) or not lists_alternatives(reply):
+        return None
+    likeliest = reply.logprobs[0].top
+    yes, no = (
+        sum(math.exp(top.logprob) for top in likeliest if top.token.strip(" \n▁Ġ").lower() == word)
+        for word in ("yes", "no")
+    )
+    if yes + no < _LEAST_CHANCE:
+        return None
+    # A word that is not listed is at most as likely as what the list leaves over, or its last entry.
+    chances = [math.exp(top.logprob) for top in likeliest]
+    unlisted = max(min(*chances, 1 - sum(chances)), 1e-12)
+    return math.log(yes or unlisted) - math.log(no or unlisted)

@@ -1,0 +1,271 @@
+"""Find the rows on which a method and the baseline disagree.
+
+Choose the demos and rows that the page quotes, within a size that does not grow with the run.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from heapq import nlargest, nsmallest
+from itertools import islice, zip_longest
+from math import inf
+from typing import Any
+
+from cotkit.records import (
+    Cell,
+    ChosenDemo,
+    OutputTypes,
+    Row,
+    RunFolder,
+    row_golds,
+    row_grades,
+    row_inputs,
+    row_outputs,
+    verdict,
+)
+from cotkit.report import display
+from cotkit.report.aggregates import TaskResults, label
+from cotkit.report.results import Result
+
+_SIMILARITY_GAP = 0.5  # Two scores nearer than this agree.
+
+# The outputs that were read of a row, and whether it is right, by the row's id.
+Outcomes = dict[int, tuple[dict[str, Any], bool | None]]
+
+
+@dataclass(frozen=True)
+class Disagreements:
+    gaps: dict[str, dict[int, float]]  # How far apart each row is, by the words that describe it.
+
+    @property
+    def total(self) -> int:
+        return sum(map(len, self.gaps.values()))
+
+    @property
+    def summary(self) -> str:
+        return "; ".join(f"{len(rows):,} {words}" for words, rows in self.gaps.items() if rows)
+
+    def widest(self, most: int) -> list[int]:
+        """Return row ids from each group in turn, so that losses show as well as gains."""
+        tops = (nlargest(most, rows, key=rows.__getitem__) for rows in self.gaps.values())
+        return [row_id for turn in zip_longest(*tops) for row_id in turn if row_id is not None][:most]
+
+
+def outcomes(result: Result, rows: Iterable[Row]) -> Outcomes:
+    """Leave out the failed rows: an error says nothing of what the method would have answered."""
+    types, right = result.cell.types, {row_id: mark.right for row_id, mark in result.marks.items()}
+    return {
+        row["id"]: (row_outputs(row, types).read, right.get(row["id"]))
+        for row in rows
+        if row["status"] != "failed"
+    }
+
+
+def disagreements(method: Outcomes, baseline: Outcomes, types: OutputTypes) -> Disagreements:
+    gaps: dict[str, dict[int, float]] = {"gained": {}, "lost": {}}
+    for row_id, (ours, right) in method.items():
+        if row_id not in baseline:
+            continue
+        theirs, was_right = baseline[row_id]
+        if right != was_right:
+            gaps["gained" if right else "lost"][row_id] = 0
+        elif not right and (found := _gap(ours, theirs, types, graded=right is not None)):
+            words, gap = found
+            gaps.setdefault(words, {})[row_id] = gap
+    return Disagreements(gaps)
+
+
+def _gap(
+    ours: dict[str, Any], theirs: dict[str, Any], types: OutputTypes, *, graded: bool
+) -> tuple[str, float] | None:
+    """Describe the first output on which two rows part, and say how far."""
+    for name, each in types.items():
+        one, other = ours.get(name), theirs.get(name)
+        if (one == other and (name in ours) == (name in theirs)) or each.same(one, other):
+            continue
+        if each.kind != "similarity":
+            return "wrong in different ways" if graded else "answered differently", 0
+        if one is None or other is None:
+            return "scored by one alone", 0
+        if (gap := abs(one - other)) > _SIMILARITY_GAP:
+            return f"differ by more than {_SIMILARITY_GAP}", gap
+    return None
+
+
+_PAGE_ROWS = 300  # For each kind of listing.
+_PAGE_CHARACTERS = 1_500_000
+_LISTING_ROWS = 20
+_LISTING_DEMOS = 32
+_TEXT_CHARACTERS = 4000
+_FEW_CELLS = 30  # Up to here, the demos of every seed are shown.
+
+
+@dataclass(frozen=True)
+class QuotedReply:
+    answer: str
+    text: str
+    correct: bool | None = None
+    method: str | None = None
+
+
+@dataclass(frozen=True)
+class QuotedRow:
+    facts: list[str]
+    inputs: list[str]
+    replies: list[QuotedReply]
+
+
+@dataclass(frozen=True)
+class Listing:
+    method: str
+    title: str
+    summary: str
+    total: int
+    items: list[QuotedRow] = field(default_factory=list)
+
+
+class ListingBuilder:
+    """Makes the listings of a page. The more cells there are, the less each may quote."""
+
+    def __init__(self, folder: RunFolder, contests: Sequence[TaskResults]) -> None:
+        self._folder = folder
+        self._every_seed = sum(len(contest.results) for contest in contests) <= _FEW_CELLS
+        cells = max(1, sum(len(self._shown(contest)) for contest in contests))
+        self._rows = max(2, min(_LISTING_ROWS, _PAGE_ROWS // cells))
+        # A cell quotes two texts for each of about eight demos, and three for each listed row.
+        self._characters = max(
+            200, min(_TEXT_CHARACTERS, _PAGE_CHARACTERS // (cells * (16 + 3 * self._rows)))
+        )
+
+    def sections(self, contest: TaskResults) -> dict[str, list[Listing]]:
+        shown = self._shown(contest)
+        # Failures are sought in every seed, and each method's first is listed.
+        failing = [run for runs in contest.methods.values() for run in [r for r in runs if r.failed][:1]]
+        sections = {
+            "Answers": [
+                self._answers(r, contest) for r in shown if not r.metric or len(contest.methods) == 1
+            ],
+            "Demos": [self._demos(r, r.compilation.demos, contest) for r in shown if r.compilation],
+            "Where methods disagree": list(self._disagreements(contest)),
+            "Replies with no answer": [self._unanswered(r, contest) for r in shown if r.unanswered],
+            "Failed rows": [self._failures(result, contest) for result in failing],
+        }
+        filled = {title: [each for each in listings if each.total] for title, listings in sections.items()}
+        return {title: listings for title, listings in filled.items() if listings}
+
+    def _shown(self, contest: TaskResults) -> list[Result]:
+        return contest.results if self._every_seed else contest.showcase
+
+    def _demos(self, result: Result, demos: list[ChosenDemo], contest: TaskResults) -> Listing:
+        items = [
+            QuotedRow(
+                [
+                    self._clip(fact)
+                    for fact in (*display.demo_facts(demo), demo.note, demo.scored and "a scored question")
+                    if fact
+                ],
+                [self._clip(demo.question)],
+                [
+                    QuotedReply(
+                        self._clip(display.answer(demo.answer)), self._clip(demo.rationale), demo.correct
+                    )
+                ],
+            )
+            for demo in demos[:_LISTING_DEMOS]
+        ]
+        summary = display.counted(len(demos), "demo")
+        if any(demo.correct is not None for demo in demos):
+            summary += f", {sum(demo.correct is False for demo in demos)} wrong"
+        if result.compilation and result.compilation.vocabulary:
+            summary += f"; vocabulary: {self._clip(' '.join(result.compilation.vocabulary))}"
+        return Listing(result.method, _title(result, contest), summary, len(demos), items)
+
+    def _answers(self, result: Result, contest: TaskResults) -> Listing:
+        answered = (row for row in self._folder.rows(result.cell) if row["status"] == "answered")
+        rows = nsmallest(self._rows, answered, key=_least_confident)
+        total = result.n - result.failed - result.unanswered
+        order = ", the least confident first" if any("confidence" in row for row in rows) else ""
+        items = [self._item(result.cell, {None: row}) for row in rows]
+        return Listing(
+            result.method, _title(result, contest), display.counted(total, "answer") + order, total, items
+        )
+
+    def _unanswered(self, result: Result, contest: TaskResults) -> Listing:
+        return self._first(result, contest, result.unanswered, lambda s: s not in ("answered", "failed"))
+
+    def _failures(self, result: Result, contest: TaskResults) -> Listing:
+        return self._first(result, contest, result.failed, lambda status: status == "failed")
+
+    def _first(
+        self, result: Result, contest: TaskResults, total: int, wanted: Callable[[str], bool]
+    ) -> Listing:
+        rows = (row for row in self._folder.rows(result.cell) if wanted(row["status"]))
+        items = [self._item(result.cell, {None: row}) for row in islice(rows, min(total, self._rows))]
+        summary = f"{total:,} of {display.counted(result.n, 'row')}"
+        return Listing(result.method, _title(result, contest), summary, total, items)
+
+    def _disagreements(self, contest: TaskResults) -> Iterator[Listing]:
+        results = contest.showcase
+        if len(results) < 2:
+            return
+        names = {self._folder.manifest.baseline, *(result.baseline for result in results)}
+        baseline = next((result for result in results if result.method in names), results[0])
+        log = self._folder.rows(baseline.cell)
+        expected, theirs = outcomes(baseline, log), log.by_id()
+        for result in results:
+            if result is baseline:
+                continue
+            log = self._folder.rows(result.cell)
+            found = disagreements(outcomes(result, log), expected, result.cell.types)
+            ours = log.by_id()
+            items = [
+                self._item(result.cell, {baseline.method: theirs[at], result.method: ours[at]})
+                for at in found.widest(self._rows)
+            ]
+            title = label(f"{result.method} against {baseline.method}", _seed(result, contest))
+            yield Listing(result.method, title, found.summary, found.total, items)
+
+    def _item(self, cell: Cell, rows: dict[str | None, Row]) -> QuotedRow:
+        first, types = next(iter(rows.values())), cell.types
+        facts = [f"id {first['id']}"]
+        if golds := row_golds(first, types):
+            facts.append(f"gold: {self._clip(display.fields(golds, types))}")
+        inputs = row_inputs(first)
+        shown = [
+            self._clip(f"{name}: {inputs[name]}" if len(inputs) > 1 else inputs[name], len(inputs))
+            for name in cell.inputs or inputs
+            if name in inputs
+        ]
+        return QuotedRow(facts, shown, [self._reply(row, types, method) for method, row in rows.items()])
+
+    def _reply(self, row: Row, types: OutputTypes, method: str | None) -> QuotedReply:
+        if row["status"] == "failed":
+            return QuotedReply("error", self._clip(row.get("error") or ""), method=method)
+        answer, grades = [display.outputs(row_outputs(row, types))], row_grades(row, types)
+        if len(types) > 1 and (wrong := [name for name, right in grades.items() if not right]):
+            answer.append(f"wrong in {display.listed(wrong)}")
+        if row.get("cut_off"):
+            answer.append("cut off")
+        if (confidence := row.get("confidence")) is not None:
+            answer.append(f"confidence {confidence:.2f}")
+        factors = [
+            f"{name}: {display.UNREAD if score is None else display.answer(score)}"
+            for name, score in (row.get("factors") or {}).items()
+        ]
+        body = "\n\n".join(filter(None, [display.reply(row).strip(), ", ".join(factors)]))
+        return QuotedReply(self._clip(", ".join(answer)), self._clip(body), verdict(grades), method)
+
+    def _clip(self, words: object, shared_by: int = 1) -> str:
+        return display.clipped(display.printable(str(words).strip()), self._characters // shared_by)
+
+
+def _least_confident(row: Row) -> tuple[float, int]:
+    confidence = row.get("confidence")
+    return inf if confidence is None else confidence, row["id"]
+
+
+def _seed(result: Result, contest: TaskResults) -> list[str]:
+    return [f"seed {result.seed}"] if contest.seeds[1:] else []
+
+
+def _title(result: Result, contest: TaskResults) -> str:
+    return label(result.method, _seed(result, contest))

@@ -1,0 +1,1 @@
+"""Reviews and comparisons: the marks, the sheets, the estimate and the gate."""

@@ -1,0 +1,259 @@
+"""A sheet that a person marks in a spreadsheet. It is theirs: cotkit reads it, and only ever adds rows.
+
+Choose the cell that a sheet is about, and lay out its rows for a person. No gold is ever shown.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any, NamedTuple
+
+from cotkit.data import Table, as_spreadsheet_text
+from cotkit.data.examples import input_text
+from cotkit.data.formats.cells import cell_text, heading_key, quoted
+from cotkit.data.formats.encoding import decode_file
+from cotkit.data.formats.excel import read_workbook
+from cotkit.data.formats.registry import read_file
+from cotkit.data.options import LoadOptions
+from cotkit.errors import InputError
+from cotkit.files import atomic_write, digest
+from cotkit.records import Cell, OutputTypes, Row, RunFolder, row_choices, row_inputs, row_outputs
+from cotkit.report import display
+
+REF, MARK, CORRECTION = "ref", "right", "correction"
+Line = Mapping[str, object]  # The cells of a row, by heading.
+
+_SAVED_AS = (".csv", ".xlsx", ".csv.xlsx", ".xlsm", ".tsv", ".txt")
+_NOT_READ = (".xls", ".xlsb", ".ods", ".fods", ".numbers")
+_MOST_NAMED = 5
+_HEADINGS = LoadOptions(input=(REF,), columns={"answer": MARK, "rationale": CORRECTION})
+
+
+class FilledRow(NamedTuple):
+    """What a person has made of one row. `ref` says which answer that is, wherever they have moved it."""
+
+    ref: str
+    mark: str
+    correction: str
+    place: str  # As in "review.csv, row 3".
+    separator: str  # The file's, which hints at its decimal mark.
+    file: Path
+    cells: list[tuple[str, object]]  # The others, each after its heading.
+    mends: tuple[tuple[str, str, object], ...] = ()  # The output, heading and cell of each changed answer.
+
+    def named(self, heading: str, cell: object) -> str:
+        return f"{self.place}, column {heading!r}: {quoted(cell_text(cell))}"
+
+
+class SheetCellError(Exception):
+    """A cell that cannot be used as its author meant. `problem` gives the cause and the remedy."""
+
+    def __init__(self, problem: str, cell: str) -> None:
+        self.problem, self.cell = problem, cell
+
+
+def refuse(misread: Iterable[SheetCellError]) -> None:
+    """Raise if there is any such cell, and name the first few of each kind."""
+    kinds: dict[str, list[str]] = {}
+    for each in misread:
+        kinds.setdefault(each.problem, []).append(each.cell)
+    for cells in kinds.values():
+        if len(cells) > _MOST_NAMED:
+            cells[_MOST_NAMED:] = [f"and {len(cells) - _MOST_NAMED} more"]
+    if kinds:
+        raise InputError("\n".join("\n  ".join([problem, *cells]) for problem, cells in kinds.items()))
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+
+    @classmethod
+    def found_in(cls, folder: Path, stem: str) -> list["Sheet"]:
+        """Return the sheets that have a copy whose name, less its suffix, matches the pattern `stem`."""
+        named = re.compile(rf"({stem})(?:{'|'.join(map(re.escape, _SAVED_AS + _NOT_READ))})", re.IGNORECASE)
+        stems = {found[1] for path in folder.iterdir() if (found := named.fullmatch(path.name))}
+        return [cls(folder / f"{each}.csv") for each in sorted(stems)]
+
+    @property
+    def copies(self) -> list[Path]:
+        """The sheet, and whatever a spreadsheet has saved of it under the same name."""
+        names = {self.path.with_suffix(suffix).name.casefold() for suffix in _SAVED_AS + _NOT_READ}
+        return sorted(path for path in self.path.parent.iterdir() if path.name.casefold() in names)
+
+    def read(self) -> list[list[FilledRow]]:
+        """Return the rows of each copy."""
+        return [_filled(path) for path in self.copies]
+
+    def add(self, lines: Sequence[Line]) -> None:
+        """Put rows at the end, in the separator, encoding and order of columns that the sheet now has."""
+        if not lines:
+            return
+        content = _extended(self.path, lines) if self.path.exists() else as_csv(lines)
+        with atomic_write(self.path) as draft:
+            draft.write_bytes(content)
+
+
+def sheet_line(ref: str, inputs: Line, outputs: Line) -> dict[str, object]:
+    """Return a row to be marked. A field that has the name of another column is told apart from it.
+
+    >>> list(sheet_line("r1", {"left": "a", "Right": "b"}, {"same": True}))
+    ['ref', 'left', 'Right (input)', 'same', 'right', 'correction']
+    """
+    line: dict[str, object] = {REF: ref}
+    for role, fields in (("input", inputs), ("output", outputs)):
+        for name, value in fields.items():
+            taken = heading_key(name) in map(heading_key, [*line, MARK, CORRECTION])
+            line[f"{name} ({role})" if taken else name] = value
+    return line | {MARK: "", CORRECTION: ""}
+
+
+def as_csv(lines: Sequence[Line]) -> bytes:
+    headings = list(dict.fromkeys(heading for line in lines for heading in line))
+    return _in_utf8(_text([headings, *(map(line.get, headings) for line in lines)], ",", "\r\n"))
+
+
+def _extended(path: Path, lines: Sequence[Line]) -> bytes:
+    table, (text, encoding) = _table(path), decode_file(path, None)
+    end = "\n" if "\r\n" not in text and "\n" in text else "\r\n"
+    keyed = ({heading_key(heading): cell for heading, cell in line.items()} for line in lines)
+    rows = ([line.get(heading_key(heading)) for heading in table.header.values()] for line in keyed)
+    # ASCII does not show which encoding the spreadsheet would read further letters in.
+    encoding = "ascii" if text.isascii() and not encoding.startswith("utf") else encoding
+    text = text.rstrip("\0\x1a")
+    text += ("" if text.endswith(("\r", "\n")) else end) + _text(rows, table.separator, end)
+    with suppress(UnicodeEncodeError):
+        return text.encode(encoding)
+    return _in_utf8(text)
+
+
+def _text(rows: Iterable[Iterable[object]], separator: str, end: str) -> str:
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator=end).writerows(
+        map(as_spreadsheet_text, row) for row in rows
+    )
+    return text.getvalue()
+
+
+def _in_utf8(text: str) -> bytes:
+    """Without the byte-order mark, Excel reads UTF-8 as its local code page."""
+    return text.lstrip("\ufeff").encode("utf-8-sig", "replace")
+
+
+def _table(path: Path) -> Table:
+    if path.suffix.lower() in _NOT_READ:
+        raise InputError(f"{path} cannot be read. Save it as .xlsx or .csv, and move it out of the folder.")
+    try:
+        table = (read_workbook if path.suffix.lower() == ".xlsm" else read_file)(path, _HEADINGS)
+    except InputError as error:
+        cause, *remedies = re.split(r"(?<=\.) (?=[A-Z])", str(error))
+        if not any(" --" in each for each in remedies):
+            raise
+        # Those are options of cotkit run.
+        raise InputError(
+            f"{cause} Keep the marks in one table, under their headings, and save it as a workbook with "
+            "one sheet, or as CSV in UTF-8."
+        ) from None
+    for name in (REF, MARK, CORRECTION):
+        count = list(map(heading_key, table.header.values())).count(name)
+        if count > 1:
+            raise InputError(f"{table.origin} has {count} columns {name!r}. Gather them in one.")
+        if not count and name != CORRECTION:
+            raise InputError(
+                f"{table.origin} has no column {name!r}, so its marks cannot be read. Put that column "
+                "back, or move the file away and a new sheet is written."
+            )
+    for problem in table.unread.values():
+        raise InputError(problem)
+    return table
+
+
+def _filled(path: Path) -> list[FilledRow]:
+    table, rows = _table(path), []
+    ours = {heading_key(heading): name for name, heading in table.header.items()}
+    names = [ours.get(each, "") for each in (REF, MARK, CORRECTION)]
+    others = [(name, heading.strip() or name) for name, heading in table.header.items() if name not in names]
+    for row, number in zip(table.rows, table.numbers, strict=True):
+        ref, mark, correction = (cell_text(row.get(name)) for name in names)
+        place, cells = f"{table.origin}, row {number}", [(heading, row.get(name)) for name, heading in others]
+        rows.append(FilledRow(ref.casefold(), mark, correction, place, table.separator, path, cells))
+    return rows
+
+
+_CELL_CHARACTERS = 32_000  # A little under what Excel holds.
+
+
+def cells_called(folder: RunFolder, words: str | None) -> list[Cell]:
+    """Return the cells with replies that all of `words` name: methods, models, tasks or seeds."""
+    cells = [cell for cell in folder.manifest.cells if folder.rows(cell).has_replies()]
+    if not cells:
+        raise InputError(f"{folder.path} has no answers yet. Finish the cotkit run that it is from.")
+    wanted = {word.strip() for word in words.split(",")} if words else set()
+    named = [cell for cell in cells if wanted <= {*_words(cell), cell.name}]
+    if not named:
+        raise InputError(f"{folder.path} has no answers of {words!r}. Choose from: {cell_names(cells)}.")
+    return named
+
+
+def cell_name(cell: Cell, among: Sequence[Cell]) -> str:
+    """Return the words that tell a cell from the others."""
+    method, *rest = _words(cell)
+    others = list(zip(*map(_words, among), strict=True))[1:]
+    return ",".join([method, *(word for word, all_ in zip(rest, others, strict=True) if len(set(all_)) > 1)])
+
+
+def cell_names(cells: Sequence[Cell]) -> str:
+    return "; ".join(cell_name(cell, cells) for cell in cells)
+
+
+def ref_of(row: Row, *rivals: object) -> str:
+    """Name an answer by its row, from 1, and its content. No spreadsheet takes that for a number."""
+    return f"r{row['id'] + 1}-{digest([row_inputs(row), row['answer'], *rivals])[:8]}"
+
+
+def ordered_inputs(row: Row, cell: Cell) -> dict[str, Any]:
+    inputs = row_inputs(row)
+    return {name: inputs[name] for name in (*cell.inputs, *inputs) if name in inputs}
+
+
+def shown_inputs(row: Row, cell: Cell) -> dict[str, str]:
+    inputs = ordered_inputs(row, cell)
+    return {name: display.clipped(input_text(value), _CELL_CHARACTERS) for name, value in inputs.items()}
+
+
+def shown_outputs(row: Row, types: OutputTypes) -> dict[str, str]:
+    """Return the outputs, and beside the letter of an option its words."""
+    choices, read, texts = row_choices(row, types), row_outputs(row, types).read, {}
+    for name in types:
+        value = read.get(name, display.UNREAD)
+        text = display.answer(value) if value is None or isinstance(value, float) else cell_text(value)
+        texts[name] = display.clipped(text, _CELL_CHARACTERS)
+        if choices and types[name].among(choices).kind == "choice":
+            texts[f"{name}_text"] = dict(zip(ascii_uppercase, choices, strict=False)).get(text, "")
+    return texts
+
+
+def sheet_notes(sheet: Sheet, stale: Sequence[FilledRow], others: Sequence[str] = ()) -> list[str]:
+    """Say which marks are not counted. `others` are parts of the names of other sheets that are read."""
+    namesakes = Sheet.found_in(sheet.path.parent, rf"(?![.~]).*{re.escape(sheet.path.stem)}.*?")
+    notes = [
+        f"{path} is not read. If it holds your marks, rename it {sheet.path.stem}{path.suffix}."
+        for each in namesakes
+        for path in each.copies
+        if path not in sheet.copies and not any(part in path.name for part in others)
+    ]
+    if marked := [each for each in stale if each.mark or each.correction]:
+        notes.append(
+            f"Not counted: {display.counted(len(marked), 'mark')} on rows whose answer has since changed. "
+            f"The first is in {marked[0].place}."
+        )
+    return notes
+
+
+def _words(cell: Cell) -> tuple[str, ...]:
+    return cell.method, cell.task, cell.model, f"seed{cell.seed}"

@@ -1,0 +1,208 @@
+"""Confirm candidates by asking again, for a brief rationale. An answer that holds is likely to be right.
+
+Retell candidates as sums. Words and sums fail in different ways, so an answer that both give is sound.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import dspy
+
+from cotkit.data import instruction_of
+from cotkit.errors import InputError
+from cotkit.execution.rows import ask_each
+from cotkit.programs import CoT
+from cotkit.programs.signatures import RATIONALE
+from cotkit.programs.sums import Sums, assignments_in, is_numeric
+from cotkit.selectors.patterns import count_steps, operators
+from cotkit.selectors.selection import Choice
+from cotkit.selectors.steps import Draft, Step, count_numeric
+from cotkit.selectors.traces import Reasoner, Trace
+
+CANDIDATES_PER_DEMO = 6
+REPLIES_TO_CONFIRM = 2
+_MOST_AHEAD = 4
+
+_BE_BRIEF = "Reason in at most three short sentences."
+# A small model copies the length of examples far better than it follows a request to be brief.
+_BRIEF_EXAMPLES = [
+    (
+        "A beekeeper fills 7 crates with 6 jars of honey each, and sells 15 of the jars. "
+        "How many jars does she still have?",
+        "She fills 7 crates with 6 jars each, so she has 7 * 6 = 42 jars. "
+        "She sells 15, so she still has 42 - 15 = 27 jars.",
+        27,
+    ),
+    (
+        "Ines knitted 31 hats and 9 scarves. She knitted 12 more hats than Omar. "
+        "How many hats did Omar knit?",
+        "Ines knitted 12 more hats than Omar, so Omar knitted 12 fewer than Ines. "
+        "Omar knitted 31 - 12 = 19 hats.",
+        19,
+    ),
+    (
+        "Vera is taller than Wes. Wes is taller than Yusuf. Is Yusuf taller than Vera?",
+        "Vera is taller than Wes, who is taller than Yusuf. So Vera is taller than Yusuf.",
+        "no",
+    ),
+    (
+        "Some geese were on a pond. After 8 flew off and 5 landed, there were 23. "
+        "How many geese were there at first?",
+        "Before the 5 landed, there were 23 - 5 = 18 geese. "
+        "Before the 8 flew off, there were 18 + 8 = 26 geese.",
+        26,
+    ),
+    (
+        "Four friends rent a boat for 3 hours at $24 an hour, and get 25% off. "
+        "They share the cost equally. How much does each pay?",
+        "The boat costs 3 * 24 = 72 dollars. "
+        "The discount is 72 * 0.25 = 18 dollars, so they pay 72 - 18 = 54 dollars. "
+        "There are 4 friends, so each pays 54 / 4 = 13.5 dollars.",
+        13.5,
+    ),
+]
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Confirm(Step):
+    """Keep up to `sets` times k of a shortlist: those that are sound, and whose outputs hold twice more."""
+
+    sets: int = 1
+
+    def __call__(self, draft: Draft) -> None:
+        shortlist = draft.selection.choices
+        confirmed = self._confirmed(draft, [choice for choice in shortlist if not choice.trace.unsound])
+        if self.sets > 1:
+            # Every set needs a demo, as two voters with the same prompt would agree by design.
+            taken = {choice.trace.question for choice in confirmed}
+            spare = [choice for choice in shortlist if choice.trace.question not in taken]
+            note = "Not confirmed; it keeps its voter apart from the others."
+            confirmed += [
+                replace(choice, note=note) for choice in spare[: max(self.sets - len(confirmed), 0)]
+            ]
+        elif shortlist and len(confirmed) < draft.k:
+            logger.warning(
+                "Using %d demos, not %d: the other %d candidates had a false equation or a guess, or were "
+                "not confirmed by further replies. A larger pool or a stronger model gives more.",
+                len(confirmed),
+                draft.k,
+                len(shortlist) - len(confirmed),
+            )
+        draft.choose(confirmed)
+
+    def most_replies(self, k: int, pool_size: int) -> int:
+        return REPLIES_TO_CONFIRM * CANDIDATES_PER_DEMO * k
+
+    def _confirmed(self, draft: Draft, waiting: list[Choice]) -> list[Choice]:
+        wanted = self.sets * draft.k
+        if not draft.reasoner.lm:
+            return [replace(each, note="No model was set to confirm it.") for each in waiting[:wanted]]
+        return confirmed_by(partial(_retold, brief_copy(draft.reasoner)), waiting, wanted, draft)
+
+
+def confirmed_by(
+    retell: Callable[[Choice], Choice | None], candidates: list[Choice], wanted: int, draft: Draft
+) -> list[Choice]:
+    """Take candidates in rounds of as many as a set lacks, first from the clusters with the fewest demos.
+
+    Rounds of one or two would leave the model idle. So once a candidate has failed, those next in line
+    are asked with a round's own. What they gave counts only in their turn, so the demos are the same.
+    """
+    waiting = list(range(len(candidates)))
+    retold: dict[int, Choice | None] = {}
+    confirmed: list[Choice] = []
+    while waiting and len(confirmed) < wanted:
+        demos_of = Counter(choice.cluster for choice in confirmed)
+        waiting.sort(key=lambda at: demos_of[candidates[at].cluster])
+        missing = draft.k - len(confirmed) % draft.k
+        if not all(at in retold for at in waiting[:missing]):
+            ahead = min(missing, _MOST_AHEAD) if None in retold.values() else 0
+            asked = [at for at in waiting[: missing + ahead] if at not in retold]
+            title = f"confirming demos ({len(confirmed)} of {wanted} so far)"
+            choices = [candidates[at] for at in asked]
+            outcomes = ask_each(retell, choices, draft.concurrency, title, draft.reasoner.predictor)
+            retold.update(zip(asked, outcomes, strict=True))
+        confirmed += filter(None, map(retold.get, waiting[:missing]))
+        del waiting[:missing]
+    return confirmed
+
+
+def brief_copy(reasoner: Reasoner) -> Reasoner:
+    """Return a copy that is steered to reason in few words, and keeps its instruction."""
+    predictor = reasoner.predictor
+    if isinstance(predictor, CoT) and predictor.is_bare:
+        examples = [dspy.Example(question=q, rationale=r, answer=a) for q, r, a in _BRIEF_EXAMPLES]
+        return reasoner.with_demos(examples)
+    signature = predictor.signature
+    # CoT sends no instruction but the user's.
+    sent = instruction_of(predictor.task_signature) if isinstance(predictor, CoT) else signature.instructions
+    brief = reasoner.with_demos([])
+    brief.predictor.signature = signature.with_instructions(f"{sent}\n{_BE_BRIEF}" if sent else _BE_BRIEF)
+    return brief
+
+
+def holds(reasoner: Reasoner, trace: Trace, retold: Trace) -> bool:
+    """Say whether a retelling is sound and gives the trace's outputs, and a sample then gives them too."""
+    if retold.fault or retold.unsound or not all(reasoner.agreement(retold, trace)):
+        return False
+    return all(reasoner.agreement(reasoner.ask(trace, sampled=True), trace))
+
+
+def _retold(brief: Reasoner, choice: Choice) -> Choice | None:
+    """Return the choice with the shorter rationale, if a reply and a sample of `brief` give its outputs."""
+    trace = choice.trace
+    retold = brief.ask(trace)
+    if not holds(brief, trace, retold):
+        return None
+    # A bare answer would teach the model not to reason.
+    reasons = count_steps(retold.rationale) > 1 or operators(retold.rationale)
+    is_better = reasons and len(retold.rationale) < len(trace.rationale)
+    return replace(choice, trace=replace(trace, rationale=retold.rationale)) if is_better else choice
+
+
+# Of a pool's answers, where no type is declared. A small model ends a few word problems in a sentence.
+_NUMERIC_SHARE = 0.75
+
+
+class WriteSums(Confirm):
+    """Put a `Sums` in the predictor's place, whose demos are the candidates that its sums confirm."""
+
+    def __call__(self, draft: Draft) -> None:
+        sums = Reasoner(Sums.like(draft.reasoner.predictor, draft.reasoner.reasoning), RATIONALE)
+        draft.reasoner = sums
+        if not answers_in_numbers(draft):
+            raise InputError(
+                f"Sums answer only a task whose answers are numbers, and {count_numeric(draft.traces)} of "
+                f"the pool's {len(draft.traces)} are. Use pa-cot-plus (cotkit.PACoTPlus), which uses words."
+            )
+        if not sums.lm:
+            raise InputError("No model is set to write the sums. Call dspy.configure(lm=cotkit.connect()).")
+        candidates = [choice for choice in draft.selection.choices if not choice.trace.unsound]
+        confirmed = confirmed_by(partial(_as_sums, sums), candidates, draft.k, draft)
+        if len(confirmed) < draft.k:
+            logger.warning(
+                "Using %d demos in sums, not %d: no other candidate's sums came to the answer in words. "
+                "A larger pool or a stronger model gives more.",
+                len(confirmed),
+                draft.k,
+            )
+        draft.choose(confirmed)
+
+
+def answers_in_numbers(draft: Draft) -> bool:
+    """Go by the types of a `CoT`'s outputs, or by the pool's answers if none is declared."""
+    declared = is_numeric(draft.reasoner.predictor.signature)
+    return count_numeric(draft.traces) >= _NUMERIC_SHARE * len(draft.traces) if declared is None else declared
+
+
+def _as_sums(sums: Reasoner, choice: Choice) -> Choice | None:
+    retold = sums.ask(choice.trace)
+    lines = assignments_in(retold.rationale)
+    # A bare number would teach the model to do the arithmetic itself.
+    reckons = any(sign in line.partition("=")[2].strip(" -") for line in lines for sign in "+-*/")
+    return replace(choice, trace=retold) if reckons and holds(sums, choice.trace, retold) else None

@@ -1,0 +1,185 @@
+"""Beyond the paper: short demos that the model confirms, in words or in sums, and a vote across them."""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import dspy
+
+from cotkit.errors import InputError
+from cotkit.programs import CoT
+from cotkit.programs.signatures import RATIONALE
+from cotkit.programs.sums import Sums
+from cotkit.programs.voting import Vote
+from cotkit.selectors.confirm import CANDIDATES_PER_DEMO, Confirm, WriteSums, answers_in_numbers
+from cotkit.selectors.pa_cot import PatternSelector
+from cotkit.selectors.selector import DEFAULT_K
+from cotkit.selectors.steps import Draft, Filter, LimitTokens, Pick
+from cotkit.selectors.trial import DEFAULT_HELD_OUT, TryDemos
+
+VOTING_SETS = 3
+_SETS_BESIDE_SUMS = 2
+_SETTLING_LEAD = 2
+_SHORTLIST = Pick(lambda trace: len(trace.rationale), per_demo=CANDIDATES_PER_DEMO)
+
+
+class PACoTPlus(PatternSelector):
+    """Keep PA-CoT's variety of patterns, with demos that are short and likely to be right. No labels.
+
+        solver = cotkit.PACoTPlus(k=8).compile(cotkit.CoT(), trainset=questions)
+
+    A demo has no false equation or guess, and the model gives its outputs twice more when steered to be
+    brief. If fewer than `k` pass, those are used, with a warning. If zero-shot does better, it gets none.
+
+    It takes the arguments of `PACoT`, and:
+        demo_tokens: the most tokens for a prompt's demos. By default, half the room beside the reply.
+        held_out: the most questions of the pool on which to try the demos against none; 0 keeps them untried.
+    """
+
+    def __init__(
+        self,
+        k: int = DEFAULT_K,
+        *,
+        demo_tokens: int | None = None,
+        held_out: int = DEFAULT_HELD_OUT,
+        **options: Any,
+    ) -> None:
+        super().__init__(k, **options)
+        self.steps = [
+            Filter(needs_k=False),
+            *self.grouping,
+            _SHORTLIST,
+            Confirm(),
+            LimitTokens(demo_tokens),
+            TryDemos(held_out),
+        ]
+
+
+class PACoTSums(PatternSelector):
+    """Have the model write only the sums of a word problem, for code to work out. No labels.
+
+        solver = cotkit.PACoTSums().compile(cotkit.CoT("number"), trainset=questions)
+
+    It returns a `Sums` for the student's task. The pool is in words. Its patterns pick the candidates,
+    and one becomes a demo if its sums, written twice, come to the answer that the words gave.
+
+    It takes the arguments of `PACoT`, and `demo_tokens` as `PACoTPlus` does.
+    """
+
+    NEEDS_MODEL = True  # A ready pool is in words, so its sums are still to be written.
+
+    def __init__(self, k: int = DEFAULT_K, *, demo_tokens: int | None = None, **options: Any) -> None:
+        super().__init__(k, **options)
+        self.steps = [
+            Filter(needs_k=False),
+            *self.grouping,
+            _SHORTLIST,
+            WriteSums(),
+            LimitTokens(demo_tokens),
+        ]
+
+    def check(self, student: dspy.Module) -> None:
+        super().check(student)
+        self.shell(student)
+
+    def shell(self, student: dspy.Module) -> dspy.Module:
+        if not isinstance(student, dspy.Predict | dspy.ChainOfThought):
+            raise InputError(
+                f"Sums take the place of one predictor, and a {type(student).__name__} is a whole program. "
+                "Compile its numeric step alone, or use cotkit.PACoTPlus."
+            )
+        [reasoner] = self.reasoners(student).values()
+        return Sums.like(reasoner.predictor, reasoner.reasoning)
+
+    def _finished(self, compiled: dspy.Module, drafts: list[Draft]) -> dspy.Module:
+        [draft] = drafts
+        draft.name = "self"
+        return draft.reasoner.predictor
+
+
+class PACoTVote(PatternSelector):
+    """Have several prompts vote, and ask on only while they disagree.
+
+        solver = cotkit.PACoTVote().compile(cotkit.CoT(), trainset=questions)
+        solver(question="...").confidence
+
+    For a `CoT` whose outputs are numbers, two sets of demos in words take turns with two in sums, until
+    two voters agree. Otherwise, or with `sums=False`, three sets of demos in words vote with the zero-shot
+    program, until every output's answer leads by two.
+
+    `field` names one output to vote on alone. There is no trial, as no one prompt has the last word.
+    """
+
+    def __init__(
+        self,
+        k: int = DEFAULT_K,
+        *,
+        sums: bool = True,
+        field: str | None = None,
+        demo_tokens: int | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(k, **options)
+        self.steps = [Filter(), *self.grouping, _SHORTLIST]
+        self.budget = LimitTokens(demo_tokens)  # For each voter, so it waits until the demos are dealt.
+        self.sums = sums
+        self.field = field
+
+    def shell(self, student: dspy.Module) -> dspy.Module:
+        return Vote([student] * (VOTING_SETS + 1), lead=_SETTLING_LEAD, field=self.field)
+
+    def most_replies(self, pool_size: int) -> int:
+        return Confirm().most_replies(self.k, pool_size) * (2 if self.sums else 1)
+
+    def compile(self, student: dspy.Module, **sources: Any) -> dspy.Module:
+        self.shell(student)  # A wrong `field` is refused before the pool is drawn.
+        for reasoner in self.reasoners(student).values():
+            self.budget.check(reasoner)
+        return super().compile(student, **sources)
+
+    def _finished(self, compiled: dspy.Module, drafts: list[Draft]) -> dspy.Module:
+        if sums := self._in_sums(compiled, drafts[0]):
+            # Words and sums take turns, as two voters of a kind share their mistakes.
+            first, *others = self._in_words(compiled, drafts, _SETS_BESIDE_SUMS)
+            voters = [first, sums, *others, Sums.like(sums, RATIONALE)]
+        else:
+            # The zero-shot voter differs most from the rest, so it has a say before the vote can end.
+            first, *others = self._in_words(compiled, drafts, VOTING_SETS)
+            voters = [first, self._voter(compiled, {draft.name: slice(0) for draft in drafts}), *others]
+        return Vote(voters, lead=_SETTLING_LEAD, field=self.field, second_opinions=bool(sums))
+
+    def _in_sums(self, compiled: dspy.Module, words: Draft) -> dspy.Predict | None:
+        """Return a voter in sums, or None if sums do not suit this task, or this model."""
+        if not (self.sums and type(compiled) is CoT and words.reasoner.lm and answers_in_numbers(words)):
+            return None
+        sums = replace(words)
+        WriteSums()(sums)
+        self.budget(sums)
+        return sums.reasoner.predictor if sums.reasoner.predictor.demos else None
+
+    def _in_words(self, compiled: dspy.Module, drafts: list[Draft], wanted: int) -> list[dspy.Module]:
+        """Deal the confirmed demos to as many voters as are wanted, or as can have one each."""
+        for draft in drafts:
+            Confirm(wanted)(draft)
+        counts = {draft.name: len(draft.selection.choices) for draft in drafts}
+        sets = min(wanted, *counts.values())
+        shares = {name: _even_shares(count, sets) for name, count in counts.items()}
+        return [
+            self._voter(compiled, {name: each[at] for name, each in shares.items()}) for at in range(sets)
+        ]
+
+    def _voter(self, compiled: dspy.Module, shares: dict[str, slice]) -> dspy.Module:
+        voter = compiled.deepcopy()
+        for name, reasoner in self.reasoners(voter).items():
+            reasoner.predictor.demos = reasoner.predictor.demos[shares[name]]
+            self.budget.apply(reasoner)
+        return voter
+
+
+def _even_shares(count: int, shares: int) -> list[slice]:
+    """Cut `count` items into runs whose lengths differ by one at most.
+
+    >>> [list(range(7))[share] for share in _even_shares(7, 3)]
+    [[0, 1], [2, 3], [4, 5, 6]]
+    """
+    return [slice(*ends) for ends in pairwise(count * at // shares for at in range(shares + 1))]
