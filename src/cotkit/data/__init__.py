@@ -1,11 +1,13 @@
 """Tasks: the benchmarks, the bundled samples and users' own data, all in one form."""
 
 from cotkit.data.catalog import TASKS
-from cotkit.data.formats.cells import Table
+from cotkit.data.formats.delimited import as_spreadsheet_text
 from cotkit.data.formats.encoding import read_text_file
+from cotkit.data.formats.registry import write_table
+from cotkit.data.formats.table import Table
 from cotkit.data.load import load_task
 from cotkit.data.task import Task, as_signature, instruction_of, signature_for
-from cotkit.data.write import answers_suffix, as_spreadsheet_text, write_answers, write_table
+from cotkit.data.write import answers_suffix, write_answers
 
 __all__ = [
     "TASKS",

@@ -11,8 +11,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from cotkit.answers import answer_type, listed_choices, output_types, takes_none, type_of_kind, with_choices
-from cotkit.data.formats.cells import Fault, Table, cell_text, fault_in, most
-from cotkit.data.formats.table import Column
+from cotkit.data.formats.cells import Fault, cell_text, fault_in, most
+from cotkit.data.formats.table import Column, Table
 from cotkit.data.golds import placeholders, read_golds, read_letters, read_scores, with_absent
 from cotkit.data.load_summary import describe
 from cotkit.data.multiple_choice import RowChoices, option_named, read_options
@@ -57,7 +57,7 @@ def table_task(name: str, table: Table, wanted: LoadOptions) -> Task:
         for at, position in enumerate(kept)
     ]
     understood = describe(roles, {output: fields[output] for output in signature.output_fields}, sieve)
-    understood[:0] = wanted.choices.remarks if wanted.choices else []
+    understood[:0] = wanted.labels.remarks if wanted.labels else []
     signature = _instructed(signature, wanted, roles.instruction)
     return Task(
         name,
@@ -81,15 +81,15 @@ def _outputs(
     if wanted.signature:
         types = output_types(wanted.signature).items()
         return wanted.signature, {
-            name: read_golds(name, each, roles, sieve, wanted.choices)[1] for name, each in types
+            name: read_golds(name, each, roles, sieve, wanted.labels)[1] for name, each in types
         }
     titles = {name: None if name == "question" else column.title for name, column in roles.inputs.items()}
-    if options and not wanted.choices:
+    if options and not wanted.labels:
         signature = new_signature(titles, {"answer": type_of_kind("choice").annotation})
         letters = read_letters(options, roles, sieve)
         return signature, {"choices": [row.texts for row in options], "answer": letters}
-    given = answer_type(wanted.choices.annotation) if wanted.choices else type_of_kind(wanted.kind)
-    declared, golds = read_golds("answer", given, roles, sieve, wanted.choices)
+    given = answer_type(wanted.labels.annotation) if wanted.labels else type_of_kind(wanted.kind)
+    declared, golds = read_golds("answer", given, roles, sieve, wanted.labels)
     return new_signature(titles, {"answer": declared.annotation}), {"answer": golds}
 
 
@@ -97,8 +97,8 @@ def _instructed(
     signature: type[dspy.Signature], wanted: LoadOptions, own: str | None
 ) -> type[dspy.Signature]:
     """Add the labels' descriptions, the user's instruction and the table's own."""
-    if wanted.choices and wanted.choices.description:
-        signature = signature.with_updated_fields(*signature.output_fields, desc=wanted.choices.description)
+    if wanted.labels and wanted.labels.description:
+        signature = signature.with_updated_fields(*signature.output_fields, desc=wanted.labels.description)
     instruction = "\n\n".join(filter(None, [wanted.instruction or instruction_of(signature), own]))
     return signature.with_instructions(instruction) if wanted.instruction or own else signature
 
@@ -150,8 +150,8 @@ def read_row_options(
     asking = "question" if "question" in inputs else list(inputs)[-1]
     questions = inputs[asking]
     listed = [listed_choices(text) if isinstance(text, str) else () for text in questions]
-    found = listed if roles.options or wanted.choices else _options_in(questions, listed, roles, wanted)
-    if not roles.options and (wanted.choices or not (wanted.kind or most(found[at] for at in sieve.kept))):
+    found = listed if roles.options or wanted.labels else _options_in(questions, listed, roles, wanted)
+    if not roles.options and (wanted.labels or not (wanted.kind or most(found[at] for at in sieve.kept))):
         return None
     given = read_options(roles.options) if roles.options else [RowChoices([])] * len(questions)
     rows = [

@@ -3,27 +3,23 @@
 Tell a gold that says "there is none" from the lack of a gold.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cotkit.answers import ANY, AnswerType, truth, type_of_kind
 from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.answers.types import Label, ListOf, Record
 from cotkit.data.formats.cells import Fault, cell_text, fault_in, heading_key, listed_in, most, quoted
 from cotkit.data.formats.table import Column
+from cotkit.data.labels import Labels
 from cotkit.data.multiple_choice import RowChoices, by_position, option_letters
 from cotkit.data.roles import Roles
 from cotkit.data.row_errors import RowErrors
 from cotkit.data.task import ABSENT
 from cotkit.data.values import is_absent, is_placeholder, typed_values
-
-if TYPE_CHECKING:
-    from cotkit.data.labels import Labels
 
 _WORKED = re.compile(r"\\boxed|\\fbox|[.\n]\s{0,9}(?:\w{2,9},? )?[Tt]he (?:final )?answer is\b.{1,30}$")
 _VERDICT_AND_REASON = re.compile(r"(yes|no)([.,]) \w", re.IGNORECASE)

@@ -18,21 +18,20 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from cotkit.answers import output_types
 from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.data.formats.cells import (
-    LABEL_HEADINGS,
-    Table,
+    BadlyQuoted,
     cell_text,
     fault_in,
     heading_key,
     most,
     parse_literal,
     quoted,
+    quoted_list,
 )
 from cotkit.data.formats.delimited import NO_SEPARATOR, read_delimited
-from cotkit.data.formats.encoding import read_text_file
-from cotkit.data.formats.header import BadlyQuoted
-from cotkit.data.formats.registry import read_file, unwrapped
-from cotkit.data.formats.table import quoted_list
-from cotkit.data.options import LoadOptions
+from cotkit.data.formats.encoding import read_text_file, unwrapped
+from cotkit.data.formats.options import ReadOptions
+from cotkit.data.formats.registry import FORMATS, read_file
+from cotkit.data.formats.table import Table
 from cotkit.errors import InputError
 
 if TYPE_CHECKING:
@@ -107,7 +106,23 @@ def _own_numbers(names: list[str]) -> dict[str, str]:
     return dict(zip(numbers, names, strict=True)) if set(numbers) in runs else {}
 
 
-_GRID = LoadOptions(no_header=True, unprompted=True)
+class LabelHeadings(NamedTuple):
+    """What the columns of a file of labels are called, the likeliest first."""
+
+    name: list[str]
+    description: list[str]
+    number: list[str]
+
+
+_LABEL_HEADINGS = (
+    "label labels labelname name names classname class classes intent intents category categoryname "
+    "categories choice choices option options team teams topic topics tag tags department departments queue "
+    "type types value title text key",
+    "description descriptions desc definition meaning about details explanation whentouse example examples "
+    "keywords beschreibung descripción descrizione omschrijving",
+    "number no nr id index idx code classid labelid categoryid classnumber classindex label class value key",
+)
+LABEL_HEADINGS = LabelHeadings(*map(str.split, _LABEL_HEADINGS))
 DESCRIBED = re.compile(r"\t|:\s| [-–—=] ")
 _FIRST_MARK = re.compile(rf'(?:"[^"]*+")?+(?>\([^()]*+\)|.)*?({DESCRIBED.pattern}|[,;|] ?)')
 # A comment, Excel's note of its separator, or the rule below a Markdown header.
@@ -131,8 +146,8 @@ class _LabelFile(NamedTuple):
 def read_rows(path: Path) -> _LabelFile:
     """Return the filled rows of a file of labels, without its comments."""
     suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".parquet"):
-        table = read_file(path, _GRID if suffix == ".xlsx" else LoadOptions())
+    if suffix in FORMATS and FORMATS[suffix].is_binary:
+        table = read_file(path, ReadOptions(no_header=not FORMATS[suffix].names_columns))
         if len(table.sheets) > 1:
             raise InputError(
                 f"{path} has the sheets {quoted_list(table.sheets)}. Save the labels' sheet alone."
@@ -157,7 +172,7 @@ def read_rows(path: Path) -> _LabelFile:
         lines = [
             line.strip() if re.fullmatch(r'\s*"(?:[^"]|"")*+"?\s*', line) else f" {line}" for line in lines
         ]
-    table = read_delimited("\n".join(lines), str(path), suffix, _GRID, separator)
+    table = read_delimited("\n".join(lines), path, ReadOptions(no_header=True), separator)
     is_sheet = separator != NO_SEPARATOR or suffix in (".csv", ".tsv")
     return _LabelFile(_rows(table), "sheet" if is_sheet else "list", table.separator, table.remarks)
 

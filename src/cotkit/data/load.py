@@ -13,10 +13,10 @@ from cotkit.answers import KINDS
 from cotkit.data.benchmarks import load_builtin
 from cotkit.data.catalog import TASKS
 from cotkit.data.examples import table_task
-from cotkit.data.formats.cells import Table
-from cotkit.data.formats.registry import SUFFIXES, read_file
+from cotkit.data.formats.registry import FORMATS, read_file
+from cotkit.data.formats.table import Table
 from cotkit.data.labels import read_labels
-from cotkit.data.options import LoadOptions
+from cotkit.data.options import LoadOptions, column_names
 from cotkit.data.sources import object_table, read_hub
 from cotkit.data.task import Task, as_signature, instruction_of
 from cotkit.errors import InputError, unknown
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import dspy
 
 _HUB_ID = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(?::(?P<config>[^/]+))?")
-_FILE_SUFFIXES = (*SUFFIXES, ".xls", ".ods", ".gz", ".zip", ".toml", ".yaml", ".md")
+_FILE_SUFFIXES = (*FORMATS, ".xls", ".ods", ".gz", ".zip", ".toml", ".yaml", ".md")
 
 
 def load_task(
@@ -73,10 +73,8 @@ def load_task(
         columns={_role(role, declared): str(name) for role, name in (columns or {}).items()},
         split=split,
         instruction=(instruction or "").strip() or None,
-        input=tuple(
-            str(name).strip() for name in (input.split(",") if isinstance(input, str) else input or ())
-        ),
-        choices=labels,
+        input=column_names(input),
+        labels=labels,
         signature=labels.given_to(declared) if labels and declared else declared,
         no_header=no_header,
         encoding=encoding,
@@ -134,10 +132,10 @@ def _as_wanted(task: Task, wanted: LoadOptions) -> Task:
         raise InputError(
             f"The task {task.name} is of the kind {task.kind}, not {wanted.kind}. Leave out --kind."
         )
-    if not (wanted.choices or wanted.signature):
+    if not (wanted.labels or wanted.signature):
         if task.kind == "label":
             wanted = replace(
-                wanted, kind=None, choices=read_labels(get_args(task.outputs["answer"].annotation))
+                wanted, kind=None, labels=read_labels(get_args(task.outputs["answer"].annotation))
             )
         elif task.kind == "fields":
             wanted = replace(wanted, signature=task.signature)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from cotkit.answers import as_json
-from cotkit.data.formats.cells import cell_text, is_blank, quoted
-from cotkit.data.formats.table import Column, quoted_list
+from cotkit.data.formats.cells import cell_text, is_blank, quoted, quoted_list
+from cotkit.data.formats.table import Column
 from cotkit.data.roles import Roles
 from cotkit.data.row_errors import RowErrors
 from cotkit.data.task import ABSENT

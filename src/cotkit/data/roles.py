@@ -13,32 +13,35 @@ from typing import Any
 
 from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.answers.types import Label
-from cotkit.data.chat import read_chat
 from cotkit.data.formats.cells import (
+    Fault,
+    cell_text,
+    heading_key,
+    is_name,
+    listed_in,
+    most,
+    parse_literal,
+    quoted,
+    quoted_list,
+    reads_as_text,
+    values_in,
+)
+from cotkit.data.formats.json_files import list_paths
+from cotkit.data.formats.table import Column, Table, find_column, named_column
+from cotkit.data.layouts import (
     BACKGROUND,
     COUNTED_FROM,
     GOLD_BESIDE,
     LAYOUTS,
     OPTION_SERIES,
+    PAIR,
     USUAL,
-    Fault,
     Layout,
-    Table,
-    cell_text,
-    heading_key,
-    listed_in,
-    most,
-    parse_literal,
-    quoted,
-    reads_as_text,
-    values_in,
+    read_chat,
 )
-from cotkit.data.formats.header import is_name
-from cotkit.data.formats.records import list_paths
-from cotkit.data.formats.table import Column, find_column, named_column, quoted_list
 from cotkit.data.multiple_choice import RowChoices, read_options
 from cotkit.data.options import LoadOptions
-from cotkit.data.task import PAIR, field_name
+from cotkit.data.task import field_name
 from cotkit.errors import InputError
 
 _SAMPLE_ROWS = 1000
@@ -98,7 +101,7 @@ class _ColumnFinder:
         remedy = f"Name one with --column {role}=NAME, or all that the model sees with --input NAME,NAME."
         if not table.headed:
             remedy = f"Give its {positions}."
-        elif table.suffix != ".jsonl":
+        elif table.suffix in (".csv", ".tsv", ".xlsx"):
             remedy += f" If the first row is data, pass --no-header, and {positions}."
         raise self.refusal(f"has no {role} column. Its columns are {quoted_list(table.header)}. {remedy}")
 
@@ -108,7 +111,7 @@ class _ColumnFinder:
         outputs = list(filter(None, map(self.role, declared)))
         if column := self.role(role) or (role not in self.named and self.first(USUAL["question"], outputs)):
             return column
-        if role in self.named or not self.wanted.redefines or self._starts_with_data():
+        if role in self.named or not self.wanted.states_task or self._starts_with_data():
             return self.require(role)
         golds = {*USUAL["answer"], *USUAL["rationale"], *(heading_key(each.name) for each in outputs)}
         others = (each for each in self.each(self.table.header) if not any(map(each.overlaps, self.taken)))
@@ -142,13 +145,13 @@ class _ColumnFinder:
 
     def refusal(self, problem: str) -> InputError:
         """Return the error for a table whose inputs are not found, as they may be in nested rows."""
-        paths = quoted_list(list_paths(self.table.rows), 3)
+        paths = quoted_list(list_paths(self.table.rows, self.wanted), 3)
         deeper = f" If the rows lie deeper, give their path to --split, such as {paths}." if paths else ""
         return InputError(f"{self.table.origin} {problem}{deeper}")
 
     @cached_property
     def _labels(self) -> Label:
-        return Label(tuple(self.wanted.choices.described if self.wanted.choices else ()))
+        return Label(tuple(self.wanted.labels.described if self.wanted.labels else ()))
 
     def _starts_with_data(self) -> bool:
         """Whether the header could be a row. A form's headings are questions, but one stands over dates."""
@@ -290,7 +293,7 @@ def _fields(finder: _ColumnFinder, inputs: dict[str, Any], outputs: dict[str, An
 
 def _holds_pairs(finder: _ColumnFinder) -> bool:
     wanted = finder.wanted
-    if wanted.kind or wanted.redefines or wanted.input or "question" in finder.named:
+    if wanted.kind or wanted.states_task or wanted.input or "question" in finder.named:
         return wanted.kind == "similarity"
     if {*PAIR, "score"} & set(finder.named):
         return "answer" not in finder.named
@@ -320,7 +323,7 @@ def _questions(finder: _ColumnFinder) -> Roles:
     roles = Roles(options=_options(finder))
     # Options that --input lists are still options, unless the answer is one of the user's labels.
     given = [column for column in finder.given if column not in roles.options]
-    if given != finder.given and (finder.wanted.choices or not given):
+    if given != finder.given and (finder.wanted.labels or not given):
         given, roles.options = finder.given, []
     roles.inputs = _by_field(given) or _known_inputs(finder)
     first = 0 if roles.options and heading_key(roles.options[0].name).endswith("0") else finder.layout.first
@@ -328,7 +331,7 @@ def _questions(finder: _ColumnFinder) -> Roles:
     gold = _gold(finder, roles.columns)
     # Among several inputs, a column with the gold's name is the gold, unless it is there to be judged.
     if not gold and len(given) > 1 and (among := _gold(finder, roles.options)):
-        gold = among if not finder.wanted.choices or finder.holds_labels(among) else None
+        gold = among if not finder.wanted.labels or finder.holds_labels(among) else None
     if gold and not finder.gold_role and (more := finder.first([finder.layout.also_right])):
         cells = zip(gold.cells, more.cells, strict=True)
         gold = replace(gold, cells=[[best, _between_semicolons(others)] for best, others in cells])
@@ -391,7 +394,7 @@ def _gold(finder: _ColumnFinder, shown: list[Column]) -> Column | None:
             f"{finder.table.origin}: the gold could be {gold.name!r} or {rival.name!r}. "
             "Say which with --column answer=NAME."
         )
-    if gold or not finder.wanted.choices:
+    if gold or not finder.wanted.labels:
         return gold
     free = (each for each in finder.each(finder.table.header) if not any(map(each.overlaps, shown)))
     labelled = [column for column in free if finder.holds_labels(column)]
@@ -409,7 +412,7 @@ def _take_scored_golds(roles: Roles, wanted: LoadOptions) -> None:
     # Scoring a Yes and a No is how it asks a question of yes or no.
     if wanted.kind != "choice" and all(sorted(map(str.lower, row.texts)) == ["no", "yes"] for row in rows):
         roles.options = []
-    names = [ascii_uppercase if roles.options and not wanted.choices else row.texts for row in rows]
+    names = [ascii_uppercase if roles.options and not wanted.labels else row.texts for row in rows]
     golds = [[own[index] for index in row.right] for own, row in zip(names, rows, strict=True)]
     roles.golds = {"answer": replace(column, cells=golds)}
 

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cotkit.data.formats.cells import Fault, Table
-from cotkit.data.formats.table import Column
+from cotkit.data.formats.cells import Fault
+from cotkit.data.formats.table import Column, Table
 from cotkit.errors import InputError
 
 _MOST_SHOWN = 10
@@ -20,8 +20,7 @@ class RowErrors:
         self.table = table
         self.unasked = dict(table.unread)
         self.ungraded: dict[int, str] = {}
-        if 2 * len(table.unread) > len(table.rows):
-            raise InputError(next(iter(table.unread.values())))
+        table.check_readable()
 
     @property
     def kept(self) -> list[int]:

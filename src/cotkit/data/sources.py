@@ -3,76 +3,41 @@
 Read a Hugging Face data set: from the Hub, from a folder in its layout, or as it is in memory.
 """
 
-import sys
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.data.formats import limits
-from cotkit.data.formats.cells import Fault, Table, cell_text, is_blank, most, quoted
-from cotkit.data.formats.table import quoted_list
+from cotkit.data.formats.cells import from_numpy, is_blank, is_instance, quoted_list
+from cotkit.data.formats.header import fill_from_records
+from cotkit.data.formats.table import Table
 from cotkit.data.golds import golds_in
 from cotkit.data.options import LoadOptions
 from cotkit.data.roles import assign_roles
-from cotkit.data.task import PAIR
 from cotkit.errors import InputError, unknown
-
-_SAMPLE_ROWS = 100
 
 
 def object_table(source: object, wanted: LoadOptions) -> Table:
     """Return the table for a list of rows, a DataFrame, a Dataset or a DatasetDict."""
     what = f"A {type(source).__name__}"
     wanted.refuse(f"{what} is not a text file", "encoding")
-    if _is_a(source, "datasets", "DatasetDict"):
+    if is_instance(source, "datasets", "DatasetDict"):
         return split_table(source, "the data set", wanted)
     wanted.refuse(f"{what} has no splits", "split")
-    if _is_a(source, "datasets", "Dataset"):
+    if is_instance(source, "datasets", "Dataset"):
         return dataset_table(source, "the data set", wanted)
-    if _is_a(source, "pandas", "DataFrame"):
+    if is_instance(source, "pandas", "DataFrame"):
         wanted.refuse(f"{what} names its columns", "no_header")
         return _frame_table(source)
-    if isinstance(source, Iterable) and not isinstance(source, Mapping | bytes) and not _is_example(source):
-        return records_table(Table("the list", unit="item"), enumerate(source, 1), wanted, pairs=True)
+    if (
+        isinstance(source, Iterable)
+        and not isinstance(source, Mapping | bytes)
+        and not is_instance(source, "dspy", "Example")
+    ):
+        return fill_from_records(Table("the list", unit="item"), enumerate(source, 1), wanted, in_memory=True)
     raise InputError(
         f"Cannot make a task of a {type(source).__name__}. Pass a task's name, a path, a Hub id, "
         "a Dataset, a DataFrame or a list of rows."
     )
-
-
-def records_table(
-    table: Table, items: Iterable[tuple[int, Any]], wanted: LoadOptions, pairs: bool = False
-) -> Table:
-    """Fill `table` with numbered items: questions, records, or lists of cells, perhaps below a header.
-
-    Lists of two texts and perhaps a score are sentence pairs if they read as such, or if `pairs` says so.
-    """
-    items = iter(items)
-    head = list(islice(items, _SAMPLE_ROWS))
-    lists = [item for _, item in head if isinstance(item, list | tuple) and item]
-    header: Sequence[str] = ()
-    if lists and lists[0] is head[0][1] and not wanted.no_header and wanted.known_in(lists[0]):
-        header = [cell_text(cell) for cell in head.pop(0)[1]]
-    elif lists and _are_pairs(lists, wanted, pairs):
-        header = (*PAIR, "score")
-    elif lists:
-        table.headed, header = False, [f"column {at + 1}" for at in range(max(map(len, lists)))]
-    elif any(isinstance(item, Mapping) for _, item in head):
-        wanted.refuse(f"The records of {table.origin} name their columns", "no_header")
-
-    for position, (number, item) in enumerate(chain(head, items)):
-        if isinstance(item, str) or is_blank(item):
-            table.add_record(number, position, {"question": item})
-        elif isinstance(item, Mapping) or _is_example(item):
-            table.add_record(number, position, {name: _plain(cell) for name, cell in item.items()})
-        elif isinstance(item, list | tuple) and len(item) <= len(header):
-            table.add_record(number, position, dict(zip(header, map(_plain, item), strict=False)))
-        else:
-            remedy = 'Give a question as a string, or a record such as {"question": ..., "answer": ...}.'
-            problem = item.problem if isinstance(item, Fault) else f"{quoted(item)} is not a row. {remedy}"
-            table.add_row(number, position, {}, problem)
-    return table
 
 
 def _frame_table(frame: Any) -> Table:
@@ -83,38 +48,8 @@ def _frame_table(frame: Any) -> Table:
     cells = frame.astype(object).where(frame.notna(), None)
     for position, row in enumerate(cells.itertuples(index=False, name=None)):
         if not all(map(is_blank, row)):
-            table.add_row(position + 1, position, dict(zip(names, map(_plain, row), strict=True)))
+            table.add_row(position + 1, position, dict(zip(names, map(from_numpy, row), strict=True)))
     return table
-
-
-def _are_pairs(lists: list[Any], wanted: LoadOptions, assumed: bool) -> bool:
-    if wanted.no_header or wanted.input or wanted.redefines or wanted.kind not in (None, "similarity"):
-        return False
-    if not all(
-        len(cells) in (2, 3) and isinstance(cells[0], str) and isinstance(cells[1], str) for cells in lists
-    ):
-        return False
-    scored = (len(cells) == 3 and values_by_decimal_mark(cell_text(cells[2])) for cells in lists)
-    # A text with its label or a question with its answer is no pair.
-    alike = (
-        len(cells) == 2 and all(len(cell.split()) > 2 for cell in cells) and cells[0][-1] == cells[1][-1]
-        for cells in lists
-    )
-    return assumed or bool(wanted.kind) or most(scored) or most(alike)
-
-
-def _plain(cell: Any) -> object:
-    """Turn NumPy's arrays and scalars into Python's."""
-    return cell.tolist() if hasattr(cell, "tolist") else cell
-
-
-def _is_example(item: object) -> bool:
-    return _is_a(item, "dspy", "Example")
-
-
-def _is_a(item: object, module: str, name: str) -> bool:
-    # Whoever holds such an object has imported its library, so there is no need to import it here.
-    return module in sys.modules and isinstance(item, getattr(sys.modules[module], name))
 
 
 _PREFERRED_SPLITS = ("test", "validation", "dev")

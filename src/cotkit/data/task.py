@@ -16,7 +16,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from cotkit.answers import KINDS, AnswerType, outline, output_types, type_of_kind
-from cotkit.data.formats.cells import Table
+from cotkit.data.formats.table import Table
+from cotkit.data.layouts import PAIR
 from cotkit.data.options import LoadOptions
 from cotkit.errors import InputError
 from cotkit.files import digest
@@ -105,7 +106,6 @@ def make_example(inputs: Mapping[str, object], /, **others: object) -> dspy.Exam
 if TYPE_CHECKING:
     import dspy
 
-PAIR = ("sentence1", "sentence2")
 # What an example holds beside its inputs, and what a program takes beside them.
 _RESERVED = {"answer", "choices", "rationale", "annotators", "confidence", "self", "config", "demos", "lm"}
 

@@ -39,7 +39,8 @@ def nearest(
 ) -> NDArray[Any]:
     """Return for each query the `text` and `cosine` of its `count` nearest in the corpus, nearest first.
 
-    >>> nearest(np.float32([[0.6, 0.8]]), np.float32([[1, 0], [0, -1], [0, 1]]), 2, WorkCache())["text"].tolist()
+    >>> corpus = np.float32([[1, 0], [0, -1], [0, 1]])
+    >>> nearest(np.float32([[0.6, 0.8]]), corpus, 2, WorkCache())["text"].tolist()
     [[2, 0]]
     """
     count = min(count, len(corpus))

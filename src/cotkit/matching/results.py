@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from cotkit.data import Table
+from cotkit.data.formats.table import Table, free_name
 
 Rows = Mapping[int, Sequence[int]]  # For each distinct text, the rows that hold it, in order.
 Links = Mapping[int, Mapping[int, float]]  # For each text, those that match it and their scores, best first.
@@ -98,16 +98,9 @@ def pairs_table(pairs: Sequence[Match], left: Table, right: Table) -> Table:
 
 def groups_table(groups: Sequence[Sequence[int]], source: Table) -> Table:
     """Return a row for each member: the number of its group's first row and its own, then its columns."""
-    names = [_free_name("group", source), _free_name("row", source), *source.header]
+    names = [free_name("group", source.header), free_name("row", source.header), *source.header]
     cells = _cells_by_row(source)
     return _sheet(source, names, [[rows[0], row, *cells[row]] for rows in groups for row in rows])
-
-
-def _free_name(name: str, source: Table) -> str:
-    taken = {each.strip().casefold() for each in source.header}
-    while name in taken:
-        name = f"cotkit_{name}"
-    return name
 
 
 def _cells_by_row(table: Table) -> dict[int, list[object]]:

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from cotkit.answers import type_of_kind
-from cotkit.data import Table
-from cotkit.data.formats.cells import USUAL, Fault, cell_text, heading_key, quoted, reads_as_text
+from cotkit.data.formats.cells import Fault, cell_text, heading_key, quoted, quoted_list, reads_as_text
 from cotkit.data.formats.registry import read_file
-from cotkit.data.formats.table import Column, named_column, quoted_list
-from cotkit.data.options import LoadOptions
+from cotkit.data.formats.table import Column, Table, named_column
+from cotkit.data.layouts import USUAL
+from cotkit.data.options import LoadOptions, column_names
 from cotkit.data.sources import object_table
 from cotkit.data.values import typed_values
 from cotkit.errors import InputError
@@ -61,11 +61,9 @@ def read_sides(
 
 
 def _read(source: object, options: Mapping[str, Any], option: str, preferred: Sequence[str]) -> Side:
-    named = options.get("input") or ()
-    names = tuple(str(name).strip() for name in (named.split(",") if isinstance(named, str) else named))
+    names = column_names(options.get("input") or ())
     table = _table(source, LoadOptions(**{**options, "input": names, "unprompted": True}))
-    if 2 * len(table.unread) > len(table.rows):
-        raise InputError(next(iter(table.unread.values())))
+    table.check_readable()
     if not table.rows:
         return Side(table, [], {})
     columns = [named_column(table, name, option) for name in names]

@@ -1,38 +1,38 @@
-"""Read CSV, TSV and plain text.
-
-Part the rows that two stray quotation marks have joined into one cell.
-"""
+"""CSV, TSV and plain text."""
 
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from itertools import chain, islice
+from pathlib import Path
 from statistics import mode
 from typing import NamedTuple
 
 from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.data.formats import limits
-from cotkit.data.formats.cells import Table, most
-from cotkit.data.formats.header import (
-    BadlyQuoted,
-    NumberedRow,
-    add_questions,
-    fill_table,
-    filled_rows,
-    find_header,
-    is_name,
-)
-from cotkit.data.formats.limits import MAX_COLUMNS
-from cotkit.data.options import LoadOptions
+from cotkit.data.formats.cells import BadlyQuoted, cell_text, is_name, most
+from cotkit.data.formats.header import NumberedRow, fill_from_grid, fill_from_lines, filled_rows, find_header
+from cotkit.data.formats.options import ReadOptions
+from cotkit.data.formats.table import LONE_COLUMN, Table
 from cotkit.errors import InputError
 
 # No text holds NUL, so it keeps each line of a one-column file whole, commas and all.
 NO_SEPARATOR = "\0"
 _SEPARATORS = (NO_SEPARATOR, ",", "\t", ";", "|")
 _HEAD_CHARS = 1_000_000
+_SAMPLE_ROWS = 1000
+_LINE_END = re.compile(r"\r\n?|\n")
+_THOUSANDS = re.compile(r"\d,\d{3}(?!\d)")
+# A spreadsheet looks past white space for the start of a formula.
+_FORMULA_START = re.compile(r"[\t\r]|\s*[-+=@－＋＝＠]")
+# A signed number, a phone number and a dash can call nothing.
+_HARMLESS = re.compile(r"\s*(?:[-+][$€£]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?%?|\+[\d ()./-]{7,30}|-+)\s*")
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d{1,2}")
+_DECIMAL_POINT = re.compile(r"-?\d+\.\d+")
 
 
 class _Dialect(NamedTuple):
@@ -45,47 +45,46 @@ class _Dialect(NamedTuple):
     padded: bool
 
 
-def read_delimited(
-    text: str, origin: str, suffix: str, wanted: LoadOptions, separator: str | None = None
-) -> Table:
+def read_delimited(text: str, path: Path, options: ReadOptions, separator: str | None = None) -> Table:
     """Read a table with this separator, or else with whichever makes sense of its header."""
-    dialect = _dialect(text[:_HEAD_CHARS], separator, wanted) if separator else _best_dialect(text, wanted)
+    origin, suffix = str(path), path.suffix.lower()
+    dialect = _dialect(text[:_HEAD_CHARS], separator, options) if separator else _best_dialect(text, options)
     tabbed = dialect.separator == "\t" or (dialect.separator == NO_SEPARATOR and suffix == ".tsv")
     separator = dialect.separator.replace(NO_SEPARATOR, ",")
     table = Table(origin, suffix=".tsv" if tabbed else ".csv", separator=separator)
     quoted = not (tabbed and '"' in text and _quotes_are_text(text, origin, dialect))
     rows = _rows(text, origin, dialect, quoted)
-    return fill_table(
-        table, filled_rows(parted(rows, table, dialect.separator) if '"' in text else rows), wanted
-    )
+    if '"' in text:
+        rows = _split_at_stray_quotes(rows, table, dialect.separator)
+    return fill_from_grid(table, filled_rows(rows), options)
 
 
-def read_txt(text: str, origin: str, wanted: LoadOptions) -> Table:
-    """Read a question a line, unless the file is a table: spreadsheets save those as .txt too."""
-    dialect = _best_dialect(text, wanted)
+def read_txt(text: str, path: Path, options: ReadOptions) -> Table:
+    """Read a text a line, unless the file is a table: spreadsheets save those as .txt too."""
+    dialect = _best_dialect(text, options)
     # One known word before a comma may be chance, as in "Problem, part two: ...".
     headed = dialect.known > 1 or (dialect.known and (dialect.even or dialect.separator != ","))
     # Nor do commas make a table of prose, even of prose with no header.
-    positional = (wanted.no_header or wanted.input) and (dialect.separator != "," or wanted.columns)
+    positional = (options.no_header or options.input) and (dialect.separator != "," or options.columns)
     if dialect.width > 1 and (headed or positional):
-        return read_delimited(text, origin, ".txt", wanted)
+        return read_delimited(text, path, options)
     rows = filled_rows([line.rstrip("\r\n")] for line in io.StringIO(text, newline=""))
     first = list(islice(rows, 1))
-    table = Table(origin, unit="line")
-    if first and not wanted.no_header and wanted.known_in(first[0][1]):
+    table = Table(str(path), unit="line")
+    if first and not options.no_header and options.count_known(first[0][1]):
         for number, row in rows:
-            table.add_record(number, number - first[0][0] - 1, {"question": row[0]})
+            table.add_record(number, number - first[0][0] - 1, {LONE_COLUMN: row[0]})
         return table
-    return add_questions(table, chain(first, rows), wanted)
+    return fill_from_lines(table, chain(first, rows), options)
 
 
-def _best_dialect(text: str, wanted: LoadOptions) -> _Dialect:
+def _best_dialect(text: str, options: ReadOptions) -> _Dialect:
     """Try each separator on the header.
 
     `csv.Sniffer` only counts them: it fails below a title and on a lone column, and may take decimal
     commas for the separator.
     """
-    dialects = (_dialect(text[:_HEAD_CHARS], separator, wanted) for separator in _SEPARATORS)
+    dialects = (_dialect(text[:_HEAD_CHARS], separator, options) for separator in _SEPARATORS)
     # Without a known name, only a separator that splits the rows alike is believed. Prose has no tabs.
     return max(
         dialects,
@@ -97,17 +96,17 @@ def _best_dialect(text: str, wanted: LoadOptions) -> _Dialect:
     )
 
 
-def _dialect(text: str, separator: str, wanted: LoadOptions) -> _Dialect:
+def _dialect(text: str, separator: str, options: ReadOptions) -> _Dialect:
     rows = filled_rows(csv.reader(io.StringIO(text, newline=""), delimiter=separator))
     head: list[NumberedRow] = []
     # The rows above a faulty one still show the separator, with which the fault is then reported.
     with suppress(csv.Error):
         head.extend(islice(rows, limits.MAX_TITLE_ROWS + 1))
-    at, known = find_header(head, wanted)
+    at, known = find_header(head, options)
     header = [str(cell) for cell in head[at][1]] if head else []
     alike = [len(cells) == len(header) for _, cells in head[at:]]
     lenient = (
-        wanted.no_header or separator == "\t" or (not known and len(alike) > 2 and all(map(is_name, header)))
+        options.no_header or separator == "\t" or (not known and len(alike) > 2 and all(map(is_name, header)))
     )
     return _Dialect(
         separator,
@@ -157,12 +156,7 @@ def _rows(text: str, origin: str, dialect: _Dialect, quoted: bool) -> Iterator[l
             yield [BadlyQuoted(text[start : lines.tell()].rstrip("\r\n"))]
 
 
-_SAMPLE_ROWS = 1000
-_LINE_END = re.compile(r"\r\n?|\n")
-_THOUSANDS = re.compile(r"\d,\d{3}(?!\d)")
-
-
-def parted(rows: Iterator[list[str]], table: Table, separator: str) -> Iterator[list[str]]:
+def _split_at_stray_quotes(rows: Iterator[list[str]], table: Table, separator: str) -> Iterator[list[str]]:
     """Yield the rows, with those apart again that a cell has swallowed.
 
     Such a file is valid CSV, so only its content tells. Where the lines of a cell make whole rows, they
@@ -189,13 +183,13 @@ def parted(rows: Iterator[list[str]], table: Table, separator: str) -> Iterator[
         yield from lines
     if split:
         table.remarks.append(
-            f"Rows {_some(split)} lie between stray quotation marks, and are read as rows. "
+            f"Rows {_first_few(split)} lie between stray quotation marks, and are read as rows. "
             "If they are one cell, save the file as .xlsx."
         )
     if kept:
         table.remarks.append(
-            f"In row {_some(kept)}, a quoted cell has lines that could be rows, and is read as one cell. "
-            "If they are rows, delete the quotation mark that opens it."
+            f"In row {_first_few(kept)}, a quoted cell has lines that could be rows, and is read as one "
+            "cell. If they are rows, delete the quotation mark that opens it."
         )
 
 
@@ -203,7 +197,7 @@ def _as_lines(row: list[str], separator: str) -> tuple[int, list[list[str]]]:
     """Return the column of a row's cell of several lines, and the rows that it would be if unquoted."""
     spanning = [column for column, cell in enumerate(row) if "\n" in cell or "\r" in cell]
     # A program that doubles the marks within a cell has put those around it on purpose.
-    if len(spanning) != 1 or len(row) > MAX_COLUMNS or '"' in (cell := row[spanning[0]]):
+    if len(spanning) != 1 or len(row) > limits.MAX_COLUMNS or '"' in (cell := row[spanning[0]]):
         return 0, []
     (at,) = spanning
     texts = list(filter(None, _LINE_END.split(f'"{cell}"')))
@@ -231,5 +225,46 @@ def _sort_of(cell: str) -> str | None:
     return None if not cell.startswith(" ") and values_by_decimal_mark(cell) else cell
 
 
-def _some(places: list[str]) -> str:
+def _first_few(places: list[str]) -> str:
     return ", ".join(places[:5]) + (f" and {len(places) - 5:,} more" if len(places) > 5 else "")
+
+
+def write_csv(table: Table, path: Path) -> None:
+    """Write with semicolons if the table had them, and else with commas."""
+    _write(table, path, ";" if table.separator == ";" else ",")
+
+
+def write_tsv(table: Table, path: Path) -> None:
+    _write(table, path, "\t")
+
+
+def _write(table: Table, path: Path, separator: str) -> None:
+    # Without the byte-order mark, Excel reads UTF-8 as its local code page.
+    with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+        csv.writer(file, delimiter=separator).writerows(map(as_spreadsheet_text, row) for row in table.grid())
+
+
+def as_spreadsheet_text(cell: object) -> str:
+    """Return a cell for a CSV file, after an apostrophe if a spreadsheet would run it as a formula.
+
+    >>> [as_spreadsheet_text(cell) for cell in ("=1+1", "- first step", "-5", "007", None)]
+    ["'=1+1", "'- first step", '-5', '007', '']
+    """
+    text = cell if isinstance(cell, str) else cell_text(cell)
+    return f"'{text}" if _FORMULA_START.match(text) and not _HARMLESS.fullmatch(text) else text
+
+
+def in_dialect_of(source: Table, table: Table, computed: Collection[str]) -> Table:
+    """Return `table` with the separator of `source`, and with its decimal commas in the `computed` columns.
+
+    Whoever saved a file with semicolons or decimal commas has a spreadsheet that expects them back.
+    """
+    rows = table.rows
+    own = (cell for row in source.rows for name, cell in row.items() if name not in computed)
+    if source.separator == ";" and any(_DECIMAL_COMMA.fullmatch(str(cell)) for cell in own):
+        rows = [row | {name: _with_comma(row[name]) for name in computed if name in row} for row in rows]
+    return replace(table, separator=source.separator, rows=rows)
+
+
+def _with_comma(cell: object) -> object:
+    return str(cell).replace(".", ",") if _DECIMAL_POINT.fullmatch(str(cell)) else cell

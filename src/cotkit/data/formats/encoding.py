@@ -1,11 +1,17 @@
 """Turn a file's bytes into text."""
 
+import re
+from collections.abc import Callable
 from pathlib import Path
 
 from cotkit.data.formats import limits
+from cotkit.data.formats.options import ReadOptions
+from cotkit.data.formats.table import Table
 from cotkit.errors import InputError
 
 _NAME_IT = "name its encoding, as in --encoding utf-8 (for text with colour codes) or --encoding mac_roman"
+# A table that was copied out of a chat comes inside a Markdown code block.
+_CODE_BLOCK = re.compile(r"\s*```\w*(?=[\r\n])(.*[\r\n])```\s*", re.S)
 
 
 def read_text_file(path: Path) -> str:
@@ -14,6 +20,7 @@ def read_text_file(path: Path) -> str:
 
 
 def decode_file(path: Path, encoding: str | None) -> tuple[str, str]:
+    """Return a file's text and its encoding, which is told from the content unless it is given."""
     import chardet
 
     limits.check_size(path)
@@ -44,3 +51,25 @@ def decode_file(path: Path, encoding: str | None) -> tuple[str, str]:
     except ValueError as error:
         cause = getattr(error, "reason", error)
         raise InputError(f"{path} is not valid {encoding}: {cause}. Save it again, or {_NAME_IT}.") from error
+
+
+def unwrapped(text: str) -> str:
+    """Drop what is no part of the content: padding NULs, the Ctrl-Z that ends a DOS file, a code fence."""
+    text = text.replace("\0", "").lstrip("\ufeff").removesuffix("\x1a")
+    block = _CODE_BLOCK.fullmatch(text)
+    return block[1] if block else text
+
+
+def text_reader(parse: Callable[[str, Path, ReadOptions], Table]) -> Callable[[Path, ReadOptions], Table]:
+    """Return a reader of files for a parser of their text."""
+
+    def read(path: Path, options: ReadOptions) -> Table:
+        text, encoding = decode_file(path, options.encoding)
+        text = unwrapped(text)
+        table = parse(text, path, options)
+        if not (options.encoding or text.isascii() or encoding.startswith("utf")):
+            remark = f"The text is read as {encoding}. If its letters come out wrong, pass --encoding."
+            table.remarks.insert(0, remark)
+        return table
+
+    return read

@@ -1,35 +1,44 @@
-"""Read an xlsx workbook."""
+"""Excel's xlsx workbooks."""
 
+import io
+import logging
+import math
 import re
 import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from datetime import date, time, timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from cotkit.data.formats import limits
-from cotkit.data.formats.cells import ErrorCell, Percentage, Table
-from cotkit.data.formats.header import fill_table, filled_rows, find_header, first_rows
-from cotkit.data.formats.table import quoted_list
-from cotkit.data.options import LoadOptions
+from cotkit.data.formats.cells import ErrorCell, Percentage, cell_text, is_blank, quoted_list
+from cotkit.data.formats.header import fill_from_grid, filled_rows, find_header, first_rows
+from cotkit.data.formats.options import ReadOptions
+from cotkit.data.formats.table import Table
 from cotkit.errors import InputError, unknown
 
-_EXCEL_ROWS = 1_048_576
+_XLSX_ROWS = 1_048_576
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].')
 # How a workbook stores control characters, such as the carriage return of a line end.
 _ESCAPED = re.compile("_x(00[01][0-9A-F])_")
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_XLSX_CELL_CHARS = 32_767
+_XLSX_DIGITS = 15
+
+logger = logging.getLogger(__name__)
 
 
-def read_workbook(path: Path, wanted: LoadOptions) -> Table:
+def read_workbook(path: Path, options: ReadOptions) -> Table:
     """Read the sheet that was asked for, or else the one with a header that we know."""
     try:
         with warnings.catch_warnings(), ExitStack() as stack:
             # openpyxl warns of styles and extensions that it drops. We read only values.
             warnings.simplefilter("ignore")
-            return _read(path, wanted, stack)
+            return _read(path, options, stack)
     except InputError:
         raise
     except Exception as error:  # openpyxl lets through whatever a damaged part makes its parsers raise.
@@ -38,7 +47,7 @@ def read_workbook(path: Path, wanted: LoadOptions) -> Table:
         ) from error
 
 
-def _read(path: Path, wanted: LoadOptions, stack: ExitStack) -> Table:
+def _read(path: Path, options: ReadOptions, stack: ExitStack) -> Table:
     import openpyxl
 
     with zipfile.ZipFile(path) as archive:
@@ -56,24 +65,24 @@ def _read(path: Path, wanted: LoadOptions, stack: ExitStack) -> Table:
         return _rows(book(True)[name], book(False)[name] if has_formulas else None, str(path))
 
     names = [sheet.title for sheet in book(True).worksheets]
-    roles: dict[str, int] = {}
-    if (split := wanted.split) is None:
+    known_names: dict[str, int] = {}
+    if (split := options.split) is None:
         visible = [name for name in names if book(True)[name].sheet_state == "visible"]
         heads = {name: first_rows(filled_rows(rows(name))) for name in visible}
-        roles = {name: find_header(head, wanted)[1] for name, head in heads.items() if head}
-        known = [name for name in roles if roles[name]]
+        known_names = {name: find_header(head, options)[1] for name, head in heads.items() if head}
+        known = [name for name in known_names if known_names[name]]
         if len(known) > 1:
             raise InputError(
                 f"{path} has data on several sheets: {quoted_list(known)}. Choose one with --split NAME."
             )
-        split = [*known, *roles, *names][0]
+        split = [*known, *known_names, *names][0]
     elif split not in names:
         raise unknown(f"sheet of {path}", split, names)
     origin = f"{path}, sheet {split!r}" if len(names) > 1 else str(path)
-    table = Table(origin, suffix=".xlsx", sheets=list(roles))
-    if len(names) > 1 and not wanted.split:
+    table = Table(origin, suffix=".xlsx", sheets=list(known_names))
+    if len(names) > 1 and not options.split:
         table.remarks.append(f"The sheet is {split!r}, of {quoted_list(names)}. Choose another with --split.")
-    return fill_table(table, filled_rows(rows(split)), wanted)
+    return fill_from_grid(table, filled_rows(rows(split)), options)
 
 
 def _rows(sheet: Any, formulas: Any, origin: str) -> Iterator[list[object]]:
@@ -87,7 +96,7 @@ def _rows(sheet: Any, formulas: Any, origin: str) -> Iterator[list[object]]:
         cells += len(row)
         if cells > limits.MAX_CELLS:
             raise limits.too_large(origin, limits.MAX_CELLS, "cells")
-        if number > _EXCEL_ROWS:
+        if number > _XLSX_ROWS:
             raise limits.too_large(origin, limits.MAX_ROWS, "rows")
         yield list(map(_value, row, row if sources is None else next(sources)))
 
@@ -111,3 +120,54 @@ def _value(cell: Any, source: Any) -> object:
         if isinstance(value, int) and re.fullmatch("00+", style):
             return f"{value:0{len(style)}d}"
     return value
+
+
+def write_workbook(table: Table, path: Path) -> None:
+    """Write one sheet, in which no text is a formula."""
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    cut: list[int] = []
+
+    def stored(value: object, number: int) -> object:
+        if value is None or (is_blank(value) and not isinstance(value, str)):
+            return None
+        if _is_native(value):
+            return value
+        if isinstance(value, Percentage):
+            cell = WriteOnlyCell(sheet, value.value)
+            cell.number_format = value.style
+            return cell
+        text = _NOT_IN_XML.sub("\ufffd", value if isinstance(value, str) else cell_text(value))
+        if len(text) > _XLSX_CELL_CHARS:
+            cut.append(number)
+            text = text[: _XLSX_CELL_CHARS - 1] + "…"
+        cell = WriteOnlyCell(sheet, text)
+        # openpyxl would take "=..." for a formula, and "#N/A" for an error.
+        cell.data_type = "s"
+        return cell
+
+    book, packed = Workbook(write_only=True), io.BytesIO()
+    # On a full disk openpyxl leaves its sheet and its archive open, and Python then prints a traceback.
+    with closing(book.create_sheet("answers")) as sheet:
+        for number, row in enumerate(table.grid(), 1):
+            sheet.append([stored(value, number) for value in row])
+    book.save(packed)
+    path.write_bytes(packed.getbuffer())
+    if cut:
+        logger.warning(
+            "The answers for %s have text that is cut at Excel's limit of %s characters, first in row %d. "
+            "The input and rows.jsonl have all of it.",
+            table.origin,
+            f"{_XLSX_CELL_CHARS:,}",
+            cut[0],
+        )
+
+
+def _is_native(value: object) -> bool:
+    """Whether a workbook can hold `value` as something other than text, and lose nothing."""
+    if isinstance(value, int):
+        return abs(value) < 10**_XLSX_DIGITS
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return isinstance(value, date | time | timedelta) and getattr(value, "tzinfo", None) is None

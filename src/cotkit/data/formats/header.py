@@ -1,42 +1,36 @@
-"""Find the header in rows of cells, as a delimited file or a sheet gives them, and make a table."""
+"""Find the header among a source's rows, and fill a table with those below it."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, takewhile
 from statistics import mode
+from typing import Any
 
 from cotkit.data.formats import limits
-from cotkit.data.formats.cells import Table, cell_text, heading_key, is_blank, most, quoted, reads_as_text
-from cotkit.data.options import LoadOptions
+from cotkit.data.formats.cells import (
+    BadlyQuoted,
+    Fault,
+    cell_text,
+    from_numpy,
+    heading_key,
+    is_blank,
+    is_instance,
+    is_name,
+    most,
+    quoted,
+    reads_as_text,
+)
+from cotkit.data.formats.options import ReadOptions
+from cotkit.data.formats.table import LONE_COLUMN, Table
 from cotkit.errors import InputError
 
 NumberedRow = tuple[int, Sequence[object]]
 
-_NAME = re.compile(r"[^\W\d][\w .#()-]*")
 _SENTENCE_WORDS = 7
-_NUMBERING = re.compile(r"^\d+[.)]\t")
-_LABEL_FOLLOWS = re.compile(
-    r"""  \S[ ]*+ (?: \t | \#{4} )                        # a tab, or GSM8K's mark
-        | [?.!] (?:[,;]|[ ]?\|) [^?.!]*+ (?:\.\d++)? $    # a separator after the last sentence,
-        | [^\W\d] [,;|] [\w-]++ $                         # or between the last two words
-        | \? (?:[ ]++\S++){1,2} (?<![?.!:)]) $            # a word or two after the question
-        | \b(?:A|Ans|Answer): [ ]*+ \S (?!.{0,200}\bB:)
-    """,
-    re.VERBOSE,
-)
-_ANSWER_LINE = re.compile(r"(?:A|Ans|Answer): *\S", re.IGNORECASE)
+_SAMPLE_ROWS = 100
 # Qualtrics' row of ids and SurveyMonkey's second row; and the columns that Qualtrics' second row names again.
 _SURVEY_HEADING = re.compile(r"""{["']ImportId["']:|Open-Ended Response$""")
 _SURVEY_COLUMNS = {"startdate", "enddate", "recordeddate", "responseid"}
-
-
-class BadlyQuoted(str):
-    """A whole line whose quotation marks do not pair up."""
-
-    PROBLEM = (
-        "a quoted cell is not closed, or text follows its closing quotation mark. "
-        'Close it, and write a quotation mark inside it as "".'
-    )
 
 
 def filled_rows(rows: Iterable[Sequence[object]]) -> Iterator[NumberedRow]:
@@ -49,16 +43,18 @@ def first_rows(rows: Iterator[NumberedRow]) -> list[NumberedRow]:
     return list(islice(rows, limits.MAX_TITLE_ROWS + 1))
 
 
-def find_header(head: list[NumberedRow], wanted: LoadOptions) -> tuple[int, int]:
+def find_header(head: list[NumberedRow], options: ReadOptions) -> tuple[int, int]:
     """Return the header's position in `head`, and how many of its names are known (0 if it is a guess).
 
-    >>> find_header([(1, ["Questions"]), (3, ["question", "answer"]), (4, ["Why?", "Because"])], LoadOptions())
-    (1, 2)
+    >>> find_header([(1, ["Week 3"]), (3, ["city", "river"]), (4, ["Ulm", "Danube"])], ReadOptions())
+    (1, 0)
     """
-    if wanted.no_header:
+    if options.no_header:
         return 0, 0
     widths = [_width(row) for _, row in head]
-    known = [0 if _is_data(head, at, wanted) else wanted.known_in(row) for at, (_, row) in enumerate(head)]
+    known = [
+        0 if _is_data(head, at, options) else options.count_known(row) for at, (_, row) in enumerate(head)
+    ]
     if not any(known):
         several = [width > 1 for width in widths]
         return several.index(True) if most(several) else 0, 0
@@ -72,30 +68,30 @@ def find_header(head: list[NumberedRow], wanted: LoadOptions) -> tuple[int, int]
     ):
         best = below
     # A header of unknown names beats such a title, or its answers would be read as part of the questions.
-    elif widths[best] == 1 and not wanted.named_inputs:
+    elif widths[best] == 1 and not options.named_headings:
         best = _unknown_header(head, below) or best
     return best, max(known)
 
 
-def fill_table(table: Table, rows: Iterator[NumberedRow], wanted: LoadOptions) -> Table:
+def fill_from_grid(table: Table, rows: Iterator[NumberedRow], options: ReadOptions) -> Table:
     """Fill `table` with the rows below the header, and return it."""
     head = first_rows(rows)
     if not head:
         return table
-    at, known = find_header(head, wanted)
-    bare = wanted.no_header or (not known and not wanted.columns and reads_as_text(_filled(head[0][1])[0]))
+    at, known = find_header(head, options)
+    bare = options.no_header or (not known and not options.columns and reads_as_text(_filled(head[0][1])[0]))
     if bare and all(_width(row) == 1 for _, row in head):
-        return add_questions(table, chain(head, rows), wanted)
+        return fill_from_lines(table, chain(head, rows), options)
 
-    if not (known or wanted.no_header) and wanted.known_in(head[at][1]):
+    if not (known or options.no_header) and options.count_known(head[at][1]):
         raise InputError(
             f"{table.origin}, row {head[at][0]} reads as data: {quoted(_filled(head[at][1]))}. If it is, "
             "pass --no-header. If it is the header, name the model's columns with --input."
         )
-    start = 1 if wanted.no_header else head[at][0] + 1
-    if wanted.no_header:
+    start = 1 if options.no_header else head[at][0] + 1
+    if options.no_header:
         table.headed, width = False, mode(len(row) for _, row in head)
-        headings: list[object] = [f"column {position + 1}" for position in range(width)]
+        headings: list[object] = [*_positions(width)]
     else:
         width, headings = len(head[at][1]), _trimmed(head[at][1])
         if at:
@@ -124,8 +120,8 @@ def fill_table(table: Table, rows: Iterator[NumberedRow], wanted: LoadOptions) -
     return table
 
 
-def add_questions(table: Table, rows: Iterable[NumberedRow], wanted: LoadOptions) -> Table:
-    """Fill `table` with rows that are each a question and no more, and return it."""
+def fill_from_lines(table: Table, rows: Iterable[NumberedRow], options: ReadOptions) -> Table:
+    """Fill `table` with rows that are each one text and no more, and return it."""
     table.headed = False
     for number, row in rows:
         if _width(row) > 1:
@@ -133,30 +129,40 @@ def add_questions(table: Table, rows: Iterable[NumberedRow], wanted: LoadOptions
                 f"{table.origin}, row {number} has several cells, {quoted(list(row))}, and there is no "
                 "header to name them. Add a header row."
             )
-        table.add_record(number, number - 1, {"question": _filled(row)[0]})
-    if not wanted.unprompted:
-        _refuse_labels(table)
+        table.add_record(number, number - 1, {LONE_COLUMN: _filled(row)[0]})
+    options.check_lines(table)
     return table
 
 
-def _refuse_labels(table: Table) -> None:
-    lines = [_NUMBERING.sub("", str(row["question"]).strip()) for row in table.rows]
-    if (answered := [line for line in lines if _ANSWER_LINE.match(line)]) and 3 * len(answered) >= len(lines):
-        raise InputError(
-            f"{table.origin} has lines such as {quoted(answered[0])}, which seem to be answers that the "
-            'model must not see. Give it the columns question and answer, or the first line "question".'
-        )
-    if most(_LABEL_FOLLOWS.search(line) for line in lines):
-        raise InputError(
-            f"{table.origin} has lines such as {quoted(lines[0])}, which seem to end in a label that the "
-            "model must not see. With a separator before each label, pass --no-header --input 1 "
-            '--column answer=2. If each line is all question, put the line "question" first.'
-        )
+def fill_from_records(
+    table: Table, items: Iterable[tuple[int, Any]], options: ReadOptions, in_memory: bool = False
+) -> Table:
+    """Fill `table` with numbered items: texts, records, or lists of cells, perhaps below a header."""
+    items = iter(items)
+    head = list(islice(items, _SAMPLE_ROWS))
+    lists = [item for _, item in head if isinstance(item, list | tuple) and item]
+    header: Sequence[str] = ()
+    if lists and lists[0] is head[0][1] and not options.no_header and options.count_known(lists[0]):
+        header = [cell_text(cell) for cell in head.pop(0)[1]]
+    elif lists and (guessed := options.guess_header(lists, in_memory)):
+        header = guessed
+    elif lists:
+        table.headed, header = False, _positions(max(map(len, lists)))
+    elif any(isinstance(item, Mapping) for _, item in head):
+        options.refuse(f"The records of {table.origin} name their columns", "no_header")
 
-
-def is_name(cell: str) -> bool:
-    """Whether a cell could only be a heading or a label, and no sentence."""
-    return bool(_NAME.fullmatch(cell.strip())) and not reads_as_text(cell)
+    for position, (number, item) in enumerate(chain(head, items)):
+        if isinstance(item, str) or is_blank(item):
+            table.add_record(number, position, {LONE_COLUMN: item})
+        elif isinstance(item, Mapping) or is_instance(item, "dspy", "Example"):
+            table.add_record(number, position, {name: from_numpy(cell) for name, cell in item.items()})
+        elif isinstance(item, list | tuple) and len(item) <= len(header):
+            table.add_record(number, position, dict(zip(header, map(from_numpy, item), strict=False)))
+        else:
+            remedy = 'Give a question as a string, or a record such as {"question": ..., "answer": ...}.'
+            problem = item.problem if isinstance(item, Fault) else f"{quoted(item)} is not a row. {remedy}"
+            table.add_row(number, position, {}, problem)
+    return table
 
 
 def _further_headings(below: list[NumberedRow], headings: list[object]) -> int:
@@ -173,17 +179,17 @@ def _further_headings(below: list[NumberedRow], headings: list[object]) -> int:
     return max(found, default=0)
 
 
-def _is_data(head: list[NumberedRow], at: int, wanted: LoadOptions) -> bool:
+def _is_data(head: list[NumberedRow], at: int, options: ReadOptions) -> bool:
     """Whether a row is data, though it holds words such as "input" and "label"."""
     number, cells = head[at][0], _filled(head[at][1])
-    if wanted.named_inputs or all(map(wanted.knows, cells)):
+    if options.named_headings or all(map(options.is_known, cells)):
         return False
-    before = map(cell_text, takewhile(lambda cell: not wanted.knows(cell), cells))
+    before = map(cell_text, takewhile(lambda cell: not options.is_known(cell), cells))
     if any(len(text.split()) >= _SENTENCE_WORDS or (text.endswith("?") and " " in text) for text in before):
         return True
     # The table began above it. One such row may be a title, if this one has several known names.
     above = [each for each, row in head[:at] if each >= number - 2 and _width(row) >= len(cells)]
-    return number - 1 in above and (len(above) > 1 or wanted.known_in(cells) == 1)
+    return number - 1 in above and (len(above) > 1 or options.count_known(cells) == 1)
 
 
 def _unknown_header(head: list[NumberedRow], start: int) -> int | None:
@@ -192,9 +198,13 @@ def _unknown_header(head: list[NumberedRow], start: int) -> int | None:
         cells = [cell_text(cell) for cell in _filled(head[at][1])]
         if any(map(reads_as_text, cells)):
             break
-        if len(cells) > 1 and all(map(_NAME.fullmatch, cells)) and _width(head[at + 1][1]) > 1:
+        if len(cells) > 1 and all(map(is_name, cells)) and _width(head[at + 1][1]) > 1:
             return at
     return None
+
+
+def _positions(width: int) -> list[str]:
+    return [f"column {position + 1}" for position in range(width)]
 
 
 def _filled(row: Sequence[object]) -> list[object]:

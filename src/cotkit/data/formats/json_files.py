@@ -1,37 +1,41 @@
-"""Read JSON and JSON Lines. Either may turn up under the other's suffix."""
+"""JSON and JSON Lines. Either may turn up under the other's suffix, and rows may lie deep within it."""
 
 import json
+import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 from cotkit.data.formats import limits
-from cotkit.data.formats.cells import BACKGROUND, USUAL, Fault, Table, heading_key, quoted
-from cotkit.data.formats.records import is_row, record_paths, records_at
-from cotkit.data.formats.table import quoted_list
-from cotkit.data.options import LoadOptions
-from cotkit.data.sources import records_table
+from cotkit.data.formats.cells import Fault, cell_text, heading_key, quoted, quoted_list
+from cotkit.data.formats.header import fill_from_records
+from cotkit.data.formats.options import ReadOptions
+from cotkit.data.formats.table import LONE_COLUMN, Table
 from cotkit.errors import InputError, unknown
 
 _BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
 _NEXT_RECORD = re.compile(r"[^\n]*+\s*+(?:(?<=\n)(?=\{)|\Z)")
 _MOST_BROKEN_LINES = 100
+_SAMPLE_ITEMS = 10
+_MOST_PATHS = 20
 
 
-def read_json(text: str, origin: str, wanted: LoadOptions) -> Table:
+def read_json(text: str, path: Path, options: ReadOptions) -> Table:
     """Read one value a line, a list, or an object that holds the rows."""
+    origin = str(path)
     values = list(_values(text, origin))
     whole = len(values) == 1 and isinstance(values[0][1], dict | list)
     document = values[0][1] if whole else [value for _, value in values]
     table = Table(origin, unit="item", suffix=".jsonl")
-    path = wanted.split or _only_path(document, origin, wanted)
-    if path is not None:
-        return records_table(table, enumerate(_rows_at(document, path, table, wanted), 1), wanted)
+    split = options.split or _only_path(document, origin, options)
+    if split is not None:
+        return fill_from_records(table, enumerate(_rows_at(document, split, table, options), 1), options)
     if whole:
-        return records_table(table, enumerate(_rows(document, origin, wanted), 1), wanted)
+        return fill_from_records(table, enumerate(_rows(document, origin, options), 1), options)
     table.unit = "line"
-    return records_table(table, values, wanted)
+    return fill_from_records(table, values, options)
 
 
 def _values(text: str, origin: str) -> Iterator[tuple[int, Any]]:
@@ -81,31 +85,31 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _splits(document: Any, wanted: LoadOptions) -> list[str]:
+def _splits(document: Any, options: ReadOptions) -> list[str]:
     """Return the paths at which a document's rows may be: lists of records, or failing those any list."""
-    paths = record_paths(document, wanted)
-    if paths or not isinstance(document, dict) or is_row(document, wanted) or _is_pandas_split(document):
+    paths = _record_paths(document, options)
+    if paths or not isinstance(document, dict) or _is_row(document, options) or _is_pandas_split(document):
         return paths
     return [
         name
         for name, part in document.items()
-        if isinstance(part, list) and heading_key(name) not in USUAL["choices"]
+        if isinstance(part, list) and heading_key(name) not in options.value_keys
     ]
 
 
-def _only_path(document: Any, origin: str, wanted: LoadOptions) -> str | None:
-    paths = _splits(document, wanted)
+def _only_path(document: Any, origin: str, options: ReadOptions) -> str | None:
+    paths = _splits(document, options)
     if len(paths) > 1:
         raise InputError(f"{origin} holds several lists: {quoted_list(paths)}. Choose one with --split NAME.")
     return next(iter(paths), None)
 
 
-def _rows_at(document: Any, path: str, table: Table, wanted: LoadOptions) -> Iterable[Any]:
-    splits = _splits(document, wanted)
+def _rows_at(document: Any, path: str, table: Table, options: ReadOptions) -> Iterable[Any]:
+    splits = _splits(document, options)
     # The last step is enough, where only one path ends in it.
     ending = [each for each in splits if each.endswith(f".{path}")]
     path = ending[0] if len(ending) == 1 and path not in splits else path
-    rows = records_at(document, path)
+    rows = _records_at(document, path, options.shared_keys)
     first = list(islice(rows, 1))
     if not first and path not in splits:
         if splits:
@@ -113,7 +117,7 @@ def _rows_at(document: Any, path: str, table: Table, wanted: LoadOptions) -> Ite
         raise InputError(f"{table.origin} has no splits, and nothing at {path!r}. Leave out --split.")
     top = (path, path.partition(".")[0])
     beside = (
-        [name for name in document if name not in top and heading_key(name) not in BACKGROUND]
+        [name for name in document if name not in top and heading_key(name) not in options.shared_keys]
         if isinstance(document, dict)
         else []
     )
@@ -124,21 +128,21 @@ def _rows_at(document: Any, path: str, table: Table, wanted: LoadOptions) -> Ite
     return chain(first, rows, broken)
 
 
-def _rows(document: Any, origin: str, wanted: LoadOptions) -> list[Any]:
+def _rows(document: Any, origin: str, options: ReadOptions) -> list[Any]:
     """Return the rows of a document that is a list, one row, rows by id, or laid out as pandas writes it."""
     if isinstance(document, list):
         return document
     if _is_pandas_split(document):
         return [dict(zip(map(str, document["columns"]), row, strict=False)) for row in document["data"]]
     if document and all(isinstance(part, dict) for part in document.values()):
-        if not wanted.known_in(document):
+        if not options.count_known(document):
             return list(document.values())
         if set.intersection(*map(set, document.values())):
             return _by_row(document)
 
     by_column = {name: dict(enumerate(part)) for name, part in document.items() if isinstance(part, list)}
     listed = [name for name, cells in by_column.items() if not isinstance(cells.get(0), dict)]
-    if not wanted.known_in(listed) or wanted.known_in(document.keys() - by_column.keys()):
+    if not options.count_known(listed) or options.count_known(document.keys() - by_column.keys()):
         return [document]
     sizes = {name: len(cells) for name, cells in by_column.items()}
     if len(set(sizes.values())) > 1:
@@ -160,3 +164,107 @@ def _by_row(by_column: dict[str, dict[Any, Any]]) -> list[Any]:
         for index, cell in cells.items():
             rows.setdefault(index, {})[column] = cell
     return list(rows.values())
+
+
+def _record_paths(document: Any, options: ReadOptions) -> list[str]:
+    """Return the paths to the outermost lists within a document whose records are rows, such as data.qas."""
+    found: list[tuple[str, ...]] = []
+    for path, records, within_list in _lists(document, options.part_keys):
+        # Within a row, a "text" may as well be that of an option, an entity or a source.
+        named = ({k: v for k, v in each.items() if k != "text" or not within_list} for each in records)
+        if not any(path[: len(outer)] == outer for outer in found) and any(
+            _is_row(each, options) for each in named
+        ):
+            found.append(path)
+        if len(found) > _MOST_PATHS:
+            break
+    return [".".join(path) for path in found if path]
+
+
+def list_paths(document: Any, options: ReadOptions) -> list[str]:
+    """Return the paths to all the lists of records within a document."""
+    return list(dict.fromkeys(".".join(path) for path, _, _ in _lists(document, options.part_keys) if path))
+
+
+def _is_row(record: Any, options: ReadOptions) -> bool:
+    """Whether this record is a row itself, and does not only list rows."""
+    if not isinstance(record, dict):
+        return False
+    return options.is_row(name for name, part in record.items() if not _lists_rows(part, options))
+
+
+def _records_at(document: Any, path: str, shared: Container[str]) -> Iterator[Any]:
+    """Yield the items at `path`, each with the fields of the records that it lies in.
+
+    The rest of a whole document describes it, and only its `shared` keys are a part of each row.
+
+    >>> list(_records_at([{"context": "Oxholm", "qas": [{"question": "Why?"}]}], "qas", ["context"]))
+    [{'context': 'Oxholm', 'question': 'Why?'}]
+    """
+    exact = isinstance(document, dict) and path in document
+    steps = [path] if exact else [step for step in re.split(r"[./]|\[\*?]", path) if step not in ("", "$")]
+    return _records(document, steps, {}, shared if isinstance(document, dict) else None)
+
+
+def _records(
+    value: Any, steps: list[str], around: Mapping[str, Any], shared: Container[str] | None = None
+) -> Iterator[Any]:
+    if not steps:
+        by_id = isinstance(value, dict) and all(isinstance(part, dict) for part in value.values())
+        for item in value.values() if by_id else value if isinstance(value, list) else [value]:
+            record = {LONE_COLUMN: item} if isinstance(item, str) else item
+            yield {**around, **record} if isinstance(record, dict) else item
+    elif isinstance(value, list):
+        for item in value:
+            if isinstance(item, dict):
+                yield from _records(item, steps[1:] if steps[0] == "*" else steps, around)
+    elif isinstance(value, dict):
+        fields = {
+            name: part
+            for name, part in value.items()
+            if name != steps[0]
+            and (not _lists_records(part) if shared is None else heading_key(name) in shared)
+        }
+        for name in value if steps[0] == "*" else filter(value.__contains__, steps[:1]):
+            yield from _records(value[name], steps[1:], around if steps[0] == "*" else {**around, **fields})
+
+
+def _lists(
+    value: Any, parts: Container[str], path: tuple[str, ...] = (), within_list: bool = False
+) -> Iterator[tuple[tuple[str, ...], list[Any], bool]]:
+    """Yield each list's path and first records, before the lists within those, but none under `parts`."""
+    if _lists_records(value):
+        records = [item for item in value[:_SAMPLE_ITEMS] if isinstance(item, dict)]
+        yield path, records, within_list
+        for record in records:
+            yield from _lists(record, parts, path, within_list=True)
+    elif isinstance(value, dict) and len(path) < limits.MAX_DEPTH:
+        for name, part in value.items():
+            if isinstance(part, dict | list) and heading_key(str(name)) not in parts:
+                yield from _lists(part, parts, (*path, str(name)), within_list)
+
+
+def _lists_records(part: Any) -> bool:
+    return isinstance(part, list) and any(isinstance(item, dict) for item in part[:_SAMPLE_ITEMS])
+
+
+def _lists_rows(part: Any, options: ReadOptions) -> bool:
+    return _lists_records(part) and any(
+        options.is_row(item) for item in part[:_SAMPLE_ITEMS] if isinstance(item, dict)
+    )
+
+
+def write_jsonl(table: Table, path: Path) -> None:
+    """Write an object a line."""
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+        for row in table.rows:
+            file.write(json.dumps(_finite(row), ensure_ascii=False, default=cell_text, skipkeys=True) + "\n")
+
+
+def _finite(value: object) -> object:
+    """Replace NaN and the infinities, which JSON cannot hold, with None."""
+    if isinstance(value, dict):
+        return {key: _finite(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(part) for part in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,21 +1,20 @@
-"""Read Parquet."""
+"""Parquet, which is only read."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from cotkit.data.formats import limits
-from cotkit.data.formats.cells import Table
-from cotkit.data.options import LoadOptions
+from cotkit.data.formats.options import ReadOptions
+from cotkit.data.formats.table import Table
 from cotkit.errors import InputError
 
 
-def read_parquet(path: Path, wanted: LoadOptions) -> Table:
+def read_parquet(path: Path, options: ReadOptions) -> Table:
     """Read a Parquet file, unless it would inflate past the limits."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    wanted.refuse(f"{path} names its columns", "no_header")
     try:
         with path.open("rb") as file:
             metadata = pq.read_metadata(file)

@@ -1,53 +1,84 @@
-"""Choose the reader for a user's file."""
+"""The table of file formats. A new format is a file in this folder, and an entry in `FORMATS`."""
 
-import re
+from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import NamedTuple
 
-from cotkit.data.formats.cells import Table
-from cotkit.data.formats.delimited import read_delimited, read_txt
-from cotkit.data.formats.encoding import decode_file
-from cotkit.data.formats.excel import read_workbook
-from cotkit.data.formats.json_files import read_json
-from cotkit.data.formats.limits import check_size
+from cotkit.data.formats import limits
+from cotkit.data.formats.delimited import in_dialect_of, read_delimited, read_txt, write_csv, write_tsv
+from cotkit.data.formats.encoding import text_reader
+from cotkit.data.formats.excel import read_workbook, write_workbook
+from cotkit.data.formats.json_files import read_json, write_jsonl
+from cotkit.data.formats.options import ReadOptions
 from cotkit.data.formats.parquet import read_parquet
-from cotkit.data.options import LoadOptions
+from cotkit.data.formats.table import Table
 from cotkit.errors import InputError
-
-_JSON = (".json", ".jsonl", ".ndjson")
-SUFFIXES = (".csv", ".tsv", *_JSON, ".parquet", ".xlsx", ".txt")
-
-# A table that was copied out of a chat comes inside a Markdown code block.
-_CODE_BLOCK = re.compile(r"\s*```\w*(?=[\r\n])(.*[\r\n])```\s*", re.S)
+from cotkit.files import atomic_write
 
 
-def read_file(path: Path, wanted: LoadOptions) -> Table:
+class Format(NamedTuple):
+    """How files with one suffix are read and, perhaps, written.
+
+    Attributes:
+        read: Returns a file's table, whose `suffix` names a format that can be written.
+        is_binary: Whether --encoding is refused.
+        has_splits: Whether a file can hold several tables, for --split to choose among.
+        names_columns: Whether its first row is never a header, so that --no-header is refused.
+    """
+
+    read: Callable[[Path, ReadOptions], Table]
+    write: Callable[[Table, Path], None] | None = None
+    is_binary: bool = False
+    has_splits: bool = False
+    names_columns: bool = False
+
+
+FORMATS = {
+    ".csv": Format(text_reader(read_delimited), write_csv),
+    ".tsv": Format(text_reader(read_delimited), write_tsv),
+    ".json": Format(text_reader(read_json), has_splits=True),
+    ".jsonl": Format(text_reader(read_json), write_jsonl, has_splits=True),
+    ".ndjson": Format(text_reader(read_json), has_splits=True),
+    ".parquet": Format(read_parquet, is_binary=True, names_columns=True),
+    ".xlsx": Format(read_workbook, write_workbook, is_binary=True, has_splits=True),
+    ".txt": Format(text_reader(read_txt)),
+}
+
+
+def read_file(path: Path, options: ReadOptions) -> Table:
     """Read a file in the format that its suffix names."""
+    file_format = FORMATS.get(path.suffix.lower())
+    if file_format is None:
+        raise InputError(f"Cannot tell the format of {path}. Save it as one of: {', '.join(FORMATS)}.")
+    if not file_format.has_splits:
+        options.refuse(f"{path} has no splits", "split")
+    if file_format.is_binary:
+        options.refuse(f"{path} is not a text file", "encoding")
+        limits.check_size(path)
+    if file_format.names_columns:
+        options.refuse(f"{path} names its columns", "no_header")
+    return file_format.read(path, options)
+
+
+def write_table(
+    table: Table, path: Path, *, computed: Collection[str] = (), source: Table | None = None
+) -> None:
+    """Write a table in the format that the suffix names. The file is replaced whole or not at all.
+
+    A CSV file takes the dialect of `source`, also in the `computed` columns. By default the table is its
+    own source.
+    """
     suffix = path.suffix.lower()
-    if suffix not in SUFFIXES:
-        raise InputError(f"Cannot tell the format of {path}. Save it as one of: {', '.join(SUFFIXES)}.")
-    if suffix not in (*_JSON, ".xlsx"):
-        wanted.refuse(f"{path} has no splits", "split")
-    if suffix in (".xlsx", ".parquet"):
-        wanted.refuse(f"{path} is not a text file", "encoding")
-        check_size(path)
-        return read_workbook(path, wanted) if suffix == ".xlsx" else read_parquet(path, wanted)
-    text, encoding = decode_file(path, wanted.encoding)
-    text = unwrapped(text)
-    if suffix in _JSON:
-        table = read_json(text, str(path), wanted)
-    elif suffix == ".txt":
-        table = read_txt(text, str(path), wanted)
-    else:
-        table = read_delimited(text, str(path), suffix, wanted)
-    if not (wanted.encoding or text.isascii() or encoding.startswith("utf")):
-        table.remarks.insert(
-            0, f"The text is read as {encoding}. If its letters come out wrong, pass --encoding."
-        )
-    return table
-
-
-def unwrapped(text: str) -> str:
-    """Drop what is no part of the content: padding NULs, the Ctrl-Z that ends a DOS file, a code fence."""
-    text = text.replace("\0", "").lstrip("\ufeff").removesuffix("\x1a")
-    block = _CODE_BLOCK.fullmatch(text)
-    return block[1] if block else text
+    writers = {name: each.write for name, each in FORMATS.items() if each.write}
+    if suffix not in writers:
+        raise InputError(f"Cannot write answers to {path}. End its name with one of: {', '.join(writers)}.")
+    if suffix == ".csv":
+        table = in_dialect_of(source or table, table, computed)
+    try:
+        with atomic_write(path) as draft:
+            writers[suffix](table, draft)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Close it if another program has it open, "
+            "free some space, or choose another place."
+        ) from error
