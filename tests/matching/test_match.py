@@ -9,7 +9,7 @@ import pytest
 
 import cotkit
 from cotkit.matching import WorkCache, candidates, duplicates
-from cotkit.matching.mismatches import name_other_models
+from cotkit.matching.mismatches import differ_in_model_number
 
 
 class Gap:
@@ -130,7 +130,7 @@ MODELS = {
 
 @pytest.mark.parametrize(("first", "second", "differ"), MODELS.values(), ids=MODELS)
 def test_what_names_another_model(first, second, differ):
-    assert name_other_models(first, second) == name_other_models(second, first) == differ
+    assert differ_in_model_number(first, second) == differ_in_model_number(second, first) == differ
 
 
 FAULTS = {

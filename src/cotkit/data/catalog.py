@@ -1,7 +1,4 @@
-"""The built-in tasks of catalog.toml: what each is, whose it is, and where its files come from.
-
-Find a benchmark's file: in the user's folder, in the cache, or by a checked download.
-"""
+"""The built-in tasks of catalog.toml: what each is, whose it is, and how its files are fetched."""
 
 import logging
 import tomllib
@@ -13,6 +10,8 @@ from typing import Any, Literal
 from cotkit.answers import Kind
 from cotkit.errors import InputError
 from cotkit.files import cache_dir
+
+_TIMEOUT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -79,9 +78,6 @@ TASKS: Mapping[str, TaskInfo] = {
     name: _task_info(entry)
     for name, entry in tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")).items()
 }
-
-
-_TIMEOUT_SECONDS = 30
 
 
 def benchmark_file(folder: str, download: Download, data_dir: Path | None) -> Path:

@@ -1,21 +1,17 @@
-"""Turn a user's table into a task: its signature, and an example for each row that can be asked.
-
-Read what the model sees of each row, and set aside the rows that cannot be asked.
-"""
+"""Turn a user's table into a task: its signature, and an example for each row that can be asked."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from cotkit.answers import answer_type, listed_choices, output_types, takes_none, type_of_kind, with_choices
 from cotkit.data.formats.cells import Fault, cell_text, fault_in, most
 from cotkit.data.formats.table import Column, Table
-from cotkit.data.golds import placeholders, read_golds, read_letters, read_scores, with_absent
-from cotkit.data.load_summary import describe
-from cotkit.data.multiple_choice import RowChoices, option_named, read_options
+from cotkit.data.golds import Golds, placeholders, read_golds, read_letters, read_scores, with_absent
+from cotkit.data.load_summary import load_summary
+from cotkit.data.multiple_choice import RowChoices, choice_named, read_choices
 from cotkit.data.options import LoadOptions
 from cotkit.data.roles import Roles, assign_roles
 from cotkit.data.row_errors import RowErrors
@@ -26,29 +22,32 @@ from cotkit.errors import InputError
 if TYPE_CHECKING:
     import dspy
 
-_Fields = Mapping[str, Sequence[object]]
+_TOTAL = re.compile(r"(?:(?:(?:grand|sub)[ -]?)?totals?|sum|average|mean|count|summe|gesamt) ?:?", re.I)
+_EMPTY = Fault("the cell is empty. Fill it, or delete its row.")
+_NO_CHOICES = Fault(
+    'the question has no options. List them as "(A) ... (B) ...", give them in a choices column '
+    "(--column choices=NAME), or pass another --kind."
+)
 
 
-def table_task(name: str, table: Table, wanted: LoadOptions) -> Task:
+def table_task(name: str, table: Table, options: LoadOptions) -> Task:
     """Return the task in `table`."""
     if not table.rows:
         raise InputError(
             f"{table.origin} has no rows of data. Add a question, or a pair of sentences, a row."
         )
-    sieve = RowErrors(table)
-    roles = assign_roles(table, wanted)
-    inputs = read_inputs(roles, wanted, sieve)
-    options = read_row_options(inputs, roles, wanted, sieve)
-    signature, fields = _outputs(roles, wanted, sieve, options)
-    kept = sieve.kept
+    errors = RowErrors(table)
+    roles = assign_roles(table, options)
+    inputs = _read_inputs(roles, options, errors)
+    choices = _read_row_choices(inputs, roles, options, errors)
+    signature, fields = _read_outputs(roles, options, errors, choices)
+    kept = errors.kept
     types, columns = output_types(signature), {name: each.only(kept) for name, each in roles.golds.items()}
     words = placeholders(fields, columns, types)
     fields = with_absent(fields, columns, types)
     if roles.rationale:
-        fields = {
-            **fields,
-            "rationale": [input_text(cell) or None for cell in roles.rationale.only(kept).cells],
-        }
+        rationales = [input_text(cell) or None for cell in roles.rationale.only(kept).cells]
+        fields = {**fields, "rationale": rationales}
     examples = [
         make_example(
             {field: values[position] for field, values in inputs.items()},
@@ -56,59 +55,17 @@ def table_task(name: str, table: Table, wanted: LoadOptions) -> Task:
         )
         for at, position in enumerate(kept)
     ]
-    understood = describe(roles, {output: fields[output] for output in signature.output_fields}, sieve)
-    understood[:0] = wanted.labels.remarks if wanted.labels else []
-    signature = _instructed(signature, wanted, roles.instruction)
+    summary = load_summary(roles, {output: fields[output] for output in types}, errors)
     return Task(
         name,
-        signature,
+        _with_instructions(signature, options, roles.instruction),
         examples,
         table=table,
-        wanted=wanted,
-        places=kept,
-        understood=understood,
+        options=options,
+        table_rows=kept,
+        understood=[*(options.labels.remarks if options.labels else ()), *summary],
         placeholders=words,
     )
-
-
-def _outputs(
-    roles: Roles, wanted: LoadOptions, sieve: RowErrors, options: list[RowChoices] | None
-) -> tuple[type[dspy.Signature], _Fields]:
-    """Return the signature, and the kept rows' golds with what belongs to them."""
-    if roles.pairs:
-        scores, annotators = read_scores(roles, sieve)
-        return signature_for("similarity"), {"score": scores, "annotators": annotators}
-    if wanted.signature:
-        types = output_types(wanted.signature).items()
-        return wanted.signature, {
-            name: read_golds(name, each, roles, sieve, wanted.labels)[1] for name, each in types
-        }
-    titles = {name: None if name == "question" else column.title for name, column in roles.inputs.items()}
-    if options and not wanted.labels:
-        signature = new_signature(titles, {"answer": type_of_kind("choice").annotation})
-        letters = read_letters(options, roles, sieve)
-        return signature, {"choices": [row.texts for row in options], "answer": letters}
-    given = answer_type(wanted.labels.annotation) if wanted.labels else type_of_kind(wanted.kind)
-    declared, golds = read_golds("answer", given, roles, sieve, wanted.labels)
-    return new_signature(titles, {"answer": declared.annotation}), {"answer": golds}
-
-
-def _instructed(
-    signature: type[dspy.Signature], wanted: LoadOptions, own: str | None
-) -> type[dspy.Signature]:
-    """Add the labels' descriptions, the user's instruction and the table's own."""
-    if wanted.labels and wanted.labels.description:
-        signature = signature.with_updated_fields(*signature.output_fields, desc=wanted.labels.description)
-    instruction = "\n\n".join(filter(None, [wanted.instruction or instruction_of(signature), own]))
-    return signature.with_instructions(instruction) if wanted.instruction or own else signature
-
-
-_SUMMARY = re.compile(r"(?:(?:(?:grand|sub)[ -]?)?totals?|sum|average|mean|count|summe|gesamt) ?:?", re.I)
-_EMPTY = Fault("the cell is empty. Fill it, or delete its row.")
-_NO_OPTIONS = Fault(
-    'the question has no options. List them as "(A) ... (B) ...", give them in a choices column '
-    "(--column choices=NAME), or pass another --kind."
-)
 
 
 def input_text(cell: object) -> str:
@@ -118,68 +75,30 @@ def input_text(cell: object) -> str:
     return cell_text(cell)
 
 
-def read_inputs(roles: Roles, wanted: LoadOptions, sieve: RowErrors) -> dict[str, list[Any]]:
+def _read_inputs(roles: Roles, options: LoadOptions, errors: RowErrors) -> dict[str, list[Any]]:
     """Return each input's value in every row of the table. Beside a filled one, an input may be empty."""
-    table, first = sieve.table, next(iter(roles.inputs.values()))
+    table, first = errors.table, next(iter(roles.inputs.values()))
     texts = {name: [input_text(cell) for cell in column.cells] for name, column in roles.inputs.items()}
     rows = list(zip(*texts.values(), strict=True))
-    sieve.inputs(first, _summaries(table, rows))
-    sieve.inputs(first, [None if any(row) else _EMPTY for row in rows])
-    declared = wanted.signature.input_fields if wanted.signature else {}
+    errors.check_inputs(first, _total_rows(table, rows))
+    errors.check_inputs(first, [None if any(row) else _EMPTY for row in rows])
+    declared = options.signature.input_fields if options.signature else {}
     values: dict[str, list[Any]] = {}
     for name, column in roles.inputs.items():
         if name in declared and declared[name].annotation is not str:
-            values[name] = _typed(name, declared[name], column, table)
+            values[name] = _typed_input(name, declared[name], column, table)
         else:
             blank = _EMPTY if roles.pairs or name == "question" else ""
             values[name] = [
                 fault_in(cell) or text or blank for cell, text in zip(column.cells, texts[name], strict=True)
             ]
-        sieve.inputs(column, values[name])
+        errors.check_inputs(column, values[name])
     for name in declared.keys() - values.keys():
         values[name] = [declared[name].get_default(call_default_factory=True)] * len(rows)
     return values
 
 
-def read_row_options(
-    inputs: dict[str, list[Any]], roles: Roles, wanted: LoadOptions, sieve: RowErrors
-) -> list[RowChoices] | None:
-    """Return the kept rows' own options, if they have any, and write them into their questions."""
-    if roles.pairs or wanted.signature or wanted.kind not in (None, "choice"):
-        return None
-    asking = "question" if "question" in inputs else list(inputs)[-1]
-    questions = inputs[asking]
-    listed = [listed_choices(text) if isinstance(text, str) else () for text in questions]
-    found = listed if roles.options or wanted.labels else _options_in(questions, listed, roles, wanted)
-    if not roles.options and (wanted.labels or not (wanted.kind or most(found[at] for at in sieve.kept))):
-        return None
-    given = read_options(roles.options) if roles.options else [RowChoices([])] * len(questions)
-    rows = [
-        own if isinstance(own, Fault) or own.texts else RowChoices(list(texts)) if texts else _NO_OPTIONS
-        for own, texts in zip(given, found, strict=True)
-    ]
-    sieve.inputs(next(iter(roles.options), roles.inputs[asking]), rows)
-    kept = {at: row for at in sieve.kept if isinstance(row := rows[at], RowChoices)}
-    for at, row in kept.items():
-        if len(listed[at]) != len(row.texts):
-            questions[at] = with_choices(questions[at], row.texts)
-    return list(kept.values())
-
-
-def _options_in(
-    questions: list[Any], listed: list[tuple[str, ...]], roles: Roles, wanted: LoadOptions
-) -> list[tuple[str, ...]]:
-    """Lettered lines that end in "?" may be a problem's parts. A gold that names one makes them options."""
-    gold, are_choices = roles.golds.get("answer"), bool(wanted.kind) or most(listed)
-    found = []
-    for at, (text, own) in enumerate(zip(questions, listed, strict=True)):
-        lettered = own or (listed_choices(f"Options:\n{text}") if "?" in str(text) else ())
-        named = gold and lettered and option_named(cell_text(gold.cells[at]), RowChoices(list(lettered)))
-        found.append(lettered if are_choices or isinstance(named, int) else own)
-    return found
-
-
-def _typed(name: str, field: Any, column: Column, table: Table) -> list[Any]:
+def _typed_input(name: str, field: Any, column: Column, table: Table) -> list[Any]:
     try:
         # The model is shown an input that reads "none", as that may be what it says.
         declared = replace(answer_type(field.annotation, field.metadata), optional=False)
@@ -192,13 +111,87 @@ def _typed(name: str, field: Any, column: Column, table: Table) -> list[Any]:
     ]
 
 
-def _summaries(table: Table, inputs: list[tuple[str, ...]]) -> list[Fault | None]:
+def _total_rows(table: Table, inputs: list[tuple[str, ...]]) -> list[Fault | None]:
     """Mark the rows at the foot of a sheet whose first word is one such as Total, and which ask nothing."""
     found: list[Fault | None] = [None] * len(inputs)
     for at in range(len(inputs) - 1, 0, -1) if table.unit == "row" else ():
         texts = [*inputs[at], *map(cell_text, table.rows[at].values())]
         words = next((text for text in texts if any(map(str.isalpha, text))), "")
-        if not _SUMMARY.fullmatch(words):
+        if not _TOTAL.fullmatch(words):
             break
         found[at] = Fault(f"{words!r} sums up the rows above, and is no question.")
     return found
+
+
+def _read_row_choices(
+    inputs: dict[str, list[Any]], roles: Roles, options: LoadOptions, errors: RowErrors
+) -> list[RowChoices] | None:
+    """Return the kept rows' own options, if they have any, and write them into their questions."""
+    if roles.pairs or options.signature or options.kind not in (None, "choice"):
+        return None
+    asking = "question" if "question" in inputs else list(inputs)[-1]
+    questions = inputs[asking]
+    listed = [listed_choices(text) if isinstance(text, str) else () for text in questions]
+    found = (
+        listed
+        if roles.choices or options.labels
+        else _choices_in_questions(questions, listed, roles, options)
+    )
+    if not roles.choices and (options.labels or not (options.kind or most(found[at] for at in errors.kept))):
+        return None
+    given = read_choices(roles.choices) if roles.choices else [RowChoices([])] * len(questions)
+    rows = [
+        own if isinstance(own, Fault) or own.texts else RowChoices(list(texts)) if texts else _NO_CHOICES
+        for own, texts in zip(given, found, strict=True)
+    ]
+    errors.check_inputs(next(iter(roles.choices), roles.inputs[asking]), rows)
+    kept = {at: row for at in errors.kept if isinstance(row := rows[at], RowChoices)}
+    for at, row in kept.items():
+        if len(listed[at]) != len(row.texts):
+            questions[at] = with_choices(questions[at], row.texts)
+    return list(kept.values())
+
+
+def _choices_in_questions(
+    questions: list[Any], listed: list[tuple[str, ...]], roles: Roles, options: LoadOptions
+) -> list[tuple[str, ...]]:
+    """Lettered lines that end in "?" may be a problem's parts. A gold that names one makes them options."""
+    gold, are_choices = roles.golds.get("answer"), bool(options.kind) or most(listed)
+    found = []
+    for at, (text, own) in enumerate(zip(questions, listed, strict=True)):
+        lettered = own or (listed_choices(f"Options:\n{text}") if "?" in str(text) else ())
+        named = gold and lettered and choice_named(cell_text(gold.cells[at]), RowChoices(list(lettered)))
+        found.append(lettered if are_choices or isinstance(named, int) else own)
+    return found
+
+
+def _read_outputs(
+    roles: Roles, options: LoadOptions, errors: RowErrors, choices: list[RowChoices] | None
+) -> tuple[type[dspy.Signature], Golds]:
+    """Return the signature, and the kept rows' golds with what belongs to them."""
+    if roles.pairs:
+        scores, annotators = read_scores(roles, errors)
+        return signature_for("similarity"), {"score": scores, "annotators": annotators}
+    if options.signature:
+        types = output_types(options.signature).items()
+        return options.signature, {
+            name: read_golds(name, each, roles, errors, options.labels)[1] for name, each in types
+        }
+    titles = {name: None if name == "question" else column.title for name, column in roles.inputs.items()}
+    if choices and not options.labels:
+        signature = new_signature(titles, {"answer": type_of_kind("choice").annotation})
+        letters = read_letters(choices, roles, errors)
+        return signature, {"choices": [row.texts for row in choices], "answer": letters}
+    given = answer_type(options.labels.annotation) if options.labels else type_of_kind(options.kind)
+    declared, golds = read_golds("answer", given, roles, errors, options.labels)
+    return new_signature(titles, {"answer": declared.annotation}), {"answer": golds}
+
+
+def _with_instructions(
+    signature: type[dspy.Signature], options: LoadOptions, own: str | None
+) -> type[dspy.Signature]:
+    """Add the labels' descriptions, the user's instruction and the table's own."""
+    if options.labels and options.labels.description:
+        signature = signature.with_updated_fields(*signature.output_fields, desc=options.labels.description)
+    instruction = "\n\n".join(filter(None, [options.instruction or instruction_of(signature), own]))
+    return signature.with_instructions(instruction) if options.instruction or own else signature

@@ -1,8 +1,7 @@
-"""The labels that a user gives a whole task to choose among.
+"""The labels that a user gives a whole task to choose among, in a list or in a file.
 
-Read a file of labels into rows of cells, whether it is a list, a sheet or JSON.
-
-Tell what each cell in a file of labels is: a heading, a label, its description or its number.
+A file is first read into rows of cells, whether it is a list, a sheet or JSON. Each cell is then told to
+be a heading, a label, its description or its number.
 """
 
 from __future__ import annotations
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from cotkit.answers import output_types
 from cotkit.answers.numerals import values_by_decimal_mark
+from cotkit.answers.types import Text
 from cotkit.data.formats.cells import (
     BadlyQuoted,
     cell_text,
@@ -36,6 +36,32 @@ from cotkit.errors import InputError
 
 if TYPE_CHECKING:
     import dspy
+
+# What the columns of a file of labels are called, the likeliest first.
+_NAME_HEADINGS = (  # noqa: SIM905
+    "label labels labelname name names classname class classes intent intents category categoryname "
+    "categories choice choices option options team teams topic topics tag tags department departments queue "
+    "type types value title text key"
+).split()
+_DESCRIPTION_HEADINGS = (  # noqa: SIM905
+    "description descriptions desc definition meaning about details explanation whentouse example examples "
+    "keywords beschreibung descripción descrizione omschrijving"
+).split()
+_NUMBER_HEADINGS = (  # noqa: SIM905
+    "number no nr id index idx code classid labelid categoryid classnumber classindex label class value key"
+).split()
+_HEADINGS = {*_NAME_HEADINGS, *_DESCRIPTION_HEADINGS, *_NUMBER_HEADINGS}
+_LATER_HEADINGS = {*_DESCRIPTION_HEADINGS, "number", "id"}
+# These head a list wherever they stand first. A heading such as "name" or "team" can be a label as well.
+_TITLE = re.compile(r"(?:labels?|class(?:es)?|categor(?:y|ies)|intents?|choices)(?:names?)?")
+_DESCRIBED = re.compile(r"\t|:\s| [-–—=] ")
+_FIRST_MARK = re.compile(rf'(?:"[^"]*+")?+(?>\([^()]*+\)|.)*?({_DESCRIBED.pattern}|[,;|] ?)')
+# A comment, Excel's note of its separator, or the rule below a Markdown header.
+_NO_CONTENT = re.compile(r'\s*(?:"?(?:#+|//)(?:\s.*)?|sep=.|[-=|:+ ]*[-=]{3}[-=|:+ ]*)\s*')
+_WORD = re.compile(r"\w\w")  # Not a colour, or a key to press.
+_BULLETED = re.compile(r"(?:[-*•–]|(\d{1,9})[.)])\s+(.+)", re.S)
+_QUOTED = re.compile(r"""(\*\*|["'`“])([^"'`“”*]+)(?:\1|”),?""")
+_HEAD_IT = "Head the columns label, description and, for class numbers, number."
 
 
 @dataclass(frozen=True)
@@ -64,7 +90,7 @@ class Labels:
     def given_to(self, signature: type[dspy.Signature]) -> type[dspy.Signature]:
         """Return a signature whose one output, which was text, is one of the labels."""
         output, *others = output_types(signature).values()
-        if others or output.kind != "text":
+        if others or not isinstance(output, Text):
             raise InputError("The signature says what its outputs may be. Leave out --choices.")
         annotation = self.annotation | None if output.optional else self.annotation
         return signature.with_updated_fields(*signature.output_fields, type_=annotation)
@@ -74,13 +100,13 @@ def read_labels(choices: Sequence[str] | os.PathLike[str]) -> Labels:
     """Return the labels in a list, between commas, or in a file."""
     if isinstance(choices, os.PathLike) or (isinstance(choices, str) and os.path.isfile(choices)):  # noqa: PTH113
         path = Path(choices)
-        entries, remarks = read_entries(path)
+        entries, remarks = _read_entries(path)
         remarks = [f"The labels in {path.name} are {quoted_list(each.name for each in entries)}.", *remarks]
         # A data set's classes.txt is in the order of its numbers. Of two, people list the 1 first as often.
         in_order = path.stem.lower().endswith("classes") and len(entries) > 2
     else:
         names = map(cell_text, choices.split(",") if isinstance(choices, str) else choices)
-        entries, remarks, in_order = [_LabelEntry("--choices", name) for name in names if name], [], False
+        entries, remarks, in_order = [_Entry("--choices", name) for name in names if name], [], False
     described: dict[str, str] = {}
     numbered: dict[str, str] = {}
     for place, name, text, number in entries:
@@ -96,40 +122,17 @@ def read_labels(choices: Sequence[str] | os.PathLike[str]) -> Labels:
             f"--choices needs two labels or more, and {quoted(str(choices))} gives {len(described)}. "
             "Put commas between them, or name a file that exists and has one a line."
         )
-    return Labels(described, numbered or _own_numbers(list(described)), in_order, remarks)
+    return Labels(described, numbered or _numbers_in_names(list(described)), in_order, remarks)
 
 
-def _own_numbers(names: list[str]) -> dict[str, str]:
+def _numbers_in_names(names: list[str]) -> dict[str, str]:
     """Return labels by the numbers in their names, if those count up or down, as in "1 star", "2 stars"."""
     numbers = [" ".join(re.findall(r"-?\d+", name)) for name in names]
     runs = ({str(start + at) for at in range(len(names))} for start in (0, 1))
     return dict(zip(numbers, names, strict=True)) if set(numbers) in runs else {}
 
 
-class LabelHeadings(NamedTuple):
-    """What the columns of a file of labels are called, the likeliest first."""
-
-    name: list[str]
-    description: list[str]
-    number: list[str]
-
-
-_LABEL_HEADINGS = (
-    "label labels labelname name names classname class classes intent intents category categoryname "
-    "categories choice choices option options team teams topic topics tag tags department departments queue "
-    "type types value title text key",
-    "description descriptions desc definition meaning about details explanation whentouse example examples "
-    "keywords beschreibung descripción descrizione omschrijving",
-    "number no nr id index idx code classid labelid categoryid classnumber classindex label class value key",
-)
-LABEL_HEADINGS = LabelHeadings(*map(str.split, _LABEL_HEADINGS))
-DESCRIBED = re.compile(r"\t|:\s| [-–—=] ")
-_FIRST_MARK = re.compile(rf'(?:"[^"]*+")?+(?>\([^()]*+\)|.)*?({DESCRIBED.pattern}|[,;|] ?)')
-# A comment, Excel's note of its separator, or the rule below a Markdown header.
-_NO_CONTENT = re.compile(r'\s*(?:"?(?:#+|//)(?:\s.*)?|sep=.|[-=|:+ ]*[-=]{3}[-=|:+ ]*)\s*')
-
-
-class _LabelRow(NamedTuple):
+class _Line(NamedTuple):
     place: str  # As in "teams.csv, row 3".
     cells: list[str]
 
@@ -137,13 +140,20 @@ class _LabelRow(NamedTuple):
 class _LabelFile(NamedTuple):
     """A file's rows. In JSON a cell is exact, and the keys of records are a first row."""
 
-    rows: list[_LabelRow]
+    rows: list[_Line]
     form: Literal["list", "sheet", "json", "records"]
     separator: str = ","
     remarks: Sequence[str] = ()
 
 
-def read_rows(path: Path) -> _LabelFile:
+class _Entry(NamedTuple):
+    place: str
+    name: str
+    description: str = ""
+    number: str = ""
+
+
+def _read_rows(path: Path) -> _LabelFile:
     """Return the filled rows of a file of labels, without its comments."""
     suffix = path.suffix.lower()
     if suffix in FORMATS and FORMATS[suffix].is_binary:
@@ -152,8 +162,12 @@ def read_rows(path: Path) -> _LabelFile:
             raise InputError(
                 f"{path} has the sheets {quoted_list(table.sheets)}. Save the labels' sheet alone."
             )
-        headings = [_LabelRow(str(path), list(table.header))] if table.headed else []
-        rows = (row for row in _rows(table) if not _NO_CONTENT.fullmatch(row.cells[0]) or row.cells[0] == "#")
+        headings = [_Line(str(path), list(table.header))] if table.headed else []
+        rows = (
+            row
+            for row in _table_rows(table)
+            if not _NO_CONTENT.fullmatch(row.cells[0]) or row.cells[0] == "#"
+        )
         return _LabelFile([*headings, *rows], "sheet")
     try:
         text = unwrapped(read_text_file(path))
@@ -174,7 +188,7 @@ def read_rows(path: Path) -> _LabelFile:
         ]
     table = read_delimited("\n".join(lines), path, ReadOptions(no_header=True), separator)
     is_sheet = separator != NO_SEPARATOR or suffix in (".csv", ".tsv")
-    return _LabelFile(_rows(table), "sheet" if is_sheet else "list", table.separator, table.remarks)
+    return _LabelFile(_table_rows(table), "sheet" if is_sheet else "list", table.separator, table.remarks)
 
 
 def _separator(lines: list[str], path: Path) -> str:
@@ -185,9 +199,7 @@ def _separator(lines: list[str], path: Path) -> str:
         return NO_SEPARATOR
     [(separator, count)] = counts.most_common(1)
     own = [(line, mark) for line, mark in zip(lines, marks, strict=True) if mark.startswith(separator)]
-    headed = sum(
-        any(heading_key(cell) in names for names in LABEL_HEADINGS) for cell in own[0][0].split(separator)
-    )
+    headed = sum(heading_key(cell) in _HEADINGS for cell in own[0][0].split(separator))
     in_prose, is_csv = most(mark == ", " for _, mark in own), path.suffix.lower() == ".csv"
     if headed > 1 or len(lines) == 1 or (is_csv and not in_prose):
         return separator
@@ -204,7 +216,7 @@ def _separator(lines: list[str], path: Path) -> str:
     return separator
 
 
-def _rows(table: Table) -> list[_LabelRow]:
+def _table_rows(table: Table) -> list[_Line]:
     rows = []
     for number, record in zip(table.numbers, table.rows, strict=True):
         place = f"{table.origin}, row {number}"
@@ -213,12 +225,8 @@ def _rows(table: Table) -> list[_LabelRow]:
                 raise InputError(f"{place}: {fault.problem}")
             if isinstance(cell, BadlyQuoted):
                 raise InputError(f"{place}: {cell.PROBLEM}")
-        rows.append(_LabelRow(place, [cell_text(cell) for cell in record.values()]))
+        rows.append(_Line(place, [cell_text(cell) for cell in record.values()]))
     return rows
-
-
-def _holds_objects(part: object) -> bool:
-    return isinstance(part, dict) and bool(part) and all(isinstance(each, dict) for each in part.values())
 
 
 def _json_rows(parsed: object, origin: str) -> _LabelFile:
@@ -244,34 +252,26 @@ def _json_rows(parsed: object, origin: str) -> _LabelFile:
         names = list(dict.fromkeys(name for record in records for name in record))
         items = [names, *([record.get(name) for name in names] for record in records)]
     cells = (list(map(cell_text, item if isinstance(item, list | tuple) else [item])) for item in items)
-    return _LabelFile([_LabelRow(origin, row) for row in cells if any(row)], "records" if keyed else "json")
+    return _LabelFile([_Line(origin, row) for row in cells if any(row)], "records" if keyed else "json")
 
 
-_WORD = re.compile(r"\w\w")  # Not a colour, or a key to press.
-_MARKED = re.compile(r"(?:[-*•–]|(\d{1,9})[.)])\s+(.+)", re.S)
-_WRAPPED = re.compile(r"""(\*\*|["'`“])([^"'`“”*]+)(?:\1|”),?""")
-# These head a list wherever they stand first. A heading such as "name" or "team" can be a label as well.
-_TITLE = re.compile(r"(?:labels?|class(?:es)?|categor(?:y|ies)|intents?|choices)(?:names?)?")
-_LATER_HEADINGS = {*LABEL_HEADINGS.description, "number", "id"}
-_HEAD_IT = "Head the columns label, description and, for class numbers, number."
+def _holds_objects(part: object) -> bool:
+    return isinstance(part, dict) and bool(part) and all(isinstance(each, dict) for each in part.values())
 
 
-class _LabelEntry(NamedTuple):
-    place: str
-    name: str
-    description: str = ""
-    number: str = ""
-
-
-def read_entries(path: Path) -> tuple[list[_LabelEntry], list[str]]:
+def _read_entries(path: Path) -> tuple[list[_Entry], list[str]]:
     """Return a file's labels, and remarks on what else it holds. A cell that is not understood is refused."""
-    rows, form, separator, said = read_rows(path)
+    rows, form, separator, said = _read_rows(path)
     used = sorted({at for row in rows for at, cell in enumerate(row.cells) if cell})
-    rows = [_LabelRow(place, [cells[at] if at < len(cells) else "" for at in used]) for place, cells in rows]
+    rows = [_Line(place, [cells[at] if at < len(cells) else "" for at in used]) for place, cells in rows]
     if len(rows) == 1 and form in ("list", "sheet") and heading_key(rows[0].cells[-1]) not in _LATER_HEADINGS:
-        return [_LabelEntry(rows[0].place, _bare(cell)) for cell in rows[0].cells], []
+        return [_Entry(rows[0].place, _unquoted(cell)) for cell in rows[0].cells], []
     is_json = form in ("json", "records")
-    start = int(form == "records") if is_json or not rows else _start(rows, form, heading_key(path.stem))
+    start = (
+        int(form == "records")
+        if is_json or not rows
+        else _first_label_row(rows, form, heading_key(path.stem))
+    )
     above = [cell for row in rows[:start] for cell in row.cells if cell]
     remarks = [f"Its headings are {quoted_list(above)}."] if above and not is_json else []
     remarks += said
@@ -282,17 +282,17 @@ def read_entries(path: Path) -> tuple[list[_LabelEntry], list[str]]:
                 f"{place}: {quoted(cells[0])} has several lines. Give each label a row, with no quotes."
             )
     if len(used) < 2 or not rows:
-        return [_LabelEntry(row.place, *row.cells) for row in rows] if is_json else _listed(rows), remarks
-    entries, notes = _tabulated(rows, headings, separator)
+        return [_Entry(row.place, *row.cells) for row in rows] if is_json else _list_entries(rows), remarks
+    entries, notes = _table_entries(rows, headings, separator)
     return entries, remarks + ([f"Its notes in {quoted_list(notes)} are left out."] if notes else [])
 
 
-def _start(rows: list[_LabelRow], form: str, stem: str) -> int:
+def _first_label_row(rows: list[_Line], form: str, stem: str) -> int:
     """Return the position of the first row below any title and headings."""
     filled = [[cell for cell in row.cells if cell] for row in rows]
     wide = next((at for at, cells in enumerate(filled) if len(cells) > 1), None)
     if wide is not None:
-        known = [any(heading_key(cell) in names for names in LABEL_HEADINGS) for cell in filled[wide]]
+        known = [heading_key(cell) in _HEADINGS for cell in filled[wide]]
         columns = zip(*(row.cells for row in rows[wide:]), strict=True)
         over_numbers = any(top and not _are_numbers([top]) and _are_numbers(rest) for top, *rest in columns)
         # In "name,who wrote it", a label merely has a heading's word, and in "name,0" too.
@@ -315,13 +315,13 @@ def _start(rows: list[_LabelRow], form: str, stem: str) -> int:
 
 def _is_title(cell: str, stem: str) -> bool:
     name = heading_key(cell)
-    of_the_file = name in LABEL_HEADINGS.name and stem.removesuffix("s").endswith(name.removesuffix("s"))
+    of_the_file = name in _NAME_HEADINGS and stem.removesuffix("s").endswith(name.removesuffix("s"))
     return of_the_file or bool(_TITLE.fullmatch(name))
 
 
 def _could_be_headings(first: list[str], others: list[list[str]]) -> bool:
     """Whether a first row has a heading's word, or is not written as the rest are."""
-    if heading_key(first[0]) in LABEL_HEADINGS.name:
+    if heading_key(first[0]) in _NAME_HEADINGS:
         return True
     if len(others) < 2 or not first[0].istitle():
         return False
@@ -329,10 +329,10 @@ def _could_be_headings(first: list[str], others: list[list[str]]) -> bool:
     return all(each[0].islower() for each in others) or (terse and all(" " in each[-1] for each in others))
 
 
-def _listed(rows: list[_LabelRow]) -> list[_LabelEntry]:
+def _list_entries(rows: list[_Line]) -> list[_Entry]:
     """Read lines such as "billing: charges", perhaps with bullets or numbers."""
     lines = [row.cells[0] for row in rows]
-    marks = [_MARKED.fullmatch(line) for line in lines]
+    marks = [_BULLETED.fullmatch(line) for line in lines]
     is_marked, hashed = most(marks), most(line.startswith("#") for line in lines)
     entries, whole = [], []
     for row, line, mark in zip(rows, lines, marks, strict=True):
@@ -342,28 +342,26 @@ def _listed(rows: list[_LabelRow]) -> list[_LabelEntry]:
                 'or start a comment with "# ".'
             )
         number, line = (mark[1] or "", mark[2]) if mark and is_marked else ("", line)
-        name, about, *_ = *DESCRIBED.split(line, maxsplit=1), ""
+        name, about, *_ = *_DESCRIBED.split(line, maxsplit=1), ""
         name, comment, _ = name.partition(" # ")
-        entries.append(_LabelEntry(row.place, _bare(name), "" if comment else _bare(about), number))
-        whole.append(_LabelEntry(row.place, _bare(line), "", number))
+        entries.append(_Entry(row.place, _unquoted(name), "" if comment else _unquoted(about), number))
+        whole.append(_Entry(row.place, _unquoted(line), "", number))
     # In "Billing: refunds" and "Billing: invoices", the colon is part of the name.
     return whole if len({each.name for each in entries}) < len(entries) else entries
 
 
-def _tabulated(
-    rows: list[_LabelRow], headings: list[str], separator: str
-) -> tuple[list[_LabelEntry], list[str]]:
+def _table_entries(rows: list[_Line], headings: list[str], separator: str) -> tuple[list[_Entry], list[str]]:
     """Return the labels in a table, and the headings of its columns of notes."""
     keys = list(map(heading_key, headings))
     columns = {at: cells for at in range(len(keys)) if any(cells := [row.cells[at] for row in rows])}
     numeric = [at for at, cells in columns.items() if _are_numbers(cells)]
-    about = [at for at in columns if keys[at] in LABEL_HEADINGS.description]
+    about = [at for at in columns if keys[at] in _DESCRIPTION_HEADINGS]
     worded = [at for at in columns if at not in numeric + about]
-    named = [at for name in LABEL_HEADINGS.name for at in columns if keys[at] == name]
+    named = [at for name in _NAME_HEADINGS for at in columns if keys[at] == name]
     label = next(iter([at for at in named if at in worded] + named + worded + numeric + about), 0)
-    numbers = [at for at in numeric if at != label and (not keys[at] or keys[at] in LABEL_HEADINGS.number)]
+    numbers = [at for at in numeric if at != label and (not keys[at] or keys[at] in _NUMBER_HEADINGS)]
     if not about:
-        others = (at for at in worded if at != label and keys[at] not in LABEL_HEADINGS.number)
+        others = (at for at in worded if at != label and keys[at] not in _NUMBER_HEADINGS)
         about = [at for at in others if not keys[at] or any(map(_WORD.match, columns[at]))][:1]
     # A description's unquoted commas have cut it into cells that no heading names.
     is_last = about and not any(keys[about[-1] + 1 :]) and separator == ","
@@ -379,7 +377,7 @@ def _tabulated(
         parts = [cells[at] for at in about if cells[at] and at != label]
         text = ", ".join(filter(None, ["; ".join(parts), *(cells[at] for at in rest)]))
         entries.append(
-            _LabelEntry(place, _bare(cells[label]), text, _number(cells[numbers[0]]) if numbers else "")
+            _Entry(place, _unquoted(cells[label]), text, _number(cells[numbers[0]]) if numbers else "")
         )
     if heading_key(entries[-1].name) == "total" and any(_ends_in_its_sum(columns[at]) for at in numeric):
         raise InputError(f"{entries[-1].place}: 'Total' sums up the rows above. Delete its row.")
@@ -388,11 +386,11 @@ def _tabulated(
     return entries, [headings[at] for at in notes]
 
 
-def _described_in_place(entries: list[_LabelEntry]) -> list[_LabelEntry]:
+def _described_in_place(entries: list[_Entry]) -> list[_Entry]:
     """Beside its number, a label's cell may hold its description too."""
     if any(each.description for each in entries):
         return entries
-    listed = _listed([_LabelRow(each.place, [each.name]) for each in entries])
+    listed = _list_entries([_Line(each.place, [each.name]) for each in entries])
     return [new._replace(number=old.number) for old, new in zip(entries, listed, strict=True)]
 
 
@@ -411,5 +409,5 @@ def _number(cell: str) -> str:
     return str(int(value)) if value is not None and value % 1 == 0 else ""
 
 
-def _bare(text: str) -> str:
-    return wrapped[2] if (wrapped := _WRAPPED.fullmatch(text.strip())) else text.strip()
+def _unquoted(text: str) -> str:
+    return wrapped[2] if (wrapped := _QUOTED.fullmatch(text.strip())) else text.strip()

@@ -8,7 +8,7 @@ from cotkit.data.formats.table import Column
 
 PAIR = ("sentence1", "sentence2")
 # In order of preference, and in the form that `heading_key` gives.
-_USUAL_NAMES = {
+_NAMES_BY_ROLE = {
     "question": "question questions problem problems input prompt query questiontext q instruction "
     "userinput messages conversations text inputs sentence",
     # Beside a name that can only be the gold's, `answer` is the reply of some system.
@@ -23,13 +23,13 @@ _USUAL_NAMES = {
     "sentence2": "sentence2 sentenceb text2 textb sent2 s2 question2",
     "score": "score similarity similarityscore relatednessscore relatedness goldscore gold label target",
 }
-USUAL = {role: names.split() for role, names in _USUAL_NAMES.items()}
+USUAL_NAMES = {role: names.split() for role, names in _NAMES_BY_ROLE.items()}
 # What a question is asked about. The model sees these before it, in this order.
 _BACKGROUND = "systemprompt taskprefix instruction passage context contexts retrievedcontexts paragraph "
 BACKGROUND = (_BACKGROUND + "article document story scenario premise body").split()
 _FROM_0, _FROM_1 = (range(first, first + len(ascii_lowercase)) for first in (0, 1))
 # The names of columns that hold one option each.
-OPTION_SERIES = [
+CHOICE_SERIES = [
     [f"{prefix}{mark}" for mark in marks]
     for marks, prefixes in [
         (ascii_lowercase, ("", "option", "choice", "answer")),
@@ -46,7 +46,7 @@ GOLD_BESIDE = {
 }
 # The gold's column, where it holds an option's position and does not show what the first one is.
 COUNTED_FROM = {"answer_from_0": 0, "answer_from_1": 1}
-ROLES = (*USUAL, *COUNTED_FROM)
+ROLES = (*USUAL_NAMES, *COUNTED_FROM)
 _SPEAKERS = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
 
 
@@ -56,7 +56,7 @@ class Layout(NamedTuple):
     Attributes:
         inputs: What the model sees, in order.
         gold: The right answer, if its name is not a usual one.
-        options: One column that lists them, or a column for each.
+        choices: One column that lists them, or a column for each.
         first: The position of the first option, where the gold is a position.
         also_right: Further right answers, as a list or between semicolons.
         beside: Columns that only tell the layout from others.
@@ -64,32 +64,32 @@ class Layout(NamedTuple):
 
     inputs: tuple[str, ...] = ()
     gold: str | None = None
-    options: tuple[str, ...] = ()
+    choices: tuple[str, ...] = ()
     first: int | None = None
     also_right: str | None = None
     beside: tuple[str, ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (*self.inputs, *self.options, *self.beside)
+        return (*self.inputs, *self.choices, *self.beside)
 
 
 # The first that fits is taken. One with no inputs finds them by their usual names.
 LAYOUTS = {
     "Alpaca": Layout(("instruction", "input")),
     "Dolly": Layout(("instruction", "context")),
-    "CommonsenseQA, ARC": Layout(("question.stem",), options=("question.choices",)),
+    "CommonsenseQA, ARC": Layout(("question.stem",), choices=("question.choices",)),
     "OpenBookQA": Layout(("question_stem",)),
     "MMLU": Layout(first=0, beside=("question", "subject", "choices")),
-    "HellaSwag": Layout(("ctx",), options=("endings",), first=0),
+    "HellaSwag": Layout(("ctx",), choices=("endings",), first=0),
     "SWAG": Layout(("startphrase",), beside=("ending0",)),
     "SWAG, in parts": Layout(("sent1", "sent2"), beside=("ending0",)),
-    "PIQA": Layout(("goal",), options=("sol1", "sol2"), first=0),
-    "WinoGrande": Layout(("sentence",), options=("option1", "option2"), first=1),
-    "COPA": Layout(("premise", "question"), options=("choice1", "choice2"), first=0),
+    "PIQA": Layout(("goal",), choices=("sol1", "sol2"), first=0),
+    "WinoGrande": Layout(("sentence",), choices=("option1", "option2"), first=1),
+    "COPA": Layout(("premise", "question"), choices=("choice1", "choice2"), first=0),
     "Balanced COPA": Layout(("p", "asks-for"), "most-plausible-alternative", ("a1", "a2"), first=1),
-    "Social IQa": Layout(("context", "question"), options=("answerA", "answerB", "answerC"), first=1),
-    "MedMCQA": Layout(gold="cop", options=("opa", "opb", "opc", "opd")),
+    "Social IQa": Layout(("context", "question"), choices=("answerA", "answerB", "answerC"), first=1),
+    "MedMCQA": Layout(gold="cop", choices=("opa", "opb", "opc", "opd")),
     "Belebele": Layout(
         ("flores_passage", "question"), "correct_answer_num", tuple(f"mc_answer{n}" for n in "1234"), first=1
     ),

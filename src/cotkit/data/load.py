@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from cotkit.answers import KINDS
+from cotkit.answers.types import Label
 from cotkit.data.benchmarks import load_builtin
 from cotkit.data.catalog import TASKS
 from cotkit.data.examples import table_task
@@ -68,7 +69,7 @@ def load_task(
     """
     labels = read_labels(choices) if choices else None
     declared = as_signature(signature) if signature else None
-    wanted = LoadOptions(
+    options = LoadOptions(
         kind=_known_kind(kind),
         columns={_role(role, declared): str(name) for role, name in (columns or {}).items()},
         split=split,
@@ -80,26 +81,26 @@ def load_task(
         encoding=encoding,
     )
     if isinstance(source, Task):
-        wanted.refuse(f"The task {source.name} is already loaded", "split")
-        return _as_wanted(source, wanted)
+        options.refuse(f"The task {source.name} is already loaded", "split")
+        return _with_options(source, options)
     if not isinstance(source, str | os.PathLike):
-        return table_task("data", object_table(source, wanted), wanted)
+        return table_task("data", object_table(source, options), options)
 
     name = os.fspath(source)
     path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path.expanduser raises for an unknown user)
     if name.strip().lower() in TASKS:
         folder = None if data_dir is None else Path(data_dir).expanduser()
-        return _as_wanted(load_builtin(name.strip().lower(), split, folder), replace(wanted, split=None))
+        return _with_options(load_builtin(name.strip().lower(), split, folder), replace(options, split=None))
     # Unlike Path's methods, these do not raise for a name that is too long or may not be searched.
     if os.path.isfile(path):  # noqa: PTH113
-        return table_task(path.stem, read_file(path, wanted), wanted)
+        return table_task(path.stem, read_file(path, options), options)
     if name and os.path.isdir(path):  # noqa: PTH112
-        return table_task(path.resolve().name, read_hub(str(path.resolve()), None, wanted), wanted)
+        return table_task(path.resolve().name, read_hub(str(path.resolve()), None, options), options)
 
     hub_id = _HUB_ID.fullmatch(name) if isinstance(source, str) else None
     looks_like_file = name.lower().endswith(_FILE_SUFFIXES)
     if hub_id and not looks_like_file and not os.path.isdir(path.parent):  # noqa: PTH112
-        return table_task(name, read_hub(hub_id["name"], hub_id["config"], wanted), wanted)
+        return table_task(name, read_hub(hub_id["name"], hub_id["config"], options), options)
     if looks_like_file or len(path.parts) > 1:
         raise InputError(f"There is no file {name}. Check the path; a relative one starts from {Path.cwd()}.")
     raise unknown("task", name, TASKS)
@@ -117,37 +118,36 @@ def _role(role: str, signature: type[dspy.Signature] | None) -> str:
     return role.strip() if signature and role.strip() in signature.fields else role.strip().lower()
 
 
-def _as_wanted(task: Task, wanted: LoadOptions) -> Task:
+def _with_options(task: Task, options: LoadOptions) -> Task:
     """Apply the arguments to a task that is built in, or was loaded before."""
-    wanted.refuse(f"The task {task.name} is not a file", "no_header", "encoding")
-    if wanted.kind == task.kind and not (wanted.columns or wanted.input):
-        wanted = replace(wanted, kind=None)
-    if not wanted.given:
+    options.refuse(f"The task {task.name} is not a file", "no_header", "encoding")
+    if options.kind == task.kind and not (options.columns or options.input):
+        options = replace(options, kind=None)
+    if not options.given:
         return task
     if task.table is not None:
-        return table_task(task.name, task.table, replace(task.wanted, **wanted.given))
-    if not wanted.signature:
-        wanted.refuse(f"The task {task.name} has no columns to choose from", "columns")
-    if wanted.kind not in (None, task.kind):
+        return table_task(task.name, task.table, replace(task.options, **options.given))
+    if not options.signature:
+        options.refuse(f"The task {task.name} has no columns to choose from", "columns")
+    if options.kind not in (None, task.kind):
         raise InputError(
-            f"The task {task.name} is of the kind {task.kind}, not {wanted.kind}. Leave out --kind."
+            f"The task {task.name} is of the kind {task.kind}, not {options.kind}. Leave out --kind."
         )
-    if not (wanted.labels or wanted.signature):
-        if task.kind == "label":
-            wanted = replace(
-                wanted, kind=None, labels=read_labels(get_args(task.outputs["answer"].annotation))
-            )
-        elif task.kind == "fields":
-            wanted = replace(wanted, signature=task.signature)
+    if not (options.labels or options.signature):
+        output, *others = task.outputs.values()
+        if others:
+            options = replace(options, signature=task.signature)
+        elif isinstance(output, Label):
+            options = replace(options, kind=None, labels=read_labels(get_args(output.annotation)))
         else:
-            wanted = replace(wanted, kind=task.kind)
-        if not wanted.input:
-            return replace(task, signature=task.signature.with_instructions(wanted.instruction))
-        wanted = replace(wanted, instruction=wanted.instruction or instruction_of(task.signature))
+            options = replace(options, kind=task.kind)
+        if not options.input:
+            return replace(task, signature=task.signature.with_instructions(options.instruction))
+        options = replace(options, instruction=options.instruction or instruction_of(task.signature))
 
     def reread(examples: list[dspy.Example]) -> Task:
         table = Table(f"the task {task.name}").add_records(map(dict, examples))
-        return table_task(task.name, table, wanted)
+        return table_task(task.name, table, options)
 
     test, train = reread(task.examples), reread(task.train).examples if task.train else []
     return replace(

@@ -10,14 +10,14 @@ from cotkit.data.row_errors import RowErrors
 from cotkit.data.task import ABSENT
 
 
-def describe(roles: Roles, golds: Mapping[str, Sequence[object]], sieve: RowErrors) -> list[str]:
+def load_summary(roles: Roles, golds: Mapping[str, Sequence[object]], errors: RowErrors) -> list[str]:
     """Say which columns the model sees, which are golds and which are left out, and then which rows are."""
-    table, kept = sieve.table, sieve.kept
-    options = f", with the options in {_names(roles.options)}" if roles.options else ""
+    table, kept = errors.table, errors.kept
+    choices = f", with the options in {_names(roles.choices)}" if roles.choices else ""
     lines = [
         *table.remarks,
         *roles.remarks,
-        f"The model sees {_names(list(roles.inputs.values()))}{options}.",
+        f"The model sees {_names(list(roles.inputs.values()))}{choices}.",
     ]
     for output, values in golds.items():
         if graded := [(at, value) for at, value in zip(kept, values, strict=True) if value is not None]:
@@ -29,7 +29,7 @@ def describe(roles: Roles, golds: Mapping[str, Sequence[object]], sieve: RowErro
     filled = {name for at in kept for name, cell in table.rows[at].items() if not is_blank(cell)}
     if left_out := [name for name in table.header if name in filled - used]:
         lines.append(f"Left out: {quoted_list(left_out, most=30)}. To show a column, name it with --input.")
-    return [*lines, *sieve.report()]
+    return [*lines, *errors.summary()]
 
 
 def _absences(golds: Mapping[str, Sequence[object]]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Read a row's own options, and which of them a gold means."""
+"""Read the options of a multiple-choice question, and which of them a gold means."""
 
 import re
 from collections.abc import Sequence
@@ -29,10 +29,10 @@ class RowChoices:
     right: list[int] = field(default_factory=list)
 
 
-def read_options(columns: list[Column]) -> list[RowChoices | Fault]:
+def read_choices(columns: list[Column]) -> list[RowChoices | Fault]:
     """Return each row's options, from one column that lists them or from a column for each."""
     if len(columns) == 1:
-        return [fault_in(cell) or _checked(_listed(cell)) for cell in columns[0].cells]
+        return [fault_in(cell) or _checked(_of_cell(cell)) for cell in columns[0].cells]
     names = [column.name for column in columns]
     return [
         next(filter(None, map(fault_in, cells)), None)
@@ -41,30 +41,30 @@ def read_options(columns: list[Column]) -> list[RowChoices | Fault]:
     ]
 
 
-def option_letters(golds: Sequence[tuple[str, RowChoices]], starts: Sequence[int]) -> list[str | Fault]:
-    """Return the letter that each gold means. Given `starts`, golds are likely to be positions.
+def choice_letters(golds: Sequence[tuple[str, RowChoices]], count_from: Sequence[int]) -> list[str | Fault]:
+    """Return the letter that each gold means. With `count_from`, golds are likely to be positions.
 
     All are read in the one way that fits most of them, since "2" may be an option's text by chance.
     """
-    ways = (_by_name, _by_letter, _by_text, option_named)
+    ways = (_by_name, _by_letter, _by_text, choice_named)
     named = ([way(*each) for each in golds] for way in ways)
-    counted = [by_position([(gold, len(options.texts)) for gold, options in golds], starts)]
+    counted = [by_position([(gold, len(choices.texts)) for gold, choices in golds], count_from)]
     found: list[Sequence[int | Fault | None]] = []
-    for indices in chain(counted, named) if starts else chain(named, counted):
+    for indices in chain(counted, named) if count_from else chain(named, counted):
         found.append(indices)
         if None not in indices:
             break
     letters: list[str | Fault] = []
-    for index, (gold, options) in zip(min(found, key=lambda each: each.count(None)), golds, strict=True):
+    for index, (gold, choices) in zip(min(found, key=lambda each: each.count(None)), golds, strict=True):
         if index is None:
             index = Fault(
-                f"{quoted(gold)} is none of the options {quoted(options.texts)}. Give its letter or its text."
+                f"{quoted(gold)} is none of the options {quoted(choices.texts)}. Give its letter or its text."
             )
         letters.append(index if isinstance(index, Fault) else ascii_uppercase[index])
     return letters
 
 
-def by_position(golds: Sequence[tuple[str, int]], starts: Sequence[int]) -> Sequence[int | Fault | None]:
+def by_position(golds: Sequence[tuple[str, int]], count_from: Sequence[int]) -> Sequence[int | Fault | None]:
     """Return the index that each gold means among so many, counted from the start that fits most of them.
 
     >>> by_position([("3", 3), ("1", 3), ("oak", 3)], ())
@@ -73,47 +73,47 @@ def by_position(golds: Sequence[tuple[str, int]], starts: Sequence[int]) -> Sequ
     numbers = [(values_by_decimal_mark(gold).get("."), count) for gold, count in golds]
     counts = [
         [n - start if isinstance(n, int) and 0 <= n - start < count else None for n, count in numbers]
-        for start in starts or (0, 1)
+        for start in count_from or (0, 1)
     ]
     best, *other = sorted(counts, key=lambda indices: indices.count(None))
-    if not starts and best.count(None) == other[0].count(None):
+    if not count_from and best.count(None) == other[0].count(None):
         return [None if index is None else _UNCLEAR for index in best]
     return best
 
 
-def _by_name(gold: str, options: RowChoices) -> int | None:
-    names = [heading_key(name) for name in options.names[: len(options.texts)]]
+def _by_name(gold: str, choices: RowChoices) -> int | None:
+    names = [heading_key(name) for name in choices.names[: len(choices.texts)]]
     return names.index(heading_key(gold)) if heading_key(gold) in names and not gold.startswith("-") else None
 
 
-def _by_letter(gold: str, options: RowChoices) -> int | None:
+def _by_letter(gold: str, choices: RowChoices) -> int | None:
     """Match "B", "(b)" or "B) green"."""
     lettered = _LETTERED.fullmatch(f"{gold})" if len(gold) == 1 else gold)
-    if not lettered or (index := ascii_uppercase.index(lettered[1].upper())) >= len(options.texts):
+    if not lettered or (index := ascii_uppercase.index(lettered[1].upper())) >= len(choices.texts):
         return None
     return (
-        index if not lettered[2] or _by_text(lettered[2], RowChoices([options.texts[index]])) == 0 else None
+        index if not lettered[2] or _by_text(lettered[2], RowChoices([choices.texts[index]])) == 0 else None
     )
 
 
-def _by_text(gold: str, options: RowChoices) -> int | None:
+def _by_text(gold: str, choices: RowChoices) -> int | None:
     for same in (
         str,
         lambda text: text.casefold().rstrip("."),
         lambda text: values_by_decimal_mark(text).get(".", text),
     ):
         with suppress(ValueError):
-            return [same(text) for text in options.texts].index(same(gold))
+            return [same(text) for text in choices.texts].index(same(gold))
     return None
 
 
-def option_named(gold: str, options: RowChoices) -> int | None:
+def choice_named(gold: str, choices: RowChoices) -> int | None:
     """Return the index of the option whose letter or text the gold is."""
-    index = _by_letter(gold, options)
-    return _by_text(gold, options) if index is None else index
+    index = _by_letter(gold, choices)
+    return _by_text(gold, choices) if index is None else index
 
 
-def _listed(cell: object) -> RowChoices:
+def _of_cell(cell: object) -> RowChoices:
     cell = parse_literal(cell)
     if isinstance(cell, dict):
         return _of_object(cell)
@@ -150,23 +150,23 @@ def _of_object(cell: dict[object, object]) -> RowChoices:
     return RowChoices(list(map(cell_text, texts)), right=right)
 
 
-def _checked(options: RowChoices) -> RowChoices | Fault:
-    texts = list(options.texts)
+def _checked(choices: RowChoices) -> RowChoices | Fault:
+    texts = list(choices.texts)
     while texts and not texts[-1]:
         texts.pop()
     if "" in texts:
         return Fault("an option is empty. Fill it, or move the later ones up.")
     if len(texts) == 1 or len(texts) > len(ascii_uppercase):
         return Fault(f'a question needs 2 to 26 options, not {len(texts)}. List them as ["red", "green"].')
-    return RowChoices(_without_letters(texts), options.names, [at for at in options.right if at < len(texts)])
+    return RowChoices(_without_letters(texts), choices.names, [at for at in choices.right if at < len(texts)])
 
 
-def _without_letters(options: list[str]) -> list[str]:
+def _without_letters(choices: list[str]) -> list[str]:
     """Drop "A)", "B)" and so on from the options, if each starts with its own letter."""
     texts = []
-    for letter, option in zip(ascii_uppercase, options, strict=False):
+    for letter, option in zip(ascii_uppercase, choices, strict=False):
         lettered = _LETTERED.fullmatch(option)
         if not lettered or lettered[1].upper() != letter or not lettered[2]:
-            return options
+            return choices
         texts.append(lettered[2])
     return texts

@@ -12,7 +12,7 @@ from cotkit.data.formats.cells import heading_key, most, quoted, reads_as_number
 from cotkit.data.formats.options import ReadOptions
 from cotkit.data.formats.table import LONE_COLUMN, Table
 from cotkit.data.labels import Labels
-from cotkit.data.layouts import BACKGROUND, COUNTED_FROM, LAYOUTS, PAIR, ROLES, USUAL
+from cotkit.data.layouts import BACKGROUND, COUNTED_FROM, LAYOUTS, PAIR, ROLES, USUAL_NAMES
 from cotkit.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def _keys(names: Iterable[str]) -> set[str]:
 
 # The sets of headings of which any one gives the model something to see.
 _USUAL_INPUTS = [
-    *({name} for role in _INPUT_ROLES for name in USUAL[role]),
+    *({name} for role in _INPUT_ROLES for name in USUAL_NAMES[role]),
     *(_keys(layout.columns) for layout in LAYOUTS.values() if layout.inputs),
 ]
 
@@ -55,8 +55,8 @@ class LoadOptions(ReadOptions):
     signature: type[dspy.Signature] | None = None
     unprompted: bool = False  # No model is asked about the rows, so none can give a label away.
 
-    part_keys = frozenset([*USUAL["answer"], *USUAL["choices"], *BACKGROUND])
-    value_keys = USUAL["choices"]
+    part_keys = frozenset([*USUAL_NAMES["answer"], *USUAL_NAMES["choices"], *BACKGROUND])
+    value_keys = USUAL_NAMES["choices"]
     shared_keys = BACKGROUND
 
     def __post_init__(self) -> None:
@@ -149,7 +149,7 @@ class LoadOptions(ReadOptions):
     @cached_property
     def _known(self) -> set[str]:
         named = _keys([*self.columns.values(), *(self.signature.fields if self.signature else ())])
-        return named.union(*self._inputs, BACKGROUND, *USUAL.values(), *_USUAL_INPUTS)
+        return named.union(*self._inputs, BACKGROUND, *USUAL_NAMES.values(), *_USUAL_INPUTS)
 
 
 def column_names(names: str | Iterable[object] | None) -> tuple[str, ...]:

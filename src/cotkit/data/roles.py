@@ -1,7 +1,6 @@
-"""Find the column for a role: from the user's word, else a known layout, else the role's usual names.
+"""Decide which columns a task's model sees, and which hold its golds."""
 
-Decide which columns a task's model sees, and which hold its golds.
-"""
+from __future__ import annotations
 
 import re
 from collections.abc import Iterable
@@ -23,6 +22,7 @@ from cotkit.data.formats.cells import (
     parse_literal,
     quoted,
     quoted_list,
+    reads_as_number,
     reads_as_text,
     values_in,
 )
@@ -30,29 +30,259 @@ from cotkit.data.formats.json_files import list_paths
 from cotkit.data.formats.table import Column, Table, find_column, named_column
 from cotkit.data.layouts import (
     BACKGROUND,
+    CHOICE_SERIES,
     COUNTED_FROM,
     GOLD_BESIDE,
     LAYOUTS,
-    OPTION_SERIES,
     PAIR,
-    USUAL,
+    USUAL_NAMES,
     Layout,
     read_chat,
 )
-from cotkit.data.multiple_choice import RowChoices, read_options
+from cotkit.data.multiple_choice import RowChoices, read_choices
 from cotkit.data.options import LoadOptions
 from cotkit.data.task import field_name
 from cotkit.errors import InputError
 
 _SAMPLE_ROWS = 1000
 _DIGIT = re.compile(r"\d")
-_PHRASE = re.compile(
-    r"\w\W? \w|[\u0e00-\u0e7f\u3040-\u9fff]{4}"
-)  # Thai, Chinese and Japanese have no spaces.
+# Thai, Chinese and Japanese have no spaces.
+_PHRASE = re.compile(r"\w\W? \w|[\u0e00-\u0e7f\u3040-\u9fff]{4}")
+_ANNOTATOR = re.compile(r"(?:annotator|rater)(?:\d+|[a-z])")
+
+
+@dataclass
+class Roles:
+    """The columns of a task. `inputs` and `golds` are keyed by the names of the signature's fields.
+
+    Attributes:
+        choices: One column that lists each row's options, or a column for each option.
+        count_from: Where golds that are positions may start, the likelier first. Empty if nothing tells.
+        annotators: For pairs, the columns of one annotator's scores each.
+        instruction: One that the table itself gives.
+        merged: Columns whose cells have gone into others.
+        remarks: What the user should know of how a column got its role.
+    """
+
+    inputs: dict[str, Column] = field(default_factory=dict)
+    golds: dict[str, Column] = field(default_factory=dict)
+    pairs: bool = False
+    choices: list[Column] = field(default_factory=list)
+    count_from: tuple[int, ...] = ()
+    rationale: Column | None = None
+    annotators: list[Column] = field(default_factory=list)
+    instruction: str | None = None
+    merged: list[Column] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def columns(self) -> list[Column]:
+        others = [*self.choices, *self.annotators, *self.merged, *filter(None, [self.rationale])]
+        return [*self.inputs.values(), *self.golds.values(), *others]
+
+
+def assign_roles(table: Table, options: LoadOptions) -> Roles:
+    """Return the role of each column that has one. No input is, or holds, a gold."""
+    finder = _ColumnFinder(table, options)
+    if options.signature:
+        roles = _signature_roles(finder, options.signature.input_fields, options.signature.output_fields)
+    else:
+        roles = _pair_roles(finder) if _holds_pairs(finder) else _question_roles(finder)
+    roles.remarks = finder.remarks
+    used = {column.path for column in roles.columns}
+    if idle := [role for role, columns in finder.named.items() if any(c.path not in used for c in columns)]:
+        raise InputError(f"The task in {table.origin} has no use for --column {idle[0]}=. Leave it out.")
+    if stated := tuple(start for role, start in COUNTED_FROM.items() if role in finder.named):
+        roles.count_from = stated
+    for name, column in roles.inputs.items():
+        if chat := read_chat(column):
+            roles.inputs[name], roles.instruction = chat.asked, chat.instruction
+            if chat.replies.filled and not (roles.golds or finder.gold_role or options.signature):
+                roles.golds["answer"] = chat.replies
+    for gold in roles.golds.values():
+        if any(map(gold.overlaps, [*roles.inputs.values(), *roles.choices])):
+            raise InputError(
+                f"{table.origin}: the model would see the gold, {gold.name!r}. Take it out of the inputs. "
+                "If it is no gold, name the gold with --column answer=NAME, or none with --column answer=."
+            )
+    if len(roles.choices) == 1 and not finder.gold_role:
+        _take_scored_golds(roles, options)
+    return roles
+
+
+def _signature_roles(finder: _ColumnFinder, inputs: dict[str, Any], outputs: dict[str, Any]) -> Roles:
+    """Give columns to the fields of the user's own signature."""
+    if finder.given and len(finder.given) != len(inputs):
+        raise InputError(
+            f"The signature takes {quoted_list(inputs)}, and --input names {len(finder.given)} columns. "
+            "Name one for each, in that order, or use --column FIELD=NAME."
+        )
+    roles = Roles(dict(zip(inputs, finder.given, strict=False)))
+    for name, declared in inputs.items():
+        needed = finder.require if len(inputs) > 1 else finder.lone_input
+        find = needed if declared.is_required() else finder.find
+        if column := roles.inputs.get(name) or find(name):
+            roles.inputs[name] = column
+    for name in outputs:
+        if column := finder.find((len(outputs) == 1 and finder.gold_role) or name, roles.inputs.values()):
+            roles.golds[name] = column
+    if "rationale" not in inputs | outputs:
+        roles.rationale = finder.find("rationale", roles.columns)
+    return roles
+
+
+def _holds_pairs(finder: _ColumnFinder) -> bool:
+    options = finder.options
+    if options.kind or options.states_task or options.input or "question" in finder.named:
+        return options.kind == "similarity"
+    if {*PAIR, "score"} & set(finder.named):
+        return "answer" not in finder.named
+    sentences = [finder.find(role) for role in PAIR]
+    if finder.layout.inputs or not any(sentences) or (not all(sentences) and finder.find("question")):
+        return False
+    # Two sentences with a label such as "entailment" are no matter of similarity.
+    score, label = finder.find("score"), finder.find("answer")
+    if not label or not label.filled or (score and not score.overlaps(label)):
+        return True
+    return most(map(reads_as_number, label.filled))
+
+
+def _pair_roles(finder: _ColumnFinder) -> Roles:
+    if finder.given and len(finder.given) != len(PAIR):
+        raise InputError(f"A pair has two sentences, and --input names {len(finder.given)}. Name two.")
+    sentences = finder.given or [finder.require(role) for role in PAIR]
+    score = finder.find(finder.gold_role or "score")
+    annotators = (
+        name for name, heading in finder.table.header.items() if _ANNOTATOR.fullmatch(heading_key(heading))
+    )
+    golds = {"score": score} if score else {}
+    return Roles(
+        dict(zip(PAIR, sentences, strict=True)), golds, pairs=True, annotators=finder.columns(annotators)
+    )
+
+
+def _question_roles(finder: _ColumnFinder) -> Roles:
+    roles = Roles(choices=_choice_columns(finder))
+    # Options that --input lists are still options, unless the answer is one of the user's labels.
+    given = [column for column in finder.given if column not in roles.choices]
+    if given != finder.given and (finder.options.labels or not given):
+        given, roles.choices = finder.given, []
+    roles.inputs = _by_field(given) or _known_inputs(finder)
+    first = 0 if roles.choices and heading_key(roles.choices[0].name).endswith("0") else finder.layout.first
+    roles.count_from = () if first is None else (first, 1 - first)
+    gold = _gold_column(finder, roles.columns)
+    # Among several inputs, a column with the gold's name is the gold, unless it is there to be judged.
+    if not gold and len(given) > 1 and (among := _gold_column(finder, roles.choices)):
+        gold = among if not finder.options.labels or finder.holds_labels(among) else None
+    if gold and not finder.gold_role and (more := finder.first_free([finder.layout.also_right])):
+        cells = zip(gold.cells, more.cells, strict=True)
+        gold = replace(gold, cells=[[best, _between_semicolons(others)] for best, others in cells])
+        roles.merged.append(more)
+    roles.golds = {"answer": gold} if gold else {}
+    roles.rationale = finder.find("rationale", roles.columns)
+    return roles
+
+
+def _known_inputs(finder: _ColumnFinder) -> dict[str, Column]:
+    """Return the inputs of a layout, a pair or a question, after whatever they are about."""
+    unnamed, last = "question" not in finder.named, None
+    if unnamed and finder.layout.inputs:
+        asked = finder.columns(finder.layout.inputs)
+        asked = [column for column in asked if column.filled] or asked
+    elif unnamed and all(sentences := [finder.find(role) for role in PAIR]):
+        asked = list(filter(None, sentences))
+    elif words := _words_of(question := finder.lone_input("question")):
+        asked, last = [words], "question"
+    else:
+        raise finder.refusal(
+            f"has objects in the column {question.name!r}, such as {quoted(question.cells[0])}. "
+            f"Say which part the model sees, with --input {question.name}.KEY."
+        )
+    found = (finder.first_free([name], asked) for name in BACKGROUND)
+    background = [words for column in found if column and (words := _words_of(column)) and words.filled]
+    return _by_field([*background, *asked], last)
+
+
+def _choice_columns(finder: _ColumnFinder) -> list[Column]:
+    kind = finder.options.kind
+    if kind not in (None, "choice"):
+        return list(filter(None, [finder.first_free(["target_scores"])])) if kind == "yes_no" else []
+    if "choices" in finder.named:
+        return finder.named["choices"]
+    if finder.layout.choices:
+        return finder.columns(finder.layout.choices)
+    if (listed := finder.find("choices")) and listed.filled:
+        return [listed]
+    for names in CHOICE_SERIES:
+        series = list(filter(None, takewhile(bool, (finder.first_free([name]) for name in names))))
+        if len(series) > 1 and any(column.filled for column in series):
+            return series
+    return []
+
+
+def _gold_column(finder: _ColumnFinder, shown: list[Column]) -> Column | None:
+    if finder.gold_role:
+        return finder.find(finder.gold_role)
+    beside = [name for name, others in GOLD_BESIDE.items() if finder.keys & others]
+    gold = finder.first_free([finder.layout.gold, *USUAL_NAMES["answer"], *beside], shown)
+    # A reference is either the source of the answer, or what a system's answer is checked against.
+    is_doubtful = gold and heading_key(gold.name) in ("answer", "output")
+    rival = finder.first_free(["reference"], shown) if is_doubtful else None
+    if gold and rival and most("://" not in cell_text(cell) for cell in rival.filled):
+        raise InputError(
+            f"{finder.table.origin}: the gold could be {gold.name!r} or {rival.name!r}. "
+            "Say which with --column answer=NAME."
+        )
+    if gold or not finder.options.labels:
+        return gold
+    free = (each for each in finder.columns(finder.table.header) if not any(map(each.overlaps, shown)))
+    labelled = [column for column in free if finder.holds_labels(column)]
+    return labelled[0] if len(labelled) == 1 else None
+
+
+def _take_scored_golds(roles: Roles, options: LoadOptions) -> None:
+    """Where options come with scores, as in BIG-bench, the best ones are the golds."""
+    (column,) = roles.choices
+    if not any(isinstance(parse_literal(cell), dict) for cell in column.filled[:1]):
+        return
+    rows = [row if isinstance(row, RowChoices) else RowChoices([]) for row in read_choices([column])]
+    if not any(row.right for row in rows):
+        return
+    # Scoring a Yes and a No is how it asks a question of yes or no.
+    if options.kind != "choice" and all(sorted(map(str.lower, row.texts)) == ["no", "yes"] for row in rows):
+        roles.choices = []
+    names = [ascii_uppercase if roles.choices and not options.labels else row.texts for row in rows]
+    golds = [[own[index] for index in row.right] for own, row in zip(names, rows, strict=True)]
+    roles.golds = {"answer": replace(column, cells=golds)}
+
+
+def _by_field(columns: list[Column], last: str | None = None) -> dict[str, Column]:
+    """Name the inputs. A lone one is the question, as any program for bare questions takes it."""
+    if len(columns) == 1:
+        return {"question": columns[0]}
+    fields: dict[str, Column] = {}
+    for column in columns:
+        fields[last if last and column is columns[-1] else field_name(column.name, fields)] = column
+    return fields
+
+
+def _words_of(column: Column) -> Column | None:
+    """Return a column that was not asked for by name, without the other keys of any objects in it."""
+    if not any(isinstance(cell, dict | list | tuple) for cell in column.cells) or read_chat(column):
+        return column
+    values = [values_in(cell) for cell in column.cells]
+    nested = Fault(f"it holds an object. Say which part the model sees, with --input {column.name}.KEY.")
+    cells = [nested if each is None else each for each in values]
+    return replace(column, cells=cells) if any(values) else None
+
+
+def _between_semicolons(cell: object) -> object:
+    values = listed_in(cell)
+    return cell_text(cell).split(";") if values == [cell] else values
 
 
 class _ColumnFinder:
-    """Looks in one table.
+    """Finds a role's column: from the user's word, else a known layout, else the role's usual names.
 
     Attributes:
         given: The columns of --input.
@@ -61,40 +291,40 @@ class _ColumnFinder:
         remarks: What the user should know of how a column was found.
     """
 
-    def __init__(self, table: Table, wanted: LoadOptions) -> None:
-        self.table, self.wanted = table, wanted
+    def __init__(self, table: Table, options: LoadOptions) -> None:
+        self.table, self.options = table, options
         self.keys = set(map(heading_key, table.header.values()))
-        self.given = [named_column(table, name, "--input") for name in wanted.input]
-        by_position = [each for each, name in zip(self.given, wanted.input, strict=True) if name.isdigit()]
+        self.given = [named_column(table, name, "--input") for name in options.input]
+        by_position = [each for each, name in zip(self.given, options.input, strict=True) if name.isdigit()]
         if table.headed and (data := [each.name for each in by_position if reads_as_text(each.name)]):
             raise InputError(
                 f"{table.origin}: the heading {quoted(data[0])} reads as data. If it is, pass --no-header. "
                 "If not, give --input the column's name."
             )
-        self.named = {role: self._named(role, name) for role, name in wanted.columns.items()}
+        self.named = {role: self._named(role, name) for role, name in options.columns.items()}
         # Among several outputs, to say how a column counts leaves it to the output of its name.
-        counted = COUNTED_FROM if wanted.signature and len(wanted.signature.output_fields) > 1 else ()
+        counted = COUNTED_FROM if options.signature and len(options.signature.output_fields) > 1 else ()
         self.taken = [each for role in self.named.keys() - counted for each in self.named[role]]
         self.remarks: list[str] = []
         known = filter(self._fits, LAYOUTS.values())
-        self.layout = _positional_layout(table) if wanted.no_header else next(known, Layout())
+        self.layout = _positional_layout(table) if options.no_header else next(known, Layout())
 
     @property
     def gold_role(self) -> str | None:
         """The role under which the user named the gold's column, if they did."""
-        inputs = self.wanted.signature.input_fields if self.wanted.signature else {}
+        inputs = self.options.signature.input_fields if self.options.signature else {}
         named = self.named.keys() - inputs
         return next((role for role in ("answer", *COUNTED_FROM, "score") if role in named), None)
 
-    def role(self, role: str, others: Iterable[Column] = ()) -> Column | None:
+    def find(self, role: str, others: Iterable[Column] = ()) -> Column | None:
         """Return the column for a role or a signature's field. Unless it was named, it is not in `others`."""
         if role in self.named:
             return next(iter(self.named[role]), None)
-        return self.first([role if self.wanted.signature else None, *USUAL.get(role, ())], others)
+        return self.first_free([role if self.options.signature else None, *USUAL_NAMES.get(role, ())], others)
 
     def require(self, role: str) -> Column:
         """Return the column for a role, or say which there are and how to name one."""
-        if column := self.role(role):
+        if column := self.find(role):
             return column
         table = self.table
         positions = "columns by position, as in --input 1 --column answer=2"
@@ -107,14 +337,20 @@ class _ColumnFinder:
 
     def lone_input(self, role: str) -> Column:
         """Return the column for a task's one input. If the user says what to do, any lone text will do."""
-        declared = self.wanted.signature.output_fields if self.wanted.signature else ()
-        outputs = list(filter(None, map(self.role, declared)))
-        if column := self.role(role) or (role not in self.named and self.first(USUAL["question"], outputs)):
+        declared = self.options.signature.output_fields if self.options.signature else ()
+        outputs = list(filter(None, map(self.find, declared)))
+        if column := self.find(role) or (
+            role not in self.named and self.first_free(USUAL_NAMES["question"], outputs)
+        ):
             return column
-        if role in self.named or not self.wanted.states_task or self._starts_with_data():
+        if role in self.named or not self.options.states_task or self._starts_with_data():
             return self.require(role)
-        golds = {*USUAL["answer"], *USUAL["rationale"], *(heading_key(each.name) for each in outputs)}
-        others = (each for each in self.each(self.table.header) if not any(map(each.overlaps, self.taken)))
+        golds = {
+            *USUAL_NAMES["answer"],
+            *USUAL_NAMES["rationale"],
+            *(heading_key(each.name) for each in outputs),
+        }
+        others = (each for each in self.columns(self.table.header) if not any(map(each.overlaps, self.taken)))
         free = [
             each for each in others if heading_key(each.name) not in golds and not self.holds_labels(each)
         ]
@@ -128,7 +364,7 @@ class _ColumnFinder:
         """Whether most of a column's cells are among the user's labels."""
         return most(self._labels.named(cell_text(cell)) for cell in column.filled)
 
-    def first(self, names: Iterable[str | None], others: Iterable[Column] = ()) -> Column | None:
+    def first_free(self, names: Iterable[str | None], others: Iterable[Column] = ()) -> Column | None:
         """Return the first of these columns that has no other role. An empty one hides no filled one."""
         taken = {column.path for column in [*self.taken, *others]}
         empty = None
@@ -139,23 +375,23 @@ class _ColumnFinder:
                 empty = empty or column
         return empty
 
-    def each(self, names: Iterable[str]) -> list[Column]:
+    def columns(self, names: Iterable[str]) -> list[Column]:
         """Return columns that the table is known to have."""
         return [named_column(self.table, name, "--column") for name in names]
 
     def refusal(self, problem: str) -> InputError:
         """Return the error for a table whose inputs are not found, as they may be in nested rows."""
-        paths = quoted_list(list_paths(self.table.rows, self.wanted), 3)
+        paths = quoted_list(list_paths(self.table.rows, self.options), 3)
         deeper = f" If the rows lie deeper, give their path to --split, such as {paths}." if paths else ""
         return InputError(f"{self.table.origin} {problem}{deeper}")
 
     @cached_property
     def _labels(self) -> Label:
-        return Label(tuple(self.wanted.labels.described if self.wanted.labels else ()))
+        return Label(tuple(self.options.labels.described if self.options.labels else ()))
 
     def _starts_with_data(self) -> bool:
         """Whether the header could be a row. A form's headings are questions, but one stands over dates."""
-        columns = self.each(self.table.header) if self.table.headed else []
+        columns = self.columns(self.table.header) if self.table.headed else []
         if any(
             values_by_decimal_mark(each.name) or each.name in each.cells[:_SAMPLE_ROWS] for each in columns
         ):
@@ -195,248 +431,12 @@ def _positional_layout(table: Table) -> Layout:
     """Return the layout of a table with no header, if it is MMLU's or MGSM's."""
     if len(table.header) < 2:
         return Layout()
-    first, *options, last = table.header
+    first, *choices, last = table.header
     golds = [cell_text(row.get(last)) for row in table.rows]
-    if options:
-        letters = set(ascii_uppercase[: len(options)])
-        fits = len(options) > 1 and most(gold in letters for gold in golds)
+    if choices:
+        letters = set(ascii_uppercase[: len(choices)])
+        fits = len(choices) > 1 and most(gold in letters for gold in golds)
     else:
-        fits = most(reads_as_text(row.get(first)) for row in table.rows) and not most(
-            map(reads_as_text, golds)
-        )
-    return Layout((first,), last, tuple(options)) if fits else Layout()
-
-
-_ANNOTATOR = re.compile(r"(?:annotator|rater)(?:\d+|[a-z])")
-
-
-@dataclass
-class Roles:
-    """The columns of a task. `inputs` and `golds` are keyed by the names of the signature's fields.
-
-    Attributes:
-        options: One column that lists each row's options, or a column for each option.
-        starts: What golds that are positions may count from, the likelier first. Empty if nothing tells.
-        annotators: For pairs, the columns of one annotator's scores each.
-        instruction: One that the table itself gives.
-        merged: Columns whose cells have gone into others.
-        remarks: What the user should know of how a column got its role.
-    """
-
-    inputs: dict[str, Column] = field(default_factory=dict)
-    golds: dict[str, Column] = field(default_factory=dict)
-    pairs: bool = False
-    options: list[Column] = field(default_factory=list)
-    starts: tuple[int, ...] = ()
-    rationale: Column | None = None
-    annotators: list[Column] = field(default_factory=list)
-    instruction: str | None = None
-    merged: list[Column] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)
-
-    @property
-    def columns(self) -> list[Column]:
-        others = [*self.options, *self.annotators, *self.merged, *filter(None, [self.rationale])]
-        return [*self.inputs.values(), *self.golds.values(), *others]
-
-
-def assign_roles(table: Table, wanted: LoadOptions) -> Roles:
-    """Return the role of each column that has one. No input is, or holds, a gold."""
-    finder = _ColumnFinder(table, wanted)
-    if wanted.signature:
-        roles = _fields(finder, wanted.signature.input_fields, wanted.signature.output_fields)
-    else:
-        roles = _pairs(finder) if _holds_pairs(finder) else _questions(finder)
-    roles.remarks = finder.remarks
-    used = {column.path for column in roles.columns}
-    if idle := [role for role, columns in finder.named.items() if any(c.path not in used for c in columns)]:
-        raise InputError(f"The task in {table.origin} has no use for --column {idle[0]}=. Leave it out.")
-    roles.starts = (
-        tuple(start for role, start in COUNTED_FROM.items() if role in finder.named) or roles.starts
-    )
-    for name, column in roles.inputs.items():
-        if chat := read_chat(column):
-            roles.inputs[name], roles.instruction = chat.asked, chat.instruction
-            if chat.replies.filled and not (roles.golds or finder.gold_role or wanted.signature):
-                roles.golds["answer"] = chat.replies
-    for gold in roles.golds.values():
-        if any(map(gold.overlaps, [*roles.inputs.values(), *roles.options])):
-            raise InputError(
-                f"{table.origin}: the model would see the gold, {gold.name!r}. Take it out of the inputs. "
-                "If it is no gold, name the gold with --column answer=NAME, or none with --column answer=."
-            )
-    if len(roles.options) == 1 and not finder.gold_role:
-        _take_scored_golds(roles, wanted)
-    return roles
-
-
-def _fields(finder: _ColumnFinder, inputs: dict[str, Any], outputs: dict[str, Any]) -> Roles:
-    """Give columns to the fields of the user's own signature."""
-    if finder.given and len(finder.given) != len(inputs):
-        raise InputError(
-            f"The signature takes {quoted_list(inputs)}, and --input names {len(finder.given)} columns. "
-            "Name one for each, in that order, or use --column FIELD=NAME."
-        )
-    roles = Roles(dict(zip(inputs, finder.given, strict=False)))
-    for name, declared in inputs.items():
-        needed = finder.require if len(inputs) > 1 else finder.lone_input
-        find = needed if declared.is_required() else finder.role
-        if column := roles.inputs.get(name) or find(name):
-            roles.inputs[name] = column
-    for name in outputs:
-        if column := finder.role((len(outputs) == 1 and finder.gold_role) or name, roles.inputs.values()):
-            roles.golds[name] = column
-    if "rationale" not in inputs | outputs:
-        roles.rationale = finder.role("rationale", roles.columns)
-    return roles
-
-
-def _holds_pairs(finder: _ColumnFinder) -> bool:
-    wanted = finder.wanted
-    if wanted.kind or wanted.states_task or wanted.input or "question" in finder.named:
-        return wanted.kind == "similarity"
-    if {*PAIR, "score"} & set(finder.named):
-        return "answer" not in finder.named
-    sentences = [finder.role(role) for role in PAIR]
-    if finder.layout.inputs or not any(sentences) or (not all(sentences) and finder.role("question")):
-        return False
-    # Two sentences with a label such as "entailment" are no matter of similarity.
-    score, label = finder.role("score"), finder.role("answer")
-    if not label or not label.filled or (score and not score.overlaps(label)):
-        return True
-    return most(values_by_decimal_mark(cell_text(cell)) for cell in label.filled)
-
-
-def _pairs(finder: _ColumnFinder) -> Roles:
-    if finder.given and len(finder.given) != len(PAIR):
-        raise InputError(f"A pair has two sentences, and --input names {len(finder.given)}. Name two.")
-    sentences = finder.given or [finder.require(role) for role in PAIR]
-    score = finder.role(finder.gold_role or "score")
-    annotators = (
-        name for name, heading in finder.table.header.items() if _ANNOTATOR.fullmatch(heading_key(heading))
-    )
-    golds = {"score": score} if score else {}
-    return Roles(dict(zip(PAIR, sentences, strict=True)), golds, True, annotators=finder.each(annotators))
-
-
-def _questions(finder: _ColumnFinder) -> Roles:
-    roles = Roles(options=_options(finder))
-    # Options that --input lists are still options, unless the answer is one of the user's labels.
-    given = [column for column in finder.given if column not in roles.options]
-    if given != finder.given and (finder.wanted.labels or not given):
-        given, roles.options = finder.given, []
-    roles.inputs = _by_field(given) or _known_inputs(finder)
-    first = 0 if roles.options and heading_key(roles.options[0].name).endswith("0") else finder.layout.first
-    roles.starts = () if first is None else (first, 1 - first)
-    gold = _gold(finder, roles.columns)
-    # Among several inputs, a column with the gold's name is the gold, unless it is there to be judged.
-    if not gold and len(given) > 1 and (among := _gold(finder, roles.options)):
-        gold = among if not finder.wanted.labels or finder.holds_labels(among) else None
-    if gold and not finder.gold_role and (more := finder.first([finder.layout.also_right])):
-        cells = zip(gold.cells, more.cells, strict=True)
-        gold = replace(gold, cells=[[best, _between_semicolons(others)] for best, others in cells])
-        roles.merged.append(more)
-    roles.golds = {"answer": gold} if gold else {}
-    roles.rationale = finder.role("rationale", roles.columns)
-    return roles
-
-
-def _known_inputs(finder: _ColumnFinder) -> dict[str, Column]:
-    """Return the inputs of a layout, a pair or a question, after whatever they are about."""
-    unnamed, last = "question" not in finder.named, None
-    if unnamed and finder.layout.inputs:
-        asked = finder.each(finder.layout.inputs)
-        asked = [column for column in asked if column.filled] or asked
-    elif unnamed and all(sentences := [finder.role(role) for role in PAIR]):
-        asked = list(filter(None, sentences))
-    elif words := _words_of(question := finder.lone_input("question")):
-        asked, last = [words], "question"
-    else:
-        raise finder.refusal(
-            f"has objects in the column {question.name!r}, such as {quoted(question.cells[0])}. "
-            f"Say which part the model sees, with --input {question.name}.KEY."
-        )
-    found = (finder.first([name], asked) for name in BACKGROUND)
-    background = [words for column in found if column and (words := _words_of(column)) and words.filled]
-    return _by_field([*background, *asked], last)
-
-
-def _options(finder: _ColumnFinder) -> list[Column]:
-    kind = finder.wanted.kind
-    if kind not in (None, "choice"):
-        return list(filter(None, [finder.first(["target_scores"])])) if kind == "yes_no" else []
-    if "choices" in finder.named:
-        return finder.named["choices"]
-    if finder.layout.options:
-        return finder.each(finder.layout.options)
-    if (listed := finder.role("choices")) and listed.filled:
-        return [listed]
-    for names in OPTION_SERIES:
-        series = list(filter(None, takewhile(bool, (finder.first([name]) for name in names))))
-        if len(series) > 1 and any(column.filled for column in series):
-            return series
-    return []
-
-
-def _gold(finder: _ColumnFinder, shown: list[Column]) -> Column | None:
-    if finder.gold_role:
-        return finder.role(finder.gold_role)
-    beside = [name for name, others in GOLD_BESIDE.items() if finder.keys & others]
-    gold = finder.first([finder.layout.gold, *USUAL["answer"], *beside], shown)
-    # A reference is either the source of the answer, or what a system's answer is checked against.
-    rival = (
-        finder.first(["reference"], shown)
-        if gold and heading_key(gold.name) in ("answer", "output")
-        else None
-    )
-    if gold and rival and most("://" not in cell_text(cell) for cell in rival.filled):
-        raise InputError(
-            f"{finder.table.origin}: the gold could be {gold.name!r} or {rival.name!r}. "
-            "Say which with --column answer=NAME."
-        )
-    if gold or not finder.wanted.labels:
-        return gold
-    free = (each for each in finder.each(finder.table.header) if not any(map(each.overlaps, shown)))
-    labelled = [column for column in free if finder.holds_labels(column)]
-    return labelled[0] if len(labelled) == 1 else None
-
-
-def _take_scored_golds(roles: Roles, wanted: LoadOptions) -> None:
-    """Where options come with scores, as in BIG-bench, the best ones are the golds."""
-    (column,) = roles.options
-    if not any(isinstance(parse_literal(cell), dict) for cell in column.filled[:1]):
-        return
-    rows = [row if isinstance(row, RowChoices) else RowChoices([]) for row in read_options([column])]
-    if not any(row.right for row in rows):
-        return
-    # Scoring a Yes and a No is how it asks a question of yes or no.
-    if wanted.kind != "choice" and all(sorted(map(str.lower, row.texts)) == ["no", "yes"] for row in rows):
-        roles.options = []
-    names = [ascii_uppercase if roles.options and not wanted.labels else row.texts for row in rows]
-    golds = [[own[index] for index in row.right] for own, row in zip(names, rows, strict=True)]
-    roles.golds = {"answer": replace(column, cells=golds)}
-
-
-def _by_field(columns: list[Column], last: str | None = None) -> dict[str, Column]:
-    """Name the inputs. A lone one is the question, as any program for bare questions takes it."""
-    if len(columns) == 1:
-        return {"question": columns[0]}
-    fields: dict[str, Column] = {}
-    for column in columns:
-        fields[last if last and column is columns[-1] else field_name(column.name, fields)] = column
-    return fields
-
-
-def _words_of(column: Column) -> Column | None:
-    """Return a column that was not asked for by name, without the other keys of any objects in it."""
-    if not any(isinstance(cell, dict | list | tuple) for cell in column.cells) or read_chat(column):
-        return column
-    values = [values_in(cell) for cell in column.cells]
-    nested = Fault(f"it holds an object. Say which part the model sees, with --input {column.name}.KEY.")
-    cells = [nested if each is None else each for each in values]
-    return replace(column, cells=cells) if any(values) else None
-
-
-def _between_semicolons(cell: object) -> object:
-    values = listed_in(cell)
-    return cell_text(cell).split(";") if values == [cell] else values
+        are_questions = most(reads_as_text(row.get(first)) for row in table.rows)
+        fits = are_questions and not most(map(reads_as_text, golds))
+    return Layout((first,), last, tuple(choices)) if fits else Layout()

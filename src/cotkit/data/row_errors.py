@@ -26,7 +26,7 @@ class RowErrors:
     def kept(self) -> list[int]:
         return [position for position in range(len(self.table.rows)) if position not in self.unasked]
 
-    def inputs(self, column: Column, values: Sequence[object]) -> None:
+    def check_inputs(self, column: Column, values: Sequence[object]) -> None:
         """Set aside the rows whose value, of one for each row of the table, is a fault."""
         for position, value in enumerate(values):
             if isinstance(value, Fault):
@@ -34,7 +34,7 @@ class RowErrors:
         if len(self.unasked) == len(self.table.rows):
             raise InputError(self.unasked[min(self.unasked)])
 
-    def golds(self, column: Column, values: Sequence[object], role: str = "answer") -> list[Any]:
+    def check_golds(self, column: Column, values: Sequence[object], role: str = "answer") -> list[Any]:
         """Return the kept rows' golds without their faults. If most are faults, the column is misread."""
         faults = {
             position: self._message(position, column, value)
@@ -49,7 +49,7 @@ class RowErrors:
         self.ungraded |= faults
         return [None if isinstance(value, Fault) else value for value in values]
 
-    def report(self) -> Iterator[str]:
+    def summary(self) -> Iterator[str]:
         """Warn of the first few faults of each sort, and yield a line that counts them."""
         for outcome, faults in (("unanswered", self.unasked), ("ungraded", self.ungraded)):
             shown = sorted(faults)[:_MOST_SHOWN]

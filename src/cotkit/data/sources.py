@@ -1,7 +1,4 @@
-"""Make a table of data that is already in Python: a list, a DataFrame or a Dataset.
-
-Read a Hugging Face data set: from the Hub, from a folder in its layout, or as it is in memory.
-"""
+"""Make a table of data that is no file: a list, a DataFrame, or a Hugging Face data set."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -15,25 +12,30 @@ from cotkit.data.options import LoadOptions
 from cotkit.data.roles import assign_roles
 from cotkit.errors import InputError, unknown
 
+_PREFERRED_SPLITS = ("test", "validation", "dev")
+_SAMPLE_ROWS = 100
 
-def object_table(source: object, wanted: LoadOptions) -> Table:
+
+def object_table(source: object, options: LoadOptions) -> Table:
     """Return the table for a list of rows, a DataFrame, a Dataset or a DatasetDict."""
     what = f"A {type(source).__name__}"
-    wanted.refuse(f"{what} is not a text file", "encoding")
+    options.refuse(f"{what} is not a text file", "encoding")
     if is_instance(source, "datasets", "DatasetDict"):
-        return split_table(source, "the data set", wanted)
-    wanted.refuse(f"{what} has no splits", "split")
+        return _split_table(source, "the data set", options)
+    options.refuse(f"{what} has no splits", "split")
     if is_instance(source, "datasets", "Dataset"):
-        return dataset_table(source, "the data set", wanted)
+        return _dataset_table(source, "the data set", options)
     if is_instance(source, "pandas", "DataFrame"):
-        wanted.refuse(f"{what} names its columns", "no_header")
+        options.refuse(f"{what} names its columns", "no_header")
         return _frame_table(source)
     if (
         isinstance(source, Iterable)
         and not isinstance(source, Mapping | bytes)
         and not is_instance(source, "dspy", "Example")
     ):
-        return fill_from_records(Table("the list", unit="item"), enumerate(source, 1), wanted, in_memory=True)
+        return fill_from_records(
+            Table("the list", unit="item"), enumerate(source, 1), options, in_memory=True
+        )
     raise InputError(
         f"Cannot make a task of a {type(source).__name__}. Pass a task's name, a path, a Hub id, "
         "a Dataset, a DataFrame or a list of rows."
@@ -52,15 +54,11 @@ def _frame_table(frame: Any) -> Table:
     return table
 
 
-_PREFERRED_SPLITS = ("test", "validation", "dev")
-_SPLIT_SAMPLE_ROWS = 100
-
-
-def read_hub(name: str, config: str | None, wanted: LoadOptions) -> Table:
+def read_hub(name: str, config: str | None, options: LoadOptions) -> Table:
     """Return one split of the data set `name` as a table."""
     import datasets
 
-    wanted.refuse(f"The data set {name} is not a text file", "encoding")
+    options.refuse(f"The data set {name} is not a text file", "encoding")
     try:
         splits = datasets.load_dataset(name, config)
     except Exception as error:  # It raises unrelated types for the network, the name and the content.
@@ -69,38 +67,38 @@ def read_hub(name: str, config: str | None, wanted: LoadOptions) -> Table:
             f"Cannot load the data set {name!r}: {cause}. Check the name and the connection, write "
             f"{name}:CONFIG to choose a configuration, or pass the path of a file."
         ) from error
-    return split_table(splits, name, wanted)
+    return _split_table(splits, name, options)
 
 
-def split_table(splits: Any, origin: str, wanted: LoadOptions) -> Table:
+def _split_table(splits: Any, origin: str, options: LoadOptions) -> Table:
     """Return the split that was asked for, or else the first that is meant for scoring and has golds."""
     names = [str(name) for name in splits]
     preferred = [name for word in _PREFERRED_SPLITS for name in sorted(names) if name.startswith(word)]
     ranked = list(dict.fromkeys([*preferred, *names]))
-    labelled = (name for name in ranked if _has_golds(splits[name], origin, wanted))
-    split = wanted.split or next(labelled, None) or next(iter(ranked), "test")
+    labelled = (name for name in ranked if _has_golds(splits[name], origin, options))
+    split = options.split or next(labelled, None) or next(iter(ranked), "test")
     if split not in names:
         raise unknown(f"split of {origin}", split, names)
-    table = dataset_table(splits[split], origin, wanted)
-    if len(names) > 1 and not wanted.split:
+    table = _dataset_table(splits[split], origin, options)
+    if len(names) > 1 and not options.split:
         table.remarks.append(f"The split is {split!r}, of {quoted_list(names)}. Choose another with --split.")
     return table
 
 
-def _has_golds(dataset: Any, origin: str, wanted: LoadOptions) -> bool:
-    sample = dataset_table(dataset.select(range(min(len(dataset), _SPLIT_SAMPLE_ROWS))), origin, wanted)
+def _has_golds(dataset: Any, origin: str, options: LoadOptions) -> bool:
+    sample = _dataset_table(dataset.select(range(min(len(dataset), _SAMPLE_ROWS))), origin, options)
     try:
-        golds = assign_roles(sample, wanted).golds.values()
+        golds = assign_roles(sample, options).golds.values()
     except InputError:  # It is said again of the split that is chosen.
         return False
-    return any(any(golds_in(column, "any")) for column in golds)
+    return any(any(golds_in(column)) for column in golds)
 
 
-def dataset_table(dataset: Any, origin: str, wanted: LoadOptions) -> Table:
+def _dataset_table(dataset: Any, origin: str, options: LoadOptions) -> Table:
     """Return the table for a `datasets.Dataset`, with class labels by their names."""
     import datasets
 
-    wanted.refuse(f"The rows of {origin} name their columns", "no_header")
+    options.refuse(f"The rows of {origin} name their columns", "no_header")
     if len(dataset) > limits.MAX_ROWS:
         raise limits.too_large(origin, limits.MAX_ROWS, "rows", "Select some of them, and pass that Dataset.")
 

@@ -1,7 +1,4 @@
-"""A task: a signature, and the examples that fill it.
-
-Make a task's signature, and tell what in it is the user's own.
-"""
+"""A task: a signature, and the examples that fill it."""
 
 from __future__ import annotations
 
@@ -15,7 +12,7 @@ from functools import cached_property
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from cotkit.answers import KINDS, AnswerType, outline, output_types, type_of_kind
+from cotkit.answers import AnswerType, outline, output_types, type_of_kind
 from cotkit.data.formats.table import Table
 from cotkit.data.layouts import PAIR
 from cotkit.data.options import LoadOptions
@@ -27,6 +24,8 @@ if TYPE_CHECKING:
 
 # The gold of an optional output that a row does not state, where None is the lack of a gold.
 ABSENT = object()
+# What an example holds beside its inputs, and what a program takes beside them.
+_RESERVED = {"answer", "choices", "rationale", "annotators", "confidence", "self", "config", "demos", "lm"}
 
 
 @dataclass(frozen=True)
@@ -42,8 +41,8 @@ class Task:
         keywords: The PA-CoT paper's process vocabulary, where it gives one for the task.
         scale: The range of the gold similarity scores, when it is known.
         table: A user's rows as they were read.
-        wanted: What the user said of the table.
-        places: The position in `table.rows` of each example.
+        options: What the user said of the table.
+        table_rows: The position in `table.rows` of each example.
         understood: What was made of the source, in lines for its user.
         placeholders: By example, the golds that are words for no value, such as "null", as they were read.
     """
@@ -55,8 +54,8 @@ class Task:
     keywords: tuple[str, ...] = ()
     scale: tuple[float, float] | None = None
     table: Table | None = field(default=None, repr=False, compare=False)
-    wanted: LoadOptions = field(default_factory=LoadOptions, repr=False, compare=False)
-    places: Sequence[int] = field(default=(), repr=False, compare=False)
+    options: LoadOptions = field(default_factory=LoadOptions, repr=False, compare=False)
+    table_rows: Sequence[int] = field(default=(), repr=False, compare=False)
     understood: list[str] = field(default_factory=list, repr=False, compare=False)
     placeholders: Mapping[int, Mapping[str, object]] = field(default_factory=dict, repr=False, compare=False)
 
@@ -92,7 +91,7 @@ class Task:
 
         # It is of what the cells say, not of what that means: an empty one counts as no cell.
         scored = [cells(each) | dict(self.placeholders.get(at, {})) for at, each in enumerate(self.examples)]
-        return digest([scored, list(map(cells, self.train)), *distinctions(self.signature)])
+        return digest([scored, list(map(cells, self.train)), *_digest_parts(self.signature)])
 
 
 def make_example(inputs: Mapping[str, object], /, **others: object) -> dspy.Example:
@@ -101,13 +100,6 @@ def make_example(inputs: Mapping[str, object], /, **others: object) -> dspy.Exam
 
     given = {name: None if value is ABSENT else value for name, value in others.items() if value is not None}
     return dspy.Example({**inputs, **given}).with_inputs(*inputs)
-
-
-if TYPE_CHECKING:
-    import dspy
-
-# What an example holds beside its inputs, and what a program takes beside them.
-_RESERVED = {"answer", "choices", "rationale", "annotators", "confidence", "self", "config", "demos", "lm"}
 
 
 def signature_for(kind: str | None) -> type[dspy.Signature]:
@@ -205,13 +197,13 @@ def field_name(heading: str, taken: Container[str]) -> str:
     return name
 
 
-def distinctions(signature: type[dspy.Signature]) -> list[object]:
+def _digest_parts(signature: type[dspy.Signature]) -> list[object]:
     """List what sets a signature apart from that of a bare question or a pair, which their examples show."""
     found: list[object] = [instruction_of(signature)]
     if signature.signature not in ("question -> answer", "sentence1, sentence2 -> score"):
         found.append(signature.signature)
     types = output_types(signature).values()
-    found += [outline(each.dump()) for each in types if each.kind not in (*KINDS, "any", "similarity")]
+    found += [outline(each.dump()) for each in types if not (each.is_bare or each.is_score)]
     described = {name: field.json_schema_extra["desc"] for name, field in signature.fields.items()}
     found += [[name, text] for name, text in described.items() if text != f"${{{name}}}"]
     return [each for each in found if each]

@@ -55,7 +55,7 @@ def typed_values(cells: Sequence[object], declared: AnswerType, separator: str) 
 
 def _values(cells: Sequence[object], declared: AnswerType, separator: str) -> list[object]:
     values: Sequence[object]
-    if declared.kind in ("text", "any"):
+    if declared.is_free_text:
         values = [None if text.casefold() in _NO_TEXT else text for text in map(cell_text, cells)]
         return [fault_in(cell) or value for cell, value in zip(cells, values, strict=True)]
     if isinstance(declared, Number):
@@ -77,11 +77,13 @@ def _values(cells: Sequence[object], declared: AnswerType, separator: str) -> li
 
 
 def _mismatch(cell: object, declared: AnswerType) -> Fault:
-    words = {"number": "a number", "similarity": "a number", "yes_no": "yes or no", "bool": "yes or no"}
-    expected = words.get(declared.kind, declared.hint)
-    remedy = (
-        ", or pass --kind text to compare answers as text" if declared.kind in ("number", "yes_no") else ""
-    )
+    expected, remedy = declared.hint, ""
+    if isinstance(declared, YesNo):
+        expected = "yes or no"
+    elif declared.is_score or (declared.is_number and declared.is_bare):
+        expected = "a number"
+    if declared.is_bare and isinstance(declared, Number | YesNo):
+        remedy = ", or pass --kind text to compare answers as text"
     expected = expected if len(expected) < 100 else f"{expected[:100]}..."
     return Fault(f"{quoted(cell)} is not {expected}. Correct or clear the cell{remedy}.")
 

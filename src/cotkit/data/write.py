@@ -35,7 +35,7 @@ def _joined(task: Task, answers: Mapping[int, Mapping[str, object]]) -> tuple[Ta
     own = source.rows if source else [dict(example.items()) for example in task.examples]
     header = dict(source.header) if source else {name: name for row in own for name in row}
     positions = sorted(answers)
-    places = task.places if source else range(len(own))
+    places = task.table_rows if source else range(len(own))
     if positions and not 0 <= positions[0] <= positions[-1] < len(places):
         raise InputError(
             f"Answers run from position {positions[0]} to {positions[-1]}, but {task.name} has "

@@ -20,7 +20,7 @@ _TEXTS_A_PART = 1024  # What a kill can lose.
 _PRODUCTS_A_BLOCK = 2**25  # 128 MiB, however many texts there are.
 
 
-def vectors_of(texts: Sequence[str], embedder: str, work: WorkCache) -> NDArray[np.float32]:
+def embed_texts(texts: Sequence[str], embedder: str, work: WorkCache) -> NDArray[np.float32]:
     """Return a unit vector for each text."""
     # Texts of like length share a part, so that little of a batch is padding.
     order = np.argsort([len(text) for text in texts], kind="stable")

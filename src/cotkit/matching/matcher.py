@@ -11,9 +11,9 @@ from cotkit.data.formats.cells import quoted
 from cotkit.errors import InputError
 from cotkit.execution.phases import phase
 from cotkit.matching.cache import Pair, WorkCache
-from cotkit.matching.candidates import nearest, vectors_of
-from cotkit.matching.mismatches import name_other_models, states_nothing
-from cotkit.matching.results import Links, Match, gather, pairs_between, pairs_within
+from cotkit.matching.candidates import embed_texts, nearest
+from cotkit.matching.mismatches import differ_in_model_number, is_placeholder_text
+from cotkit.matching.results import Links, Match, group_texts, pairs_between, pairs_within
 from cotkit.matching.sides import read_sides
 from cotkit.models import DEFAULT_EMBEDDER
 from cotkit.programs.soft_sts import EMBEDDING
@@ -99,7 +99,7 @@ class Matcher:
         """Return the rows of each group in a list that is matched with itself."""
         links, groups = self._links, []
         with phase("grouping texts", len(links)) as advance:
-            for texts in gather(links, self._same_as):
+            for texts in group_texts(links, self._same_as):
                 groups.append(sorted(row for text in texts for row in self._left[text]))
                 advance(len(texts))
         return [rows for rows in groups if len(rows) > 1]
@@ -109,7 +109,7 @@ class Matcher:
         """The pairs of texts that are worth scoring."""
         if not (self._left and self._right):
             return []
-        vectors = vectors_of(self._texts, getattr(self.scorer, "embedder", DEFAULT_EMBEDDER), self.work)
+        vectors = embed_texts(self._texts, getattr(self.scorer, "embedder", DEFAULT_EMBEDDER), self.work)
         corpus = list(self._right)
         # Alone, a text is one of its own nearest.
         found = nearest(vectors[: len(self._left)], vectors[corpus], self.candidates + self._alone, self.work)
@@ -123,7 +123,7 @@ class Matcher:
         # A copy is proposed even where texts with the very same vector crowd it out.
         copied = (text for text in self._left if len(self._right.get(text, ())) > self._alone)
         pairs.update((text, text) for text in copied)
-        empty = {at for at, text in enumerate(self._texts) if states_nothing(text)}
+        empty = {at for at, text in enumerate(self._texts) if is_placeholder_text(text)}
         return sorted(filter(empty.isdisjoint, pairs))
 
     @cached_property
@@ -167,7 +167,7 @@ class Matcher:
     def _passing(self, pair: Pair) -> float | None:
         if (score := self.work.scores[pair]) is None or score < self.threshold:
             return None
-        if _is_on_our_scale(self.scorer) and name_other_models(*(self._texts[text] for text in pair)):
+        if _is_on_our_scale(self.scorer) and differ_in_model_number(*(self._texts[text] for text in pair)):
             score = min(score, SAME_SUBJECT)
         return score if score >= self.threshold else None
 

@@ -15,10 +15,10 @@ _SIZES = re.compile(rf"\b(?:{_SIZE}|(?<!['’])(?<!\d )[sml](?![.'’]\w))\b")
 _NO_CODE = re.compile(r"st|nd|rd|th|[ap]m|x|h|s|in|lbs?|[kmc]?[glm]|[kmgt]b")
 
 
-def states_nothing(text: str) -> bool:
+def is_placeholder_text(text: str) -> bool:
     """Whether a text only stands for an empty cell.
 
-    >>> [states_nothing(text) for text in ("NULL", "(blank)", "- NaN", "None of them work")]
+    >>> [is_placeholder_text(text) for text in ("NULL", "(blank)", "- NaN", "None of them work")]
     [True, True, True, False]
     """
     words = [word.strip("()[]<>.").casefold() for word in text.split()]
@@ -26,10 +26,10 @@ def states_nothing(text: str) -> bool:
     return blank or (len(words) <= 2 and "," not in text and says_none(text))
 
 
-def name_other_models(first: str, second: str) -> bool:
+def differ_in_model_number(first: str, second: str) -> bool:
     """Whether one text adds to the other's model number or size. The encoders see only a changed one.
 
-    >>> [name_other_models("Ink 305XL", other) for other in ("Ink 305", "305 XL ink", "Large ink")]
+    >>> [differ_in_model_number("Ink 305XL", other) for other in ("Ink 305", "305 XL ink", "Large ink")]
     [True, False, False]
     """
     first, second = first.casefold(), second.casefold()

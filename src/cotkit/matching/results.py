@@ -1,9 +1,4 @@
-"""Turn matches between distinct texts into pairs of rows, a few for each row however many its copies.
-
-Gather matching texts into groups, without following a chain to where the meaning has changed.
-
-Lay out a match's results beside the user's own columns.
-"""
+"""Turn matches between distinct texts into pairs or groups of rows, and those into tables."""
 
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -65,14 +60,14 @@ def _ordered(pairs: Iterable[Match]) -> list[Match]:
     return sorted(pairs, key=lambda pair: (pair.left, -pair.score, pair.right))
 
 
-def gather(links: Links, same_as: Callable[[int, list[int]], list[int]]) -> Iterator[list[int]]:
+def group_texts(links: Links, same_as: Callable[[int, list[int]], list[int]]) -> Iterator[list[int]]:
     """Yield groups that hold each linked text once, and in which every text matches the first.
 
     Links only say where to look: `same_as(first, others)` returns the others that match the first itself.
     A link leads to one such question at most, so the work grows no faster than the links.
 
     >>> chain = {0: {1: 3.5}, 1: {0: 3.5, 2: 3.5}, 2: {1: 3.5}}
-    >>> list(gather(chain, lambda first, others: [each for each in others if each - first < 2]))
+    >>> list(group_texts(chain, lambda first, others: [each for each in others if each - first < 2]))
     [[0, 1], [2]]
     """
     grouped: set[int] = set()
@@ -93,21 +88,21 @@ def pairs_table(pairs: Sequence[Match], left: Table, right: Table) -> Table:
     names = [*Match._fields, *(f"left_{name}" for name in left.header)]
     names += [f"right_{name}" for name in right.header]
     lefts, rights = _cells_by_row(left), _cells_by_row(right)
-    return _sheet(left, names, [[*pair, *lefts[pair.left], *rights[pair.right]] for pair in pairs])
+    return _table_like(left, names, [[*pair, *lefts[pair.left], *rights[pair.right]] for pair in pairs])
 
 
 def groups_table(groups: Sequence[Sequence[int]], source: Table) -> Table:
     """Return a row for each member: the number of its group's first row and its own, then its columns."""
     names = [free_name("group", source.header), free_name("row", source.header), *source.header]
     cells = _cells_by_row(source)
-    return _sheet(source, names, [[rows[0], row, *cells[row]] for rows in groups for row in rows])
+    return _table_like(source, names, [[rows[0], row, *cells[row]] for rows in groups for row in rows])
 
 
 def _cells_by_row(table: Table) -> dict[int, list[object]]:
     return {at: list(map(row.get, table.header)) for at, row in zip(table.positions, table.rows, strict=True)}
 
 
-def _sheet(source: Table, names: list[str], rows: list[list[object]]) -> Table:
+def _table_like(source: Table, names: list[str], rows: list[list[object]]) -> Table:
     return Table(
         source.origin,
         suffix=source.suffix,

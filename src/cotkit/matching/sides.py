@@ -13,7 +13,7 @@ from cotkit.answers import type_of_kind
 from cotkit.data.formats.cells import Fault, cell_text, heading_key, quoted, quoted_list, reads_as_text
 from cotkit.data.formats.registry import read_file
 from cotkit.data.formats.table import Column, Table, named_column
-from cotkit.data.layouts import USUAL
+from cotkit.data.layouts import USUAL_NAMES
 from cotkit.data.options import LoadOptions, column_names
 from cotkit.data.sources import object_table
 from cotkit.data.values import typed_values
@@ -48,7 +48,7 @@ def read_sides(
     left: object, right: object | None, options: Mapping[str, Any], right_options: Mapping[str, Any]
 ) -> tuple[Side, Side | None]:
     """Read both sides with options of `load_task`. The right takes the left's too, where they fit it."""
-    first = _read(left, options, "--input", ())
+    first = _read_side(left, options, "--input", ())
     if right is None:
         if right_options:
             flag = next(iter(right_options)).replace("_", "-")
@@ -56,18 +56,18 @@ def read_sides(
         return first, None
     if any(value for name, value in options.items() if name not in right_options):
         with suppress(InputError):  # Such as a column or a sheet that only the left has.
-            return first, _read(right, {**options, **right_options}, "--right-input", first.columns)
-    return first, _read(right, right_options, "--right-input", first.columns)
+            return first, _read_side(right, {**options, **right_options}, "--right-input", first.columns)
+    return first, _read_side(right, right_options, "--right-input", first.columns)
 
 
-def _read(source: object, options: Mapping[str, Any], option: str, preferred: Sequence[str]) -> Side:
+def _read_side(source: object, options: Mapping[str, Any], option: str, preferred: Sequence[str]) -> Side:
     names = column_names(options.get("input") or ())
-    table = _table(source, LoadOptions(**{**options, "input": names, "unprompted": True}))
+    table = _read_table(source, LoadOptions(**{**options, "input": names, "unprompted": True}))
     table.check_readable()
     if not table.rows:
         return Side(table, [], {})
     columns = [named_column(table, name, option) for name in names]
-    columns = columns or [_likeliest(table, option, preferred)]
+    columns = columns or [_text_column(table, option, preferred)]
     values = [typed_values(column.cells, type_of_kind("text"), table.separator) for column in columns]
     texts, faults = {}, dict(table.unread)
     for at, cells in enumerate(zip(*values, strict=True)):
@@ -84,19 +84,19 @@ def _read(source: object, options: Mapping[str, Any], option: str, preferred: Se
     return Side(table, [column.name for column in columns], texts)
 
 
-def _table(source: object, wanted: LoadOptions) -> Table:
+def _read_table(source: object, options: LoadOptions) -> Table:
     if not isinstance(source, str | os.PathLike):
-        return object_table(source, wanted)
+        return object_table(source, options)
     path = os.path.expanduser(source)  # noqa: PTH111  (Path.expanduser raises for an unknown user)
     if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises for a long name)
         raise InputError(f"There is no file {quoted(path)}. Check the path; in Python, put texts in a list.")
-    return read_file(Path(path), wanted)
+    return read_file(Path(path), options)
 
 
-def _likeliest(table: Table, option: str, preferred: Sequence[str]) -> Column:
+def _text_column(table: Table, option: str, preferred: Sequence[str]) -> Column:
     """Return the column with a usual name for a text, or with a preferred name, or with the most words."""
     columns = [named_column(table, name, option) for name in table.header]
-    names = [*USUAL["question"], *map(heading_key, preferred if table.headed else ())]
+    names = [*USUAL_NAMES["question"], *map(heading_key, preferred if table.headed else ())]
     named = [
         each for name in names for each in columns if heading_key(each.name) == name and any(_wordiness(each))
     ]
