@@ -13,10 +13,10 @@ from rich.console import Console
 from sklearn.metrics import f1_score, precision_score, recall_score, roc_auc_score
 
 from cotkit.records import AutoChoice
+from cotkit.records.reviews import Findings
 from cotkit.report import one_answer_warnings, print_preview, read_results
 from cotkit.report.exports import exported
 from cotkit.report.notes import all_notes
-from cotkit.report.review_summary import ReviewSummary
 from cotkit.report.tables import matrix_table
 from tests.report.reading import page_of
 from tests.report.runs import (
@@ -170,7 +170,7 @@ def test_a_glimpse_shows_a_demo_once_though_voters_share_it(tmp_path):
 @pytest.mark.parametrize("methods", [["a"], ["a", "b"]])
 def test_a_review_is_shown_everywhere(tmp_path, monkeypatch, methods):
     counts = {"checked": 20, "right": 16, "blank": 0, "rows": 99, "unanswered": 0}
-    review = ReviewSummary(accuracy=0.8, low=0.6, high=0.9, wanted=0.9, has_confidence=False, **counts)
+    review = Findings(accuracy=0.8, low=0.6, high=0.9, wanted=0.9, has_confidence=False, **counts)
     monkeypatch.setattr(
         "cotkit.report.results.review_of", lambda _, cell: review if cell.method == "a" else None
     )

@@ -25,15 +25,17 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Say whether B is better than A: by their golds, or by your marks on the rows where they disagree."""
+    from rich.console import Console
+
     from cotkit.records import RunFolder
-    from cotkit.report.review_summary import comparison_statements, print_statements
+    from cotkit.report import print_sentences
     from cotkit.review import comparison
 
     found = comparison.compare(RunFolder.open(a), RunFolder.open(b), cell_a=cell_a, cell_b=cell_b)
     if as_json:
         print_json(found.to_dict())
     else:
-        print_statements(comparison_statements(found))
+        print_sentences(found.sentences(), Console())
     for note in found.notes:
         say(note)
     if fail_if_worse and found.is_worse:

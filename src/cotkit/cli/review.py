@@ -41,14 +41,16 @@ def review(
     as_json: Json = False,
 ) -> None:
     """Write a sheet of rows to mark. Run again, say how right the whole run is, and which rows to trust."""
+    from rich.console import Console
+
     from cotkit.experiments.reviewing import review_and_publish
-    from cotkit.report.review_summary import print_statements, review_statements
+    from cotkit.report import print_sentences, review_sentences
 
     done, report, mlflow_ui = review_and_publish(folder, cell=cell, rows=rows, wanted=accuracy, seed=seed)
     if as_json:
         print_json(done.to_dict())
     elif done.findings.checked:
-        print_statements(review_statements(done.findings))
+        print_sentences(review_sentences(done.findings), Console())
     command = shlex.join(["cotkit", "review", str(folder), *(["--cell", cell] if cell else [])])
     for line in (*done.notes, *_next_steps(done, command)):
         say(line)

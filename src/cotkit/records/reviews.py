@@ -1,26 +1,21 @@
-"""What a review keeps in a run folder: which answers were drawn, what the marks showed, and its files."""
+"""What a review keeps in a run folder: which answers were drawn, and what the marks showed."""
 
-import json
-import re
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from hashlib import sha256
-from itertools import count
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from cotkit.errors import InputError
-from cotkit.files import atomic_write, check_format, read_json, write_json
+from cotkit.files import check_format, read_json, write_json
 from cotkit.records.folder import RunFolder
 from cotkit.records.manifest import Cell
-from cotkit.review.sheets import Line, Sheet, as_csv
 
 FORMAT = 1
 FIRST_SHEET = "review"
+LABELS_SUFFIX = "-labels.jsonl"
+MOST_MORE_CHECKS = 2000  # `Findings.more_checks` is sought no further.
 _RECORD = "review.json"
-_LABELS = "-labels.jsonl"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,22 +69,25 @@ def review_record(folder: RunFolder, cell: Cell) -> ReviewRecord | None:
         ) from None
 
 
+def save_review_record(folder: RunFolder, cell: Cell, record: ReviewRecord) -> None:
+    write_json(folder.file(cell, _RECORD), asdict(record))
+
+
 def review_findings(folder: RunFolder, cell: Cell) -> Findings | None:
     """Return what `cotkit review` last found, unless nothing is marked or the answers have since changed."""
     record = review_record(folder, cell)
-    found = record and record.findings
-    return (
-        found if record and found and found.checked and record.results == folder.rows(cell).digest() else None
-    )
+    if record and record.findings and record.findings.checked:
+        return record.findings if record.results == folder.rows(cell).digest() else None
+    return None
 
 
 def review_labels(path: Path) -> Path | None:
     """Return the labels of the review that `path` stands for: its folder, its sheet or those labels."""
     if RunFolder.is_at(path):
-        labels = path / f"{FIRST_SHEET}{_LABELS}"
+        labels = path / f"{FIRST_SHEET}{LABELS_SUFFIX}"
     elif RunFolder.is_at(path.parent) and path.name.startswith(FIRST_SHEET):
-        name = path.name.removesuffix(_LABELS) if path.name.endswith(_LABELS) else path.stem
-        labels = path.with_name(name.partition("-doubtful")[0].removesuffix(".csv") + _LABELS)
+        name = path.name.removesuffix(LABELS_SUFFIX) if path.name.endswith(LABELS_SUFFIX) else path.stem
+        labels = path.with_name(name.partition("-doubtful")[0].removesuffix(".csv") + LABELS_SUFFIX)
     else:
         return None
     if not labels.exists():
@@ -97,77 +95,3 @@ def review_labels(path: Path) -> Path | None:
             f"{path} has no checked rows yet. Run cotkit review {labels.parent} once it is marked."
         )
     return labels
-
-
-@dataclass(frozen=True)
-class ReviewFiles:
-    folder: RunFolder
-    cell: Cell
-    record: ReviewRecord
-
-    @property
-    def sheet(self) -> Sheet:
-        return Sheet(self.folder.path / f"{self.record.name}.csv")
-
-    @property
-    def worked_on(self) -> list[Sheet]:
-        """The files of doubtful rows that the user has saved."""
-        sheets = Sheet.found_in(self.folder.path, rf"{re.escape(self.record.name)}-doubtful(?:-\d+)?")
-        return [sheet for sheet in sheets if not self._is_ours(sheet)]
-
-    def write_doubtful(self, lines: Sequence[Line]) -> Path | None:
-        """Write the rows below the threshold. Once the user has saved that file, others go to a new one."""
-        content = as_csv(lines)
-        written = sha256(content).hexdigest()
-        for number in count(1):
-            ending = f"-{number}" if number > 1 else ""
-            sheet = Sheet(self.folder.path / f"{self.record.name}-doubtful{ending}.csv")
-            if self._is_ours(sheet):
-                break
-            if self.record.doubtful.get(sheet.path.name) == written or _holds(sheet.path, content):
-                return sheet.path
-        self.record.doubtful[sheet.path.name] = written
-        return _written(sheet.path, content if lines else b"")
-
-    def write_labels(self, examples: Sequence[Mapping[str, Any]]) -> Path | None:
-        """A CSV file would not do: its guard against formulas changes the text that it guards."""
-        lines = "".join(json.dumps(example, ensure_ascii=False) + "\n" for example in examples)
-        path, content = (
-            self.folder.path / f"{self.record.name}{_LABELS}",
-            lines.encode(errors="backslashreplace"),
-        )
-        written = sha256(content).hexdigest()
-        if self.record.labels and path.exists() and _hash(path) not in (self.record.labels, written):
-            raise InputError(
-                f"{path} was edited, and a review writes it anew. Move it out of the folder to keep it, and "
-                f"put corrections in {self.sheet.path}."
-            )
-        self.record.labels = written
-        return _written(path, content)
-
-    def save(self) -> None:
-        write_json(self.folder.file(self.cell, _RECORD), asdict(self.record))
-
-    def _is_ours(self, sheet: Sheet) -> bool:
-        written = self.record.doubtful.get(sheet.path.name)
-        return all(_hash(path) == written for path in sheet.copies)
-
-
-def _hash(path: Path) -> str:
-    return sha256(path.read_bytes()).hexdigest()
-
-
-def _holds(path: Path, content: bytes) -> bool:
-    return path.exists() and path.read_bytes() == content
-
-
-def _written(path: Path, content: bytes) -> Path | None:
-    """Write a file, or remove it if it has nothing to hold any longer."""
-    if not content:
-        path.unlink(missing_ok=True)
-        return None
-    # A spreadsheet may have the file open, and on Windows it cannot then be replaced.
-    if not _holds(path, content):
-        with atomic_write(path) as draft:
-            draft.write_bytes(content)
-    return path

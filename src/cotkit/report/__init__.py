@@ -1,8 +1,8 @@
 """Score a run folder and present it: a table in the terminal, and a page, figures and exported tables."""
 
-from cotkit.report.console import print_demos, print_preview, print_results
+from cotkit.report.console import print_demos, print_preview, print_results, print_sentences
 from cotkit.report.display import printable
-from cotkit.report.notes import cut_off_hints, one_answer_warnings
+from cotkit.report.notes import cut_off_hints, one_answer_warnings, review_sentences
 from cotkit.report.results import Result, read_results
 from cotkit.report.writing import report_files, write_report
 
@@ -13,8 +13,10 @@ __all__ = [
     "print_demos",
     "print_preview",
     "print_results",
+    "print_sentences",
     "printable",
     "read_results",
     "report_files",
+    "review_sentences",
     "write_report",
 ]

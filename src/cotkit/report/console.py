@@ -18,11 +18,11 @@ from typing import TypeVar
 from rich.cells import cell_len
 from rich.console import Console, OverflowMethod
 from rich.table import Column, Table
+from rich.text import Text
 
 from cotkit.records import ChosenDemo, Row, RunFolder, row_inputs, row_outputs
 from cotkit.report import display, notes
 from cotkit.report.aggregates import grouped, place, varying
-from cotkit.report.display import say, text_for
 from cotkit.report.results import Result
 from cotkit.report.tables import (
     ResultTexts,
@@ -267,3 +267,19 @@ def _print(console: Console, title: str, rows: Iterable[Sequence[str]]) -> None:
         table.add_row(*(text_for(console, display.one_line(cell[:_CHARACTERS])) for cell in cells))
     say(console, f"\n{display.one_line(title)}", "bold")
     console.print(table)
+
+
+def say(console: Console, words: str, style: str = "", *, wrap: bool = False) -> None:
+    console.print(text_for(console, words, style), soft_wrap=not wrap)
+
+
+def text_for(console: Console, words: str, style: str = "") -> Text:
+    encoded = display.printable(words).encode(console.encoding, "backslashreplace")
+    return Text(encoded.decode(console.encoding), style)
+
+
+def print_sentences(sentences: Iterable[str], console: Console) -> None:
+    """Print the first as a headline."""
+    headline, *rest = sentences
+    say(console, headline, "bold")
+    say(console, "\n".join(rest))

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from rich.console import Console
-
 from cotkit.answers import Outputs, format_answer
 from cotkit.metrics import Estimate
 from cotkit.metrics.stats import ALPHA
@@ -73,12 +71,16 @@ def score(value: float, metric: str | None) -> str:
     return amount(value, metric) + ("%" if metric == "accuracy" else "")
 
 
+def percent(share: float) -> str:
+    return score(share, "accuracy")
+
+
 def interval(estimate: Estimate, metric: str | None, *, signed: bool = False) -> str:
     return f"[{amount(estimate.low, metric, signed=signed)}, {amount(estimate.high, metric, signed=signed)}]"
 
 
 def accuracy(estimate: Estimate) -> str:
-    return f"{score(estimate.value, 'accuracy')} {interval(estimate, 'accuracy')}"
+    return f"{percent(estimate.value)} {interval(estimate, 'accuracy')}"
 
 
 def decimal(estimate: Estimate) -> str:
@@ -102,6 +104,10 @@ def p_value(p: float) -> str:
     ('<0.001', '0.002', '0.049', '0.050')
     """
     return "<0.001" if p < 0.001 else f"{min(p, ALPHA - 0.001) if p < ALPHA else p:.3f}"
+
+
+def p_clause(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
 
 
 def duration(seconds: float) -> str:
@@ -172,12 +178,3 @@ def demo_facts(demo: ChosenDemo) -> Iterator[str]:
     if demo.cluster is not None:
         size = f" ({counted(demo.cluster_size, 'member')})" if demo.cluster_size else ""
         yield f"cluster {demo.cluster}{size}"
-
-
-def say(console: Console, words: str, style: str = "", *, wrap: bool = False) -> None:
-    console.print(text_for(console, words, style), soft_wrap=not wrap)
-
-
-def text_for(console: Console, words: str, style: str = "") -> Text:
-    encoded = printable(words).encode(console.encoding, "backslashreplace")
-    return Text(encoded.decode(console.encoding), style)

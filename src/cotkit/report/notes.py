@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cotkit.models import Cost
+from cotkit.records.reviews import MOST_MORE_CHECKS, Findings
 from cotkit.report import aggregates, display
 from cotkit.report.aggregates import TotalOverTasks, grouped, label, place, totals, varying
 from cotkit.report.results import Result, spreads
@@ -10,6 +11,7 @@ from cotkit.report.results import Result, spreads
 _SMALL_SAMPLE = 100
 _MOST_NAMED = 6
 _QUOTED_CHARACTERS = 400
+_REMEDY = "Ask for less with --accuracy, or try another model or method."
 
 
 def all_notes(results: Sequence[Result]) -> list[str]:
@@ -38,7 +40,7 @@ def _details(results: Sequence[Result]) -> Iterator[str]:
             yield f"{_name(result, axes)}: r against each annotator is {', '.join(each)}."
         yield from _further_figures(result, axes)
         if result.review:
-            yield f"{_name(result, axes)}, by its review: {' '.join(result.review.sentences)}"
+            yield f"{_name(result, axes)}, by its review: {' '.join(review_sentences(result.review))}"
     for teacher, pool in aggregates.pool_costs(results).items():
         if pool.requests:
             yield f"Apart from the table, answering the pool{display.taught_by(teacher)} took {_spent(pool)}."
@@ -172,3 +174,45 @@ def _name(result: Result, axes: list[str]) -> str:
 
 def _names(results: Sequence[Result], axes: list[str]) -> str:
     return display.listed((_name(result, axes) for result in results), _MOST_NAMED)
+
+
+def review_sentences(found: Findings) -> list[str]:
+    """Return a headline, and then what it rests on and which rows to trust. Some row must be marked."""
+    rows = display.counted(found.rows, "row")
+    accuracy, low, high = (display.percent(each or 0) for each in (found.accuracy, found.low, found.high))
+    if found.checked + found.unanswered == found.rows:
+        headline = f"{accuracy} of the {rows} are right. Every answer is checked."
+    else:
+        headline = f"About {accuracy} of the {rows} are right (95% interval: {low} to {high})."
+    basis = [f"Marked right: {found.right:,} of {display.counted(found.checked, 'checked row')}."]
+    if found.unanswered:
+        basis.append(f"With no answer, and so wrong: {display.counted(found.unanswered, 'row')} of the run.")
+    if found.if_blanks_wrong is not None:
+        basis.append(
+            f"Left blank: {found.blank:,}, taken to be like the rest. "
+            f"If those are all wrong, the accuracy is about {display.percent(found.if_blanks_wrong)}."
+        )
+    return [headline, " ".join(basis), _trust(found)]
+
+
+def _trust(found: Findings) -> str:
+    wanted = f"{100 * found.wanted:g}%"
+    if found.threshold is not None and found.covered:
+        return (
+            f"Answers with a confidence of {found.threshold} or more are at least {wanted} right, with 95% "
+            f"certainty. That is {display.counted(found.covered, 'row')}, "
+            f"{display.percent(found.covered / found.rows)} of the run."
+        )
+    if not found.has_confidence:
+        return "The answers have no confidence, so there is no threshold to trust them from."
+    if found.more_checks:
+        return (
+            f"No confidence is yet shown to give {wanted}. It would take about "
+            f"{display.counted(found.more_checks, 'more check')}, if they go as these did."
+        )
+    if found.checked + found.unanswered == found.rows:
+        return f"No confidence gives {wanted}. {_REMEDY}"
+    return (
+        f"No confidence is shown to give {wanted}, and these marks do not suggest that up to "
+        f"{MOST_MORE_CHECKS:,} more would find one. {_REMEDY}"
+    )

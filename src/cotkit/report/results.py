@@ -3,6 +3,7 @@
 Score the rows of a run folder, and compare each method with the baseline. No model is needed.
 """
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from statistics import mean, stdev
 from typing import Any, NamedTuple
 
 from cotkit import metrics
+from cotkit.errors import InputError
 from cotkit.metrics import Difference, Estimate
 from cotkit.metrics.stats import roc_auc
 from cotkit.models import Cost
@@ -28,11 +30,13 @@ from cotkit.records import (
     row_inputs,
     row_outputs,
 )
+from cotkit.records.reviews import Findings, review_findings
 from cotkit.report.confusion import ConfusionMatrix
-from cotkit.report.review_summary import ReviewSummary, review_of
 
 _METRIC_NAME = re.compile(r"[\w -]{1,100}")
 _MOST_LABELS_AS_METRICS = 100
+
+logger = logging.getLogger(__name__)
 
 
 class GradedRow(NamedTuple):
@@ -66,7 +70,7 @@ class Result:
     high: float | None = None
     fields: dict[str, FieldAccuracy] = field(default_factory=dict)  # Where there are several outputs.
     confidence_auc: Estimate | None = None  # The area under the ROC curve, for a right answer.
-    review: ReviewSummary | None = None  # What a person's marks show.
+    review: Findings | None = None  # What a person's marks show.
     undefined: str | None = None  # Why a correlation has no value.
     spearman: Estimate | None = None
     annotators: list[Estimate | None] = field(default_factory=list)  # Pearson's r against each.
@@ -102,7 +106,10 @@ class Result:
     @property
     def field_figures(self) -> dict[str, float]:
         """The figures that only some results have, under flat names, for a CSV file and for MLflow."""
-        figures = {"macro_f1": self.macro_f1} | (self.review.figures if self.review else {})
+        figures = {"macro_f1": self.macro_f1}
+        if self.review:
+            found = asdict(self.review).items()
+            figures |= {f"review_{name}": float(each) for name, each in found if each is not None}
         if area := self.confidence_auc:
             figures |= {
                 "confidence_auc": area.value,
@@ -308,3 +315,12 @@ def _difference(ours: _Scored, theirs: _Scored) -> Difference | None:
             [ours.ratings[row_id].gold for row_id in rated],
         )
     return None
+
+
+def review_of(folder: RunFolder, cell: Cell) -> Findings | None:
+    """Return what the marks last showed. A damaged review never keeps a run from being reported."""
+    try:
+        return review_findings(folder, cell)
+    except InputError as error:
+        logger.warning("%s", error)
+        return None

@@ -1,1 +1,4 @@
-"""Reviews and comparisons: the marks, the sheets, the estimate and the gate."""
+"""Learn from a person's marks how right a run is (`reviewing`), or which of two is better (`comparison`).
+
+Both write `sheets`, find the `edits` in what was saved, and read its `marks`. A review makes an `estimate`.
+"""

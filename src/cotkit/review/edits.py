@@ -1,17 +1,15 @@
-"""Tell a cell that a spreadsheet has merely saved in its own way from one that a person has changed.
+"""Find what a person has changed in a saved sheet, by holding it against what was written to it.
 
-Hold a saved sheet against what was written to it, and find the answers that a person has mended.
+A spreadsheet rewrites numbers, dates and letters in its own way when it saves. That is no edit.
 """
 
 import math
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import cache
-from typing import NamedTuple
 
 from dateutil import parser
 
@@ -20,7 +18,16 @@ from cotkit.data.formats.cells import cell_text, heading_key, is_blank, most, qu
 from cotkit.data.values import is_placeholder
 from cotkit.report import display
 from cotkit.review.marks import plain_verdict
-from cotkit.review.sheets import CORRECTION, REF, FilledRow, Line, Sheet, SheetCellError, refuse, sheet_line
+from cotkit.review.sheets import (
+    CORRECTION,
+    REF,
+    Edit,
+    FilledRow,
+    Sheet,
+    SheetCellError,
+    SheetRow,
+    raise_cell_errors,
+)
 
 _SHORTEST_CLIP = 250  # Older formats hold 255 characters in a cell.
 _LONGEST_DATE = 40
@@ -34,6 +41,131 @@ _CONTROL = re.compile("[\x00-\x08\x0e-\x1f\ufffd]")
 _LOST = re.compile(rb"[\s?_\x81\x85\x8d\x8f\x90\x9d\xa0\xad]")
 _CALCULATED = re.compile(r"#[\w/]+[?!]|Err:\d+|-?[\d.,E+]+")  # What is left of text that ran as a formula.
 _NAMED_MONTH = re.compile(r"(\d\d?)\.?[ -][^\W\d]{3,5}\.?|[^\W\d]{3,5}\.?[ -](\d\d)")
+
+_REF = re.compile(r"r([1-9]\d{0,9})-[0-9a-f]{8}")
+_ENOUGH_OF_AN_INPUT = 30  # Characters, to know its row by.
+_NO_ROW = f"These rows belong to no answer. Put their {REF} back, or delete them."
+_OTHER_INPUT = (
+    f"These cells are not what was written beside their {REF}. If the sheet was sorted without that column, "
+    "undo the sort. Otherwise put the text back, or delete the row."
+)
+_OTHER_ANSWER = f"These answers were changed. Put them back, and write the right ones under {CORRECTION!r}."
+_NOT_READ = (
+    "These rows have no mark, but something in a column that is not read. Mark them, or clear those cells. "
+    f"If the column holds the right answers, name it {CORRECTION!r}."
+)
+
+
+def read_saved_rows(
+    sheets: Iterable[Sheet], written_at: Callable[[int], SheetRow | None], *, allow_edits: bool
+) -> tuple[list[FilledRow], list[FilledRow]]:
+    """Read every copy of some sheets. `written_at` gives what a sheet says today of the row with an id.
+
+    Returns:
+        The rows that belong to an answer of today, and the stale ones, whose answer has since changed.
+
+    Raises:
+        InputError: A cell was changed or filled, and is no mark, correction or note, nor an allowed edit.
+    """
+    current: list[FilledRow] = []
+    stale: list[FilledRow] = []
+    errors = []
+    for copy in (copy for sheet in sheets for copy in sheet.read()):
+        known = []
+        for row in copy:
+            if (ref := _REF.fullmatch(row.ref)) and (written := written_at(int(ref[1]) - 1)):
+                known.append(_SavedRow(row, written))
+            else:
+                errors.append(SheetCellError(_NO_ROW, row.quote(REF, row.ref)))
+        if known:
+            _find_edits(known)
+        for each in known:
+            errors += each.errors(allow_edits=allow_edits)
+            row = each.filled._replace(edits=tuple(edit for edit in each.edits if edit.output))
+            (current if row.ref == each.written.ref else stale).append(row)
+    raise_cell_errors(errors)
+    return current, stale
+
+
+class _SavedRow:
+    """A row as it was saved, beside what was written to it."""
+
+    def __init__(self, filled: FilledRow, written: SheetRow) -> None:
+        self.filled, self.written = filled, written
+        self.edits: list[Edit] = []
+        self.notes: list[str] = []  # The cells in columns that are not read, as an error quotes them.
+        _, *line, _, _ = written.line().items()
+        outputs = [*[""] * len(written.inputs), *written.outputs]
+        # By the key of its heading, each cell that was written, and which output it shows.
+        self.columns = {
+            heading_key(heading): (str(text), output)
+            for (heading, text), output in zip(line, outputs, strict=True)
+        }
+
+    def edit_at(self, position: int, name: str, *, day_first: bool) -> Edit | None:
+        """Compare the cell at `position` with the one that was written under `name`."""
+        (heading, cell), (written, output) = self.filled.cells[position], self.columns.get(name, ("", ""))
+        text = cell_text(cell)
+        if output:
+            # pandas saves "null" and "N/A" as nothing.
+            is_same = text in ("", display.UNREAD) and (written == display.UNREAD or is_placeholder(written))
+        else:
+            is_same = not text or (len(text) >= _ENOUGH_OF_AN_INPUT and written.startswith(text.rstrip(".…")))
+        if is_same or (text and is_unedited(cell, written, self.filled.separator, day_first=day_first)):
+            return None
+        return Edit(heading, cell, written, output)
+
+    def errors(self, *, allow_edits: bool) -> Iterator[SheetCellError]:
+        row, written = self.filled, self.written
+        filled = {heading_key(heading) for heading, cell in row.cells if not is_blank(cell)}
+        # With no input to go by, a changed answer may as well be that of another row.
+        has_input = any(name.startswith(heading_key(one)) for one in written.inputs for name in filled)
+        if inputs := [edit for edit in self.edits if not edit.output]:
+            yield SheetCellError(_OTHER_INPUT, self._quote(inputs[0]))
+        elif row.ref != written.ref:
+            if not self.edits and not filled.isdisjoint(map(heading_key, written.outputs)):
+                yield SheetCellError(_NO_ROW, f"{row.quote(REF, row.ref)}, for {written.ref!r}")
+        elif self.edits and not (allow_edits and has_input):
+            yield SheetCellError(_OTHER_ANSWER, self._quote(self.edits[0]))
+        elif self.notes and not (row.mark or row.correction or self.edits):
+            yield SheetCellError(_NOT_READ, self.notes[0])
+
+    def _quote(self, edit: Edit) -> str:
+        return f"{self.filled.quote(edit.heading, edit.cell)}, for {quoted(edit.written)}"
+
+
+def _find_edits(rows: Sequence[_SavedRow]) -> None:
+    """Give the rows of one file their edits and their notes, a column at a time."""
+    ours = dict.fromkeys(name for row in rows for name in row.columns)
+    headings = [heading for heading, _ in rows[0].filled.cells]
+    keys = list(map(heading_key, headings))
+    missing = [name for name in ours if name not in keys]
+    for position, (heading, key) in enumerate(zip(headings, keys, strict=True)):
+        cells = {row: cell for row in rows if not is_blank(cell := row.filled.cells[position][1])}
+        for name in [key] if key in ours else missing:
+            edits = _column_edits(rows, position, name)
+            # A column that was renamed is known by its cells.
+            if name == key or most(row in cells and row not in edits for row in rows):
+                for row, edit in edits.items():
+                    # Under a heading of the user's making, an empty cell is no answer that they have cleared.
+                    if keys.count(name) == 1 or row in cells:
+                        row.edits.append(edit)
+                break
+        else:
+            for row, cell in cells.items():
+                # Asked again, a row may have the same answer and another confidence.
+                if not (key == "confidence" and values_by_decimal_mark(cell_text(cell).rstrip("%"))):
+                    row.notes.append(row.filled.quote(heading, cell))
+
+
+def _column_edits(rows: Sequence[_SavedRow], position: int, name: str) -> dict[_SavedRow, Edit]:
+    """A spreadsheet writes all its dates in one order, so the other order is a person's doing."""
+
+    def edits(day_first: bool) -> dict[_SavedRow, Edit]:
+        return {row: edit for row in rows if (edit := row.edit_at(position, name, day_first=day_first))}
+
+    month_first = edits(day_first=False)
+    return month_first and min(month_first, edits(day_first=True), key=len)
 
 
 def is_unedited(cell: object, written: str, separator: str, *, day_first: bool = False) -> bool:
@@ -131,161 +263,3 @@ def _encoded(text: str, errors: str) -> Iterator[bytes]:
     for encoding in _ENCODINGS:
         with suppress(UnicodeEncodeError):
             yield _LOST.sub(b"", text.encode(encoding, errors))
-
-
-_REF = re.compile(r"r([1-9]\d{0,9})-[0-9a-f]{8}")
-_ENOUGH_OF_AN_INPUT = 30  # Characters, to know its row by.
-_NO_ROW = f"These rows belong to no answer. Put their {REF} back, or delete them."
-_OTHER_INPUT = (
-    f"These cells are not what was written beside their {REF}. If the sheet was sorted without that column, "
-    "undo the sort. Otherwise put the text back, or delete the row."
-)
-_OTHER_ANSWER = f"These answers were changed. Put them back, and write the right ones under {CORRECTION!r}."
-_NOT_READ = (
-    "These rows have no mark, but something in a column that is not read. Mark them, or clear those cells. "
-    f"If the column holds the right answers, name it {CORRECTION!r}."
-)
-
-
-class SheetRow(NamedTuple):
-    """A row as it is put into a sheet."""
-
-    ref: str
-    inputs: Mapping[str, str]
-    outputs: Mapping[str, str]
-
-    def line(self, **more: object) -> Line:
-        return sheet_line(self.ref, self.inputs, {**more, **self.outputs})
-
-
-class _Change(NamedTuple):
-    heading: str
-    cell: object
-    written: str
-    output: str | None  # None for an input.
-
-
-class SavedRows(NamedTuple):
-    rows: list[FilledRow]  # Those that belong to an answer of today.
-    stale: list[FilledRow]  # Those whose answer has since changed.
-
-
-def saved_rows(
-    sheets: Iterable[Sheet], written_at: Callable[[int], SheetRow | None], *, mends: bool
-) -> SavedRows:
-    """Read every copy of some sheets. `written_at` gives what a sheet says today of the row with an id.
-
-    Raises:
-        InputError: A cell was changed or filled, and is no mark, correction or note, nor one of `mends`.
-    """
-    saved, misread = SavedRows([], []), []
-    for copy in (copy for sheet in sheets for copy in sheet.read()):
-        known = []
-        for each in copy:
-            if (ref := _REF.fullmatch(each.ref)) and (written := written_at(int(ref[1]) - 1)):
-                known.append((each, written))
-            else:
-                misread.append(SheetCellError(_NO_ROW, each.named(REF, each.ref)))
-        for (each, written), (changes, notes) in zip(known, _compared(known), strict=True):
-            misread += _misread(each, written, changes, notes, mends=mends)
-            mended = tuple(
-                (change.output, change.heading, change.cell) for change in changes if change.output
-            )
-            (saved.rows if each.ref == written.ref else saved.stale).append(each._replace(mends=mended))
-    refuse(misread)
-    return saved
-
-
-def _misread(
-    each: FilledRow, written: SheetRow, changes: Sequence[_Change], notes: Sequence[str], *, mends: bool
-) -> Iterator[SheetCellError]:
-    def named(change: _Change) -> str:
-        return f"{each.named(change.heading, change.cell)}, for {quoted(change.written)}"
-
-    filled = {heading_key(heading) for heading, cell in each.cells if not is_blank(cell)}
-    if inputs := [change for change in changes if not change.output]:
-        yield SheetCellError(_OTHER_INPUT, named(inputs[0]))
-    elif each.ref != written.ref:
-        if not changes and not filled.isdisjoint(map(heading_key, written.outputs)):
-            yield SheetCellError(_NO_ROW, f"{each.named(REF, each.ref)}, for {written.ref!r}")
-    # With no input to go by, the answer may as well be that of another row.
-    elif changes and not (
-        mends and any(name.startswith(heading_key(one)) for one in written.inputs for name in filled)
-    ):
-        yield SheetCellError(_OTHER_ANSWER, named(changes[0]))
-    elif notes and not (each.mark or each.correction or changes):
-        yield SheetCellError(_NOT_READ, notes[0])
-
-
-def _compared(rows: Sequence[tuple[FilledRow, SheetRow]]) -> list[tuple[list[_Change], list[str]]]:
-    """Return the changed cells of each row of one file, and the places of its notes."""
-    found: list[tuple[list[_Change], list[str]]] = [([], []) for _ in rows]
-    if not rows:
-        return found
-    columns = [_columns(written) for _, written in rows]
-    headings = [heading for heading, _ in rows[0][0].cells]
-    ours = dict.fromkeys(name for each in columns for name in each)
-    names = list(map(heading_key, headings))
-
-    @cache
-    def changes(position: int, name: str) -> dict[int, _Change]:
-        """A spreadsheet writes all its dates in one order, so the other order is a person's doing."""
-        first = dict(_changed(rows, columns, position, name, day_first=False))
-        return first and min(first, dict(_changed(rows, columns, position, name, day_first=True)), key=len)
-
-    def former_name(position: int, filled: Container[int]) -> str | None:
-        """A column that was renamed is known by its cells."""
-        for name in (name for name in ours if name not in names):
-            if most(at in filled and at not in changes(position, name) for at in range(len(rows))):
-                return name
-        return None
-
-    for position, heading in enumerate(headings):
-        cells = {
-            at: cell for at, (each, _) in enumerate(rows) if not is_blank(cell := each.cells[position][1])
-        }
-        name = heading_key(heading) if heading_key(heading) in ours else former_name(position, cells)
-        if name:
-            # Under a heading of the user's making, an empty cell is no answer that they have cleared.
-            is_ours = names.count(name) == 1
-            for at, change in changes(position, name).items():
-                found[at][0].extend([change] if is_ours or at in cells else [])
-        else:
-            for at, cell in cells.items():
-                # Asked again, a row may have the same answer and another confidence.
-                if not (
-                    heading_key(heading) == "confidence"
-                    and values_by_decimal_mark(cell_text(cell).rstrip("%"))
-                ):
-                    found[at][1].append(rows[at][0].named(heading, cell))
-    return found
-
-
-def _columns(written: SheetRow) -> dict[str, tuple[str, str | None]]:
-    """Return, by the key of its heading, each cell that was written, and which output it shows."""
-    _, *line, _, _ = written.line().items()
-    outputs = [*[None] * len(written.inputs), *written.outputs]
-    return {
-        heading_key(heading): (str(text), output)
-        for (heading, text), output in zip(line, outputs, strict=True)
-    }
-
-
-def _changed(
-    rows: Sequence[tuple[FilledRow, SheetRow]],
-    columns: Sequence[Mapping[str, tuple[str, str | None]]],
-    position: int,
-    name: str,
-    *,
-    day_first: bool,
-) -> Iterator[tuple[int, _Change]]:
-    for at, ((each, _), own) in enumerate(zip(rows, columns, strict=True)):
-        (heading, cell), (written, output) = each.cells[position], own.get(name, ("", None))
-        text = cell_text(cell)
-        if output:
-            # pandas saves "null" and "N/A" as nothing.
-            is_same = text in ("", display.UNREAD) and (written == display.UNREAD or is_placeholder(written))
-        else:
-            is_same = not text or (len(text) >= _ENOUGH_OF_AN_INPUT and written.startswith(text.rstrip(".…")))
-        if not (is_same or (text and is_unedited(cell, written, each.separator, day_first=day_first))):
-            yield at, _Change(heading, cell, written, output)

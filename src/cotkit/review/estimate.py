@@ -1,9 +1,7 @@
-"""Draw rows for a person to check, and tell from their marks how right all the rows are.
+"""Draw answers for a person to check, and estimate from their marks how right the rest are.
 
-Find the confidence from which answers reach a wanted accuracy, wrongly in at most one sample in 20.
-
-Thresholds are tested from the strictest down, each by an exact test, until one fails. Such a fixed sequence
-spends its risk once, however many it tests (Angelopoulos et al., "Learn then Test").
+`Population` draws a stratified sample, and gives the accuracy of all rows with its interval.
+`ThresholdSearch` finds the confidence from which answers can be trusted.
 """
 
 import math
@@ -17,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cotkit.metrics.stats import ALPHA, Estimate, Floats
+from cotkit.records.reviews import MOST_MORE_CHECKS
 
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
@@ -27,6 +26,12 @@ _BANDS = 4
 _BORROWED_CHECKS = 3
 # With none, Jeffreys' interval misses in up to 8% of samples; with a half, it is needlessly wide.
 _CONTINUITY = 1 / 3
+
+_LEVELS = 100
+# Kept for a test of all the answers at once, which passes where the confidence merely fails to rank them.
+_RISK_FOR_ALL = ALPHA / 10
+# A sequence can pass with an error only if it starts with this many checks for each error that is tolerated.
+_CHECKS_TO_SPARE_AN_ERROR = 4.6
 
 
 class Population:
@@ -91,7 +96,7 @@ class Population:
         low = high = share
         if variance:
             effective, step = mean * (1 - mean) / variance, _CONTINUITY / worth
-            low, high = _least(share, step, effective), 1 - _least(1 - share, step, effective)
+            low, high = _lower_bound(share, step, effective), 1 - _lower_bound(1 - share, step, effective)
 
         # No interval may contradict the marks themselves.
         low = max(low * known, hits.sum()) / rows
@@ -114,7 +119,7 @@ def _bands(confidences: Floats, count: int) -> Ints:
     return np.searchsorted(levels[kept], confidences, side="right")
 
 
-def _least(share: float, step: float, size: float) -> float:
+def _lower_bound(share: float, step: float, size: float) -> float:
     """Return the lower end of Jeffreys' interval. With no miss at all, that of the exact one is safer."""
     from scipy.special import betaincinv
 
@@ -124,28 +129,24 @@ def _least(share: float, step: float, size: float) -> float:
     return min(betaincinv(hits + 0.5, size - hits + 0.5, ALPHA / 2), (ALPHA / 2) ** (1 / size))
 
 
-MOST_MORE_CHECKS = 2000
-_LEVELS = 100
-# Kept for a test of all the answers at once, which passes where the confidence merely fails to rank them.
-_RISK_FOR_ALL = ALPHA / 10
-# A sequence can pass with an error only if it starts with this many checks for each error that is tolerated.
-_CHECKS_TO_SPARE_AN_ERROR = 4.6
-
-
 class Threshold(NamedTuple):
     confidence: float
     rows: int  # Those with at least that confidence.
 
 
 class ThresholdSearch:
-    """The thresholds that a run could have: one for each hundredth of its answers, as far as ties allow."""
+    """Find the confidence from which answers reach a wanted accuracy, wrongly in at most one sample in 20.
+
+    The candidates are `levels`: one for each hundredth of the answers, as far as ties allow. They are tested
+    from the strictest down, each by an exact test, until one fails. Such a fixed sequence spends its risk
+    once, however many it tests (Angelopoulos et al., "Learn then Test").
+    """
 
     def __init__(self, population: Population, wanted: float) -> None:
         self._population, self._wanted = population, wanted
         ranked = np.sort(population.confidences[np.isfinite(population.confidences)])
-        self.levels = np.unique(ranked[np.arange(_LEVELS) * len(ranked) // _LEVELS] if len(ranked) else [])[
-            ::-1
-        ]
+        percentiles = ranked[np.arange(_LEVELS) * len(ranked) // _LEVELS] if len(ranked) else ranked
+        self.levels = np.unique(percentiles)[::-1]
         self._first_level = np.searchsorted(-self.levels, -population.confidences)
         by_stratum = np.zeros((len(self.levels) + 1, len(population.sizes)), dtype=int)
         np.add.at(by_stratum, (self._first_level, population.strata), 1)

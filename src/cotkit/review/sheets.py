@@ -1,18 +1,19 @@
-"""A sheet that a person marks in a spreadsheet. It is theirs: cotkit reads it, and only ever adds rows.
+"""The sheet that a person marks in a spreadsheet: how a row is laid out in it, and how it is read back.
 
-Choose the cell that a sheet is about, and lay out its rows for a person. No gold is ever shown.
+A sheet is theirs: cotkit reads it, and only ever adds rows. No gold is ever shown.
 """
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
+from cotkit.answers.types import MultipleChoice
 from cotkit.data import Table, as_spreadsheet_text
 from cotkit.data.examples import input_text
 from cotkit.data.formats.cells import cell_text, heading_key, quoted
@@ -22,7 +23,7 @@ from cotkit.data.formats.registry import read_file
 from cotkit.data.options import LoadOptions
 from cotkit.errors import InputError
 from cotkit.files import atomic_write, digest
-from cotkit.records import Cell, OutputTypes, Row, RunFolder, row_choices, row_inputs, row_outputs
+from cotkit.records import Cell, OutputTypes, Row, row_choices, row_inputs, row_outputs
 from cotkit.report import display
 
 REF, MARK, CORRECTION = "ref", "right", "correction"
@@ -32,6 +33,64 @@ _SAVED_AS = (".csv", ".xlsx", ".csv.xlsx", ".xlsm", ".tsv", ".txt")
 _NOT_READ = (".xls", ".xlsb", ".ods", ".fods", ".numbers")
 _MOST_NAMED = 5
 _HEADINGS = LoadOptions(input=(REF,), columns={"answer": MARK, "rationale": CORRECTION})
+_CELL_CHARACTERS = 32_000  # A little under what Excel holds.
+
+
+class SheetRow(NamedTuple):
+    """A row as it is put into a sheet."""
+
+    ref: str
+    inputs: Mapping[str, str]
+    outputs: Mapping[str, str]
+
+    def line(self, **more: object) -> Line:
+        """Return its cells. A field that has the name of another column is told apart from it.
+
+        >>> list(SheetRow("r1", {"left": "a", "Right": "b"}, {"same": "Yes"}).line())
+        ['ref', 'left', 'Right (input)', 'same', 'right', 'correction']
+        """
+        line: dict[str, object] = {REF: self.ref}
+        for role, fields in (("input", self.inputs), ("output", {**more, **self.outputs})):
+            for name, value in fields.items():
+                taken = heading_key(name) in map(heading_key, [*line, MARK, CORRECTION])
+                line[f"{name} ({role})" if taken else name] = value
+        return line | {MARK: "", CORRECTION: ""}
+
+
+def ref_of(row: Row, *rivals: object) -> str:
+    """Name an answer by its row, from 1, and its content. No spreadsheet takes that for a number."""
+    return f"r{row['id'] + 1}-{digest([row_inputs(row), row['answer'], *rivals])[:8]}"
+
+
+def ordered_inputs(row: Row, cell: Cell) -> dict[str, Any]:
+    inputs = row_inputs(row)
+    return {name: inputs[name] for name in (*cell.inputs, *inputs) if name in inputs}
+
+
+def shown_inputs(row: Row, cell: Cell) -> dict[str, str]:
+    inputs = ordered_inputs(row, cell)
+    return {name: display.clipped(input_text(value), _CELL_CHARACTERS) for name, value in inputs.items()}
+
+
+def shown_outputs(row: Row, types: OutputTypes) -> dict[str, str]:
+    """Return the outputs, and beside the letter of an option its words."""
+    choices, read, texts = row_choices(row, types), row_outputs(row, types).read, {}
+    for name in types:
+        value = read.get(name, display.UNREAD)
+        text = display.answer(value) if value is None or isinstance(value, float) else cell_text(value)
+        texts[name] = display.clipped(text, _CELL_CHARACTERS)
+        if choices and isinstance(types[name].among(choices), MultipleChoice):
+            texts[f"{name}_text"] = dict(zip(ascii_uppercase, choices, strict=False)).get(text, "")
+    return texts
+
+
+class Edit(NamedTuple):
+    """A cell that no longer holds what was written to it."""
+
+    heading: str
+    cell: object
+    written: str
+    output: str  # The one that it shows. Empty for an input.
 
 
 class FilledRow(NamedTuple):
@@ -44,9 +103,9 @@ class FilledRow(NamedTuple):
     separator: str  # The file's, which hints at its decimal mark.
     file: Path
     cells: list[tuple[str, object]]  # The others, each after its heading.
-    mends: tuple[tuple[str, str, object], ...] = ()  # The output, heading and cell of each changed answer.
+    edits: tuple[Edit, ...] = ()  # The answers that were changed in their own cells.
 
-    def named(self, heading: str, cell: object) -> str:
+    def quote(self, heading: str, cell: object) -> str:
         return f"{self.place}, column {heading!r}: {quoted(cell_text(cell))}"
 
 
@@ -57,10 +116,10 @@ class SheetCellError(Exception):
         self.problem, self.cell = problem, cell
 
 
-def refuse(misread: Iterable[SheetCellError]) -> None:
+def raise_cell_errors(errors: Iterable[SheetCellError]) -> None:
     """Raise if there is any such cell, and name the first few of each kind."""
     kinds: dict[str, list[str]] = {}
-    for each in misread:
+    for each in errors:
         kinds.setdefault(each.problem, []).append(each.cell)
     for cells in kinds.values():
         if len(cells) > _MOST_NAMED:
@@ -88,51 +147,50 @@ class Sheet:
 
     def read(self) -> list[list[FilledRow]]:
         """Return the rows of each copy."""
-        return [_filled(path) for path in self.copies]
+        return [_read_rows(path) for path in self.copies]
 
     def add(self, lines: Sequence[Line]) -> None:
         """Put rows at the end, in the separator, encoding and order of columns that the sheet now has."""
         if not lines:
             return
-        content = _extended(self.path, lines) if self.path.exists() else as_csv(lines)
+        content = _with_lines_added(self.path, lines) if self.path.exists() else as_csv(lines)
         with atomic_write(self.path) as draft:
             draft.write_bytes(content)
 
-
-def sheet_line(ref: str, inputs: Line, outputs: Line) -> dict[str, object]:
-    """Return a row to be marked. A field that has the name of another column is told apart from it.
-
-    >>> list(sheet_line("r1", {"left": "a", "Right": "b"}, {"same": True}))
-    ['ref', 'left', 'Right (input)', 'same', 'right', 'correction']
-    """
-    line: dict[str, object] = {REF: ref}
-    for role, fields in (("input", inputs), ("output", outputs)):
-        for name, value in fields.items():
-            taken = heading_key(name) in map(heading_key, [*line, MARK, CORRECTION])
-            line[f"{name} ({role})" if taken else name] = value
-    return line | {MARK: "", CORRECTION: ""}
+    def uncounted_notes(self, stale: Sequence[FilledRow], others: Sequence[str] = ()) -> Iterator[str]:
+        """Say which marks are not counted. `others` are parts of the names of other sheets that are read."""
+        for namesake in self.found_in(self.path.parent, rf"(?![.~]).*{re.escape(self.path.stem)}.*?"):
+            for path in namesake.copies:
+                if path not in self.copies and not any(part in path.name for part in others):
+                    name = self.path.stem + path.suffix
+                    yield f"{path} is not read. If it holds your marks, rename it {name}."
+        if marked := [each for each in stale if each.mark or each.correction]:
+            yield (
+                f"Not counted: {display.counted(len(marked), 'mark')} on rows whose answer has since "
+                f"changed. The first is in {marked[0].place}."
+            )
 
 
 def as_csv(lines: Sequence[Line]) -> bytes:
     headings = list(dict.fromkeys(heading for line in lines for heading in line))
-    return _in_utf8(_text([headings, *(map(line.get, headings) for line in lines)], ",", "\r\n"))
+    return _in_utf8(_csv_text([headings, *(map(line.get, headings) for line in lines)], ",", "\r\n"))
 
 
-def _extended(path: Path, lines: Sequence[Line]) -> bytes:
-    table, (text, encoding) = _table(path), decode_file(path, None)
+def _with_lines_added(path: Path, lines: Sequence[Line]) -> bytes:
+    table, (text, encoding) = _read_table(path), decode_file(path, None)
     end = "\n" if "\r\n" not in text and "\n" in text else "\r\n"
     keyed = ({heading_key(heading): cell for heading, cell in line.items()} for line in lines)
     rows = ([line.get(heading_key(heading)) for heading in table.header.values()] for line in keyed)
     # ASCII does not show which encoding the spreadsheet would read further letters in.
     encoding = "ascii" if text.isascii() and not encoding.startswith("utf") else encoding
     text = text.rstrip("\0\x1a")
-    text += ("" if text.endswith(("\r", "\n")) else end) + _text(rows, table.separator, end)
+    text += ("" if text.endswith(("\r", "\n")) else end) + _csv_text(rows, table.separator, end)
     with suppress(UnicodeEncodeError):
         return text.encode(encoding)
     return _in_utf8(text)
 
 
-def _text(rows: Iterable[Iterable[object]], separator: str, end: str) -> str:
+def _csv_text(rows: Iterable[Iterable[object]], separator: str, end: str) -> str:
     text = io.StringIO()
     csv.writer(text, delimiter=separator, lineterminator=end).writerows(
         map(as_spreadsheet_text, row) for row in rows
@@ -145,7 +203,19 @@ def _in_utf8(text: str) -> bytes:
     return text.lstrip("\ufeff").encode("utf-8-sig", "replace")
 
 
-def _table(path: Path) -> Table:
+def _read_rows(path: Path) -> list[FilledRow]:
+    table, rows = _read_table(path), []
+    ours = {heading_key(heading): name for name, heading in table.header.items()}
+    names = [ours.get(each, "") for each in (REF, MARK, CORRECTION)]
+    others = [(name, heading.strip() or name) for name, heading in table.header.items() if name not in names]
+    for row, number in zip(table.rows, table.numbers, strict=True):
+        ref, mark, correction = (cell_text(row.get(name)) for name in names)
+        place, cells = f"{table.origin}, row {number}", [(heading, row.get(name)) for name, heading in others]
+        rows.append(FilledRow(ref.casefold(), mark, correction, place, table.separator, path, cells))
+    return rows
+
+
+def _read_table(path: Path) -> Table:
     if path.suffix.lower() in _NOT_READ:
         raise InputError(f"{path} cannot be read. Save it as .xlsx or .csv, and move it out of the folder.")
     try:
@@ -171,89 +241,3 @@ def _table(path: Path) -> Table:
     for problem in table.unread.values():
         raise InputError(problem)
     return table
-
-
-def _filled(path: Path) -> list[FilledRow]:
-    table, rows = _table(path), []
-    ours = {heading_key(heading): name for name, heading in table.header.items()}
-    names = [ours.get(each, "") for each in (REF, MARK, CORRECTION)]
-    others = [(name, heading.strip() or name) for name, heading in table.header.items() if name not in names]
-    for row, number in zip(table.rows, table.numbers, strict=True):
-        ref, mark, correction = (cell_text(row.get(name)) for name in names)
-        place, cells = f"{table.origin}, row {number}", [(heading, row.get(name)) for name, heading in others]
-        rows.append(FilledRow(ref.casefold(), mark, correction, place, table.separator, path, cells))
-    return rows
-
-
-_CELL_CHARACTERS = 32_000  # A little under what Excel holds.
-
-
-def cells_called(folder: RunFolder, words: str | None) -> list[Cell]:
-    """Return the cells with replies that all of `words` name: methods, models, tasks or seeds."""
-    cells = [cell for cell in folder.manifest.cells if folder.rows(cell).has_replies()]
-    if not cells:
-        raise InputError(f"{folder.path} has no answers yet. Finish the cotkit run that it is from.")
-    wanted = {word.strip() for word in words.split(",")} if words else set()
-    named = [cell for cell in cells if wanted <= {*_words(cell), cell.name}]
-    if not named:
-        raise InputError(f"{folder.path} has no answers of {words!r}. Choose from: {cell_names(cells)}.")
-    return named
-
-
-def cell_name(cell: Cell, among: Sequence[Cell]) -> str:
-    """Return the words that tell a cell from the others."""
-    method, *rest = _words(cell)
-    others = list(zip(*map(_words, among), strict=True))[1:]
-    return ",".join([method, *(word for word, all_ in zip(rest, others, strict=True) if len(set(all_)) > 1)])
-
-
-def cell_names(cells: Sequence[Cell]) -> str:
-    return "; ".join(cell_name(cell, cells) for cell in cells)
-
-
-def ref_of(row: Row, *rivals: object) -> str:
-    """Name an answer by its row, from 1, and its content. No spreadsheet takes that for a number."""
-    return f"r{row['id'] + 1}-{digest([row_inputs(row), row['answer'], *rivals])[:8]}"
-
-
-def ordered_inputs(row: Row, cell: Cell) -> dict[str, Any]:
-    inputs = row_inputs(row)
-    return {name: inputs[name] for name in (*cell.inputs, *inputs) if name in inputs}
-
-
-def shown_inputs(row: Row, cell: Cell) -> dict[str, str]:
-    inputs = ordered_inputs(row, cell)
-    return {name: display.clipped(input_text(value), _CELL_CHARACTERS) for name, value in inputs.items()}
-
-
-def shown_outputs(row: Row, types: OutputTypes) -> dict[str, str]:
-    """Return the outputs, and beside the letter of an option its words."""
-    choices, read, texts = row_choices(row, types), row_outputs(row, types).read, {}
-    for name in types:
-        value = read.get(name, display.UNREAD)
-        text = display.answer(value) if value is None or isinstance(value, float) else cell_text(value)
-        texts[name] = display.clipped(text, _CELL_CHARACTERS)
-        if choices and types[name].among(choices).kind == "choice":
-            texts[f"{name}_text"] = dict(zip(ascii_uppercase, choices, strict=False)).get(text, "")
-    return texts
-
-
-def sheet_notes(sheet: Sheet, stale: Sequence[FilledRow], others: Sequence[str] = ()) -> list[str]:
-    """Say which marks are not counted. `others` are parts of the names of other sheets that are read."""
-    namesakes = Sheet.found_in(sheet.path.parent, rf"(?![.~]).*{re.escape(sheet.path.stem)}.*?")
-    notes = [
-        f"{path} is not read. If it holds your marks, rename it {sheet.path.stem}{path.suffix}."
-        for each in namesakes
-        for path in each.copies
-        if path not in sheet.copies and not any(part in path.name for part in others)
-    ]
-    if marked := [each for each in stale if each.mark or each.correction]:
-        notes.append(
-            f"Not counted: {display.counted(len(marked), 'mark')} on rows whose answer has since changed. "
-            f"The first is in {marked[0].place}."
-        )
-    return notes
-
-
-def _words(cell: Cell) -> tuple[str, ...]:
-    return cell.method, cell.task, cell.model, f"seed{cell.seed}"

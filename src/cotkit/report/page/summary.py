@@ -13,7 +13,7 @@ from typing import Literal
 
 from cotkit.report import display
 from cotkit.report.aggregates import TaskResults, estimate_of, label, place, varying
-from cotkit.report.notes import one_answer_warnings
+from cotkit.report.notes import one_answer_warnings, review_sentences
 from cotkit.report.results import Result
 
 
@@ -53,7 +53,7 @@ def _unscored(contest: TaskResults) -> Takeaway:
     if contest.metric:
         return Takeaway("No method has a defined correlation", "The reasons are under the table.")
     if len(contest.results) == 1 and (review := contest.results[0].review):
-        headline, *evidence = review.sentences
+        headline, *evidence = review_sentences(review)
         return Takeaway(headline.removesuffix("."), " ".join(evidence), "clear")
     answered = [result.n - result.failed - result.unanswered for result in contest.results]
     who = "Each method" if len(contest.methods) > 1 else contest.results[0].method
@@ -69,7 +69,10 @@ def reviews(contest: TaskResults) -> list[Takeaway]:
     """Return what each review has found, unless that is the contest's own finding."""
     axes = varying(contest.results)
     return [
-        Takeaway(f"Review of {label(result.method, place(result, axes))}", " ".join(result.review.sentences))
+        Takeaway(
+            f"Review of {label(result.method, place(result, axes))}",
+            " ".join(review_sentences(result.review)),
+        )
         for result in contest.results
         if result.review and (contest.metric or contest.results[1:])
     ]

@@ -11,10 +11,11 @@ from cotkit.errors import InputError
 from cotkit.experiments import manual_demos
 from cotkit.records import RunFolder
 from cotkit.records.reviews import review_findings
-from cotkit.report.review_summary import review_of, review_statements
+from cotkit.report import review_sentences
+from cotkit.report.results import review_of
 from cotkit.review.reviewing import review
 from tests.report import runs
-from tests.report.marking_sheets import lines_of, mark, row_of, save
+from tests.review.marking_sheets import lines_of, mark, row_of, save
 
 RUN, SHEET = Path("run"), Path("run/review.csv")
 STORED = Path(__file__).parents[1] / "stored"
@@ -139,7 +140,7 @@ def test_blank_and_deleted_rows_are_counted_and_stated():
     save(SHEET, [line | {"right": "y" * (at % 2)} for at, line in enumerate(lines[:40])])
     done = review(folder)
     assert (done.findings.checked, done.findings.blank, done.added) == (20, 40, 0)
-    assert "Left blank: 40" in review_statements(done.findings)[1]
+    assert "Left blank: 40" in review_sentences(done.findings)[1]
     assert done.findings.if_blanks_wrong == pytest.approx(1 / 3)
     assert "20 rows" in done.notes[0]
     assert review(folder, rows=61).added == 21

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.report import runs
-from tests.report.marking_sheets import lines_of, mark, save
+from tests.review.marking_sheets import lines_of, mark, save
 
 
 def folders(a, b, **cell):

@@ -14,8 +14,8 @@ from cotkit.experiments import manual_demos
 from cotkit.review.comparison import compare
 from cotkit.review.reviewing import review
 from tests.report import runs
-from tests.report.marking_sheets import lines_of, mark, row_of, save
-from tests.report.test_reviewing import CHOICE, RUN, SHEET, SUM, TICKETS, answers, by_half, started
+from tests.review.marking_sheets import lines_of, mark, row_of, save
+from tests.review.test_reviewing import CHOICE, RUN, SHEET, SUM, TICKETS, answers, by_half, started
 
 DOUBTFUL = RUN / "review-doubtful.csv"
 WORDS = [runs.question(0, None, answer="red")], {"kind": "text"}
