@@ -91,5 +91,5 @@ FAR_FROM_A_HINT = [
 @given(st.lists(st.sampled_from(PIECES + FAR_FROM_A_HINT), max_size=6).map("".join))
 def test_skipping_to_the_first_hint_loses_no_mark(reply):
     text = f"So we go on and on, and on and on. {reply}"
-    first = markers._MARK.search(text)
+    first = markers._MARKER.search(text)
     assert not first or markers._first_hint(text) - markers._BEFORE_A_HINT <= first.start()

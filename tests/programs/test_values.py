@@ -10,8 +10,8 @@ from pydantic import Field
 
 import cotkit
 from cotkit.answers import as_json
+from cotkit.answers.arithmetic import fix_decimal_point
 from cotkit.programs import Direct
-from cotkit.programs.answer_formats import fix_decimal_point
 from cotkit.programs.sums import worked_out
 
 CODE = Annotated[str, Field(pattern=r"^[A-Z]{2}-\d+$")]

@@ -1,13 +1,24 @@
-"""Read answers and scores out of a model's replies, and compare them."""
+"""The types of answer: how each is asked for, read out of a reply, written and compared.
+
+`types` has a class for each, and `readers` the rules for prose that the plain ones rest on.
+"""
 
 from cotkit.answers.arithmetic import false_equations
 from cotkit.answers.equivalence import format_answer, same_answer
-from cotkit.answers.markers import KINDS, Answer, Kind
-from cotkit.answers.multiple_choice import is_guess, listed_choices, with_choices
+from cotkit.answers.markers import Answer
 from cotkit.answers.outputs import Outputs
-from cotkit.answers.reading import kind_of_replies, read_answer, read_continuation, read_marked_answer
-from cotkit.answers.replies import final_part, says_none, split_thought, trim_run_on
-from cotkit.answers.scores import read_factor_scores, read_score
+from cotkit.answers.readers import (
+    KINDS,
+    Kind,
+    kind_of_replies,
+    read_answer,
+    read_continuation,
+    read_marked_answer,
+)
+from cotkit.answers.readers.multiple_choice import is_guess, listed_choices, with_choices
+from cotkit.answers.readers.scores import read_factor_scores, read_score
+from cotkit.answers.readers.yes_no import truth
+from cotkit.answers.replies import final_part, says_none, split_thought, trim_run_on, without_stop
 from cotkit.answers.types import (
     ANY,
     AnswerType,
@@ -19,8 +30,6 @@ from cotkit.answers.types import (
     takes_none,
     type_of_kind,
 )
-from cotkit.answers.wording import without_stop
-from cotkit.answers.yes_no import truth
 
 __all__ = [
     "ANY",

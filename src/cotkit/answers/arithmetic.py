@@ -1,6 +1,6 @@
-"""Work out an expression that a model wrote. It is parsed within limits, and never executed.
+"""Evaluate a model's arithmetic, and find its slips: false equations, and a misplaced decimal point.
 
-Find the sums in a rationale that are wrong. Whatever could be read two ways is left alone.
+An expression is parsed within limits, and never executed.
 """
 
 import ast
@@ -12,13 +12,14 @@ from fractions import Fraction
 from itertools import accumulate, pairwise
 from typing import Any
 
+from cotkit.answers.equivalence import format_answer
 from cotkit.answers.markup import plain
-from cotkit.answers.numerals import MAGNITUDES, VAGUE_MAGNITUDE
+from cotkit.answers.numerals import MAGNITUDES, VAGUE_MAGNITUDE, Numeral, numerals
 
-DEEPEST = 10
-MOST_DIGITS = 30
+_MAX_DEPTH = 10
+_MAX_DIGITS = 30
 # Fractions are exact, and thirty years of monthly interest take this many bits to write.
-_MOST_BITS = 8192
+_MAX_BITS = 8192
 
 _OPERAND = re.compile(
     r"""(?: math\. )? (?P<function> min | max | abs | round | int | ceil | floor ) (?=\()
@@ -38,7 +39,7 @@ _ARITHMETIC = re.compile(r"(?:_\d+|[-+*/%(), ])+")
 
 
 def _power(base: Fraction, exponent: Fraction) -> Fraction | float:
-    if abs(exponent) * _bits(base) > _MOST_BITS:
+    if abs(exponent) * _bits(base) > _MAX_BITS:
         raise OverflowError
     return base**exponent
 
@@ -71,10 +72,10 @@ _FUNCTIONS: Mapping[str, Callable[..., Any]] = {
 }
 
 
-def value_of(expression: str, known: Mapping[str, Fraction | None]) -> Fraction | None:
+def evaluate(expression: str, known: Mapping[str, Fraction | None]) -> Fraction | None:
     """Return the exact value, or None if it has none or is past a limit. `known` has names in lower case.
 
-    >>> value_of("(Price - $200) * 15%", {"price": Fraction(1200)}), value_of("9 ** 9 ** 9", {})
+    >>> evaluate("(Price - $200) * 15%", {"price": Fraction(1200)}), evaluate("9 ** 9 ** 9", {})
     (Fraction(150, 1), None)
     """
     operands: list[Any] = []
@@ -92,10 +93,10 @@ def value_of(expression: str, known: Mapping[str, Fraction | None]) -> Fraction 
     # Python's parser sees none of the model's words: only operators, and the numbers of their operands.
     skeleton = _OPERAND.sub(numbered, _arguments_apart(expression.lower().translate(_SPELLINGS))).strip()
     depths = accumulate((sign == "(") - (sign == ")") for sign in skeleton)
-    if not _ARITHMETIC.fullmatch(skeleton) or max(depths) > DEEPEST:
+    if not _ARITHMETIC.fullmatch(skeleton) or max(depths) > _MAX_DEPTH:
         return None
     try:
-        return _evaluated(ast.parse(skeleton, mode="eval").body, operands)
+        return _evaluate_node(ast.parse(skeleton, mode="eval").body, operands)
     except (ArithmeticError, SyntaxError, TypeError, ValueError):
         return None
 
@@ -117,20 +118,20 @@ def _arguments_apart(expression: str) -> str:
     return "".join(pieces)
 
 
-def _evaluated(node: ast.expr, operands: list[Any]) -> Fraction:
+def _evaluate_node(node: ast.expr, operands: list[Any]) -> Fraction:
     match node:
         case ast.Name(id=place):
             value = operands[int(place[1:])]
         case ast.UnaryOp(op, operand):
-            value = _OPERATORS[type(op)](_evaluated(operand, operands))
+            value = _OPERATORS[type(op)](_evaluate_node(operand, operands))
         case ast.BinOp(left, op, right):
-            value = _OPERATORS[type(op)](_evaluated(left, operands), _evaluated(right, operands))
+            value = _OPERATORS[type(op)](_evaluate_node(left, operands), _evaluate_node(right, operands))
         case ast.Call(ast.Name(id=place), arguments, []):
-            value = operands[int(place[1:])](*(_evaluated(each, operands) for each in arguments))
+            value = operands[int(place[1:])](*(_evaluate_node(each, operands) for each in arguments))
         case _:
             raise ValueError("not arithmetic")
     exact = Fraction(value)  # It refuses a name with no value, and the root of a negative number.
-    if abs(exact) >= 10**MOST_DIGITS or _bits(exact) > _MOST_BITS:
+    if abs(exact) >= 10**_MAX_DIGITS or _bits(exact) > _MAX_BITS:
         raise OverflowError
     return exact
 
@@ -175,6 +176,8 @@ _REMAINDER = re.compile(
 
 def false_equations(rationale: str) -> list[str]:
     """Return the purely numeric equations whose two sides differ, in plain notation.
+
+    Whatever could be read two ways is left alone.
 
     >>> false_equations("She has 3 x $4 = $14, and 10 / 3 = 3.33 is left. Then 2y + 1 = 9.")
     ['3 * 4 = 14']
@@ -231,6 +234,42 @@ def _tokens(side: str) -> list[str]:
 
 
 def _value(*tokens: str) -> Fraction:
-    if (value := value_of(" ".join(tokens), {})) is None:
+    if (value := evaluate(" ".join(tokens), {})) is None:
         raise ValueError("no value")
     return value
+
+
+_SIGNS = ("+", "-", "*", "/", "×", "÷")
+_HUNDREDTHS = re.compile(r"%|\bper ?cent|\bcents\b", re.IGNORECASE)
+_ASKS_HUNDREDTHS = re.compile(rf"(?<!\d)(?<!\d )(?:{_HUNDREDTHS.pattern})", re.IGNORECASE)  # Not a given.
+
+
+def fix_decimal_point(number: float, rationale: str, *, asked: str, said: str) -> float:
+    """Return the decimal that a rationale arrives at, if `number` is its digits with the point misplaced.
+
+    A small model copies a number a digit at a time, and after the cue it may skip the zero and the point.
+
+    >>> fix_decimal_point(63, "So 0.88 - 0.25 = 0.63 m is left.", asked="How much is left?", said="63.")
+    0.63
+    """
+    text = plain(rationale)
+    alike = [each for each in numerals(text) if each.value and _digits(each.value) == _digits(number)]
+    if not (alike and (stated := alike[-1].value) and _is_decimal_result(alike[-1], text)):
+        return number
+    if abs(stated) >= 1 and Fraction(str(number)) / stated in (10**3, 10**6, 10**9):
+        return number  # The decimal was in millions or kilograms, or its point parted thousands.
+    # A percentage or a sum in cents is rightly a hundred times the decimal.
+    in_hundredths = _ASKS_HUNDREDTHS.search(asked) or _HUNDREDTHS.search(said)
+    return number if in_hundredths and Fraction(str(number)) == 100 * stated else float(stated)
+
+
+def _is_decimal_result(numeral: Numeral, text: str) -> bool:
+    before, after = text[: numeral.start].rstrip(" $€£"), text[numeral.end :].lstrip(" ")
+    is_operand = before.endswith(_SIGNS) or after.startswith((*_SIGNS, "="))
+    is_last = not any(map(str.isdigit, after))
+    return "." in text[numeral.start : numeral.end] and not is_operand and (before.endswith("=") or is_last)
+
+
+def _digits(number: float | Fraction) -> str:
+    written = format_answer(float(number) if number % 1 else int(number)).lstrip("-")
+    return "-" * (number < 0) + written.replace(".", "").strip("0")

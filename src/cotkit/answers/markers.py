@@ -1,49 +1,19 @@
-"""The kinds of answer, and what reading one can give.
-
-Find the places where a reply says outright that its answer stands.
-"""
+"""Find the markers that point at a reply's answer: "the answer is", a box, "####", a JSON key or a tag."""
 
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Final, Literal, get_args
+from typing import Any, Final, Literal
 
-from cotkit import errors
 from cotkit.answers.replies import BOX_CLOSES, BOX_OPENS, is_working
 
-Kind = Literal["number", "choice", "yes_no", "text"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
-Answer = int | float | str
-
-
-class Undecided(Enum):
-    """The model hedges or declines. Unlike None, this ends the search for an answer."""
-
-    UNDECIDED = "undecided"
-
-
-UNDECIDED: Final = Undecided.UNDECIDED
-Reading = Answer | Undecided | None
-
-
-def check_kind(kind: str) -> None:
-    """Raise an InputError that lists the kinds, unless `kind` is one."""
-    if kind not in KINDS:
-        raise errors.unknown("answer kind", str(kind), KINDS)
-
-
-def settled(reading: Any) -> Any:
-    """Return a reading as callers get it, to whom a hedge is no answer."""
-    return None if reading is UNDECIDED else reading
-
-
-# No answer is longer, and the bound keeps the work per mark constant.
-REACH = 600
+# No answer is longer, and the bound keeps the work per marker constant.
+MAX_ANSWER_LENGTH = 600
 # Stands for a null or an empty field. Every kind reads it as declining.
 _NOTHING = "unknown"
 
-_MARK = re.compile(
+_MARKER = re.compile(
     r"""
       (?P<box> \\(?:boxed|fbox|framebox) [ ]?\{? | <\|begin_of_box\|> )
     | (?P<json> ["'](?:final[_ ]?)?answer["'] [ ]?: \s{0,20} )
@@ -68,11 +38,11 @@ _MARK = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
-# Every mark holds one of these near its start, and they are ten times quicker to look for.
+# Every marker holds one of these near its start, and they are ten times quicker to look for.
 _HINTS = ("ans", "box", "choice", "correct", "option", "result", "verdict", "####", "答", "选")
 _BEFORE_A_HINT = 20
 
-# What stands before a mark that is supposed, checked or disowned, not asserted.
+# What stands before a marker that is supposed, checked or disowned, not asserted.
 _UNASSERTED = re.compile(
     r"""
     \b(?: if | whether | unless | suppose | assum(?:e|ing) | check(?:ing)? | verify(?:ing)? | confirm
@@ -106,9 +76,27 @@ _BARE_VALUE = re.compile(r" ?(?:\W{0,3}\d.*|\S+|\W+)\s*")
 Style = Literal["value", "label", "phrase"]
 
 
+Answer = int | float | str
+
+
+class Undecided(Enum):
+    """The model hedges or declines. Unlike None, this ends the search for an answer."""
+
+    UNDECIDED = "undecided"
+
+
+UNDECIDED: Final = Undecided.UNDECIDED
+Reading = Answer | Undecided | None
+
+
+def decided(reading: Any) -> Any:
+    """Return a reading as callers get it, to whom a hedge is no answer."""
+    return None if reading is UNDECIDED else reading
+
+
 @dataclass(frozen=True)
 class Marker:
-    """What a mark points at.
+    """What a marker points at.
 
     A `value` is fenced off, as in a box. After a `label` ("Answer:") may come a whole sentence, and
     after a `phrase` ("the answer is") comes the rest of one.
@@ -118,25 +106,25 @@ class Marker:
     style: Style
 
 
-def marks(text: str) -> Iterator[tuple[Marker, int]]:
-    r"""Yield each mark and where it ends, from last to first, since a model that corrects itself ends right.
+def find_markers(text: str) -> Iterator[tuple[Marker, int]]:
+    r"""Yield each marker and where it ends, the last first, since a model that corrects itself ends right.
 
-    >>> [mark.text for mark, _ in marks(r"The answer is 52. No: \boxed{48}")]
+    >>> [marker.text for marker, _ in find_markers(r"The answer is 52. No: \boxed{48}")]
     ['48', ' 52. No: ']
     """
     limit = len(text)
-    found = list(_MARK.finditer(text, _first_hint(text) - _BEFORE_A_HINT))
+    found = list(_MARKER.finditer(text, _first_hint(text) - _BEFORE_A_HINT))
     for index, match in reversed(list(enumerate(found))):
         start, end = match.span()
         if match["after"]:
-            before = text[max(found[index - 1].end() if index else 0, start - REACH) : start]
+            before = text[max(found[index - 1].end() if index else 0, start - MAX_ANSWER_LENGTH) : start]
             yield Marker(_CLAUSE_START.split(before)[-1], "value"), end
         elif not _UNASSERTED.search(text[max(0, start - 40) : start]):
-            following = text[end : min(limit, end + REACH)]
-            if mark := _mark(match, following):
+            following = text[end : min(limit, end + MAX_ANSWER_LENGTH)]
+            if marker := _marker_at(match, following):
                 # Boxes side by side hold a list, where a later one would otherwise correct the earlier.
                 beside = match["box"] and _BOX_BEFORE.search(text[max(0, start - 80) : start])
-                yield Marker(f"{beside[1]}, {mark.text}", "value") if beside else mark, end
+                yield Marker(f"{beside[1]}, {marker.text}", "value") if beside else marker, end
         limit = start
 
 
@@ -146,7 +134,7 @@ def _first_hint(text: str) -> int:
     return min((at for at in map(lowered.find, _HINTS) if at >= 0), default=len(text))
 
 
-def _mark(match: re.Match[str], following: str) -> Marker | None:
+def _marker_at(match: re.Match[str], following: str) -> Marker | None:
     value: str | None
     if match[0] == BOX_OPENS:
         value = following.partition(BOX_CLOSES)[0].strip() if BOX_CLOSES in following else None
@@ -191,12 +179,12 @@ def _json_value(text: str) -> str:
 
 
 def last_marked(text: str, read: Callable[[Marker], Any]) -> tuple[Any, str]:
-    """Return what the last readable mark says, and the text in which an unmarked answer may stand.
+    """Return what the last readable marker says, and the text in which an unmarked answer may stand.
 
     If the model takes that answer back, there is none, and only the rest of the reply counts.
     """
-    for mark, end in marks(text):
-        if (reading := read(mark)) is not None:
+    for marker, end in find_markers(text):
+        if (reading := read(marker)) is not None:
             retraction = _RETRACTION.search(text, end)
             return (None, text[retraction.end() :]) if retraction else (reading, text)
     return None, text

@@ -1,12 +1,12 @@
-"""DSPy signatures and modules: chain of thought, the similarity flows, and voting."""
+"""DSPy modules: chain of thought, classification, sums, sentence similarity, and voting."""
 
 from cotkit.programs.classify import Classify, is_closed_choice
 from cotkit.programs.cot import CoT, Direct
 from cotkit.programs.module_outputs import outputs_in, outputs_of, requests_of
 from cotkit.programs.saving import load
-from cotkit.programs.soft_sts import EmbeddingSTS, FusedSTS, SoftSTS
+from cotkit.programs.soft_sts import FusedSTS, SoftSTS
 from cotkit.programs.sts import TOP_SCORE, CoTSTS, StandardSTS, ZeroShotCoTSTS
-from cotkit.programs.sts_plus import SAME_MEANING, STSPlus
+from cotkit.programs.sts_plus import SAME_MEANING, EmbeddingSTS, STSPlus
 from cotkit.programs.sums import Sums
 from cotkit.programs.voting import SelfConsistency, Vote
 

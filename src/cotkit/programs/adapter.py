@@ -1,15 +1,11 @@
-"""Serve `dspy.streamify`. Its listeners look for a field between tags, which plain text does not have.
-
-Get the advice that `dspy.Refine` has for a predictor.
-
-Refine wraps the configured adapter in one that adds the advice to the inputs, and then asks in that
-adapter's tags. cotkit's programs bring their own adapter, so they take the advice and stop the wrapper there.
-
-Hold a plain-text dialogue with a model from inside `dspy.Predict`.
+"""The DSPy adapter of cotkit's programs, which holds a plain-text dialogue with a model.
 
 DSPy's own adapters ask for tagged fields, which small models get wrong, and they hide why a reply
 ended. A program here is a generator instead: it yields what to ask, is sent each reply, and returns
 its outputs. The adapter does the asking, so one dialogue serves both `forward` and `aforward`.
+
+DSPy has no public way for an adapter to build a request, feed `streamify` or hear from `Refine`, so the
+code that leans on how DSPy does those stays in this module.
 """
 
 import logging
@@ -27,80 +23,21 @@ from dspy.streaming import StatusMessage, StreamResponse
 from dspy.streaming.messages import sync_send_to_stream
 
 from cotkit.answers import Outputs, as_json, split_thought
+from cotkit.answers.replies import Continuation
 from cotkit.errors import RequestError
 from cotkit.files import digest
 from cotkit.models import LM, TEMPLATE_OPTIONS, PrefillError
 from cotkit.models.lm import DEFAULT_MAX_TOKENS
 from cotkit.programs.signatures import RATIONALE
 
-
-class StreamListeners:
-    """Whoever follows one call of a predictor. Only the reply that is its rationale is streamed."""
-
-    def __init__(self, signature: Any) -> None:
-        self.stream = dspy.settings.send_stream
-        listeners = (dspy.settings.stream_listeners or []) if self.stream else []
-        self._listeners = [each for each in listeners if each.predict is dspy.settings.caller_predict]
-        self._awaits_rationale = RATIONALE in signature.output_fields
-        self._heard = ""
-
-    def following(self) -> AbstractContextManager[None]:
-        """Return the context for the next request."""
-        is_rationale, self._awaits_rationale = self._awaits_rationale, False
-        stream = self if self._listeners else self.stream
-        return dspy.context(send_stream=stream if is_rationale else None)
-
-    async def send(self, chunk: Any) -> None:
-        """Stand in for DSPy's stream, and hand the listeners each piece as part of their field."""
-        if isinstance(chunk, StatusMessage):
-            await self.stream.send(chunk)
-            return
-        delta = chunk.choices[0].delta
-        if text := delta.get("content") or delta.get("reasoning_content"):
-            self._heard += text
-            for response in self._responses({RATIONALE: text}, is_last=False):
-                await self.stream.send(response)
-
-    def endings(self, outputs: Mapping[str, Any]) -> list[StreamResponse]:
-        """Return each listener's last chunk. For a field that was not streamed, that is all of it."""
-        return list(self._responses({**outputs, RATIONALE: ""} if self._heard else outputs, is_last=True))
-
-    def _responses(self, values: Mapping[str, Any], *, is_last: bool) -> Iterator[StreamResponse]:
-        for listener in self._listeners:
-            if (value := values.get(listener.signature_field_name)) is not None:
-                listener.stream_start = True
-                text = str(as_json(value))
-                yield StreamResponse(listener.predict_name, listener.signature_field_name, text, is_last)
-
-
-_NO_ADVICE = ("", "N/A")
-
-
-class _AdvisedError(Exception):
-    """Carries the advice out of the wrapper."""
-
-
-class _Inputs(dict[str, Any]):
-    def __setitem__(self, _name: str, advice: Any) -> None:
-        raise _AdvisedError(advice)
-
-
-def advice_for(signature: Any) -> str:
-    adapter = dspy.settings.adapter
-    if type(adapter).__module__ == dspy.Refine.__module__:
-        try:
-            adapter(None, {}, signature, [], _Inputs())
-        except _AdvisedError as advised:
-            if (advice := str(advised).strip()) not in _NO_ADVICE:
-                return advice
-    return ""
-
+_Options = dict[str, Any]  # Of a request, such as `temperature`.
 
 # A plain `dspy.LM` sends neither, and the server would then sample as it likes.
 _SAMPLING = {"temperature": 0.0, "max_tokens": DEFAULT_MAX_TOKENS}
 _TEMPLATE_NAMES = ("chat_template_kwargs", TEMPLATE_OPTIONS)
 NO_THINKING = {TEMPLATE_OPTIONS: {"enable_thinking": False}}
 _CONTINUING = {"continue_final_message": True, "add_generation_prompt": False}
+_NO_ADVICE = ("", "N/A")
 
 
 @dataclass(frozen=True)
@@ -110,30 +47,30 @@ class Call:
     signature: Any
     demos: list[Any]
     inputs: dict[str, Any]
-    config: dict[str, Any] = field(default_factory=dict)
+    config: _Options = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Ask:
+    """A request that a program wants made. The adapter leaves out what the model does not take."""
+
     prompt: Prompt
-    options: dict[str, Any] = field(default_factory=dict)  # These override all others.
+    options: _Options = field(default_factory=dict)  # These override all others.
     prefill: str = ""  # Words put in the model's mouth, for it to continue.
-    vllm_options: dict[str, Any] = field(default_factory=dict)  # Left out where they would be refused.
+    vllm_options: _Options = field(default_factory=dict)  # Left out where they would be refused.
     constraint: dict[str, Any] | None = None  # Sent where the model can be held to it.
-    instead: "Ask | None" = None  # What to ask where a message cannot be continued.
+    fallback: "Ask | None" = None  # What to ask where a message cannot be continued.
     free_if_embedded: bool = False  # As the published results of a paper's method were made.
 
-    def followed_by(
-        self, words: str, limits: dict[str, Any], constraint: dict[str, Any] | None = None
-    ) -> "Ask":
+    def followed_by(self, words: str, limits: _Options, constraint: dict[str, Any] | None = None) -> "Ask":
         """Return the request that has the model go on from `words`, within `limits` if it can."""
         prefill = " ".join(filter(None, [self.prefill, words]))
         return Ask(self.prompt, self.options, prefill, limits, constraint)
 
-    def reworded(self) -> "Ask":
+    def without_prefill(self) -> "Ask":
         """Return this for a server that cannot continue a message: the same words, from the user."""
-        if self.instead:
-            return self.instead
+        if self.fallback:
+            return self.fallback
         if not self.prefill:
             return self
         *earlier, question = self.prompt.messages
@@ -141,11 +78,11 @@ class Ask:
         template = {name: each for name, each in self.vllm_options.items() if name == TEMPLATE_OPTIONS}
         return Ask(Prompt(messages, self.prompt.system), self.options, vllm_options=template)
 
-    def advised(self, advice: str) -> "Ask":
+    def with_hint(self, advice: str) -> "Ask":
         """Return this with a hint before the question, and so after the demos that all requests share."""
         *earlier, question = self.prompt.messages
         prompt = Prompt((*earlier, Message.user(f"Hint: {advice}\n{question.text}")), self.prompt.system)
-        return replace(self, prompt=prompt, instead=self.instead and self.instead.advised(advice))
+        return replace(self, prompt=prompt, fallback=self.fallback and self.fallback.with_hint(advice))
 
     @property
     def whole_prompt(self) -> Prompt:
@@ -154,13 +91,11 @@ class Ask:
 
 
 @dataclass(frozen=True)
-class Reply:
-    text: str  # Without the thought.
+class Reply(Continuation):
+    """A model's response, whose `text` is without the thought."""
+
     thought: str = ""
-    cut_off: bool = False
     logprobs: Sequence[TokenLogprob] = ()  # Of all that was written, where the model gives them.
-    continues: bool = False  # It plainly goes on from the prefill, which some servers ignore with no word.
-    may_be_stopped: bool = False  # By a stop string, which servers report as they do a natural end.
     prefilled: bool = False
 
     @classmethod
@@ -181,9 +116,9 @@ class Reply:
         thought = (apart or thought).strip()
         return cls(
             text.strip(),
-            thought,
             cut_off,
-            response.logprobs or (),
+            thought=thought,
+            logprobs=response.logprobs or (),
             continues=goes_on(said) and not thought,
             may_be_stopped=bool(sent.vllm_options.get("stop")),
             prefilled=bool(sent.prefill),
@@ -213,77 +148,59 @@ class PlainAdapter(dspy.Adapter):
         return next(self._dialogue(Call(signature, demos, inputs))).whole_prompt
 
     def __call__(
-        self,
-        lm: dspy.BaseLM,
-        lm_kwargs: dict[str, Any],
-        signature: Any,
-        demos: list[Any],
-        inputs: dict[str, Any],
+        self, lm: dspy.BaseLM, lm_kwargs: _Options, signature: Any, demos: list[Any], inputs: dict[str, Any]
     ) -> list[dict[str, Any]]:
-        audience = StreamListeners(signature)
-        requests = self._requests(lm, lm_kwargs, Call(signature, demos, inputs))
-        try:
-            arguments = next(requests)
-            while True:
-                with audience.following():
-                    try:
-                        response = lm(**arguments)
-                    except RequestError as refusal:
-                        response = refusal
-                arguments = requests.send(response)
-        except StopIteration as finished:
-            completions = finished.value
-        for ending in audience.endings(completions[0]):
-            sync_send_to_stream(audience.stream, ending)
-        return completions
+        listeners = _StreamListeners(signature)
+        requests, response = self._requests(lm, lm_kwargs, Call(signature, demos, inputs)), None
+        while arguments := requests.send(response):
+            with listeners.streaming():
+                try:
+                    response = lm(**arguments)
+                except RequestError as refusal:
+                    response = refusal
+        for chunk in listeners.last_chunks(self._completions[0]):
+            sync_send_to_stream(listeners.stream, chunk)
+        return self._completions
 
     async def acall(
-        self,
-        lm: dspy.BaseLM,
-        lm_kwargs: dict[str, Any],
-        signature: Any,
-        demos: list[Any],
-        inputs: dict[str, Any],
+        self, lm: dspy.BaseLM, lm_kwargs: _Options, signature: Any, demos: list[Any], inputs: dict[str, Any]
     ) -> list[dict[str, Any]]:
-        audience = StreamListeners(signature)
-        requests = self._requests(lm, lm_kwargs, Call(signature, demos, inputs))
-        try:
-            arguments = next(requests)
-            while True:
-                with audience.following():
-                    try:
-                        response = await lm.acall(**arguments)
-                    except RequestError as refusal:
-                        response = refusal
-                arguments = requests.send(response)
-        except StopIteration as finished:
-            completions = finished.value
-        for ending in audience.endings(completions[0]):
-            await audience.stream.send(ending)
-        return completions
+        listeners = _StreamListeners(signature)
+        requests, response = self._requests(lm, lm_kwargs, Call(signature, demos, inputs)), None
+        while arguments := requests.send(response):
+            with listeners.streaming():
+                try:
+                    response = await lm.acall(**arguments)
+                except RequestError as refusal:
+                    response = refusal
+        for chunk in listeners.last_chunks(self._completions[0]):
+            await listeners.stream.send(chunk)
+        return self._completions
 
-    def _requests(
-        self, lm: dspy.BaseLM, lm_kwargs: dict[str, Any], call: Call
-    ) -> Generator[dict[str, Any], Response | RequestError, list[dict[str, Any]]]:
-        """Yield the arguments of each call of the model, and return the outputs of each sample."""
+    @property
+    def _completions(self) -> list[dict[str, Any]]:
+        return [each.remarks | each.values for each in self.outputs]
+
+    def _requests(self, lm: dspy.BaseLM, lm_kwargs: _Options, call: Call) -> Generator[Any, Any, None]:
+        """Yield the arguments of each call of the model, and at last None. It is sent each response."""
         for options in _samples(lm, lm_kwargs):
             dialogue = self._dialogue(replace(call, config=options))
             try:
                 ask = next(dialogue)
                 while True:
-                    advised = ask.advised(self._advice) if self._advice else ask
+                    advised = ask.with_hint(self._advice) if self._advice else ask
                     sent, response = yield from _exchange(lm, advised, options)
                     ask = dialogue.send(Reply.of(response, ask, sent))
             except StopIteration as finished:
                 self.outputs.append(finished.value)
-        return [each.remarks | each.values for each in self.outputs]
+        yield None
 
 
 def _exchange(
-    lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]
+    lm: dspy.BaseLM, ask: Ask, options: _Options
 ) -> Generator[dict[str, Any], Response | RequestError, tuple[Ask, Response]]:
     """Return the nearest to `ask` that the model takes, and its response. The user's `options` all stay."""
-    ask = _suited(lm, ask)
+    ask = _supported_by(lm, ask)
     extras = [digest(each) for each in (ask.vllm_options.get(TEMPLATE_OPTIONS), ask.constraint) if each]
     # Servers word these refusals in too many ways to be told by their text.
     for left_out in (set(some) for count in range(len(extras) + 1) for some in combinations(extras, count)):
@@ -292,7 +209,7 @@ def _exchange(
         if type(response) is not RequestError:
             break
     if sent.prefill and (isinstance(response, PrefillError) or _only_thought(response, sent)):
-        return (yield from _exchange(lm, ask.reworded(), options))
+        return (yield from _exchange(lm, ask.without_prefill(), options))
     if isinstance(response, RequestError):
         raise response
     if left_out:
@@ -317,8 +234,8 @@ def _only_thought(response: Response | RequestError, sent: Ask) -> bool:
     return bool(reply.thought) and not reply.text and response.usage.output_tokens == limit
 
 
-def request_for(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> Request:
-    ask = _suited(lm, ask)
+def request_for(lm: dspy.BaseLM, ask: Ask, options: _Options) -> Request:
+    ask = _supported_by(lm, ask)
     # DSPy spells the limit this way for the reasoning models that refuse a temperature of 0.
     has_own_sampling = "max_completion_tokens" in lm.kwargs | options
     unset = {} if has_own_sampling else {k: v for k, v in _SAMPLING.items() if lm.kwargs.get(k) is None}
@@ -332,24 +249,24 @@ def request_for(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> Request:
     return build_request(lm, ask.whole_prompt, options)
 
 
-def _suited(lm: dspy.BaseLM, ask: Ask) -> Ask:
+def _supported_by(lm: dspy.BaseLM, ask: Ask) -> Ask:
     """Leave out of a request what cotkit added, and the model is known not to take."""
     if not (isinstance(lm, LM) and lm.source.continues):
-        return replace(ask.reworded(), vllm_options={}, constraint=None)
-    ask = _without(ask if lm.continues else ask.reworded(), lm.refused)
+        return replace(ask.without_prefill(), vllm_options={}, constraint=None)
+    ask = _without(ask if lm.continues else ask.without_prefill(), lm.refused)
     is_free = ask.free_if_embedded and not lm.source.url
     is_held = ask.constraint and lm.source.applies(ask.constraint) and not is_free
     return ask if is_held else replace(ask, constraint=None)
 
 
-def _samples(lm: dspy.BaseLM, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _samples(lm: dspy.BaseLM, options: _Options) -> Iterator[dict[str, Any]]:
     settings = lm.kwargs | options
     yield options
     for sample in range(1, settings.get("n") or 1):
         yield options | {"rollout_id": f"{settings.get('rollout_id')}/{sample}"}
 
 
-def _arguments(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> dict[str, Any]:
+def _arguments(lm: dspy.BaseLM, ask: Ask, options: _Options) -> dict[str, Any]:
     return {
         "prompt": request_for(lm, ask, options),
         "cache": options.get("cache"),
@@ -360,3 +277,71 @@ def _arguments(lm: dspy.BaseLM, ask: Ask, options: dict[str, Any]) -> dict[str, 
 def _is_not_our_cut_off(record: logging.LogRecord) -> bool:
     """These programs report a cut-off reply in their result, and some ask for one token on purpose."""
     return not (isinstance(dspy.settings.adapter, PlainAdapter) and "truncated" in str(record.msg))
+
+
+class _StreamListeners:
+    """Serves `dspy.streamify` for one call. Only the reply that is the rationale is streamed.
+
+    DSPy's listeners look for a field between tags, which plain text does not have.
+    """
+
+    def __init__(self, signature: Any) -> None:
+        self.stream = dspy.settings.send_stream
+        listeners = (dspy.settings.stream_listeners or []) if self.stream else []
+        self._listeners = [each for each in listeners if each.predict is dspy.settings.caller_predict]
+        self._awaits_rationale = RATIONALE in signature.output_fields
+        self._has_streamed = False
+
+    def streaming(self) -> AbstractContextManager[None]:
+        """Return the context for the next request."""
+        is_rationale, self._awaits_rationale = self._awaits_rationale, False
+        stream = self if self._listeners else self.stream
+        return dspy.context(send_stream=stream if is_rationale else None)
+
+    async def send(self, chunk: Any) -> None:
+        """Stand in for DSPy's stream, and hand the listeners each piece as part of their field."""
+        if isinstance(chunk, StatusMessage):
+            await self.stream.send(chunk)
+            return
+        delta = chunk.choices[0].delta
+        if text := delta.get("content") or delta.get("reasoning_content"):
+            self._has_streamed = True
+            for response in self._responses({RATIONALE: text}, is_last=False):
+                await self.stream.send(response)
+
+    def last_chunks(self, outputs: Mapping[str, Any]) -> list[StreamResponse]:
+        """Return each listener's last chunk. For a field that was not streamed, that is all of it."""
+        rest = {**outputs, RATIONALE: ""} if self._has_streamed else outputs
+        return list(self._responses(rest, is_last=True))
+
+    def _responses(self, values: Mapping[str, Any], *, is_last: bool) -> Iterator[StreamResponse]:
+        for listener in self._listeners:
+            if (value := values.get(listener.signature_field_name)) is not None:
+                listener.stream_start = True
+                text = str(as_json(value))
+                yield StreamResponse(listener.predict_name, listener.signature_field_name, text, is_last)
+
+
+class _AdvisedError(Exception):
+    """Carries the advice out of the wrapper."""
+
+
+class _Inputs(dict[str, Any]):
+    def __setitem__(self, _name: str, advice: Any) -> None:
+        raise _AdvisedError(advice)
+
+
+def refine_advice(signature: Any) -> str:
+    """Return the advice that `dspy.Refine` has for a predictor.
+
+    Refine wraps the configured adapter in one that adds the advice to the inputs, and then asks in that
+    adapter's tags. cotkit's programs bring their own, so they take the advice and stop the wrapper there.
+    """
+    adapter = dspy.settings.adapter
+    if type(adapter).__module__ == dspy.Refine.__module__:
+        try:
+            adapter(None, {}, signature, [], _Inputs())
+        except _AdvisedError as advised:
+            if (advice := str(advised).strip()) not in _NO_ADVICE:
+                return advice
+    return ""

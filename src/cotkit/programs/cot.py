@@ -8,15 +8,16 @@ import dspy
 
 from cotkit import answers
 from cotkit.answers import AnswerType, Kind, Outputs
+from cotkit.answers.arithmetic import fix_decimal_point
 from cotkit.answers.replies import first_sentence
 from cotkit.data import signature_for
-from cotkit.errors import InputError, unknown
+from cotkit.errors import unknown
 from cotkit.programs import signatures
 from cotkit.programs.adapter import Ask, Call, Dialogue, Reply
-from cotkit.programs.answer_formats import AnswerFormat, answer_format_for, fix_decimal_point
+from cotkit.programs.answer_formats import AnswerFormat, answer_format_for
 from cotkit.programs.logprobs import NegativeLogLikelihood
 from cotkit.programs.predict import PlainPredict, warn_once
-from cotkit.programs.presence import denied, is_asked_about, is_present
+from cotkit.programs.presence import is_denial, is_present, needs_presence_check
 from cotkit.programs.saving import HEADER, part
 from cotkit.programs.signatures import RATIONALE, Signature
 from cotkit.programs.templates import AnswerField, PromptTemplate, Values, template_of
@@ -28,12 +29,12 @@ class _Typed(PlainPredict):
     """A program whose signature is the user's."""
 
     REASONS: ClassVar[bool]
-    MIDDLING_SURPRISE: ClassVar[float]  # Nearly that of a usual reply, so that programs' confidences compare.
+    TYPICAL_NLL: ClassVar[float]  # Nearly that of a usual reply, so that programs' confidences compare.
 
     def __init__(
         self, signature: Signature | str | None = None, *, kind: Kind | None = None, **config: Any
     ) -> None:
-        super().__init__(self._completed(signatures.declared(signature, kind)), **config)
+        super().__init__(self._with_program_fields(signatures.from_arguments(signature, kind)), **config)
         for name in self.outputs.keys() & dir(dspy.Prediction):
             warn_once(f"prediction.{name} is a method of DSPy's. Read that output as prediction[{name!r}].")
 
@@ -44,9 +45,9 @@ class _Typed(PlainPredict):
     @property
     def task_signature(self) -> Signature:
         """The signature of the task that this program does: its own, without the fields that it added."""
-        form = template_of(self.signature)
-        fields = form.inputs | {name: self.signature.fields[name] for name in form.outputs}
-        return signatures.as_declared(fields, self.signature.instructions, self.INSTRUCTIONS)
+        template = template_of(self.signature)
+        fields = template.inputs | {name: self.signature.fields[name] for name in template.outputs}
+        return signatures.without_program_text(fields, self.signature.instructions, self.INSTRUCTIONS)
 
     @property
     def is_bare(self) -> bool:
@@ -58,43 +59,42 @@ class _Typed(PlainPredict):
 
         Only a bare question of a stated kind is adapted. Any other program has the types that it declares.
         """
-        if signatures.bare_kind(self.signature) not in answers.KINDS or list(task.output_fields) != [
-            "answer"
-        ]:
+        has_stated_kind = signatures.bare_kind(self.signature) in answers.KINDS
+        if not has_stated_kind or list(task.output_fields) != ["answer"]:
             return self.signature
         question = signature_for(None).delete("answer").with_instructions(self.signature.instructions)
-        return self._completed(question.append("answer", task.fields["answer"]))
+        return self._with_program_fields(question.append("answer", task.fields["answer"]))
 
-    def _completed(self, signature: Signature) -> Signature:
-        return signatures.completed(signature, self.INSTRUCTIONS, reasons=self.REASONS)
+    def _with_program_fields(self, signature: Signature) -> Signature:
+        return signatures.with_program_fields(signature, self.INSTRUCTIONS, reasons=self.REASONS)
 
-    def _shown_demos(self, form: PromptTemplate, call: Call) -> list[Any]:
+    def _shown_demos(self, template: PromptTemplate, call: Call) -> list[Any]:
         def is_complete(demo: Mapping[str, Any]) -> bool:
-            return bool(form.values_in(demo)) and (not self.REASONS or bool(demo.get(RATIONALE)))
+            return bool(template.demo_values(demo)) and (not self.REASONS or bool(demo.get(RATIONALE)))
 
-        return self._complete_demos(call, list(form.outputs), is_complete)
+        return self._complete_demos(call, list(template.outputs), is_complete)
 
-    def _turns(self, form: PromptTemplate, call: Call) -> Iterator[tuple[str, str]]:
+    def _turns(self, template: PromptTemplate, call: Call) -> Iterator[tuple[str, str]]:
         """Yield the question and the reply of each demo."""
-        conclusion = answer_format_for(form, call.inputs)
-        for demo in self._shown_demos(form, call):
+        answer_format = answer_format_for(template, call.inputs)
+        for demo in self._shown_demos(template, call):
             rationale = str(demo[RATIONALE]).strip() if self.REASONS else ""
-            yield form.question(demo), conclusion.shown(rationale, form.values_in(demo) or {})
+            yield template.question(demo), answer_format.write(rationale, template.demo_values(demo) or {})
 
     def _absences(
-        self, call: Call, values: Values, surprise: NegativeLogLikelihood
+        self, call: Call, values: Values, nll: NegativeLogLikelihood
     ) -> Generator[Ask, Reply, Values]:
-        """Return None for each optional slot that the row has no value for, whatever the model gave."""
-        form, absent = template_of(call.signature), dict[str, Any]()
-        row = {name.replace("_", " "): text for name, text in form.shown(call.inputs).items()}
+        """Return None for each optional field that the row has no value for, whatever the model gave."""
+        template, absent = template_of(call.signature), dict[str, Any]()
+        row = {name.replace("_", " "): text for name, text in template.input_texts(call.inputs).items()}
         instruction = "" if call.signature.instructions == self.INSTRUCTIONS else call.signature.instructions
-        for slot in filter(is_asked_about, form.slots):
-            if slot.name in values and values[slot.name] is None:
+        for field in filter(needs_presence_check, template.fields):
+            if field.name in values and values[field.name] is None:
                 continue
             # A plain `dspy.LM` may refuse to give log-probabilities, and would not be asked again without.
             scored = getattr(self.lm or dspy.settings.lm, "gives_logprobs", False)
-            if not (yield from is_present(slot, row, instruction, surprise, scored=scored)):
-                absent[slot.name] = None
+            if not (yield from is_present(field, row, instruction, nll, scored=scored)):
+                absent[field.name] = None
         return absent
 
     def _settings(self) -> dict[str, Any]:
@@ -106,16 +106,16 @@ class _Typed(PlainPredict):
     @classmethod
     def _build(cls, settings: dict[str, Any], state: dict[str, Any], like: Any) -> Self:
         saved = state[HEADER]["settings"]
-        is_typed = "fields" in saved
-        signature = (
-            signatures.load_fields(saved["fields"]) if is_typed else signature_for(part(saved, "kind"))
-        )
+        if "fields" in saved:
+            signature = signatures.load_fields(saved["fields"])
+        else:
+            signature = signature_for(part(saved, "kind"))
         if like is not None and not like.is_bare:
-            _check_same_fields(signature, like.signature)
+            signatures.check_same_fields(signature, like.signature)
             signature = like.signature  # It has the user's own Enums and models.
         program = super()._build(settings | {"signature": signature}, state, like)
         for name, answer_type in program.outputs.items():
-            for demo in program.demos if answer_type.kind not in signatures.PLAIN_KINDS else ():
+            for demo in () if answer_type.is_bare else program.demos:
                 if (value := answer_type.convert(demo.get(name))) is not None:
                     demo[name] = value
         return program
@@ -144,7 +144,7 @@ class CoT(_Typed):
     INSTRUCTIONS = "Reason step by step, then answer the question."
     REASONS = True
     OPENING = "A: Let's think step by step."
-    MIDDLING_SURPRISE = 10.0
+    TYPICAL_NLL = 10.0
     SETTINGS = ("layout", "always_ask")
 
     def __init__(
@@ -165,53 +165,54 @@ class CoT(_Typed):
 
     @property
     def requests(self) -> tuple[int, int]:
-        slots = template_of(self.signature).slots
-        return 1 + len(slots) * self.always_ask, 1 + _most_requests(slots)
+        fields = template_of(self.signature).fields
+        return 1 + len(fields) * self.always_ask, 1 + _most_requests(fields)
 
     def _dialogue(self, call: Call) -> Dialogue:
-        form = template_of(call.signature)
-        ask = self._first_ask(form, call)
+        template = template_of(call.signature)
+        ask = self._first_ask(template, call)
         reply = yield ask
 
-        rationale, cut_off, surprise = self._reasoning_in(reply)
-        conclusion = answer_format_for(form, call.inputs, rationale)
-        values = {} if self.always_ask else conclusion.marked(rationale, cut_off=cut_off)
+        rationale, cut_off, nll = self._reasoning_in(reply)
+        answer_format = answer_format_for(template, call.inputs, rationale)
+        values = {} if self.always_ask else answer_format.read_marked(rationale, cut_off=cut_off)
         raw = reply.text
-        if rationale and (self.always_ask or conclusion.follows_cut_off or not cut_off):
-            values |= yield from self._absences(call, values, surprise)
+        if rationale and (self.always_ask or answer_format.follows_cut_off or not cut_off):
+            values |= yield from self._absences(call, values, nll)
             greedy = replace(ask, options={"temperature": 0.0})
-            for slot in [slot for slot in conclusion.slots if slot.name not in values]:
-                cue, ending = yield from _fill(slot, values, conclusion, greedy, rationale)
-                surprise.add(ending, first_sentence(ending.text))
-                if type(values.get(slot.name)) in (int, float):
-                    asked = f"{form.question(call.inputs)} {slot.name.replace('_', ' ')} {slot.description}"
-                    mended = fix_decimal_point(values[slot.name], rationale, asked=asked, said=ending.text)
-                    values[slot.name] = slot.type.convert(mended) or values[slot.name]
+            for field in [field for field in answer_format.fields if field.name not in values]:
+                cue, ending = yield from _fill(field, values, answer_format, greedy, rationale)
+                nll.add(ending, first_sentence(ending.text))
+                if type(values.get(field.name)) in (int, float):
+                    wanted = f"{field.name.replace('_', ' ')} {field.description}"
+                    asked = f"{template.question(call.inputs)} {wanted}"
+                    mended = fix_decimal_point(values[field.name], rationale, asked=asked, said=ending.text)
+                    values[field.name] = field.type.convert(mended) or values[field.name]
                 raw = f"{raw}\n{cue} {ending.text}"
         rationale = f"{reply.thought}\n\n{rationale}".strip()
-        return concluded(
-            call, values, surprise, rationale=rationale, cut_off=cut_off, reply=raw, thought=reply.thought
+        return assemble_outputs(
+            call, values, nll, rationale=rationale, cut_off=cut_off, reply=raw, thought=reply.thought
         )
 
     def _reasoning_in(self, reply: Reply) -> tuple[str, bool, NegativeLogLikelihood]:
-        """Return the first reply's own reasoning, whether that was cut off, and its surprise."""
+        """Return the first reply's own reasoning, whether that was cut off, and how unlikely it was."""
         rationale = answers.trim_run_on(reply.text).strip()
-        surprise = NegativeLogLikelihood(self.MIDDLING_SURPRISE)
-        surprise.add(reply, rationale)
+        nll = NegativeLogLikelihood(self.TYPICAL_NLL)
+        nll.add(reply, rationale)
         # A model that ran on into a question of its own had finished with ours.
-        return rationale, reply.cut_off and rationale == reply.text, surprise
+        return rationale, reply.cut_off and rationale == reply.text, nll
 
-    def _briefing(self, form: PromptTemplate) -> str:
-        return form.briefing
+    def _field_description(self, template: PromptTemplate) -> str:
+        return template.field_description
 
-    def _first_ask(self, form: PromptTemplate, call: Call) -> Ask:
-        turns = [(f"{question}\n{self.OPENING}", said) for question, said in self._turns(form, call)]
-        question, briefing = form.question(call.inputs), self._briefing(form)
+    def _first_ask(self, template: PromptTemplate, call: Call) -> Ask:
+        turns = [(f"{question}\n{self.OPENING}", said) for question, said in self._turns(template, call)]
+        question, field_description = template.question(call.inputs), self._field_description(template)
         if self.layout == "turns":
-            return Ask(self._chat(call, turns, f"{question}\n{self.OPENING}", briefing))
+            return Ask(self._chat(call, turns, f"{question}\n{self.OPENING}", field_description))
         # Left in the user's message, the cue is often all that a chat model says back.
         block = "".join(f"{asked} {said}\n\n" for asked, said in turns)
-        return Ask(self._chat(call, [], f"{block}{question}", briefing), prefill=self.OPENING)
+        return Ask(self._chat(call, [], f"{block}{question}", field_description), prefill=self.OPENING)
 
 
 class Direct(_Typed):
@@ -219,66 +220,53 @@ class Direct(_Typed):
 
     INSTRUCTIONS = "Answer the question."
     REASONS = False
-    MIDDLING_SURPRISE = 1.0
+    TYPICAL_NLL = 1.0
 
     @property
     def requests(self) -> tuple[int, int]:
-        slots = template_of(self.signature).slots
-        return len(slots), _most_requests(slots)
+        fields = template_of(self.signature).fields
+        return len(fields), _most_requests(fields)
 
     def _dialogue(self, call: Call) -> Dialogue:
-        form = template_of(call.signature)
-        conclusion = answer_format_for(form, call.inputs)
-        prompt = self._chat(call, self._turns(form, call), form.question(call.inputs), form.briefing)
+        template = template_of(call.signature)
+        answer_format = answer_format_for(template, call.inputs)
+        turns, question = self._turns(template, call), template.question(call.inputs)
+        prompt = self._chat(call, turns, question, template.field_description)
         # Its only requests are cues, so its own options outrank their limits.
         ask = Ask(prompt, call.config)
         endings = []
-        surprise = NegativeLogLikelihood(self.MIDDLING_SURPRISE)
-        values = yield from self._absences(call, {}, surprise)
+        nll = NegativeLogLikelihood(self.TYPICAL_NLL)
+        values = yield from self._absences(call, {}, nll)
         cut_off = False
-        for slot in [slot for slot in conclusion.slots if slot.name not in values]:
-            _, ending = yield from _fill(slot, values, conclusion, ask, "")
+        for field in [field for field in answer_format.fields if field.name not in values]:
+            _, ending = yield from _fill(field, values, answer_format, ask, "")
             endings.append(ending.text)
-            surprise.add(ending, first_sentence(ending.text))
-            cut_off |= ending.cut_off and slot.name not in values
-        return concluded(call, values, surprise, cut_off=cut_off, reply="\n".join(endings))
+            nll.add(ending, first_sentence(ending.text))
+            cut_off |= ending.cut_off and field.name not in values
+        return assemble_outputs(call, values, nll, cut_off=cut_off, reply="\n".join(endings))
 
 
-def _most_requests(slots: Sequence[AnswerField]) -> int:
-    return len(slots) + sum(map(is_asked_about, slots))
+def _most_requests(fields: Sequence[AnswerField]) -> int:
+    return len(fields) + sum(map(needs_presence_check, fields))
 
 
 def _fill(
-    slot: AnswerField, values: Values, conclusion: AnswerFormat, ask: Ask, rationale: str
+    field: AnswerField, values: Values, answer_format: AnswerFormat, ask: Ask, rationale: str
 ) -> Generator[Ask, Reply, tuple[str, Reply]]:
-    """Ask for a slot by its cue, put what is read into `values`, and return the cue and its reply."""
-    words = conclusion.cue(slot, rationale, values)
-    reply = yield ask.followed_by(words, conclusion.limits(slot), slot.constraint)
-    values |= conclusion.read(slot, reply)
+    """Ask for a field by its cue, put what is read into `values`, and return the cue and its reply."""
+    words = answer_format.cue(field, rationale, values)
+    reply = yield ask.followed_by(words, answer_format.limits(field), field.constraint)
+    values |= answer_format.read(field, reply)
     return words.rpartition("\n")[2], reply
 
 
-def concluded(call: Call, values: Values, surprise: NegativeLogLikelihood, **remarks: Any) -> Outputs:
+def assemble_outputs(call: Call, values: Values, nll: NegativeLogLikelihood, **remarks: Any) -> Outputs:
     """Return a prediction's outputs, and what it has beside them. A field of the user's keeps its name."""
-    form = template_of(call.signature)
-    row = form.shown(call.inputs)
-    read = form.assembled(values | {slot.name: None for slot in form.slots if denied(slot, values, row)})
-    remarks["confidence"] = surprise.confidence(answered=len(read) == len(form.outputs))
-    taken = {*form.inputs, *form.outputs}
-    return Outputs(form.outputs, read, {name: each for name, each in remarks.items() if name not in taken})
-
-
-def _check_same_fields(saved: Signature, own: Signature) -> None:
-    theirs, ours = (
-        [
-            *fields["inputs"],
-            *((name, answers.outline(each["type"])) for name, each in fields["outputs"].items()),
-        ]
-        for fields in map(signatures.dump_fields, (saved, own))
-    )
-    if differing := [each for each in (*theirs, *ours) if each not in theirs or each not in ours]:
-        name = differing[0] if isinstance(differing[0], str) else differing[0][0]
-        raise InputError(
-            f"The saved program and this one differ in the field {name!r}. "
-            "Open the file with cotkit.load, or compile this program again."
-        )
+    template = template_of(call.signature)
+    row = template.input_texts(call.inputs)
+    denials = {field.name: None for field in template.fields if is_denial(field, values, row)}
+    read = template.assemble(values | denials)
+    remarks["confidence"] = nll.confidence(answered=len(read) == len(template.outputs))
+    taken = {*template.inputs, *template.outputs}
+    beside = {name: each for name, each in remarks.items() if name not in taken}
+    return Outputs(template.outputs, read, beside)

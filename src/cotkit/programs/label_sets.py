@@ -1,7 +1,4 @@
-"""Find the labels that are nearest to a text, by meaning and by spelling.
-
-The labels that a row chooses among: what each is called, what it stands for, and how they are listed.
-"""
+"""The labels that a row chooses among: their names and descriptions, and a shortlist of a long list."""
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,52 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cotkit.answers import AnswerType
-from cotkit.answers.types import Label, MultipleChoice, YesNo
+from cotkit.answers.types import Label, MultipleChoice, Text, YesNo
 from cotkit.errors import InputError
 from cotkit.models import embed
 from cotkit.programs.templates import AnswerField, template_of
-
-# Without it, every row in flight would index the labels for itself.
-_lock = threading.Lock()
-
-
-def label_vectors(entries: Sequence[str], embedder: str) -> NDArray[np.float32]:
-    """Return a unit vector for each label, with its description if it has one."""
-    with _lock:
-        return _meanings(tuple(entries), embedder)
-
-
-def cosines(text: str, entries: Sequence[str], embedder: str) -> NDArray[np.float32]:
-    return label_vectors(entries, embedder) @ embed([text], embedder)[0]
-
-
-def nearest(text: str, entries: Sequence[str], count: int, embedder: str) -> list[int]:
-    """Return the positions of the `count` nearest entries, the nearest first."""
-    with _lock:
-        speller, spellings = _spellings(tuple(entries))
-    # An embedder hardly tells codes and numbers apart, or words of a language that it has not learnt.
-    alike = (spellings @ speller.transform([text]).T).toarray().ravel()
-    closeness = cosines(text, entries, embedder) + alike
-    return np.argsort(-closeness.round(4), kind="stable")[:count].tolist()
-
-
-@lru_cache(maxsize=8)
-def _meanings(entries: tuple[str, ...], embedder: str) -> NDArray[np.float32]:
-    return embed([entry.replace("_", " ") for entry in entries], embedder)
-
-
-@lru_cache(maxsize=8)
-def _spellings(entries: tuple[str, ...]) -> tuple[Any, Any]:
-    from sklearn.feature_extraction.text import TfidfVectorizer
-
-    speller = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4))
-    return speller, speller.fit_transform(entries)
-
 
 # Such a list takes about half of a context of 4,096 tokens, and leaves the rest to demos and the row.
 _MOST_LISTED = 200
 _MOST_BYTES = 8000
 SHORTLIST_SIZE = 20  # The labels that a row is shown of a longer list.
+
+# Without it, every row in flight would index the labels for itself.
+_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -112,53 +75,53 @@ class LabelSet:
 
 def label_set_for(signature: Any, row: Mapping[str, Any]) -> LabelSet | None:
     """Return the signature's labels, else the row's `choices`, else None."""
-    form, given = template_of(signature), row.get("choices") or ()
+    template, given = template_of(signature), row.get("choices") or ()
     if isinstance(given, str) or not isinstance(given, Iterable):
         raise InputError(f"choices is {given!r:.60}. Give a list, with an item for each.")
-    [slot] = form.slots
-    if declared := _declared(signature):
-        return _narrowed(declared, list(given), slot) if given else declared
-    choices = [str(choice) for choice in given] or form.choices(row)
+    [output] = template.fields
+    if declared := _declared_labels(signature):
+        return _narrowed(declared, list(given), output) if given else declared
+    choices = [str(choice) for choice in given] or template.choices(row)
     if not choices:
         return None
-    if slot.type.kind != "text" and len(choices) <= len(ascii_uppercase):
+    if not isinstance(output.type, Text) and len(choices) <= len(ascii_uppercase):
         letters = ascii_uppercase[: len(choices)]
         return LabelSet(
-            MultipleChoice(tuple(choices)), dict(zip(letters, letters, strict=True)), note=slot.description
+            MultipleChoice(tuple(choices)), dict(zip(letters, letters, strict=True)), note=output.description
         )
-    return _of_labels(Label(tuple(dict.fromkeys(choices))), slot)
+    return _of_labels(Label(tuple(dict.fromkeys(choices))), output)
 
 
 @lru_cache(maxsize=256)
-def _declared(signature: Any) -> LabelSet | None:
-    [slot] = template_of(signature).slots
-    if isinstance(slot.type, YesNo):
+def _declared_labels(signature: Any) -> LabelSet | None:
+    [output] = template_of(signature).fields
+    if isinstance(output.type, YesNo):
         return LabelSet(
-            slot.type, {name: slot.type.convert(name) for name in ("Yes", "No")}, note=slot.description
+            output.type, {name: output.type.convert(name) for name in ("Yes", "No")}, note=output.description
         )
-    return _of_labels(slot.type, slot) if isinstance(slot.type, Label) else None
+    return _of_labels(output.type, output) if isinstance(output.type, Label) else None
 
 
-def _narrowed(menu: LabelSet, choices: Sequence[Any], slot: AnswerField) -> LabelSet:
-    if not isinstance(menu.type, Label):
-        return menu
-    labels = [menu.type.named(menu.type.write(choice)) for choice in choices]
+def _narrowed(label_set: LabelSet, choices: Sequence[Any], output: AnswerField) -> LabelSet:
+    if not isinstance(label_set.type, Label):
+        return label_set
+    labels = [label_set.type.named(label_set.type.write(choice)) for choice in choices]
     if None in labels:
         stranger = choices[labels.index(None)]
         raise InputError(
-            f"The choice {stranger!r:.60} is not a label of {slot.name!r}. Add it, or leave it out."
+            f"The choice {stranger!r:.60} is not a label of {output.name!r}. Add it, or leave it out."
         )
-    narrow = _of_labels(Label(tuple(dict.fromkeys(labels))), slot)
-    return LabelSet(narrow.type, narrow.values, narrow.described, menu.note)
+    narrow = _of_labels(Label(tuple(dict.fromkeys(labels))), output)
+    return LabelSet(narrow.type, narrow.values, narrow.described, label_set.note)
 
 
-def _of_labels(labels: Label, slot: AnswerField) -> LabelSet:
+def _of_labels(labels: Label, output: AnswerField) -> LabelSet:
     """A line of the output's description that opens with a label and a colon describes that label."""
     values = {labels.write(value): value for value in labels.values}
     if not all(map(str.strip, values)):
-        raise InputError(f"One label of {slot.name!r} is blank, and a model cannot say it. Give it a name.")
+        raise InputError(f"One label of {output.name!r} is blank, and a model cannot say it. Give it a name.")
     described, notes = {}, []
-    for line in slot.description.splitlines():
+    for line in output.description.splitlines():
         parts = line.strip().removeprefix("- ").split(": ")
         # A label may hold a colon of its own.
         names = [name for end in range(1, len(parts)) if (name := ": ".join(parts[:end])) in values]
@@ -167,3 +130,36 @@ def _of_labels(labels: Label, slot: AnswerField) -> LabelSet:
         else:
             notes.append(line)
     return LabelSet(labels, values, described, "\n".join(notes).strip())
+
+
+def label_vectors(entries: Sequence[str], embedder: str) -> NDArray[np.float32]:
+    """Return a unit vector for each label, with its description if it has one."""
+    with _lock:
+        return _meanings(tuple(entries), embedder)
+
+
+def cosines(text: str, entries: Sequence[str], embedder: str) -> NDArray[np.float32]:
+    return label_vectors(entries, embedder) @ embed([text], embedder)[0]
+
+
+def nearest(text: str, entries: Sequence[str], count: int, embedder: str) -> list[int]:
+    """Return the positions of the `count` nearest entries by meaning and by spelling, the nearest first."""
+    with _lock:
+        speller, spellings = _spellings(tuple(entries))
+    # An embedder hardly tells codes and numbers apart, or words of a language that it has not learnt.
+    alike = (spellings @ speller.transform([text]).T).toarray().ravel()
+    closeness = cosines(text, entries, embedder) + alike
+    return np.argsort(-closeness.round(4), kind="stable")[:count].tolist()
+
+
+@lru_cache(maxsize=8)
+def _meanings(entries: tuple[str, ...], embedder: str) -> NDArray[np.float32]:
+    return embed([entry.replace("_", " ") for entry in entries], embedder)
+
+
+@lru_cache(maxsize=8)
+def _spellings(entries: tuple[str, ...]) -> tuple[Any, Any]:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    speller = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4))
+    return speller, speller.fit_transform(entries)

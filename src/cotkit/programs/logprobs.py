@@ -1,22 +1,25 @@
-"""Tell how sure a model was, from the log-probabilities of what it wrote. It ranks rows, and no more.
-
-Read a yes-or-no question's answer from the log-probabilities of one token.
-"""
+"""What the log-probabilities of a reply tell: how confident the model was, and the odds of Yes against No."""
 
 import math
 from dataclasses import dataclass, field
 
 from cotkit.programs.adapter import Reply
 
+WITH_LOGPROBS = {"temperature": 0.0, "logprobs": True, "top_logprobs": 20}
+ONE_TOKEN = {"max_tokens": 1} | WITH_LOGPROBS
+ODDS_OF_A_WORD = {"yes": math.inf, "no": -math.inf}
+# Of Yes and No together. Even SmolLM2-135M-Instruct gives them more than half.
+_LEAST_CHANCE = 0.25
+
 
 @dataclass
 class NegativeLogLikelihood:
-    """Minus the log-probability of all the replies for one row.
+    """Minus the log-probability of all the replies for one row. It ranks rows, and no more.
 
     The total ranks rows better than the mean for a token, as each further step is one more chance to slip.
     """
 
-    middling: float  # The total at which the confidence is a half.
+    midpoint: float  # The total at which the confidence is a half.
     totals: list[float | None] = field(default_factory=list)
 
     def add(self, reply: Reply, used: str) -> None:
@@ -33,21 +36,16 @@ class NegativeLogLikelihood:
         self.totals.append(math.log1p(math.exp(-abs(log_odds))))
 
     def confidence(self, *, answered: bool) -> float | None:
-        """Return 1 with no surprise, 0 with no answer, and None if a reply has no log-probabilities.
+        """Return 1 for certain replies, 0 with no answer, and None if a reply has no log-probabilities.
 
-        >>> [NegativeLogLikelihood(10, totals).confidence(answered=True) for totals in ([6, 4], [6, None], [])]
+        >>> rows = [NegativeLogLikelihood(10, totals) for totals in ([6, 4], [6, None], [])]
+        >>> [row.confidence(answered=True) for row in rows]
         [0.5, None, None]
         """
         if None in self.totals or not self.totals:
             return None
         total = sum(filter(None, self.totals))
-        return round(self.middling / (self.middling + total), 4) if answered else 0.0
-
-
-ONE_TOKEN = {"max_tokens": 1, "temperature": 0.0, "logprobs": True, "top_logprobs": 20}
-ODDS_OF_A_WORD = {"yes": math.inf, "no": -math.inf}
-# Of Yes and No together. Even SmolLM2-135M-Instruct gives them more than half.
-_LEAST_CHANCE = 0.25
+        return round(self.midpoint / (self.midpoint + total), 4) if answered else 0.0
 
 
 def is_thinking(reply: Reply) -> bool:

@@ -1,7 +1,4 @@
-"""Tell the output in which a program reasons from those that follow from it.
-
-What any DSPy module gives, and how many requests it makes for it.
-"""
+"""The outputs of any DSPy module: their types, which of them is its reasoning, and its requests for them."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,6 +10,7 @@ import dspy
 from pydantic.fields import FieldInfo
 
 from cotkit.answers import ANY, AnswerType, Outputs, answer_type, takes_none
+from cotkit.answers.types import Text
 from cotkit.errors import InputError
 
 REASONING_NAME = re.compile(
@@ -22,31 +20,10 @@ REASONING_NAME = re.compile(
 )
 
 
-def reasoning_field(predictor: dspy.Predict, named: str | None = None) -> str | None:
-    """Return the output in which a predictor reasons, if it has one beside its answer.
-
-    >>> reasoning_field(dspy.Predict("problem -> working, result"))
-    'working'
-    """
-    outputs = predictor.signature.output_fields
-    if len(outputs) < 2:
-        return None
-    typed = [name for name, field in outputs.items() if field.annotation is dspy.Reasoning]
-    likely = [named, *typed, "rationale", *filter(REASONING_NAME.search, outputs)]
-    return next((name for name in likely if name in outputs), None)
-
-
 REASONING_FIELDS = frozenset({"rationale", "reasoning", "thought", "explanation"})
 # What a prediction says of how it came about. None is an output, unless a signature declares it as one.
-REMARK_FIELDS = REASONING_FIELDS | {
-    "factors",
-    "reply",
-    "cut_off",
-    "confidence",
-    "probabilities",
-    "logprobs",
-    "votes",
-}
+_RESULT_FIELDS = {"factors", "reply", "cut_off", "confidence", "probabilities", "logprobs", "votes"}
+REMARK_FIELDS = REASONING_FIELDS | _RESULT_FIELDS
 
 _OUTPUTS = "_cotkit_outputs"  # With the underscore, a prediction holds it apart from its fields.
 
@@ -63,6 +40,20 @@ def outputs_of(module: dspy.Module) -> dict[str, AnswerType]:
     return outputs
 
 
+def reasoning_field(predictor: dspy.Predict, named: str | None = None) -> str | None:
+    """Return the output in which a predictor reasons, if it has one beside its answer.
+
+    >>> reasoning_field(dspy.Predict("problem -> working, result"))
+    'working'
+    """
+    outputs = predictor.signature.output_fields
+    if len(outputs) < 2:
+        return None
+    typed = [name for name, field in outputs.items() if field.annotation is dspy.Reasoning]
+    likely = [named, *typed, "rationale", *filter(REASONING_NAME.search, outputs)]
+    return next((name for name in likely if name in outputs), None)
+
+
 def requests_of(module: dspy.Module) -> tuple[int, int]:
     """Return the fewest and the most requests for a row, if each step of the module runs once."""
     counts = [step.requests if _declares(step, "requests") else (1, 1) for step in _steps(module, "requests")]
@@ -70,10 +61,10 @@ def requests_of(module: dspy.Module) -> tuple[int, int]:
 
 
 def as_prediction(outputs: Outputs) -> dspy.Prediction:
-    return marked(dspy.Prediction(outputs.remarks | outputs.values), outputs)
+    return attach_outputs(dspy.Prediction(outputs.remarks | outputs.values), outputs)
 
 
-def marked(prediction: dspy.Prediction, outputs: Outputs) -> dspy.Prediction:
+def attach_outputs(prediction: dspy.Prediction, outputs: Outputs) -> dspy.Prediction:
     """Return the prediction, from which `outputs_in` can now tell its types, and absent from unread."""
     setattr(prediction, _OUTPUTS, outputs)
     return prediction
@@ -86,14 +77,10 @@ def outputs_in(prediction: Mapping[str, Any], declared: Mapping[str, AnswerType]
     """
     fields, own = dict(prediction.items()), getattr(prediction, _OUTPUTS, None)
     signature = getattr(getattr(prediction, "completions", None), "signature", None)
-    if declared is None:
-        declared = (
-            own.types
-            if own
-            else _types_of(signature)
-            if signature
-            else untyped(fields.keys() - {"choices", "cut_off"})
-        )
+    if declared is None and own:
+        declared = own.types
+    elif declared is None:
+        declared = _types_of(signature) if signature else untyped(fields.keys() - {"choices", "cut_off"})
     return Outputs.of(declared, fields, own.unread if own else ())
 
 
@@ -125,6 +112,6 @@ def _types_of(signature: Any) -> dict[str, AnswerType]:
 def _type_of(field: FieldInfo) -> AnswerType:
     """DSPy's default type is str, which says nothing of what the answer is."""
     with suppress(InputError, RecursionError):
-        if (declared := answer_type(field.annotation, field.metadata)).kind != "text":
+        if not isinstance(declared := answer_type(field.annotation, field.metadata), Text):
             return declared
     return replace(ANY, optional=takes_none(field))

@@ -13,8 +13,8 @@ from dspy.lm15 import Message
 from cotkit.answers import AnswerType, as_json
 from cotkit.errors import InputError
 from cotkit.models import LM, check_options
-from cotkit.programs.adapter import Call, Dialogue, PlainAdapter, advice_for, request_for
-from cotkit.programs.module_outputs import marked
+from cotkit.programs.adapter import Call, Dialogue, PlainAdapter, refine_advice, request_for
+from cotkit.programs.module_outputs import attach_outputs
 from cotkit.programs.saving import SavedModule, part
 from cotkit.programs.signatures import Signature, distinct, is_missing, is_required_input, picklable
 
@@ -70,11 +70,11 @@ class PlainPredict(SavedModule, dspy.Predict):
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
         with dspy.context(adapter=(adapter := self._adapter(inputs))):
-            return marked(dspy.Predict.forward(self, **inputs), adapter.outputs[0])
+            return attach_outputs(dspy.Predict.forward(self, **inputs), adapter.outputs[0])
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
         with dspy.context(adapter=(adapter := self._adapter(inputs))):
-            return marked(await dspy.Predict.aforward(self, **inputs), adapter.outputs[0])
+            return attach_outputs(await dspy.Predict.aforward(self, **inputs), adapter.outputs[0])
 
     def prompt(self, *positional: Any, **inputs: Any) -> str:
         """Return the first request for these inputs as text, without asking a model."""
@@ -115,17 +115,19 @@ class PlainPredict(SavedModule, dspy.Predict):
                     "Leave that row out, or declare the input as optional."
                 )
         check_options(inputs.get("config", {}))
-        return PlainAdapter(self._dialogue, advice_for(self.signature))
+        return PlainAdapter(self._dialogue, refine_advice(self.signature))
 
     def _chat(
-        self, call: Call, turns: Iterable[tuple[str, str]], question: str, briefing: str = ""
+        self, call: Call, turns: Iterable[tuple[str, str]], question: str, field_description: str = ""
     ) -> Prompt:
         """Lay out demos as turns before the question, so that all requests share them as a prefix."""
         messages = [
             message for asked, said in turns for message in (Message.user(asked), Message.assistant(said))
         ]
         instructions = call.signature.instructions
-        system = "\n\n".join(filter(None, [instructions != self.INSTRUCTIONS and instructions, briefing]))
+        system = "\n\n".join(
+            filter(None, [instructions != self.INSTRUCTIONS and instructions, field_description])
+        )
         return Prompt((*messages, Message.user(question)), system or None)
 
     def _complete_demos(

@@ -10,7 +10,7 @@ from collections.abc import Generator, Mapping
 from dspy.adapters import Prompt
 from dspy.lm15 import Message
 
-from cotkit.answers.types import Label, YesNo
+from cotkit.answers.types import Label, Text, YesNo
 from cotkit.programs.adapter import NO_THINKING, Ask, Reply
 from cotkit.programs.logprobs import (
     ODDS_OF_A_WORD,
@@ -46,16 +46,16 @@ _EXAMPLES = [
 ]
 
 
-def is_asked_about(slot: AnswerField) -> bool:
+def needs_presence_check(field: AnswerField) -> bool:
     """A label or a verdict is judged, not given, so models deny that it is there. Its cue offers null."""
-    return slot.optional and not isinstance(slot.type, Label | YesNo)
+    return field.optional and not isinstance(field.type, Label | YesNo)
 
 
 def is_present(
-    slot: AnswerField,
+    field: AnswerField,
     row: Mapping[str, str],
     instruction: str,
-    surprise: NegativeLogLikelihood,
+    nll: NegativeLogLikelihood,
     *,
     scored: bool,
 ) -> Generator[Ask, Reply, bool]:
@@ -66,33 +66,33 @@ def is_present(
         for message in (Message.user(_question(*asked)), Message.assistant(said))  # type: ignore[arg-type]
     ]
     # A description says what is wanted. A bare name, such as `result`, may mean nothing without the task.
-    question = _question(row, _wanted(slot), "" if slot.description else instruction)
+    question = _question(row, _wanted(field), "" if field.description else instruction)
     prompt = Prompt((*turns, Message.user(question)), _INSTRUCTION)
     reply = yield Ask(prompt, ONE_TOKEN if scored else {}, vllm_options=NO_THINKING)
     if not lists_alternatives(reply):
         return ODDS_OF_A_WORD.get(re.split(r"[.,!\n]", reply.text.lower())[0].strip("* "), 0) >= 0
     if (log_odds := log_odds_of_yes(reply)) is not None:
-        surprise.add_decision(log_odds)
+        nll.add_decision(log_odds)
     return log_odds is None or log_odds >= _LEAST_LOG_ODDS
 
 
-def denied(slot: AnswerField, values: Values, row: Mapping[str, str]) -> bool:
-    """Say whether the text that was read for a slot speaks of the field, and is no value of it.
+def is_denial(field: AnswerField, values: Values, row: Mapping[str, str]) -> bool:
+    """Say whether the text that was read for a field speaks of the field, and is no value of it.
 
     >>> from cotkit.answers import answer_type
-    >>> slot = AnswerField("date", answer_type(str), True, "the day of the visit")
+    >>> field = AnswerField("date", answer_type(str), True, "the day of the visit")
     >>> row = {"message": "Not on Monday."}
     >>> texts = ("The day of the visit", "The message gives no date.", "Not on Monday", "not before 3 May")
-    >>> [denied(slot, {"date": text}, row) for text in texts]
+    >>> [is_denial(field, {"date": text}, row) for text in texts]
     [True, True, False, False]
     """
-    text = values.get(slot.name)
-    if not (slot.optional and slot.type.kind == "text" and text and len(text) <= _LONGEST_DENIAL):
+    text = values.get(field.name)
+    if not (field.optional and isinstance(field.type, Text) and text and len(text) <= _LONGEST_DENIAL):
         return False
-    said, name = _words(text), _words(slot.name.rpartition(".")[2])
+    said, name = _words(text), _words(field.name.rpartition(".")[2])
     if any(said in _words(each) for each in row.values()):
         return False
-    subjects = {name, *filter(str.strip, [_words(slot.description)])}
+    subjects = {name, *filter(str.strip, [_words(field.description)])}
     return said in subjects or bool(_NEGATION.search(text) and any(each in said for each in subjects))
 
 
@@ -104,8 +104,8 @@ def _question(row: Mapping[str, str], wanted: str, instruction: str) -> str:
     )
 
 
-def _wanted(slot: AnswerField) -> str:
-    name, note = f"the{_words(slot.name)}".rstrip(), " ".join(slot.description.split()).rstrip(".")
+def _wanted(field: AnswerField) -> str:
+    name, note = f"the{_words(field.name)}".rstrip(), " ".join(field.description.split()).rstrip(".")
     if note.lower().startswith("the "):
         return f"the {note[4:]}"
     return f"{name} ({note})" if note else name

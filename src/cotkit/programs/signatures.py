@@ -8,15 +8,15 @@ from uuid import uuid4
 import dspy
 from pydantic.fields import FieldInfo
 
-from cotkit.answers import KINDS, as_json, load_type, output_types, takes_none, type_of_kind
+from cotkit.answers import as_json, load_type, outline, output_types, takes_none, type_of_kind
+from cotkit.answers.readers import check_kind
+from cotkit.answers.types import Text
 from cotkit.data import as_signature, instruction_of, signature_for
-from cotkit.errors import InputError, unknown
+from cotkit.errors import InputError
 
 Signature = type[dspy.Signature]
 
 RATIONALE = "rationale"
-# The kinds of a bare question's answer. Their prompts are the papers'.
-PLAIN_KINDS = (*KINDS, "any")
 
 _STEP = "cotkit_step"
 _BARE = "question->answer"
@@ -30,16 +30,16 @@ _TAKEN_OUTPUTS = ("cut_off", "thought", "choices")
 _TAKEN_INPUTS = ("cut_off", "thought", RATIONALE, "signature", "demos", "config", "lm", "self")
 
 
-def declared(given: Signature | str | None, kind: str | None) -> Signature:
+def from_arguments(given: Signature | str | None, kind: str | None) -> Signature:
     """Return the signature that a program's first argument and its `kind` stand for.
 
-    >>> declared("number", None).signature, declared("ticket -> urgent: bool", None).signature
+    >>> from_arguments("number", None).signature, from_arguments("ticket -> urgent: bool", None).signature
     ('question -> answer', 'ticket -> urgent')
     """
     if isinstance(given, str) and given.isidentifier() and kind is None:
         given, kind = None, given
-    if kind not in (None, *KINDS):
-        raise unknown("answer kind", str(kind), KINDS)
+    if kind is not None:
+        check_kind(kind)
     if given is None or (isinstance(given, str) and "".join(given.split()) == _BARE):
         return signature_for(kind)
     signature = as_signature(given)
@@ -52,13 +52,13 @@ def declared(given: Signature | str | None, kind: str | None) -> Signature:
     return dspy.make_signature(signature.input_fields | {name: retyped}, signature.instructions)
 
 
-def completed(signature: Signature, default_instructions: str, *, reasons: bool) -> Signature:
+def with_program_fields(signature: Signature, default_instructions: str, *, reasons: bool) -> Signature:
     """Return a new signature that has a program's own fields too: `choices` and `rationale`."""
     inputs: dict[str, Any] = deepcopy(signature.input_fields)
     outputs: dict[str, Any] = deepcopy(signature.output_fields)
     types = output_types(signature)
     taken = [*(set(inputs) & set(_TAKEN_INPUTS)), *(set(outputs) & set(_TAKEN_OUTPUTS))]
-    if RATIONALE in outputs and not (reasons and len(outputs) > 1 and types[RATIONALE].kind == "text"):
+    if RATIONALE in outputs and not (reasons and len(outputs) > 1 and isinstance(types[RATIONALE], Text)):
         taken.append(RATIONALE)
     if taken:
         raise InputError(f"The name {min(taken)!r} has a meaning of its own here. Rename that field.")
@@ -66,7 +66,7 @@ def completed(signature: Signature, default_instructions: str, *, reasons: bool)
         if any(each in _MEDIA for each in (field.annotation, *get_args(field.annotation))):
             raise InputError(f"The input {name!r} is no text, and cotkit sends text alone. Use dspy.Predict.")
 
-    if "question" in inputs or any(each.kind in ("choice", "any") for each in types.values()):
+    if "question" in inputs or any(each.takes_choices for each in types.values()):
         inputs.setdefault("choices", (_OPTIONS, dspy.InputField(default=None, desc=_OPTIONS_NOTE)))
     if "answer" in outputs and not description(outputs["answer"]):
         outputs["answer"].json_schema_extra["desc"] = _ANSWER_NOTE
@@ -76,8 +76,8 @@ def completed(signature: Signature, default_instructions: str, *, reasons: bool)
     return dspy.make_signature(inputs | outputs, instructions, signature.__name__)
 
 
-def as_declared(fields: dict[str, Any], instructions: str, default_instructions: str) -> Signature:
-    """Return a signature of these fields, without the words that `completed` filled in."""
+def without_program_text(fields: dict[str, Any], instructions: str, default_instructions: str) -> Signature:
+    """Return a signature of these fields, without the words that `with_program_fields` filled in."""
     fields = deepcopy(fields)
     for name, field in fields.items():
         field.json_schema_extra["desc"] = description(field) or f"${{{name}}}"
@@ -109,7 +109,7 @@ copyreg.pickle(_Picklable, lambda signature: (_unpickled, (signature.fields, sig
 
 
 def shown_inputs(signature: Signature) -> dict[str, FieldInfo]:
-    """Return the inputs that have a line in the prompt: all but the options that `completed` adds."""
+    """Return the inputs that have a line in the prompt: all but the `choices` that a program adds."""
     return {
         name: field
         for name, field in signature.input_fields.items()
@@ -163,14 +163,30 @@ def load_fields(dumped: dict[str, Any]) -> Signature:
     return dspy.make_signature(fields)
 
 
+def check_same_fields(saved: Signature, own: Signature) -> None:
+    """Refuse to load a saved program into one that has other inputs, outputs or types."""
+
+    def outlined(signature: Signature) -> list[tuple[str, Any]]:
+        dumped = dump_fields(signature)
+        outputs = [(name, outline(each["type"])) for name, each in dumped["outputs"].items()]
+        return [*((name, None) for name in dumped["inputs"]), *outputs]
+
+    theirs, ours = outlined(saved), outlined(own)
+    if differing := [each for each in (*theirs, *ours) if each not in theirs or each not in ours]:
+        raise InputError(
+            f"The saved program and this one differ in the field {differing[0][0]!r}. "
+            "Open the file with cotkit.load, or compile this program again."
+        )
+
+
 def bare_kind(signature: Signature) -> str | None:
     """Return the kind of a bare question's answer, or None for any other signature."""
-    fields = dump_fields(signature)
-    kind = fields["outputs"].get("answer", {}).get("type", {}).get("kind")
-    answer = {"type": type_of_kind(kind).dump(), "optional": False} if kind in PLAIN_KINDS else None
-    return (
-        kind if fields == {"inputs": {"question": {"title": None}}, "outputs": {"answer": answer}} else None
-    )
+    answer = output_types(signature).get("answer")
+    if not (answer and answer.is_bare):
+        return None
+    outputs = {"answer": {"type": type_of_kind(answer.kind).dump(), "optional": False}}
+    is_bare = dump_fields(signature) == {"inputs": {"question": {"title": None}}, "outputs": outputs}
+    return answer.kind if is_bare else None
 
 
 def _desc(field: Any) -> str:

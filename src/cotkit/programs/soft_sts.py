@@ -1,20 +1,16 @@
 """Similarity for small models: a yes-or-no question for each factor, read from log-probabilities."""
 
-import asyncio
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import Any
 
-import dspy
 from dspy.adapters import Prompt
 
-from cotkit.answers import AnswerType
 from cotkit.answers.types import YesNo
 from cotkit.errors import InputError, ModelError
-from cotkit.models.embedder import DEFAULT_EMBEDDER, TextPair, cosine, cosines, unreadable_error
+from cotkit.models.embedder import DEFAULT_EMBEDDER, cosine
 from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue
-from cotkit.programs.answer_formats import read_after_cue
 from cotkit.programs.logprobs import (
     ODDS_OF_A_WORD,
     ONE_TOKEN,
@@ -22,10 +18,8 @@ from cotkit.programs.logprobs import (
     lists_alternatives,
     log_odds_of_yes,
 )
-from cotkit.programs.module_outputs import as_prediction
 from cotkit.programs.predict import warn_once
-from cotkit.programs.saving import SavedModule
-from cotkit.programs.sts import SCORE, TOP_SCORE, Factors, FactorScorer, scored, show_pair
+from cotkit.programs.sts import TOP_SCORE, Factors, FactorScorer, cosine_score, scored, show_pair
 
 EMBEDDING = "embedding"
 _INSTRUCTION = "Compare the two sentences. Answer Yes or No."
@@ -71,7 +65,7 @@ class SoftSTS(FactorScorer):
             log_odds = log_odds_of_yes(first)
             if log_odds is None:  # With room for a model that thinks first.
                 reply = yield Ask(prompt, vllm_options=NO_THINKING)
-                log_odds = ODDS_OF_A_WORD.get(read_after_cue(YesNo(), reply))
+                log_odds = ODDS_OF_A_WORD.get(YesNo().read_after_cue(reply))
             if log_odds is None:
                 opening = first.logprobs[0].token if first.logprobs else first.text
                 warn_once(
@@ -109,45 +103,7 @@ class FusedSTS(SoftSTS):
         return super()._default_weights() | {EMBEDDING: _COSINE_TO_FACTORS * len(self.factors)}
 
     def _more_scores(self, pair: dict[str, Any]) -> dict[str, float]:
-        return {EMBEDDING: _on_the_scale(cosine(pair["sentence1"], pair["sentence2"], self.embedder))}
-
-
-class EmbeddingSTS(SavedModule):
-    """The cosine similarity alone, from 0 to 4. It needs no language model."""
-
-    SETTINGS: ClassVar[tuple[str, ...]] = ("embedder",)
-
-    def __init__(self, embedder: str = DEFAULT_EMBEDDER) -> None:
-        super().__init__()
-        self.embedder = embedder
-
-    @property
-    def outputs(self) -> dict[str, AnswerType]:
-        return dict(SCORE)
-
-    def forward(self, sentence1: str, sentence2: str) -> dspy.Prediction:
-        return self._prediction(self.scores([(sentence1, sentence2)])[0], sentence1, sentence2)
-
-    async def aforward(self, sentence1: str, sentence2: str) -> dspy.Prediction:
-        return await asyncio.to_thread(self, sentence1, sentence2)
-
-    def scores(self, pairs: Iterable[TextPair]) -> list[float]:
-        """Score many pairs at once. One that the embedder cannot read gets NaN, and a call says why."""
-        return [_on_the_scale(value) for value in cosines(self._texts(pairs), self.embedder)]
-
-    def _texts(self, pairs: Iterable[TextPair]) -> list[TextPair]:
-        texts = []
-        for pair in pairs:
-            if isinstance(pair, str | Mapping | dspy.Example) or len(pair) != 2 or None in list(pair):
-                raise InputError(f"{type(self).__name__} compares two texts, and got {pair!r:.80}.")
-            first, second = pair
-            texts.append((str(first), str(second)))
-        return texts
-
-    def _prediction(self, score: float, sentence1: str, sentence2: str) -> dspy.Prediction:
-        if math.isnan(score):
-            raise unreadable_error(str(sentence1), str(sentence2), self.embedder)
-        return as_prediction(scored(score, confidence=None))
+        return {EMBEDDING: cosine_score(cosine(pair["sentence1"], pair["sentence2"], self.embedder))}
 
 
 def _asked(pair: Any, question: str) -> str:
@@ -161,7 +117,3 @@ def _logistic(value: float) -> float:
 
 def _yes_or_no(score: float | None) -> str:
     return "Yes" if (score or 0) >= TOP_SCORE / 2 else "No"
-
-
-def _on_the_scale(value: float) -> float:
-    return TOP_SCORE * min(max(value, 0.0), 1.0)

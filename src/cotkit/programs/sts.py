@@ -1,6 +1,6 @@
-"""What the similarity programs share: the pair, its score, the factors, and how factor scores become one.
+"""Semantic textual similarity: the three prompts of CoT-STS (Hussain et al., 2023), and what scorers share.
 
-The three prompts of CoT-STS (Hussain et al., 2023), reconstructed from the paper's description.
+The prompts are reconstructed from the paper's description.
 """
 
 import math
@@ -12,16 +12,37 @@ from typing import Any, ClassVar, TypedDict
 import dspy
 
 from cotkit.answers import AnswerType, Outputs, read_factor_scores, read_score, type_of_kind
+from cotkit.answers.replies import whole_sentences
 from cotkit.errors import InputError, unknown
 from cotkit.programs.adapter import Ask, Call, Dialogue
-from cotkit.programs.answer_formats import whole_sentences
 from cotkit.programs.predict import PlainPredict
 
 TOP_SCORE = 4.0
 SCORE: Mapping[str, AnswerType] = {"score": type_of_kind("similarity")}
 
+_SCALE = "from 0 (unrelated) to 4 (the same meaning)"
+_SCORE_CUE = "Therefore, on the scale from 0 to 4, the similarity score is"
+_SCORE_TOKENS = 16
+
 # Built-in factors by name, or a question for each name (None keeps the built-in question).
 Factors = Iterable[str] | Mapping[str, str | None]
+
+
+class ScorePair(dspy.Signature):
+    """Score how alike two sentences are in meaning."""
+
+    sentence1: str = dspy.InputField()
+    sentence2: str = dspy.InputField()
+    score: float | None = dspy.OutputField(desc="from 0 to 4; None when the reply is unusable")
+
+
+class ReasonThenScorePair(dspy.Signature):
+    """Reason step by step, then score how alike two sentences are in meaning."""
+
+    sentence1: str = dspy.InputField()
+    sentence2: str = dspy.InputField()
+    rationale: str = dspy.OutputField()
+    score: float | None = dspy.OutputField(desc="from 0 to 4; None when the reply is unusable")
 
 
 class ScoreFactors(dspy.Signature):
@@ -56,6 +77,8 @@ class PairScorer(PlainPredict):
 
 
 class FactorScorer(PairScorer):
+    """A program that scores two sentences in several respects, and combines those scores."""
+
     INSTRUCTIONS = ScoreFactors.instructions
     SETTINGS: ClassVar[tuple[str, ...]] = ("factors", "weights", "calibration")
     QUESTIONS: Mapping[str, str]
@@ -84,11 +107,8 @@ class FactorScorer(PairScorer):
         return dict.fromkeys(self.factors, 1.0)
 
     def _questions(self, factors: Factors) -> dict[str, str]:
-        given = (
-            factors
-            if isinstance(factors, Mapping)
-            else dict.fromkeys([factors] if isinstance(factors, str) else factors)
-        )
+        names = [factors] if isinstance(factors, str) else factors
+        given = names if isinstance(names, Mapping) else dict.fromkeys(names)
         if not given:
             raise InputError(
                 f"No factors were given. Choose from {', '.join(self.QUESTIONS)}, or bring your own."
@@ -111,41 +131,6 @@ class FactorScorer(PairScorer):
         return weights
 
 
-def on_fitted_line(fit: Calibration, scores: Mapping[str, float | None]) -> float:
-    value = fit["offset"] + sum(weight * (scores[name] or 0) for name, weight in fit["weights"].items())
-    return min(max(value, fit["low"]), fit["high"])
-
-
-def show_pair(fields: Any) -> str:
-    return f"Sentence 1: {fields['sentence1']}\nSentence 2: {fields['sentence2']}"
-
-
-def scored(score: float | None, **remarks: Any) -> Outputs:
-    return Outputs.of(SCORE, {"score": score, **remarks})
-
-
-SCALE = "from 0 (unrelated) to 4 (the same meaning)"
-SCORE_CUE = "Therefore, on the scale from 0 to 4, the similarity score is"
-SCORE_TOKENS = 16
-
-
-class ScorePair(dspy.Signature):
-    """Score how alike two sentences are in meaning."""
-
-    sentence1: str = dspy.InputField()
-    sentence2: str = dspy.InputField()
-    score: float | None = dspy.OutputField(desc="from 0 to 4; None when the reply is unusable")
-
-
-class ReasonThenScorePair(dspy.Signature):
-    """Reason step by step, then score how alike two sentences are in meaning."""
-
-    sentence1: str = dspy.InputField()
-    sentence2: str = dspy.InputField()
-    rationale: str = dspy.OutputField()
-    score: float | None = dspy.OutputField(desc="from 0 to 4; None when the reply is unusable")
-
-
 class StandardSTS(PairScorer):
     """Ask for the score directly."""
 
@@ -157,7 +142,7 @@ class StandardSTS(PairScorer):
     def _dialogue(self, call: Call) -> Dialogue:
         def question(pair: Any) -> str:
             return (
-                f"{show_pair(pair)}\nScore how similar the two sentences are, {SCALE}. Give only the score."
+                f"{show_pair(pair)}\nScore how similar the two sentences are, {_SCALE}. Give only the score."
             )
 
         turns = [(question(demo), f"{demo['score']:g}") for demo in self._scored_demos(call)]
@@ -180,18 +165,20 @@ class ZeroShotCoTSTS(PairScorer):
 
     def _dialogue(self, call: Call) -> Dialogue:
         def question(pair: Any) -> str:
-            return f"{show_pair(pair)}\nHow similar are the two sentences, {SCALE}? Let's think step by step."
+            return (
+                f"{show_pair(pair)}\nHow similar are the two sentences, {_SCALE}? Let's think step by step."
+            )
 
         turns = [
-            (question(demo), f"{demo['rationale']}\n{SCORE_CUE} {demo['score']:g}.")
+            (question(demo), f"{demo['rationale']}\n{_SCORE_CUE} {demo['score']:g}.")
             for demo in self._scored_demos(call, "rationale")
         ]
         prompt = self._chat(call, turns, question(call.inputs))
         reply = yield Ask(prompt)
         if not reply.text or reply.cut_off:
             return scored(None, rationale=reply.text, cut_off=reply.cut_off, reply=reply.text)
-        cued = f"{reply.text}\n{SCORE_CUE}"
-        ending = yield Ask(prompt, {"temperature": 0.0}, cued, {"max_tokens": SCORE_TOKENS})
+        cued = f"{reply.text}\n{_SCORE_CUE}"
+        ending = yield Ask(prompt, {"temperature": 0.0}, cued, {"max_tokens": _SCORE_TOKENS})
         unfinished = ending.cut_off and not ending.continues
         score = read_score(whole_sentences(ending.text) if unfinished else ending.text)
         return scored(score, rationale=reply.text, cut_off=False, reply=f"{cued} {ending.text}")
@@ -225,7 +212,7 @@ class CoTSTS(FactorScorer):
         turns = [
             (
                 self._question(demo),
-                self._form({name: f"{score or 0:g}" for name, score in demo["factors"].items()}),
+                self._lines({name: f"{score or 0:g}" for name, score in demo["factors"].items()}),
             )
             for demo in self._scored_demos(call, "factors")
         ]
@@ -243,14 +230,31 @@ class CoTSTS(FactorScorer):
         return (
             f"{show_pair(pair)}\n"
             "Compare the two sentences in each of these respects, from 0 (nothing alike) to 4 (the same).\n"
-            f"{self._form(self.factors)}\n"
+            f"{self._lines(self.factors)}\n"
             "Give the scores with no explanation, in this form:\n"
-            f"{self._form(dict.fromkeys(self.factors, '<score>'))}"
+            f"{self._lines(dict.fromkeys(self.factors, '<score>'))}"
         )
 
     @staticmethod
-    def _form(entries: dict[str, str]) -> str:
+    def _lines(entries: dict[str, str]) -> str:
         return "\n".join(f"{name.capitalize()}: {entry}" for name, entry in entries.items())
+
+
+def on_fitted_line(fit: Calibration, scores: Mapping[str, float | None]) -> float:
+    value = fit["offset"] + sum(weight * (scores[name] or 0) for name, weight in fit["weights"].items())
+    return min(max(value, fit["low"]), fit["high"])
+
+
+def show_pair(fields: Any) -> str:
+    return f"Sentence 1: {fields['sentence1']}\nSentence 2: {fields['sentence2']}"
+
+
+def scored(score: float | None, **remarks: Any) -> Outputs:
+    return Outputs.of(SCORE, {"score": score, **remarks})
+
+
+def cosine_score(cosine: float) -> float:
+    return TOP_SCORE * min(max(cosine, 0.0), 1.0)
 
 
 def _literal(text: str) -> str:

@@ -1,12 +1,17 @@
-"""Similarity that sees "not": an embedder, a cross-encoder and entailment in both directions."""
+"""Similarity from encoders alone: an embedder's cosine, and with it a cross-encoder and entailment."""
 
+import asyncio
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from types import MappingProxyType
+from typing import ClassVar
 
 import dspy
 
+from cotkit.answers import AnswerType
+from cotkit.errors import InputError
 from cotkit.models.cross_encoders import (
     DEFAULT_CROSS_ENCODER,
     DEFAULT_ENTAILER,
@@ -14,9 +19,11 @@ from cotkit.models.cross_encoders import (
     passages,
     similarities,
 )
-from cotkit.models.embedder import DEFAULT_EMBEDDER, TextPair, embed
-from cotkit.programs.soft_sts import EMBEDDING, EmbeddingSTS, SoftSTS
-from cotkit.programs.sts import TOP_SCORE, Calibration, on_fitted_line
+from cotkit.models.embedder import DEFAULT_EMBEDDER, TextPair, cosines, embed, unreadable_error
+from cotkit.programs.module_outputs import as_prediction
+from cotkit.programs.saving import SavedModule
+from cotkit.programs.soft_sts import EMBEDDING, SoftSTS
+from cotkit.programs.sts import SCORE, TOP_SCORE, Calibration, cosine_score, on_fitted_line, scored
 
 CROSS_ENCODER, ENTAILMENT, CONTRADICTION = "cross_encoder", "entailment", "contradiction"
 
@@ -29,8 +36,48 @@ SAME_SUBJECT = 2.4
 Signals = dict[str, float]
 
 
+class EmbeddingSTS(SavedModule):
+    """The cosine similarity alone, from 0 to 4. It needs no language model."""
+
+    SETTINGS: ClassVar[tuple[str, ...]] = ("embedder",)
+
+    def __init__(self, embedder: str = DEFAULT_EMBEDDER) -> None:
+        super().__init__()
+        self.embedder = embedder
+
+    @property
+    def outputs(self) -> dict[str, AnswerType]:
+        return dict(SCORE)
+
+    def forward(self, sentence1: str, sentence2: str) -> dspy.Prediction:
+        return self._prediction(self.scores([(sentence1, sentence2)])[0], sentence1, sentence2)
+
+    async def aforward(self, sentence1: str, sentence2: str) -> dspy.Prediction:
+        return await asyncio.to_thread(self, sentence1, sentence2)
+
+    def scores(self, pairs: Iterable[TextPair]) -> list[float]:
+        """Score many pairs at once. One that the embedder cannot read gets NaN, and a call says why."""
+        return [cosine_score(value) for value in cosines(self._texts(pairs), self.embedder)]
+
+    def _texts(self, pairs: Iterable[TextPair]) -> list[TextPair]:
+        texts = []
+        for pair in pairs:
+            if isinstance(pair, str | Mapping | dspy.Example) or len(pair) != 2 or None in list(pair):
+                raise InputError(f"{type(self).__name__} compares two texts, and got {pair!r:.80}.")
+            first, second = pair
+            texts.append((str(first), str(second)))
+        return texts
+
+    def _prediction(self, score: float, sentence1: str, sentence2: str) -> dspy.Prediction:
+        if math.isnan(score):
+            raise unreadable_error(str(sentence1), str(sentence2), self.embedder)
+        return as_prediction(scored(score, confidence=None))
+
+
 class STSPlus(EmbeddingSTS):
     """Score how alike two texts are in meaning, from 0 to 4. From `SAME_MEANING` up, they say the same.
+
+    Unlike a cosine it sees "not", as it reads entailment in both directions.
 
         cotkit.STSPlus()("Admins can delete projects.", "Admins cannot delete projects.").score
 
@@ -95,8 +142,8 @@ class STSPlus(EmbeddingSTS):
         left, right = (passages(text, self.cross_encoder, self.entailer) for text in (first, second))
         if len(left) == len(right) == 1:
             return {(first, second): 1}
-        cosines = embed(left, self.embedder) @ embed(right, self.embedder).T
-        partners = [right[at] for at in cosines.argmax(1)] + [left[at] for at in cosines.argmax(0)]
+        closeness = embed(left, self.embedder) @ embed(right, self.embedder).T
+        partners = [right[at] for at in closeness.argmax(1)] + [left[at] for at in closeness.argmax(0)]
         lengths: Counter[TextPair] = Counter()
         for passage, partner in zip(left + right, partners, strict=True):
             lengths[min(passage, partner), max(passage, partner)] += len(passage)

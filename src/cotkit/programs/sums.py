@@ -1,7 +1,4 @@
-"""Work out a model's sums, such as `left = 7 * 6 - 15`, line by line.
-
-Have the model write only the sums of a word problem, and work them out in code.
-"""
+"""Have the model write only the sums of a word problem, such as `left = 7 * 6 - 15`, and work them out."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,48 +9,21 @@ from typing import Self
 import dspy
 
 from cotkit import answers
-from cotkit.answers.arithmetic import value_of
+from cotkit.answers.arithmetic import evaluate
 from cotkit.answers.numerals import as_number
 from cotkit.errors import InputError
 from cotkit.programs.adapter import Call, Dialogue
 from cotkit.programs.answer_formats import answer_format_for
-from cotkit.programs.cot import CoT, concluded
+from cotkit.programs.cot import CoT, assemble_outputs
 from cotkit.programs.signatures import RATIONALE, Signature
 from cotkit.programs.templates import AnswerField, PromptTemplate, Values, template_of
 
-MOST_LINES = 40
-LONGEST_LINE = 300
+_MAX_LINES = 40
+_MAX_LINE_LENGTH = 300
 
 _ASSIGNMENT = re.compile(r"(?:[-*] |\d\d?[.)] )?`?(\d*[^\W\d][\w' ]{0,60}?) ?([-+*/]?)=(?!=) ?(.*)")
 
 
-def assignments_in(text: str) -> list[str]:
-    """Return the lines that assign to a name, without their comments. Prose and fences are passed over."""
-    lines = (line.partition("#")[0].strip() for line in text.splitlines())
-    return [line for line in lines if _ASSIGNMENT.match(line)]
-
-
-def worked_out(lines: Sequence[str]) -> dict[str, Fraction | None]:
-    """Return the last value of each name, in lower case. It is None if a sum that it needs cannot be done.
-
-    >>> worked_out(["price = $1,200", "answer = price * 15% = 170"])["answer"]
-    Fraction(180, 1)
-    >>> worked_out(["huge = 9 ** 9 ** 9", "answer = huge - 1"])
-    {'huge': None, 'answer': None}
-    """
-    values: dict[str, Fraction | None] = {}
-    for found in filter(None, map(_ASSIGNMENT.match, lines)):
-        name, sign, written = found[1].strip().lower(), found[2], found[3]
-        # What follows a second "=" is the model's own arithmetic, which is what goes wrong.
-        expression = written.partition("=")[0].rstrip(" .;`")
-        fits = len(lines) <= MOST_LINES and len(found[0]) <= LONGEST_LINE
-        values[name] = (
-            value_of(f"{name} {sign} ({expression})" if sign else expression, values) if fits else None
-        )
-    return values
-
-
-_NUMERIC = {"number", "int", "float"}
 _HOW = "Write only the sums, an assignment on each line, in numbers and earlier names. End with {}."
 _ONE_LINE = {"max_tokens": 48, "stop": ["\n"]}
 # A small model takes the form from examples, and not from an instruction.
@@ -96,8 +66,11 @@ def is_numeric(signature: Signature) -> bool | None:
     >>> [is_numeric(CoT(each).signature) for each in ("number", "x -> y: int, z: bool", None)]
     [True, False, None]
     """
-    kinds = {each.kind for each in template_of(signature).outputs.values()}
-    return None if "any" in kinds and kinds <= {"any", *_NUMERIC} else kinds <= _NUMERIC
+    types = template_of(signature).outputs.values()
+    declared = [each for each in types if each.is_declared]
+    if not all(each.is_number for each in declared):
+        return False
+    return True if len(declared) == len(types) else None
 
 
 class Sums(CoT):
@@ -109,7 +82,7 @@ class Sums(CoT):
 
     INSTRUCTIONS = "Write the sums that answer the question."
     OPENING = "A: Let's write the sums."
-    MIDDLING_SURPRISE = 5.0
+    TYPICAL_NLL = 5.0
 
     @classmethod
     def like(cls, predictor: dspy.Predict, reasoning: str) -> Self:
@@ -125,8 +98,8 @@ class Sums(CoT):
         program.lm, program.config = predictor.lm, dict(predictor.config)
         return program
 
-    def _completed(self, signature: Signature) -> Signature:
-        completed = super()._completed(signature)
+    def _with_program_fields(self, signature: Signature) -> Signature:
+        completed = super()._with_program_fields(signature)
         if is_numeric(completed) is False:
             outputs = ", ".join(
                 f"{name} ({each.kind})" for name, each in template_of(completed).outputs.items()
@@ -137,56 +110,84 @@ class Sums(CoT):
             )
         return completed
 
-    def _turns(self, form: PromptTemplate, call: Call) -> Iterator[tuple[str, str]]:
-        if demos := self._shown_demos(form, call):
-            return ((form.question(demo), str(demo[RATIONALE]).strip()) for demo in demos)
-        name = form.slots[0].name if len(form.slots) == 1 else "answer"
+    def _turns(self, template: PromptTemplate, call: Call) -> Iterator[tuple[str, str]]:
+        if demos := self._shown_demos(template, call):
+            return ((template.question(demo), str(demo[RATIONALE]).strip()) for demo in demos)
+        name = template.fields[0].name if len(template.fields) == 1 else "answer"
         return ((f"Q: {question}", sums.replace("answer =", f"{name} =")) for question, sums in _EXAMPLES)
 
-    def _briefing(self, form: PromptTemplate) -> str:
-        how = _HOW.format(", then ".join(f"`{slot.name} = ...`" for slot in form.slots))
-        return form.briefing and f"{form.briefing}\n\n{how}"  # For a bare question, the examples say it all.
+    def _field_description(self, template: PromptTemplate) -> str:
+        how = _HOW.format(", then ".join(f"`{field.name} = ...`" for field in template.fields))
+        return (
+            template.field_description and f"{template.field_description}\n\n{how}"
+        )  # For a bare question, the examples say it all.
 
     def _dialogue(self, call: Call) -> Dialogue:
-        form = template_of(call.signature)
-        ask = self._first_ask(form, call)
+        template = template_of(call.signature)
+        ask = self._first_ask(template, call)
         reply = yield ask
 
-        said, cut_off, surprise = self._reasoning_in(reply)
+        said, cut_off, nll = self._reasoning_in(reply)
         # The last line of a reply that was cut off may have been on its way to another number.
         lines = assignments_in(said.rpartition("\n")[0] if cut_off else said)
         raw = reply.text
         greedy = replace(ask, options={"temperature": 0.0})
-        for slot in form.slots if lines else ():
-            if self.always_ask or not (cut_off or slot.optional or slot.name.lower() in worked_out(lines)):
-                cue = f"{slot.name} ="
+        for field in template.fields if lines else ():
+            if self.always_ask or not (cut_off or field.optional or field.name.lower() in worked_out(lines)):
+                cue = f"{field.name} ="
                 ending = yield greedy.followed_by("\n".join([*lines, cue]), _ONE_LINE)
                 # A server that cannot continue a message has the model start afresh.
                 expression = ending.text.rpartition(cue)[2].strip().partition("\n")[0]
                 if not ending.cut_off and (ending.continues or cue in ending.text or "\n" not in ending.text):
                     lines.append(f"{cue} {expression}")
-                surprise.add(ending, expression)
+                nll.add(ending, expression)
                 raw = f"{raw}\n{cue} {ending.text}"
-        conclusion = answer_format_for(form, call.inputs)
+        answer_format = answer_format_for(template, call.inputs)
         # A model that keeps to words may still mark its answer.
         values = (
-            _values(conclusion.slots, lines, cut_off=cut_off)
+            _values(answer_format.fields, lines, cut_off=cut_off)
             if lines
-            else conclusion.marked(said, cut_off=cut_off)
+            else answer_format.read_marked(said, cut_off=cut_off)
         )
         remarks = {"cut_off": cut_off, "reply": raw, "thought": reply.thought}
-        return concluded(call, values, surprise, rationale="\n".join(lines) or said, **remarks)
+        return assemble_outputs(call, values, nll, rationale="\n".join(lines) or said, **remarks)
 
 
-def _values(slots: Sequence[AnswerField], lines: list[str], *, cut_off: bool) -> Values:
+def assignments_in(text: str) -> list[str]:
+    """Return the lines that assign to a name, without their comments. Prose and fences are passed over."""
+    lines = (line.partition("#")[0].strip() for line in text.splitlines())
+    return [line for line in lines if _ASSIGNMENT.match(line)]
+
+
+def worked_out(lines: Sequence[str]) -> dict[str, Fraction | None]:
+    """Return the last value of each name, in lower case. It is None if a sum that it needs cannot be done.
+
+    >>> worked_out(["price = $1,200", "answer = price * 15% = 170"])["answer"]
+    Fraction(180, 1)
+    >>> worked_out(["huge = 9 ** 9 ** 9", "answer = huge - 1"])
+    {'huge': None, 'answer': None}
+    """
+    values: dict[str, Fraction | None] = {}
+    for found in filter(None, map(_ASSIGNMENT.match, lines)):
+        name, sign, written = found[1].strip().lower(), found[2], found[3]
+        # What follows a second "=" is the model's own arithmetic, which is what goes wrong.
+        expression = written.partition("=")[0].rstrip(" .;`")
+        fits = len(lines) <= _MAX_LINES and len(found[0]) <= _MAX_LINE_LENGTH
+        values[name] = (
+            evaluate(f"{name} {sign} ({expression})" if sign else expression, values) if fits else None
+        )
+    return values
+
+
+def _values(fields: Sequence[AnswerField], lines: list[str], *, cut_off: bool) -> Values:
     """An optional output is absent if finished sums never assign it, or assign it None."""
     sums, values = worked_out(lines), {}
     written = {name.strip().lower(): rest for name, _, rest in (line.partition("=") for line in lines)}
-    for slot in slots:
-        name = slot.name.lower()
+    for field in fields:
+        name = field.name.lower()
         if (total := sums.get(name)) is not None:
-            if (value := slot.type.convert(as_number(total))) is not None:
-                values[slot.name] = value
-        elif slot.optional and (answers.says_none(written.get(name, "")) or not (cut_off or name in sums)):
-            values[slot.name] = None
+            if (value := field.type.convert(as_number(total))) is not None:
+                values[field.name] = value
+        elif field.optional and (answers.says_none(written.get(name, "")) or not (cut_off or name in sums)):
+            values[field.name] = None
     return values

@@ -1,4 +1,4 @@
-"""A signature as the model sees it: what it is told once, what each row shows, and the slots to fill."""
+"""A signature as the model sees it: what it is told once, what each row shows, and the fields to fill."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,19 +8,11 @@ from typing import Any
 
 from cotkit import answers
 from cotkit.answers import AnswerType, as_json
-from cotkit.programs.signatures import (
-    PLAIN_KINDS,
-    RATIONALE,
-    Signature,
-    default_of,
-    description,
-    is_missing,
-    shown_inputs,
-)
+from cotkit.programs.signatures import RATIONALE, Signature, default_of, description, is_missing, shown_inputs
 
 _NULLS = (" null", " None", " N/A")  # A model that is denied its own spelling would be forced to a value.
 
-Values = dict[str, Any]  # What has been read, by the name of its slot. None means absent.
+Values = dict[str, Any]  # What has been read, by the name of its field. None means absent.
 
 
 @dataclass(frozen=True)
@@ -29,7 +21,7 @@ class AnswerField:
 
     name: str  # "address.city" for a field of the output `address`.
     type: AnswerType
-    optional: bool
+    optional: bool  # Kept apart from `type`, which a row's own options may replace.
     description: str
 
     @property
@@ -38,7 +30,7 @@ class AnswerField:
 
     @property
     def constraint(self) -> dict[str, Any] | None:
-        """That of its type, which an optional slot may also meet by saying that there is none."""
+        """That of its type, which an optional field may also meet by saying that there is none."""
         own = self.type.constraint
         match own if self.optional else None:
             case {"choice": texts}:
@@ -49,59 +41,59 @@ class AnswerField:
                 return {"json": {"anyOf": [schema, {"type": "null"}]}}
         return own
 
-    def typed(self, value: Any) -> Any:
-        """Return a demo's value as this slot holds it. The papers' prompts show theirs as it is given."""
-        if isinstance(value, list | tuple) and self.type.kind not in ("list", "any"):
-            value = next(iter(value), None)  # One of several right answers.
-        return value if self.type.kind in PLAIN_KINDS else self.type.convert(value)
+    def write(self, value: Any) -> str:
+        """Return a value as it follows the field's name in a demo."""
+        return "null" if value is None else self.type.write_line(value)
 
 
 class PromptTemplate:
+    """Turns rows and demos into the text of a prompt, and the values that were read into outputs."""
+
     def __init__(self, signature: Signature) -> None:
         self.inputs = shown_inputs(signature)
         self.reasons = RATIONALE in signature.output_fields
         self.outputs = {
             name: each for name, each in answers.output_types(signature).items() if name != RATIONALE
         }
-        self.slots = [
-            slot
+        self.fields = [
+            field
             for name, each in self.outputs.items()
-            for slot in _slots(name, each, description(signature.fields[name]))
+            for field in _fields(name, each, description(signature.fields[name]))
         ]
         # The question, or else the last input, is the one that lists a row's options.
         self._asking = "question" if "question" in self.inputs else list(self.inputs)[-1]
         self._has_options = len(self.inputs) < len(signature.input_fields)
         self._notes = {
-            field.title or name: description(field)
-            for name, field in signature.fields.items()
-            if name in (*self.inputs, RATIONALE) and description(field)
+            info.title or name: description(info)
+            for name, info in signature.fields.items()
+            if name in (*self.inputs, RATIONALE) and description(info)
         }
 
     @property
     def has_one_answer(self) -> bool:
-        return [(slot.name, slot.optional) for slot in self.slots] == [("answer", False)]
+        return [(field.name, field.optional) for field in self.fields] == [("answer", False)]
 
     @property
-    def briefing(self) -> str:
+    def field_description(self) -> str:
         """What the model must know of the fields. For a bare question that is nothing."""
         notes = "\n".join(_entry(name, "", note) for name, note in self._notes.items())
-        sources = [field.title or name for name, field in self.inputs.items() if name != "question"]
-        first = self.slots[0]
-        if self.has_one_answer and first.type.kind in PLAIN_KINDS and not (first.description or sources):
+        sources = [info.title or name for name, info in self.inputs.items() if name != "question"]
+        first = self.fields[0]
+        if self.has_one_answer and first.type.is_bare and not (first.description or sources):
             return notes
         # Untold, a small model may set a passage aside and say that it cannot look things up.
         use = f"Use the given {_listed(sources)} to answer." if sources and "question" in self.inputs else ""
-        wanted = "\n".join(_entry(slot.name, slot.hint, slot.description) for slot in self.slots)
+        wanted = "\n".join(_entry(field.name, field.hint, field.description) for field in self.fields)
         request = "Think briefly, then give:" if self.reasons else "Give:"
         return "\n\n".join(filter(None, [use, notes, f"{request}\n{wanted}"]))
 
-    def shown(self, row: Mapping[str, Any]) -> dict[str, str]:
+    def input_texts(self, row: Mapping[str, Any]) -> dict[str, str]:
         """Return the text of each of a row's inputs."""
-        return {name: _readable(row.get(name, default_of(field))) for name, field in self.inputs.items()}
+        return {name: _readable(row.get(name, default_of(info))) for name, info in self.inputs.items()}
 
     def question(self, row: Mapping[str, Any]) -> str:
         """Return a row's inputs, a line each, with the question last."""
-        shown = self.shown(row)
+        shown = self.input_texts(row)
         if self._has_options and row.get("choices") and not answers.listed_choices(shown[self._asking]):
             shown[self._asking] = answers.with_choices(shown[self._asking], self.choices(row))
         verb = "are" if len(self.outputs) > 1 else "is"
@@ -115,46 +107,46 @@ class PromptTemplate:
         given = [str(choice) for choice in row.get("choices") or ()]
         return given or answers.listed_choices(_readable(row.get(self._asking)))
 
-    def values_in(self, demo: Mapping[str, Any]) -> Values | None:
-        """Return what a demo holds for each slot, or None if it cannot show them all."""
+    def demo_values(self, demo: Mapping[str, Any]) -> Values | None:
+        """Return what a demo holds for each field, or None if it cannot show them all."""
         values = {}
-        for slot in self.slots:
-            output, *path = slot.name.split(".")
+        for field in self.fields:
+            output, *path = field.name.split(".")
             value = self.outputs[output].convert(demo.get(output)) if path else demo.get(output)
             if value is None and path:
                 return None
             for name in path:
                 value = getattr(value, name, None)
-            values[slot.name] = slot.typed(value)
-            if values[slot.name] is None and not (slot.optional and value is None):
+            values[field.name] = field.type.convert_demo(value)
+            if values[field.name] is None and not (field.optional and value is None):
                 return None
         return values
 
-    def assembled(self, values: Values) -> dict[str, Any]:
-        """Return the outputs whose slots have all been read, in their declared types."""
-        return _assembled("", self.outputs, values)
+    def assemble(self, values: Values) -> dict[str, Any]:
+        """Return the outputs whose fields have all been read, in their declared types."""
+        return _assemble("", self.outputs, values)
 
 
 template_of: Callable[[Any], PromptTemplate] = lru_cache(maxsize=256)(PromptTemplate)
 
 
-def _slots(name: str, answer_type: AnswerType, note: str) -> Iterator[AnswerField]:
+def _fields(name: str, answer_type: AnswerType, note: str) -> Iterator[AnswerField]:
     # Asking for the parts of a value that may be absent would make the model invent them.
     if answer_type.optional or not answer_type.parts:
         yield AnswerField(name, answer_type, answer_type.optional, note)
         return
     for part, part_type in answer_type.parts.items():
         notes = "; ".join(filter(None, [note, answer_type.annotation.model_fields[part].description]))
-        yield from _slots(f"{name}.{part}", part_type, notes)
+        yield from _fields(f"{name}.{part}", part_type, notes)
 
 
-def _assembled(prefix: str, types: Mapping[str, AnswerType], values: Values) -> dict[str, Any]:
+def _assemble(prefix: str, types: Mapping[str, AnswerType], values: Values) -> dict[str, Any]:
     read = {}
     for name, each in types.items():
         if prefix + name in values:
             read[name] = values[prefix + name]
         elif each.parts and not each.optional:
-            parts = _assembled(f"{prefix}{name}.", each.parts, values)
+            parts = _assemble(f"{prefix}{name}.", each.parts, values)
             if len(parts) == len(each.parts) and (record := each.convert(parts)) is not None:
                 read[name] = record
     return read

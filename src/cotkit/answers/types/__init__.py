@@ -1,14 +1,20 @@
 """One object for each type of answer. A new type is a file here, whose import below makes it known."""
 
-from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type, outline, takes_none
+from cotkit.answers.types.base import (
+    AnswerType,
+    answer_type,
+    as_json,
+    load_type,
+    outline,
+    output_types,
+    takes_none,
+)
 from cotkit.answers.types.dates import Date, DateTime
-from cotkit.answers.types.fields import output_types, type_of_kind
 from cotkit.answers.types.label import Label
 from cotkit.answers.types.lists import ListOf
-from cotkit.answers.types.numbers import Float, Integer, Score
 from cotkit.answers.types.record import Record
-from cotkit.answers.types.untyped import ANY
-from cotkit.answers.types.worded import Bool, MultipleChoice, Number, Text, YesNo
+from cotkit.answers.types.scalars import Bool, Float, Integer, MultipleChoice, Number, Score, Text, YesNo
+from cotkit.answers.types.untyped import ANY, type_of_kind
 
 __all__ = [
     "ANY",

@@ -1,5 +1,6 @@
 """What every type of answer does, and how an annotation or a stored description finds its type."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
@@ -11,10 +12,21 @@ from typing import Annotated, Any, ClassVar, Self, Union, get_args, get_origin
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from cotkit.answers.markers import last_marked, settled
-from cotkit.answers.replies import final_part, first_sentence, is_working, says_none, sentences
+from cotkit.answers.markers import decided, last_marked
+from cotkit.answers.replies import (
+    Continuation,
+    final_part,
+    first_sentence,
+    is_working,
+    says_none,
+    sentences,
+    whole_sentences,
+)
 from cotkit.answers.types.field_constraints import FieldConstraints
 from cotkit.errors import InputError, unknown
+
+FEW_WORDS = 3  # As many as a value takes with its unit.
+_SHORT_TOKENS, LONG_TOKENS = 32, 256  # For the reply to a cue.
 
 _TYPES: dict[str, type["AnswerType"]] = {}
 _NO_RULES = FieldConstraints()
@@ -24,7 +36,7 @@ _NO_RULES = FieldConstraints()
 class AnswerType:
     """Gives the cue for an output, reads it, writes it, and says when two are equal.
 
-    A subclass names its `kind` and `python_type`, and implements `convert` and `_opening`.
+    A subclass names its `kind` and `python_type`, and implements `convert` and `_read_start`.
     What cannot be read is None: no method guesses, and none raises.
     """
 
@@ -37,6 +49,9 @@ class AnswerType:
     is_compound: ClassVar[bool] = False  # It holds other values, and is written as JSON.
     is_score: ClassVar[bool] = False  # It is correlated with the golds, and is never "right".
     is_bare: ClassVar[bool] = False  # A bare question may have it, so its prompt is the papers'.
+    is_declared: ClassVar[bool] = True  # If not, each reply tells the type.
+    is_multiline: ClassVar[bool] = False  # A line break need not end it.
+    takes_choices: ClassVar[bool] = False  # It is a letter where a row has options of its own.
 
     _: KW_ONLY
     optional: bool = False  # Whether "there is none" is an answer too.
@@ -53,17 +68,22 @@ class AnswerType:
 
     @property
     def annotation(self) -> Any:
-        return self.rules.on(self.python_type)
+        return self.rules.annotate(self.python_type)
 
     @property
     def hint(self) -> str:
         """What a prompt says that the value is."""
-        return ", ".join(filter(None, [self.noun, *self.rules.words("characters")]))
+        return ", ".join(filter(None, [self.noun, *self.rules.describe("characters")]))
 
     @property
     def constraint(self) -> dict[str, Any] | None:
         """vLLM's `structured_outputs` for the words that follow the cue."""
         return None
+
+    @property
+    def max_tokens(self) -> int:
+        """How long the reply to its cue may be."""
+        return _SHORT_TOKENS
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -94,21 +114,53 @@ class AnswerType:
         """Return the value that a whole reply marks, or else concludes with."""
         text = final_part(reply)
         reading, closing = self._last_marked(text), "".join(sentences(text)[-1:])
-        return settled(self._opening(closing) if reading is None and not closing.endswith("?") else reading)
+        return decided(
+            self._read_start(closing) if reading is None and not closing.endswith("?") else reading
+        )
 
     def read_marked(self, reply: str) -> Any:
         """Return the value only if the reply marks it outright, as with "the answer is"."""
-        return settled(self._last_marked(final_part(reply)))
+        return decided(self._last_marked(final_part(reply)))
 
     def read_continuation(self, words: str) -> Any:
         """Return the value in the words that follow the cue, unless the model has started afresh."""
         text = final_part(words)
         if self.is_absent(text):
             return None
-        if re.match(r"\s*[A-Z]", words) and is_working(text) and not self._is_whole(first_sentence(text)):
+        if (
+            re.match(r"\s*[A-Z]", words)
+            and is_working(text)
+            and not self._is_only_a_value(first_sentence(text))
+        ):
             return self.read(text)
-        reading = self._opening(text)
-        return settled(self._last_marked(text) if reading is None else reading)
+        reading = self._read_start(text)
+        return decided(self._last_marked(text) if reading is None else reading)
+
+    def read_after_cue(self, reply: Continuation) -> Any:
+        """Return the value that follows the cue, unless the reply ended before the model had finished it.
+
+        >>> read = answer_type(Any).read_after_cue
+        >>> read(Continuation("8, since there were 14 and", cut_off=True, continues=True))
+        8
+        >>> read(Continuation("There were 14 jars at first.", may_be_stopped=True)) is None
+        True
+        """
+
+        def read(words: str) -> Any:
+            return self.read_continuation(f" {words}" if reply.continues else words)
+
+        value = read(reply.text)
+        is_unfinished = reply.cut_off or reply.may_be_stopped
+        if is_unfinished and not reply.continues and not self._opens_with(reply.text, value):
+            # The server ignored the prefill, and the model had only begun its working.
+            return self.read_marked(whole_sentences(reply.text))
+        if reply.cut_off and value != read(reply.text.rpartition(" ")[0]):
+            return read(whole_sentences(reply.text))
+        return value
+
+    def read_line(self, reply: Continuation) -> Any:
+        """Return the value that follows "name:", where each output has a line."""
+        return self.read_after_cue(reply)
 
     def convert(self, value: Any) -> Any:
         """Return a program's output, a cell or stored JSON in the declared type."""
@@ -118,6 +170,12 @@ class AnswerType:
         """Return the value that a model gave in a JSON object, under this type's key."""
         return self.convert(value)
 
+    def convert_demo(self, value: Any) -> Any:
+        """Return the value that a demo shows. The papers' prompts show theirs as it is given."""
+        if isinstance(value, list | tuple):
+            value = next(iter(value), None)  # One of several right answers.
+        return value if self.is_bare else self.convert(value)
+
     def is_absent(self, value: Any) -> bool:
         """Say whether a value, or the words for it, mean "there is none", and this type allows that."""
         is_nothing = value is None or (isinstance(value, str) and (not value.strip() or says_none(value)))
@@ -125,6 +183,11 @@ class AnswerType:
 
     def write(self, value: Any) -> str:
         return str(as_json(value))
+
+    def write_line(self, value: Any) -> str:
+        """Return the value as it follows "name:" in a demo."""
+        text = self.write(value)
+        return json.dumps(text, ensure_ascii=False) if self._needs_quotes(text) else text
 
     def same(self, answer: Any, other: Any) -> bool:
         """Say whether two answers are one, however each is spelt. None equals nothing."""
@@ -150,16 +213,23 @@ class AnswerType:
         own: dict[str, Any] = {name: tuple(each) for name, each in state.items() if isinstance(each, list)}
         return cls(**state | own)
 
-    def _opening(self, words: str) -> Any:
+    def _read_start(self, words: str) -> Any:
         """Return the value with which `words` begin: UNDECIDED for a hedge, and None if there is none."""
         raise NotImplementedError
 
-    def _is_whole(self, sentence: str) -> bool:
+    def _is_only_a_value(self, sentence: str) -> bool:
         """Say whether a sentence is a value and no more, though it looks like the start of some working."""
         return False
 
+    def _opens_with(self, text: str, value: Any) -> bool:
+        """Say whether a text gives the value at once, with no working before it."""
+        return len(first_sentence(text).split()) <= FEW_WORDS
+
+    def _needs_quotes(self, text: str) -> bool:
+        return "\n" in text
+
     def _last_marked(self, text: str) -> Any:
-        return last_marked(text, lambda mark: self._opening(mark.text))[0]
+        return last_marked(text, lambda marker: self._read_start(marker.text))[0]
 
     def _equal(self, answer: Any, other: Any) -> bool:
         return bool(answer == other)
@@ -187,6 +257,21 @@ def answer_type(annotation: Any, metadata: Sequence[Any] = ()) -> AnswerType:
         f"cotkit cannot read the type {shown}. "
         "Use str, int, float, bool, Literal, an Enum, a date, a Pydantic model, or a list of one of those."
     )
+
+
+def output_types(signature: Any) -> dict[str, AnswerType]:
+    """Return the type of each output of a DSPy signature."""
+    if not signature.output_fields:
+        raise InputError(f"The signature {signature.__name__} has no output. Add a dspy.OutputField().")
+    types = {}
+    for name, field in signature.output_fields.items():
+        try:
+            types[name] = answer_type(field.annotation, field.metadata)
+        except InputError as error:
+            raise InputError(f"The output {name!r}: {error}") from None
+        except RecursionError:
+            raise InputError(f"The output {name!r} is of a model that holds itself. Flatten it.") from None
+    return types
 
 
 def takes_none(field: FieldInfo) -> bool:

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from dateutil import parser
 
-from cotkit.answers.markers import REACH, UNDECIDED
+from cotkit.answers.markers import MAX_ANSWER_LENGTH, UNDECIDED
 from cotkit.answers.markup import strip_markup
 from cotkit.answers.replies import says_none
 from cotkit.answers.types.base import AnswerType, as_json
@@ -67,8 +67,8 @@ class DateTime(AnswerType):
     def convert(self, value: Any) -> Any:
         return self.read(text) if isinstance(text := as_json(value), str) else None
 
-    def _opening(self, words: str) -> Any:
-        line = strip_markup(words[:REACH]).lstrip(" \n:").partition("\n")[0]
+    def _read_start(self, words: str) -> Any:
+        line = strip_markup(words[:MAX_ANSWER_LENGTH]).lstrip(" \n:").partition("\n")[0]
         if says_none(line):
             return UNDECIDED
         sentence = re.split(r"(?<=\d)[.!?] ", line)[0]
@@ -84,11 +84,11 @@ class DateTime(AnswerType):
             return {UNDECIDED}
         try:
             moments = [parser.parse(found["moment"], dayfirst=order) for order in orders]
-            return {self.rules.kept(self._declared(moment, found)) or UNDECIDED for moment in moments}
+            return {self.rules.validate(self._cast(moment, found)) or UNDECIDED for moment in moments}
         except (ValueError, OverflowError, KeyError, OSError):  # The last two are of a zone that is unknown.
             return {UNDECIDED}
 
-    def _declared(self, moment: datetime, found: re.Match[str]) -> Any:
+    def _cast(self, moment: datetime, found: re.Match[str]) -> Any:
         if not found["time"]:
             return None
         if offset := found["offset"]:
@@ -111,7 +111,8 @@ class DateTime(AnswerType):
 
 @dataclass(frozen=True)
 class Date(DateTime):
-    """
+    """A day. Any time after it is dropped.
+
     >>> Date().read("It is due on the 14th of March, 2025."), Date().read("It is due on 03/04/2025.")
     (datetime.date(2025, 3, 14), None)
     """
@@ -122,7 +123,7 @@ class Date(DateTime):
     constraint: ClassVar[dict[str, Any]] = {"regex": f" {_ANY_DAY}"}
     schema: ClassVar[dict[str, Any]] = {"type": "string", "pattern": f"^{_DAY_IN_FULL}$"}
 
-    def _declared(self, moment: datetime, found: re.Match[str]) -> Any:
+    def _cast(self, moment: datetime, found: re.Match[str]) -> Any:
         return moment.date()
 
 

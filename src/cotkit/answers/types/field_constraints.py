@@ -37,9 +37,10 @@ _REGULAR = re.compile(
 
 @dataclass(frozen=True)
 class FieldConstraints:
-    """
+    """Bounds, lengths, a pattern and the like. A value that breaks one is unread.
+
     >>> rules = FieldConstraints.of([Field(max_length=3)], LENGTHS)
-    >>> rules.kept("abc"), rules.kept("abcd"), rules.words("characters")
+    >>> rules.validate("abc"), rules.validate("abcd"), rules.describe("characters")
     ('abc', None, ['at most 3 characters'])
     """
 
@@ -64,7 +65,7 @@ class FieldConstraints:
     def dump(self) -> dict[str, Any]:
         return dict(self.items)
 
-    def on(self, annotation: Any) -> Any:
+    def annotate(self, annotation: Any) -> Any:
         """Return `annotation` with these constraints."""
         rules = self.dump()
         if annotation is not str:
@@ -73,7 +74,7 @@ class FieldConstraints:
             rules["pattern"] = _for_pydantic(rules["pattern"])
         return Annotated[str, StringConstraints(**rules)] if rules else str
 
-    def kept(self, value: Any) -> Any:
+    def validate(self, value: Any) -> Any:
         """Return the value as Pydantic accepts it, or None if it breaks a rule."""
         if value is None or not self.items:
             return value
@@ -85,7 +86,7 @@ class FieldConstraints:
             return accepted if isinstance(value, str) else value
         return None
 
-    def words(self, unit: str = "") -> list[str]:
+    def describe(self, unit: str = "") -> list[str]:
         return [
             (_OF_DATES if isinstance(at, str) and name in BOUNDS else _WORDS)[name].format(at, unit=unit)
             for name, at in self.items
@@ -110,7 +111,7 @@ class FieldConstraints:
 
 @lru_cache(maxsize=256)
 def _adapter(rules: FieldConstraints, python_type: type) -> TypeAdapter[Any]:
-    return TypeAdapter(rules.on(python_type))
+    return TypeAdapter(rules.annotate(python_type))
 
 
 def _for_pydantic(pattern: str) -> str | re.Pattern[str]:

@@ -9,11 +9,11 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal, Self, get_args, get_origin
 
-from cotkit.answers.markers import REACH, UNDECIDED
-from cotkit.answers.replies import refuses, says_none
+from cotkit.answers.equivalence import same_words, unwrapped
+from cotkit.answers.markers import MAX_ANSWER_LENGTH, UNDECIDED
+from cotkit.answers.replies import first_sentence, refuses, says_none
 from cotkit.answers.types.base import AnswerType, as_json
-from cotkit.answers.types.worded import YesNo
-from cotkit.answers.wording import same_words, unwrapped
+from cotkit.answers.types.scalars import YesNo
 
 _MOST_IN_A_CUE = 6
 _SEPARATOR = r"(?:\\?_|[\s-])+"
@@ -65,6 +65,11 @@ class Label(AnswerType):
         }
 
     @property
+    def max_tokens(self) -> int:
+        # No token is shorter than a byte.
+        return max(super().max_tokens, *(len(text.encode()) + 1 for text in self.constraint["choice"]))
+
+    @property
     def schema(self) -> dict[str, Any]:
         """A prompt gives an Enum's numbers by name, and a demo by value."""
         names = [_name(value) for value in self.values if isinstance(value, Enum)]
@@ -111,8 +116,8 @@ class Label(AnswerType):
         mixin = str if all(isinstance(value, str) for value in members.values()) else None
         return cls(tuple(Enum(state["enum"], members, type=mixin)))  # type: ignore[arg-type]
 
-    def _opening(self, words: str) -> Any:
-        words = words.lstrip()[:REACH]
+    def _read_start(self, words: str) -> Any:
+        words = words.lstrip()[:MAX_ANSWER_LENGTH]
         if words and self.is_absent(words):
             return UNDECIDED
         found = list(self.mentions(words))
@@ -131,8 +136,12 @@ class Label(AnswerType):
         hedged = rival and (first.start() > lead or _ALTERNATIVE.fullmatch(words, first.end(), rival.start()))
         return UNDECIDED if hedged or masked[end : end + 1] == "?" else self.named(first[0])
 
-    def _is_whole(self, sentence: str) -> bool:
+    def _is_only_a_value(self, sentence: str) -> bool:
         return self.named(unwrapped(sentence)) is not None
+
+    def _opens_with(self, text: str, value: Any) -> bool:
+        length = len(self.write(value).split()) if value else 0
+        return super()._opens_with(text, value) or len(first_sentence(text).split()) <= length + 1
 
     @property
     def _enum(self) -> type[Enum] | None:

@@ -1,23 +1,145 @@
-"""Cut a list that is written as a sentence into its items.
+"""A list of answers of one type. Labels are a set; in any other list the order counts."""
 
-A list of answers of one type. Labels are a set; in any other list the order counts.
-"""
-
-import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, get_args, get_origin
 
 from cotkit.answers.markers import UNDECIDED
-from cotkit.answers.replies import first_sentence, refuses, says_none
-from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type
+from cotkit.answers.replies import NAME_SUFFIX, first_sentence, refuses, says_none
+from cotkit.answers.types.base import AnswerType, answer_type, load_type
+from cotkit.answers.types.compound import CompoundType, find_json
 from cotkit.answers.types.field_constraints import LENGTHS
-from cotkit.answers.types.json_text import bracketed
 from cotkit.answers.types.label import Label
-from cotkit.answers.types.numbers import Integer
-from cotkit.answers.types.worded import Number
-from cotkit.answers.wording import NAME_SUFFIX
+from cotkit.answers.types.scalars import Integer, Number
+
+_BULLET_SIGN = r"[ \t]*(?:[-*•]|\d{1,3}[.)])[ \t]+"
+_BULLET = re.compile(rf"^{_BULLET_SIGN}(.+)$", re.MULTILINE)
+_END_OF_BULLETS = re.compile(rf"\n\n(?!\n|{_BULLET_SIGN})")
+# The break before a line that is no sentence and no other field.
+_LINE_OF_A_LIST = re.compile(r"(?<![.!?\n])[,;]? ?\n(?=[^\n:]{1,80}+(?<![.!?])(?:\n|$))")
+_QUOTED_ITEMS = re.compile(r'"[^"]*"(?:,? (?:and )?"[^"]*")*')
+_REASON = re.compile(r",? (?:because|since)\b|, (?:which|as|so)\b")
+_EMPTY = re.compile(r"\W*(?:none|nothing|(?:an )?empty(?: list)?)\W*", re.IGNORECASE)
+# More items follow the first of "N/A, 3" and "Unknown, Ann".
+_HAS_ITEMS = re.compile(r"\s*(?:\[|[-*•] \S)|[^\n(,;]*[,;](?! (?:as|because|since|there|no|the|it)\b)")
+_UNKNOWN = re.compile(r"\W*unknown", re.IGNORECASE)  # There may well be items.
+
+
+@dataclass(frozen=True)
+class ListOf(CompoundType):
+    item: AnswerType
+
+    kind = "list"
+    rule_names = LENGTHS
+
+    @classmethod
+    def of(cls, annotation: Any, metadata: Sequence[Any]) -> Self | None:
+        if list not in (annotation, get_origin(annotation)):
+            return None
+        return cls(answer_type(next(iter(get_args(annotation)), Any)))
+
+    @property
+    def annotation(self) -> Any:
+        item = self.item.annotation | None if self.item.optional else self.item.annotation
+        return self.rules.annotate(list[item])  # type: ignore[valid-type]
+
+    @property
+    def hint(self) -> str:
+        own = ", ".join(["a JSON list", *self.rules.describe("items")])
+        return f"{own}; each item is {self.item.hint}" if self.item.hint else own
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return {"type": "array", "items": self.item.nested_schema}
+
+    def cue(self, name: str = "answer") -> str:
+        return f"the {name.replace('_', ' ')} (a JSON list) is"
+
+    def convert(self, value: Any) -> Any:
+        if isinstance(value, str):
+            # A cell that says N/A has no gold, where a model that says so has found no item.
+            is_placeholder = self._is_nothing(value) and not _EMPTY.fullmatch(value)
+            return None if is_placeholder else self.read_continuation(value)
+        if value is None or isinstance(value, dict):
+            return None
+        return self._list_of(value if isinstance(value, list | tuple | set) else [value])
+
+    def convert_part(self, value: Any) -> Any:
+        is_empty = value is None or self._says_empty(value if isinstance(value, list) else [value])
+        return self._list_of([]) if is_empty else self.convert(value)
+
+    def convert_demo(self, value: Any) -> Any:
+        return self.convert(value)
+
+    def is_absent(self, value: Any) -> bool:
+        return self.optional and (value == "" or self._is_nothing(value))
+
+    def matches(self, answer: Any, gold: Any) -> bool:
+        lists_golds = gold and isinstance(gold, list | tuple) and all(isinstance(each, list) for each in gold)
+        return self.same(answer, gold) or bool(lists_golds and super().matches(answer, gold))
+
+    def dump(self) -> dict[str, Any]:
+        more = {"rules": self.rules.dump(), "optional_items": self.item.optional}
+        return {"kind": self.kind, "item": self.item.dump()} | {
+            key: each for key, each in more.items() if each
+        }
+
+    @classmethod
+    def _load(cls, state: dict[str, Any]) -> Self:
+        return cls(replace(load_type(state["item"]), optional=state.get("optional_items", False)))
+
+    def _read_start(self, words: str) -> Any:
+        words = words.lstrip(" \n:")
+        if self._is_nothing(words):
+            return UNDECIDED if self.optional or _UNKNOWN.match(words) else self._list_of([])
+        if re.match(r"(?:```\w*\s*|[^\n.\[]{0,40})\[", words):
+            items = find_json(words, "[", as_written=self.item.is_declared)
+            if not isinstance(items, list):
+                return None
+            return self._list_of([] if self._says_empty(items) else items)
+        if _QUOTED_ITEMS.fullmatch(line := words.partition("\n")[0].rstrip(". ")):
+            return self._list_of(line.split('"')[1::2])
+        if _BULLET.match(words):
+            items = _BULLET.findall(_END_OF_BULLETS.split(words, maxsplit=1)[0])
+            return self._list_of([] if self._says_empty(items) else items)
+        sentence = _REASON.split(first_sentence(_LINE_OF_A_LIST.sub(", ", words)))[0]
+        pieces = None if refuses(sentence) else _split_items(sentence, self.item)
+        if not pieces:
+            return None
+        return self._list_of(pieces, self.item.read_continuation)
+
+    def _list_of(self, given: Iterable[Any], read: Callable[[Any], Any] | None = None) -> Any:
+        """Return a list of these items, unless one cannot be read or the list breaks a rule."""
+        items = []
+        for each in given:
+            items.append(None if self.item.is_absent(each) else (read or self.item.convert)(each))
+            if items[-1] is None and not self.item.is_absent(each):
+                return None
+        return self.rules.validate(list(dict.fromkeys(items)) if isinstance(self.item, Label) else items)
+
+    def _is_nothing(self, value: Any) -> bool:
+        if not isinstance(value, str):
+            return value is None
+        if not value or _HAS_ITEMS.match(value):
+            return False
+        if isinstance(self.item, Label) and self.item.convert(first_sentence(value)) is not None:
+            return False
+        return bool(says_none(value) or _EMPTY.fullmatch(first_sentence(value)))
+
+    def _says_empty(self, items: Sequence[Any]) -> bool:
+        """Say whether the only item stands for no item, as in ["N/A"]."""
+        is_lone = len(items) == 1 and not self.item.optional
+        return is_lone and self._is_nothing(items[0]) and not _UNKNOWN.match(str(items[0]))
+
+    def _equal(self, answer: Any, other: Any) -> bool:
+        if isinstance(self.item, Label):
+            return set(answer) == set(other)
+        alike = (
+            ours is theirs or self.item.same(ours, theirs) for ours, theirs in zip(answer, other, strict=True)
+        )
+        return len(answer) == len(other) and all(alike)
+
 
 _CUT = r"""(?P<strong>[ ]?[;|][ ]?) (?:and[ ])?
          | (?P<comma>[ ]?,[ ]?) (?P<oxford>and[ ])? | (?P<and>[ ]and[ ])"""
@@ -29,11 +151,11 @@ _WITH_COMMAS = re.compile(r"[$€£¥₹]?(?<![\d.])\d[\d.]*+(?:,\d[\d.]*+)+")
 _THOUSANDS = re.compile(r"\D?[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?:\.\d+)?\.?")
 
 
-def items_of(sentence: str, item: AnswerType) -> list[str] | None:
-    """Return the pieces of a sentence, or None if it can be cut in two ways.
+def _split_items(sentence: str, item: AnswerType) -> list[str] | None:
+    """Return the items of a list that is written as a sentence, or None if it can be cut in two ways.
 
-    >>> from cotkit.answers.types.worded import Text
-    >>> items_of("Johnson and Johnson, Marks and Spencer", Text()), items_of("101,102", Integer())
+    >>> from cotkit.answers.types import Text
+    >>> _split_items("Johnson and Johnson, Marks and Spencer", Text()), _split_items("101,102", Integer())
     (['Johnson and Johnson', 'Marks and Spencer'], None)
     """
     if isinstance(item, Number) or _WITH_COMMAS.fullmatch(sentence):
@@ -49,7 +171,7 @@ def items_of(sentence: str, item: AnswerType) -> list[str] | None:
     strong, commas, ands = ([cut for cut in found if cut[name]] for name in ("strong", "comma", "and"))
     if strong:  # "Smith, John; Doe, Jane"
         commas, ands = strong, []
-    elif item.kind in ("text", "any"):
+    elif item.is_free_text:
         # Only the last "and" of a list parts its items. Where there are more, they belong to names.
         if commas and (commas[-1]["oxford"] or " and " in sentence[: commas[-1].start()]):
             ands = []
@@ -77,135 +199,3 @@ def _numbers_apart(sentence: str, *, whole: bool) -> str | None:
     return _WITH_COMMAS.sub(
         lambda run: run[0] if _THOUSANDS.fullmatch(run[0]) else run[0].replace(",", ", "), sentence
     )
-
-
-_MARKER = r"[ \t]*(?:[-*•]|\d{1,3}[.)])[ \t]+"
-_BULLET = re.compile(rf"^{_MARKER}(.+)$", re.MULTILINE)
-_END_OF_BULLETS = re.compile(rf"\n\n(?!\n|{_MARKER})")
-# The break before a line that is no sentence and no other field.
-_LINE_OF_A_LIST = re.compile(r"(?<![.!?\n])[,;]? ?\n(?=[^\n:]{1,80}+(?<![.!?])(?:\n|$))")
-_QUOTED_ITEMS = re.compile(r'"[^"]*"(?:,? (?:and )?"[^"]*")*')
-_REASON = re.compile(r",? (?:because|since)\b|, (?:which|as|so)\b")
-_EMPTY = re.compile(r"\W*(?:none|nothing|(?:an )?empty(?: list)?)\W*", re.IGNORECASE)
-# More items follow the first of "N/A, 3" and "Unknown, Ann".
-_HAS_ITEMS = re.compile(r"\s*(?:\[|[-*•] \S)|[^\n(,;]*[,;](?! (?:as|because|since|there|no|the|it)\b)")
-_UNKNOWN = re.compile(r"\W*unknown", re.IGNORECASE)  # There may well be items.
-
-
-@dataclass(frozen=True)
-class ListOf(AnswerType):
-    item: AnswerType
-
-    kind = "list"
-    is_compound = True
-    rule_names = LENGTHS
-
-    @classmethod
-    def of(cls, annotation: Any, metadata: Sequence[Any]) -> Self | None:
-        if list not in (annotation, get_origin(annotation)):
-            return None
-        return cls(answer_type(next(iter(get_args(annotation)), Any)))
-
-    @property
-    def annotation(self) -> Any:
-        item = self.item.annotation | None if self.item.optional else self.item.annotation
-        return self.rules.on(list[item])  # type: ignore[valid-type]
-
-    @property
-    def hint(self) -> str:
-        own = ", ".join(["a JSON list", *self.rules.words("items")])
-        return f"{own}; each item is {self.item.hint}" if self.item.hint else own
-
-    @property
-    def constraint(self) -> dict[str, Any]:
-        return {"json": self.schema}
-
-    @property
-    def schema(self) -> dict[str, Any]:
-        return {"type": "array", "items": self.item.nested_schema}
-
-    def cue(self, name: str = "answer") -> str:
-        return f"the {name.replace('_', ' ')} (a JSON list) is"
-
-    def convert(self, value: Any) -> Any:
-        if isinstance(value, str):
-            # A cell that says N/A has no gold, where a model that says so has found no item.
-            is_placeholder = self._is_nothing(value) and not _EMPTY.fullmatch(value)
-            return None if is_placeholder else self.read_continuation(value)
-        if value is None or isinstance(value, dict):
-            return None
-        return self._of(value if isinstance(value, list | tuple | set) else [value])
-
-    def convert_part(self, value: Any) -> Any:
-        items = value if isinstance(value, list) else [value]
-        is_empty = value is None or (len(items) == 1 and self._stands_for_no_item(items[0]))
-        return self._of([]) if is_empty else self.convert(value)
-
-    def is_absent(self, value: Any) -> bool:
-        return self.optional and (value == "" or self._is_nothing(value))
-
-    def write(self, value: Any) -> str:
-        return json.dumps(as_json(value), ensure_ascii=False)
-
-    def matches(self, answer: Any, gold: Any) -> bool:
-        lists_golds = gold and isinstance(gold, list | tuple) and all(isinstance(each, list) for each in gold)
-        return self.same(answer, gold) or bool(lists_golds and super().matches(answer, gold))
-
-    def dump(self) -> dict[str, Any]:
-        more = {"rules": self.rules.dump(), "optional_items": self.item.optional}
-        return {"kind": self.kind, "item": self.item.dump()} | {
-            key: each for key, each in more.items() if each
-        }
-
-    @classmethod
-    def _load(cls, state: dict[str, Any]) -> Self:
-        return cls(replace(load_type(state["item"]), optional=state.get("optional_items", False)))
-
-    def _opening(self, words: str) -> Any:
-        words = words.lstrip(" \n:")
-        if self._is_nothing(words):
-            return UNDECIDED if self.optional or _UNKNOWN.match(words) else self._of([])
-        if re.match(r"(?:```\w*\s*|[^\n.\[]{0,40})\[", words):
-            items = bracketed(words, "[", as_written=self.item.kind != "any")
-            if not isinstance(items, list):
-                return None
-            return self._of([] if len(items) == 1 and self._stands_for_no_item(items[0]) else items)
-        if _QUOTED_ITEMS.fullmatch(line := words.partition("\n")[0].rstrip(". ")):
-            return self._of(line.split('"')[1::2])
-        if _BULLET.match(words):
-            items = _BULLET.findall(_END_OF_BULLETS.split(words, maxsplit=1)[0])
-            return self._of([] if len(items) == 1 and self._stands_for_no_item(items[0]) else items)
-        sentence = _REASON.split(first_sentence(_LINE_OF_A_LIST.sub(", ", words)))[0]
-        pieces = None if refuses(sentence) else items_of(sentence, self.item)
-        if not pieces:
-            return None
-        return self._of(pieces, self.item.read_continuation)
-
-    def _of(self, given: Iterable[Any], read: Callable[[Any], Any] | None = None) -> Any:
-        """Return a list of these items, unless one cannot be read or the list breaks a rule."""
-        items = []
-        for each in given:
-            items.append(None if self.item.is_absent(each) else (read or self.item.convert)(each))
-            if items[-1] is None and not self.item.is_absent(each):
-                return None
-        return self.rules.kept(list(dict.fromkeys(items)) if isinstance(self.item, Label) else items)
-
-    def _is_nothing(self, value: Any) -> bool:
-        if not isinstance(value, str):
-            return value is None
-        if not value or _HAS_ITEMS.match(value):
-            return False
-        if isinstance(self.item, Label) and self.item.convert(first_sentence(value)) is not None:
-            return False
-        return bool(says_none(value) or _EMPTY.fullmatch(first_sentence(value)))
-
-    def _stands_for_no_item(self, item: Any) -> bool:
-        return not self.item.optional and self._is_nothing(item) and not _UNKNOWN.match(str(item))
-
-    def _equal(self, answer: Any, other: Any) -> bool:
-        if isinstance(self.item, Label):
-            return set(answer) == set(other)
-        alike = (
-            ours is theirs or self.item.same(ours, theirs) for ours, theirs in zip(answer, other, strict=True)
-        )
-        return len(answer) == len(other) and all(alike)

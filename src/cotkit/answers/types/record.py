@@ -1,6 +1,5 @@
 """A Pydantic model, whose fields are answers in their turn."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,15 +9,14 @@ from pydantic import BaseModel, Field, create_model
 from pydantic.fields import FieldInfo
 
 from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type, takes_none
-from cotkit.answers.types.json_text import bracketed
+from cotkit.answers.types.compound import CompoundType, find_json
 
 
 @dataclass(frozen=True)
-class Record(AnswerType):
+class Record(CompoundType):
     model: type[BaseModel]
 
     kind = "record"
-    is_compound = True
 
     @classmethod
     def of(cls, annotation: Any, metadata: Sequence[Any]) -> Self | None:
@@ -38,10 +36,6 @@ class Record(AnswerType):
     def hint(self) -> str:
         keys = (f'"{name}" ({part.hint})' if part.hint else f'"{name}"' for name, part in self.parts.items())
         return f"a JSON object with {', '.join(keys)}"
-
-    @property
-    def constraint(self) -> dict[str, Any]:
-        return {"json": self.schema}
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -78,9 +72,6 @@ class Record(AnswerType):
         except Exception:  # The model's own validators can raise anything.
             return None
 
-    def write(self, value: Any) -> str:
-        return json.dumps(as_json(value), ensure_ascii=False)
-
     def dump(self) -> dict[str, Any]:
         described = {
             name: {
@@ -111,8 +102,8 @@ class Record(AnswerType):
     def _fields(self) -> Mapping[str, FieldInfo]:
         return self.model.model_fields
 
-    def _opening(self, words: str) -> Any:
-        found = bracketed(words, "{")
+    def _read_start(self, words: str) -> Any:
+        found = find_json(words, "{")
         return self.convert(found) if isinstance(found, dict) else None
 
     def _equal(self, answer: Any, other: Any) -> bool:

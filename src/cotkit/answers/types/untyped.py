@@ -12,22 +12,24 @@ from pydantic import BaseModel
 
 from cotkit.answers.markers import Answer
 from cotkit.answers.numerals import values_by_decimal_mark
-from cotkit.answers.reading import kind_of_replies
+from cotkit.answers.readers import check_kind, kind_of_replies
 from cotkit.answers.types.base import AnswerType, answer_type, load_type
 from cotkit.answers.types.lists import ListOf
-from cotkit.answers.types.worded import MultipleChoice, Number, Text, YesNo
+from cotkit.answers.types.scalars import MultipleChoice, Number, Score, Text, YesNo
 from cotkit.errors import InputError
 
 
 @dataclass(frozen=True)
 class Untyped(AnswerType):
-    r"""
+    r"""A number, a verdict or text, as each reply or value suggests.
+
     >>> ANY.read("The answer is 11 days."), ANY.same(r"\frac{3}{4}", 0.75), ANY.same("Paris.", "paris")
     (11, True, True)
     """
 
     kind = "any"
-    is_free_text = is_bare = True
+    is_free_text = is_bare = takes_choices = True
+    is_declared = False
     python_type: ClassVar[Any] = Answer
 
     @classmethod
@@ -38,21 +40,24 @@ class Untyped(AnswerType):
         return MultipleChoice().among(choices) if choices else self
 
     def settled_by(self, reply: str) -> AnswerType:
-        told = _told_by(reply)
+        told = _inferred_type(reply)
         return self if told == Text() else told  # The words after the cue may still be a number.
 
     def read(self, reply: str) -> Any:
-        return _told_by(reply).read(reply)
+        return _inferred_type(reply).read(reply)
 
     def read_marked(self, reply: str) -> Any:
-        return _told_by(reply).read_marked(reply)
+        return _inferred_type(reply).read_marked(reply)
 
     def read_continuation(self, words: str) -> Any:
         if self.is_absent(words):
             return None
-        return _told_by(f"The answer is {words}").read_continuation(words)
+        return _inferred_type(f"The answer is {words}").read_continuation(words)
 
     def convert(self, value: Any) -> Any:
+        return value
+
+    def convert_demo(self, value: Any) -> Any:
         return value
 
     def write(self, value: Any) -> str:
@@ -70,7 +75,7 @@ class Untyped(AnswerType):
         if _is_verdict(gold):
             return YesNo().same(answer, gold)
         # "Apollo 11" is not 11.
-        in_numbers = _is_number(gold) and (_is_number(answer) or _told_by(str(answer)) == Number())
+        in_numbers = _is_number(gold) and (_is_number(answer) or _inferred_type(str(answer)) == Number())
         return self.same(answer, gold) or (in_numbers and Number().same(answer, gold))
 
     def _equal(self, answer: Any, other: Any) -> bool:
@@ -91,12 +96,21 @@ class Untyped(AnswerType):
 ANY = Untyped()
 
 
+def type_of_kind(kind: str | None) -> AnswerType:
+    """Return the type that `--kind` names. With none, each reply tells its own."""
+    if kind in (None, ANY.kind):
+        return ANY
+    if kind != Score.kind:
+        check_kind(str(kind))
+    return load_type({"kind": kind})
+
+
 def _covers(some: Any, others: Any) -> bool:
     return all(any(ANY.same(each, other) for each in some) for other in others)
 
 
-def _told_by(reply: str) -> AnswerType:
-    return load_type({"kind": kind_of_replies([reply])})
+def _inferred_type(reply: str) -> AnswerType:
+    return type_of_kind(kind_of_replies([reply]))
 
 
 def _is_verdict(value: Any) -> bool:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from cotkit.answers.markup import plain
-from cotkit.answers.numerals import SMALL
+from cotkit.answers.numerals import SMALL_NUMBERS
 from cotkit.answers.replies import final_part, refuses
 
-FACTORS = ("theme", "objects", "activities", "other")
+_FACTORS = ("theme", "objects", "activities", "other")
 _TOP = 4
 _FLAGS = re.VERBOSE | re.IGNORECASE | re.MULTILINE
 
-_WORDS = {word: value for word, value in SMALL.items() if value <= _TOP + 1}
+_WORDS = {word: value for word, value in SMALL_NUMBERS.items() if value <= _TOP + 1}
 _SCORE = rf"""
     (?<![\w.-]) (?P<score> -?\d++(?:[.,]\d{{1,9}}(?!,?\d))? | -?\.\d++ | {"|".join(_WORDS)} ) (?![a-z\d])
     (?: [ ]?(?:points?[ ])? (?:/|\(?out[ ]of|of(?=[ ]\d)) [ ]? (?P<top>\d++(?:\.0)?|four|five|ten)
@@ -80,7 +80,7 @@ class _UnusableError(Exception):
     """A score is out of range, vague or on another scale, which spoils the whole reply."""
 
 
-def read_factor_scores(text: str, factors: Sequence[str] = FACTORS) -> dict[str, float | None] | None:
+def read_factor_scores(text: str, factors: Sequence[str] = _FACTORS) -> dict[str, float | None] | None:
     """Return each factor's score, with None for a factor left out, or None for an unusable reply.
 
     >>> read_factor_scores("Theme: 3/4, objects: 2/4, activities: 4/4, other: N/A")

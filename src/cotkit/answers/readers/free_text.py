@@ -2,10 +2,9 @@
 
 import re
 
-from cotkit.answers.markers import REACH, UNDECIDED, Marker, Reading, marks
+from cotkit.answers.markers import MAX_ANSWER_LENGTH, UNDECIDED, Marker, Reading, find_markers
 from cotkit.answers.markup import strip_markup
-from cotkit.answers.replies import breaks_off, ends_with_cue, has_preamble, refuses, sentences
-from cotkit.answers.wording import without_stop
+from cotkit.answers.replies import breaks_off, ends_with_cue, has_preamble, refuses, sentences, without_stop
 
 _FENCED = r"""
       \*\*(?P<bold>[^*\n]{1,200})\*\* | `(?P<code>[^`\n]{1,200})`
@@ -42,15 +41,15 @@ _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "$": "$", "*": "*", "
 _SHORT = 5
 
 
-def marked_text(mark: Marker) -> Reading:
-    """Return the words that a mark points at, without quotes, markup, a reason or a full stop."""
-    if mark.style == "value":
-        answer = _bare(mark.text) if _has_words(mark.text) else _symbols(f" `{mark.text.strip()}`")
-    elif symbols := _symbols(mark.text):
+def marked_text(marker: Marker) -> Reading:
+    """Return the words that a marker points at, without quotes, markup, a reason or a full stop."""
+    if marker.style == "value":
+        answer = _bare(marker.text) if _has_words(marker.text) else _symbols(f" `{marker.text.strip()}`")
+    elif symbols := _symbols(marker.text):
         return symbols
     else:
-        lead = _LEAD.match(mark.text)
-        text = mark.text[lead.end() if lead else 0 :]
+        lead = _LEAD.match(marker.text)
+        text = marker.text[lead.end() if lead else 0 :]
         if has_preamble(text) and (ends_with_cue(_first_statement(text)) or len(sentences(text)) > 1):
             return None
         if fenced := _FORMULA.match(text):
@@ -61,18 +60,18 @@ def marked_text(mark: Marker) -> Reading:
         answer = _bare(fenced[fenced.lastindex or 0] if fenced else _first_statement(strip_markup(text)))
     if refuses(answer) or answer.lower() == "unknown":
         return UNDECIDED
-    return None if not answer or (mark.style == "phrase" and _NO_ANSWER.fullmatch(answer)) else answer
+    return None if not answer or (marker.style == "phrase" and _NO_ANSWER.fullmatch(answer)) else answer
 
 
 def unmarked_text(text: str) -> Reading:
-    """Return what a reply without a mark sets apart at its end, or the reply if it is one sentence."""
+    """Return what a reply without a marker sets apart at its end, or the reply if it is one sentence."""
     if not (parts := sentences(text)):
-        return _symbols(text[:REACH]) or None
-    if len(parts[-1]) > REACH or refuses(parts[-1]) or parts[-1].endswith("?"):
+        return _symbols(text[:MAX_ANSWER_LENGTH]) or None
+    if len(parts[-1]) > MAX_ANSWER_LENGTH or refuses(parts[-1]) or parts[-1].endswith("?"):
         return None
     last = parts[-1]
-    # A mark that is left in it points at nothing.
-    if last.endswith(":") or (" " in last and breaks_off(last)) or any(marks(last)):
+    # A marker that is left in it points at nothing.
+    if last.endswith(":") or (" " in last and breaks_off(last)) or any(find_markers(last)):
         return None
     if fenced := _ENDS_FENCED.search(last):
         return _bare(fenced[fenced.lastindex or 0]) or None

@@ -1,7 +1,7 @@
 import pytest
 
 from cotkit.answers import read_answer
-from cotkit.answers.yes_no import truth
+from cotkit.answers.readers.yes_no import truth
 from tests.answers.tables import each
 
 CASES = {

@@ -1,26 +1,26 @@
-"""Read the answer out of a reply, whatever its kind."""
+"""Read the answer out of a reply's prose. Each kind's module has a reader for marked and unmarked answers."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import Literal, get_args
 
-from cotkit.answers.free_text import marked_text, unmarked_text
 from cotkit.answers.markers import (
-    REACH,
+    MAX_ANSWER_LENGTH,
     Answer,
-    Kind,
     Marker,
     Reading,
-    check_kind,
+    decided,
+    find_markers,
     last_marked,
-    marks,
-    settled,
 )
 from cotkit.answers.markup import plain
-from cotkit.answers.multiple_choice import marked_choice, unmarked_choice
-from cotkit.answers.number import concludes, is_in_name, marked_number, unmarked_number
 from cotkit.answers.numerals import as_number, numeral_at, numerals
+from cotkit.answers.readers.free_text import marked_text, unmarked_text
+from cotkit.answers.readers.multiple_choice import marked_choice, unmarked_choice
+from cotkit.answers.readers.number import concludes, is_in_name, marked_number, unmarked_number
+from cotkit.answers.readers.yes_no import marked_yes_no, unmarked_yes_no
 from cotkit.answers.replies import (
     ends_with_cue,
     final_part,
@@ -29,7 +29,10 @@ from cotkit.answers.replies import (
     is_working,
     sentences,
 )
-from cotkit.answers.yes_no import marked_verdict, unmarked_verdict
+from cotkit.errors import unknown
+
+Kind = Literal["number", "choice", "yes_no", "text"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 
 _DATE = re.compile(
     r"\d/\d\d?/\d\d|\d{4}-\d\d-\d\d|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.? \d"
@@ -40,6 +43,12 @@ _PHRASE = re.compile(r"(?!.*\b(?:is|are|has)\b)\S+(?: \S+){0,3}")
 
 # An equation with no full stop, then more numbers: the model works the problem out again.
 _WORKING = re.compile(r"[:\s]*+[^=\n]*+=[^\n]*[^.\s] *+\n\s*+[^\d\n]*+\d")
+
+
+def check_kind(kind: str) -> None:
+    """Raise an InputError that lists the kinds, unless `kind` is one."""
+    if kind not in KINDS:
+        raise unknown("answer kind", str(kind), KINDS)
 
 
 def read_answer(text: str, kind: Kind, choices: Sequence[str] = ()) -> Answer | None:
@@ -55,7 +64,7 @@ def read_answer(text: str, kind: Kind, choices: Sequence[str] = ()) -> Answer | 
     True
     """
     reading, rest = _last_marked(final_part(text), kind, choices)
-    return settled(_unmarked(rest, kind, choices) if reading is None else reading)
+    return decided(_unmarked(rest, kind, choices) if reading is None else reading)
 
 
 def read_marked_answer(text: str, kind: Kind, choices: Sequence[str] = ()) -> Answer | None:
@@ -66,7 +75,7 @@ def read_marked_answer(text: str, kind: Kind, choices: Sequence[str] = ()) -> An
     >>> read_marked_answer("She has 315 left.", "number") is None
     True
     """
-    return settled(_last_marked(final_part(text), kind, choices)[0])
+    return decided(_last_marked(final_part(text), kind, choices)[0])
 
 
 def read_continuation(reply: str, kind: Kind, choices: Sequence[str] = ()) -> Answer | None:
@@ -79,20 +88,20 @@ def read_continuation(reply: str, kind: Kind, choices: Sequence[str] = ()) -> An
     """
     check_kind(kind)
     text = final_part(reply)
-    if kind == "number" and _WORKING.match(text[:REACH]):
+    if kind == "number" and _WORKING.match(text[:MAX_ANSWER_LENGTH]):
         return read_answer(text, kind)
-    # A chat model may start afresh, and then its own mark says more than the cue does.
-    first = first_sentence(text[:REACH])
-    restated = any(marks(first)) or ends_with_cue(first)
-    opening = None if restated else _marked(Marker(text[:REACH], "phrase"), kind, tuple(choices))
+    # A chat model may start afresh, and then its own marker says more than the cue does.
+    first = first_sentence(text[:MAX_ANSWER_LENGTH])
+    restated = any(find_markers(first)) or ends_with_cue(first)
+    opening = None if restated else _marked(Marker(text[:MAX_ANSWER_LENGTH], "phrase"), kind, tuple(choices))
     goes_on = re.match(r" [^A-Z]", reply) and not has_preamble(text)
     if opening is not None and (goes_on or not is_working(text)):
-        return settled(opening)
+        return decided(opening)
     if (marked := _last_marked(text, kind, choices)[0]) is not None:
-        return settled(marked)
+        return decided(marked)
     if opening is None and not (kind == "text" and has_preamble(text)):
         opening = _unmarked(first, kind, choices)
-    return settled(_concluded(text, opening, kind, choices))
+    return decided(_concluded(text, opening, kind, choices))
 
 
 def _concluded(text: str, opening: Reading, kind: Kind, choices: Sequence[str]) -> Reading:
@@ -152,17 +161,17 @@ def _is_quantity(number: Answer, conclusion: str) -> bool:
 
 def _last_marked(text: str, kind: Kind, choices: Sequence[str]) -> tuple[Reading, str]:
     check_kind(kind)
-    return last_marked(text, lambda mark: _marked(mark, kind, tuple(choices)))
+    return last_marked(text, lambda marker: _marked(marker, kind, tuple(choices)))
 
 
-# The same words follow a mark again and again, both in a model's loop and across a pool.
+# The same words follow a marker again and again, both in a model's loop and across a pool.
 @lru_cache(maxsize=4096)
-def _marked(mark: Marker, kind: Kind, choices: tuple[str, ...]) -> Reading:
-    if not mark.text.strip():
+def _marked(marker: Marker, kind: Kind, choices: tuple[str, ...]) -> Reading:
+    if not marker.text.strip():
         return None
     if kind == "choice":
-        return marked_choice(mark, choices)
-    return {"number": marked_number, "yes_no": marked_verdict, "text": marked_text}[kind](mark)
+        return marked_choice(marker, choices)
+    return {"number": marked_number, "yes_no": marked_yes_no, "text": marked_text}[kind](marker)
 
 
 def _unmarked(text: str, kind: Kind, choices: Sequence[str]) -> Reading:
@@ -170,4 +179,4 @@ def _unmarked(text: str, kind: Kind, choices: Sequence[str]) -> Reading:
         return None
     if kind == "choice":
         return unmarked_choice(text, choices)
-    return {"number": unmarked_number, "yes_no": unmarked_verdict, "text": unmarked_text}[kind](text)
+    return {"number": unmarked_number, "yes_no": unmarked_yes_no, "text": unmarked_text}[kind](text)

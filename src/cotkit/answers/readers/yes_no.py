@@ -46,9 +46,9 @@ def truth(word: object) -> bool | None:
     return _TRUTH.get(str(word).casefold().strip().removesuffix(".0").rstrip("."))
 
 
-def marked_verdict(mark: Marker) -> Reading:
-    """Return the yes or no that a mark points at. True and false count as those."""
-    sentence = first_sentence(plain(mark.text))
+def marked_yes_no(marker: Marker) -> Reading:
+    """Return the yes or no that a marker points at. True and false count as those."""
+    sentence = first_sentence(plain(marker.text))
     if _BOTH.search(sentence[:30]) or _NO_VERDICT.match(sentence):
         return UNDECIDED
     if verdict := _OPENING.match(sentence) or _CONCLUDING.search(sentence):
@@ -56,8 +56,8 @@ def marked_verdict(mark: Marker) -> Reading:
     return UNDECIDED if refuses(sentence) else None
 
 
-def unmarked_verdict(text: str) -> Reading:
-    """Return the verdict that a reply without a mark concludes with, opens with, or gives last."""
+def unmarked_yes_no(text: str) -> Reading:
+    """Return the verdict that a reply without a marker concludes with, opens with, or gives last."""
     text = _BOTH.sub("either", plain(text))
     concluding = list(_CONCLUDING.finditer(text))
     if verdict := concluding[-1] if concluding else _OPENING.match(text):

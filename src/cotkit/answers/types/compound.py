@@ -1,10 +1,13 @@
-"""Find the JSON in a reply, as models write it: in a fence, in Python's quotes, with a comma too many."""
+"""What lists and records share: they are asked for, written and read as JSON."""
 
 import json
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import json_repair
+
+from cotkit.answers.types.base import LONG_TOKENS, AnswerType, as_json
 
 _STRING = r""" "(?:[^"\\]|\\.)*+" | (?<!\w)'[^']*+' """
 _TOKEN = re.compile(rf"{_STRING} | (?P<opens>[\[{{]) | (?P<closes>[\]}}])", re.VERBOSE)
@@ -38,12 +41,29 @@ _LEFT_BARE = re.compile(
 )
 
 
-def bracketed(text: str, opening: str, *, as_written: bool = True) -> Any:
+@dataclass(frozen=True)
+class CompoundType(AnswerType):
+    is_compound = is_multiline = True
+    max_tokens = LONG_TOKENS
+
+    @property
+    def constraint(self) -> dict[str, Any]:
+        return {"json": self.schema}
+
+    def write(self, value: Any) -> str:
+        return json.dumps(as_json(value), ensure_ascii=False)
+
+    def _opens_with(self, text: str, value: Any) -> bool:
+        return value is not None
+
+
+def find_json(text: str, opening: str, *, as_written: bool = True) -> Any:
     """Return the first list or object of `text`. One that never closes, or has a rival, gives None.
 
+    It may be as models write it: in a fence, in Python's quotes, with a comma too many.
     A value such as 02134 or $1.2M is kept `as_written`, for its type to read.
 
-    >>> bracketed("So: ['a', 02134, 5,].", "["), bracketed("[[1], [2", "["), bracketed("[1] or [2]", "[")
+    >>> find_json("So: ['a', 02134, 5,].", "["), find_json("[[1], [2", "["), find_json("[1] or [2]", "[")
     (['a', '02134', 5], None, None)
     """
     start, depth = text.find(opening), 0

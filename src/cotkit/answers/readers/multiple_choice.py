@@ -1,18 +1,13 @@
-"""Write a question's options into it, and find the ones that it lists.
-
-Decide which option a reply picks, by its letter or by its text.
-
-Tell an option that the working arrives at from one that the model picks after missing them all.
-"""
+"""Multiple choice: write a question's lettered options, find those it lists, and read which a reply picks."""
 
 import re
 from collections.abc import Sequence
 from string import ascii_uppercase
 
-from cotkit.answers.markers import REACH, UNDECIDED, Marker, Reading
+from cotkit.answers.markers import MAX_ANSWER_LENGTH, UNDECIDED, Marker, Reading
 from cotkit.answers.markup import plain
-from cotkit.answers.number import marked_number
 from cotkit.answers.numerals import as_number, numerals, only_value
+from cotkit.answers.readers.number import marked_number
 from cotkit.answers.replies import breaks_off, first_sentence, refuses, sentences
 from cotkit.errors import InputError
 
@@ -149,9 +144,9 @@ _CHOOSES = re.compile(r"\bI(?:'d|'ll| would| will)? (?:choose|pick|select|go wit
 _CLAUSE = re.compile(r"\b(?:so|therefore|thus|hence|leav(?:es|ing))\b", re.IGNORECASE)
 
 
-def marked_choice(mark: Marker, choices: Sequence[str]) -> Reading:
-    """Return the letter of the option that a mark points at. A letter outweighs the text beside it."""
-    text = plain(mark.text)
+def marked_choice(marker: Marker, choices: Sequence[str]) -> Reading:
+    """Return the letter of the option that a marker points at. A letter outweighs the text beside it."""
+    text = plain(marker.text)
     sentence = first_sentence(text)
     filler = _FILLER.match(sentence)
     sentence = re.sub(r"^([A-Za-z])'(?!\w)", r"\1", sentence[filler.end() if filler else 0 :])
@@ -169,13 +164,13 @@ def marked_choice(mark: Marker, choices: Sequence[str]) -> Reading:
             return UNDECIDED
         if not _rejected_at_once(sentence, lead.end()):
             return _letter(lead) if _letter(lead) in _letters(choices) else UNDECIDED
-    if mark.style == "label" and len(sentences(text.strip().partition("\n\n")[0])) > 1:
+    if marker.style == "label" and len(sentences(text.strip().partition("\n\n")[0])) > 1:
         return None  # "Answer:" heads the working
-    return _picked(sentence, choices) or _by_value(mark, choices)
+    return _picked(sentence, choices) or _by_value(marker, choices)
 
 
 def unmarked_choice(text: str, choices: Sequence[str]) -> Reading:
-    """Return the letter that a reply without a mark opens with, or else the last one it settles on."""
+    """Return the letter that a reply without a marker opens with, or else the last one it settles on."""
     text = _without_listing(plain(text)).lstrip().removeprefix("A: ")
     opening = _OPENING.match(text)
     if opening and not _rejected_at_once(text, opening.end()) and not re.match(r"\(?A\).{1,80}\bB\)", text):
@@ -186,9 +181,25 @@ def unmarked_choice(text: str, choices: Sequence[str]) -> Reading:
     if breaks_off(text) and not chosen:
         return None
     for sentence in dict.fromkeys(reversed(parts + chosen)):
-        if picked := _picked(sentence[-REACH:], choices):
+        if picked := _picked(sentence[-MAX_ANSWER_LENGTH:], choices):
             return UNDECIDED if sentence.endswith("?") else picked
-    return _by_value(Marker(parts[0][:REACH], "phrase"), choices) if len(parts) == 1 else None
+    return _by_value(Marker(parts[0][:MAX_ANSWER_LENGTH], "phrase"), choices) if len(parts) == 1 else None
+
+
+def is_guess(rationale: str, letter: object, choices: Sequence[str]) -> bool:
+    """Return whether the chosen option is a number that the rationale has only where it quotes the option.
+
+    >>> is_guess("The speed is 540 / 60 = 9. The answer is (B) 600.", "B", ["9", "600"])
+    True
+    >>> is_guess("The speed is 540 / 60 = 9. The answer is (A) 9.", "A", ["9", "600"])
+    False
+    """
+    options = dict(zip(ascii_uppercase, choices, strict=False))
+    option = plain(str(options.get(str(letter), "")))
+    if (value := only_value(option)) is None:
+        return False
+    working = plain(rationale).replace(f"{letter}) {option}", "")
+    return all(numeral.value != value for numeral in numerals(working))
 
 
 def _letters(choices: Sequence[str]) -> str:
@@ -269,25 +280,9 @@ def _named(clause: str, choices: Sequence[str]) -> list[tuple[str, int, int]]:
     return [(letters[match[1]], *match.span()) for match in found]
 
 
-def _by_value(mark: Marker, choices: Sequence[str]) -> Reading:
+def _by_value(marker: Marker, choices: Sequence[str]) -> Reading:
     """Match a bare number to the one option that has its value, as 18 to "18 minutes"."""
-    value = marked_number(mark)
+    value = marked_number(marker)
     values = ((letter, only_value(option)) for letter, option in _lettered(choices))
     matching = [letter for letter, each in values if each is not None and as_number(each) == value]
     return matching[0] if len(matching) == 1 else None
-
-
-def is_guess(rationale: str, letter: object, choices: Sequence[str]) -> bool:
-    """Return whether the chosen option is a number that the rationale has only where it quotes the option.
-
-    >>> is_guess("The speed is 540 / 60 = 9. The answer is (B) 600.", "B", ["9", "600"])
-    True
-    >>> is_guess("The speed is 540 / 60 = 9. The answer is (A) 9.", "A", ["9", "600"])
-    False
-    """
-    options = dict(zip(ascii_uppercase, choices, strict=False))
-    option = plain(str(options.get(str(letter), "")))
-    if (value := only_value(option)) is None:
-        return False
-    working = plain(rationale).replace(f"{letter}) {option}", "")
-    return all(numeral.value != value for numeral in numerals(working))

@@ -1,5 +1,58 @@
-from cotkit.answers import read_answer
+import pytest
+
+from cotkit.answers import is_guess, listed_choices, read_answer, with_choices
+from cotkit.errors import InputError
 from tests.answers.tables import each
+
+LISTS = {
+    "inline": "Which? (A) iron (B) red oak (C) 3.5",
+    "after a heading": "Which? Answer Choices: (A) iron (B) red oak (C) 3.5",
+    "lines": "Which?\nA. iron\nB. red oak\nC. 3.5",
+    "bullets": "Which?\n- A) iron\n- B) red oak\n- C) 3.5",
+    "lower case": "Which? a) iron, b) red oak, c) 3.5",
+    "square brackets": "Which? [A] iron [B] red oak [C] 3.5",
+    "instruction after": "Which?\nA: iron\nB: red oak\nC: 3.5\nGive one letter.",
+    "letter in the stem": "Which is like (A) above? (A) iron (B) red oak (C) 3.5",
+}
+
+NO_LISTS = {
+    "plain": "What is 2 + 2?",
+    "one option": "Is (A) right?",
+    "parts of a problem": "A car drives. (a) How far? (b) How long?",
+    "functions": "Find P(A) and P(B).",
+    "named trains": "Train A leaves before train B. When do they meet?",
+    "cited": "Compare (A) and (B) in the figure.",
+    "named in sentences": "Tom walks from A. Ann walks from B. When do they meet?",
+}
+
+
+@each("question", LISTS)
+def test_listed(question):
+    assert listed_choices(question) == ("iron", "red oak", "3.5")
+
+
+@each("question", NO_LISTS)
+def test_not_listed(question):
+    assert listed_choices(question) == ()
+
+
+def test_an_option_may_cite_others():
+    choices = ("iron", "tin", "both (A) and (B)", "neither")
+    assert listed_choices(with_choices("Which?", choices)) == choices
+
+
+def test_no_options_leave_the_question_alone():
+    assert with_choices("Which?", []) == "Which?"
+
+
+def test_more_options_than_letters():
+    with pytest.raises(InputError, match="27 options"):
+        with_choices("Which?", ["x"] * 27)
+
+
+def test_options_under_a_heading_may_be_questions():
+    assert listed_choices("Which is rude?\nOptions:\n(A) May I?\n(B) What?") == ("May I?", "What?")
+
 
 ROOMS = ["cellar", "attic", "kitchen", "garage", "porch"]
 COLOURS = ["red", "orange", "yellow", "green", "blue", "violet", "brown", "black", "white", "grey"]
@@ -99,3 +152,34 @@ def test_choice(reply, expected):
 @each(("reply", "choices", "expected"), AMONG_OTHERS)
 def test_choice_depends_on_the_options(reply, choices, expected):
     assert read_answer(reply, "choice", choices) == expected
+
+
+# A rationale that picks B, the text of that option, and whether it is a guess.
+CASES = [
+    ("So it is 905. The answer is (B) 905.", "905", False),
+    ("So it is 950. The answer is (B) 905.", "905", True),
+    ("So it is 950. The answer is B) 905.", "905", True),
+    ("So it is 950. The answer is B.", "905", True),
+    ("So it is 950. The answer is **(B) $905**.", "$905", True),
+    ("(B) 905 looks right. So it is (B) 905.", "905", True),
+    ("13500 - 2700 = 10800, so (B) 10,800 dentists.", "10,800 dentists", False),
+    (r"The chance is \frac{1}{2}, so (B) 0.5.", "0.5", False),
+    ("It comes to $10,000,000, so (B) 10 million.", "10 million", False),
+    ("It comes to 5, so (B) -5.", "-5", True),
+    ("It comes to 6, so (B) 7.", 7, True),
+    ("It comes to 6, so (B) None of these.", "None of these", False),
+    ("It comes to 6, so (B) 2 and 3.", "2 and 3", False),
+    ("It is the day after, so (B) 05/01/2021.", "05/01/2021", False),
+]
+
+
+@pytest.mark.parametrize(("rationale", "option", "guess"), CASES)
+def test_an_option_that_is_one_number_must_be_in_the_working(rationale, option, guess):
+    assert is_guess(rationale, "B", ["1", option]) is guess
+
+
+@pytest.mark.parametrize(
+    ("answer", "choices"), [(None, ["1", "2"]), ("C", ["1", "2"]), (2, ["1", "2"]), ("A", ())]
+)
+def test_an_answer_that_is_no_option_is_no_guess(answer, choices):
+    assert not is_guess("It comes to 6.", answer, choices)
