@@ -28,14 +28,10 @@ def object_table(source: object, options: LoadOptions) -> Table:
     if is_instance(source, "pandas", "DataFrame"):
         options.refuse(f"{what} names its columns", "no_header")
         return _frame_table(source)
-    if (
-        isinstance(source, Iterable)
-        and not isinstance(source, Mapping | bytes)
-        and not is_instance(source, "dspy", "Example")
-    ):
-        return fill_from_records(
-            Table("the list", unit="item"), enumerate(source, 1), options, in_memory=True
-        )
+    is_one_row = isinstance(source, Mapping | bytes) or is_instance(source, "dspy", "Example")
+    if isinstance(source, Iterable) and not is_one_row:
+        table = Table("the list", unit="item")
+        return fill_from_records(table, enumerate(source, 1), options, in_memory=True)
     raise InputError(
         f"Cannot make a task of a {type(source).__name__}. Pass a task's name, a path, a Hub id, "
         "a Dataset, a DataFrame or a list of rows."

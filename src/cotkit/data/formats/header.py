@@ -61,11 +61,8 @@ def find_header(head: list[NumberedRow], options: ReadOptions) -> tuple[int, int
     # A title such as "Questions" is narrower than the header.
     best = max((at for at, count in enumerate(known) if count), key=widths.__getitem__)
     below = best + 1
-    if (
-        below < len(head)
-        and known[below] == widths[below]
-        and (known[below] > known[best] or widths[best] == 1)
-    ):
+    is_all_known = below < len(head) and known[below] == widths[below]
+    if is_all_known and (known[below] > known[best] or widths[best] == 1):
         best = below
     # A header of unknown names beats such a title, or its answers would be read as part of the questions.
     elif widths[best] == 1 and not options.named_headings:
@@ -170,10 +167,8 @@ def _further_headings(below: list[NumberedRow], headings: list[object]) -> int:
 
     def is_heading(heading: object, cell: object) -> bool:
         text = cell_text(cell)
-        return (
-            bool(_SURVEY_HEADING.match(text))
-            or heading_key(text) == heading_key(cell_text(heading)) in _SURVEY_COLUMNS
-        )
+        is_repeated = heading_key(text) == heading_key(cell_text(heading)) in _SURVEY_COLUMNS
+        return is_repeated or bool(_SURVEY_HEADING.match(text))
 
     found = (at for at, (_, row) in enumerate(below, 1) if any(map(is_heading, headings, row)))
     return max(found, default=0)
