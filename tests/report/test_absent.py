@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cotkit.report import read_results, write_report
-from cotkit.report.charts.replies import tally
+from cotkit.report.charts.replies import reply_stats
 from tests.report import runs
 
 CELL = runs.cell_of(runs.BOOKING)
@@ -28,4 +28,4 @@ def test_the_page_tells_absent_from_unread(undrawn):
     page = write_report(folder, results).read_text(encoding="utf-8")
     for words in ("name: null; guests: null", "name: null; guests: no answer", "1 answered differently"):
         assert words in page
-    assert tally(folder, results[1:]).answers == {"name: null": 1}
+    assert reply_stats(folder, results[1:]).answers == {"name: null": 1}

@@ -6,12 +6,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from cotkit.report import read_results
-from cotkit.report.exports import exported
+from cotkit.report.exports import export_files
 from tests.report.runs import add, compilation, constant, failed, pairs, questions, unlabelled
 
 
 def export(folder, suffix: str) -> str:
-    return exported(read_results(folder))[f"results.{suffix}"].decode()
+    return export_files(read_results(folder))[f"results.{suffix}"].decode()
 
 
 def csv_rows(folder) -> list[dict]:

@@ -8,16 +8,14 @@ import re
 from dataclasses import replace
 
 import pytest
-from rich.cells import cell_len
-from rich.console import Console
 from sklearn.metrics import f1_score, precision_score, recall_score, roc_auc_score
 
 from cotkit.records import AutoChoice
 from cotkit.records.reviews import Findings
-from cotkit.report import one_answer_warnings, print_preview, read_results
-from cotkit.report.exports import exported
+from cotkit.report import one_answer_warnings, read_results
+from cotkit.report.exports import export_files
 from cotkit.report.notes import all_notes
-from cotkit.report.tables import matrix_table
+from cotkit.report.tables import confusion_table
 from tests.report.reading import page_of
 from tests.report.runs import (
     TICKET_CELL,
@@ -26,7 +24,6 @@ from tests.report.runs import (
     label_cell,
     labelled,
     printed,
-    question,
     ticket,
     unlabelled,
 )
@@ -79,11 +76,11 @@ def test_a_thousand_labels_fit_and_no_row_is_lost(tmp_path):
     rows = labelled([*golds, *[names[7]] * 9], [*answers, *[names[900]] * 9])
     folder = add(tmp_path, {"a": rows}, **label_cell(names))
     [result] = read_results(folder)
-    matrix = matrix_table(result.labels["answer"], 12)
+    matrix = confusion_table(result.labels["answer"], 12)
     assert (matrix.rows[0][0], matrix.rows[0][2], len(matrix.rows)) == ("1. product 7", "9", 13)
     assert sum(int(cell) for row in matrix.rows for cell in row[1:] if cell != "-") == 1009
     assert len(printed(folder).splitlines()) < 30
-    assert exported([result])["results.labels.csv"].count(b"\n") == 1001
+    assert export_files([result])["results.labels.csv"].count(b"\n") == 1001
     assert result.label_figures == {}
 
 
@@ -126,7 +123,7 @@ def test_any_label_stays_text_and_names_a_metric(tmp_path):
     [result] = read_results(folder)
     assert len(result.label_figures) == 3 * len(names)
     assert all(re.fullmatch(r"[\w. -]{1,250}", name) for name in result.label_figures)
-    rows = csv.DictReader(io.StringIO(exported([result])["results.labels.csv"].decode()))
+    rows = csv.DictReader(io.StringIO(export_files([result])["results.labels.csv"].decode()))
     assert [row["label"] for row in rows][2] == "'=1+1"
     assert "\x1b" not in printed(folder)
 
@@ -142,28 +139,6 @@ def test_auto_and_a_teacher_are_named(tmp_path):
     assert "the pool with the teacher org/large took 64 requests" in notes
     figures = results[0].to_dict()
     assert (figures["auto"]["reason"], figures["teacher"]) == ("it has labels", "org/large")
-
-
-def test_a_glimpse_spans_the_confidences_and_keeps_to_the_width(tmp_path):
-    rows = [question(at, at > 2, confidence=at / 10, question=f"[b]{at}\n" + "語" * 90) for at in range(9)]
-    folder, out = add(tmp_path, {"a": rows}, {"a": compilation()}), io.StringIO()
-    print_preview(folder, read_results(folder)[0], Console(file=out, width=60))
-    lines = out.getvalue().splitlines()
-    assert [line.split()[:2] for line in lines[1:4]] == [["Demos", "of"], ["2", "What"], ["5", "What"]]
-    assert [line.split()[:4] for line in lines[-5::2]] == [
-        ["0.80", "right", "10", "[b]8"],
-        ["0.40", "right", "6", "[b]4"],
-        ["0.00", "wrong", "3", "[b]0"],
-    ]
-    assert max(map(cell_len, lines)) <= 60
-
-
-def test_a_glimpse_shows_a_demo_once_though_voters_share_it(tmp_path):
-    shared = replace(compilation(), demos=compilation().demos * 2)
-    folder, out = add(tmp_path, {"a": [question(0, True)]}, {"a": shared}), io.StringIO()
-    print_preview(folder, read_results(folder)[0], Console(file=out))
-    assert "Demos of a (2 of 4)" in out.getvalue()
-    assert out.getvalue().count("What is 1 plus 1?") == 1
 
 
 @pytest.mark.usefixtures("undrawn")

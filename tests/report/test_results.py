@@ -7,7 +7,7 @@ import pytest
 
 from cotkit.metrics import wilson
 from cotkit.report import read_results
-from cotkit.report.exports import exported
+from cotkit.report.exports import export_files
 from cotkit.report.notes import all_notes
 from tests.report.runs import TICKET_CELL, add, printed, question, questions, ticket
 
@@ -37,7 +37,7 @@ def test_a_row_is_right_when_all_its_graded_fields_are(tmp_path):
         for name, right, graded in [("status", 3, 3), ("due", 1, 2), ("tags", 2, 2)]
     }
     assert "field by field: status 100.0% [43.9, 100.0]; due 50.0% [9.5, 90.5]; tags" in printed(folder)
-    [row] = csv.DictReader(io.StringIO(exported([result])["results.csv"].decode()))
+    [row] = csv.DictReader(io.StringIO(export_files([result])["results.csv"].decode()))
     assert row["field.due.accuracy"] == "0.5"
 
 

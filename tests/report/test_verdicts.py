@@ -25,14 +25,3 @@ def test_a_gap_that_the_correction_takes_away_is_unproven_everywhere(rights, und
     exports = [Path(f"run/results.{suffix}").read_text(encoding="utf-8") for suffix in ("csv", "md", "tex")]
     for text in (runs.printed(folder), page.rpartition("Intervals are 95%")[0], *exports):
         assert ("unproven" in text, "within noise" in text.lower()) == (True, False)
-
-
-def test_a_comparison_that_the_exact_test_leaves_open_passes_as_unproven(cli):
-    runs.add(Path("a"), {"a": [runs.question(at, at != 0) for at in range(21)]})
-    runs.add(Path("b"), {"b": [runs.question(at, not 1 <= at <= 7) for at in range(21)]})
-    done = cli("compare a b --fail-if-worse")
-    assert (done.status, "unproven" in done.out, "-50.8 to -1.3" in " ".join(done.out.split())) == (
-        0,
-        True,
-        True,
-    )

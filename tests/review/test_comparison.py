@@ -110,3 +110,14 @@ def test_cells_are_matched_or_named(cli):
     assert cli("compare a b --json").json["gained"] == 30
     assert "--cell-a takes one of: zero-shot; pa-cot" in cli("compare a a").err
     assert cli("compare a a --cell-a zero-shot --json").json["lost"] == 30
+
+
+def test_a_comparison_that_the_exact_test_leaves_open_passes_as_unproven(cli):
+    runs.add(Path("a"), {"a": [runs.question(at, at != 0) for at in range(21)]})
+    runs.add(Path("b"), {"b": [runs.question(at, not 1 <= at <= 7) for at in range(21)]})
+    done = cli("compare a b --fail-if-worse")
+    assert (done.status, "unproven" in done.out, "-50.8 to -1.3" in " ".join(done.out.split())) == (
+        0,
+        True,
+        True,
+    )

@@ -1,13 +1,14 @@
 """Count which label each row was given, against its gold where it has one."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 from typing import Any
 
 from cotkit.answers import AnswerType, Outputs, as_json, format_answer
+from cotkit.answers.types import Bool, Label, MultipleChoice, YesNo
 from cotkit.report.display import ABSENT
 
 _NEARLY_ALL = 0.9
@@ -38,9 +39,13 @@ class ConfusionMatrix:
     @classmethod
     def of(cls, output: AnswerType) -> "ConfusionMatrix | None":
         """Return an empty one, if the output is a closed choice."""
-        fixed = {"yes_no": ("yes", "no"), "bool": (True, False), "choice": ()}
-        values = getattr(output, "values", None) if output.kind == "label" else fixed.get(output.kind)
-        if values is None:
+        if isinstance(output, Label):
+            values: Sequence[object] = output.values
+        elif isinstance(output, YesNo):
+            values = (True, False) if isinstance(output, Bool) else ("yes", "no")
+        elif isinstance(output, MultipleChoice):
+            values = ()
+        else:
             return None
         return cls(output, [_name(output, value) for value in (*values, *[None] * output.optional)])
 
@@ -108,7 +113,7 @@ class ConfusionMatrix:
 def _name(output: AnswerType, value: Any) -> str:
     if value is None:
         return ABSENT
-    return output.write(value) if output.kind == "label" else format_answer(as_json(value))
+    return output.write(value) if isinstance(output, Label) else format_answer(as_json(value))
 
 
 def _ratio(part: int, whole: int) -> float | None:

@@ -1,11 +1,9 @@
-"""Print any text as text: never as markup or control codes, and in letters that the terminal has.
+"""Print results, demos and a preview of a run's answers in the terminal.
 
-Print results and demos in the terminal.
+Any text is printed as text: never as markup or control codes, and in letters that the terminal has.
 
-The table is laid out here because rich's own crops or folds figures to fit, and has no cell that spans its
-columns, as the name of a task or a long method must.
-
-A few lines of a run's own work: the demos that were picked, and some answers with their confidence.
+The table of results is laid out here because rich's own crops or folds figures to fit, and has no cell that
+spans its columns, as the name of a task or a long method must.
 """
 
 import re
@@ -22,18 +20,20 @@ from rich.text import Text
 
 from cotkit.records import ChosenDemo, Row, RunFolder, row_inputs, row_outputs
 from cotkit.report import display, notes
-from cotkit.report.aggregates import grouped, place, varying
+from cotkit.report.aggregates import coordinates, grouped, varying_axes
 from cotkit.report.results import Result
 from cotkit.report.tables import (
     ResultTexts,
     TextTable,
-    entries,
+    confusion_table,
     headings,
-    matrix_table,
     mistakes_table,
-    scores_table,
+    precision_recall_table,
+    result_texts,
     shares_table,
 )
+
+_Item = TypeVar("_Item")
 
 _GAP = "  "
 _MOST_LABELS = 6
@@ -67,81 +67,115 @@ _NOTHING_ASKED = (
 _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "baseline": "dim"}
 _VERDICT_STYLES |= dict.fromkeys(("within noise", "unproven"), "yellow")
 
+_PREVIEW_DEMOS = 6
+_PREVIEW_ANSWERS = 5
+_PREVIEW_CHARACTERS = 400  # More than a line holds.
+
+
+def print_results(results: Sequence[Result], console: Console) -> None:
+    """Print one table of `results` and the notes that apply. A table too wide is never cropped."""
+    if not results:
+        _say(console, "No method has finished yet.")
+        return
+    axes = varying_axes(results)
+    title = coordinates(results[0], [axis for axis in ("task", "model", "seed") if axis not in axes])
+    heading = headings(results) | _JOINED_HEADINGS
+    rows = [_with_joined(texts) for texts in result_texts(results)]
+    if len({row["n"] for row in rows}) == 1:
+        title.append(rows[0]["size"])
+        rows = [row | {"n": "", "size": ""} for row in rows]
+    columns = _widest_that_fits(heading, rows, console.width)
+    rule = ("-" if console.options.ascii_only else "─") * _width(columns)
+
+    if title:
+        _say(console, display.one_line(", ".join(title)), "bold")
+    _say(console, "\n".join(_lines(columns, heading)), "bold")
+    sections = grouped(zip(results, rows, strict=True), lambda pair: ", ".join(coordinates(pair[0], axes)))
+    for name, members in sections.items():
+        _say(console, rule, "dim")
+        if name:
+            metric = members[0][0].metric if heading["score"] == "score" else None
+            line = f"{name}: {display.METRIC_NAMES[metric]}" if metric else name
+            _say(console, display.one_line(line), "bold")
+        for _, row in members:
+            _print_row(console, columns, row)
+    _say(console, rule, "dim")
+    for note in notes.all_notes(results):
+        _say(console, note, wrap=console.is_terminal)  # In a file, a note stays on one line for grep.
+    if all(result.reused for result in results):
+        _say(console, _NOTHING_ASKED, wrap=console.is_terminal)
+    if not axes:
+        _print_labels(results[-1], console)
+
 
 @dataclass(frozen=True)
 class _Column:
     lines: list[list[str]]  # The keys shown on each line of a cell.
     width: int
 
-    def cell(self, entry: ResultTexts) -> list[str]:
-        return _cell(self.lines, entry)
+
+def _with_joined(texts: ResultTexts) -> ResultTexts:
+    return texts | {
+        "faults": "{failed}/{unanswered}/{cut_off}".format_map(texts),
+        "outcome": "{difference} {verdict}".format_map(texts).strip(),
+        "in_and_out": "{prompt_tokens}\n{completion_tokens}".format_map(texts),
+        "size": f"n = {texts['n']}",
+    }
 
 
-def print_results(results: Sequence[Result], console: Console) -> None:
-    """Print one table of `results` and the notes that apply. A table too wide is never cropped."""
-    if not results:
-        say(console, "No method has finished yet.")
-        return
-    axes = varying(results)
-    title = place(results[0], [axis for axis in ("task", "model", "seed") if axis not in axes])
-    heading = headings(results) | _JOINED_HEADINGS
-    rows = [_with_joined(entry) for entry in entries(results)]
-    if len({row["n"] for row in rows}) == 1:
-        title.append(rows[0]["size"])
-        rows = [row | {"n": "", "size": ""} for row in rows]
-    columns = _fitting(heading, rows, console.width)
-    rule = ("-" if console.options.ascii_only else "─") * _width(columns)
-
-    if title:
-        say(console, display.one_line(", ".join(title)), "bold")
-    say(console, "\n".join(_lines(columns, heading)), "bold")
-    sections = grouped(zip(results, rows, strict=True), lambda pair: ", ".join(place(pair[0], axes)))
-    for name, members in sections.items():
-        say(console, rule, "dim")
-        if name:
-            metric = members[0][0].metric if heading["score"] == "score" else None
-            say(
-                console,
-                display.one_line(f"{name}: {display.METRIC_NAMES[metric]}" if metric else name),
-                "bold",
-            )
-        for _, row in members:
-            _print_row(console, columns, row)
-    say(console, rule, "dim")
-    for note in notes.all_notes(results):
-        say(console, note, wrap=console.is_terminal)  # In a file, a note stays on one line for grep.
-    if all(result.reused for result in results):
-        say(console, _NOTHING_ASKED, wrap=console.is_terminal)
-    if not axes:
-        _print_labels(results[-1], console)
+def _widest_that_fits(heading: ResultTexts, rows: list[ResultTexts], width: int) -> list[_Column]:
+    layouts = [_columns(layout, heading, rows) for layout in _LAYOUTS]
+    return next((columns for columns in layouts if _width(columns) <= width), layouts[-1])
 
 
-def print_demos(demos: Sequence[ChosenDemo], console: Console) -> None:
-    """Print each demo under a line that says why it was chosen."""
-    for number, demo in enumerate(demos, 1):
-        say(
-            console,
-            display.one_line("; ".join([f"Demo {number} of {len(demos)}", *display.demo_facts(demo)])),
-            "bold",
-        )
-        if demo.note:
-            say(console, display.one_line(f"Note: {demo.note}"), "yellow")
-        say(console, f"Q: {demo.question.strip()}")
-        if demo.rationale:
-            say(console, f"A: {demo.rationale.strip()}")
-        say(console, f"Answer: {display.answer(demo.answer)}\n", "cyan")
+def _columns(layout: str, heading: ResultTexts, rows: list[ResultTexts]) -> list[_Column]:
+    columns = []
+    for column in layout.split("|"):
+        lines = [[key for key in line.split() if any(row[key] for row in rows)] for line in column.split("/")]
+        if any(lines):
+            width = max(cell_len(line) for texts in (heading, *rows) for line in _cell(lines, texts))
+            columns.append(_Column(lines, width))
+    return columns
+
+
+def _width(columns: list[_Column]) -> int:
+    return sum(column.width for column in columns) + len(_GAP) * (len(columns) - 1)
+
+
+def _cell(lines: list[list[str]], texts: ResultTexts) -> list[str]:
+    joined = (" ".join(texts[key] for key in keys).strip() for keys in lines)
+    return "\n".join(filter(None, joined)).split("\n")
+
+
+def _lines(columns: list[_Column], texts: ResultTexts) -> Iterator[str]:
+    for parts in zip_longest(*(_cell(column.lines, texts) for column in columns), fillvalue=""):
+        yield _aligned(parts, [column.width for column in columns])
+
+
+def _print_row(console: Console, columns: list[_Column], row: ResultTexts) -> None:
+    lines = list(_lines(columns, row))
+    if columns[0].lines[0] != ["method"]:
+        lines.insert(0, row["method"])
+    shown = _safe_text(console, "\n".join(lines))
+    shown.stylize("bold", 0, len(row["method"]))
+    shown.highlight_regex(r"\[[-+]?\d\S*, [-+]?\d\S*\]", "dim")
+    if row["verdict"]:
+        shown.highlight_regex(f"(?<= ){re.escape(row['verdict'])}", _VERDICT_STYLES[row["verdict"]])
+    console.print(shown, soft_wrap=True)
 
 
 def _print_labels(result: Result, console: Console) -> None:
     for output, confusion in result.labels.items():
         if confusion.macro_f1 is None:
             makers = [shares_table]
+        elif len(confusion.scores) <= _MOST_LABELS:
+            makers = [confusion_table, precision_recall_table]
         else:
-            makers = [matrix_table if len(confusion.scores) <= _MOST_LABELS else mistakes_table, scores_table]
+            makers = [mistakes_table, precision_recall_table]
         owner = f"{result.method}, {output}" if len(result.cell.types) > 1 else result.method
         for table in (make(confusion, _MOST_LABELS) for make in makers):
             if table.rows:
-                say(console, f"\n{table.title}: {display.one_line(owner)}", "bold")
+                _say(console, f"\n{table.title}: {display.one_line(owner)}", "bold")
                 _print_table(table, console)
 
 
@@ -149,9 +183,9 @@ def _print_table(table: TextTable, console: Console) -> None:
     rows = [table.header, *table.rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        say(console, _aligned(row, widths, table.names), "dim" if row is table.header else "")
+        _say(console, _aligned(row, widths, table.names), "dim" if row is table.header else "")
     if table.caption:
-        say(console, table.caption, "dim", wrap=console.is_terminal)
+        _say(console, table.caption, "dim", wrap=console.is_terminal)
 
 
 def _aligned(cells: Sequence[str], widths: Sequence[int], names: int = 1) -> str:
@@ -164,61 +198,17 @@ def _aligned(cells: Sequence[str], widths: Sequence[int], names: int = 1) -> str
     return _GAP.join(padded).rstrip()
 
 
-def _with_joined(entry: ResultTexts) -> ResultTexts:
-    return entry | {
-        "faults": "{failed}/{unanswered}/{cut_off}".format_map(entry),
-        "outcome": "{difference} {verdict}".format_map(entry).strip(),
-        "in_and_out": "{prompt_tokens}\n{completion_tokens}".format_map(entry),
-        "size": f"n = {entry['n']}",
-    }
-
-
-def _fitting(heading: ResultTexts, rows: list[ResultTexts], width: int) -> list[_Column]:
-    layouts = [_columns(layout, heading, rows) for layout in _LAYOUTS]
-    return next((columns for columns in layouts if _width(columns) <= width), layouts[-1])
-
-
-def _width(columns: list[_Column]) -> int:
-    return sum(column.width for column in columns) + len(_GAP) * (len(columns) - 1)
-
-
-def _columns(layout: str, heading: ResultTexts, rows: list[ResultTexts]) -> list[_Column]:
-    columns = []
-    for column in layout.split("|"):
-        lines = [[key for key in line.split() if any(row[key] for row in rows)] for line in column.split("/")]
-        if any(lines):
-            width = max(cell_len(line) for entry in (heading, *rows) for line in _cell(lines, entry))
-            columns.append(_Column(lines, width))
-    return columns
-
-
-def _cell(lines: list[list[str]], entry: ResultTexts) -> list[str]:
-    joined = (" ".join(entry[key] for key in keys).strip() for keys in lines)
-    return "\n".join(filter(None, joined)).split("\n")
-
-
-def _lines(columns: list[_Column], entry: ResultTexts) -> Iterator[str]:
-    for parts in zip_longest(*(column.cell(entry) for column in columns), fillvalue=""):
-        yield _aligned(parts, [column.width for column in columns])
-
-
-def _print_row(console: Console, columns: list[_Column], row: ResultTexts) -> None:
-    lines = list(_lines(columns, row))
-    if columns[0].lines[0] != ["method"]:
-        lines.insert(0, row["method"])
-    shown = text_for(console, "\n".join(lines))
-    shown.stylize("bold", 0, len(row["method"]))
-    shown.highlight_regex(r"\[[-+]?\d\S*, [-+]?\d\S*\]", "dim")
-    if row["verdict"]:
-        shown.highlight_regex(f"(?<= ){re.escape(row['verdict'])}", _VERDICT_STYLES[row["verdict"]])
-    console.print(shown, soft_wrap=True)
-
-
-_Item = TypeVar("_Item")
-
-_DEMOS = 6
-_ANSWERS = 5
-_CHARACTERS = 400  # More than a line holds.
+def print_demos(demos: Sequence[ChosenDemo], console: Console) -> None:
+    """Print each demo under a line that says why it was chosen."""
+    for number, demo in enumerate(demos, 1):
+        title = "; ".join([f"Demo {number} of {len(demos)}", *display.demo_facts(demo)])
+        _say(console, display.one_line(title), "bold")
+        if demo.note:
+            _say(console, display.one_line(f"Note: {demo.note}"), "yellow")
+        _say(console, f"Q: {demo.question.strip()}")
+        if demo.rationale:
+            _say(console, f"A: {demo.rationale.strip()}")
+        _say(console, f"Answer: {display.answer(demo.answer)}\n", "cyan")
 
 
 def print_preview(folder: RunFolder, result: Result, console: Console) -> None:
@@ -226,37 +216,39 @@ def print_preview(folder: RunFolder, result: Result, console: Console) -> None:
     if demos := result.compilation.demos if result.compilation else []:
         # The voters of a vote can share a demo.
         distinct = dict.fromkeys((display.answer(demo.answer), demo.question) for demo in demos)
-        lines = _spread(list(distinct), _DEMOS)
-        _print(console, f"Demos of {result.method} ({len(lines)} of {len(demos)})", lines)
+        lines = _evenly_spaced(list(distinct), _PREVIEW_DEMOS)
+        _print_preview_lines(console, f"Demos of {result.method} ({len(lines)} of {len(demos)})", lines)
 
     log = folder.rows(result.cell)
     ranked = sorted((-row.get("confidence", -inf), row["id"]) for row in log if row["status"] == "answered")
     index = log.by_id()
-    if rows := [index[row_id] for _, row_id in _spread(ranked, _ANSWERS)]:
+    if rows := [index[row_id] for _, row_id in _evenly_spaced(ranked, _PREVIEW_ANSWERS)]:
         order = ", from the most confident to the least" if "confidence" in rows[0] else ""
-        _print(console, f"Answers of {result.method}{order}", [_cells(row, result) for row in rows])
+        _print_preview_lines(
+            console, f"Answers of {result.method}{order}", [_preview_cells(row, result) for row in rows]
+        )
 
 
-def _spread(items: Sequence[_Item], most: int) -> Sequence[_Item]:
+def _evenly_spaced(items: Sequence[_Item], most: int) -> Sequence[_Item]:
     """Take items at even steps from the first to the last."""
     if len(items) <= most:
         return items
     return [items[round(step * (len(items) - 1) / (most - 1))] for step in range(most)]
 
 
-def _cells(row: Row, result: Result) -> list[str]:
-    types, mark, inputs = result.cell.types, result.marks.get(row["id"]), row_inputs(row)
+def _preview_cells(row: Row, result: Result) -> list[str]:
+    types, graded, inputs = result.cell.types, result.marks.get(row["id"]), row_inputs(row)
     # A question says more of its row than the passage before it.
     names = sorted(inputs, key=lambda name: name != "question")
     return [
         f"{row['confidence']:.2f}" if "confidence" in row else "",
-        "" if mark is None else "right" if mark.right else "wrong",
+        "" if graded is None else "right" if graded.right else "wrong",
         display.outputs(row_outputs(row, types)),
         " | ".join(str(inputs[name]) for name in names),
     ]
 
 
-def _print(console: Console, title: str, rows: Iterable[Sequence[str]]) -> None:
+def _print_preview_lines(console: Console, title: str, rows: Iterable[Sequence[str]]) -> None:
     """Give the last column whatever width the others leave."""
     *columns, last = zip(*rows, strict=True)
     columns = [column for column in columns if any(column)]
@@ -264,22 +256,22 @@ def _print(console: Console, title: str, rows: Iterable[Sequence[str]]) -> None:
     narrow = (Column(style="cyan", no_wrap=True, overflow=cut, max_width=console.width // 3) for _ in columns)
     table = Table.grid(*narrow, Column(no_wrap=True, overflow=cut, ratio=1), padding=(0, 2), expand=True)
     for cells in zip(*columns, last, strict=True):
-        table.add_row(*(text_for(console, display.one_line(cell[:_CHARACTERS])) for cell in cells))
-    say(console, f"\n{display.one_line(title)}", "bold")
+        table.add_row(*(_safe_text(console, display.one_line(cell[:_PREVIEW_CHARACTERS])) for cell in cells))
+    _say(console, f"\n{display.one_line(title)}", "bold")
     console.print(table)
-
-
-def say(console: Console, words: str, style: str = "", *, wrap: bool = False) -> None:
-    console.print(text_for(console, words, style), soft_wrap=not wrap)
-
-
-def text_for(console: Console, words: str, style: str = "") -> Text:
-    encoded = display.printable(words).encode(console.encoding, "backslashreplace")
-    return Text(encoded.decode(console.encoding), style)
 
 
 def print_sentences(sentences: Iterable[str], console: Console) -> None:
     """Print the first as a headline."""
     headline, *rest = sentences
-    say(console, headline, "bold")
-    say(console, "\n".join(rest))
+    _say(console, headline, "bold")
+    _say(console, "\n".join(rest))
+
+
+def _say(console: Console, words: str, style: str = "", *, wrap: bool = False) -> None:
+    console.print(_safe_text(console, words, style), soft_wrap=not wrap)
+
+
+def _safe_text(console: Console, words: str, style: str = "") -> Text:
+    encoded = display.printable(words).encode(console.encoding, "backslashreplace")
+    return Text(encoded.decode(console.encoding), style)

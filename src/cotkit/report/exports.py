@@ -48,7 +48,7 @@ _LATEX = str.maketrans(
 )
 
 
-def exported(results: Sequence[Result]) -> dict[str, bytes]:
+def export_files(results: Sequence[Result]) -> dict[str, bytes]:
     """Return the content of each export, by the name of its file."""
     table, notes = results_table(results), all_notes(results)
     label_rows = {

@@ -1,12 +1,20 @@
-"""The sentences under a table of results. Each appears only where it applies."""
+"""The sentences under a table of results, a review's among them. Each appears only where it applies."""
 
 from collections.abc import Iterator, Sequence
 
 from cotkit.models import Cost
 from cotkit.records.reviews import MOST_MORE_CHECKS, Findings
 from cotkit.report import aggregates, display
-from cotkit.report.aggregates import TotalOverTasks, grouped, label, place, totals, varying
-from cotkit.report.results import Result, spreads
+from cotkit.report.aggregates import (
+    TotalOverTasks,
+    grouped,
+    qualified,
+    result_name,
+    seed_spreads,
+    totals_over_tasks,
+    varying_axes,
+)
+from cotkit.report.results import Result
 
 _SMALL_SAMPLE = 100
 _MOST_NAMED = 6
@@ -20,27 +28,27 @@ def all_notes(results: Sequence[Result]) -> list[str]:
 
 def _details(results: Sequence[Result]) -> Iterator[str]:
     """Yield the figures that have no column. The page has tables and charts for them instead."""
-    axes = varying(results)
-    for spread in spreads(results):
+    axes = varying_axes(results)
+    for spread in seed_spreads(results):
         where = [getattr(spread, axis) for axis in axes if axis != "seed"]
         yield (
-            f"{label(spread.method, where)}: mean {display.score(spread.mean, spread.metric)}, "
+            f"{qualified(spread.method, where)}: mean {display.score(spread.mean, spread.metric)}, "
             f"standard deviation {display.amount(spread.stdev, spread.metric)} over {spread.seeds} seeds."
         )
-    for total in totals(results):
+    for total in totals_over_tasks(results):
         where = [f"seed {total.seed}" if axis == "seed" else total.model for axis in axes if axis != "task"]
         tasks = display.listed(total.tasks, _MOST_NAMED)
-        yield f"{label(total.method, where)} over {tasks}: {_outcome(total)}."
+        yield f"{qualified(total.method, where)} over {tasks}: {_outcome(total)}."
     for result in results:
         if result.fields:
             each = (f"{name} {display.accuracy(share)}" for name, share in result.fields.items())
-            yield f"{_name(result, axes)}, field by field: {'; '.join(each)}."
+            yield f"{result_name(result, axes)}, field by field: {'; '.join(each)}."
         if any(result.annotators):
             each = (display.amount(r.value, "pearson") if r else "undefined" for r in result.annotators)
-            yield f"{_name(result, axes)}: r against each annotator is {', '.join(each)}."
+            yield f"{result_name(result, axes)}: r against each annotator is {', '.join(each)}."
         yield from _further_figures(result, axes)
         if result.review:
-            yield f"{_name(result, axes)}, by its review: {' '.join(review_sentences(result.review))}"
+            yield f"{result_name(result, axes)}, by its review: {' '.join(review_sentences(result.review))}"
     for teacher, pool in aggregates.pool_costs(results).items():
         if pool.requests:
             yield f"Apart from the table, answering the pool{display.taught_by(teacher)} took {_spent(pool)}."
@@ -50,11 +58,11 @@ def _details(results: Sequence[Result]) -> Iterator[str]:
 
 def cautions(results: Sequence[Result]) -> Iterator[str]:
     """Yield what a reader must know before quoting the figures."""
-    axes = varying(results)
-    for taken, alike in grouped(results, lambda result: result.cell.auto).items():
-        if taken:
+    axes = varying_axes(results)
+    for auto, alike in grouped(results, lambda result: result.cell.auto).items():
+        if auto:
             tasks = f" for {display.listed((r.task for r in alike), _MOST_NAMED)}" if "task" in axes else ""
-            yield f"auto took {taken.method}{tasks}: {taken.reason.rstrip('.')}."
+            yield f"auto took {auto.method}{tasks}: {auto.reason.rstrip('.')}."
     yield from one_answer_warnings(results)
     for reason, alike in grouped(results, lambda result: result.undefined).items():
         if reason:
@@ -65,14 +73,14 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
         error = display.clipped(failing[0].first_error or "none was recorded", _QUOTED_CHARACTERS)
         yield (
             f"{display.counted(sum(result.failed for result in failing), 'row')} failed; repeat the run "
-            f"to retry. The first error, in {_name(failing[0], axes)}: {error}"
+            f"to retry. The first error, in {result_name(failing[0], axes)}: {error}"
         )
     yield from cut_off_hints(results)
     if any(result.fields for result in results):
         yield "A row is right when all its graded fields are."
     if unseen := {r.baseline for r in results if r.baseline} - {r.method for r in results}:
         yield f"The baseline is {display.listed(sorted(unseen))}, which an earlier command ran."
-    compared: list[Result | TotalOverTasks] = [*results, *totals(results)]
+    compared: list[Result | TotalOverTasks] = [*results, *totals_over_tasks(results)]
     if any(each.difference and each.difference.verdict == "unproven" for each in compared):
         yield (
             "A difference is unproven where its interval leaves out 0 but the test does not: "
@@ -81,7 +89,7 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
     yield from _scored_demos(results, axes)
     for result in results:
         if result.compilation and result.compilation.note:
-            yield f"{_name(result, axes)} used no demos: {result.compilation.note}."
+            yield f"{result_name(result, axes)} used no demos: {result.compilation.note}."
     if helped := [result for result in results if result.cell.settings.get("labels")]:
         yield f"The pool's labels were shown to {_names(helped, axes)}."
     spent = aggregates.scoring_cost(results)
@@ -101,13 +109,13 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
 
 def one_answer_warnings(results: Sequence[Result]) -> Iterator[str]:
     """Yield a warning for each closed choice in which nearly all rows got one answer."""
-    axes = varying(results)
+    axes = varying_axes(results)
     for result in results:
         for output, confusion in result.confusions.items():
             if (label := confusion.overused) is not None:
-                share = display.score(confusion.scores[label].share, "accuracy")
+                share = display.percent(confusion.scores[label].share)
                 yield (
-                    f"Warning: in {_name(result, axes)}, nearly all rows ({share}) got one {output}, "
+                    f"Warning: in {result_name(result, axes)}, nearly all rows ({share}) got one {output}, "
                     f"{display.clipped(label, _QUOTED_CHARACTERS)!r}. If they should not, reword the "
                     "instruction, describe the labels, or try a larger model."
                 )
@@ -120,26 +128,68 @@ def cut_off_hints(results: Sequence[Result]) -> Iterator[str]:
         where = f"max_tokens={limit}" if limit else "the token limit"
         share = "All" if all(result.all_cut_off for result in alike) else "Most"
         yield (
-            f"{share} replies of {_names(alike, varying(results))} were cut off at {where}. "
+            f"{share} replies of {_names(alike, varying_axes(results))} were cut off at {where}. "
             "Raise --max-tokens, in a new folder; a model that thinks first may need --no-thinking."
         )
 
 
+def review_sentences(found: Findings) -> list[str]:
+    """Return a headline, and then what it rests on and which rows to trust. Some row must be marked."""
+    rows = display.counted(found.rows, "row")
+    accuracy, low, high = (display.percent(each or 0) for each in (found.accuracy, found.low, found.high))
+    if found.checked + found.unanswered == found.rows:
+        headline = f"{accuracy} of the {rows} are right. Every answer is checked."
+    else:
+        headline = f"About {accuracy} of the {rows} are right (95% interval: {low} to {high})."
+    basis = [f"Marked right: {found.right:,} of {display.counted(found.checked, 'checked row')}."]
+    if found.unanswered:
+        basis.append(f"With no answer, and so wrong: {display.counted(found.unanswered, 'row')} of the run.")
+    if found.if_blanks_wrong is not None:
+        basis.append(
+            f"Left blank: {found.blank:,}, taken to be like the rest. "
+            f"If those are all wrong, the accuracy is about {display.percent(found.if_blanks_wrong)}."
+        )
+    return [headline, " ".join(basis), _threshold_sentence(found)]
+
+
+def _threshold_sentence(found: Findings) -> str:
+    wanted = f"{100 * found.wanted:g}%"
+    if found.threshold is not None and found.covered:
+        return (
+            f"Answers with a confidence of {found.threshold} or more are at least {wanted} right, with 95% "
+            f"certainty. That is {display.counted(found.covered, 'row')}, "
+            f"{display.percent(found.covered / found.rows)} of the run."
+        )
+    if not found.has_confidence:
+        return "The answers have no confidence, so there is no threshold to trust them from."
+    if found.more_checks:
+        return (
+            f"No confidence is yet shown to give {wanted}. It would take about "
+            f"{display.counted(found.more_checks, 'more check')}, if they go as these did."
+        )
+    if found.checked + found.unanswered == found.rows:
+        return f"No confidence gives {wanted}. {_REMEDY}"
+    return (
+        f"No confidence is shown to give {wanted}, and these marks do not suggest that up to "
+        f"{MOST_MORE_CHECKS:,} more would find one. {_REMEDY}"
+    )
+
+
 def _further_figures(result: Result, axes: list[str]) -> Iterator[str]:
     figures = [
-        f"macro-F1{f' of {output}' if result.fields else ''} {display.score(f1, 'accuracy')}"
+        f"macro-F1{f' of {output}' if result.fields else ''} {display.percent(f1)}"
         for output, confusion in result.labels.items()
         if (f1 := confusion.macro_f1) is not None
     ]
     if result.confidence_auc:
         figures.append(f"area under the confidence's ROC curve {display.decimal(result.confidence_auc)}")
     if figures:
-        yield f"{_name(result, axes)}: {'; '.join(figures)}."
+        yield f"{result_name(result, axes)}: {'; '.join(figures)}."
 
 
 def _scored_demos(results: Sequence[Result], axes: list[str]) -> Iterator[str]:
     shares = [
-        f"{scored} of {len(result.compilation.demos)} in {_name(result, axes)}"
+        f"{scored} of {len(result.compilation.demos)} in {result_name(result, axes)}"
         for result in results
         if result.compilation and (scored := sum(demo.scored for demo in result.compilation.demos))
     ]
@@ -168,51 +218,5 @@ def _spent(cost: Cost) -> str:
     return f"{requests}{cached}, {tokens} and {display.time_taken(cost)}"
 
 
-def _name(result: Result, axes: list[str]) -> str:
-    return label(result.method, place(result, axes))
-
-
 def _names(results: Sequence[Result], axes: list[str]) -> str:
-    return display.listed((_name(result, axes) for result in results), _MOST_NAMED)
-
-
-def review_sentences(found: Findings) -> list[str]:
-    """Return a headline, and then what it rests on and which rows to trust. Some row must be marked."""
-    rows = display.counted(found.rows, "row")
-    accuracy, low, high = (display.percent(each or 0) for each in (found.accuracy, found.low, found.high))
-    if found.checked + found.unanswered == found.rows:
-        headline = f"{accuracy} of the {rows} are right. Every answer is checked."
-    else:
-        headline = f"About {accuracy} of the {rows} are right (95% interval: {low} to {high})."
-    basis = [f"Marked right: {found.right:,} of {display.counted(found.checked, 'checked row')}."]
-    if found.unanswered:
-        basis.append(f"With no answer, and so wrong: {display.counted(found.unanswered, 'row')} of the run.")
-    if found.if_blanks_wrong is not None:
-        basis.append(
-            f"Left blank: {found.blank:,}, taken to be like the rest. "
-            f"If those are all wrong, the accuracy is about {display.percent(found.if_blanks_wrong)}."
-        )
-    return [headline, " ".join(basis), _trust(found)]
-
-
-def _trust(found: Findings) -> str:
-    wanted = f"{100 * found.wanted:g}%"
-    if found.threshold is not None and found.covered:
-        return (
-            f"Answers with a confidence of {found.threshold} or more are at least {wanted} right, with 95% "
-            f"certainty. That is {display.counted(found.covered, 'row')}, "
-            f"{display.percent(found.covered / found.rows)} of the run."
-        )
-    if not found.has_confidence:
-        return "The answers have no confidence, so there is no threshold to trust them from."
-    if found.more_checks:
-        return (
-            f"No confidence is yet shown to give {wanted}. It would take about "
-            f"{display.counted(found.more_checks, 'more check')}, if they go as these did."
-        )
-    if found.checked + found.unanswered == found.rows:
-        return f"No confidence gives {wanted}. {_REMEDY}"
-    return (
-        f"No confidence is shown to give {wanted}, and these marks do not suggest that up to "
-        f"{MOST_MORE_CHECKS:,} more would find one. {_REMEDY}"
-    )
+    return display.listed((result_name(result, axes) for result in results), _MOST_NAMED)

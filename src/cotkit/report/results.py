@@ -1,14 +1,12 @@
-"""The figures of one model, task, method and seed, in the forms that JSON, CSV and MLflow take.
+"""Score the rows of a run folder, and compare each method with the baseline. No model is needed.
 
-Score the rows of a run folder, and compare each method with the baseline. No model is needed.
+A `Result` holds the figures of one cell, and gives them in the forms that JSON, CSV and MLflow take.
 """
 
 import logging
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from statistics import mean, stdev
 from typing import Any, NamedTuple
 
 from cotkit import metrics
@@ -35,6 +33,11 @@ from cotkit.report.confusion import ConfusionMatrix
 
 _METRIC_NAME = re.compile(r"[\w -]{1,100}")
 _MOST_LABELS_AS_METRICS = 100
+
+# Benchmarks that borrow a question often space and punctuate it anew.
+_TYPOGRAPHY = re.compile(r"[\s,]|\.(?!\d)")
+
+_Family = tuple[str, str, int]  # The model, task and seed that the compared methods share.
 
 logger = logging.getLogger(__name__)
 
@@ -88,6 +91,13 @@ class Result:
     compilation: Compilation | None = field(default=None, repr=False)
     marks: dict[int, GradedRow] = field(default_factory=dict, repr=False, compare=False)  # By the row's id.
     confusions: dict[str, ConfusionMatrix] = field(default_factory=dict, repr=False)  # Of each closed choice.
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """The score with its interval."""
+        if self.score is None or self.low is None or self.high is None:
+            return None
+        return Estimate(self.score, self.low, self.high)
 
     @property
     def all_cut_off(self) -> bool:
@@ -154,38 +164,9 @@ class Result:
         return figures
 
 
-@dataclass(frozen=True)
-class SeedSpread:
-    """A method's scores over several seeds."""
-
-    model: str
-    task: str
-    method: str
-    metric: str | None
-    seeds: int
-    mean: float
-    stdev: float
-
-
-def spreads(results: Sequence[Result]) -> list[SeedSpread]:
-    scores = defaultdict(list)
-    for result in results:
-        if result.score is not None:
-            scores[result.model, result.task, result.method, result.metric].append(result.score)
-    return [
-        SeedSpread(*key, len(seen), mean(seen), stdev(seen)) for key, seen in scores.items() if len(seen) > 1
-    ]
-
-
 def _metric_name(label: str) -> str:
     """A hash keeps apart the labels that MLflow cannot spell, such as C++ and C#."""
     return label if _METRIC_NAME.fullmatch(label) else folder_name(label)
-
-
-# Benchmarks that borrow a question often space and punctuate it anew.
-_TYPOGRAPHY = re.compile(r"[\s,]|\.(?!\d)")
-
-_Family = tuple[str, str, int]
 
 
 class _Rating(NamedTuple):
@@ -215,6 +196,15 @@ def read_results(folder: RunFolder, cells: Sequence[Cell] | None = None) -> list
     return [results[cell.name] for cell in wanted if cell.name in results]
 
 
+def review_of(folder: RunFolder, cell: Cell) -> Findings | None:
+    """Return what the marks last showed. A damaged review never keeps a run from being reported."""
+    try:
+        return review_findings(folder, cell)
+    except InputError as error:
+        logger.warning("%s", error)
+        return None
+
+
 def _family(cell: Cell) -> _Family:
     return cell.model, cell.task, cell.seed
 
@@ -239,12 +229,12 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
             confusion.add(name, outputs, golds, right=grades.get(name, False))
         if grades:
             result.metric = "accuracy"
-            result.marks[row["id"]] = GradedRow(_question(row, types), all(grades.values()))
+            result.marks[row["id"]] = GradedRow(_question_hash(row, types), all(grades.values()))
             if row["status"] == "answered" and "confidence" in row:
                 confidences[row["id"]] = row["confidence"]
             for name, right in grades.items():
                 by_field[name].append(right)
-        elif cell.kind == "similarity" and golds:
+        elif cell.is_similarity and golds:
             result.metric = "pearson"
             [gold], [predicted] = golds.values(), outputs.values.values()
             if predicted is not None:
@@ -252,7 +242,7 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
     result = replace(result, graded=len(result.marks or ratings), **vars(cost))
 
     if result.metric == "accuracy":
-        _set_score(result, metrics.wilson(sum(mark.right for mark in result.marks.values()), result.graded))
+        _set_score(result, metrics.wilson(sum(row.right for row in result.marks.values()), result.graded))
         result.confidence_auc = roc_auc(
             [*confidences.values()], [result.marks[at].right for at in confidences]
         )
@@ -263,7 +253,7 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
     return _Scored(result, ratings)
 
 
-def _question(row: Row, types: OutputTypes) -> int:
+def _question_hash(row: Row, types: OutputTypes) -> int:
     shown = [*row_inputs(row).values(), *row_choices(row, types)]
     return hash(tuple(_TYPOGRAPHY.sub("", str(each).casefold()) for each in shown))
 
@@ -303,10 +293,10 @@ def _compare(family: list[_Scored], baseline_name: str | None) -> None:
 
 def _difference(ours: _Scored, theirs: _Scored) -> Difference | None:
     """Pair the rows that are graded on both sides."""
-    if marked := ours.result.marks.keys() & theirs.result.marks.keys():
+    if graded := ours.result.marks.keys() & theirs.result.marks.keys():
         return metrics.accuracy_difference(
-            [ours.result.marks[row_id].right for row_id in marked],
-            [theirs.result.marks[row_id].right for row_id in marked],
+            [ours.result.marks[row_id].right for row_id in graded],
+            [theirs.result.marks[row_id].right for row_id in graded],
         )
     if rated := sorted(ours.ratings.keys() & theirs.ratings.keys()):
         return metrics.correlation_difference(
@@ -315,12 +305,3 @@ def _difference(ours: _Scored, theirs: _Scored) -> Difference | None:
             [ours.ratings[row_id].gold for row_id in rated],
         )
     return None
-
-
-def review_of(folder: RunFolder, cell: Cell) -> Findings | None:
-    """Return what the marks last showed. A damaged review never keeps a run from being reported."""
-    try:
-        return review_findings(folder, cell)
-    except InputError as error:
-        logger.warning("%s", error)
-        return None

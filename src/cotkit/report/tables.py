@@ -1,10 +1,6 @@
-"""Look up the figures that the papers published.
+"""The report's tables as plain text, worded once for the terminal, the page, Markdown and LaTeX.
 
-A result's figures as text, worded once for the terminal, the page, Markdown and LaTeX.
-
-The tables of the page and of the exports, as rows of plain text.
-
-A closed choice as tables, whose size does not grow with the number of labels.
+Those of a closed choice have a size that does not grow with the number of labels.
 """
 
 import json
@@ -23,44 +19,35 @@ from cotkit.records import Cell
 from cotkit.report import aggregates, display
 from cotkit.report.aggregates import (
     TaskResults,
-    estimate_of,
     grouped,
-    label,
-    place,
-    scoring_cost,
-    totals,
-    varying,
+    qualified,
+    result_name,
+    seed_spreads,
+    totals_over_tasks,
+    varying_axes,
 )
 from cotkit.report.confusion import ConfusionMatrix
-from cotkit.report.results import Result, spreads
+from cotkit.report.results import Result
+
+ResultTexts = dict[str, str]  # A result's figures in words, or their headings, by the name of each.
 
 _PAPER_NAMES = {"pa-cot-concat": "pa-cot"}
+_SETTING_CHARACTERS = 200
+
+_OTHERS, _NO_ANSWER = "(others)", f"({display.UNREAD})"
+_SHADES = 4
+_HEADING_CHARACTERS = 50  # For all the columns of a matrix. Beyond it they go by number.
+_NAME_CHARACTERS = 60
 
 
-def published(metric: str, benchmark: str | None, method: str) -> dict[str, float]:
-    """Return the paper's figure for each model that it measured; accuracy is in percent.
-
-    >>> published("accuracy", "aqua", "pa-cot")
-    {'LLaMA-2-7b-chat': 29.92, 'Qwen-7b-chat': 33.46}
-    """
-    method = _PAPER_NAMES.get(method, method)
-    return {
-        model: methods[method][benchmark]
-        for model, methods in _papers()[metric]["models"].items()
-        if benchmark in methods.get(method, ())
-    }
-
-
-def source(metric: str) -> str:
-    return _papers()[metric]["source"]
-
-
-@cache
-def _papers() -> dict[str, Any]:
-    return tomllib.loads((files(__package__) / "papers.toml").read_text(encoding="utf-8"))
-
-
-ResultTexts = dict[str, str]
+@dataclass(frozen=True)
+class TextTable:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    names: int = 1  # How many columns, from the left, hold names. The rest hold figures.
+    caption: str = ""
+    shades: list[list[int]] = field(default_factory=list)  # How dark each cell is, from 0 to 4.
 
 
 def headings(results: Sequence[Result]) -> ResultTexts:
@@ -90,20 +77,20 @@ def headings(results: Sequence[Result]) -> ResultTexts:
     }
 
 
-def entries(results: Sequence[Result]) -> list[ResultTexts]:
-    """Return an entry for each result, with the keys of `headings`. What does not apply is empty."""
+def result_texts(results: Sequence[Result]) -> list[ResultTexts]:
+    """Return the figures of each result, with the keys of `headings`. What does not apply is empty."""
     baselines = {(r.model, r.task, r.seed, r.baseline) for r in results}
     blank = dict.fromkeys(headings(results), "")
     return [
         blank
         | {"verdict": "baseline" if (r.model, r.task, r.seed, r.method) in baselines else ""}
-        | _counts(r)
-        | _scores(r)
+        | _count_texts(r)
+        | _score_texts(r)
         for r in results
     ]
 
 
-def _counts(result: Result) -> ResultTexts:
+def _count_texts(result: Result) -> ResultTexts:
     counts = ("failed", "unanswered", "cut_off", "requests", "prompt_tokens", "completion_tokens")
     partly_graded = result.metric and result.graded != result.n
     return {
@@ -113,50 +100,37 @@ def _counts(result: Result) -> ResultTexts:
         **{name: f"{getattr(result, name):,}" for name in counts},
         "n": f"{result.graded:,} of {result.n:,}" if partly_graded else f"{result.n:,}",
         "tokens": f"{result.prompt_tokens + result.completion_tokens:,}",
-        "time": display.time_taken(scoring_cost([result])),
+        "time": display.time_taken(aggregates.scoring_cost([result])),
     }
 
 
-def _scores(result: Result) -> ResultTexts:
+def _score_texts(result: Result) -> ResultTexts:
     metric = result.metric
-    entry = {"score": "undefined"} if metric else {}
-    for name, estimate in (("score", estimate_of(result)), ("spearman", result.spearman)):
+    texts = {"score": "undefined"} if metric else {}
+    for name, estimate in (("score", result.estimate), ("spearman", result.spearman)):
         if estimate:
-            entry[name] = display.score(estimate.value, metric)
-            entry[f"{name}_interval"] = display.interval(estimate, metric)
+            texts[name] = display.score(estimate.value, metric)
+            texts[f"{name}_interval"] = display.interval(estimate, metric)
     if difference := result.difference:
-        entry["difference"] = display.amount(difference.value, metric, signed=True)
-        entry["difference_interval"] = display.interval(difference, metric, signed=True)
-        entry["p"] = display.p_value(difference.p)
-        entry["verdict"] = difference.verdict
-    return entry
-
-
-_SETTING_CHARACTERS = 200
-
-
-@dataclass(frozen=True)
-class TextTable:
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    names: int = 1  # How many columns, from the left, hold names. The rest hold figures.
-    caption: str = ""
-    shades: list[list[int]] = field(default_factory=list)  # How dark each cell is, from 0 to 4.
+        texts["difference"] = display.amount(difference.value, metric, signed=True)
+        texts["difference_interval"] = display.interval(difference, metric, signed=True)
+        texts["p"] = display.p_value(difference.p)
+        texts["verdict"] = difference.verdict
+    return texts
 
 
 def results_table(results: Sequence[Result]) -> TextTable:
-    heading, rows = headings(results), entries(results)
+    heading, rows = headings(results), result_texts(results)
     keys = [key for key in heading if key != "tokens" and (not rows or any(row[key] for row in rows))]
     return TextTable(
         "Results", [heading[key] for key in keys], [[row[key] for key in keys] for row in rows], 3
     )
 
 
-def spread_table(contest: TaskResults) -> TextTable:
+def spread_table(group: TaskResults) -> TextTable:
     rows = []
-    for spread in spreads(contest.results):
-        scores = [result.score for result in contest.methods[spread.method] if result.score is not None]
+    for spread in seed_spreads(group.results):
+        scores = [result.score for result in group.methods[spread.method] if result.score is not None]
         mean, low, high = (
             display.score(each, spread.metric) for each in (spread.mean, min(scores), max(scores))
         )
@@ -168,33 +142,33 @@ def spread_table(contest: TaskResults) -> TextTable:
     )
 
 
-def fields_table(contest: TaskResults) -> TextTable:
-    axes = varying(contest.results)
+def fields_table(group: TaskResults) -> TextTable:
+    axes = varying_axes(group.results)
     rows = [
-        [name, label(result.method, place(result, axes)), f"{share.graded:,}", display.accuracy(share)]
-        for name in contest.results[0].cell.types
-        for result in contest.results
+        [name, result_name(result, axes), f"{share.graded:,}", display.accuracy(share)]
+        for name in group.results[0].cell.types
+        for result in group.results
         if (share := result.fields.get(name))
     ]
     return TextTable("Field by field", ["field", "method", "n", "accuracy [95% CI]"], rows, 2)
 
 
-def confidence_table(contest: TaskResults) -> TextTable:
-    axes = varying(contest.results)
+def confidence_table(group: TaskResults) -> TextTable:
+    axes = varying_axes(group.results)
     rows = [
-        [label(result.method, place(result, axes)), display.decimal(result.confidence_auc)]
-        for result in contest.results
+        [result_name(result, axes), display.decimal(result.confidence_auc)]
+        for result in group.results
         if result.confidence_auc
     ]
     caption = "The chance that a right answer is more confident than a wrong one. At 0.5 it tells nothing."
     return TextTable("Confidence", ["method", "area under the ROC curve [95% CI]"], rows, caption=caption)
 
 
-def totals_table(contests: Sequence[TaskResults]) -> TextTable:
-    results = [result for contest in contests for result in contest.results]
+def totals_table(groups: Sequence[TaskResults]) -> TextTable:
+    results = [result for group in groups for result in group.results]
     rows = [
         [
-            label(total.method, [f"seed {total.seed}"] if "seed" in varying(results) else []),
+            qualified(total.method, [f"seed {total.seed}"] if "seed" in varying_axes(results) else []),
             display.listed(total.tasks),
             f"{total.difference.n:,}",
             display.accuracy(total.accuracy),
@@ -203,49 +177,66 @@ def totals_table(contests: Sequence[TaskResults]) -> TextTable:
             total.difference.verdict,
             f"{total.token_ratio:.2f}" if total.token_ratio else "",
         ]
-        for total in totals(results)
+        for total in totals_over_tasks(results)
     ]
     header = ["method", "tasks", "n", "accuracy", "baseline", "difference", "verdict", "times the tokens out"]
     caption = "The rows of tasks with one kind of answer, taken together. Brackets hold 95% intervals."
     return TextTable("Over tasks", header, rows, 2, caption)
 
 
-def published_table(contest: TaskResults) -> TextTable:
-    metric = contest.metric or "accuracy"
-    means = contest.means
-    theirs = {
-        name: published(metric, contest.methods[name][0].cell.benchmark, name) for name in contest.methods
-    }
+def published_table(group: TaskResults) -> TextTable:
+    metric = group.metric or "accuracy"
+    means = group.means
+    theirs = {name: published(metric, group.methods[name][0].cell.benchmark, name) for name in group.methods}
     models = list(dict.fromkeys(model for figures in theirs.values() for model in figures))
     unit = "%" if metric == "accuracy" else ""
     rows = [
         [method, display.score(means[method], metric) if method in means else "undefined"]
         + [f"{figures[model]:.2f}{unit}" if model in figures else "" for model in models]
         for method, figures in theirs.items()
-        if figures and contest.metric
+        if figures and group.metric
     ]
     return TextTable(
         "Beside the published figures",
         ["method", "this run", *models],
         rows,
-        caption=f"Under each model's name is its figure in {source(metric)}.",
+        caption=f"Under each model's name is its figure in {_papers()[metric]['source']}.",
     )
 
 
-def cost_table(contest: TaskResults) -> TextTable:
-    parts = [(method, aggregates.scoring_cost(runs)) for method, runs in contest.methods.items()]
+def published(metric: str, benchmark: str | None, method: str) -> dict[str, float]:
+    """Return the paper's figure for each model that it measured; accuracy is in percent.
+
+    >>> published("accuracy", "aqua", "pa-cot")
+    {'LLaMA-2-7b-chat': 29.92, 'Qwen-7b-chat': 33.46}
+    """
+    method = _PAPER_NAMES.get(method, method)
+    return {
+        model: methods[method][benchmark]
+        for model, methods in _papers()[metric]["models"].items()
+        if benchmark in methods.get(method, ())
+    }
+
+
+@cache
+def _papers() -> dict[str, Any]:
+    return tomllib.loads((files(__package__) / "papers.toml").read_text(encoding="utf-8"))
+
+
+def cost_table(group: TaskResults) -> TextTable:
+    parts = [(method, aggregates.scoring_cost(runs)) for method, runs in group.methods.items()]
     apart = [
         *(
             (f"Answering the pool{display.taught_by(teacher)}", cost)
-            for teacher, cost in aggregates.pool_costs(contest.results).items()
+            for teacher, cost in aggregates.pool_costs(group.results).items()
         ),
-        ("Selecting demos", aggregates.selection_cost(contest.results)),
+        ("Selecting demos", aggregates.selection_cost(group.results)),
     ]
     parts += [(name, cost) for name, cost in apart if cost != Cost()]
-    caption = "A method's row covers the scored rows alone" + (
-        ", over all seeds." if contest.seeds[1:] else "."
-    )
-    if users := aggregates.pool_users(contest.results):
+    seeds = ", over all seeds" if group.several_seeds else ""
+    caption = f"A method's row covers the scored rows alone{seeds}."
+    compiled = ((result.method, result.compilation) for result in group.results)
+    if users := [method for method, each in compiled if each and (each.pool or each.pool_cost.requests)]:
         caption += f" The pool served {display.listed(users)}, and is counted once."
     rows = [
         [name, *(f"{count:,}" for count in _cost_counts(cost)), display.time_taken(cost)]
@@ -256,17 +247,21 @@ def cost_table(contest: TaskResults) -> TextTable:
     )
 
 
-def settings_table(contest: TaskResults) -> TextTable:
+def _cost_counts(cost: Cost) -> tuple[int, ...]:
+    return cost.requests, cost.cached_requests, cost.prompt_tokens, cost.completion_tokens
+
+
+def settings_table(group: TaskResults) -> TextTable:
     """List each value of each setting once, with the methods or seeds that used it."""
     uses = [
         (key, _setting(value), result)
-        for result in contest.results
+        for result in group.results
         for key, value in (_signature(result.cell) | result.cell.settings).items()
     ]
     rows = []
     for same_key in grouped(uses, lambda use: use[0]).values():
         for (key, value), same in grouped(same_key, lambda use: use[:2]).items():
-            rows.append([key, value, _users([result for _, _, result in same], contest)])
+            rows.append([key, value, _users([result for _, _, result in same], group)])
     return TextTable("Settings", ["setting", "value", "used by"], rows, 3)
 
 
@@ -275,28 +270,18 @@ def _signature(cell: Cell) -> dict[str, str]:
     return ({"inputs": ", ".join(cell.inputs)} if cell.inputs else {}) | {"outputs": outputs}
 
 
-def _cost_counts(cost: Cost) -> tuple[int, ...]:
-    return cost.requests, cost.cached_requests, cost.prompt_tokens, cost.completion_tokens
-
-
 def _setting(value: object) -> str:
     written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     return display.clipped(written, _SETTING_CHARACTERS)
 
 
-def _users(users: list[Result], contest: TaskResults) -> str:
+def _users(users: list[Result], group: TaskResults) -> str:
     methods, seeds = {user.method for user in users}, {user.seed for user in users}
-    who = "all" if len(methods) == len(contest.methods) else display.listed(user.method for user in users)
-    return who if len(seeds) == len(contest.seeds) else f"{who} (seed {display.listed(sorted(seeds))})"
+    who = "all" if len(methods) == len(group.methods) else display.listed(user.method for user in users)
+    return who if len(seeds) == len(group.seeds) else f"{who} (seed {display.listed(sorted(seeds))})"
 
 
-_OTHERS, _NO_ANSWER = "(others)", f"({display.UNREAD})"
-_SHADES = 4
-_HEADING_CHARACTERS = 50  # For all the columns of a matrix. Beyond it they go by number.
-_NAME_CHARACTERS = 60
-
-
-def matrix_table(confusion: ConfusionMatrix, most: int) -> TextTable:
+def confusion_table(confusion: ConfusionMatrix, most: int) -> TextTable:
     """Count the rows by gold and answer, for the `most` labels that are confused most and for the rest."""
     met = [label for label, score in confusion.scores.items() if score.f1 is not None]
     confused = dict.fromkeys(chain(*confusion.mistakes, met))
@@ -325,7 +310,7 @@ def matrix_table(confusion: ConfusionMatrix, most: int) -> TextTable:
     return TextTable("Confusion matrix", header, rows, caption=caption, shades=shades)
 
 
-def scores_table(confusion: ConfusionMatrix, most: int) -> TextTable:
+def precision_recall_table(confusion: ConfusionMatrix, most: int) -> TextTable:
     """List each label's precision and recall, the weakest first."""
     scores = [(label, score) for label, score in confusion.scores.items() if score.f1 is not None]
     rows = [
@@ -356,7 +341,7 @@ def _part_of(table: TextTable, labels: int, chosen: str) -> TextTable:
 
 
 def _percent(share: float | None) -> str:
-    return "" if share is None else display.score(share, "accuracy")
+    return "" if share is None else display.percent(share)
 
 
 def _short(label: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cotkit.files import atomic_write
 from cotkit.records import RunFolder
-from cotkit.report.exports import exported
+from cotkit.report.exports import export_files
 from cotkit.report.results import Result
 
 
@@ -17,7 +17,7 @@ def write_report(folder: RunFolder, results: Sequence[Result]) -> Path:
     """
     from cotkit.report.page.render import render
 
-    exports = exported(results)
+    exports = export_files(results)
     for name, content in exports.items():
         _write(folder.path / name, content)
 

@@ -29,19 +29,6 @@ from cotkit.review.sheets import (
     raise_cell_errors,
 )
 
-_SHORTEST_CLIP = 250  # Older formats hold 255 characters in a cell.
-_LONGEST_DATE = 40
-_DAY_0 = datetime(1899, 12, 30)
-_ENCODINGS = ["utf-8", "latin-1", "mac-roman", *(f"cp{page}" for page in range(1250, 1259))]
-_ENCODINGS += ["cp437", "cp850", "cp866", "cp874", "cp932", "cp936", "cp949", "cp950"]
-# What Windows writes for a character that a code page lacks, beside a letter without its accent.
-_NEAREST = str.maketrans("“”„‘’–—−łŁøØđĐı", '"""\'\'---lLoOdDi') | dict.fromkeys(range(0x300, 0x370))
-_CONTROL = re.compile("[\x00-\x08\x0e-\x1f\ufffd]")
-# Signs of a lost character, and the bytes that a wrong code page drops or takes for spaces.
-_LOST = re.compile(rb"[\s?_\x81\x85\x8d\x8f\x90\x9d\xa0\xad]")
-_CALCULATED = re.compile(r"#[\w/]+[?!]|Err:\d+|-?[\d.,E+]+")  # What is left of text that ran as a formula.
-_NAMED_MONTH = re.compile(r"(\d\d?)\.?[ -][^\W\d]{3,5}\.?|[^\W\d]{3,5}\.?[ -](\d\d)")
-
 _REF = re.compile(r"r([1-9]\d{0,9})-[0-9a-f]{8}")
 _ENOUGH_OF_AN_INPUT = 30  # Characters, to know its row by.
 _NO_ROW = f"These rows belong to no answer. Put their {REF} back, or delete them."
@@ -54,6 +41,19 @@ _NOT_READ = (
     "These rows have no mark, but something in a column that is not read. Mark them, or clear those cells. "
     f"If the column holds the right answers, name it {CORRECTION!r}."
 )
+
+_SHORTEST_CLIP = 250  # Older formats hold 255 characters in a cell.
+_LONGEST_DATE = 40
+_DAY_0 = datetime(1899, 12, 30)
+_ENCODINGS = ["utf-8", "latin-1", "mac-roman", *(f"cp{page}" for page in range(1250, 1259))]
+_ENCODINGS += ["cp437", "cp850", "cp866", "cp874", "cp932", "cp936", "cp949", "cp950"]
+# What Windows writes for a character that a code page lacks, beside a letter without its accent.
+_NEAREST = str.maketrans("“”„‘’–—−łŁøØđĐı", '"""\'\'---lLoOdDi') | dict.fromkeys(range(0x300, 0x370))
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1f\ufffd]")
+# Signs of a lost character, and the bytes that a wrong code page drops or takes for spaces.
+_LOST = re.compile(rb"[\s?_\x81\x85\x8d\x8f\x90\x9d\xa0\xad]")
+_CALCULATED = re.compile(r"#[\w/]+[?!]|Err:\d+|-?[\d.,E+]+")  # What is left of text that ran as a formula.
+_NAMED_MONTH = re.compile(r"(\d\d?)\.?[ -][^\W\d]{3,5}\.?|[^\W\d]{3,5}\.?[ -](\d\d)")
 
 
 def read_saved_rows(

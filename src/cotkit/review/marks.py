@@ -16,6 +16,10 @@ from cotkit.data.values import is_placeholder, typed_values
 from cotkit.records import OutputTypes, Row, row_choices, row_outputs
 from cotkit.review.sheets import CORRECTION, MARK, FilledRow, SheetCellError, raise_cell_errors, shown_outputs
 
+_Verdict = TypeVar("_Verdict")
+Sides = tuple[bool, bool]  # Whether A is right, and whether B is.
+_Values = dict[str, Any]  # Of the outputs that a person has named. None means absent.
+
 # Beside those that `truth` knows. They are written as `_plain` leaves them.
 _RIGHT = """right correct ok okay good pass + v ✓ ✔ ✅ ☑ √ 👍 ⭕ ○ ja j oui si sim tak evet да 是 对 はい
     richtig igaz dogru sand sann adevarat αληθεσ істина"""
@@ -27,13 +31,8 @@ _SIDES |= dict.fromkeys(("both", "ab", "a+b", "a,b", "a&b", "aandb", "either"), 
 _SIDES |= dict.fromkeys(("neither", "none"), (False, False))
 _CROSSES_TO_A_TICK = 2
 
-_Values = dict[str, Any]  # Of the outputs that a person has named. None means absent.
-
 _ANOTHER_FIELD = re.compile(r"[;,\n] *[^\W\d][\w ]{0,30}[:=]\s")
 _ALSO_WORDS = ("none", "na", "nan")  # Placeholders that a text may mean as they stand.
-
-_Verdict = TypeVar("_Verdict")
-Sides = tuple[bool, bool]  # Whether A is right, and whether B is.
 
 _UNREADABLE = f"Cannot read these marks. Write {{}} under {MARK!r}, or leave the cell empty."
 _UNDECIDED = f"These corrections do not tell what is right. Write {{}} under {MARK!r}."

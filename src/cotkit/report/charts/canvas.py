@@ -1,6 +1,4 @@
-"""Give each method one colour and one shape for the whole report.
-
-What all figures share: their size, their look, and the way to a PNG file.
+"""What all figures share: their size, their look, a colour for each method, and the way to a PNG file.
 
 Styles are set on each figure, never in matplotlib's settings, which belong to the caller's process.
 """
@@ -18,6 +16,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.text import Text
 from numpy.typing import NDArray
 from PIL import Image
@@ -48,6 +47,11 @@ _MARKERS = "osD^vPX<>ph*"  # Shape tells the methods apart where colour alone wo
 
 Colours = dict[str, str]
 
+FONT_SIZE = 9
+_WIDTH = 4.8  # Inches. At this width the labels can still be read on a phone.
+_DPI = 210
+_LABEL_CHARACTERS = 28
+
 
 def method_colours(methods: Iterable[str], baseline: str | None) -> Colours:
     others = dict.fromkeys(method for method in methods if method != baseline)
@@ -56,12 +60,6 @@ def method_colours(methods: Iterable[str], baseline: str | None) -> Colours:
 
 def marker(method: str, colours: Colours) -> str:
     return _MARKERS[list(colours).index(method) % len(_MARKERS)]
-
-
-FONT_SIZE = 9
-_WIDTH = 4.8  # Inches. At this width the labels can still be read on a phone.
-_DPI = 210
-_LABEL_CHARACTERS = 28
 
 
 @dataclass(frozen=True)
@@ -126,6 +124,10 @@ def legend(axes: Axes, handles: dict[str, Artist]) -> None:
     )
     for label, name in zip(key.get_texts(), names, strict=True):
         label.set_text(name)
+
+
+def bar_legend(axes: Axes, methods: Iterable[str], colours: Colours) -> None:
+    legend(axes, {method: Patch(color=colours[method]) for method in methods})
 
 
 def offsets(count: int, span: float) -> NDArray[np.float64]:

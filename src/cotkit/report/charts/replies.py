@@ -1,7 +1,4 @@
-"""Count what the figures need in one pass over a method's rows. No reply is kept.
-
-Figures drawn from the tallies of rows. Each function returns None where it does not apply.
-"""
+"""Figures of the replies, drawn from one pass over the rows. Each is None where it does not apply."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,8 +8,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
-from matplotlib.patches import Patch
 
+from cotkit.answers.types import MultipleChoice
 from cotkit.records import OutputTypes, RunFolder, row_golds, row_outputs
 from cotkit.report import display
 from cotkit.report.aggregates import TaskResults
@@ -23,12 +20,13 @@ from cotkit.selectors.patterns import OPERATORS, operators
 
 MOST_POINTS = 2000
 _ANSWER_CHARACTERS = 40
-_ARITHMETIC_KINDS = ("number", "int", "float", "choice")
+_ARITHMETIC_SHARE = 0.2  # Below this share of replies, a multiple-choice task is not about arithmetic.
+_MOST_ANSWERS = 8
 
 
 @dataclass
 class ReplyStats:
-    """One method on one model and task, over all its seeds."""
+    """One method on one model and task, over all its seeds. No reply is kept."""
 
     words: Counter[int] = field(default_factory=Counter)  # Replies, by their length.
     operators: Counter[tuple[str, bool]] = field(default_factory=Counter)  # By operator and rightness.
@@ -53,21 +51,23 @@ class ReplyStats:
         return curve
 
 
-def tally(folder: RunFolder, runs: Sequence[Result]) -> ReplyStats:
+def reply_stats(folder: RunFolder, runs: Sequence[Result]) -> ReplyStats:
     counts = ReplyStats()
     stride = ceil(sum(result.n for result in runs) / MOST_POINTS)
     for result in runs:
-        kind, types = result.cell.kind, result.cell.types
+        types = result.cell.types
+        output, *others = types.values()
+        may_calculate = not others and (output.is_number or isinstance(output, MultipleChoice))
         for position, row in enumerate(folder.rows(result.cell)):
             outputs = row_outputs(row, types).read
             if reply := display.reply(row):
                 counts.words[len(reply.split())] += 1
-            if mark := result.marks.get(row["id"]):
+            if graded := result.marks.get(row["id"]):
                 # A row with no confidence, such as a failed one, is the last to be kept.
                 confidence = row.get("confidence")
-                counts.confidences[-inf if confidence is None else round(confidence, 3), mark.right] += 1
-                used = set(operators(row.get("rationale") or "")) if kind in _ARITHMETIC_KINDS else set()
-                counts.operators.update((operator, mark.right) for operator in used)
+                counts.confidences[-inf if confidence is None else round(confidence, 3), graded.right] += 1
+                used = set(operators(row.get("rationale") or "")) if may_calculate else set()
+                counts.operators.update((operator, graded.right) for operator in used)
                 counts.arithmetic += bool(used)
             elif result.metric is None and len(result.labels) < len(types):
                 counts.answers.update(_given(outputs, types))
@@ -80,16 +80,12 @@ def tally(folder: RunFolder, runs: Sequence[Result]) -> ReplyStats:
 def _given(outputs: dict[str, Any], types: OutputTypes) -> Iterator[str]:
     """Yield each output that was read, as the chart names it. Scores are rounded to the nearest half."""
     for name, value in outputs.items():
-        shown = round(value * 2) / 2 if value is not None and types[name].kind == "similarity" else value
+        shown = round(value * 2) / 2 if value is not None and types[name].is_score else value
         yield display.fields({name: shown}, types)[:_ANSWER_CHARACTERS]
 
 
-_ARITHMETIC_SHARE = 0.2  # Below this share of replies, a multiple-choice task is not about arithmetic.
-_MOST_ANSWERS = 8
-
-
-def reply_lengths(contest: TaskResults, tallies: dict[str, ReplyStats], colours: Colours) -> Chart | None:
-    lengths = {method: tally.words for method, tally in tallies.items() if tally.words}
+def reply_lengths(group: TaskResults, stats: dict[str, ReplyStats], colours: Colours) -> Chart | None:
+    lengths = {method: each.words for method, each in stats.items() if each.words}
     if not lengths:
         return None
     axes = canvas.row_plot(list(lengths), "Words in a reply", row_height=0.34)
@@ -107,10 +103,12 @@ def reply_lengths(contest: TaskResults, tallies: dict[str, ReplyStats], colours:
     return canvas.chart(axes, "reply-lengths", "Reply lengths", caption)
 
 
-def by_operator(contest: TaskResults, tallies: dict[str, ReplyStats], colours: Colours) -> Chart | None:
-    counts = {method: tally.operators for method, tally in tallies.items() if tally.operators}
-    share = max(tally.arithmetic / max(1, tally.confidences.total()) for tally in tallies.values())
-    if not counts or (contest.results[0].cell.kind != "number" and share < _ARITHMETIC_SHARE):
+def by_operator(group: TaskResults, stats: dict[str, ReplyStats], colours: Colours) -> Chart | None:
+    counts = {method: each.operators for method, each in stats.items() if each.operators}
+    share = max(each.arithmetic / max(1, each.confidences.total()) for each in stats.values())
+    output, *_ = group.results[0].cell.types.values()
+    is_word_problem = output.is_number and output.is_bare
+    if not counts or (not is_word_problem and share < _ARITHMETIC_SHARE):
         return None
     used = [sign for sign in OPERATORS if any(c[sign, True] + c[sign, False] for c in counts.values())]
     axes = canvas.plot("Operator in the rationale", "Replies", height=2.5)
@@ -122,13 +120,13 @@ def by_operator(contest: TaskResults, tallies: dict[str, ReplyStats], colours: C
         axes.bar(x, wrong, width, bottom=right, color=colours[method], alpha=0.3)
     axes.set_xticks(range(len(used)), used, color=INK, fontsize=canvas.FONT_SIZE + 2)
     axes.locator_params(axis="y", integer=True)
-    canvas.legend(axes, {method: Patch(color=colours[method]) for method in counts})
+    canvas.bar_legend(axes, counts, colours)
     caption = "Solid is right and pale is wrong. A reply counts once under each operator that it uses."
     return canvas.chart(axes, "operators", "Right and wrong by operator", caption)
 
 
-def share_kept(contest: TaskResults, tallies: dict[str, ReplyStats], colours: Colours) -> Chart | None:
-    curves = {method: curve for method, tally in tallies.items() if (curve := tally.accuracy_by_share_kept())}
+def share_kept(group: TaskResults, stats: dict[str, ReplyStats], colours: Colours) -> Chart | None:
+    curves = {method: curve for method, each in stats.items() if (curve := each.accuracy_by_share_kept())}
     if not curves:
         return None
     axes = canvas.plot("Rows kept, the most confident first (%)", "Accuracy of those kept (%)", height=2.5)
@@ -153,16 +151,14 @@ def share_kept(contest: TaskResults, tallies: dict[str, ReplyStats], colours: Co
 
 
 def predicted_against_gold(
-    contest: TaskResults, tallies: dict[str, ReplyStats], colours: Colours
+    group: TaskResults, stats: dict[str, ReplyStats], colours: Colours
 ) -> Chart | None:
-    clouds = {
-        method: np.array(tally.points, dtype=float) for method, tally in tallies.items() if tally.points
-    }
+    clouds = {method: np.array(each.points, dtype=float) for method, each in stats.items() if each.points}
     if not clouds:
         return None
     everything = np.concatenate(list(clouds.values()))
     corners = [everything.min(0), everything.max(0)]
-    if scale := contest.results[0].cell.scale:
+    if scale := group.results[0].cell.scale:
         corners += [(end, everything[0, 1]) for end in scale]
     panels = canvas.panels(list(clouds), "Gold score", "Predicted score")
     for axes, (method, cloud) in zip(panels, clouds.items(), strict=True):
@@ -170,17 +166,17 @@ def predicted_against_gold(
         size, alpha = (14, 0.55) if len(cloud) <= 300 else (5, 0.3)
         axes.scatter(cloud[:, 0], cloud[:, 1], s=size, color=colours[method], alpha=alpha, linewidths=0)
     caption = "A dot is one pair; darker dots are several in one place."
-    if any(sum(result.n for result in runs) > MOST_POINTS for runs in contest.methods.values()):
+    if any(sum(result.n for result in runs) > MOST_POINTS for runs in group.methods.values()):
         caption += f" An even sample of about {MOST_POINTS:,} pairs at most is drawn."
     return canvas.chart(panels[0], "predicted-against-gold", "Predicted against gold similarity", caption)
 
 
-def answers_given(contest: TaskResults, tallies: dict[str, ReplyStats], colours: Colours) -> Chart | None:
-    counts = {method: tally.answers for method, tally in tallies.items() if tally.answers}
+def answers_given(group: TaskResults, stats: dict[str, ReplyStats], colours: Colours) -> Chart | None:
+    counts = {method: each.answers for method, each in stats.items() if each.answers}
     if not counts:
         return None
     overall = sum(counts.values(), Counter[str]())
-    if contest.is_similarity:
+    if group.is_similarity:
         shown = sorted(
             (score for score, _ in overall.most_common(3 * _MOST_ANSWERS)), key=float, reverse=True
         )
@@ -193,5 +189,5 @@ def answers_given(contest: TaskResults, tallies: dict[str, ReplyStats], colours:
         rows = np.arange(len(shown)) + shift
         axes.barh(rows, [count[answer] for answer in shown], 0.72 / len(counts), color=colours[method])
     axes.locator_params(axis="x", integer=True)
-    canvas.legend(axes, {method: Patch(color=colours[method]) for method in counts})
+    canvas.bar_legend(axes, counts, colours)
     return canvas.chart(axes, "answers", "Answers given", caption)

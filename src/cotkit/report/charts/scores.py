@@ -6,22 +6,21 @@ from statistics import mean
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.collections import LineCollection
-from matplotlib.patches import Patch
 
 from cotkit.report import display
-from cotkit.report.aggregates import TaskResults, estimate_of, grouped
+from cotkit.report.aggregates import TaskResults, grouped
 from cotkit.report.charts import canvas
 from cotkit.report.charts.canvas import COLOURS, GRID, INK, Chart, Colours, marker, offsets
 
 
-def differences(contest: TaskResults, colours: Colours) -> Chart | None:
-    compared = grouped((result for result in contest.results if result.difference), lambda r: r.method)
+def differences(group: TaskResults, colours: Colours) -> Chart | None:
+    compared = grouped((result for result in group.results if result.difference), lambda r: r.method)
     if not compared:
         return None
-    factor = _factor(contest)
+    factor = _factor(group)
     baseline = display.listed(result.baseline for runs in compared.values() for result in runs)
-    unit = "Points of accuracy" if contest.metric == "accuracy" else "Pearson r"
-    row_height = 0.3 + 0.07 * min(len(contest.seeds), 8)
+    unit = "Points of accuracy" if group.metric == "accuracy" else "Pearson r"
+    row_height = 0.3 + 0.07 * min(len(group.seeds), 8)
     axes = canvas.row_plot(list(compared), f"{unit} against {canvas.short(baseline)}", row_height=row_height)
     axes.axvline(0, color=INK, linewidth=0.9)
     for row, (method, runs) in enumerate(compared.items()):
@@ -37,21 +36,21 @@ def differences(contest: TaskResults, colours: Colours) -> Chart | None:
     caption = (
         "Paired on the same rows, with 95% intervals. A dot is hollow where the test shows no difference."
     )
-    caption += " Each seed has its own line." if contest.seeds[1:] else ""
+    caption += " Each seed has its own line." if group.several_seeds else ""
     return canvas.chart(axes, "differences", "Difference from the baseline", caption)
 
 
-def score_against_tokens(contest: TaskResults, colours: Colours) -> Chart | None:
-    if len(contest.means) < 2 or not any(r.prompt_tokens + r.completion_tokens for r in contest.results):
+def score_against_tokens(group: TaskResults, colours: Colours) -> Chart | None:
+    if len(group.means) < 2 or not any(r.prompt_tokens + r.completion_tokens for r in group.results):
         return None
-    factor = _factor(contest)
-    y_label = "Accuracy (%)" if contest.metric == "accuracy" else "Pearson r"
+    factor = _factor(group)
+    y_label = "Accuracy (%)" if group.metric == "accuracy" else "Pearson r"
     generated, in_all = canvas.panels(["Generated", "With the prompt"], "Tokens per row", y_label)
     handles: dict[str, Artist] = {}
-    for method, score in contest.means.items():
-        runs, colour = contest.methods[method], colours[method]
-        estimates = [estimate for result in runs if (estimate := estimate_of(result))]
-        ends = [e.value for e in estimates] if contest.seeds[1:] else [estimates[0].low, estimates[0].high]
+    for method, score in group.means.items():
+        runs, colour = group.methods[method], colours[method]
+        estimates = [estimate for result in runs if (estimate := result.estimate)]
+        ends = [e.value for e in estimates] if group.several_seeds else [estimates[0].low, estimates[0].high]
         reply = mean(result.completion_tokens / result.n for result in runs)
         prompt = mean(result.prompt_tokens / result.n for result in runs)
         for axes, tokens in ((generated, reply), (in_all, prompt + reply)):
@@ -65,13 +64,13 @@ def score_against_tokens(contest: TaskResults, colours: Colours) -> Chart | None
         axes.yaxis.grid(True, color=GRID, linewidth=0.7)
     in_all.tick_params(labelleft=False)
     canvas.legend(generated, handles)
-    lines = "run from the lowest seed to the highest" if contest.seeds[1:] else "are 95% intervals"
+    lines = "run from the lowest seed to the highest" if group.several_seeds else "are 95% intervals"
     caption = f"Higher and further left is better. Lines {lines}. The pool's tokens are not counted."
     return canvas.chart(generated, "score-against-tokens", "Score against tokens", caption)
 
 
-def annotators(contest: TaskResults, colours: Colours) -> Chart | None:
-    judged = [result for result in contest.showcase if any(result.annotators)]
+def annotators(group: TaskResults, colours: Colours) -> Chart | None:
+    judged = [result for result in group.fullest_seed if any(result.annotators)]
     if not judged:
         return None
     axes = canvas.plot("Annotator", "Pearson r", height=2.5)
@@ -86,15 +85,13 @@ def annotators(contest: TaskResults, colours: Colours) -> Chart | None:
         )
     axes.set_xticks(range(1, 1 + max(len(result.annotators) for result in judged)))
     canvas.legend(axes, handles)
-    caption = "Each method against one annotator's scores at a time, with 95% intervals." + _which_seed(
-        contest
-    )
-    return canvas.chart(axes, "annotators", "Correlation by annotator", caption)
+    caption = "Each method against one annotator's scores at a time, with 95% intervals."
+    return canvas.chart(axes, "annotators", "Correlation by annotator", caption + _which_seed(group))
 
 
-def clusters(contest: TaskResults) -> Chart | None:
+def clusters(group: TaskResults) -> Chart | None:
     maps = {
-        r.method: r.compilation.points for r in contest.showcase if r.compilation and r.compilation.points
+        r.method: r.compilation.points for r in group.fullest_seed if r.compilation and r.compilation.points
     }
     if not maps:
         return None
@@ -126,17 +123,17 @@ def clusters(contest: TaskResults) -> Chart | None:
         "A dot is one distinct pattern, larger when more of the pool shares it. Here colour is its cluster, "
         "and a line joins it to the centre. Stars are the chosen demos."
     )
-    return canvas.chart(panels[0], "clusters", "Clusters under PCA", caption + _which_seed(contest))
+    return canvas.chart(panels[0], "clusters", "Clusters under PCA", caption + _which_seed(group))
 
 
-def wrong_demos(contests: Sequence[TaskResults], colours: Colours) -> Chart | None:
+def wrong_demos(groups: Sequence[TaskResults], colours: Colours) -> Chart | None:
     """Draw the share of wrong demos for the tasks of one model."""
     shares = {}
-    for contest in contests:
-        for method, runs in contest.methods.items():
+    for group in groups:
+        for method, runs in group.methods.items():
             demos = [demo for result in runs if result.compilation for demo in result.compilation.demos]
             if wrong := [not demo.correct for demo in demos if demo.correct is not None]:
-                shares[contest.task, method] = 100 * mean(wrong)
+                shares[group.task, method] = 100 * mean(wrong)
     if not shares:
         return None
     tasks, methods = (list(dict.fromkeys(names)) for names in zip(*shares, strict=True))
@@ -148,16 +145,16 @@ def wrong_demos(contests: Sequence[TaskResults], colours: Colours) -> Chart | No
         colour = colours[method]
         axes.barh(rows + shift, widths, 0.62 / len(methods), color=colour, edgecolor=colour, clip_on=False)
     axes.set_xlim(0, 100)
-    canvas.legend(axes, {method: Patch(color=colours[method]) for method in methods})
+    canvas.bar_legend(axes, methods, colours)
     caption = (
         "A demo chosen without labels may be wrong. The labels were looked up afterwards, for this figure."
     )
     return canvas.chart(axes, "wrong-demos", "Share of wrong demos", caption)
 
 
-def _factor(contest: TaskResults) -> int:
-    return 100 if contest.metric == "accuracy" else 1
+def _factor(group: TaskResults) -> int:
+    return 100 if group.metric == "accuracy" else 1
 
 
-def _which_seed(contest: TaskResults) -> str:
-    return f" Seed {contest.showcase[0].seed} is shown." if contest.seeds[1:] else ""
+def _which_seed(group: TaskResults) -> str:
+    return f" Seed {group.fullest_seed[0].seed} is shown." if group.several_seeds else ""

@@ -1,10 +1,10 @@
-"""Find the rows on which a method and the baseline disagree.
+"""Choose the demos and rows that the page quotes, within a size that does not grow with the run.
 
-Choose the demos and rows that the page quotes, within a size that does not grow with the run.
+Among them are the rows on which a method and the baseline disagree.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from heapq import nlargest, nsmallest
 from itertools import islice, zip_longest
 from math import inf
@@ -13,6 +13,7 @@ from typing import Any
 from cotkit.records import (
     Cell,
     ChosenDemo,
+    Compilation,
     OutputTypes,
     Row,
     RunFolder,
@@ -23,13 +24,165 @@ from cotkit.records import (
     verdict,
 )
 from cotkit.report import display
-from cotkit.report.aggregates import TaskResults, label
+from cotkit.report.aggregates import TaskResults
 from cotkit.report.results import Result
-
-_SIMILARITY_GAP = 0.5  # Two scores nearer than this agree.
 
 # The outputs that were read of a row, and whether it is right, by the row's id.
 Outcomes = dict[int, tuple[dict[str, Any], bool | None]]
+
+_PAGE_ROWS = 300  # For each kind of listing.
+_PAGE_CHARACTERS = 1_500_000
+_LISTING_ROWS = 20
+_LISTING_DEMOS = 32
+_TEXT_CHARACTERS = 4000
+_FEW_CELLS = 30  # Up to here, the demos of every seed are shown.
+_SIMILARITY_GAP = 0.5  # Two scores nearer than this agree.
+
+
+@dataclass(frozen=True)
+class QuotedReply:
+    answer: str
+    text: str
+    correct: bool | None = None
+    method: str | None = None
+
+
+@dataclass(frozen=True)
+class QuotedRow:
+    facts: list[str]
+    inputs: list[str]
+    replies: list[QuotedReply]
+
+
+@dataclass(frozen=True)
+class Listing:
+    method: str
+    title: str
+    summary: str
+    total: int
+    items: list[QuotedRow]
+
+
+class ListingBuilder:
+    """Makes the listings of one task. The more cells the whole page has, the less each may quote."""
+
+    def __init__(self, folder: RunFolder, group: TaskResults, page: Sequence[TaskResults]) -> None:
+        self._folder, self._group = folder, group
+        every_seed = sum(len(each.results) for each in page) <= _FEW_CELLS
+        self._shown = group.results if every_seed else group.fullest_seed
+        cells = sum(len(each.results if every_seed else each.fullest_seed) for each in page)
+        self._rows = max(2, min(_LISTING_ROWS, _PAGE_ROWS // cells))
+        # A cell quotes two texts for each of about eight demos, and three for each listed row.
+        texts = cells * (16 + 3 * self._rows)
+        self._characters = max(200, min(_TEXT_CHARACTERS, _PAGE_CHARACTERS // texts))
+
+    def sections(self) -> dict[str, list[Listing]]:
+        shown, methods = self._shown, self._group.methods
+        # Failures are sought in every seed, and each method's first is listed.
+        failing = [run for runs in methods.values() for run in [r for r in runs if r.failed][:1]]
+        sections = {
+            "Answers": [self._answers(r) for r in shown if not r.metric or len(methods) == 1],
+            "Demos": [self._demos(r, r.compilation) for r in shown if r.compilation],
+            "Where methods disagree": list(self._disagreements()),
+            "Replies with no answer": [self._first(r, failed=False) for r in shown if r.unanswered],
+            "Failed rows": [self._first(result, failed=True) for result in failing],
+        }
+        filled = {title: [each for each in listings if each.total] for title, listings in sections.items()}
+        return {title: listings for title, listings in filled.items() if listings}
+
+    def _listing(self, result: Result, summary: str, total: int, rows: list[QuotedRow]) -> Listing:
+        return Listing(result.method, self._group.title(result.method, result.seed), summary, total, rows)
+
+    def _demos(self, result: Result, compilation: Compilation) -> Listing:
+        demos = compilation.demos
+        summary = display.counted(len(demos), "demo")
+        if any(demo.correct is not None for demo in demos):
+            summary += f", {sum(demo.correct is False for demo in demos)} wrong"
+        if compilation.vocabulary:
+            summary += f"; vocabulary: {self._clip(' '.join(compilation.vocabulary))}"
+        return self._listing(result, summary, len(demos), list(map(self._quote_demo, demos[:_LISTING_DEMOS])))
+
+    def _answers(self, result: Result) -> Listing:
+        answered = (row for row in self._folder.rows(result.cell) if row["status"] == "answered")
+        rows = nsmallest(self._rows, answered, key=_least_confident)
+        total = result.n - result.failed - result.unanswered
+        order = ", the least confident first" if any("confidence" in row for row in rows) else ""
+        items = [self._quote_row(result.cell, {None: row}) for row in rows]
+        return self._listing(result, display.counted(total, "answer") + order, total, items)
+
+    def _first(self, result: Result, *, failed: bool) -> Listing:
+        """List the first rows that failed, or else the first whose replies hold no answer."""
+        total = result.failed if failed else result.unanswered
+        log = self._folder.rows(result.cell)
+        rows = (row for row in log if row["status"] != "answered" and (row["status"] == "failed") == failed)
+        items = [self._quote_row(result.cell, {None: row}) for row in islice(rows, min(total, self._rows))]
+        return self._listing(result, f"{total:,} of {display.counted(result.n, 'row')}", total, items)
+
+    def _disagreements(self) -> Iterator[Listing]:
+        results = self._group.fullest_seed
+        if len(results) < 2:
+            return
+        names = {self._folder.manifest.baseline, *(result.baseline for result in results)}
+        baseline = next((result for result in results if result.method in names), results[0])
+        log = self._folder.rows(baseline.cell)
+        expected, theirs = outcomes(baseline, log), log.by_id()
+        for result in results:
+            if result is baseline:
+                continue
+            log = self._folder.rows(result.cell)
+            found = disagreements(outcomes(result, log), expected, result.cell.types)
+            ours = log.by_id()
+            items = [
+                self._quote_row(result.cell, {baseline.method: theirs[at], result.method: ours[at]})
+                for at in found.widest(self._rows)
+            ]
+            title = self._group.title(f"{result.method} against {baseline.method}", result.seed)
+            yield Listing(result.method, title, found.summary, found.total, items)
+
+    def _quote_demo(self, demo: ChosenDemo) -> QuotedRow:
+        facts = filter(None, [*display.demo_facts(demo), demo.note, demo.scored and "a scored question"])
+        reply = QuotedReply(self._clip(display.answer(demo.answer)), self._clip(demo.rationale), demo.correct)
+        return QuotedRow(list(map(self._clip, facts)), [self._clip(demo.question)], [reply])
+
+    def _quote_row(self, cell: Cell, rows: dict[str | None, Row]) -> QuotedRow:
+        first, types = next(iter(rows.values())), cell.types
+        facts = [f"id {first['id']}"]
+        if golds := row_golds(first, types):
+            facts.append(f"gold: {self._clip(display.fields(golds, types))}")
+        inputs = row_inputs(first)
+        shown = [
+            self._clip(f"{name}: {inputs[name]}" if len(inputs) > 1 else inputs[name], len(inputs))
+            for name in cell.inputs or inputs
+            if name in inputs
+        ]
+        return QuotedRow(
+            facts, shown, [self._quote_reply(row, types, method) for method, row in rows.items()]
+        )
+
+    def _quote_reply(self, row: Row, types: OutputTypes, method: str | None) -> QuotedReply:
+        if row["status"] == "failed":
+            return QuotedReply("error", self._clip(row.get("error") or ""), method=method)
+        answer, grades = [display.outputs(row_outputs(row, types))], row_grades(row, types)
+        if len(types) > 1 and (wrong := [name for name, right in grades.items() if not right]):
+            answer.append(f"wrong in {display.listed(wrong)}")
+        if row.get("cut_off"):
+            answer.append("cut off")
+        if (confidence := row.get("confidence")) is not None:
+            answer.append(f"confidence {confidence:.2f}")
+        factors = [
+            f"{name}: {display.UNREAD if score is None else display.answer(score)}"
+            for name, score in (row.get("factors") or {}).items()
+        ]
+        body = "\n\n".join(filter(None, [display.reply(row).strip(), ", ".join(factors)]))
+        return QuotedReply(self._clip(", ".join(answer)), self._clip(body), verdict(grades), method)
+
+    def _clip(self, words: object, shared_by: int = 1) -> str:
+        return display.clipped(display.printable(str(words).strip()), self._characters // shared_by)
+
+
+def _least_confident(row: Row) -> tuple[float, int]:
+    confidence = row.get("confidence")
+    return inf if confidence is None else confidence, row["id"]
 
 
 @dataclass(frozen=True)
@@ -52,7 +205,7 @@ class Disagreements:
 
 def outcomes(result: Result, rows: Iterable[Row]) -> Outcomes:
     """Leave out the failed rows: an error says nothing of what the method would have answered."""
-    types, right = result.cell.types, {row_id: mark.right for row_id, mark in result.marks.items()}
+    types, right = result.cell.types, {row_id: graded.right for row_id, graded in result.marks.items()}
     return {
         row["id"]: (row_outputs(row, types).read, right.get(row["id"]))
         for row in rows
@@ -82,190 +235,10 @@ def _gap(
         one, other = ours.get(name), theirs.get(name)
         if (one == other and (name in ours) == (name in theirs)) or each.same(one, other):
             continue
-        if each.kind != "similarity":
+        if not each.is_score:
             return "wrong in different ways" if graded else "answered differently", 0
         if one is None or other is None:
             return "scored by one alone", 0
         if (gap := abs(one - other)) > _SIMILARITY_GAP:
             return f"differ by more than {_SIMILARITY_GAP}", gap
     return None
-
-
-_PAGE_ROWS = 300  # For each kind of listing.
-_PAGE_CHARACTERS = 1_500_000
-_LISTING_ROWS = 20
-_LISTING_DEMOS = 32
-_TEXT_CHARACTERS = 4000
-_FEW_CELLS = 30  # Up to here, the demos of every seed are shown.
-
-
-@dataclass(frozen=True)
-class QuotedReply:
-    answer: str
-    text: str
-    correct: bool | None = None
-    method: str | None = None
-
-
-@dataclass(frozen=True)
-class QuotedRow:
-    facts: list[str]
-    inputs: list[str]
-    replies: list[QuotedReply]
-
-
-@dataclass(frozen=True)
-class Listing:
-    method: str
-    title: str
-    summary: str
-    total: int
-    items: list[QuotedRow] = field(default_factory=list)
-
-
-class ListingBuilder:
-    """Makes the listings of a page. The more cells there are, the less each may quote."""
-
-    def __init__(self, folder: RunFolder, contests: Sequence[TaskResults]) -> None:
-        self._folder = folder
-        self._every_seed = sum(len(contest.results) for contest in contests) <= _FEW_CELLS
-        cells = max(1, sum(len(self._shown(contest)) for contest in contests))
-        self._rows = max(2, min(_LISTING_ROWS, _PAGE_ROWS // cells))
-        # A cell quotes two texts for each of about eight demos, and three for each listed row.
-        self._characters = max(
-            200, min(_TEXT_CHARACTERS, _PAGE_CHARACTERS // (cells * (16 + 3 * self._rows)))
-        )
-
-    def sections(self, contest: TaskResults) -> dict[str, list[Listing]]:
-        shown = self._shown(contest)
-        # Failures are sought in every seed, and each method's first is listed.
-        failing = [run for runs in contest.methods.values() for run in [r for r in runs if r.failed][:1]]
-        sections = {
-            "Answers": [
-                self._answers(r, contest) for r in shown if not r.metric or len(contest.methods) == 1
-            ],
-            "Demos": [self._demos(r, r.compilation.demos, contest) for r in shown if r.compilation],
-            "Where methods disagree": list(self._disagreements(contest)),
-            "Replies with no answer": [self._unanswered(r, contest) for r in shown if r.unanswered],
-            "Failed rows": [self._failures(result, contest) for result in failing],
-        }
-        filled = {title: [each for each in listings if each.total] for title, listings in sections.items()}
-        return {title: listings for title, listings in filled.items() if listings}
-
-    def _shown(self, contest: TaskResults) -> list[Result]:
-        return contest.results if self._every_seed else contest.showcase
-
-    def _demos(self, result: Result, demos: list[ChosenDemo], contest: TaskResults) -> Listing:
-        items = [
-            QuotedRow(
-                [
-                    self._clip(fact)
-                    for fact in (*display.demo_facts(demo), demo.note, demo.scored and "a scored question")
-                    if fact
-                ],
-                [self._clip(demo.question)],
-                [
-                    QuotedReply(
-                        self._clip(display.answer(demo.answer)), self._clip(demo.rationale), demo.correct
-                    )
-                ],
-            )
-            for demo in demos[:_LISTING_DEMOS]
-        ]
-        summary = display.counted(len(demos), "demo")
-        if any(demo.correct is not None for demo in demos):
-            summary += f", {sum(demo.correct is False for demo in demos)} wrong"
-        if result.compilation and result.compilation.vocabulary:
-            summary += f"; vocabulary: {self._clip(' '.join(result.compilation.vocabulary))}"
-        return Listing(result.method, _title(result, contest), summary, len(demos), items)
-
-    def _answers(self, result: Result, contest: TaskResults) -> Listing:
-        answered = (row for row in self._folder.rows(result.cell) if row["status"] == "answered")
-        rows = nsmallest(self._rows, answered, key=_least_confident)
-        total = result.n - result.failed - result.unanswered
-        order = ", the least confident first" if any("confidence" in row for row in rows) else ""
-        items = [self._item(result.cell, {None: row}) for row in rows]
-        return Listing(
-            result.method, _title(result, contest), display.counted(total, "answer") + order, total, items
-        )
-
-    def _unanswered(self, result: Result, contest: TaskResults) -> Listing:
-        return self._first(result, contest, result.unanswered, lambda s: s not in ("answered", "failed"))
-
-    def _failures(self, result: Result, contest: TaskResults) -> Listing:
-        return self._first(result, contest, result.failed, lambda status: status == "failed")
-
-    def _first(
-        self, result: Result, contest: TaskResults, total: int, wanted: Callable[[str], bool]
-    ) -> Listing:
-        rows = (row for row in self._folder.rows(result.cell) if wanted(row["status"]))
-        items = [self._item(result.cell, {None: row}) for row in islice(rows, min(total, self._rows))]
-        summary = f"{total:,} of {display.counted(result.n, 'row')}"
-        return Listing(result.method, _title(result, contest), summary, total, items)
-
-    def _disagreements(self, contest: TaskResults) -> Iterator[Listing]:
-        results = contest.showcase
-        if len(results) < 2:
-            return
-        names = {self._folder.manifest.baseline, *(result.baseline for result in results)}
-        baseline = next((result for result in results if result.method in names), results[0])
-        log = self._folder.rows(baseline.cell)
-        expected, theirs = outcomes(baseline, log), log.by_id()
-        for result in results:
-            if result is baseline:
-                continue
-            log = self._folder.rows(result.cell)
-            found = disagreements(outcomes(result, log), expected, result.cell.types)
-            ours = log.by_id()
-            items = [
-                self._item(result.cell, {baseline.method: theirs[at], result.method: ours[at]})
-                for at in found.widest(self._rows)
-            ]
-            title = label(f"{result.method} against {baseline.method}", _seed(result, contest))
-            yield Listing(result.method, title, found.summary, found.total, items)
-
-    def _item(self, cell: Cell, rows: dict[str | None, Row]) -> QuotedRow:
-        first, types = next(iter(rows.values())), cell.types
-        facts = [f"id {first['id']}"]
-        if golds := row_golds(first, types):
-            facts.append(f"gold: {self._clip(display.fields(golds, types))}")
-        inputs = row_inputs(first)
-        shown = [
-            self._clip(f"{name}: {inputs[name]}" if len(inputs) > 1 else inputs[name], len(inputs))
-            for name in cell.inputs or inputs
-            if name in inputs
-        ]
-        return QuotedRow(facts, shown, [self._reply(row, types, method) for method, row in rows.items()])
-
-    def _reply(self, row: Row, types: OutputTypes, method: str | None) -> QuotedReply:
-        if row["status"] == "failed":
-            return QuotedReply("error", self._clip(row.get("error") or ""), method=method)
-        answer, grades = [display.outputs(row_outputs(row, types))], row_grades(row, types)
-        if len(types) > 1 and (wrong := [name for name, right in grades.items() if not right]):
-            answer.append(f"wrong in {display.listed(wrong)}")
-        if row.get("cut_off"):
-            answer.append("cut off")
-        if (confidence := row.get("confidence")) is not None:
-            answer.append(f"confidence {confidence:.2f}")
-        factors = [
-            f"{name}: {display.UNREAD if score is None else display.answer(score)}"
-            for name, score in (row.get("factors") or {}).items()
-        ]
-        body = "\n\n".join(filter(None, [display.reply(row).strip(), ", ".join(factors)]))
-        return QuotedReply(self._clip(", ".join(answer)), self._clip(body), verdict(grades), method)
-
-    def _clip(self, words: object, shared_by: int = 1) -> str:
-        return display.clipped(display.printable(str(words).strip()), self._characters // shared_by)
-
-
-def _least_confident(row: Row) -> tuple[float, int]:
-    confidence = row.get("confidence")
-    return inf if confidence is None else confidence, row["id"]
-
-
-def _seed(result: Result, contest: TaskResults) -> list[str]:
-    return [f"seed {result.seed}"] if contest.seeds[1:] else []
-
-
-def _title(result: Result, contest: TaskResults) -> str:
-    return label(result.method, _seed(result, contest))

@@ -1,10 +1,7 @@
-"""What the page shows of each method's labels.
-
-Put the findings, tables, figures and listings together as one HTML page.
-"""
+"""Put the takeaways, tables, figures and listings together as one HTML page."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from importlib.resources import files
@@ -14,69 +11,18 @@ from markupsafe import Markup
 
 from cotkit.records import RunFolder, folder_name
 from cotkit.report import display, notes, tables
-from cotkit.report.aggregates import TaskResults, contests, grouped, label
-from cotkit.report.charts import replies
-from cotkit.report.charts import scores as score_charts
+from cotkit.report.aggregates import TaskResults, group_by_task, grouped
+from cotkit.report.charts import replies, scores
 from cotkit.report.charts.canvas import Chart, Colours, method_colours
-from cotkit.report.charts.replies import tally
 from cotkit.report.confusion import ConfusionMatrix
 from cotkit.report.page.listings import Listing, ListingBuilder
-from cotkit.report.page.summary import Takeaway, finding, overview, reviews
+from cotkit.report.page.summary import Takeaway, overview, review_takeaways, takeaway
 from cotkit.report.results import Result
-from cotkit.report.tables import (
-    ResultTexts,
-    TextTable,
-    entries,
-    headings,
-    matrix_table,
-    mistakes_table,
-    scores_table,
-    shares_table,
-)
+from cotkit.report.tables import ResultTexts, TextTable
 
 _MATRIX_LABELS = 12
 _MISTAKES = 10
 _LISTED_LABELS = 100
-
-
-@dataclass(frozen=True)
-class LabelPanel:
-    method: str
-    title: str
-    summary: str
-    tables: list[TextTable]
-    is_open: bool  # Only the last method's are, as the baseline comes first.
-
-
-def label_panels(contest: TaskResults) -> list[LabelPanel]:
-    shown = contest.showcase
-    seed = [f"seed {shown[0].seed}"] if contest.seeds[1:] else []
-    return [
-        LabelPanel(
-            result.method,
-            label(result.method, [output, *seed] if len(result.cell.types) > 1 else seed),
-            _summary(confusion),
-            [table for table in _tables(confusion) if table.rows],
-            result is shown[-1],
-        )
-        for result in shown
-        for output, confusion in result.labels.items()
-    ]
-
-
-def _summary(confusion: ConfusionMatrix) -> str:
-    given = sum(bool(score.given) for score in confusion.scores.values())
-    used = f"{given:,} of {len(confusion.scores):,} labels were given"
-    f1 = confusion.macro_f1
-    return used if f1 is None else f"macro-F1 {display.score(f1, 'accuracy')}; {used}"
-
-
-def _tables(confusion: ConfusionMatrix) -> list[TextTable]:
-    if confusion.macro_f1 is None:
-        return [shares_table(confusion, _LISTED_LABELS)]
-    mistakes = [mistakes_table(confusion, _MISTAKES)] if len(confusion.scores) > _MATRIX_LABELS else []
-    return [matrix_table(confusion, _MATRIX_LABELS), *mistakes, scores_table(confusion, _LISTED_LABELS)]
-
 
 _TABLES = (
     tables.fields_table,
@@ -85,7 +31,7 @@ _TABLES = (
     tables.published_table,
     tables.cost_table,
 )
-_SCORE_CHARTS = (score_charts.differences, score_charts.score_against_tokens)
+_SCORE_CHARTS = (scores.differences, scores.score_against_tokens)
 _REPLY_CHARTS = (
     replies.answers_given,
     replies.share_kept,
@@ -96,12 +42,23 @@ _REPLY_CHARTS = (
 
 
 @dataclass(frozen=True)
+class LabelPanel:
+    """What the page shows of one method's labels."""
+
+    method: str
+    title: str
+    summary: str
+    tables: list[TextTable]
+    is_open: bool  # Only the last method's are, as the baseline comes first.
+
+
+@dataclass(frozen=True)
 class Section:
-    """All that the page says of one contest."""
+    """All that the page says of one model and task."""
 
     anchor: str
-    contest: TaskResults
-    finding: Takeaway
+    group: TaskResults
+    takeaway: Takeaway
     reviews: list[Takeaway]
     heading: ResultTexts
     rows: list[tuple[Result, ResultTexts]]
@@ -121,18 +78,15 @@ def render(
     baseline = next((result.baseline for result in results if result.baseline), folder.manifest.baseline)
     methods = [cell.method for cell in (*folder.manifest.cells, *(result.cell for result in results))]
     colours = method_colours(methods, baseline)
-    every = contests(results)
-    lister = ListingBuilder(folder, every)
-    sections = [_section(folder, contest, colours, lister, alone=len(every) == 1) for contest in every]
-    models = grouped(sections, lambda section: section.contest.model)
+    groups = group_by_task(results)
+    sections = [_section(folder, group, groups, colours) for group in groups]
+    models = grouped(sections, lambda section: section.group.model)
 
     across_tasks = [
         replace(chart, title=f"{chart.title}: {model}")
         for model, members in models.items()
-        if len(every) > 1
-        for chart in _named(
-            [score_charts.wrong_demos([member.contest for member in members], colours)], model
-        )
+        if len(groups) > 1
+        for chart in _named([scores.wrong_demos([member.group for member in members], colours)], model)
     ]
 
     # Results may be one run's share of a folder, so a cell that has none is not always unfinished.
@@ -163,33 +117,57 @@ def render(
 
 
 def _section(
-    folder: RunFolder, contest: TaskResults, colours: Colours, lister: ListingBuilder, *, alone: bool
+    folder: RunFolder, group: TaskResults, groups: Sequence[TaskResults], colours: Colours
 ) -> Section:
-    results = contest.results
-    tallies = {method: tally(folder, runs) for method, runs in contest.methods.items()}
+    results, alone = group.results, len(groups) == 1
+    stats = {method: replies.reply_stats(folder, runs) for method, runs in group.methods.items()}
     analyses = [
-        *(draw(contest, tallies, colours) for draw in _REPLY_CHARTS),
-        score_charts.annotators(contest, colours),
-        score_charts.clusters(contest),
-        score_charts.wrong_demos([contest], colours) if alone else None,
+        *(draw(group, stats, colours) for draw in _REPLY_CHARTS),
+        scores.annotators(group, colours),
+        scores.clusters(group),
+        scores.wrong_demos([group], colours) if alone else None,
     ]
-    prefix = () if alone else (contest.task, contest.model)
-    made = [make(contest) for make in _TABLES]
+    prefix = () if alone else (group.task, group.model)
+    made = [make(group) for make in _TABLES]
     return Section(
-        anchor=folder_name(contest.task, contest.model),
-        contest=contest,
-        finding=finding(contest),
-        reviews=reviews(contest),
-        heading=headings(results),
-        rows=list(zip(results, entries(results), strict=True)),
+        anchor=folder_name(group.task, group.model),
+        group=group,
+        takeaway=takeaway(group),
+        reviews=review_takeaways(group),
+        heading=tables.headings(results),
+        rows=list(zip(results, tables.result_texts(results), strict=True)),
         cautions=list(notes.cautions(results)),
-        score_charts=_named((draw(contest, colours) for draw in _SCORE_CHARTS), *prefix),
-        labels=label_panels(contest),
+        score_charts=_named((draw(group, colours) for draw in _SCORE_CHARTS), *prefix),
+        labels=list(_label_panels(group)),
         tables=[table for table in made if table.rows],
         analyses=_named(analyses, *prefix),
-        listings=lister.sections(contest),
-        settings=tables.settings_table(contest),
+        listings=ListingBuilder(folder, group, groups).sections(),
+        settings=tables.settings_table(group),
     )
+
+
+def _label_panels(group: TaskResults) -> Iterator[LabelPanel]:
+    shown = group.fullest_seed
+    for result in shown:
+        for output, confusion in result.labels.items():
+            details = [output] if len(result.cell.types) > 1 else []
+            title = group.title(result.method, result.seed, *details)
+            given = sum(bool(score.given) for score in confusion.scores.values())
+            summary = f"{given:,} of {len(confusion.scores):,} labels were given"
+            if confusion.macro_f1 is not None:
+                summary = f"macro-F1 {display.percent(confusion.macro_f1)}; {summary}"
+            made = [table for table in _label_tables(confusion) if table.rows]
+            yield LabelPanel(result.method, title, summary, made, is_open=result is shown[-1])
+
+
+def _label_tables(confusion: ConfusionMatrix) -> Iterator[TextTable]:
+    if confusion.macro_f1 is None:
+        yield tables.shares_table(confusion, _LISTED_LABELS)
+        return
+    yield tables.confusion_table(confusion, _MATRIX_LABELS)
+    if len(confusion.scores) > _MATRIX_LABELS:
+        yield tables.mistakes_table(confusion, _MISTAKES)
+    yield tables.precision_recall_table(confusion, _LISTED_LABELS)
 
 
 def _named(charts: Iterable[Chart | None], *owner: str) -> list[Chart]:

@@ -1,8 +1,8 @@
 import pytest
 
 from cotkit.report import read_results
-from cotkit.report.aggregates import contests
-from cotkit.report.page.summary import finding
+from cotkit.report.aggregates import group_by_task
+from cotkit.report.page.summary import takeaway
 from tests.report.runs import add, constant, failed, pairs, questions, unanswered, unlabelled
 
 BASE = questions(20, 40)
@@ -56,13 +56,13 @@ CASES = {
 def test_the_headline_claims_no_more_than_the_test(tmp_path, seeds, headline, tone):
     for seed, methods in enumerate(seeds):
         folder = add(tmp_path, methods, seed=seed)
-    (contest,) = contests(read_results(folder))
-    found = finding(contest)
+    (group,) = group_by_task(read_results(folder))
+    found = takeaway(group)
     assert (found.headline, found.tone) == (headline, tone)
 
 
 def test_the_evidence_gives_the_paired_difference(tmp_path):
-    (contest,) = contests(read_results(add(tmp_path, {"a": BASE, "b": questions(30, 40)})))
-    assert finding(contest).evidence == (
+    (group,) = group_by_task(read_results(add(tmp_path, {"a": BASE, "b": questions(30, 40)})))
+    assert takeaway(group).evidence == (
         "It scores 75.0%, +25.0 points against a on the same 40 rows (95% interval [+9.3, +38.3], p = 0.002)."
     )

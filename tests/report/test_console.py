@@ -1,15 +1,17 @@
 import io
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
 from cotkit.records import ChosenDemo, RunFolder
-from cotkit.report import print_demos, print_results, printable, read_results
+from cotkit.report import print_demos, print_preview, print_results, printable, read_results
 from tests.report.runs import (
     add,
+    compilation,
     failed,
     pairs,
     printed,
@@ -163,3 +165,25 @@ PRINTABLE = {
 @pytest.mark.parametrize(("text", "expected"), PRINTABLE.values(), ids=PRINTABLE)
 def test_printable(text, expected):
     assert printable(text) == expected
+
+
+def test_a_preview_spans_the_confidences_and_keeps_to_the_width(tmp_path):
+    rows = [question(at, at > 2, confidence=at / 10, question=f"[b]{at}\n" + "語" * 90) for at in range(9)]
+    folder, out = add(tmp_path, {"a": rows}, {"a": compilation()}), io.StringIO()
+    print_preview(folder, read_results(folder)[0], Console(file=out, width=60))
+    lines = out.getvalue().splitlines()
+    assert [line.split()[:2] for line in lines[1:4]] == [["Demos", "of"], ["2", "What"], ["5", "What"]]
+    assert [line.split()[:4] for line in lines[-5::2]] == [
+        ["0.80", "right", "10", "[b]8"],
+        ["0.40", "right", "6", "[b]4"],
+        ["0.00", "wrong", "3", "[b]0"],
+    ]
+    assert max(map(cell_len, lines)) <= 60
+
+
+def test_a_preview_shows_a_demo_once_though_voters_share_it(tmp_path):
+    shared = replace(compilation(), demos=compilation().demos * 2)
+    folder, out = add(tmp_path, {"a": [question(0, True)]}, {"a": shared}), io.StringIO()
+    print_preview(folder, read_results(folder)[0], Console(file=out))
+    assert "Demos of a (2 of 4)" in out.getvalue()
+    assert out.getvalue().count("What is 1 plus 1?") == 1

@@ -4,7 +4,7 @@ import pytest
 
 from cotkit.metrics import accuracy_difference
 from cotkit.report import read_results, write_report
-from cotkit.report.aggregates import totals
+from cotkit.report.aggregates import totals_over_tasks
 from cotkit.report.notes import all_notes
 from tests.report.runs import add, pairs, question, questions, unlabelled
 
@@ -33,7 +33,7 @@ def test_a_total_is_the_paired_test_of_all_the_rows(tmp_path):
     for task, grades in ours.items():
         rows = [question(at, right) for at, right in enumerate(grades)]
         folder = add(tmp_path, {"a": of(task, questions(7, len(rows))), "b": of(task, rows)}, task=task)
-    [total] = totals(read_results(folder))
+    [total] = totals_over_tasks(read_results(folder))
     theirs = [at < 7 for grades in ours.values() for at in range(len(grades))]
     assert total.difference == accuracy_difference([*ours["long"], *ours["short"]], theirs)
     assert (total.accuracy.value, total.baseline_accuracy.value) == (36 / 59, 14 / 59)
@@ -53,7 +53,7 @@ def test_a_question_that_tasks_share_counts_in_the_first_alone(tmp_path, again, 
     first = {"question": "Add 1,000 and 2.5. What is it?"}
     add(tmp_path, {"a": questions(0, 1, **first), "b": questions(1, 1, **first)})
     folder = add(tmp_path, {"a": questions(1, 1, **again), "b": questions(0, 1, **again)}, task="other")
-    [total] = totals(read_results(folder))
+    [total] = totals_over_tasks(read_results(folder))
     assert (total.difference.n, total.difference.gained, total.accuracy.value) == (n, 1, 1 / n)
 
 
@@ -68,10 +68,10 @@ APART = {
 @pytest.mark.parametrize(("rows", "cell"), APART.values(), ids=APART)
 def test_what_is_not_pooled(tmp_path, rows, cell):
     add(tmp_path, {"a": questions(1, 5), "b": questions(3, 5)})
-    assert totals(read_results(add(tmp_path, {"a": rows, "b": rows}, task="other", **cell))) == []
+    assert totals_over_tasks(read_results(add(tmp_path, {"a": rows, "b": rows}, task="other", **cell))) == []
 
 
 def test_correlations_are_not_pooled(tmp_path):
     for task in ("pairs", "more pairs"):
         folder = add(tmp_path, {"a": pairs(9, 1), "b": pairs(9, 2)}, task=task)
-    assert totals(read_results(folder)) == []
+    assert totals_over_tasks(read_results(folder)) == []

@@ -1,27 +1,27 @@
 import pytest
 
 from cotkit.report import read_results
-from cotkit.report.charts import replies as tallies
+from cotkit.report.charts import replies
 from tests.report.runs import TICKET_CELL, add, failed, pairs, question, questions, ticket
 
 
-def tallied(path, rows, **cell):
+def stats_of(path, rows, **cell):
     folder = add(path, {"a": rows}, **cell)
-    return tallies.tally(folder, read_results(folder))
+    return replies.reply_stats(folder, read_results(folder))
 
 
 def test_a_reply_counts_once_under_each_operator(tmp_path):
     rows = [question(0, True, rationale="1 + 2 + 3 × 4"), question(1, False, rationale="- boxes: 1 + 2")]
-    assert tallied(tmp_path, rows).operators == {("+", True): 1, ("*", True): 1, ("+", False): 1}
+    assert stats_of(tmp_path, rows).operators == {("+", True): 1, ("*", True): 1, ("+", False): 1}
 
 
 def test_a_failed_row_has_no_length(tmp_path):
-    assert tallied(tmp_path, [question(0, True, rationale="one two\nthree"), failed(1)]).words == {3: 1}
+    assert stats_of(tmp_path, [question(0, True, rationale="one two\nthree"), failed(1)]).words == {3: 1}
 
 
 def test_unlabelled_answers_are_counted_field_by_field(tmp_path):
     rows = [ticket(0, {}), ticket(1, {}, due=None, tags=[])]
-    assert tallied(tmp_path, rows, **TICKET_CELL).answers == {
+    assert stats_of(tmp_path, rows, **TICKET_CELL).answers == {
         "status: open": 2,
         "due: 2024-03-01": 1,
         "tags: [bill, bug]": 1,
@@ -45,12 +45,12 @@ CURVES = {
 
 @pytest.mark.parametrize(("rows", "curve"), CURVES.values(), ids=CURVES)
 def test_accuracy_by_share_kept(tmp_path, rows, curve):
-    assert tallied(tmp_path, rows).accuracy_by_share_kept() == curve
+    assert stats_of(tmp_path, rows).accuracy_by_share_kept() == curve
 
 
 def test_many_pairs_are_thinned_evenly(tmp_path, monkeypatch):
-    monkeypatch.setattr(tallies, "MOST_POINTS", 20)
-    points = tallied(tmp_path, pairs(23, 0)).points
+    monkeypatch.setattr(replies, "MOST_POINTS", 20)
+    points = stats_of(tmp_path, pairs(23, 0)).points
     golds = [gold for gold, _ in points]
     assert len(points) <= 20
     assert (min(golds), max(golds)) == pytest.approx((0, 4), abs=0.01)
