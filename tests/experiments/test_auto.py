@@ -107,7 +107,9 @@ def test_beside_other_methods_it_has_one_name_on_every_task(server):
 def test_a_folder_keeps_what_it_took_when_the_rule_changes(server, monkeypatch):
     spec = {"tasks": [{"name": questions(3)}], "url": server.url, "out": "run", "cache": False}
     cotkit.run(spec)
-    monkeypatch.setattr(auto, "take", lambda *_, **__: AutoChoice("direct", "a later release knows better"))
+    monkeypatch.setattr(
+        auto, "choose_method", lambda *_, **__: AutoChoice("direct", "a later release knows better")
+    )
     assert ([result.method for result in cotkit.run(spec)], len(server.requests)) == (["zero-shot"], 3)
     assert [cotkit.run(spec | change)[0].method for change in ({"limit": 2}, {"out": "new"})] == [
         "direct"

@@ -52,12 +52,12 @@ def test_every_method_runs(cli, server, reported):
     line = (
         f"run sample sample-pairs --url {server.url} --limit 4 --pool-size 9 --k 2 --demos demos.csv --json"
     ) + " --out run"
-    names = [name for name, method in METHODS.items() if method.sort.name != "choices"]
+    names = [name for name, method in METHODS.items() if method.family.name != "choices"]
     results = cli(line, "--method", ",".join(names)).json
     assert [(result["method"], result["n"], result["unanswered"]) for result in results] == [
         (name, 4, 0) for name in names
     ]
-    of_questions = [name for name in names if METHODS[name].sort.name != "pairs"]
+    of_questions = [name for name in names if METHODS[name].family.name != "pairs"]
     assert all(0 < row["confidence"] <= 1 for name in of_questions for row in rows_of(name))
     assert sum("Mine:" in str(body) for body in server.requests) == 4
 

@@ -8,7 +8,7 @@ import pytest
 
 from cotkit import load_task
 from cotkit.data import write_answers
-from cotkit.records import RunFolder, write_answers_file
+from cotkit.records import RunFolder, migrations, write_answers_file
 from tests.report.runs import TICKET_CELL, add, failed, question, questions, ticket, write_rows
 
 FIRST_FORMAT = Path(__file__).parents[1] / "stored" / "v1"
@@ -25,9 +25,15 @@ def task_of(suffix=".csv"):
     return load_task(f"sums{suffix}")
 
 
+def carried_on(task, cell, folder):
+    with migrations.carrying_on(folder, cell, task):
+        pass  # No row is missing.
+    return write_answers_file(task, cell, folder)
+
+
 def written(task):
     folder = RunFolder.open(Path("run"))
-    return write_answers_file(task, folder.manifest.cells[0], folder)
+    return carried_on(task, folder.manifest.cells[0], folder)
 
 
 def retry(folder):
@@ -115,5 +121,5 @@ def test_the_first_releases_own_files_are_known_to_be_untouched():
     shutil.copytree(FIRST_FORMAT, ".", dirs_exist_ok=True)
     folder = RunFolder.open(Path("run"))
     for cell in folder.manifest.cells:
-        path, notice = write_answers_file(load_task("sums.csv"), cell, folder)
+        path, notice = carried_on(load_task("sums.csv"), cell, folder)
         assert (notice, "rationale" in path.read_text(encoding="utf-8")) == (None, True)

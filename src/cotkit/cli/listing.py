@@ -15,7 +15,7 @@ def listing(as_json: Json = False) -> None:
     tasks = [{"task": name} | {key: getattr(task, key) for key in _OF_A_TASK} for name, task in TASKS.items()]
     methods = [{"method": AUTO, "for": "any", "description": "The default: takes one of these, and says why"}]
     methods += [
-        {"method": name, "for": method.sort.name, "description": method.summary}
+        {"method": name, "for": method.family.name, "description": method.summary}
         for name, method in METHODS.items()
     ]
     specs = [{"spec": name, "description": shipped_summary(name)} for name in SHIPPED]

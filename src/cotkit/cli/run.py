@@ -32,8 +32,8 @@ def run(
 
     spec = spec_of(targets, context.params)
     if dry_run:
-        outlook = make_dry_run(spec)
-        return print_json(asdict(outlook)) if as_json else _print_outlook(outlook)
+        planned = make_dry_run(spec)
+        return print_json(asdict(planned)) if as_json else _print_dry_run(planned)
     results = cotkit.run(spec)
     if as_json:
         print_json([result.to_dict() for result in results])
@@ -53,16 +53,16 @@ def run(
     raise Exit(int(any(result.failed or result.all_cut_off for result in results)))
 
 
-def _print_outlook(outlook: "DryRun") -> None:
+def _print_dry_run(planned: "DryRun") -> None:
     from cotkit.report import printable
 
-    rows = [{key: each for key, each in vars(cell).items() if key != "auto"} for cell in outlook.cells]
+    rows = [{key: each for key, each in vars(cell).items() if key != "auto"} for cell in planned.cells]
     requests = [(row.pop("fewest_requests"), row.pop("most_requests")) for row in rows]
     print_table([row | {"requests": _range(*each)} for row, each in zip(rows, requests, strict=True)])
     total = _range(*map(sum, zip(*requests, strict=True)))
-    print(printable(f"In all {total} requests, less any that are cached or already in {outlook.folder}."))
-    if outlook.prompt:
-        print(printable(f"The first prompt, before any demos are picked:\n\n{outlook.prompt}"))
+    print(printable(f"In all {total} requests, less any that are cached or already in {planned.folder}."))
+    if planned.prompt:
+        print(printable(f"The first prompt, before any demos are picked:\n\n{planned.prompt}"))
 
 
 def _range(fewest: int, most: int) -> str:

@@ -1,1 +1,6 @@
-"""Experiments: specs, the runner, run folders, MLflow and reports."""
+"""Experiments: a `spec` becomes a `plan` of jobs, which the `runner` carries out into a run folder.
+
+For each `job`, the runner gets its `connections`, records it (`cells`), gives its program demos
+(`compiling`), has it answer the rows (`answering`), and mirrors the results in MLflow (`tracking`).
+`methods` is the table of methods. `selecting`, `reviewing` and `matching` serve the other commands.
+"""

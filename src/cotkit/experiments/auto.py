@@ -1,4 +1,4 @@
-"""The method `auto`: take one by a task's signature and its inputs. No gold is looked at.
+"""The method `auto`: choose one by a task's signature and its inputs. No gold is looked at.
 
 A method replaces zero-shot only on the sorts of task where it has been seen to gain.
 """
@@ -11,6 +11,7 @@ import dspy
 
 from cotkit.answers import with_choices
 from cotkit.answers.numerals import numerals
+from cotkit.answers.types import Label
 from cotkit.data import Task, instruction_of
 from cotkit.experiments.sampling import example_key
 from cotkit.experiments.spec import Settings
@@ -18,10 +19,7 @@ from cotkit.programs.classify import is_closed_choice
 from cotkit.records import AutoChoice
 from cotkit.selectors import count_steps
 
-FEWEST_FOR_DEMOS = 16
-"""Fewer rows make too small a pool, or would not repay the drawing of one."""
-
-_NUMBERS = {"number", "int", "float"}
+_FEWEST_FOR_DEMOS = 16  # Fewer rows make too small a pool, or would not repay the drawing of one.
 _ROWS_READ = 200
 _CHARACTERS_READ = 2000
 _WORDS_A_FIGURE = 20  # Word problems have a figure this often. Prose that mentions some does not.
@@ -31,51 +29,45 @@ _STEPS_OF_A_PUZZLE = 4
 def choose_method(task: Task, settings: Settings, *, alone: bool, selecting: bool = False) -> AutoChoice:
     """Return the method for a task. Beside other methods, a file of demos is theirs."""
     rows = _Rows(task)
-    if task.kind == "similarity":
+    if task.is_similarity:
         return AutoChoice("sts-plus", "the rows are pairs of sentences")
     if settings.demos and alone:
         return AutoChoice("classify" if rows.need_no_working else "manual", "demos are given")
-    taken = _by_sort(rows)
+    choice = _by_answer(rows)
     plain, with_demos = (
         ("classify", "classify-plus") if rows.need_no_working else ("zero-shot", "pa-cot-plus")
     )
     if selecting or settings.labels or settings.has_teacher:
-        return AutoChoice(with_demos, "the command asks for a pool") if taken.method == plain else taken
-    if taken.method != plain and _too_few(task, settings):
-        return AutoChoice(plain, f"fewer than {FEWEST_FOR_DEMOS} rows are too few to pick demos for")
-    return taken
+        return AutoChoice(with_demos, "the command asks for a pool") if choice.method == plain else choice
+    if choice.method != plain and has_too_few_rows(task, settings):
+        return AutoChoice(plain, f"fewer than {_FEWEST_FOR_DEMOS} rows are too few to pick demos for")
+    return choice
 
 
-def former_default(task: Task, settings: Settings) -> AutoChoice:
-    """Return what the releases before `auto` took."""
-    for_questions = "zero-shot" if _too_few(task, settings) else "pa-cot-plus"
-    method = "cot-sts-fused" if task.kind == "similarity" else for_questions
-    return AutoChoice(method, "the folder began with it, when it was the default")
-
-
-def _by_sort(rows: "_Rows") -> AutoChoice:
-    kinds = {each.kind for each in rows.task.outputs.values()}
-    if rows.task.kind == "label" and rows.need_no_working:
+def _by_answer(rows: "_Rows") -> AutoChoice:
+    outputs = rows.task.outputs.values()
+    has_number = any(each.is_number for each in outputs)
+    if rows.have_labels and rows.need_no_working:
         return AutoChoice("classify-plus", "the answer is one of a fixed list of labels")
     if rows.need_no_working:
         return AutoChoice("classify-plus", "the answer is a choice that needs no working")
-    if rows.task.kind in _NUMBERS:
+    if has_number and len(outputs) == 1:
         return AutoChoice("pa-cot-plus", "the answer is a number")
     if rows.hold_sums and rows.task.kind is None:
         return AutoChoice("pa-cot-plus", "the rows read as word problems")
-    if rows.hold_sums and (rows.offer_amounts or kinds & _NUMBERS):
+    if rows.hold_sums and (rows.offer_amounts or has_number):
         return AutoChoice("pa-cot-plus", "the answer follows from a sum")
     if is_closed_choice(rows.task.signature):
         return AutoChoice("zero-shot", "the choice needs working, of a sort that demos have not helped")
     return AutoChoice("zero-shot", "demos have shown no gain on answers of this sort")
 
 
-def _too_few(task: Task, settings: Settings) -> bool:
+def has_too_few_rows(task: Task, settings: Settings) -> bool:
     distinct: set[str] = set()
     for example in task.examples:
         distinct.add(example_key(example))
-        if len(distinct) == FEWEST_FOR_DEMOS:
-            return (settings.limit or FEWEST_FOR_DEMOS) < FEWEST_FOR_DEMOS
+        if len(distinct) == _FEWEST_FOR_DEMOS:
+            return (settings.limit or _FEWEST_FOR_DEMOS) < _FEWEST_FOR_DEMOS
     return True
 
 
@@ -84,6 +76,11 @@ class _Rows:
     """What holds for most of a task's rows."""
 
     task: Task
+
+    @property
+    def have_labels(self) -> bool:
+        first, *others = self.task.outputs.values()
+        return isinstance(first, Label) and not others
 
     @cached_property
     def need_no_working(self) -> bool:
@@ -94,7 +91,7 @@ class _Rows:
         # With an instruction or a second input, a long text is one to judge, and not a puzzle to follow.
         is_bare = len(signature.input_fields) == 1 and not instruction_of(signature)
         are_puzzles = is_bare and self._mostly(lambda row: count_steps(_stem(row)) >= _STEPS_OF_A_PUZZLE)
-        return self.task.kind == "label" or not (are_puzzles or self.hold_sums)
+        return self.have_labels or not (are_puzzles or self.hold_sums)
 
     @cached_property
     def hold_sums(self) -> bool:

@@ -4,8 +4,11 @@ import platform
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
+from typing import Any
 
 from cotkit.experiments.job import Job
+from cotkit.experiments.methods import COT, POOL
+from cotkit.experiments.user_code import is_reference
 from cotkit.files import digest
 from cotkit.models import LM
 from cotkit.records import Cell, folder_name
@@ -14,6 +17,10 @@ Identities = Mapping[tuple[str, str], str]
 """The identity of each encoder, by its role and name."""
 
 _LIBRARIES = ("cotkit", "dspy", "mlflow", "scikit-learn", "sentence-transformers", "torch", "transformers")
+_DECIDES_A_POOL = ("data_digest", "rows", "labels", "program_digest", *POOL, *COT)
+# Unset, these must part a method neither from the shared pool nor from a folder that does not have them.
+_RECORDED_IF_SET = ("labels", "demo_tokens", "instruction", "grade", "sums")
+_RECORDED_AS_DIGESTS = ("demos", "pattern")
 
 
 def cell_of(job: Job, student: LM | None, teacher: LM | None, encoders: Identities) -> Cell:
@@ -23,7 +30,7 @@ def cell_of(job: Job, student: LM | None, teacher: LM | None, encoders: Identiti
         "model": lm and lm.identity(concurrency=job.settings.concurrency),
         "teacher": teacher and teacher.identity(concurrency=job.settings.concurrency),
         **{role: encoders[role, name] for role, name in job.encoders.items()},
-        "code": job.sources,
+        "code": _code_hashes(job),
     }
     model = job.model.label or (student.source.name if student else "none")
     task, kind = job.task, job.task.kind or "any"
@@ -32,7 +39,10 @@ def cell_of(job: Job, student: LM | None, teacher: LM | None, encoders: Identiti
     if teacher:
         writer, written = teacher.source.name, {"model_weights": teacher.source.weights, "thinking": None}
         served = served | {"teacher": writer}
-    pool = folder_name(job.task_label, writer, f"seed{job.seed}", kind, digest(job.pool_record | written)[:8])
+    pool = None
+    if job.method.selector:
+        decided_by = digest(pool_settings(job) | written)
+        pool = folder_name(job.task_label, writer, f"seed{job.seed}", kind, decided_by[:8])
     return Cell(
         model,
         job.task_label,
@@ -40,17 +50,55 @@ def cell_of(job: Job, student: LM | None, teacher: LM | None, encoders: Identiti
         job.seed,
         kind,
         len(job.scored),
-        job.record | served,
+        recorded_settings(job) | served,
         job.benchmark,
         task.scale,
         inputs=tuple(task.signature.input_fields),
         outputs={name: each.dump() for name, each in task.outputs.items()},
         made_by={name: part for name, part in made_by.items() if part},
-        pool=pool if job.method.selector else None,
+        pool=pool,
         versions=_versions(),
         auto=job.auto,
         optional=tuple(name for name, each in task.outputs.items() if each.optional),
     )
+
+
+def recorded_settings(job: Job) -> dict[str, Any]:
+    """Return the settings that decide the job's replies, as plain data."""
+    settings = job.settings
+    values = job.method.values(settings)
+    values |= {"instruction": settings.instruction, "grade": job.judges and settings.grade}
+    record = {"data_digest": job.task.digest, "rows": len(job.scored), "name": job.entry.name}
+    for name, value in values.items():
+        if name not in _RECORDED_AS_DIGESTS and (value or name not in _RECORDED_IF_SET):
+            record[name] = value
+    if job.needs_pool:
+        record |= {"pool_size": job.pool_size, "protocol": settings.protocol}
+    if job.entry.teleprompter:
+        record["labels"] = settings.labels
+    record |= {f"{role}_digest": job.code.fingerprint(each) for role, each in _user_code(job).items()}
+    if job.has_own_demos:
+        record["demos_digest"] = digest([dict(demo.items()) for demo in job.demos])
+    return record
+
+
+def pool_settings(job: Job) -> dict[str, Any]:
+    """Return what decides the pool's replies. Jobs of a model, task and seed that agree on it share them."""
+    own = {} if job.entry.program is None else job.code.sources(job.entry.program)
+    # The embedder picks the labels that a classifier is shown.
+    deciding = _DECIDES_A_POOL if job.method.reasons else (*_DECIDES_A_POOL, "embedder")
+    return {name: value for name, value in recorded_settings(job).items() if name in deciding} | own
+
+
+def _user_code(job: Job) -> dict[str, Any]:
+    pattern = job.method.values(job.settings).get("pattern")
+    given = {"program": job.entry.program, "teleprompter": job.entry.teleprompter, "pattern": pattern}
+    return {role: reference for role, reference in given.items() if reference is not None}
+
+
+def _code_hashes(job: Job) -> dict[str, str]:
+    references = [*_user_code(job).values(), *filter(is_reference, [job.settings.signature])]
+    return {name: hashed for each in references for name, hashed in job.code.sources(each).items()}
 
 
 @cache

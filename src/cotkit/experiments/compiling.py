@@ -1,6 +1,6 @@
-"""Draw a job's pool into a log of the run folder, from which other jobs and later commands take it.
+"""Give a job's program its demos: draw the pool, compile, and record how they were chosen.
 
-Give a job's program its demos, and record how they were chosen.
+The pool is drawn into a log of the run folder, from which other jobs and later commands take it.
 """
 
 import time
@@ -15,9 +15,9 @@ from cotkit.answers import Outputs
 from cotkit.errors import Error, InputError, ModelError, OutageError
 from cotkit.execution import phases
 from cotkit.experiments.answering import Answerer
-from cotkit.experiments.job import Job
+from cotkit.experiments.job import Job, build_program, build_teleprompter
 from cotkit.experiments.sampling import example_key, golds_of
-from cotkit.experiments.spec import Reasoning, Sampling
+from cotkit.metrics import answer_match
 from cotkit.models import LM, Cost, metered
 from cotkit.programs.classify import Classify
 from cotkit.programs.module_outputs import as_prediction, reasoning_field
@@ -36,7 +36,7 @@ from cotkit.records import (
     verdict,
 )
 from cotkit.selectors import Pool, Trace
-from cotkit.selectors.pool import PoolRow
+from cotkit.selectors.pool import Metric, PoolRow, PoolStore
 from cotkit.selectors.selection import REASON_KEY
 from cotkit.selectors.traces import question_key
 from cotkit.selectors.trainset import inputs_of, parameters_of
@@ -47,16 +47,18 @@ _FEW = 0.1
 
 
 class LoggedPool(NamedTuple):
+    """A pool, with what demos.json records of it."""
+
     pool: Pool
     cost: Cost
     name: str | None = None
     teacher: str | None = None
 
 
-def logged_pool(job: Job, asker: Answerer, log: RowLog) -> LoggedPool:
-    """Return the job's pool as the asker's model writes it, asking only for the rows that `log` lacks."""
-    program = job.program()
-    teacher = asker.lm.source.name if asker.lm and job.is_taught else None
+def draw_logged_pool(job: Job, answerer: Answerer, log: RowLog) -> LoggedPool:
+    """Return the job's pool as the answerer's model writes it, asking only for the rows that `log` lacks."""
+    program = build_program(job)
+    teacher = answerer.lm.source.name if answerer.lm and job.is_taught else None
     log.tidy()
     earlier = {row["id"]: row for row in log}
     failed = {position: row.get("tries", 1) for position, row in earlier.items() if row["status"] == "failed"}
@@ -65,14 +67,14 @@ def logged_pool(job: Job, asker: Answerer, log: RowLog) -> LoggedPool:
         position for position, tries in failed.items() if tries >= _TRIES_TO_GIVE_UP and len(failed) <= few
     }
     kept = {
-        position: _drawn(row, job, program)
+        position: _read_pool_row(row, job, program)
         for position, row in earlier.items()
         if position not in failed or position in hopeless
     }
     title = f"{job.task_label}, pool" + (f" by {teacher}" if teacher else "")
     try:
-        with asker.writing(log, title, len(kept), len(job.pool)) as keep:
-            pool = job.draw(_Shelf(job, kept, failed, keep))
+        with answerer.writing(log, title, len(kept), len(job.pool)) as keep:
+            pool = draw_pool(job, _LogStore(job, kept, failed, keep))
     except OutageError as error:
         raise ModelError(f"{error} Finished rows are kept.") from error
 
@@ -88,8 +90,20 @@ def logged_pool(job: Job, asker: Answerer, log: RowLog) -> LoggedPool:
     return LoggedPool(pool, cost, log.path.stem, teacher)
 
 
+def draw_pool(job: Job, store: PoolStore | None = None) -> Pool:
+    """Have the configured model, which is the teacher if there is one, answer the pool's questions."""
+    pool = build_teleprompter(job).draw(build_program(job), job.pool, metric=pool_metric(job), shelf=store)
+    return pool.borrowed() if job.is_taught else pool
+
+
+def pool_metric(job: Job) -> Metric | None:
+    return answer_match if job.sees_labels else None
+
+
 @dataclass(frozen=True)
-class _Shelf:
+class _LogStore:
+    """A `PoolStore` in a log of the run folder."""
+
     job: Job
     rows: dict[int, PoolRow]
     tries: dict[int, int]
@@ -105,7 +119,7 @@ class _Shelf:
         if drawn.error:
             tries = self.tries.get(position, 0) + 1
             details = {"status": "failed", "error": drawn.error, "outage": drawn.outage, "tries": tries}
-        elif self.job.entry.program is None and self.job.method.takes(Reasoning):
+        elif self.job.entry.program is None and self.job.method.reasons:
             [trace] = drawn.traces["self"]
             outputs = trace.typed(task.outputs)
             status = status_of(outputs, cut_off=trace.cut_off)
@@ -117,7 +131,7 @@ class _Shelf:
         self.write(make_row(position, example.inputs(), outputs, golds, choices, drawn.cost, **details))
 
 
-def _drawn(row: Row, job: Job, program: dspy.Module) -> PoolRow:
+def _read_pool_row(row: Row, job: Job, program: dspy.Module) -> PoolRow:
     if row["status"] == "failed":
         return PoolRow({}, row["error"])
     if "traces" in row:
@@ -130,28 +144,28 @@ def _drawn(row: Row, job: Job, program: dspy.Module) -> PoolRow:
 
 
 def compile_job(
-    job: Job, asker: Answerer, logged: LoggedPool | None
+    job: Job, answerer: Answerer, logged: LoggedPool | None
 ) -> tuple[dspy.Module, Compilation | None]:
     """Return the job's program with its demos. With no pool, a teleprompter gets the questions themselves."""
-    program = job.program()
+    program = build_program(job)
     compilation = Compilation([], Cost())
     if logged:
         compilation = replace(compilation, pool_cost=logged.cost, pool=logged.name, teacher=logged.teacher)
 
     def counting(phase: str, done: int, total: int) -> Any:
-        return asker.progress.counting(f"{job.task_label}, {job.label}, {phase}", done, total)
+        return answerer.progress.counting(f"{job.task_label}, {job.label}, {phase}", done, total)
 
     if job.needs_pool:
         trainset = logged.pool if logged else [_in_own_terms(example, program, job) for example in job.pool]
-        with asker.asking(), phases.reporting(counting), metered() as cost:
+        with answerer.asking(), phases.reporting(counting), metered() as cost:
             started = time.monotonic()
-            program = _compiled(job, program, trainset, asker.lm)
+            program = _compiled(job, program, trainset, answerer.lm)
             cost.seconds = time.monotonic() - started
         compilation = replace(compilation, cost=cost)
 
     demos = _chosen_demos(job, program)
-    if asker.lm and demos:
-        _check_context(job, program, asker.lm)
+    if answerer.lm and demos:
+        _check_context(job, program, answerer.lm)
     for selection in list(getattr(program, "selections", {}).values())[:1]:
         compilation = replace(
             compilation, vocabulary=selection.vocabulary, points=selection.points, note=selection.note
@@ -162,7 +176,7 @@ def compile_job(
 def _compiled(job: Job, program: dspy.Module, trainset: Any, lm: LM | None) -> dspy.Module:
     outages = lm.outages if lm else 0
     try:
-        compiled = job.teleprompter().compile(program, trainset=trainset)
+        compiled = build_teleprompter(job).compile(program, trainset=trainset)
     except Exception as error:
         if isinstance(error, Error) or (job.entry.teleprompter is None and job.settings.pattern is None):
             raise
@@ -210,7 +224,8 @@ def _chosen_demos(job: Job, program: dspy.Module) -> list[ChosenDemo]:
 
 def _check_context(job: Job, program: dspy.Module, lm: LM) -> None:
     """Stop if a typical question leaves no room for a full reply. A very long one fails alone, later."""
-    room, reply = lm.backend.context_length, job.settings.max_tokens if job.method.takes(Sampling) else 1
+    room = lm.backend.context_length
+    reply = job.settings.max_tokens if "max_tokens" in job.method.settings else 1
     rows = job.scored or range(len(job.task.examples))
     _, typical = median_low((len(example_key(job.task.examples[at])), at) for at in rows)
     for predictor in program.predictors():

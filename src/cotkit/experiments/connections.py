@@ -1,7 +1,4 @@
-"""The roles in which a run uses small encoders, and how each is identified and tried.
-
-Connect to the models of an experiment, and set them up for each job.
-"""
+"""Connect to the models of an experiment: the language models that answer and teach, and the encoders."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
@@ -10,30 +7,10 @@ from typing import Any, NamedTuple
 
 from cotkit.errors import InputError, ModelError, RequestError
 from cotkit.experiments.job import Job
-from cotkit.experiments.spec import Resampling
 from cotkit.models import DEFAULT_MODEL, LM, connect, embed, embedder_identity
 from cotkit.models.cross_encoders import cross_encoder_identity, entailments, similarities
 
-
-class EncoderRole(NamedTuple):
-    identity: Callable[[str], str]
-    trial: Callable[[str], object]
-
-
-ENCODER_ROLES = {
-    "embedder": EncoderRole(embedder_identity, partial(embed, [""])),
-    "cross_encoder": EncoderRole(cross_encoder_identity, partial(similarities, [("", "")])),
-    "entailer": EncoderRole(cross_encoder_identity, partial(entailments, [("", "")])),
-}
-
-
-def load_encoders(names: Mapping[str, str]) -> None:
-    """Try each, so that a wrong one stops a job before any request, and no row's time includes loading."""
-    for role, name in names.items():
-        ENCODER_ROLES[role].trial(name)
-
-
-TEACHER_KEY = "TEACHER_API_KEY"
+_TEACHER_KEY = "TEACHER_API_KEY"
 
 
 class Connections(ExitStack):
@@ -62,8 +39,11 @@ class Connections(ExitStack):
         """Return the model of the job's entry, if any of that entry's jobs needs one."""
         return self._students.get(id(job.model))
 
-    def teacher(self, job: Job) -> LM | None:
-        return self._teachers[_teacher_of(job)] if job.is_taught else None
+    def models_for(self, job: Job) -> tuple[LM | None, LM | None]:
+        """Return the job's student and teacher, each set up with the job's sampling."""
+        student = self.student(job)
+        teacher = self._teachers[_teacher_of(job)] if job.is_taught else None
+        return student and _with_sampling(job, student), teacher and _with_sampling(job, teacher)
 
     def _connected_teacher(self, job: Job) -> LM:
         settings = job.settings
@@ -71,7 +51,7 @@ class Connections(ExitStack):
             with suppress(InputError):  # The student's server has no such model, so it is one to embed.
                 return self._connected(job, settings.teacher, settings.url)
         try:
-            return self._connected(job, settings.teacher, settings.teacher_url, key_variable=TEACHER_KEY)
+            return self._connected(job, settings.teacher, settings.teacher_url, key_variable=_TEACHER_KEY)
         except InputError as error:
             raise InputError(f"Cannot use the teacher. {error}") from error
 
@@ -98,10 +78,30 @@ def _teacher_of(job: Job) -> tuple[str | None, ...]:
     return job.settings.teacher, job.settings.teacher_url, job.settings.url
 
 
-def tuned_for(job: Job, lm: LM) -> LM:
+def _with_sampling(job: Job, lm: LM) -> LM:
     """Return a copy of `lm` with the job's sampling. Each seed has samples of its own in the cache."""
     settings = job.settings
-    sample = {"rollout_id": job.seed} if settings.temperature or job.method.takes(Resampling) else {}
+    sample = {"rollout_id": job.seed} if settings.temperature or "samples" in job.method.settings else {}
     return lm.copy(
         temperature=settings.temperature, max_tokens=settings.max_tokens, cache=settings.cache, **sample
     )
+
+
+class EncoderRole(NamedTuple):
+    """How an encoder in this role is identified by its name, and tried on an empty text."""
+
+    identity: Callable[[str], str]
+    trial: Callable[[str], object]
+
+
+ENCODER_ROLES = {
+    "embedder": EncoderRole(embedder_identity, partial(embed, [""])),
+    "cross_encoder": EncoderRole(cross_encoder_identity, partial(similarities, [("", "")])),
+    "entailer": EncoderRole(cross_encoder_identity, partial(entailments, [("", "")])),
+}
+
+
+def load_encoders(names: Mapping[str, str]) -> None:
+    """Try each, so that a wrong one stops a job before any request, and no row's time includes loading."""
+    for role, name in names.items():
+        ENCODER_ROLES[role].trial(name)

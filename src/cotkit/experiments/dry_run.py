@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import dspy
 
 from cotkit.errors import InputError
-from cotkit.experiments.job import Job
+from cotkit.experiments.cells import pool_settings
+from cotkit.experiments.job import Job, build_program, build_teleprompter
 from cotkit.experiments.plan import make_plan
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.spec import Spec
@@ -41,14 +42,14 @@ def make_dry_run(spec: Spec) -> DryRun:
     plan = make_plan(spec, Progress())
     cells, drawn = [], set()
     for job in plan.jobs:
-        program = job.program()
+        program = build_program(job)
         a_reply = a_row = requests_of(program)
-        pool, beyond_the_pool = len(job.pool) if job.needs_pool else 0, 0
+        pool, beyond_the_pool = len(job.pool), 0
         if job.method.selector:
-            selector = job.teleprompter()
+            selector = build_teleprompter(job)
             a_row, beyond_the_pool = requests_of(selector.shell(program)), selector.most_replies(pool)
             writer = (job.settings.teacher, job.settings.teacher_url) if job.is_taught else id(job.model)
-            shared = (writer, job.task_label, job.seed, digest(job.pool_record))
+            shared = (writer, job.task_label, job.seed, digest(pool_settings(job)))
             pool *= shared not in drawn
             drawn.add(shared)
         n = len(job.scored)
@@ -60,7 +61,7 @@ def make_dry_run(spec: Spec) -> DryRun:
 
 def _first_prompt(job: Job) -> str | None:
     try:
-        predictor = job.program().predictors()[0]
+        predictor = build_program(job).predictors()[0]
         inputs = inputs_of(job.task.examples[job.scored[0]], parameters_of(predictor))
     except (IndexError, InputError):  # It asks no model, or its first step does not take the task's inputs.
         return None

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import dspy
 
-from cotkit.answers import KINDS
 from cotkit.data import Task, load_task
 from cotkit.errors import InputError
 from cotkit.experiments.sampling import golds_of
@@ -25,7 +24,7 @@ def from_file(path: Path, task: Task, *, reasoned: bool = True) -> list[dspy.Exa
     """
     reviewed = review_labels(path)
     path = reviewed or path
-    is_bare = task.signature.signature == "question -> answer" and task.kind in (None, *KINDS)
+    is_bare = task.signature.signature == "question -> answer" and task.outputs["answer"].is_bare
     given = load_task(path, kind=task.kind) if is_bare else load_task(path, signature=task.signature)
     examples = worked(given.examples, task) if reasoned else [e for e in given.examples if golds_of(e, task)]
     if not examples:

@@ -1,26 +1,85 @@
-"""The table of methods: each name, with its settings and the program and selector behind it."""
+"""The table of methods. A method is the settings that it takes, and a function that builds its program.
+
+To add one, give it an entry in `METHODS`, and give any new setting a field in `MethodSettings`. Specs, the
+command line, `cotkit list` and the run folder all go by these two.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import dspy
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from cotkit import programs
 from cotkit.data import Task
-from cotkit.errors import unknown
-from cotkit.experiments import spec as settings
-from cotkit.experiments.spec import Group
-from cotkit.programs.classify import Classify, is_closed_choice
-from cotkit.programs.sts_plus import STSPlus
+from cotkit.models import DEFAULT_EMBEDDER
+from cotkit.models.cross_encoders import DEFAULT_CROSS_ENCODER, DEFAULT_ENTAILER
+from cotkit.models.lm import DEFAULT_MAX_TOKENS
+from cotkit.programs.classify import is_closed_choice
+from cotkit.programs.cot import Layout
 from cotkit.programs.sums import is_numeric
 from cotkit.selectors import AutoCoT, Baseline, ClassifyPlus, PACoT, PACoTPlus, PACoTSums, PACoTVote, Selector
+from cotkit.selectors.selector import DEFAULT_K
+from cotkit.selectors.trial import DEFAULT_HELD_OUT
 
-AUTO = "auto"  # Stands for the method that `auto.take` gives a task.
+AUTO = "auto"  # Stands for the method that `auto.choose_method` gives a task.
 DEFAULT_SELECTOR = "pa-cot"
 
-Given = TypeVar("Given", bound=Group)
+
+def _no_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_no_flag), Field(ge=0)]
+Count = Annotated[int, BeforeValidator(_no_flag), Field(ge=1)]
+Amount = Annotated[float, BeforeValidator(_no_flag), Field(ge=0, allow_inf_nan=False)]
+
+
+class MethodSettings(BaseModel):
+    """Every setting that some method takes.
+
+    They decide replies, so a method's own are recorded with its rows, and may not change within a run folder.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    temperature: Amount = 0.0
+    max_tokens: Count = DEFAULT_MAX_TOKENS
+    layout: Layout = "turns"
+    always_ask: bool = False
+    pool_size: Count = 128
+    protocol: Literal["disjoint", "paper"] = "disjoint"
+    k: Count = DEFAULT_K
+    embedder: str = DEFAULT_EMBEDDER
+    cross_encoder: str = DEFAULT_CROSS_ENCODER
+    entailer: str = DEFAULT_ENTAILER
+    explain: bool = False
+    factors: list[str] | dict[str, str] | None = None
+    weights: dict[str, Amount] | None = None
+    samples: Count = 5
+    demos: Path | None = None
+    keywords: list[str] | None = None
+    pattern: Any = None
+    demo_tokens: Count | None = None
+    labels: bool = False
+    sums: bool = True
+    held_out: Whole = DEFAULT_HELD_OUT
+
+
+# Settings that go together.
+SAMPLING = ("temperature", "max_tokens")
+COT = (*SAMPLING, "layout", "always_ask")
+POOL = ("pool_size", "protocol")
+ENCODERS = ("embedder", "cross_encoder", "entailer")
+_K_DEMOS = (*COT, *POOL, "k")
+_PATTERNS = (*_K_DEMOS, "embedder", "keywords", "pattern")
+_CONFIRMED = (*_PATTERNS, "demo_tokens", "labels")
+_FACTORS = ("factors", "weights")
 
 
 @dataclass(frozen=True)
@@ -32,8 +91,8 @@ class TaskFamily:
     includes: Callable[[Task], bool]
 
 
-QUESTIONS = TaskFamily("questions", "questions, not sentence pairs", lambda task: task.kind != "similarity")
-PAIRS = TaskFamily("pairs", "sentence pairs, not questions", lambda task: task.kind == "similarity")
+QUESTIONS = TaskFamily("questions", "questions, not sentence pairs", lambda task: not task.is_similarity)
+PAIRS = TaskFamily("pairs", "sentence pairs, not questions", lambda task: task.is_similarity)
 CHOICES = TaskFamily(
     "choices",
     "one closed choice: labels from --choices, a row's own options, or --kind yes_no",
@@ -47,115 +106,120 @@ NUMBERS = TaskFamily(
 
 
 @dataclass(frozen=True)
-class Method(Generic[Given]):
+class Method:
     """A way to answer. Its program and its selector say what they will ask.
 
     Attributes:
-        program: makes the program from the settings and the task's signature.
-        selector: makes the teleprompter from the seed and those settings that are a selector's own.
+        settings: the names of those that it takes, in the order in which they are recorded.
+        program: builds the program from the settings and the task's signature.
+        selector: builds the teleprompter. It is given the seed, and each setting beyond `COT` and `POOL`.
+        inferred: the settings that its selector works out from the task, unless the user names them.
     """
 
     summary: str
-    settings: type[Given]
-    program: Callable[[Given, type[dspy.Signature]], dspy.Module]
+    settings: tuple[str, ...]
+    program: Callable[[MethodSettings, type[dspy.Signature]], dspy.Module]
     selector: Callable[..., Selector] | None = None
-    sort: TaskFamily = QUESTIONS
+    family: TaskFamily = QUESTIONS
+    inferred: tuple[str, ...] = ()
 
-    def takes(self, group: type[Group]) -> bool:
-        return issubclass(self.settings, group)
+    @property
+    def reasons(self) -> bool:
+        """Whether it is built on `CoT`, so that its demos and its pool have rationales."""
+        return set(COT) <= set(self.settings)
+
+    def values(self, settings: MethodSettings) -> dict[str, Any]:
+        """Return its own settings. One that is left to be inferred is None."""
+        unnamed = set(self.inferred) - settings.model_fields_set
+        return {name: None if name in unnamed else getattr(settings, name) for name in self.settings}
 
 
-def _cot(given: settings.Reasoning, signature: type[dspy.Signature]) -> dspy.Module:
-    return programs.CoT(signature, layout=given.layout, always_ask=given.always_ask)
+def _cot(settings: MethodSettings, signature: type[dspy.Signature]) -> dspy.Module:
+    return programs.CoT(signature, layout=settings.layout, always_ask=settings.always_ask)
 
 
-def _self_consistency(given: settings.Resampling, signature: type[dspy.Signature]) -> dspy.Module:
+def _self_consistency(settings: MethodSettings, signature: type[dspy.Signature]) -> dspy.Module:
     # At temperature 0 every sample would be the same.
-    sampling: dict[str, Any] = {"temperature": given.temperature} if given.temperature else {}
-    return programs.SelfConsistency(_cot(given, signature), given.samples, **sampling)
+    sampling: dict[str, Any] = {"temperature": settings.temperature} if settings.temperature else {}
+    return programs.SelfConsistency(_cot(settings, signature), settings.samples, **sampling)
 
 
-def _classify(given: settings.Embedding, signature: type[dspy.Signature]) -> dspy.Module:
-    return Classify(signature, embedder=given.embedder)
+def _classify(settings: MethodSettings, signature: type[dspy.Signature]) -> dspy.Module:
+    return programs.Classify(signature, embedder=settings.embedder)
 
 
-def _pa_cot(variant: str, clustered: str) -> Method[settings.Patterns]:
-    return Method(f"PA-CoT, clustering {clustered}", settings.Patterns, _cot, partial(PACoT, variant=variant))
+def _pa_cot(variant: str, clustered: str) -> Method:
+    return Method(f"PA-CoT, clustering {clustered}", _PATTERNS, _cot, partial(PACoT, variant=variant))
 
 
-def _scoring(summary: str, group: type[Given], program: Callable[[Given], dspy.Module]) -> Method[Given]:
-    return Method(summary, group, lambda given, _: program(given), sort=PAIRS)
+def _sts(summary: str, settings: tuple[str, ...], program: Callable[[MethodSettings], dspy.Module]) -> Method:
+    return Method(summary, settings, lambda given, _: program(given), family=PAIRS)
 
 
-METHODS: Mapping[str, Method[Any]] = {
-    "zero-shot": Method("Reason step by step, with no demos", settings.Reasoning, _cot),
-    "direct": Method("Answer with no reasoning", settings.Sampling, lambda _, task: programs.Direct(task)),
+METHODS: Mapping[str, Method] = {
+    "zero-shot": Method("Reason step by step, with no demos", COT, _cot),
+    "direct": Method("Answer with no reasoning", SAMPLING, lambda _, signature: programs.Direct(signature)),
     "pa-cot": _pa_cot("concat", "the step count and the process"),
-    "pa-cot-concat": Method("The paper's name for pa-cot", settings.Patterns, _cot, PACoT),
+    "pa-cot-concat": Method("The paper's name for pa-cot", _PATTERNS, _cot, PACoT),
     "pa-cot-step": _pa_cot("step", "the step count"),
     "pa-cot-process": _pa_cot("process", "the operators or keywords"),
     "pa-cot-semantic": _pa_cot("semantic", "the rationale's text"),
     "pa-cot-sep": _pa_cot("sep", "the step and process vectors, joined"),
     "pa-cot-mean": _pa_cot("mean", "the step and process vectors, averaged"),
     "pa-cot-heuristic": Method(
-        "A demo for each step count", settings.Selecting, _cot, partial(PACoT, variant="heuristic")
+        "A demo for each step count", _K_DEMOS, _cot, partial(PACoT, variant="heuristic")
     ),
-    "pa-cot-plus": Method("Short demos that further replies confirm", settings.Trying, _cot, PACoTPlus),
-    "pa-cot-sums": Method(
-        "Only the sums, which code works out", settings.Confirming, _cot, PACoTSums, NUMBERS
+    "pa-cot-plus": Method(
+        "Short demos that further replies confirm", (*_CONFIRMED, "held_out"), _cot, PACoTPlus
     ),
+    "pa-cot-sums": Method("Only the sums, which code works out", _CONFIRMED, _cot, PACoTSums, NUMBERS),
     "pa-cot-vote": Method(
-        "Words and sums check each other, or words vote", settings.VotingSettings, _cot, PACoTVote
+        "Words and sums check each other, or words vote", (*_CONFIRMED, "sums"), _cot, PACoTVote
     ),
     "classify": Method(
-        "The likeliest label, with no reasoning", settings.Classifying, _classify, sort=CHOICES
+        "The likeliest label, with no reasoning", ("embedder", "demos"), _classify, family=CHOICES
     ),
     "classify-plus": Method(
-        "classify, with demos that it labels itself", settings.SelfLabelling, _classify, ClassifyPlus, CHOICES
+        "classify, with demos that it labels itself",
+        (*POOL, "embedder", "demo_tokens", "labels", "k"),
+        _classify,
+        ClassifyPlus,
+        CHOICES,
+        inferred=("pool_size", "k"),
     ),
-    "auto-cot": Method("A short demo from each cluster of questions", settings.Clustering, _cot, AutoCoT),
-    "cot-simple": Method(
-        "The demos with the fewest steps", settings.Selecting, _cot, partial(Baseline, "simple")
-    ),
-    "cot-complex": Method(
-        "The demos with the most steps", settings.Selecting, _cot, partial(Baseline, "complex")
-    ),
-    "random": Method("Random demos", settings.Selecting, _cot, partial(Baseline, "random")),
-    "manual": Method("Your own demos, from --demos", settings.Manual, _cot),
-    "self-consistency": Method("Vote over sampled replies", settings.Resampling, _self_consistency),
-    "sts-standard": _scoring("Ask for the score", settings.Sampling, lambda _: programs.StandardSTS()),
-    "sts-zero-shot-cot": _scoring(
-        "Reason, then score", settings.Sampling, lambda _: programs.ZeroShotCoTSTS()
-    ),
-    "cot-sts": _scoring(
+    "auto-cot": Method("A short demo from each cluster of questions", (*_K_DEMOS, "embedder"), _cot, AutoCoT),
+    "cot-simple": Method("The demos with the fewest steps", _K_DEMOS, _cot, partial(Baseline, "simple")),
+    "cot-complex": Method("The demos with the most steps", _K_DEMOS, _cot, partial(Baseline, "complex")),
+    "random": Method("Random demos", _K_DEMOS, _cot, partial(Baseline, "random")),
+    "manual": Method("Your own demos, from --demos", (*COT, "demos"), _cot),
+    "self-consistency": Method("Vote over sampled replies", (*COT, "samples"), _self_consistency),
+    "sts-standard": _sts("Ask for the score", SAMPLING, lambda _: programs.StandardSTS()),
+    "sts-zero-shot-cot": _sts("Reason, then score", SAMPLING, lambda _: programs.ZeroShotCoTSTS()),
+    "cot-sts": _sts(
         "Score four factors in one reply",
-        settings.WrittenFactors,
+        (*SAMPLING, *_FACTORS),
         lambda given: programs.CoTSTS(given.factors, given.weights),
     ),
-    "cot-sts-soft": _scoring(
+    "cot-sts-soft": _sts(
         "A yes-or-no question for each factor",
-        settings.Factors,
+        _FACTORS,
         lambda given: programs.SoftSTS(given.factors, given.weights),
     ),
-    "cot-sts-fused": _scoring(
+    "cot-sts-fused": _sts(
         "cot-sts-soft and the embeddings' cosine",
-        settings.FusedFactors,
+        ("embedder", *_FACTORS),
         lambda given: programs.FusedSTS(given.factors, given.weights, embedder=given.embedder),
     ),
-    "sts-plus": _scoring(
+    "sts-plus": _sts(
         "An embedder, a cross-encoder and entailment",
-        settings.Explaining,
-        lambda given: STSPlus(given.embedder, given.cross_encoder, given.entailer, explain=given.explain),
+        (*ENCODERS, "explain"),
+        lambda given: programs.STSPlus(
+            given.embedder, given.cross_encoder, given.entailer, explain=given.explain
+        ),
     ),
-    "embedding": _scoring(
+    "embedding": _sts(
         "The cosine alone, with no language model",
-        settings.Embedding,
+        ("embedder",),
         lambda given: programs.EmbeddingSTS(given.embedder),
     ),
 }
-
-
-def method_named(name: str) -> Method[Any]:
-    if name not in METHODS:
-        raise unknown("method", name, [AUTO, *METHODS])
-    return METHODS[name]

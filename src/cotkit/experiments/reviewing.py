@@ -11,6 +11,8 @@ from cotkit.review.reviewing import Review, review
 
 
 class Published(NamedTuple):
+    """A review, and where its marks now show. Until a row is marked, that is nowhere."""
+
     review: Review
     report: Path | None = None
     mlflow_ui: str | None = None

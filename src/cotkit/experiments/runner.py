@@ -3,29 +3,26 @@
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import dspy
 
-from cotkit.data import Task
 from cotkit.errors import InputError
 from cotkit.experiments.answering import Answerer
 from cotkit.experiments.cells import Identities, cell_of
-from cotkit.experiments.compiling import LoggedPool, compile_job, logged_pool
-from cotkit.experiments.connections import ENCODER_ROLES, Connections, load_encoders, tuned_for
-from cotkit.experiments.job import Job
+from cotkit.experiments.compiling import LoggedPool, compile_job, draw_logged_pool
+from cotkit.experiments.connections import ENCODER_ROLES, Connections, load_encoders
+from cotkit.experiments.job import Job, build_program, build_teleprompter
 from cotkit.experiments.plan import make_plan
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.sampling import golds_of
 from cotkit.experiments.spec import Spec, read_spec
 from cotkit.experiments.tracking.tracker import Tracker
 from cotkit.files import atomic_write
 from cotkit.models import LM
-from cotkit.records import Cell, RowLog, RunFolder, write_answers_file
-from cotkit.records.migrations import with_absences
+from cotkit.records import Cell, RunFolder, migrations, write_answers_file
 from cotkit.report import Result, read_results, write_report
 
 
@@ -39,12 +36,16 @@ class Results(list[Result]):
     mlflow_ui: str | None  # How to open MLflow on these runs; None if they could not be logged.
 
 
-@dataclass(frozen=True)
-class _Work:
+class _Work(NamedTuple):
+    """A job that is connected to its models."""
+
     job: Job
     cell: Cell
-    asker: Answerer
+    answerer: Answerer
     teacher: LM | None
+
+
+_Pools = dict[str, LoggedPool]  # By name, as jobs share them.
 
 
 def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool = False) -> Results:
@@ -63,20 +64,20 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
 
     results = Results()
     results.folder, results.answers = plan.folder, []
-    with Connections(plan.precisions) as models, ExitStack() as stack:
+    with Connections(plan.precisions) as connections, ExitStack() as stack:
         for job in plan.jobs:
-            models.connect(job)
+            connections.connect(job)
         folder = stack.enter_context(RunFolder.writing(plan.folder, spec.name or plan.folder.name))
-        work = [_prepare(job, models, encoders, progress) for job in plan.jobs]
+        work = [_prepare(job, connections, encoders, progress) for job in plan.jobs]
         _admit(folder, spec, [each.cell for each in work])
         tracker = stack.enter_context(Tracker(folder, progress, tracing=spec.tracing))
 
         pools = _taught_pools(work, folder)
-        for student, of_model in groupby(work, lambda each: models.student(each.job)):
-            for _, compared in groupby(
-                of_model, lambda each: (each.cell.model, each.cell.task, each.cell.seed)
-            ):
-                results += _run_side_by_side(list(compared), folder, pools, tracker, results.answers)
+        for student, of_model in groupby(work, lambda each: connections.student(each.job)):
+            for _, compared in groupby(of_model, _comparison):
+                scored = _run_side_by_side(list(compared), folder, pools, results.answers)
+                tracker.log(scored)
+                results += scored
             if student:
                 student.backend.close()  # The next model needs the memory.
 
@@ -89,11 +90,11 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
     return results
 
 
-def _prepare(job: Job, models: Connections, encoders: Identities, progress: Progress) -> _Work:
-    student, teacher = (lm and tuned_for(job, lm) for lm in (models.student(job), models.teacher(job)))
+def _prepare(job: Job, connections: Connections, encoders: Identities, progress: Progress) -> _Work:
+    student, teacher = connections.models_for(job)
     lm = student if job.needs_model else None
-    asker = Answerer(lm, job.task, job.settings.concurrency, progress, job.judges)
-    return _Work(job, cell_of(job, student, teacher, encoders), asker, teacher)
+    answerer = Answerer(lm, job.task, job.settings.concurrency, progress, job.judges)
+    return _Work(job, cell_of(job, student, teacher, encoders), answerer, teacher)
 
 
 def _admit(folder: RunFolder, spec: Spec, cells: list[Cell]) -> None:
@@ -105,73 +106,70 @@ def _admit(folder: RunFolder, spec: Spec, cells: list[Cell]) -> None:
     folder.admit(cells)
 
 
-def _taught_pools(work: list[_Work], folder: RunFolder) -> dict[str, LoggedPool]:
+def _taught_pools(work: list[_Work], folder: RunFolder) -> _Pools:
     """Have each teacher write all its pools and leave, so that no two models are in memory at once."""
-    pools: dict[str, LoggedPool] = {}
-    taught = [
-        (each, each.teacher) for each in work if each.teacher and not folder.program(each.cell).exists()
-    ]
-    for backend in dict.fromkeys(teacher.backend for _, teacher in taught):
-        for each, teacher in taught:
-            if teacher.backend is backend:
-                _pool(replace(each, asker=replace(each.asker, lm=teacher)), folder, pools)
+    pools: _Pools = {}
+    waiting = [each for each in work if not folder.program(each.cell).exists()]
+    for backend in dict.fromkeys(each.teacher.backend for each in waiting if each.teacher):
+        for job, cell, answerer, teacher in waiting:
+            if teacher and teacher.backend is backend:
+                _pool(job, cell, replace(answerer, lm=teacher), folder, pools)
         backend.close()
     return pools
 
 
-def _pool(work: _Work, folder: RunFolder, pools: dict[str, LoggedPool]) -> LoggedPool | None:
-    """Return the cell's pool from those that this command has drawn, or else add it to them."""
-    if (name := work.cell.pool) is None:
-        return None
-    if name not in pools:
-        pools[name] = logged_pool(work.job, work.asker, folder.pool(name))
-    return pools[name]
+def _comparison(work: _Work) -> tuple[str, str, int]:
+    return work.cell.model, work.cell.task, work.cell.seed
 
 
 def _run_side_by_side(
-    work: list[_Work], folder: RunFolder, pools: dict[str, LoggedPool], tracker: Tracker, answers: list[Path]
+    work: list[_Work], folder: RunFolder, pools: _Pools, answers: list[Path]
 ) -> list[Result]:
     """Run the methods of one model, task and seed. All compile first, so that one that cannot stops early."""
-    for each, program in [(each, _program(each, folder, pools)) for each in work]:
-        job, cell = each.job, each.cell
-        if cell.optional:
-            _grade_absences(folder.rows(cell), job.task)
-        each.asker.fill(folder.rows(cell), program, job.scored, f"{cell.task}, {cell.method}")
+    programs = [_compiled(each, folder, pools) for each in work]
+    for (job, cell, answerer, _), program in zip(work, programs, strict=True):
+        with migrations.carrying_on(folder, cell, job.task):
+            answerer.fill(folder.rows(cell), program, job.scored, f"{cell.task}, {cell.method}")
         if job.task.table:
             written = write_answers_file(job.task, cell, folder)
             answers.append(written.path)
             if written.notice:
-                each.asker.progress.say(written.notice)
-    asker = next((each.asker for each in work if each.asker.lm), None)
-    if asker and asker.lm and not asker.lm.gives_logprobs and asker.task.kind != "similarity":
-        asker.progress.say(
-            f"{asker.lm.source.name} gives no log-probabilities, so each answer is read from the words of a "
+                answerer.progress.say(written.notice)
+    first = next((each.answerer for each in work if each.answerer.lm), None)
+    if first and first.lm and not first.lm.gives_logprobs and not first.task.is_similarity:
+        first.progress.say(
+            f"{first.lm.source.name} gives no log-probabilities, so each answer is read from the words of a "
             "plain request, and only a vote has a confidence."
         )
-    results = read_results(folder, [each.cell for each in work])
-    tracker.log(results)
-    return results
+    return read_results(folder, [each.cell for each in work])
 
 
-def _grade_absences(log: RowLog, task: Task) -> None:
-    """Bring older rows up to date, so that one score does not mix two meanings of a null."""
-    log.rewrite(lambda row: with_absences(row, task.outputs, golds_of(task.examples[row["id"]], task)))
-
-
-def _program(work: _Work, folder: RunFolder, pools: dict[str, LoggedPool]) -> dspy.Module:
-    job, cell = work.job, work.cell
+def _compiled(work: _Work, folder: RunFolder, pools: _Pools) -> dspy.Module:
+    """Return the cell's program with its demos: as the folder has it, or else compiled now and saved."""
+    job, cell, answerer, _ = work
     saved = folder.program(cell)
     if saved.exists() and folder.rows(cell).is_complete(cell.n):
-        return job.program()  # Nothing is left to ask it.
+        return build_program(job)  # Nothing is left to ask it.
     load_encoders(job.encoders)
     if job.needs_pool and saved.exists():
         # The rest of the rows must get the demos that the first ones had.
-        program = job.teleprompter().shell(job.program()) if job.method.selector else job.program()
+        program = build_program(job)
+        if job.method.selector:
+            program = build_teleprompter(job).shell(program)
         program.load(saved)
         return program
-    program, compilation = compile_job(job, work.asker, _pool(work, folder, pools))
+    program, compilation = compile_job(job, answerer, _pool(job, cell, answerer, folder, pools))
     if compilation:
         folder.record_compilation(cell, compilation)
     with atomic_write(saved) as draft:
         program.save(draft)
     return program
+
+
+def _pool(job: Job, cell: Cell, writer: Answerer, folder: RunFolder, pools: _Pools) -> LoggedPool | None:
+    """Return the cell's pool from those that this command has drawn, or else add it to them."""
+    if cell.pool is None:
+        return None
+    if cell.pool not in pools:
+        pools[cell.pool] = draw_logged_pool(job, writer, folder.pool(cell.pool))
+    return pools[cell.pool]

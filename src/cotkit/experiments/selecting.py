@@ -7,14 +7,13 @@ from typing import Any
 from cotkit.errors import InputError
 from cotkit.execution import phases
 from cotkit.experiments import plan
-from cotkit.experiments import plan as grid
 from cotkit.experiments.answering import Answerer
-from cotkit.experiments.compiling import LoggedPool, compile_job
-from cotkit.experiments.connections import Connections, load_encoders, tuned_for
-from cotkit.experiments.job import Job
+from cotkit.experiments.compiling import LoggedPool, compile_job, draw_pool, pool_metric
+from cotkit.experiments.connections import Connections, load_encoders
+from cotkit.experiments.job import Job, build_program, build_teleprompter, prepared
 from cotkit.experiments.methods import DEFAULT_SELECTOR, METHODS
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.spec import Reasoning, Spec
+from cotkit.experiments.spec import Spec
 from cotkit.files import atomic_write, read_json
 from cotkit.models import Cost
 from cotkit.records import ChosenDemo, safe_name
@@ -25,28 +24,29 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
     """Compile the spec's one method on its one task. Return the demos, and where the program is saved."""
     job = _only_job(spec)
     if job.sees_labels:
-        job = replace(job, scored=())  # Nothing is scored here, so no row's label need stay hidden.
-    out = _checked(out or Path(f"{safe_name(job.task_label)}-{safe_name(job.label)}.json"))
+        # Nothing is scored here, so no row's label need stay hidden.
+        job = prepared(replace(job, scored=()))
+    out = _checked_out(out or Path(f"{safe_name(job.task_label)}-{safe_name(job.label)}.json"))
     progress = Progress()
     plan.check_settings(spec, [job], progress)
     plan.introduce([job], progress)
     load_encoders(job.encoders)
-    pool, selector = None, job.teleprompter() if job.method.selector else None
-    with Connections() as models:
+    pool, selector = None, build_teleprompter(job) if job.method.selector else None
+    with Connections() as connections:
         if job.needs_pool and _has_rationales(job):
-            pool = LoggedPool(Pool.ready(job.program(), job.task, metric=job.pool_metric), Cost())
+            pool = LoggedPool(Pool.ready(build_program(job), job.task, metric=pool_metric(job)), Cost())
         if job.needs_pool and (not pool or (selector and selector.NEEDS_MODEL)):
-            plan.check(job)
-            models.connect(job)
-        student, teacher = (lm and tuned_for(job, lm) for lm in (models.student(job), models.teacher(job)))
-        asker = Answerer(student, job.task, job.settings.concurrency, progress)
+            plan.check_job(job)
+            connections.connect(job)
+        student, teacher = connections.models_for(job)
+        answerer = Answerer(student, job.task, job.settings.concurrency, progress)
         if selector and not pool:
             # The reply cache is what lets an interrupted selection carry on.
-            with replace(asker, lm=teacher or student).asking(), phases.reporting(progress.counting):
-                pool = LoggedPool(job.draw(), Cost())
+            with replace(answerer, lm=teacher or student).asking(), phases.reporting(progress.counting):
+                pool = LoggedPool(draw_pool(job), Cost())
             if teacher:
                 teacher.backend.close()
-        program, compilation = compile_job(job, asker, pool)
+        program, compilation = compile_job(job, answerer, pool)
     with atomic_write(out) as draft:
         program.save(draft)
     return compilation.demos if compilation else [], out
@@ -54,12 +54,12 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
 
 def _has_rationales(job: Job) -> bool:
     """Say whether the task is a ready pool, which a teacher or a method with no reasoning passes over."""
-    wanted = job.method.takes(Reasoning) and not job.is_taught
+    wanted = job.method.reasons and not job.is_taught
     return wanted and any("rationale" in example for example in job.task.examples)
 
 
 def _only_job(spec: Spec) -> Job:
-    jobs = grid.make_jobs(
+    jobs = plan.make_jobs(
         spec if spec.methods else spec.overridden(methods=[DEFAULT_SELECTOR]), selecting=True
     )
     if len(jobs) > 1:
@@ -80,7 +80,7 @@ def _is_a_program(stored: dict[str, Any]) -> bool:
     return False
 
 
-def _checked(out: Path) -> Path:
+def _checked_out(out: Path) -> Path:
     if out.suffix != ".json" or out.is_dir():
         raise InputError(
             f"A program is saved as one JSON file. Give --out a name such as {out.stem or 'solver'}.json."

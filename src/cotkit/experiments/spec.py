@@ -1,10 +1,6 @@
-"""The settings that decide replies, in the groups that methods take them in.
+"""An experiment as data: a grid of models, tasks, methods and seeds, with settings for each.
 
-A method's settings are recorded with its rows, and may not change within a run folder.
-
-An experiment as data: a grid of models, tasks, methods and seeds, with settings for each.
-
-Read a spec from a TOML file, or from those that ship with cotkit.
+A spec is made in Python, or read from a TOML file: the user's, or one that ships with cotkit.
 """
 
 import os
@@ -13,137 +9,17 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PrivateAttr,
-    ValidationError,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, Field, PrivateAttr, ValidationError, model_validator
 
 from cotkit.data import read_text_file
 from cotkit.errors import InputError, unknown
 from cotkit.execution.parallel import DEFAULT_CONCURRENCY
-from cotkit.models import DEFAULT_EMBEDDER
-from cotkit.models.cross_encoders import DEFAULT_CROSS_ENCODER, DEFAULT_ENTAILER
-from cotkit.models.lm import DEFAULT_MAX_TOKENS, DEFAULT_RETRIES, DEFAULT_TIMEOUT
-from cotkit.programs.cot import Layout
-from cotkit.selectors.selector import DEFAULT_K
-from cotkit.selectors.trial import DEFAULT_HELD_OUT
-
-
-def _no_flag(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("it should be a number")
-    return value
-
-
-Whole = Annotated[int, BeforeValidator(_no_flag), Field(ge=0)]
-Count = Annotated[int, BeforeValidator(_no_flag), Field(ge=1)]
-Amount = Annotated[float, BeforeValidator(_no_flag), Field(ge=0, allow_inf_nan=False)]
-
-
-class Group(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class Sampling(Group):
-    temperature: Amount = 0.0
-    max_tokens: Count = DEFAULT_MAX_TOKENS
-
-
-class Embedding(Group):
-    embedder: str = DEFAULT_EMBEDDER
-
-
-class Reasoning(Sampling):
-    layout: Layout = "turns"
-    always_ask: bool = False
-
-
-class OwnDemos(Group):
-    demos: Path | None = None
-
-
-class Manual(OwnDemos, Reasoning):
-    pass
-
-
-class Resampling(Reasoning):
-    samples: Count = 5
-
-
-class Pooling(Group):
-    pool_size: Count = 128
-    protocol: Literal["disjoint", "paper"] = "disjoint"
-
-
-class Selecting(Pooling, Reasoning):
-    k: Count = DEFAULT_K
-
-
-class Clustering(Embedding, Selecting):
-    pass
-
-
-class Patterns(Clustering):
-    keywords: list[str] | None = None
-    pattern: Any = None
-
-
-class Vetting(Group):
-    demo_tokens: Count | None = None
-    labels: bool = False
-
-
-class Confirming(Vetting, Patterns):
-    pass
-
-
-class Trying(Confirming):
-    held_out: Whole = DEFAULT_HELD_OUT
-
-
-class VotingSettings(Confirming):
-    sums: bool = True
-
-
-class Classifying(OwnDemos, Embedding):
-    pass
-
-
-class SelfLabelling(Vetting, Embedding, Pooling):
-    """Unless they are named, the pool's size and the number of demos follow from the labels."""
-
-    pool_size: Count | None = None  # type: ignore[assignment]
-    k: Count | None = None
-
-
-class Encoders(Embedding):
-    cross_encoder: str = DEFAULT_CROSS_ENCODER
-    entailer: str = DEFAULT_ENTAILER
-
-
-class Explaining(Encoders):
-    explain: bool = False
-
-
-class Factors(Group):
-    factors: list[str] | dict[str, str] | None = None
-    weights: dict[str, Amount] | None = None
-
-
-class WrittenFactors(Factors, Sampling):
-    pass
-
-
-class FusedFactors(Factors, Embedding):
-    pass
-
+from cotkit.experiments.methods import Amount, Count, MethodSettings, Whole
+from cotkit.models.lm import DEFAULT_RETRIES, DEFAULT_TIMEOUT
 
 FORMAT = 1
+_MAX_BYTES = 1_000_000
+SHIPPED = {path.stem: path for path in sorted((Path(__file__).parent / "specs").glob("*.toml"))}
 _AXES = ("models", "tasks", "methods")
 
 
@@ -162,7 +38,7 @@ def _names(value: Any) -> Any:
 Seed = Annotated[Whole, Field(lt=2**32)]
 
 
-class MethodSettings(Trying, VotingSettings, Manual, Resampling, WrittenFactors, FusedFactors, Explaining):
+class Layer(MethodSettings):
     """Settings that may stand anywhere. A method's outrank a task's, a model's and the spec's, in turn."""
 
     concurrency: Annotated[Count, Field(le=1024)] = DEFAULT_CONCURRENCY
@@ -180,13 +56,10 @@ class MethodSettings(Trying, VotingSettings, Manual, Resampling, WrittenFactors,
             key = str(written).strip().lower().replace("-", "_")
             key = f"{key}s" if key not in cls.model_fields and f"{key}s" in cls.model_fields else key
             if key not in cls.model_fields:
-                misplaced = (
+                if key not in Spec.model_fields:
+                    raise unknown("key", written, cls.model_fields)
+                raise InputError(
                     f"The key {written!r} does not belong here. Put it at the top, above any [[table]]."
-                )
-                raise (
-                    InputError(misplaced)
-                    if key in Spec.model_fields
-                    else unknown("key", written, cls.model_fields)
                 )
             if key in settings:
                 raise InputError(f"The key {key!r} is given twice, once as {written!r}. Remove one.")
@@ -194,10 +67,11 @@ class MethodSettings(Trying, VotingSettings, Manual, Resampling, WrittenFactors,
         return settings
 
     def given(self) -> dict[str, Any]:
+        """Return the settings that were named, without the defaults."""
         return {name: getattr(self, name) for name in self.model_fields_set}
 
 
-class ModelSettings(MethodSettings):
+class ModelSettings(Layer):
     url: str | None = None
     thinking: bool | None = None
     dtype: str = "auto"
@@ -206,7 +80,7 @@ class ModelSettings(MethodSettings):
     retries: Whole = DEFAULT_RETRIES
 
 
-class TaskSettings(MethodSettings):
+class TaskSettings(Layer):
     data_dir: Path | None = None
     kind: str | None = None
     columns: dict[str, str] | None = None
@@ -214,9 +88,7 @@ class TaskSettings(MethodSettings):
     limit: Count | None = None
     instruction: str | None = None
     input: Annotated[list[str], BeforeValidator(_names), Field(min_length=1)] | None = None
-    choices: list[str | int] | str | Path | None = (
-        None  # The labels, in a list or with commas, or their file.
-    )
+    choices: list[str | int] | str | Path | None = None  # The labels, listed or with commas, or their file.
     signature: Any = None  # "module:Class", DSPy's string form, or the class itself.
     no_header: bool | None = None
     encoding: str | None = None
@@ -227,7 +99,7 @@ class Settings(ModelSettings, TaskSettings):
     """Every setting of one cell of the grid."""
 
     @classmethod
-    def layered(cls, *layers: MethodSettings) -> "Settings":
+    def layered(cls, *layers: Layer) -> "Settings":
         given = {name: value for layer in layers for name, value in layer.given().items()}
         return Settings(**{name: value for name, value in given.items() if name in Settings.model_fields})
 
@@ -246,7 +118,7 @@ class TaskEntry(TaskSettings):
     label: str | None = None
 
 
-class MethodEntry(MethodSettings):
+class MethodEntry(Layer):
     name: str | None = None
     label: str | None = None
     program: Any = None  # A saved program's path, "module:attribute", or the object itself.
@@ -326,10 +198,6 @@ def _explained(error: ValidationError) -> str:
     return f"The setting {where} is {given}, but {expected[0].lower()}{expected[1:]}. Correct it."
 
 
-MAX_BYTES = 1_000_000
-SHIPPED = {path.stem: path for path in sorted((Path(__file__).parent / "specs").glob("*.toml"))}
-
-
 def is_spec(target: str) -> bool:
     return target.lower() in SHIPPED or target.lower().endswith(".toml")
 
@@ -355,9 +223,9 @@ def shipped_summary(name: str) -> str:
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        if path.stat().st_size > MAX_BYTES:
+        if path.stat().st_size > _MAX_BYTES:
             raise InputError(
-                f"{path} is over the limit of {MAX_BYTES:,} bytes for a spec. Put data in a file of its own."
+                f"{path} is over the limit of {_MAX_BYTES:,} bytes for a spec. Put data in a file of its own."
             )
         return tomllib.loads("\n".join(read_text_file(path).splitlines()))
     except OSError as error:

@@ -1,8 +1,6 @@
-"""Import a user's modules as they are on disk now, whatever this process has imported before.
+"""Bring a user's own program, signature, teleprompter or pattern into an experiment.
 
-Bring a user's own program, signature, teleprompter or pattern into an experiment, and tell it again.
-
-Fit a program that was made earlier, and the task that it is now run on, to each other.
+It is imported afresh, fitted to the task, and hashed, so that a run folder can tell when it has been edited.
 """
 
 import importlib
@@ -20,60 +18,13 @@ from typing import Any
 import dspy
 
 from cotkit import programs
-from cotkit.answers import KINDS, outline
+from cotkit.answers import outline
 from cotkit.data import Task
 from cotkit.errors import InputError
 from cotkit.files import digest
 from cotkit.metrics import answer_match
 from cotkit.programs import CoT, Direct
 from cotkit.programs.voting import Voting
-
-
-def import_afresh(name: str, folder: Path) -> tuple[ModuleType, dict[str, str]]:
-    """Import `name`, looking in `folder` first. Return it, with a hash of each file there that it ran."""
-    finder = _Finder(folder.resolve())
-    top = name.partition(".")[0]
-    shadowed = top != "cotkit" and (folder / f"{top}.py").is_file()
-    for known, module in list(sys.modules.items()):
-        about = getattr(module, "__dict__", {})  # Asked for an attribute, a lazy module would import.
-        ours = isinstance(about.get("__loader__"), _Loader) or finder.owns(known, about.get("__file__"))
-        if ours or (shadowed and known == top):
-            del sys.modules[known]
-    importlib.invalidate_caches()
-    sys.path.insert(0, str(finder.folder))
-    sys.meta_path.insert(0, finder)
-    try:
-        return importlib.import_module(name), finder.hashes
-    finally:
-        sys.meta_path.remove(finder)
-        sys.path.remove(str(finder.folder))
-
-
-class _Finder:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.hashes: dict[str, str] = {}
-
-    def owns(self, name: str, file: Any) -> bool:
-        top = name.partition(".")[0]
-        inside = (f"{self.folder / top}.py", f"{self.folder / top}{os.sep}")
-        return top != "cotkit" and isinstance(file, str) and file.startswith(inside) and file.endswith(".py")
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path)
-        if not (spec and spec.origin and self.owns(name, spec.origin)):
-            return None
-        file = Path(spec.origin)
-        self.hashes[file.relative_to(self.folder).as_posix()] = sha256(file.read_bytes()).hexdigest()
-        spec.loader = _Loader(name, spec.origin)
-        return spec
-
-
-class _Loader(SourceFileLoader):
-    def get_code(self, fullname: str) -> CodeType:
-        """Python's bytecode cache misses an edit that keeps a file's size and falls in the same second."""
-        return self.source_to_code(self.get_data(self.path), self.path)
-
 
 _REFERENCE = re.compile(r"(?P<module>[\w.]+?)(?:\.py)?:(?P<name>\w+)")
 _PLAIN = (str, int, float, list, tuple)
@@ -86,10 +37,6 @@ class UserCode:
         self.base = base
         self._imported: dict[str, tuple[ModuleType, dict[str, str]]] = {}
 
-    @staticmethod
-    def is_reference(given: Any) -> bool:
-        return isinstance(given, str) and bool(_REFERENCE.fullmatch(given))
-
     def find(self, reference: Any) -> Any:
         """Return what "module:name" refers to, looking beside the spec first. Anything else is itself."""
         if not isinstance(reference, str):
@@ -98,7 +45,7 @@ class UserCode:
             raise InputError(f'{reference!r} does not name Python code. Write it as "module:name".')
         try:
             if parts["module"] not in self._imported:
-                self._imported[parts["module"]] = import_afresh(parts["module"], self.base)
+                self._imported[parts["module"]] = _import_afresh(parts["module"], self.base)
             return getattr(self._imported[parts["module"]][0], parts["name"])
         except Exception as error:  # Importing runs the user's code, which can raise anything.
             raise InputError(
@@ -153,7 +100,12 @@ class UserCode:
         if isinstance(reference, str):
             return self._imported[_REFERENCE.sub(r"\1", reference)][1]
         # An object may come from a notebook, or from a file that has been edited since.
-        return {title(reference): digest(list(_compiled(_definition(found), set())))}
+        return {title(reference): digest(list(_bytecode(_definition(found), set())))}
+
+
+def is_reference(given: Any) -> bool:
+    """Say whether `given` names code, as in "module:name"."""
+    return isinstance(given, str) and bool(_REFERENCE.fullmatch(given))
 
 
 def title(reference: Any) -> str:
@@ -165,30 +117,67 @@ def title(reference: Any) -> str:
 
 
 def is_file(reference: Any) -> bool:
-    return isinstance(reference, Path) or (
-        isinstance(reference, str) and not UserCode.is_reference(reference)
-    )
+    return isinstance(reference, Path) or (isinstance(reference, str) and not is_reference(reference))
+
+
+def signature_brought_by(program: dspy.Module) -> type[dspy.Signature] | None:
+    """Return the task that a saved program was made for, unless it takes any bare question."""
+    solvers = _solvers(program)
+    return solvers[0].task_signature if solvers and not solvers[0].is_bare else None
+
+
+def fit_to_task(program: dspy.Module, task: Task, instruction: str | None, label: str) -> None:
+    """Give the program the task's kind of answer and instruction, or refuse what it cannot take."""
+    solvers = _solvers(program)
+    if instruction and not solvers:
+        raise InputError(
+            f"The program of {label} cannot take the instruction. Drop that, "
+            "or name a function that makes the program from its argument `signature`."
+        )
+    is_bare = len(task.outputs) == 1 and all(each.is_bare for each in task.outputs.values())
+    for solver in solvers:
+        ours, asked = (
+            {name: outline(each.dump()) for name, each in side.outputs.items()} for side in (solver, task)
+        )
+        if ours != asked and not is_bare:
+            raise InputError(
+                f"The program of {label} was made for other labels or outputs than {task.name} is given. "
+                "Leave out --choices and --signature, or select its demos again."
+            )
+        if instruction:
+            solver.signature = solver.signature.with_instructions(instruction)
+    # Demos can be carried to data whose answers are of another kind.
+    for predictor in program.predictors() if is_bare and task.kind else ():
+        if isinstance(predictor, CoT | Direct):
+            predictor.signature = predictor.signature_for_task(task.signature)
+
+
+def _solvers(program: dspy.Module) -> list[CoT | Direct]:
+    """Return the predictors that each do the whole task, which the steps of a user's module do not."""
+    if isinstance(program, Voting):
+        return [solver for member in program.members for solver in _solvers(member)]
+    return [program] if isinstance(program, CoT | Direct) else []
 
 
 def _definition(found: Any) -> Any:
     return found if inspect.isclass(found) or inspect.isroutine(found) else type(found)
 
 
-def _compiled(code: Any, seen: set[int], names: dict[str, Any] | None = None) -> Iterator[Any]:
+def _bytecode(code: Any, seen: set[int], names: dict[str, Any] | None = None) -> Iterator[Any]:
     """Yield the bytecode and constants of a class or function, and of the user's others that it names."""
     if isinstance(code, CodeType):
         yield code.co_code.hex(), code.co_names
         for each in (*code.co_consts, *map((names or {}).get, code.co_names)):
-            yield from _compiled(each, seen, names)
+            yield from _bytecode(each, seen, names)
     elif isinstance(code, str | int | float):
         yield code
     elif (inspect.isclass(code) or inspect.isfunction(code)) and id(code) not in seen and _is_own(code):
         seen.add(id(code))
         if inspect.isfunction(code):
-            yield from _compiled(code.__code__, seen, code.__globals__)
+            yield from _bytecode(code.__code__, seen, code.__globals__)
         else:
             for member in (*code.__bases__, *filter(inspect.isfunction, vars(code).values())):
-                yield from _compiled(member, seen)
+                yield from _bytecode(member, seen)
 
 
 def _is_own(code: Any) -> bool:
@@ -214,39 +203,50 @@ def _made(factory: Any, reference: Any, **arguments: Any) -> Any:
         ) from error
 
 
-def signature_brought_by(program: dspy.Module) -> type[dspy.Signature] | None:
-    """Return the task that a saved program was made for, unless it takes any bare question."""
-    solvers = _solvers(program)
-    return solvers[0].task_signature if solvers and not solvers[0].is_bare else None
+def _import_afresh(name: str, folder: Path) -> tuple[ModuleType, dict[str, str]]:
+    """Import `name` as it is on the disk now, whatever this process has imported before.
+
+    `folder` is searched first. Return the module, with a hash of each file there that it ran.
+    """
+    finder = _Finder(folder.resolve())
+    top = name.partition(".")[0]
+    shadowed = top != "cotkit" and (folder / f"{top}.py").is_file()
+    for known, module in list(sys.modules.items()):
+        about = getattr(module, "__dict__", {})  # Asked for an attribute, a lazy module would import.
+        ours = isinstance(about.get("__loader__"), _Loader) or finder.owns(known, about.get("__file__"))
+        if ours or (shadowed and known == top):
+            del sys.modules[known]
+    importlib.invalidate_caches()
+    sys.path.insert(0, str(finder.folder))
+    sys.meta_path.insert(0, finder)
+    try:
+        return importlib.import_module(name), finder.hashes
+    finally:
+        sys.meta_path.remove(finder)
+        sys.path.remove(str(finder.folder))
 
 
-def fit(program: dspy.Module, task: Task, instruction: str | None, label: str) -> None:
-    """Give the program the task's kind of answer and instruction, or refuse what it cannot take."""
-    solvers = _solvers(program)
-    if instruction and not solvers:
-        raise InputError(
-            f"The program of {label} cannot take the instruction. Drop that, "
-            "or name a function that makes the program from its argument `signature`."
-        )
-    for solver in solvers:
-        ours, asked = (
-            {name: outline(each.dump()) for name, each in side.outputs.items()} for side in (solver, task)
-        )
-        if ours != asked and task.kind not in (None, *KINDS):
-            raise InputError(
-                f"The program of {label} was made for other labels or outputs than {task.name} is given. "
-                "Leave out --choices and --signature, or select its demos again."
-            )
-        if instruction:
-            solver.signature = solver.signature.with_instructions(instruction)
-    # Demos can be carried to data whose answers are of another kind.
-    for predictor in program.predictors() if task.kind in KINDS else ():
-        if isinstance(predictor, CoT | Direct):
-            predictor.signature = predictor.signature_for_task(task.signature)
+class _Finder:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.hashes: dict[str, str] = {}
+
+    def owns(self, name: str, file: Any) -> bool:
+        top = name.partition(".")[0]
+        inside = (f"{self.folder / top}.py", f"{self.folder / top}{os.sep}")
+        return top != "cotkit" and isinstance(file, str) and file.startswith(inside) and file.endswith(".py")
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path)
+        if not (spec and spec.origin and self.owns(name, spec.origin)):
+            return None
+        file = Path(spec.origin)
+        self.hashes[file.relative_to(self.folder).as_posix()] = sha256(file.read_bytes()).hexdigest()
+        spec.loader = _Loader(name, spec.origin)
+        return spec
 
 
-def _solvers(program: dspy.Module) -> list[CoT | Direct]:
-    """Return the predictors that each do the whole task, which the steps of a user's module do not."""
-    if isinstance(program, Voting):
-        return [solver for member in program.members for solver in _solvers(member)]
-    return [program] if isinstance(program, CoT | Direct) else []
+class _Loader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        """Python's bytecode cache misses an edit that keeps a file's size and falls in the same second."""
+        return self.source_to_code(self.get_data(self.path), self.path)

@@ -1,16 +1,15 @@
 """Write a cell's answers beside the user's own rows, and never over a file that the user has edited."""
 
 from collections.abc import Callable, Mapping
-from hashlib import file_digest
 from itertools import count
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from cotkit.data import Task, answers_suffix, write_answers
+from cotkit.answers.types import MultipleChoice
+from cotkit.data import Task, write_answers
 from cotkit.records.folder import RunFolder
-from cotkit.records.manifest import Cell, Written
-from cotkit.records.migrations import is_unedited
+from cotkit.records.manifest import Cell, Written, file_hash
 from cotkit.records.rows import OutputTypes, Row, RowLog, row_choices, row_outputs
 
 
@@ -20,11 +19,7 @@ class AnswersFile(NamedTuple):
 
 
 def write_answers_file(task: Task, cell: Cell, folder: RunFolder) -> AnswersFile:
-    log, path = folder.rows(cell), folder.file(cell, f"answers{answers_suffix(task)}")
-    key = path.relative_to(folder.path).as_posix()
-    written = folder.manifest.answer_files.get(key)
-    if written and not written.sha256 and path.exists() and is_unedited(path, written, task, cell, log):
-        folder.manifest.answer_files[key] = Written(written.results, _sha256(path))
+    log, path = folder.rows(cell), folder.answers_file(cell, task)
     return write_unless_edited(
         folder, path, log.digest(), lambda free: write_answers(task, _answers(log, cell.types), free)
     )
@@ -37,24 +32,19 @@ def write_unless_edited(
     known, edited = folder.manifest.answer_files, None
     for number in count(1):
         path = first.with_stem(f"{first.stem}-{number}") if edited else first
-        key = path.relative_to(folder.path).as_posix()
+        key = folder.key(path)
         written = known.get(key)
-        if not path.exists() or (written and written.sha256 == _sha256(path)):
+        if not path.exists() or (written and written.sha256 == file_hash(path)):
             break
         if written and written.results == results:
             return AnswersFile(path, f"Your edits to {path} are kept. There are no new results.")
         edited = path
 
     write(path)
-    known[key] = Written(results, _sha256(path))
+    known[key] = Written(results, file_hash(path))
     folder.save()
     notice = f"Your edits to {edited} are kept. New results are in {path.name}." if edited else None
     return AnswersFile(path, notice)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest()
 
 
 def _answers(log: RowLog, types: OutputTypes) -> dict[int, dict[str, Any]]:
@@ -77,7 +67,9 @@ def _column_groups(row: Row, types: OutputTypes) -> tuple[Mapping[str, Any], ...
     outputs = row_outputs(row, types).values
     choices = row_choices(row, types)
     options = dict(zip(ascii_uppercase, choices, strict=False))
-    lettered = [name for name, each in types.items() if choices and each.among(choices).kind == "choice"]
+    lettered = [
+        name for name, each in types.items() if choices and isinstance(each.among(choices), MultipleChoice)
+    ]
     return (
         outputs,
         {f"{name}_text": options.get(str(outputs[name])) for name in lettered},

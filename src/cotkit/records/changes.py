@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from cotkit.answers import outline
 from cotkit.files import digest
 from cotkit.models import differences
 from cotkit.records.manifest import Cell
@@ -16,21 +15,14 @@ def changes(earlier: Cell, now: Cell) -> Iterator[str]:
     if earlier.identity and now.identity:
         # It holds a folder's path and time, which the model's identity rightly ignores.
         before["model_weights"] = after.get("model_weights")
-    for key in _differing(before, after):
+    for key in differing(before, after):
         if key.endswith("_digest"):
             yield f"the {key.removesuffix('_digest')} changed"
         else:
             yield f"{key} was {before.get(key)}, now {after.get(key)}"
-    if earlier.outputs and now.outputs:
-        # A cell may be from before constraints were recorded.
-        outlines = {name: outline(each) for name, each in now.outputs.items()}
-        if _differing(earlier.outputs, outlines):
-            yield from (f"the output {name} changed" for name in _differing(earlier.outputs, now.outputs))
-    if earlier.optional is not None and now.optional is not None:
-        for name in sorted({*earlier.optional} ^ {*now.optional}):
-            # A None among a Literal's own values was once passed over.
-            if now.outputs.get(name, {}).get("kind") != "label" or name in earlier.optional:
-                yield f"the output {name} changed"
+    optional = sorted({*(earlier.optional or ())} ^ {*(now.optional or ())})
+    for name in (*differing(earlier.outputs, now.outputs), *optional):
+        yield f"the output {name} changed"
 
     before, after = earlier.made_by, now.made_by
     yield from differences(earlier.identity, now.identity)
@@ -41,7 +33,7 @@ def changes(earlier: Cell, now: Cell) -> Iterator[str]:
         if before[role] != after[role]:
             yield f"the {role.replace('_', '-')}'s weights changed"
     if "code" in shared:
-        yield from (f"the code of {name} changed" for name in _differing(before["code"], after["code"]))
+        yield from (f"the code of {name} changed" for name in differing(before["code"], after["code"]))
 
 
 def shared_changes(other: Cell, cell: Cell) -> Iterator[str]:
@@ -72,7 +64,7 @@ def adopted(recorded: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
     return now | {name: part for name, part in recorded.items() if part}
 
 
-def _differing(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+def differing(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     """Compare as JSON, in which a tuple and a list are one."""
     return [
         key

@@ -25,7 +25,7 @@ class ChosenDemo:
     absent_golds: tuple[str, ...] = ()
 
     def graded(self, types: OutputTypes) -> "ChosenDemo":
-        """Return the demo as today's grader sees it. Format 1 kept the grade and not the gold."""
+        """Return the demo as today's grader sees it. With no gold, it keeps the grade that it has."""
         if not (golds := unpacked(self.gold, types, self.absent_golds)):
             return self
         outputs = Outputs.of(types, unpacked(self.answer, types, types))  # No demo has an unread output.

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
+from cotkit.data import Task, answers_suffix
 from cotkit.errors import InputError
 from cotkit.files import check_format, read_json, write_json
 from cotkit.models import differences
 from cotkit.records import migrations
 from cotkit.records.changes import adopted, changes, continued, shared_changes
 from cotkit.records.compilations import Compilation
-from cotkit.records.manifest import FORMAT, Cell, Manifest
-from cotkit.records.migrations import with_optional
+from cotkit.records.manifest import FORMAT, Cell, Manifest, validated
 from cotkit.records.rows import RowLog
 
 RUNS = Path("cotkit-runs")
@@ -35,7 +35,7 @@ class RunFolder:
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
-        """Open an existing run folder to read it. One of an older format is left as it is on the disk."""
+        """Open an existing run folder to read it. Nothing on the disk changes."""
         file = path / _MANIFEST
         if not cls.is_at(path):
             raise InputError(
@@ -43,14 +43,8 @@ class RunFolder:
             )
         stored = read_json(file, "a run's manifest")
         check_format(stored.get("format"), FORMAT, f"The run folder {path}")
-        manifest = _validated(Manifest, stored, file)
-        if manifest.format == 1:
-            migrations.migrate(manifest, _validated(dict[str, str], stored.get("versions", {}), file), path)
-        folder = cls(path, manifest)
-        manifest.cells = [
-            with_optional(cell, folder.program(cell)) if cell.optional is None else cell
-            for cell in manifest.cells
-        ]
+        folder = cls(path, validated(Manifest, stored, file))
+        migrations.migrate(folder, stored)
         return folder
 
     @classmethod
@@ -67,11 +61,14 @@ class RunFolder:
                 f"Another process is writing {path}. Wait for it, or give another --out."
             ) from None
         with lock:
-            yield cls.open(path) if cls.is_at(path) else cls(path, Manifest(name, predates_auto=False))
+            yield cls.open(path) if cls.is_at(path) else cls(path, Manifest(name))
 
     def admit(self, cells: list[Cell]) -> None:
         """Record the cells, or refuse them all if one would be mixed with replies of another making."""
         known = {cell.name: cell for cell in self.manifest.cells}
+        for cell in cells:
+            if cell.name in known:
+                known[cell.name] = migrations.comparable(known[cell.name], cell)
         worked = {name: cell for name, cell in known.items() if self._has_work(cell)}
         pools = {name: model for name, model in self.manifest.pools.items() if self.pool(name).has_replies()}
         self._check(cells, worked, pools)
@@ -95,10 +92,8 @@ class RunFolder:
         found = []
         for cell in self.manifest.cells:
             if self._has_work(cell) or (cell.pool and self.pool(cell.pool).has_replies()):
-                found.append(
-                    (cell.settings.get("teacher", ""), cell.made_by.get("teacher", {}).get("precision"))
-                )
-                found.append((cell.model, cell.identity.get("precision") or migrations.precision(cell)))
+                teacher = cell.settings.get("teacher", ""), cell.made_by.get("teacher", {}).get("precision")
+                found += [teacher, (cell.model, cell.precision)]
         return {model: precision for model, precision in found if precision}
 
     @property
@@ -107,6 +102,10 @@ class RunFolder:
 
     def save(self) -> None:
         _write(self.manifest_file, self.manifest)
+
+    def key(self, path: Path) -> str:
+        """Return the name by which the manifest knows a file of this folder."""
+        return path.relative_to(self.path).as_posix()
 
     def file(self, cell: Cell, name: str) -> Path:
         return self.path / "cells" / cell.name / name
@@ -122,6 +121,9 @@ class RunFolder:
     def program(self, cell: Cell) -> Path:
         return self.file(cell, "program.json")
 
+    def answers_file(self, cell: Cell, task: Task) -> Path:
+        return self.file(cell, f"answers{answers_suffix(task)}")
+
     def pool(self, name: str) -> RowLog:
         return RowLog(self.path / "pools" / f"{name}.jsonl")
 
@@ -129,7 +131,7 @@ class RunFolder:
         path = self._demos(cell)
         if not path.exists():
             return None
-        stored, types = _validated(Compilation, read_json(path, "a record of demos"), path), cell.types
+        stored, types = validated(Compilation, read_json(path, "a record of demos"), path), cell.types
         return replace(stored, demos=[demo.graded(types) for demo in stored.demos])
 
     def record_compilation(self, cell: Cell, compilation: Compilation) -> None:
@@ -164,14 +166,3 @@ class RunFolder:
 
 def _write(path: Path, record: Manifest | Compilation) -> None:
     write_json(path, TypeAdapter(type(record)).dump_python(record, mode="json"))
-
-
-def _validated(record: Any, stored: Any, path: Path) -> Any:
-    try:
-        return TypeAdapter(record).validate_python(stored)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        where = ".".join(map(str, fault["loc"]))
-        raise InputError(
-            f"{path} is damaged at {where}: {fault['msg']}. Restore it, or use a new folder."
-        ) from None

@@ -3,7 +3,11 @@
 import re
 import uuid
 from dataclasses import dataclass, field, replace
+from hashlib import file_digest
+from pathlib import Path
 from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from cotkit.answers import AnswerType, load_type, type_of_kind
 from cotkit.answers.types import Score
@@ -35,7 +39,7 @@ class Cell:
         scale: the range of a similarity task's gold scores.
         inputs: the names of the task's inputs, in order.
         outputs: the dumped type of each output.
-        optional: the outputs that may be absent. None where the cell is older than this key.
+        optional: the outputs that may be absent. None where that is not known.
         made_by: the identity of the "model", the "teacher" and each encoder, and hashes of the "code".
         pool: the name of the pool that it draws its demos from.
         versions: of the libraries that made its rows. They never keep a run from carrying on.
@@ -69,8 +73,13 @@ class Cell:
 
     @property
     def identity(self) -> dict[str, Any]:
-        """That of its model. It is empty where there is none, and in a cell of format 1."""
+        """That of its model. It is empty where none is known."""
         return self.made_by.get("model", {})
+
+    @property
+    def precision(self) -> str | None:
+        """The type in which its model works, if that is embedded."""
+        return self.identity.get("precision")
 
     @property
     def pool_identity(self) -> dict[str, Any]:
@@ -79,9 +88,9 @@ class Cell:
 
     @property
     def types(self) -> dict[str, AnswerType]:
-        """The type of each output. A cell of format 1 has one output, and recorded its kind alone."""
+        """The type of each output."""
         if not self.outputs:
-            return {"score" if self.kind == "similarity" else "answer": type_of_kind(self.kind)}
+            return {"score" if self.is_similarity else "answer": type_of_kind(self.kind)}
         try:
             return {
                 name: replace(load_type(dumped), optional=name in (self.optional or ()))
@@ -98,8 +107,8 @@ class Written:
     """An answers file as cotkit left it, by which a later run tells whether the user has edited it."""
 
     results: str  # A digest of the answers that it was given.
-    sha256: str | None = None  # Format 1 kept none.
-    failed: tuple[int, ...] = ()  # Where there is no hash: the rows that it shows as failed.
+    sha256: str | None = None
+    failed: tuple[int, ...] = ()  # For `migrations`, where there is no hash: the rows shown as failed.
 
 
 @dataclass
@@ -110,9 +119,27 @@ class Manifest:
     cells: list[Cell] = field(default_factory=list)
     pools: dict[str, dict[str, Any]] = field(default_factory=dict)  # The identity of each one's model.
     answer_files: dict[str, Written] = field(default_factory=dict)  # By their paths within the folder.
-    kinds: dict[str, str] = field(default_factory=dict)  # Those that format 1 told from replies, by digest.
-    predates_auto: bool = True  # The releases that had a fixed default wrote no such key.
+    # These two are stored for `migrations`, which alone reads them.
+    kinds: dict[str, str] = field(default_factory=dict)
+    predates_auto: bool = False
     format: int = FORMAT
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()
+
+
+def validated(record: Any, stored: Any, path: Path) -> Any:
+    """Return the JSON of the file at `path` as a `record`, or say where it is damaged."""
+    try:
+        return TypeAdapter(record).validate_python(stored)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"]))
+        raise InputError(
+            f"{path} is damaged at {where}: {fault['msg']}. Restore it, or use a new folder."
+        ) from None
 
 
 def folder_name(*parts: str) -> str:

@@ -1,73 +1,72 @@
-"""Open a run folder of format 1. Its rows are valid as they stand; its manifest recorded less.
+"""Open the run folders of earlier releases. No other module knows what those did not record.
 
-Open cells from before rows listed their absent outputs, when a null also meant "unread" and "no gold".
+`migrate` runs whenever a folder is opened, and changes nothing on the disk. The other functions need the
+task at hand, so they run only when a command carries on in the folder.
+
+- Format 1 recorded no types, no identities of models and no hashes of answers files. It fixed the kind of
+  unlabelled answers, which it told from the replies.
+- Before `auto`, the default method was fixed, and no cell says that it was the default.
+- Before rows listed their absent outputs, a null also meant "unread" and "no gold", and a cell recorded
+  neither which outputs are optional nor their constraints.
 """
 
 import re
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zipfile import ZipFile, is_zipfile
 
-from cotkit.answers import Outputs, says_none
-from cotkit.data import Task, write_answers
+from cotkit.answers import AnswerType, Outputs, outline, says_none, type_of_kind
+from cotkit.data import Task, signature_for, write_answers
 from cotkit.errors import InputError
 from cotkit.files import read_json
-from cotkit.records.manifest import FORMAT, Cell, Manifest, Written
+from cotkit.records.changes import differing
+from cotkit.records.manifest import FORMAT, AutoChoice, Cell, Manifest, Written, file_hash, validated
 from cotkit.records.rows import OutputTypes, Row, RowLog, row_grades, row_outputs, status_of, verdict
 
-
-def migrate(manifest: Manifest, versions: dict[str, str], path: Path) -> None:
-    """Bring the manifest of the folder at `path` up to date, in memory. It had one list of `versions`."""
-    manifest.cells = [replace(cell, versions=versions) for cell in manifest.cells]
-    manifest.format = FORMAT
-    for file in path.glob("cells/*/answers.*"):
-        log = RowLog(file.with_name("rows.jsonl"))
-        failed = tuple(position for position, failed in log.failures().items() if failed)
-        manifest.answer_files[file.relative_to(path).as_posix()] = Written(log.digest(), failed=failed)
+if TYPE_CHECKING:
+    from cotkit.records.folder import RunFolder
 
 
-def precision(cell: Cell) -> str | None:
-    """Return an embedded model's type, which format 1 recorded only in the name of its weights."""
-    named = re.search(r" in (b?float\d+|int8)(?:, saved at \d+)?$", str(cell.settings.get("model_weights")))
-    return named[1] if named else None
+def migrate(folder: "RunFolder", stored: Mapping[str, Any]) -> None:
+    """Bring the folder's manifest up to date, in memory. `stored` is its run.json."""
+    manifest = folder.manifest
+    if "predates_auto" not in stored:
+        manifest.predates_auto = True
+    if manifest.format == 1:
+        versions = validated(dict[str, str], stored.get("versions", {}), folder.manifest_file)
+        manifest.cells = [replace(cell, versions=versions) for cell in manifest.cells]
+        for file in folder.path.glob("cells/*/answers.*"):
+            log = RowLog(file.with_name("rows.jsonl"))
+            failed = tuple(position for position, failed in log.failures().items() if failed)
+            manifest.answer_files[folder.key(file)] = Written(log.digest(), failed=failed)
+        manifest.format = FORMAT
+    for place, cell in enumerate(manifest.cells):
+        if cell.optional is None:
+            cell = _with_optional(cell, folder.program(cell))
+        manifest.cells[place] = cell if cell.outputs else _Format1Cell(**vars(cell))
 
 
-def is_unedited(path: Path, written: Written, task: Task, cell: Cell, log: RowLog) -> bool:
-    """Say whether an answers file is the one that format 1 wrote, by writing that again."""
-    with TemporaryDirectory() as scratch:
-        again = Path(scratch, path.name)
-        write_answers(task, _answers(cell, log, set(written.failed)), again)
-        return _content(again) == _content(path)
+class _Format1Cell(Cell):
+    """It works out what it lacks, and is stored as it was until a command carries on with it."""
+
+    @property
+    def types(self) -> dict[str, AnswerType]:
+        """It has one output, and recorded its kind alone."""
+        return {"score" if self.is_similarity else "answer": type_of_kind(self.kind)}
+
+    @property
+    def precision(self) -> str | None:
+        """It is recorded only in the name of the weights."""
+        weights = str(self.settings.get("model_weights"))
+        named = re.search(r" in (b?float\d+|int8)(?:, saved at \d+)?$", weights)
+        return named[1] if named else None
 
 
-def _answers(cell: Cell, log: RowLog, failed: Collection[int]) -> dict[int, dict[str, Any]]:
-    (name,) = cell.types
-    return {
-        row["id"]: {name: None, "status": "failed"}
-        if row["id"] in failed
-        else {
-            name: row["answer"],
-            **(row.get("factors") or {}),
-            **({"confidence": row["confidence"]} if "confidence" in row else {}),
-            "status": row["status"],
-        }
-        for row in log
-    }
-
-
-def _content(path: Path) -> object:
-    """A workbook holds the time at which it was saved, which is no difference."""
-    if not is_zipfile(path):
-        return path.read_bytes()
-    with ZipFile(path) as book:
-        return {part.filename: part.CRC for part in book.infolist() if part.filename != "docProps/core.xml"}
-
-
-def with_optional(cell: Cell, program: Path) -> Cell:
+def _with_optional(cell: Cell, program: Path) -> Cell:
     """Return the cell with its optional outputs, which only its saved `program` recorded."""
     with suppress(InputError, LookupError):
         state = read_json(program, "a saved program")
@@ -77,7 +76,57 @@ def with_optional(cell: Cell, program: Path) -> Cell:
     return cell
 
 
-def with_absences(row: Row, types: OutputTypes, golds: Mapping[str, Any]) -> Row:
+def task_as_begun(manifest: Manifest, task: Task) -> Task:
+    """Return the task with the kind of answer that format 1 fixed, as its other rows must keep to that."""
+    if task.kind or task.digest not in manifest.kinds:
+        return task
+    return replace(task, signature=signature_for(manifest.kinds[task.digest]))
+
+
+def unrecorded_choice(
+    manifest: Manifest, cells: Sequence[Cell], task: Task, *, few_rows: bool
+) -> AutoChoice | None:
+    """Return the default method of the releases before `auto`, if one of `cells` began with it."""
+    for_questions = "zero-shot" if few_rows else "pa-cot-plus"
+    method = "cot-sts-fused" if task.is_similarity else for_questions
+    if manifest.predates_auto and any(cell.method == method for cell in cells):
+        return AutoChoice(method, "the folder began with it, when it was the default")
+    return None
+
+
+def comparable(earlier: Cell, now: Cell) -> Cell:
+    """Return a stored cell with what it did not record of its outputs taken from `now`, to be no change."""
+    outlines = {name: outline(each) for name, each in now.outputs.items()}
+    if not earlier.outputs or not differing(earlier.outputs, outlines):
+        earlier = replace(earlier, outputs=now.outputs)
+    if earlier.optional is None or now.optional is None:
+        return replace(earlier, optional=now.optional)
+    # A None among a Literal's own values was once passed over.
+    labels = (name for name in now.optional if now.outputs.get(name, {}).get("kind") == "label")
+    return replace(earlier, optional=(*earlier.optional, *labels))
+
+
+@contextmanager
+def carrying_on(folder: "RunFolder", cell: Cell, task: Task) -> Iterator[None]:
+    """Bring a cell's files up to date, around the block that answers its missing rows.
+
+    Its rows are graded anew first, so that one score never mixes two meanings of a null. Its answers file
+    is recognised last, as that takes every row.
+    """
+
+    def with_absences(row: Row) -> Row:
+        example = task.examples[row["id"]]
+        golds = {name: example[name] for name in task.outputs if name in example}
+        return _with_absences(row, task.outputs, golds)
+
+    if cell.optional:
+        folder.rows(cell).rewrite(with_absences)
+    yield
+    if task.table:
+        _hash_unedited_answers(folder, cell, task)
+
+
+def _with_absences(row: Row, types: OutputTypes, golds: Mapping[str, Any]) -> Row:
     """Return a row as it would be written today, with the `golds` that its task has now."""
     if "absent" in row or row["status"] == "failed":
         return row
@@ -98,3 +147,32 @@ def _was_absent(row: Row, name: str) -> bool:
     if named := re.findall(rf"(?im)^\W*{re.escape(name)}\b[^:\n]*:(.*)", text):
         return says_none(named[-1])
     return any(map(says_none, text.splitlines())) if text else row["status"] != "cut_off"
+
+
+def _hash_unedited_answers(folder: "RunFolder", cell: Cell, task: Task) -> None:
+    """Record the hash of an answers file that is as format 1 wrote it, which writing it again shows."""
+    path, known = folder.answers_file(cell, task), folder.manifest.answer_files
+    written = known.get(folder.key(path))
+    if not written or written.sha256 or not path.exists():
+        return
+    (name,), failed = cell.types, set(written.failed)
+    answers = {row["id"]: _format_1_columns(row, name, row["id"] in failed) for row in folder.rows(cell)}
+    with TemporaryDirectory() as scratch:
+        write_answers(task, answers, again := Path(scratch, path.name))
+        if _content(again) == _content(path):
+            known[folder.key(path)] = Written(written.results, file_hash(path))
+
+
+def _format_1_columns(row: Row, name: str, had_failed: bool) -> dict[str, Any]:
+    if had_failed:
+        return {name: None, "status": "failed"}
+    confidence = {"confidence": row["confidence"]} if "confidence" in row else {}
+    return {name: row["answer"], **(row.get("factors") or {}), **confidence, "status": row["status"]}
+
+
+def _content(path: Path) -> object:
+    """A workbook holds the time at which it was saved, which is no difference."""
+    if not is_zipfile(path):
+        return path.read_bytes()
+    with ZipFile(path) as book:
+        return {part.filename: part.CRC for part in book.infolist() if part.filename != "docProps/core.xml"}

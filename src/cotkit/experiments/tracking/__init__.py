@@ -1,1 +1,1 @@
-"""Mirror runs in MLflow."""
+"""All that cotkit does with MLflow. `tracker` mirrors a run folder, and `scorers` offers our metrics."""

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from cotkit.errors import InputError
+from cotkit.experiments.tracking import internals
 from cotkit.files import digest, read_json
 from cotkit.models import Cost
 from cotkit.programs.saving import HEADER, from_state
@@ -39,15 +40,13 @@ def tags(result: Result, prompt: str) -> dict[str, str]:
     return {
         "baseline": result.baseline or result.method,
         "prompt_digest": digest(prompt)[:12],
-        "mlflow.loggedArtifacts": json.dumps([{"path": _TABLE, "type": "table"}]),
+        internals.LOGGED_ARTIFACTS: json.dumps([{"path": _TABLE, "type": "table"}]),
     }
 
 
 def metrics(result: Result) -> dict[str, float]:
-    values = {
-        name: getattr(result, name) for name in ("score", "low", "high", *_COUNTS)
-    } | result.field_figures
-    values |= result.label_figures
+    values = {name: getattr(result, name) for name in ("score", "low", "high", *_COUNTS)}
+    values |= result.field_figures | result.label_figures
     if result.metric:
         values[result.metric] = result.score
         # The baseline differs from itself by nothing.
@@ -65,10 +64,8 @@ def metrics(result: Result) -> dict[str, float]:
             "spearman_high": result.spearman.high,
         }
     compiled = result.compilation
-    for stage, cost in {
-        "pool": compiled and compiled.pool_cost,
-        "selection": compiled and compiled.cost,
-    }.items():
+    costs = {"pool": compiled and compiled.pool_cost, "selection": compiled and compiled.cost}
+    for stage, cost in costs.items():
         values |= {f"{stage}_{name}": amount for name, amount in asdict(cost or Cost()).items()}
     return {name: float(value) for name, value in values.items() if value is not None}
 
@@ -78,7 +75,7 @@ def dataset(cell: Cell) -> Any:
 
     source = {"tags": {"task": cell.task, "benchmark": cell.benchmark}}
     data = Dataset(cell.task, cell.settings["data_digest"][:32], "code", json.dumps(source))
-    return DatasetInput(data, [InputTag("mlflow.data.context", "eval")])
+    return DatasetInput(data, [InputTag(internals.DATASET_CONTEXT, "eval")])
 
 
 def prompt(folder: RunFolder, cell: Cell) -> str:

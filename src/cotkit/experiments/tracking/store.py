@@ -1,6 +1,6 @@
-"""Change MLflow's settings for the length of a run. They belong to the user's process, and are put back.
+"""Find and open the MLflow store, and say what to do when it cannot be used.
 
-Find and open the MLflow store, and say what to do when it cannot be used.
+MLflow's settings belong to the user's process, so those that a run changes are put back.
 """
 
 import logging
@@ -23,6 +23,9 @@ from cotkit.files import atomic_write
 from cotkit.models import redacted_url
 from cotkit.records import RUNS
 
+_EXPERIMENT = "cotkit"
+_SQLITE = "sqlite:///"
+_WORD = re.compile(r"[^:@/?&=;#]+")
 _ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -31,37 +34,6 @@ _ENVIRONMENT = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
 }
-
-
-@contextmanager
-def quiet_mlflow() -> Iterator[None]:
-    """Import MLflow with no telemetry, and silence its log, which quotes the store's password."""
-    with environment_defaults(_ENVIRONMENT):
-        import mlflow
-
-        logger = logging.getLogger(mlflow.__name__)
-        level = logger.level
-        logger.setLevel(logging.CRITICAL)
-        try:
-            yield
-        finally:
-            logger.setLevel(level)
-
-
-@contextmanager
-def environment_defaults(variables: Mapping[str, str]) -> Iterator[None]:
-    added = {name: value for name, value in variables.items() if name not in os.environ}
-    os.environ.update(added)
-    try:
-        yield
-    finally:
-        for name in added:
-            os.environ.pop(name, None)
-
-
-EXPERIMENT = "cotkit"
-_SQLITE = "sqlite:///"
-_WORD = re.compile(r"[^:@/?&=;#]+")
 
 
 class _DeletedExperimentError(Exception):
@@ -93,7 +65,7 @@ class TrackingStore:
 
     @property
     def experiment_name(self) -> str:
-        name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
+        name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or _EXPERIMENT
         # Who can read the rows depends on the folder, so the user chooses it.
         if self.uri.startswith("databricks") and not name.startswith("/"):
             raise InputError(
@@ -171,3 +143,29 @@ def _create_database(path: Path) -> None:
                 built = Path(scratch, "mlflow.db")
                 mlflow.MlflowClient(f"{_SQLITE}{built}")
                 shutil.copyfile(built, draft)
+
+
+@contextmanager
+def quiet_mlflow() -> Iterator[None]:
+    """Import MLflow with no telemetry, and silence its log, which quotes the store's password."""
+    with environment_defaults(_ENVIRONMENT):
+        import mlflow
+
+        logger = logging.getLogger(mlflow.__name__)
+        level = logger.level
+        logger.setLevel(logging.CRITICAL)
+        try:
+            yield
+        finally:
+            logger.setLevel(level)
+
+
+@contextmanager
+def environment_defaults(variables: Mapping[str, str]) -> Iterator[None]:
+    added = {name: value for name, value in variables.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)

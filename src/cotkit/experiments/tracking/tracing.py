@@ -6,7 +6,6 @@ forgets where the user's own traces go.
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 import dspy
@@ -14,7 +13,7 @@ from dspy.lm15 import Request, Response
 from dspy.utils.callback import BaseCallback
 
 from cotkit.answers import as_json
-from cotkit.experiments.tracking.store import environment_defaults
+from cotkit.experiments.tracking import internals
 from cotkit.programs.predict import format_prompt
 
 
@@ -24,41 +23,12 @@ def traced(uri: str, experiment_id: str) -> Iterator[None]:
 
     with ExitStack() as undo:
         if not mlflow.is_tracking_uri_set():
-            undo.enter_context(_exporting_to(uri))
+            undo.enter_context(internals.exporting_traces_to(uri))
         # With autologging on, its callback would log each call a second time.
-        others = [each for each in dspy.settings.callbacks if not type(each).__module__.startswith("mlflow.")]
+        others = [each for each in dspy.settings.callbacks if not internals.is_autolog_callback(each)]
         undo.enter_context(dspy.context(callbacks=[*others, _Spans(experiment_id)]))
         undo.callback(mlflow.flush_trace_async_logging)
         yield
-
-
-@contextmanager
-def _exporting_to(uri: str) -> Iterator[None]:
-    """MLflow opens its traces' store when tracing is switched on, and makes the store if it is missing."""
-    import mlflow
-    from opentelemetry.trace import NoOpTracerProvider
-
-    default_exists = Path(mlflow.get_tracking_uri().removeprefix("sqlite:///")).exists()
-    with ExitStack() as undo, environment_defaults({"MLFLOW_TRACKING_URI": uri}):
-        if not isinstance(mlflow.tracing.get_bridged_tracer_provider(), NoOpTracerProvider):
-            _reopen_store()
-            undo.callback(_reopen_store if default_exists else _forget_store)
-        yield
-
-
-def _reopen_store() -> None:
-    import mlflow
-
-    mlflow.tracing.disable()
-    mlflow.tracing.enable()
-
-
-def _forget_store() -> None:
-    """This also forgets a destination of the user's, but setting one would have made the default store."""
-    import mlflow
-
-    with mlflow.tracing.configure():  # It puts back the user's span processors.
-        mlflow.tracing.reset()
 
 
 class _Spans(BaseCallback):
@@ -81,13 +51,13 @@ class _Spans(BaseCallback):
         if isinstance(outputs, Response):
             read, written = outputs.usage.input_tokens or 0, outputs.usage.output_tokens or 0
             usage = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
-            self._open[call_id][1].set_attribute("mlflow.chat.tokenUsage", usage)
+            self._open[call_id][1].set_attribute(internals.TOKEN_USAGE, usage)
             outputs = {"text": outputs.text, "finish_reason": outputs.finish_reason}
         self._end(call_id, outputs, exception)
 
     def _start(self, call_id: str, name: str, span_type: str, inputs: Any) -> None:
         import mlflow
-        from mlflow.entities.trace_location import MlflowExperimentLocation
+        from mlflow.entities import MlflowExperimentLocation
 
         # Only a root span has a destination.
         where = None if mlflow.get_current_active_span() else MlflowExperimentLocation(self._experiment_id)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.tracking import run_data
+from cotkit.experiments.tracking import internals, run_data
 from cotkit.experiments.tracking.store import TrackingStore, quiet_mlflow
 from cotkit.experiments.tracking.tracing import traced
 from cotkit.files import digest
@@ -121,7 +121,7 @@ class Tracker:
         from mlflow.entities import Metric, Param, RunTag
 
         client, names = self._client, sorted([*params, *metrics])
-        tags = tags | {"mlflow.parentRunId": self._parent, _NAMES: " ".join(names)}
+        tags = tags | {internals.PARENT_RUN: self._parent, _NAMES: " ".join(names)}
         run = self._run(key, title)
         if run.data.tags.get(_STATE) == (state := digest([params, metrics, tags])):
             return run.info.run_id
