@@ -26,7 +26,7 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
     if job.sees_labels:
         # Nothing is scored here, so no row's label need stay hidden.
         job = prepared(replace(job, scored=()))
-    out = _checked_out(out or Path(f"{safe_name(job.task_label)}-{safe_name(job.label)}.json"))
+    out = _free_path(out or Path(f"{safe_name(job.task_label)}-{safe_name(job.label)}.json"))
     progress = Progress()
     plan.check_settings(spec, [job], progress)
     plan.introduce([job], progress)
@@ -80,7 +80,7 @@ def _is_a_program(stored: dict[str, Any]) -> bool:
     return False
 
 
-def _checked_out(out: Path) -> Path:
+def _free_path(out: Path) -> Path:
     if out.suffix != ".json" or out.is_dir():
         raise InputError(
             f"A program is saved as one JSON file. Give --out a name such as {out.stem or 'solver'}.json."
