@@ -1,7 +1,4 @@
-"""Read and write cotkit's own stored files, so that a crash never leaves half of one.
-
-Where cotkit keeps what it can fetch or compute again.
-"""
+"""Where cotkit's own files go, and how they are read and written so that a crash never leaves half of one."""
 
 import json
 import os
@@ -17,6 +14,11 @@ from cotkit.errors import InputError
 
 MAX_STORED_BYTES = 2**30
 _LIMIT = f"{MAX_STORED_BYTES // 2**30} GiB"
+
+
+def cache_dir() -> Path:
+    """Return `$COTKIT_CACHE_DIR`, or else the user's cache folder for cotkit."""
+    return Path(os.environ.get("COTKIT_CACHE_DIR") or user_cache_path("cotkit")).expanduser()
 
 
 @contextmanager
@@ -70,8 +72,3 @@ def check_format(found: Any, current: int, what: str) -> None:
 def digest(value: Any) -> str:
     """Return a hash of JSON data that does not depend on the order of its keys."""
     return sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
-
-
-def cache_dir() -> Path:
-    """Return `$COTKIT_CACHE_DIR`, or else the user's cache folder for cotkit."""
-    return Path(os.environ.get("COTKIT_CACHE_DIR") or user_cache_path("cotkit")).expanduser()

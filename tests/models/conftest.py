@@ -3,12 +3,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from cotkit.models import retries as outages
+from cotkit.models import retries
 
 
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
     """The seconds that retries would have slept."""
     seconds = []
-    monkeypatch.setattr(outages, "time", SimpleNamespace(sleep=seconds.append, monotonic=time.monotonic))
+    monkeypatch.setattr(retries, "time", SimpleNamespace(sleep=seconds.append, monotonic=time.monotonic))
     return seconds

@@ -7,8 +7,9 @@ from dspy.lm15 import Config, Message, Request
 
 import cotkit
 from cotkit.files import cache_dir
-from cotkit.models import lm as link
+from cotkit.models import server as server_module
 from cotkit.models.backend import Source
+from cotkit.models.dialects import Vllm
 from tests.fake_vllm import Says
 from tests.models.asking import ask
 
@@ -48,8 +49,8 @@ def test_a_reply_comes_back_whole(server, lm):
 def test_a_cache_of_the_first_version_serves_the_first_weights_that_are_seen(server, monkeypatch):
     shutil.copytree(Path(__file__).parents[1] / "stored/v1/cache", cache_dir(), dirs_exist_ok=True)
     # The sample was kept for an address that a test cannot choose.
-    source = Source("org/fake", "org/fake", "http://localhost:8000/v1", "vllm")
-    monkeypatch.setattr(link, "Source", lambda *_: source)
+    source = Source("org/fake", "org/fake", "http://localhost:8000/v1", Vllm())
+    monkeypatch.setattr(server_module, "Source", lambda *_: source)
 
     lm = cotkit.connect(url=server.url)
     kept = [{"text": "Kept.", "reasoning_content": "Hm."}]

@@ -10,8 +10,7 @@ import pytest
 
 import cotkit
 from cotkit.errors import ChangedModelError, OutageError
-from cotkit.models import client as requester
-from cotkit.models import differences, metered
+from cotkit.models import client, differences, metered
 from cotkit.models.identity import PROBES
 from tests.fake_vllm import DROP, Refuses, Says, asked
 from tests.models.asking import ask
@@ -196,7 +195,7 @@ def test_no_reply_is_trusted_after_a_restart_with_other_weights(server):
 def test_a_server_that_was_left_alone_is_checked_again(server, lm, monkeypatch):
     ask(lm)
     swap(server, "second")
-    monkeypatch.setattr(requester, "_RESTART_SECONDS", 0)
+    monkeypatch.setattr(client, "_RESTART_SECONDS", 0)
     with pytest.raises(ChangedModelError):
         ask(lm)
 

@@ -1,56 +1,53 @@
 """What a served and an embedded model have in common."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from dspy.lm15 import Request, Response, ThinkingPart
 
-from cotkit.models.dialects import as_grammar
+from cotkit.models.dialects import CONTINUE, Dialect
 
-# Which fields a model takes. Any server that is not known is held to OpenAI's.
-Dialect = Literal["embedded", "vllm", "llamacpp", "openai"]
-Piece: TypeAlias = str | ThinkingPart  # Of a reply that is being written.
+Chunk: TypeAlias = str | ThinkingPart  # Of a reply that is being written.
+OnChunk = Callable[[Chunk], None]
 
 
 @dataclass(frozen=True)
 class Source:
-    """Where replies come from."""
+    """Where replies come from, and what may be asked there."""
 
     name: str
-    called: str | Callable[[], str]  # An embedded model's type is settled only when it loads.
-    url: str | None = None
-    dialect: Dialect = "embedded"
+    _weights: str | Callable[[], str]  # An embedded model's type is settled only when it loads.
+    url: str | None
+    dialect: Dialect
 
     @property
     def weights(self) -> str:
         """What they are called. `LM.identity` says what they are."""
-        return self.called if isinstance(self.called, str) else self.called()
+        return self._weights if isinstance(self._weights, str) else self._weights()
 
     @property
     def continues(self) -> bool:
         """Whether it continues a message, and takes options for its chat template."""
-        return self.dialect != "openai"
+        return CONTINUE in self.dialect.options
 
     def applies(self, constraint: Mapping[str, Any]) -> bool:
         """Say whether a reply can be held to these `structured_outputs`."""
-        if self.dialect == "llamacpp":
-            return as_grammar(constraint) is not None
-        if self.dialect == "embedded":
-            return list(constraint) in (["choice"], ["regex"], ["json"], ["grammar"])
-        return self.dialect == "vllm"
+        return self.dialect.applies(constraint)
 
 
 class Backend(Protocol):
-    """A source of replies. Its methods block, try once, and are called from many threads at once."""
+    """A server or the embedded model. Its methods block, try once, and are called from many threads."""
+
+    source: Source
 
     @property
     def context_length(self) -> int | None: ...
 
     def complete(self, request: Request) -> Response: ...
 
-    def pieces(self, request: Request) -> Generator[Piece, None, Response]:
-        """Yield the reply as it is written, and return the whole of it."""
+    def stream(self, request: Request, on_chunk: OnChunk) -> Response:
+        """Pass on the reply as it is written, and return the whole of it. `on_chunk` may raise, to end it."""
 
     def count_tokens(self, request: Request) -> int | None: ...
 
@@ -63,3 +60,14 @@ class Backend(Protocol):
     def load(self) -> None: ...
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class RemoteTemplate(Protocol):
+    """A backend whose chat template is out of our hands."""
+
+    def prompt_text(self, request: Request) -> str:
+        """Return the prompt as the template writes it, where that can be seen."""
+
+    def complete_text(self, prompt: str, max_tokens: int) -> Response | None:
+        """Return the greedy reply to a prompt that no template has touched."""

@@ -52,37 +52,41 @@ class ReplyCache:
     def key(self, request: lm15.Request, sample: Any) -> str:
         return digest([self._source, _as_json(request), sample])
 
-    def get(self, key: str, number: int) -> lm15.Response | None:
+    def get(self, key: str, weights_id: int) -> lm15.Response | None:
         with self._database() as database:
             found = database.execute(
-                "SELECT reply FROM replies WHERE key = ?", (_own(key, number),)
+                "SELECT reply FROM replies WHERE key = ?", (_row_key(key, weights_id),)
             ).fetchone()
-        return _response(json.loads(found[0])) if found else None
+        return _from_stored(json.loads(found[0])) if found else None
 
-    def put(self, key: str, number: int, response: lm15.Response) -> None:
-        key, reply = _own(key, number), json.dumps(_stored(response), separators=(",", ":"))
+    def put(self, key: str, weights_id: int, response: lm15.Response) -> None:
+        key, reply = _row_key(key, weights_id), json.dumps(_to_stored(response), separators=(",", ":"))
         with self._database() as database:
             database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, reply))
-            database.execute("INSERT INTO unverified VALUES (?, ?, ?)", (self._source, number, key))
+            database.execute("INSERT INTO unverified VALUES (?, ?, ?)", (self._source, weights_id, key))
 
     def last_identity(self) -> Identity:
         with self._database() as database:
             return next(reversed(self._identities(database)), {})
 
-    def enter(self, identity: Identity) -> tuple[int, Identity]:
-        """Record the weights that now answer, unless they are known. Return their number and their record."""
+    def register(self, identity: Identity) -> tuple[int, Identity]:
+        """Record the weights that now answer, unless they are known. Return their id and their record."""
         with self._database() as database:
-            database.execute("BEGIN IMMEDIATE")  # Another process may be entering other weights.
+            database.execute("BEGIN IMMEDIATE")  # Another process may be registering other weights.
             known = self._identities(database)
-            number = max((at for at, each in enumerate(known) if _alike(each, identity)), default=len(known))
-            row = (self._source, number, json.dumps(identity))
+            weights_id = max(
+                (at for at, each in enumerate(known) if _same_weights(each, identity)), default=len(known)
+            )
+            row = (self._source, weights_id, json.dumps(identity))
             database.execute("INSERT OR IGNORE INTO weights VALUES (?, ?, ?)", row)
-        self.forget_unverified(other_than=number)
-        return number, [*known, identity][number]
+        self.forget_unverified(other_than=weights_id)
+        return weights_id, [*known, identity][weights_id]
 
-    def mark_verified(self, number: int) -> None:
+    def mark_verified(self, weights_id: int) -> None:
         with self._database() as database:
-            database.execute("DELETE FROM unverified WHERE source = ? AND number = ?", (self._source, number))
+            database.execute(
+                "DELETE FROM unverified WHERE source = ? AND number = ?", (self._source, weights_id)
+            )
 
     def forget_unverified(self, other_than: int | None = None) -> None:
         """Drop the replies kept since their weights were last seen, as later weights may have given them."""
@@ -117,7 +121,7 @@ class ReplyCache:
         return connection
 
 
-def worth_keeping(request: lm15.Request, response: lm15.Response) -> bool:
+def is_cacheable(request: lm15.Request, response: lm15.Response) -> bool:
     """A reply that lacks what was asked for must not outlive the server's fault."""
     parts = response.message.parts
     if any(part.type not in _PARTS for part in parts):
@@ -127,7 +131,7 @@ def worth_keeping(request: lm15.Request, response: lm15.Response) -> bool:
     return any(getattr(part, "text", "").strip() for part in parts)
 
 
-def slimmed(response: lm15.Response) -> lm15.Response:
+def with_compact_logprobs(response: lm15.Response) -> lm15.Response:
     """Return a reply with no more of its log-probabilities than the cache gives back of a scored one."""
     if not response.logprobs:
         return response
@@ -138,14 +142,14 @@ def slimmed(response: lm15.Response) -> lm15.Response:
     return replace(response, logprobs=logprobs, provider_data=None)
 
 
-def _alike(one: Identity, other: Identity) -> bool:
+def _same_weights(one: Identity, other: Identity) -> bool:
     # A miss costs little, so two that answered no question of the probe in common are not taken for one.
     ours, theirs = one["probes"].keys(), other["probes"].keys()
     return (ours == theirs or not ours.isdisjoint(theirs)) and not differences(one, other)
 
 
-def _own(key: str, number: int) -> str:
-    return f"{key}/{number}" if number else key
+def _row_key(key: str, weights_id: int) -> str:
+    return f"{key}/{weights_id}" if weights_id else key
 
 
 # DSPy's functions for these two jobs are private, and pydantic overflows the stack on its recursive types.
@@ -155,9 +159,9 @@ def _as_json(value: Any) -> dict[str, Any]:
     )
 
 
-def _stored(response: lm15.Response) -> dict[str, Any]:
+def _to_stored(response: lm15.Response) -> dict[str, Any]:
     response = replace(response, provider_data=None, adaptations=())
-    if not response.logprobs or slimmed(response) != response:
+    if not response.logprobs or with_compact_logprobs(response) != response:
         return _as_json(response)
     # As objects they would take ten times the room of the text.
     tokens = [each.token for each in response.logprobs]
@@ -165,7 +169,7 @@ def _stored(response: lm15.Response) -> dict[str, Any]:
     return _as_json(replace(response, logprobs=None)) | {"tokens": tokens, "surprisals": scores}
 
 
-def _response(stored: dict[str, Any]) -> lm15.Response:
+def _from_stored(stored: dict[str, Any]) -> lm15.Response:
     parts = [_PARTS[part.pop("type")](**part) for part in stored["message"]["parts"]]
     logprobs = [
         lm15.TokenLogprob(**token | {"top": [lm15.TopLogprob(**top) for top in token.get("top", ())]})

@@ -1,7 +1,4 @@
-"""Say which weights a folder or a Hub id holds, wherever they lie and whenever they were copied.
-
-Keep transformers from narrating a load, without changing its settings for the process.
-"""
+"""A model's files, in a folder or the Hub's cache: where they lie, and which weights they hold."""
 
 import hashlib
 import re
@@ -36,14 +33,14 @@ def cached_folder(hub_id: str) -> Path | None:
     return None
 
 
-def fingerprint(folder: Path, patterns: Iterable[str]) -> str:
-    """Return a short hash of the names and contents of the files that match."""
+def folder_identity(folder: Path, patterns: Iterable[str]) -> str:
+    """Name a folder's model by a short hash of the names and contents of the files that match."""
     contents = {}
     for file in {file for pattern in patterns for file in folder.glob(pattern)}:
         status = file.stat()
         version = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         contents[file.relative_to(folder).as_posix()] = _hash_of(file.resolve(), version)
-    return digest(contents)[:12]
+    return f"files {digest(contents)[:12]}"
 
 
 @cache
@@ -54,6 +51,7 @@ def _hash_of(file: Path, _version: tuple[int, ...]) -> str:
 
 @contextmanager
 def quiet_loading() -> Iterator[None]:
+    """Keep transformers from narrating a load, without changing its settings for the process."""
     from transformers.utils import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cotkit.answers.replies import sentences
 from cotkit.errors import InputError
 from cotkit.models.checkpoints import cached_folder, quiet_loading
-from cotkit.models.embedder import TextPair, encoder_turn, files_identity, split_to_fit
+from cotkit.models.embedder import TextPair, encoder_folder_identity, encoder_lock, split_to_fit
 
 DEFAULT_CROSS_ENCODER = "cross-encoder/stsb-roberta-base"
 DEFAULT_ENTAILER = "cross-encoder/nli-deberta-v3-small"
@@ -48,7 +48,7 @@ def entailments(pairs: Sequence[TextPair], entailer: str = DEFAULT_ENTAILER) -> 
     """Return what each pair's first text implies of its second. Each text must be one of `passages`."""
     from scipy.special import softmax
 
-    with encoder_turn():
+    with encoder_lock():
         labels = {name.lower(): int(at) for at, name in _model(entailer).config.id2label.items()}
     if not {"entailment", "contradiction"} <= labels.keys():
         raise InputError(
@@ -61,7 +61,7 @@ def entailments(pairs: Sequence[TextPair], entailer: str = DEFAULT_ENTAILER) -> 
 
 def passages(text: str, *encoders: str) -> list[str]:
     """Return a short text whole, and a long one as sentences that these cross-encoders can read in pairs."""
-    with encoder_turn():
+    with encoder_lock():
         models = [_model(name) for name in encoders]
         room = min(_PASSAGE_TOKENS, *((model.max_seq_length - _FRAMING_TOKENS) // 2 for model in models))
 
@@ -76,9 +76,9 @@ def passages(text: str, *encoders: str) -> list[str]:
 def cross_encoder_identity(name: str) -> str:
     """Return a name that changes when the model's scores would. One that is not here is fetched."""
     if Path(name).is_dir():
-        return files_identity(name)
+        return encoder_folder_identity(name)
     if not cached_folder(name):
-        with encoder_turn():
+        with encoder_lock():
             _model(name)
     return f"{name} at {(cached_folder(name) or Path()).name}"
 
@@ -87,7 +87,7 @@ def _logits(pairs: Sequence[TextPair], name: str) -> NDArray[np.float64]:
     from torch.nn import Identity
 
     distinct = list(dict.fromkeys(pairs))
-    with encoder_turn():
+    with encoder_lock():
         model = _model(name)
         # Without this, the scale follows whichever activation the model's config names.
         logits = model.predict(distinct, activation_fn=Identity(), show_progress_bar=False)
@@ -96,7 +96,7 @@ def _logits(pairs: Sequence[TextPair], name: str) -> NDArray[np.float64]:
 
 
 def _model(name: str) -> Any:
-    return _load(name, files_identity(name) if Path(name).is_dir() else None)
+    return _load(name, encoder_folder_identity(name) if Path(name).is_dir() else None)
 
 
 @lru_cache(maxsize=4)

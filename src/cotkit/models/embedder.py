@@ -1,9 +1,4 @@
-"""Let the encoders run one at a time, and leave nothing behind that would slow the language model.
-
-Read an embedder from a folder, the Hub's cache or the Hub, as its authors saved it.
-
-Turn texts into unit vectors with sentence-transformers.
-"""
+"""Turn texts into unit vectors with sentence-transformers, and compare them."""
 
 import json
 import math
@@ -19,38 +14,163 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cotkit.errors import InputError, RequestError
-from cotkit.models.checkpoints import cached_folder, fingerprint, quiet_loading
+from cotkit.models.checkpoints import cached_folder, folder_identity, quiet_loading
 from cotkit.models.openmp import releasing_openmp_threads
 
-# Tokenizers are not safe to share between threads, nor are two models safe to load at once.
-_lock = threading.Lock()
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
-
-@contextmanager
-def encoder_turn() -> Iterator[None]:
-    with _lock, releasing_openmp_threads():
-        yield
-
+TextPair = tuple[str, str]
 
 _MODULES = "modules.json"
 _SETTINGS = "config_sentence_transformers.json"
 _DECISIVE_FILES = ("**/*.safetensors", "**/pytorch_model*.bin", "**/*.json", "**/vocab.txt", "**/*.model")
 
+# Tokenizers are not safe to share between threads, nor are two models safe to load at once.
+_lock = threading.Lock()
+
+
+def embed(
+    texts: Sequence[str], embedder: str = DEFAULT_EMBEDDER, *, truncate: bool = False
+) -> NDArray[np.float32]:
+    """Return one row for each text. `embedder` is a Hub id or a folder, loaded on first use.
+
+    A text that is too long for it is embedded in pieces and averaged, or with `truncate` loses its end.
+    """
+    with encoder_lock():
+        model = _model(embedder)
+        pieces = [[text] if truncate else split_to_fit(text, partial(_fits, model=model)) for text in texts]
+        flat = [piece for each in pieces for piece in each]
+        vectors = model.encode(flat, normalize_embeddings=True, show_progress_bar=False)
+    if len(flat) == len(texts):
+        return vectors
+    rows = np.split(vectors, np.cumsum([len(each) for each in pieces])[:-1])
+    return np.stack([_averaged(*text) for text in zip(rows, pieces, strict=True)])
+
+
+def cosines(pairs: Sequence[TextPair], embedder: str = DEFAULT_EMBEDDER) -> list[float]:
+    """Return how alike the texts of each pair are, from -1 to 1, or NaN where the embedder cannot tell."""
+    if not (texts := list(dict.fromkeys(text for pair in pairs for text in pair))):
+        return []
+    vectors = dict(zip(texts, embed(texts, embedder), strict=True))
+    with encoder_lock():
+        tokenizer = _model(embedder).tokenizer
+        doubtful = _with_unknown_tokens(texts, tokenizer)
+        return [
+            math.nan
+            if doubtful.intersection(pair) and _differ_in_unknown(*pair, tokenizer)
+            else float(vectors[pair[0]] @ vectors[pair[1]])
+            for pair in pairs
+        ]
+
+
+def cosine(first: str, second: str, embedder: str = DEFAULT_EMBEDDER) -> float:
+    """Return how alike two texts are, from -1 to 1, or raise `RequestError` if the embedder cannot tell."""
+    [value] = cosines([(first, second)], embedder)
+    if math.isnan(value):
+        raise unreadable_error(first, second, embedder)
+    return value
+
+
+def unreadable_error(first: str, second: str, embedder: str) -> RequestError:
+    """Return the error that says why this pair has no cosine."""
+    with encoder_lock():
+        _, unread = _known_and_unknown(f"{first} {second}", _model(embedder).tokenizer)
+    return RequestError(
+        f"The embedder {embedder} cannot read {unread[:20]!r}, which is not in its "
+        "vocabulary, so it cannot compare these texts. Choose one that can with --embedder, such as "
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
+    )
+
 
 def embedder_identity(embedder: str) -> str:
     """Return a name that changes when the embedder's vectors would. One that is not here is fetched."""
     if not (folder := _folder(embedder)) or _flaw(folder):
-        read_embedder(embedder)  # It mends a partial download, or says what is wrong.
+        _read(embedder)  # It mends a partial download, or says what is wrong.
     if Path(embedder).is_dir():
-        return files_identity(embedder)
+        return encoder_folder_identity(embedder)
     return f"{_hub_id(embedder)} at {(_folder(embedder) or Path()).name}"
 
 
-def files_identity(folder: str) -> str:
-    return f"files {fingerprint(Path(folder), _DECISIVE_FILES)}"
+def encoder_folder_identity(folder: str) -> str:
+    return folder_identity(Path(folder), _DECISIVE_FILES)
 
 
-def read_embedder(embedder: str) -> Any:
+@contextmanager
+def encoder_lock() -> Iterator[None]:
+    """Let the encoders run one at a time, and leave nothing behind that would slow the language model."""
+    with _lock, releasing_openmp_threads():
+        yield
+
+
+def split_to_fit(text: str, fits: Callable[[str], bool]) -> list[str]:
+    """Halve a text, between words where it has any, until each piece fits.
+
+    >>> split_to_fit("one two three four", lambda piece: len(piece) < 12)
+    ['one two', ' three four']
+    """
+    if len(text) < 2 or fits(text):
+        return [text]
+    middle = len(text) // 2
+    cut = space if (space := text.rfind(" ", middle // 2 + 1, middle + 1)) > 0 else middle
+    return split_to_fit(text[:cut], fits) + split_to_fit(text[cut:], fits)
+
+
+def _fits(text: str, model: Any) -> bool:
+    text = (model.prompts.get(model.default_prompt_name) or "") + text
+    limit = model.max_seq_length or np.inf
+    # No tokenizer makes more tokens than there are bytes, but for a few that frame the text.
+    return (
+        len(text.encode(errors="replace")) + 4 <= limit
+        or len(model.tokenizer(text, verbose=False)["input_ids"]) <= limit
+    )
+
+
+def _averaged(vectors: NDArray[np.float32], pieces: list[str]) -> NDArray[np.float32]:
+    if len(pieces) == 1:
+        return vectors[0]
+    mean = np.average(vectors, axis=0, weights=[len(piece) for piece in pieces])
+    return (mean / np.linalg.norm(mean)).astype(np.float32)
+
+
+def _with_unknown_tokens(texts: list[str], tokenizer: Any) -> set[str]:
+    if not getattr(tokenizer, "is_fast", False):  # It cannot say where in the text a token stands.
+        return set()
+    unknown = tokenizer.unk_token_id
+    tokens = tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+    return {text for text, ids in zip(texts, tokens, strict=True) if unknown in ids}
+
+
+def _differ_in_unknown(first: str, second: str, tokenizer: Any) -> bool:
+    (read, unread), (other_read, other_unread) = (
+        _known_and_unknown(text, tokenizer) for text in (first, second)
+    )
+    mostly_unread = len(unread) > len(read) or len(other_unread) > len(other_read)
+    return unread != other_unread and (read == other_read or mostly_unread)
+
+
+def _known_and_unknown(text: str, tokenizer: Any) -> tuple[str, str]:
+    """Return the letters and digits that the tokenizer knows, and all that it does not."""
+    found = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    read = unread = ""
+    for token, (start, end) in zip(found["input_ids"], found["offset_mapping"], strict=True):
+        if token == tokenizer.unk_token_id:
+            unread += text[start:end]
+        else:
+            read += text[start:end].lower()
+    return re.sub(r"[\W_]", "", read), unread
+
+
+def _model(embedder: str) -> Any:
+    return _load(embedder, embedder_identity(embedder) if Path(embedder).is_dir() else None)
+
+
+@lru_cache(maxsize=4)
+def _load(embedder: str, _version: str | None) -> Any:
+    return _read(embedder)
+
+
+def _read(embedder: str) -> Any:
+    """Read an embedder from a folder, the Hub's cache or the Hub, as its authors saved it."""
     from sentence_transformers import SentenceTransformer
 
     try:
@@ -116,128 +236,3 @@ def _json(path: Path) -> dict[str, Any]:
     with suppress(OSError, TypeError, ValueError):  # Loading the model says what is wrong with it.
         return dict(json.loads(path.read_bytes()))
     return {}
-
-
-DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-
-TextPair = tuple[str, str]
-
-
-def embed(
-    texts: Sequence[str], embedder: str = DEFAULT_EMBEDDER, *, truncate: bool = False
-) -> NDArray[np.float32]:
-    """Return one row for each text. `embedder` is a Hub id or a folder, loaded on first use.
-
-    A text that is too long for it is embedded in pieces and averaged, or with `truncate` loses its end.
-    """
-    with encoder_turn():
-        model = _model(embedder)
-        pieces = [
-            [text] if truncate else split_to_fit(text, partial(_is_read_whole, model=model)) for text in texts
-        ]
-        flat = [piece for each in pieces for piece in each]
-        vectors = model.encode(flat, normalize_embeddings=True, show_progress_bar=False)
-    if len(flat) == len(texts):
-        return vectors
-    rows = np.split(vectors, np.cumsum([len(each) for each in pieces])[:-1])
-    return np.stack([_averaged(*text) for text in zip(rows, pieces, strict=True)])
-
-
-def cosines(pairs: Sequence[TextPair], embedder: str = DEFAULT_EMBEDDER) -> list[float]:
-    """Return how alike the texts of each pair are, from -1 to 1, or NaN where the embedder cannot tell."""
-    if not (texts := list(dict.fromkeys(text for pair in pairs for text in pair))):
-        return []
-    vectors = dict(zip(texts, embed(texts, embedder), strict=True))
-    with encoder_turn():
-        tokenizer = _model(embedder).tokenizer
-        doubtful = _with_unknown_tokens(texts, tokenizer)
-        return [
-            math.nan
-            if doubtful.intersection(pair) and _differ_unread(*pair, tokenizer)
-            else float(vectors[pair[0]] @ vectors[pair[1]])
-            for pair in pairs
-        ]
-
-
-def cosine(first: str, second: str, embedder: str = DEFAULT_EMBEDDER) -> float:
-    """Return how alike two texts are, from -1 to 1, or raise `RequestError` if the embedder cannot tell."""
-    [value] = cosines([(first, second)], embedder)
-    if math.isnan(value):
-        raise unreadable_error(first, second, embedder)
-    return value
-
-
-def unreadable_error(first: str, second: str, embedder: str) -> RequestError:
-    """Return the error that says why this pair has no cosine."""
-    with encoder_turn():
-        _, unread = _reading(f"{first} {second}", _model(embedder).tokenizer)
-    return RequestError(
-        f"The embedder {embedder} cannot read {unread[:20]!r}, which is not in its "
-        "vocabulary, so it cannot compare these texts. Choose one that can with --embedder, such as "
-        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
-    )
-
-
-def split_to_fit(text: str, fits: Callable[[str], bool]) -> list[str]:
-    """Halve a text, between words where it has any, until each piece fits.
-
-    >>> split_to_fit("one two three four", lambda piece: len(piece) < 12)
-    ['one two', ' three four']
-    """
-    if len(text) < 2 or fits(text):
-        return [text]
-    middle = len(text) // 2
-    cut = space if (space := text.rfind(" ", middle // 2 + 1, middle + 1)) > 0 else middle
-    return split_to_fit(text[:cut], fits) + split_to_fit(text[cut:], fits)
-
-
-def _is_read_whole(text: str, model: Any) -> bool:
-    text = (model.prompts.get(model.default_prompt_name) or "") + text
-    limit = model.max_seq_length or np.inf
-    # No tokenizer makes more tokens than there are bytes, but for a few that frame the text.
-    return (
-        len(text.encode(errors="replace")) + 4 <= limit
-        or len(model.tokenizer(text, verbose=False)["input_ids"]) <= limit
-    )
-
-
-def _averaged(vectors: NDArray[np.float32], pieces: list[str]) -> NDArray[np.float32]:
-    if len(pieces) == 1:
-        return vectors[0]
-    mean = np.average(vectors, axis=0, weights=[len(piece) for piece in pieces])
-    return (mean / np.linalg.norm(mean)).astype(np.float32)
-
-
-def _with_unknown_tokens(texts: list[str], tokenizer: Any) -> set[str]:
-    if not getattr(tokenizer, "is_fast", False):  # It cannot say where in the text a token stands.
-        return set()
-    unknown = tokenizer.unk_token_id
-    tokens = tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
-    return {text for text, ids in zip(texts, tokens, strict=True) if unknown in ids}
-
-
-def _differ_unread(first: str, second: str, tokenizer: Any) -> bool:
-    (read, unread), (other_read, other_unread) = (_reading(text, tokenizer) for text in (first, second))
-    mostly_unread = len(unread) > len(read) or len(other_unread) > len(other_read)
-    return unread != other_unread and (read == other_read or mostly_unread)
-
-
-def _reading(text: str, tokenizer: Any) -> tuple[str, str]:
-    """Return the letters and digits that the tokenizer knows, and all that it does not."""
-    found = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-    read = unread = ""
-    for token, (start, end) in zip(found["input_ids"], found["offset_mapping"], strict=True):
-        if token == tokenizer.unk_token_id:
-            unread += text[start:end]
-        else:
-            read += text[start:end].lower()
-    return re.sub(r"[\W_]", "", read), unread
-
-
-def _model(embedder: str) -> Any:
-    return _load(embedder, embedder_identity(embedder) if Path(embedder).is_dir() else None)
-
-
-@lru_cache(maxsize=4)
-def _load(embedder: str, _version: str | None) -> Any:
-    return read_embedder(embedder)

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from dspy.lm15 import Message, Request, TextPart
 
 from cotkit.errors import OutageError, RequestError
-from cotkit.models.request_options import CONTINUE, options_of, with_options
+from cotkit.models.dialects import CONTINUE
+from cotkit.models.request_options import options_of, with_options
 
 T = TypeVar("T")
 
@@ -36,7 +37,7 @@ class PrefillError(RequestError):
 
 @dataclass(frozen=True)
 class _Limits:
-    most_logprobs: int | None = None
+    max_logprobs: int | None = None
     no_system_role: bool = False
     fixed_temperature: bool = False
 
@@ -46,7 +47,7 @@ class _Limits:
             request = _without_system_turn(request)
         if self.fixed_temperature:
             request = with_options(request, temperature=None)
-        asked, most = request.config.logprobs, self.most_logprobs
+        asked, most = request.config.logprobs, self.max_logprobs
         if asked is not None and most is not None and asked > most and (scored or most > 0):
             request = with_options(request, logprobs=most if most >= 0 else None)
         return request
@@ -56,21 +57,21 @@ class Fallbacks:
     """What a refusal suggests is remembered only once it has helped."""
 
     def __init__(
-        self, most_logprobs: int | None, takes_logprobs: Callable[[], bool], skips_system: Callable[[], bool]
+        self, max_logprobs: int | None, takes_logprobs: Callable[[], bool], drops_system: Callable[[], bool]
     ) -> None:
-        self.continues: bool | None = None
-        self.refused: set[str] = set()
+        self.continues: bool | None = None  # Unknown until it has been asked to.
+        self.refused: set[str] = set()  # See `LM.refused`.
         self._takes_logprobs = takes_logprobs
-        self._skips_system = skips_system
-        self._limits = _Limits(most_logprobs)
+        self._drops_system = drops_system
+        self._limits = _Limits(max_logprobs)
 
-    def through(self, send: Callable[[Request], T], request: Request, *, scored: bool = False) -> T:
+    def call(self, send: Callable[[Request], T], request: Request, *, scored: bool = False) -> T:
         """Return what `send` gives for `request`, or for the nearest to it that the model takes."""
         continued = options_of(request).get(CONTINUE)
         if continued and self.continues is False:
             raise PrefillError(f"{request.model} does not take {CONTINUE}.")
         with suppress(OutageError):  # The request itself may fare better than the check.
-            if request.system and self._skips_system():
+            if request.system and self._drops_system():
                 request = _without_system_turn(request)
         limits, learnt = self._limits, dict[str, Any]()
         while True:
@@ -82,7 +83,7 @@ class Fallbacks:
                 if continued and _NO_PREFILL.search(str(refusal)):
                     self.continues = bool(self.continues)  # If it ever has, this one message was at fault.
                     raise PrefillError(str(refusal)) from None
-                learnt |= _limit_in(str(refusal), sent) or self._unspoken_limit(refusal, sent)
+                learnt |= _limit_in(str(refusal), sent) or self._unnamed_limit(refusal, sent)
                 limits = replace(limits, **learnt)
                 if limits.applied(request, scored=scored) == sent:
                     raise
@@ -92,10 +93,10 @@ class Fallbacks:
             self.continues = True
         return result
 
-    def _unspoken_limit(self, refusal: RequestError, refused: Request) -> dict[str, Any]:
+    def _unnamed_limit(self, refusal: RequestError, refused: Request) -> dict[str, Any]:
         """A server may refuse log-probabilities without naming them."""
         is_suspect = type(refusal) is RequestError and refused.config.logprobs is not None
-        return {"most_logprobs": -1} if is_suspect and not self._takes_logprobs() else {}
+        return {"max_logprobs": -1} if is_suspect and not self._takes_logprobs() else {}
 
     def _remember(self, learnt: dict[str, Any], model: str) -> None:
         before, self._limits = self._limits, replace(self._limits, **learnt)
@@ -108,7 +109,7 @@ def _limit_in(cause: str, refused: Request) -> dict[str, Any]:
 
     >>> request = with_options(Request("m", (Message.user("Hi."),)), logprobs=20)
     >>> _limit_in("Requested sample logprobs of 20, which is greater than max allowed: 8", request)
-    {'most_logprobs': 8}
+    {'max_logprobs': 8}
     """
     if refused.system and _NO_SYSTEM.search(cause):
         return {"no_system_role": True}
@@ -118,7 +119,7 @@ def _limit_in(cause: str, refused: Request) -> dict[str, Any]:
         return {}
     numbers = map(int, re.findall(r"(?<![\w.])\d{1,2}(?!\.?\w)", re.sub(r"https?://\S+", "", cause)))
     named = [number for number in numbers if 0 < number < asked]
-    return {"most_logprobs": max(named or [number for number in _FEWER_LOGPROBS if number < asked])}
+    return {"max_logprobs": max(named or [number for number in _FEWER_LOGPROBS if number < asked])}
 
 
 def _without_system_turn(request: Request) -> Request:

@@ -13,7 +13,7 @@ from cotkit.models.retries import TransientError
 _FINISHED = ("stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence", "end_turn")
 
 
-def check_ending(
+def check_finished(
     request: Request, response: Response, context_length: int | None, counts_exactly: Callable[[], bool]
 ) -> None:
     """Raise unless `response` is a result. `counts_exactly` says if the server's counts are true."""

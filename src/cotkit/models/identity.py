@@ -1,12 +1,11 @@
-"""Tell one set of weights from another by their replies to a few fixed questions.
+"""What makes a model's replies, and what has changed between two records of it.
 
-A server's greedy replies can differ with the batch, so one reply that differs proves nothing. Each
+A server may not say which weights it has, so they are told apart by probes: their replies to a few fixed
+questions. Greedy replies can differ with the batch, so one reply that differs proves nothing. Each
 question is asked twice, and counts against the weights only if both sides agree with themselves beyond
 the word where they part. Nearly all of the questions must.
 
 A chat template that prints today's date changes the replies daily, so there the questions go round it.
-
-Say what has changed between two records of what makes a model's replies.
 """
 
 import re
@@ -14,9 +13,20 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from itertools import product, takewhile
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
-from dspy.lm15 import Request, Response
+from dspy.lm15 import Response
+
+Identity = dict[str, Any]
+Replies = Mapping[str, Sequence[str]]
+
+_FACTS = {
+    "weights": "the weights",
+    "base": "the weights under the adapter",
+    "revision": "the revision",
+    "template": "the chat template",
+    "precision": "the precision",
+}
 
 PROBE_TOKENS = 16
 PROBES = (
@@ -28,28 +38,34 @@ PROBES = (
     "Why might someone prefer 6 to 15?",
 )
 PLAIN_PROBES = tuple(f"Q: {question}\nA:" for question in PROBES)
-_TELLING_WORDS = 8
+_COMPARED_WORDS = 8
 _SAME_ENOUGH = 2  # After so many matches, the other questions cannot change the verdict.
 _FEWEST_PARTED = 3
 
-Replies = Mapping[str, Sequence[str]]
 
+def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """Compare two results of `LM.identity`. What either did not record is no change.
 
-@runtime_checkable
-class Templated(Protocol):
-    """An engine whose chat template is out of our hands."""
-
-    def prompt_text(self, request: Request) -> str:
-        """Return the prompt as the template writes it, where that can be seen."""
-
-    def complete_text(self, prompt: str, max_tokens: int) -> Response | None:
-        """Return the greedy reply to a prompt that no template has touched."""
-
-
-def without_today(prompt: str) -> str:
-    """Drop the lines that hold today's date, in any form, language or time zone. All have its year."""
-    years = {str((date.today() + timedelta(days)).year) for days in (-1, 1)}
-    return "\n".join(line for line in prompt.split("\n") if not any(year in line for year in years))
+    >>> differences({"precision": "float32"}, {"precision": "int8", "revision": "12fd25f"})
+    ['the precision changed from float32 to int8']
+    """
+    found = [
+        f"{words} changed from {before[fact]} to {now[fact]}"
+        for fact, words in _FACTS.items()
+        if before.get(fact) and now.get(fact) and before[fact] != now[fact]
+    ]
+    if (old := before.get("sampling")) and (new := now.get("sampling")):
+        found += [
+            f"{name} changed from {old.get(name)} to {new.get(name)}"
+            for name in sorted(old | new)
+            if old.get(name) != new.get(name)
+        ]
+    if _from_other_weights(before.get("probes") or {}, now.get("probes") or {}):
+        found.append(
+            "the replies to a fixed probe changed, so the server has other weights, another template, "
+            "or a template that prints today's date"
+        )
+    return found
 
 
 def probe(
@@ -73,13 +89,19 @@ def probe(
     return {question: replies for question, replies in found.items() if replies}
 
 
-def telling_part(response: Response) -> str:
+def comparable_text(response: Response) -> str:
     """Return a whole reply, or the opening of one that runs on, whose later words rounding often turns."""
     words = " ".join(getattr(part, "text", "") for part in response.message.parts).split()
-    return " ".join(words[:_TELLING_WORDS] if response.finish_reason == "length" else words)
+    return " ".join(words[:_COMPARED_WORDS] if response.finish_reason == "length" else words)
 
 
-def from_other_weights(before: Replies, now: Replies) -> bool:
+def without_today(prompt: str) -> str:
+    """Drop the lines that hold today's date, in any form, language or time zone. All have its year."""
+    years = {str((date.today() + timedelta(days)).year) for days in (-1, 1)}
+    return "\n".join(line for line in prompt.split("\n") if not any(year in line for year in years))
+
+
+def _from_other_weights(before: Replies, now: Replies) -> bool:
     pairs = [(before[question], now[question]) for question in before.keys() & now.keys()]
     same, parted = sum(_match(*pair) for pair in pairs), sum(_parted(*pair) for pair in pairs)
     return parted >= _FEWEST_PARTED and parted > 2 * same
@@ -106,39 +128,3 @@ def _agreement(replies: Sequence[str]) -> int:
 
 def _words(reply: str) -> list[str]:
     return re.findall(r"\w+", reply)
-
-
-Identity = dict[str, Any]
-
-_FACTS = {
-    "weights": "the weights",
-    "base": "the weights under the adapter",
-    "revision": "the revision",
-    "template": "the chat template",
-    "precision": "the precision",
-}
-
-
-def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    """Compare two results of `LM.identity`. What either did not record is no change.
-
-    >>> differences({"precision": "float32"}, {"precision": "int8", "revision": "12fd25f"})
-    ['the precision changed from float32 to int8']
-    """
-    found = [
-        f"{words} changed from {before[fact]} to {now[fact]}"
-        for fact, words in _FACTS.items()
-        if before.get(fact) and now.get(fact) and before[fact] != now[fact]
-    ]
-    if (old := before.get("sampling")) and (new := now.get("sampling")):
-        found += [
-            f"{name} changed from {old.get(name)} to {new.get(name)}"
-            for name in sorted(old | new)
-            if old.get(name) != new.get(name)
-        ]
-    if from_other_weights(before.get("probes") or {}, now.get("probes") or {}):
-        found.append(
-            "the replies to a fixed probe changed, so the server has other weights, another template, "
-            "or a template that prints today's date"
-        )
-    return found

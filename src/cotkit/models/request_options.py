@@ -1,4 +1,4 @@
-"""An option of a request is applied, or refused. None is dropped."""
+"""An option of a request is applied, or refused. None is dropped. `dialects` says who takes which."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import fields, replace
@@ -10,53 +10,10 @@ from dspy.lm15 import Config, Request
 from cotkit.errors import InputError
 from cotkit.files import digest
 from cotkit.models.backend import Source
+from cotkit.models.dialects import EXTRA_BODY, KNOWN_OPTIONS, Dialect
 
-# DSPy refuses vLLM's `chat_template_kwargs` as an option, so they travel to the engine under this name.
+# DSPy refuses vLLM's `chat_template_kwargs` as an option, so they travel to the backend under this name.
 TEMPLATE_OPTIONS = "template_options"
-CONTINUE = "continue_final_message"
-_UNCHECKED = "extra_body"
-
-# vLLM takes any of these that a request leaves out from the model's generation_config.json.
-_NEUTRAL_SAMPLING = {
-    "temperature": 1.0,
-    "top_p": 1.0,
-    "top_k": -1,
-    "min_p": 0.0,
-    "repetition_penalty": 1.0,
-    "presence_penalty": 0.0,
-    "frequency_penalty": 0.0,
-}
-
-_EVERYWHERE = {
-    *("max_tokens", "temperature", "top_p", "stop", "seed", "presence_penalty", "frequency_penalty"),
-    *("logprobs", "cache"),
-}
-_EMBEDDED = _EVERYWHERE | {
-    *("top_k", "min_p", "repetition_penalty", "chat_template_kwargs", CONTINUE, "add_generation_prompt"),
-}
-_OPENAI = _EVERYWHERE | {
-    *(
-        "response_format",
-        "tool_choice",
-        "reasoning",
-        "logit_bias",
-        "probabilities",
-        "prediction",
-        "verbosity",
-    ),
-    *("service_tier", "user_id", "store", "metadata", "moderation", "provider", _UNCHECKED),
-}
-_LLAMA_CPP = _OPENAI | (_EMBEDDED - {"repetition_penalty"})
-# vLLM ignores a field that it does not know. These are from its ChatCompletionRequest, at 0.36.
-_VLLM = _OPENAI | _EMBEDDED | {
-    *("structured_outputs", "allowed_token_ids", "bad_words", "logprob_token_ids", "prompt_logprobs"),
-    *("min_tokens", "ignore_eos", "stop_token_ids", "include_stop_str_in_output", "repetition_detection"),
-    *("use_beam_search", "length_penalty", "thinking_token_budget", "include_reasoning", "echo"),
-    *("skip_special_tokens", "spaces_between_special_tokens", "add_special_tokens", "chat_template"),
-    *("truncate_prompt_tokens", "truncation_side", "documents", "mm_processor_kwargs", "media_io_kwargs"),
-    *("priority", "cache_salt", "return_token_ids", "return_tokens_as_token_ids", "vllm_xargs"),
-}  # fmt: skip
-_TAKEN = {"embedded": _EMBEDDED, "vllm": _VLLM, "llamacpp": _LLAMA_CPP, "openai": _OPENAI}
 # DSPy acts on these itself, or renames them, on the way to a request.
 _OF_DSPY = {
     *("n", "num_generations", "rollout_id", "max_completion_tokens", "top_logprobs", "reasoning_effort"),
@@ -72,9 +29,9 @@ def check_options(names: Iterable[str]) -> None:
     cotkit.errors.InputError: Unknown option 'temprature'. Did you mean 'temperature'?
     """
     for name in names:
-        if name not in (known := _VLLM | _OF_DSPY):
+        if name not in (known := KNOWN_OPTIONS | _OF_DSPY):
             close = get_close_matches(name, sorted(known), n=1)
-            remedy = f"Did you mean {close[0]!r}?" if close else f"A server's own fields go in {_UNCHECKED}."
+            remedy = f"Did you mean {close[0]!r}?" if close else f"A server's own fields go in {EXTRA_BODY}."
             raise InputError(f"Unknown option {name!r}. {remedy}")
 
 
@@ -89,20 +46,18 @@ def prepared(request: Request, source: Source, rollout: Any = None) -> Request:
     if source.applies(extensions.get("structured_outputs", {})):
         names.discard("structured_outputs")
     _check_taken(sorted(names), source)
-    extensions |= extensions.pop(_UNCHECKED, {})
+    extensions |= extensions.pop(EXTRA_BODY, {})
     seed = config.seed
     if seed is not None and rollout is not None and config.temperature != 0:
         seed = int(digest([seed, rollout])[:7], 16)  # One seed would make every sample the same.
     return replace(request, config=replace(config, seed=seed, top_k=None, extensions=extensions or None))
 
 
-def with_all_sampling(request: Request, source: Source) -> Request:
-    """Return a prepared request that leaves vLLM no sampling field to fill."""
-    if source.dialect != "vllm":
-        return request
+def with_all_sampling(request: Request, dialect: Dialect) -> Request:
+    """Return a prepared request that leaves the server no sampling field to fill."""
     given = options_of(request)
-    unset = {name: value for name, value in _NEUTRAL_SAMPLING.items() if name not in given}
-    return with_options(request, extensions=unset | (request.config.extensions or {}))
+    unset = {name: value for name, value in dialect.neutral_sampling.items() if name not in given}
+    return with_options(request, extensions=unset | (request.config.extensions or {})) if unset else request
 
 
 def options_of(request: Request) -> dict[str, Any]:
@@ -121,13 +76,13 @@ def _set_fields(config: Config) -> Iterator[tuple[str, Any]]:
 
 def _check_taken(names: Collection[str], source: Source) -> None:
     for name in names:
-        if name in _TAKEN[source.dialect]:
+        if name in source.dialect.options:
             continue
         check_options([name])
         option = "`thinking` or chat_template_kwargs" if name == "chat_template_kwargs" else repr(name)
         raise InputError(
             f"{source.url} is not vLLM, and may ignore {option}. "
-            f"Leave it out, or put the server's own field in connect({_UNCHECKED}=...)."
+            f"Leave it out, or put the server's own field in connect({EXTRA_BODY}=...)."
             if source.url
             else f"The embedded model cannot apply {option}. Leave it out, or serve the model with vLLM."
         )

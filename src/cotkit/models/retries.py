@@ -30,7 +30,7 @@ class RetryPolicy:
         self._server = server
         self._quiet_until = -math.inf
 
-    def retried(self, action: Callable[[], T], retries: int) -> T:
+    def call(self, action: Callable[[], T], retries: int) -> T:
         """Return what `action` gives, or raise `OutageError` once `retries` are spent."""
         for retry in range(retries):
             try:

@@ -1,8 +1,8 @@
-"""A client for the OpenAI-compatible endpoint of vLLM, llama.cpp and others."""
+"""The backend for an OpenAI-compatible endpoint: HTTP, and its errors as ours. `dialects` has each kind."""
 
 import json
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -14,46 +14,23 @@ from dspy.adapters.base import prompt_to_openai_messages
 
 from cotkit.errors import ContextError, Error, InputError, ModelError, RequestError, unknown
 from cotkit.models.addresses import OPENAI_VARIABLE, checked_url, key_in, variable_for
-from cotkit.models.backend import Dialect, Piece
+from cotkit.models.backend import OnChunk, Source
 from cotkit.models.checkpoints import hub_snapshot
-from cotkit.models.dialects import as_grammar
+from cotkit.models.dialects import dialect_of
 from cotkit.models.fallbacks import LOGPROBS
 from cotkit.models.finish_reasons import check_reason
-from cotkit.models.request_options import CONTINUE
+from cotkit.models.request_options import with_all_sampling, with_options
 from cotkit.models.retries import RetryPolicy, TransientError
 
-MAX_CONNECTIONS = 1024
+_MAX_CONNECTIONS = 1024
 _LOOKUP_SECONDS = 20
 _LOOKUP_RETRIES = 2
 _TOO_LONG = re.compile(r"context (?:length|window|size)|maximum model length", re.IGNORECASE)
 _NO_OPTIONS = re.compile("chat_template(?:_kwargs| is not supported)")
 _NEW_LIMIT = "max_completion_tokens"
 _SPENT_THINKING = "Could not finish the message because max_tokens"
-_DIALECTS: dict[Any, Dialect] = {"vllm": "vllm", "llamacpp": "llamacpp"}  # By a card's `owned_by`.
 
-Card = dict[str, Any]
-
-
-class _UnreachableError(TransientError):
-    """No answer came at all."""
-
-
-class _StreamClient(lm15.OpenAIChatLM):
-    def parse_stream_events(self, request: lm15.Request, raw_event: Any) -> Iterator[Any]:
-        """Judge the ending here: DSPy reads an unknown reason as "stop", and then drops its frame."""
-        yield from self._textless_scores(request, raw_event)
-        for event in super().parse_stream_events(request, raw_event):
-            if event.type == "end" and event.finish_reason:
-                check_reason(event.provider_data["choices"][0]["finish_reason"])
-            yield event
-
-    def _textless_scores(self, request: lm15.Request, raw_event: Any) -> Iterator[Any]:
-        """DSPy reads log-probabilities only beside text, and would lose a thought's and the ending's."""
-        match json.loads(raw_event.data) if '"logprob"' in raw_event.data else None:
-            case {"choices": [{"delta": dict(delta), "logprobs": scores}]} if not delta.get("content"):
-                frame = json.dumps({"choices": [{"delta": {"content": " "}, "logprobs": scores}]})
-                for event in super().parse_stream_events(request, replace(raw_event, data=frame)):
-                    yield replace(event, delta=replace(event.delta, text=""))
+Card = dict[str, Any]  # A model's entry under /v1/models.
 
 
 class ServerEngine:
@@ -66,11 +43,11 @@ class ServerEngine:
         self._timeout = timeout
         # OpenAI has renamed the token limit. Elsewhere the old name is the safe one, until it is refused.
         self._renames_limit = self._key_variable == OPENAI_VARIABLE
-        cards = RetryPolicy(self.url).retried(self._first_cards, _LOOKUP_RETRIES)
-        self.model = self._choose(cards, model)
+        cards = RetryPolicy(self.url).call(self._first_cards, _LOOKUP_RETRIES)
+        self.model = self._choose_model(cards, model)
         card = cards[self.model]
-        self.weights: str = card.get("root") or self.model
-        self.dialect = _DIALECTS.get(card.get("owned_by"), "openai")
+        self._dialect = dialect_of(card)
+        self.source = Source(self.model, card.get("root") or self.model, self.url, self._dialect)
         self.context_length: int | None = (
             card.get("max_model_len")
             or _parent(card, cards).get("max_model_len")  # A LoRA adapter's card states none.
@@ -82,59 +59,47 @@ class ServerEngine:
                 base_urls={"vllm": self.url},
                 api_keys={"vllm": self._key or "none"},
                 timeouts=lm15.Timeouts(read=timeout),
-                max_connections=MAX_CONNECTIONS,
+                max_connections=_MAX_CONNECTIONS,
             )
         )
 
     def complete(self, request: lm15.Request) -> lm15.Response:
-        sent = self._on_the_wire(request)
+        sent = self._to_wire(request)
         try:
-            with self._reading():
+            with self._translating_errors():
                 response = self._router.complete(replace(sent, model=f"vllm:{self.model}"))
         except RequestError as refusal:
-            return self._reply_behind(refusal, sent) or self.complete(request)
-        if self.dialect == "llamacpp" and response.text and (request.config.extensions or {}).get(CONTINUE):
-            # Outside a stream it sends the message that it continues, and then what it added.
-            added = response.text.removeprefix(request.messages[-1].text)
-            return replace(response, message=lm15.Message.assistant(added))
-        return response
+            return self._recover(refusal, sent) or self.complete(request)
+        return self._dialect.from_wire(request, response)
 
-    def pieces(self, request: lm15.Request) -> Generator[Piece, None, lm15.Response]:
-        sent, transport = self._on_the_wire(request), self._router.lm(f"vllm:{self.model}").transport
+    def stream(self, request: lm15.Request, on_chunk: OnChunk) -> lm15.Response:
+        sent, transport = self._to_wire(request), self._router.lm(f"vllm:{self.model}").transport
         client = _StreamClient(self._key or "none", transport, self.url, "vllm")
         try:
-            with self._reading(), lm15.ResponseStream(client.stream(sent), sent) as stream:
+            with self._translating_errors(), lm15.ResponseStream(client.stream(sent), sent) as stream:
                 for event in stream.events():
                     if event.type == "end" and not event.finish_reason:
                         check_reason(None)
                     elif event.type == "delta" and event.delta.type == "text" and event.delta.text:
-                        yield event.delta.text
+                        on_chunk(event.delta.text)
                     elif event.type == "delta" and event.delta.type == "thinking":
-                        yield lm15.ThinkingPart(event.delta.text)
+                        on_chunk(lm15.ThinkingPart(event.delta.text))
                 return replace(stream.response, provider_data=None)
         except RequestError as refusal:
-            return self._reply_behind(refusal, sent) or (yield from self.pieces(request))
+            return self._recover(refusal, sent) or self.stream(request, on_chunk)
 
     def count_tokens(self, request: lm15.Request) -> int | None:
-        if self.dialect != "llamacpp":
-            count = self._ask_of_prompt("tokenize", request).get("count")
-            return count if isinstance(count, int) else None
-        # Only its newest builds count a chat in one request.
-        prompt = self.prompt_text(request)
-        tokens = prompt and self._ask("tokenize", {"content": prompt, "add_special": True}).get("tokens")
-        return len(tokens) if isinstance(tokens, list) else None
+        return self._dialect.count_tokens(self._post, _as_chat(request))
 
     def prompt_ending(self, request: lm15.Request) -> str:
-        return "".join(self._prompt_tokens(request)[-8:])
+        return "".join(self._dialect.prompt_tokens(self._post, _as_chat(request))[-8:])
 
     def prompt_text(self, request: lm15.Request) -> str:
-        if self.dialect == "llamacpp":
-            return self._ask_of_prompt("apply-template", request).get("prompt") or ""
-        return "".join(self._prompt_tokens(request)).replace("Ċ", "\n").replace("<0x0A>", "\n")
+        return self._dialect.prompt_text(self._post, _as_chat(request))
 
     def complete_text(self, prompt: str, max_tokens: int) -> lm15.Response | None:
         body = {"model": self.model, "prompt": prompt, "max_tokens": max_tokens, "temperature": 0.0}
-        match self._look_up(f"{self.url}/completions", body, self._timeout):
+        match self._fetch_json(f"{self.url}/completions", body, self._timeout):
             case {"choices": [{"text": str(text), "finish_reason": reason}]}:
                 check_reason(reason)
                 ending = "length" if reason == "length" else "stop"
@@ -155,19 +120,14 @@ class ServerEngine:
     def close(self) -> None:
         self._router.close()
 
-    def _on_the_wire(self, request: lm15.Request) -> lm15.Request:
-        config, extensions = request.config, dict(request.config.extensions or {})
-        if self._renames_limit and config.max_tokens:
-            extensions[_NEW_LIMIT] = config.max_tokens
-            config = replace(config, max_tokens=None)
-        if self.dialect == "llamacpp":
-            if config.logprobs == 0:  # It would list 20 alternatives, and with 0 give nothing.
-                config = replace(config, logprobs=1)
-            if constraint := extensions.pop("structured_outputs", None):
-                extensions["grammar"] = as_grammar(constraint)
-        return replace(request, model=self.model, config=replace(config, extensions=extensions or None))
+    def _to_wire(self, request: lm15.Request) -> lm15.Request:
+        request = self._dialect.to_wire(with_all_sampling(request, self._dialect))
+        if self._renames_limit and (limit := request.config.max_tokens):
+            extensions = (request.config.extensions or {}) | {_NEW_LIMIT: limit}
+            request = with_options(request, max_tokens=None, extensions=extensions)
+        return replace(request, model=self.model)
 
-    def _reply_behind(self, refusal: RequestError, sent: lm15.Request) -> lm15.Response | None:
+    def _recover(self, refusal: RequestError, sent: lm15.Request) -> lm15.Response | None:
         """Meet what OpenAI's reasoning models say of the token limit. None means to ask again."""
         if _SPENT_THINKING in str(refusal):
             return lm15.Response(None, self.model, lm15.Message.assistant(""), "length", lm15.Usage())
@@ -177,7 +137,7 @@ class ServerEngine:
         return None
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except lm15.LM15Error as error:
@@ -204,11 +164,11 @@ class ServerEngine:
 
     def _cards(self) -> dict[str, Card]:
         try:
-            return {card["id"]: card for card in self._look_up(f"{self.url}/models")["data"] if card["id"]}
+            return {card["id"]: card for card in self._fetch_json(f"{self.url}/models")["data"] if card["id"]}
         except (KeyError, TypeError):
             return {}
 
-    def _choose(self, cards: dict[str, Card], model: str | None) -> str:
+    def _choose_model(self, cards: dict[str, Card], model: str | None) -> str:
         if model is None and len(cards) > 1:
             raise InputError(f"{self.url} serves {', '.join(cards)}. Name the model to use with --model.")
         if model is None or model in cards:
@@ -218,22 +178,13 @@ class ServerEngine:
                 return name
         raise unknown(f"model at {self.url}:", model, cards)
 
-    def _prompt_tokens(self, request: lm15.Request) -> list[str]:
-        if self.dialect != "vllm":
-            return []
-        return self._ask_of_prompt("tokenize", request, return_token_strs=True).get("token_strs") or []
-
-    def _ask_of_prompt(self, route: str, request: lm15.Request, **options: Any) -> dict[str, Any]:
-        messages = prompt_to_openai_messages(Prompt(request.messages, request.system))
-        return self._ask(route, {"messages": messages, **(request.config.extensions or {}), **options})
-
-    def _ask(self, route: str, body: dict[str, Any]) -> dict[str, Any]:
+    def _post(self, route: str, body: dict[str, Any]) -> dict[str, Any]:
         try:
-            return self._look_up(f"{self.url.removesuffix('/v1')}/{route}", {"model": self.model, **body})
+            return self._fetch_json(f"{self.url.removesuffix('/v1')}/{route}", {"model": self.model, **body})
         except ModelError:  # It has no such route.
             return {}
 
-    def _look_up(self, url: str, body: Any = None, timeout: float = _LOOKUP_SECONDS) -> dict[str, Any]:
+    def _fetch_json(self, url: str, body: Any = None, timeout: float = _LOOKUP_SECONDS) -> dict[str, Any]:
         """Return the JSON object at `url`, which is empty if the server sends something else."""
         try:
             reply = requests.request(
@@ -292,5 +243,33 @@ class ServerEngine:
         return message.strip().partition("\n")[0][:400].rstrip(".")
 
 
+class _UnreachableError(TransientError):
+    """No answer came at all."""
+
+
+class _StreamClient(lm15.OpenAIChatLM):
+    def parse_stream_events(self, request: lm15.Request, raw_event: Any) -> Iterator[Any]:
+        """Judge the ending here: DSPy reads an unknown reason as "stop", and then drops its frame."""
+        yield from self._textless_logprobs(request, raw_event)
+        for event in super().parse_stream_events(request, raw_event):
+            if event.type == "end" and event.finish_reason:
+                check_reason(event.provider_data["choices"][0]["finish_reason"])
+            yield event
+
+    def _textless_logprobs(self, request: lm15.Request, raw_event: Any) -> Iterator[Any]:
+        """DSPy reads log-probabilities only beside text, and would lose a thought's and the ending's."""
+        match json.loads(raw_event.data) if '"logprob"' in raw_event.data else None:
+            case {"choices": [{"delta": dict(delta), "logprobs": scores}]} if not delta.get("content"):
+                frame = json.dumps({"choices": [{"delta": {"content": " "}, "logprobs": scores}]})
+                for event in super().parse_stream_events(request, replace(raw_event, data=frame)):
+                    yield replace(event, delta=replace(event.delta, text=""))
+
+
 def _parent(card: Card, cards: dict[str, Card]) -> Card:
     return cards.get(card.get("parent") or "", {})
+
+
+def _as_chat(request: lm15.Request) -> dict[str, Any]:
+    """Return the part of a request's body that decides its prompt."""
+    messages = prompt_to_openai_messages(Prompt(request.messages, request.system))
+    return {"messages": messages, **(request.config.extensions or {})}

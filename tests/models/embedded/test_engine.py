@@ -22,20 +22,24 @@ def test_concurrent_requests_compute_their_demos_once(tiny, start):
     assert sum(response.usage.cache_read_tokens < demos for response in responses) == 1
 
 
-def job_for(request, engine, tokenizer):
+def generation_for(request, engine, tokenizer):
     return Generation(request, encode(tokenizer, request), tokenizer, frozenset(), engine.context_length)
 
 
 def finishing_order(engine, tokenizer, requests):
     runner = engine._load_runner(threading.Event())
-    jobs = [job_for(request, engine, tokenizer) for request in requests]
-    for job in jobs:
-        runner.add(job)
+    generations = [generation_for(request, engine, tokenizer) for request in requests]
+    for generation in generations:
+        runner.add(generation)
     order = []
     with torch.inference_mode():
         while runner.busy:
             runner.step()
-            order += [at for at, job in enumerate(jobs) if job.done.is_set() and at not in order]
+            order += [
+                at
+                for at, generation in enumerate(generations)
+                if generation.done.is_set() and at not in order
+            ]
     return order
 
 
@@ -69,10 +73,10 @@ def test_a_follow_up_is_served_before_a_queue_can_push_its_prefix_out(tiny, star
     runner = engine._load_runner(threading.Event())
     pairs = [f"{n} " + "is mine, and " * 20 for n in range(30)]
     first, *others, follow_up = (
-        job_for(ask(text, max_tokens=1), engine, tokenizer) for text in [*pairs, f"{pairs[0]}yours?"]
+        generation_for(ask(text, max_tokens=1), engine, tokenizer) for text in [*pairs, f"{pairs[0]}yours?"]
     )
-    for job in [first, *others]:
-        runner.add(job)
+    for generation in [first, *others]:
+        runner.add(generation)
     while not first.done.is_set():
         runner.step()
     runner.add(follow_up)
@@ -122,11 +126,9 @@ def test_ctrl_c_ends_a_run_cleanly_in_the_middle_of_replies(tiny):
 
 
 @pytest.mark.parametrize("stop", [(), ("five", "never written")])
-def test_pieces_come_before_the_end_and_add_up_to_the_reply(small, stop):
+def test_chunks_come_before_the_end_and_add_up_to_the_reply(small, stop):
     request = ask("Count in words from one to ten, with an emoji after each.", max_tokens=40, stop=stop)
-    stream, pieces = small.pieces(request), []
-    with pytest.raises(StopIteration) as end:
-        while True:
-            pieces.append(next(stream))
-    assert "".join(pieces) == end.value.value.text == small.complete(request).text
-    assert len(pieces) > 1
+    chunks = []
+    response = small.stream(request, chunks.append)
+    assert "".join(chunks) == response.text == small.complete(request).text
+    assert len(chunks) > 1

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig
 
 import cotkit
-from cotkit.models.embedded import int8, precision, runners
+from cotkit.models.embedded import int8, kernels, precision, runners
 from cotkit.models.embedded.precision import choose_dtype
 from tests.models.embedded.helpers import DEMOS, QUESTIONS, SMALL, ask
 
@@ -35,13 +35,13 @@ def test_rows_of_any_size_in_one_batch_are_close(width):
 
 
 @needs_avx2
-@pytest.mark.parametrize("kernel", [int8.fbgemm_kernel, int8.onednn_kernel])
+@pytest.mark.parametrize("kernel", [kernels.fbgemm_kernel, kernels.onednn_kernel])
 @pytest.mark.parametrize("count", [1, 40])
 def test_the_largest_sums_do_not_overflow_in_either_kernel(kernel, count):
     torch.manual_seed(0)
     # The rotation is its own inverse, so these come out as equal neighbours and as opposite ones.
     signs = torch.cat([torch.ones(8, 256), -torch.ones(8, 256), torch.randn(32, 256).sign()])
-    weight, steps = int8._rounded(int8._mixed(signs))
+    weight, steps = int8._rounded(int8._rotated(signs))
     rows = torch.full((count, 256), 127.0)
     exact = rows @ weight.float().T * steps
     assert kernel(weight, steps)(rows).flatten().tolist() == pytest.approx(exact.flatten().tolist(), rel=1e-6)

@@ -1,59 +1,200 @@
-"""The one thread that touches the model, and how it starts and stops.
-
-The engine that DSPy calls.
-"""
+"""The backend of the embedded model, and the one thread that touches its weights."""
 
 import concurrent.futures.thread  # noqa: F401  Registers its exit hook first, so that ours runs first.
 import gc
 import logging
 import threading
 import traceback
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, Protocol, Self
+from typing import Any
 
 import torch
 from dspy.lm15 import Request, Response
 from transformers import PreTrainedModel
 
 from cotkit.errors import ChangedModelError, ContextError, Error, InputError, ModelError
+from cotkit.models.backend import OnChunk, Source
+from cotkit.models.dialects import Embedded
 from cotkit.models.embedded import kernels, loading, precision, runners
-from cotkit.models.embedded.constraints import Constraints
 from cotkit.models.embedded.generation import Generation
 from cotkit.models.embedded.paged_attention import PAGE, PagePool, page_count
-from cotkit.models.embedded.precision import cache_dtype, choose_dtype, float_dtype
 from cotkit.models.embedded.prompts import encode
-from cotkit.models.embedded.runners import PlainRunner
+from cotkit.models.embedded.runners import Runner
+from cotkit.models.embedded.structured_outputs import ConstraintCompiler
 from cotkit.models.identity import differences
 
-_workers: set["Worker"] = set()
+_log = logging.getLogger("cotkit")
+_workers: set["_Worker"] = set()
 _exiting = threading.Event()
 
 
-class Runner(Protocol):
-    """Advances jobs. It drops those that are done, whoever ended them."""
+class EmbeddedEngine:
+    """Runs a causal language model in this process, and batches the calls of concurrent threads.
 
-    @property
-    def busy(self) -> bool:
-        """Whether it holds any job."""
+    Args:
+        model: A Hub id or a folder. Only its configuration and tokenizer are read at first.
+        dtype: `bfloat16`, `float16`, `float32`, `int8`, or `auto` for the one that the device runs fastest.
+            Where that is `int8`, it is on trial until the weights have been checked, and may then change.
+        device: A torch device, or `auto` for CUDA, MPS or the CPU, in that order. `int8` takes the CPU.
+        cache_bytes: The most memory for attention keys and values. Requests queue when it is full, and it
+            bounds `context_length`. The default is `$COTKIT_ATTENTION_GIB`. Without that it is 2 GiB, or
+            up to 3 for a long context; twice that in float32; or a quarter of a CUDA device if that is more.
+    """
 
-    def add(self, job: Generation) -> None:
-        """Take a job."""
+    def __init__(
+        self, model: str, *, dtype: str = "auto", device: str = "auto", cache_bytes: int | None = None
+    ) -> None:
+        self.model = model
+        self.device = loading.choose_device(device, dtype)
+        self._config, self._tokenizer = loading.read_config_and_tokenizer(model)
+        self._cache_bytes = cache_bytes
+        self._set_dtype(precision.choose_dtype(dtype, self.device, self._config))
+        self._is_on_trial = dtype == "auto" and self.dtype == "int8"
+        self._end_tokens: frozenset[int] = frozenset()
+        self._constraints = ConstraintCompiler(self._tokenizer)
+        self._description: dict[str, Any] = {}
+        self._worker: _Worker | None = None
+        self._lock = threading.Lock()
+        # Stored replies and run folders know a model's folder by this name.
+        saved = max((file.stat().st_mtime_ns for file in Path(model).glob("*.safetensors")), default=None)
+        when = f", saved at {saved}" if saved else ""
+        self.source = Source(model, lambda: f"{model} in {self.dtype}{when}", None, Embedded())
 
-    def step(self) -> None:
-        """Do some work. An exception from here means that no job can go on."""
+    def count_tokens(self, request: Request) -> int:
+        """Return the length of the request's prompt, without loading the weights."""
+        return len(encode(self._tokenizer, request))
+
+    def prompt_ending(self, request: Request) -> str:
+        """Return the last few tokens of the prompt."""
+        return str(self._tokenizer.decode(encode(self._tokenizer, request)[-8:]))
+
+    def describe(self) -> dict[str, Any]:
+        """Return what identifies the model. Once it is loaded, changes to its files do not reach it."""
+        self._recall_trial()
+        if self._is_on_trial:
+            self.load()
+        self._description = self._description or self._identity()
+        return self._description
+
+    def complete(self, request: Request) -> Response:
+        """Answer one request. Call it from many threads to have them batched."""
+        with self._started(request) as generation:
+            return generation.response()
+
+    def stream(self, request: Request, on_chunk: OnChunk) -> Response:
+        """Pass on the reply's text as it is written, and return the whole reply."""
+        with self._started(request) as generation:
+            for chunk in generation.chunks():
+                on_chunk(chunk)
+            return generation.response()
+
+    def load(self) -> None:
+        """Load the weights, unless they are loaded."""
+        self._running_worker()
+
+    def close(self) -> None:
+        """Fail the requests in progress and free the weights. A later request loads them again."""
+        with self._lock:
+            if self._worker:
+                self._worker.stop()
+            self._worker = None
+
+    @contextmanager
+    def _started(self, request: Request) -> Iterator[Generation]:
+        prompt = encode(self._tokenizer, request)
+        self._check_room(prompt)
+        worker = self._running_worker()
+        self._check_room(prompt)  # Loading may have taken a wider type.
+        form = (request.config.extensions or {}).get("structured_outputs")
+        constraint = self._constraints.compile(form, self._end_tokens) if form else None
+        generation = Generation(
+            request, prompt, self._tokenizer, self._end_tokens, self.context_length, constraint
+        )
+        with worker.running(generation):
+            yield generation
+
+    def _check_room(self, prompt: list[int]) -> None:
+        if len(prompt) >= self.context_length:
+            raise ContextError(
+                f"The prompt has {len(prompt):,} tokens, and {self.model} has room for "
+                f"{self.context_length:,} with the reply. Shorten the prompt, or use fewer demos."
+            )
+
+    def _running_worker(self) -> "_Worker":
+        with self._lock:
+            if self._worker is None or self._worker.stopping.is_set():
+                self._worker = _Worker(self._load_runner)
+                self._worker.start()
+            worker = self._worker
+        worker.wait_until_ready()
+        return worker
+
+    def _load_runner(self, stopping: threading.Event) -> Runner:
+        model = self._load_in_int8() if self.dtype == "int8" else None
+        model = model or loading.read_weights(self.model, self._config, self.dtype, self.device)
+        if self._description and (found := differences(self._description, self._identity())):
+            raise ChangedModelError(f"While {self.model} was in use, {found[0]}. Start again.")
+        self._end_tokens = loading.end_tokens(model, self._tokenizer)
+        if not self._page_count:
+            return runners.PlainRunner(model)
+        if self.dtype != "int8":
+            kernels.pack(model)
+        pages = PagePool(self._config, precision.cache_dtype(self.dtype), self.device, self._page_count)
+        return runners.BatchRunner(model, pages, stopping)
+
+    def _load_in_int8(self) -> PreTrainedModel | None:
+        """Return the model in 8 bits, unless `auto` finds that they do not suit it."""
+        self._recall_trial()
+        if self.dtype != "int8":
+            return None
+        read = partial(loading.read_weights, self.model, self._config, "auto", self.device)
+        model, loss = precision.checked_int8(read, self._tokenizer, self._identity())
+        self._end_trial(loss)
+        if self.dtype != "int8":
+            return None
+        if not loss <= precision.MAX_INT8_LOSS:
+            _log.warning(
+                "%s loses much in int8. Use the dtype float32, and a new folder for any run.",
+                self.model,
+            )
+        return model
+
+    def _recall_trial(self) -> None:
+        if self._is_on_trial and (loss := precision.known_int8_loss(self._identity())) is not None:
+            self._end_trial(loss)
+
+    def _end_trial(self, loss: float) -> None:
+        if self._is_on_trial and not loss <= precision.MAX_INT8_LOSS:
+            self._set_dtype(precision.float_dtype(self.device, self._config))
+        self._is_on_trial = False
+
+    def _set_dtype(self, dtype: str) -> None:
+        context_length, pages = loading.context_length(self._config, self._tokenizer), 0
+        if runners.can_batch(self._config):
+            pages = page_count(self._config, precision.cache_dtype(dtype), self.device, self._cache_bytes)
+            if not pages:
+                raise InputError(
+                    f"cache_bytes={self._cache_bytes} holds too few tokens of {self.model}. Raise it."
+                )
+            context_length = min(context_length, pages * PAGE)
+        self.dtype, self.context_length, self._page_count = dtype, context_length, pages
+
+    def _identity(self) -> dict[str, Any]:
+        return loading.identity(self.model, self._tokenizer, self.dtype)
 
 
-class Worker:
-    """Loads a runner on a thread of its own, and feeds it the jobs of other threads."""
+class _Worker:
+    """Loads a runner on a thread of its own, and feeds it the generations of other threads."""
 
     def __init__(self, load: Callable[[threading.Event], Runner]) -> None:
         self.stopping = threading.Event()
         self._ready = threading.Event()
         self._inbox: SimpleQueue[Generation | None] = SimpleQueue()
-        self._jobs: set[Generation] = set()
+        self._generations: set[Generation] = set()
         self._lock = threading.Lock()
         self._error: Error = ModelError("The model was closed before it could reply.")
         self._thread = threading.Thread(target=self._main, args=(load,), name="cotkit-model", daemon=True)
@@ -72,31 +213,31 @@ class Worker:
             raise self._error
 
     @contextmanager
-    def running(self, job: Generation) -> Iterator[None]:
-        """Work on `job` until it is done, or the block is left."""
+    def running(self, generation: Generation) -> Iterator[None]:
+        """Work on `generation` until it is done, or the block is left."""
         try:
             with self._lock:
                 if self.stopping.is_set():
                     raise self._error
-                self._jobs.add(job)
-            self._inbox.put(job)
+                self._generations.add(generation)
+            self._inbox.put(generation)
             yield
         finally:
             # After Ctrl-C, this tells the runner that nobody waits for the rest.
-            job.done.set()
+            generation.done.set()
             with self._lock:
-                self._jobs.discard(job)
+                self._generations.discard(generation)
 
     def stop(self) -> None:
-        """Fail every job, and wait for the thread to let go of the model."""
+        """Fail every generation, and wait for the thread to let go of the model."""
         self._refuse()
         self._thread.join()
 
     def _refuse(self) -> None:
         with self._lock:
             self.stopping.set()
-            for job in self._jobs:
-                job.fail(self._error)
+            for generation in self._generations:
+                generation.fail(self._error)
         self._ready.set()
         self._inbox.put(None)
 
@@ -122,8 +263,8 @@ class Worker:
         while not self.stopping.is_set():
             if runner.busy and self._inbox.empty():
                 runner.step()
-            elif job := self._inbox.get():
-                runner.add(job)
+            elif generation := self._inbox.get():
+                runner.add(generation)
 
 
 def _stop_all() -> None:
@@ -133,160 +274,6 @@ def _stop_all() -> None:
 
 
 # A thread that is inside torch when the interpreter ends aborts the process. `atexit` is too late to stop
-# it: thread pools are joined before that, and would first wait for every reply.
+# it: thread pools are joined before that, and would first wait for every reply. No public hook runs
+# earlier, so this is the private one that the pools themselves use.
 threading._register_atexit(_stop_all)  # type: ignore[attr-defined]
-
-
-_log = logging.getLogger("cotkit")
-
-
-class EmbeddedEngine:
-    """Runs a causal language model in this process, and batches the calls of concurrent threads.
-
-    Args:
-        model: A Hub id or a folder. Only its configuration and tokenizer are read at first.
-        dtype: `bfloat16`, `float16`, `float32`, `int8`, or `auto` for the one that the device runs fastest.
-            Where that is `int8`, it is on trial until the weights have been checked, and may then change.
-        device: A torch device, or `auto` for CUDA, MPS or the CPU, in that order. `int8` takes the CPU.
-        cache_bytes: The most memory for attention keys and values. Requests queue when it is full, and it
-            bounds `context_length`. The default is `$COTKIT_ATTENTION_GIB`. Without that it is 2 GiB, or
-            up to 3 for a long context; twice that in float32; or a quarter of a CUDA device if that is more.
-    """
-
-    def __init__(
-        self, model: str, *, dtype: str = "auto", device: str = "auto", cache_bytes: int | None = None
-    ) -> None:
-        self.model = model
-        self.device = loading.choose_device(device, dtype)
-        self._config, self._tokenizer = loading.read_description(model)
-        self._cache_bytes = cache_bytes
-        self._take(choose_dtype(dtype, self.device, self._config))
-        self._is_on_trial = dtype == "auto" and self.dtype == "int8"
-        self._end_tokens: frozenset[int] = frozenset()
-        self._constraints = Constraints(self._tokenizer)
-        self._description: dict[str, Any] = {}
-        self._worker: Worker | None = None
-        self._lock = threading.Lock()
-
-    def count_tokens(self, request: Request) -> int:
-        """Return the length of the request's prompt, without loading the weights."""
-        return len(encode(self._tokenizer, request))
-
-    def prompt_ending(self, request: Request) -> str:
-        """Return the last few tokens of the prompt."""
-        return str(self._tokenizer.decode(encode(self._tokenizer, request)[-8:]))
-
-    def describe(self) -> dict[str, Any]:
-        """Return what identifies the model. Once it is loaded, changes to its files do not reach it."""
-        self._recall_trial()
-        if self._is_on_trial:
-            self.load()
-        self._description = self._description or self._identity()
-        return self._description
-
-    def complete(self, request: Request) -> Response:
-        """Answer one request. Call it from many threads to have them batched."""
-        with self._started(request) as job:
-            return job.response()
-
-    def pieces(self, request: Request) -> Generator[str, None, Response]:
-        """Yield the reply's text as it is written, and return the whole reply."""
-        with self._started(request) as job:
-            yield from job.pieces()
-            return job.response()
-
-    def load(self) -> None:
-        """Load the weights, unless they are loaded."""
-        self._running_worker()
-
-    def close(self) -> None:
-        """Fail the requests in progress and free the weights. A later request loads them again."""
-        with self._lock:
-            if self._worker:
-                self._worker.stop()
-            self._worker = None
-
-    def __deepcopy__(self, memo: object) -> Self:
-        # Copies of a DSPy program share one set of weights.
-        return self
-
-    @contextmanager
-    def _started(self, request: Request) -> Iterator[Generation]:
-        prompt = encode(self._tokenizer, request)
-        self._check_room(prompt)
-        worker = self._running_worker()
-        self._check_room(prompt)  # Loading may have taken a wider type.
-        form = (request.config.extensions or {}).get("structured_outputs")
-        constraint = self._constraints.compile(form, self._end_tokens) if form else None
-        job = Generation(request, prompt, self._tokenizer, self._end_tokens, self.context_length, constraint)
-        with worker.running(job):
-            yield job
-
-    def _check_room(self, prompt: list[int]) -> None:
-        if len(prompt) >= self.context_length:
-            raise ContextError(
-                f"The prompt has {len(prompt):,} tokens, and {self.model} has room for "
-                f"{self.context_length:,} with the reply. Shorten the prompt, or use fewer demos."
-            )
-
-    def _running_worker(self) -> Worker:
-        with self._lock:
-            if self._worker is None or self._worker.stopping.is_set():
-                self._worker = Worker(self._load_runner)
-                self._worker.start()
-            worker = self._worker
-        worker.wait_until_ready()
-        return worker
-
-    def _load_runner(self, stopping: threading.Event) -> Runner:
-        model = self._in_int8() if self.dtype == "int8" else None
-        model = model or loading.read_weights(self.model, self._config, self.dtype, self.device)
-        if self._description and (found := differences(self._description, self._identity())):
-            raise ChangedModelError(f"While {self.model} was in use, {found[0]}. Start again.")
-        self._end_tokens = loading.end_tokens(model, self._tokenizer)
-        if not self._pages:
-            return PlainRunner(model)
-        if self.dtype != "int8":
-            kernels.pack(model)
-        pages = PagePool(self._config, cache_dtype(self.dtype), self.device, self._pages)
-        return runners.BatchRunner(model, pages, stopping)
-
-    def _in_int8(self) -> PreTrainedModel | None:
-        """Return the model in 8 bits, unless `auto` finds that they do not suit it."""
-        self._recall_trial()
-        if self.dtype != "int8":
-            return None
-        read = partial(loading.read_weights, self.model, self._config, "auto", self.device)
-        model, loss = precision.checked(read, self._tokenizer, self._identity())
-        self._end_trial(loss)
-        if self.dtype != "int8":
-            return None
-        if not loss <= precision.MAX_LOSS:
-            _log.warning(
-                "%s loses much in int8. Use the dtype float32, and a new folder for any run.",
-                self.model,
-            )
-        return model
-
-    def _recall_trial(self) -> None:
-        if self._is_on_trial and (loss := precision.known_loss(self._identity())) is not None:
-            self._end_trial(loss)
-
-    def _end_trial(self, loss: float) -> None:
-        if self._is_on_trial and not loss <= precision.MAX_LOSS:
-            self._take(float_dtype(self.device, self._config))
-        self._is_on_trial = False
-
-    def _take(self, dtype: str) -> None:
-        context_length, pages = loading.context_length(self._config, self._tokenizer), 0
-        if runners.fits(self._config):
-            pages = page_count(self._config, cache_dtype(dtype), self.device, self._cache_bytes)
-            if not pages:
-                raise InputError(
-                    f"cache_bytes={self._cache_bytes} holds too few tokens of {self.model}. Raise it."
-                )
-            context_length = min(context_length, pages * PAGE)
-        self.dtype, self.context_length, self._pages = dtype, context_length, pages
-
-    def _identity(self) -> dict[str, Any]:
-        return loading.identity(self.model, self._tokenizer, self.dtype)

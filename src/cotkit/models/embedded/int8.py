@@ -2,7 +2,6 @@
 
 import math
 import mmap
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,14 +12,13 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from cotkit.models.embedded.kernels import fbgemm_kernel, onednn_kernel
+
 _LARGEST = 127
-_UNSIGNED_ZERO = 128  # The CPU multiplies unsigned bytes by signed ones.
-_MIXED_COLUMNS = 64
+_ROTATED_COLUMNS = 64
 _MAPPED_BYTES = 2**28
 _ROWS_AT_ONCE = 128
 _ROWS_TO_WIDEN = 1024
-
-Kernel = Callable[[Tensor], Tensor]
 
 
 def supported(device: torch.device) -> bool:
@@ -41,7 +39,7 @@ def quantized(read: Callable[[], PreTrainedModel]) -> PreTrainedModel:
     return _with_float32_between(model)
 
 
-def unrounded(model: PreTrainedModel) -> PreTrainedModel:
+def float32_reference(model: PreTrainedModel) -> PreTrainedModel:
     """Return a mapped model that computes in float32, slowly, and takes no more memory than its files."""
     for name in chain.from_iterable(_parts(model)):
         model.set_submodule(name, _WidenedLinear(model.get_submodule(name)))
@@ -114,45 +112,11 @@ class Int8Linear(nn.Module):
         return product if self._bias is None else product.add_(self._bias)
 
 
-def onednn_kernel(weight: Tensor, steps: Tensor) -> Kernel:
-    """Uses VNNI and AMX. With neither, it is several times slower than FBGEMM on a few rows."""
-    packed = torch.ops.onednn.qlinear_prepack(weight, [64, weight.shape[1]])
-    zeros = torch.zeros(len(weight), dtype=torch.int64)
-    return lambda rows: torch.ops.onednn.qlinear_pointwise(
-        qx=rows.round().add_(_UNSIGNED_ZERO).to(torch.uint8),
-        x_scale=1.0,
-        x_zero_point=_UNSIGNED_ZERO,
-        qw=packed,
-        w_scale=steps,
-        w_zero_point=zeros,
-        bias=None,
-        output_scale=1.0,
-        output_zero_point=0,
-        output_dtype=torch.float32,
-        post_op_name="none",
-        post_op_args=[],
-        post_op_algorithm="",
-    )
-
-
-def fbgemm_kernel(weight: Tensor, steps: Tensor) -> Kernel:
-    """Needs AVX2 alone. It takes only the quantized tensors that torch means to drop, hence our pin."""
-    warnings.filterwarnings(
-        "ignore", "torch.quantize_per_tensor, torch.quantize_per_channel", module=__name__
-    )
-    zeros = torch.zeros(len(weight), dtype=torch.int64)
-    scaled = torch.quantize_per_channel(steps[:, None], steps, zeros, 0, torch.qint8)
-    scaled.set_(weight.untyped_storage(), 0, weight.shape, weight.stride())
-    packed = torch.ops.quantized.linear_prepack(scaled)
-    multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32
-    return lambda rows: multiply(rows, 1.0, _UNSIGNED_ZERO, packed)
-
-
 @lru_cache(maxsize=1)  # Queries, keys and values are made from one tensor, as are both halves of a gate.
 def _in_steps(rows: Tensor) -> tuple[Tensor, Tensor]:
-    mixed = _mixed(rows)
-    steps = _step(mixed.abs())
-    return mixed.div_(steps), steps
+    rotated = _rotated(rows)
+    steps = _step(rotated.abs())
+    return rotated.div_(steps), steps
 
 
 def _rounded(weight: Tensor) -> tuple[Tensor, Tensor]:
@@ -161,23 +125,23 @@ def _rounded(weight: Tensor) -> tuple[Tensor, Tensor]:
     AVX2 adds the products of two neighbours in 16 bits. Seven-bit weights would keep that from overflowing,
     but it is enough that the two together fit in eight, which leaves the steps a third finer.
     """
-    mixed = _mixed(weight.float())
-    paired = nn.functional.pad(mixed, (0, mixed.shape[1] % 2))
-    steps = torch.maximum(_step(mixed.abs()), _step((paired[:, ::2] + paired[:, 1::2]).abs_()))
-    return mixed.div_(steps).round_().to(torch.int8), steps.flatten()
+    rotated = _rotated(weight.float())
+    paired = nn.functional.pad(rotated, (0, rotated.shape[1] % 2))
+    steps = torch.maximum(_step(rotated.abs()), _step((paired[:, ::2] + paired[:, 1::2]).abs_()))
+    return rotated.div_(steps).round_().to(torch.int8), steps.flatten()
 
 
 def _step(sizes: Tensor) -> Tensor:
     return sizes.amax(-1, keepdim=True).clamp_(min=1e-30).div_(_LARGEST)
 
 
-def _mixed(rows: Tensor) -> Tensor:
+def _rotated(rows: Tensor) -> Tensor:
     """Rotate each run of columns.
 
     A few activations are far larger than the rest, and would leave them no steps. The rotation spreads
     them over their neighbours. Weights and inputs are rotated alike, so their product stays the same.
     """
-    columns = math.gcd(rows.shape[-1], _MIXED_COLUMNS)
+    columns = math.gcd(rows.shape[-1], _ROTATED_COLUMNS)
     return (rows.reshape(-1, columns) @ _hadamard(columns)).view(rows.shape)
 
 

@@ -22,7 +22,7 @@ from transformers.utils import cached_file
 
 from cotkit.errors import InputError
 from cotkit.files import digest
-from cotkit.models.checkpoints import cached_folder, fingerprint, quiet_loading
+from cotkit.models.checkpoints import cached_folder, folder_identity, quiet_loading
 
 _WEIGHT_SCALE = re.compile(r"[._]scales?(?:_\w+)?$")
 _DECISIVE_FILES = (
@@ -48,7 +48,7 @@ def choose_device(name: str, dtype: str = "auto") -> str:
     return name
 
 
-def read_description(model: str) -> tuple[PreTrainedConfig, PreTrainedTokenizerBase]:
+def read_config_and_tokenizer(model: str) -> tuple[PreTrainedConfig, PreTrainedTokenizerBase]:
     """Return the configuration and tokenizer of a causal language model, which may also see images."""
     config = _read(AutoConfig, model)
     # BERT and its kin have a causal head too, so the class that the weights were saved from decides.
@@ -73,11 +73,11 @@ def read_description(model: str) -> tuple[PreTrainedConfig, PreTrainedTokenizerB
 
 
 def identity(model: str, tokenizer: PreTrainedTokenizerBase, dtype: str) -> dict[str, Any]:
-    """Return what decides the replies of a model whose description has been read."""
+    """Return what decides the replies of a model whose configuration and tokenizer have been read."""
     is_folder = Path(model).is_dir()
     snapshot = None if is_folder else cached_folder(model)
     return {
-        "weights": f"files {fingerprint(Path(model), _DECISIVE_FILES)}" if is_folder else model,
+        "weights": folder_identity(Path(model), _DECISIVE_FILES) if is_folder else model,
         "revision": snapshot.name if snapshot else None,
         "template": digest([tokenizer.chat_template, tokenizer.special_tokens_map])[:12],
         "precision": dtype,

@@ -1,11 +1,9 @@
-"""Attention keys and values, in pages that sequences with a common prefix share.
+"""Attention over keys and values that are kept in pages, which sequences with a common prefix share.
 
-Attention over pages, for tokens of many sequences packed into one row with no padding.
-
-Pages that many tokens read, such as the demos, go through matrix products, once for all of them. The rest
-go through `embedding_bag`, which sums scattered rows at the speed of memory. Softmax is taken over each
-part, and the parts are merged by their log-sum-exp. PyTorch's fused CPU attention is several times slower
-than either.
+The tokens of many sequences are packed into one row, with no padding. Pages that many tokens read, such as
+the demos, go through matrix products, once for all of them. The rest go through `embedding_bag`, which sums
+scattered rows at the speed of memory. Softmax is taken over each part, and the parts are merged by their
+log-sum-exp. PyTorch's fused CPU attention is several times slower than either.
 """
 
 import heapq
@@ -22,38 +20,48 @@ from torch.nn.functional import embedding_bag
 from transformers import AttentionInterface, PreTrainedConfig
 
 from cotkit.errors import InputError
-from cotkit.models.embedded.generation import Generation
+from cotkit.models.embedded.generation import Generation, Tokens
 from cotkit.models.embedded.kernels import product_type
 
+NAME = "cotkit_paged"  # Under which transformers knows this attention.
 PAGE = 32
 """Tokens in a page."""
 
 # 2 GiB in a 16-bit type, or up to 3 where one context needs it. Float32 takes twice that for the same batch.
-USUAL_NUMBERS = 2**30
-MOST_NUMBERS = 3 * 2**29
-SIZE_VARIABLE = "COTKIT_ATTENTION_GIB"
+_USUAL_NUMBERS = 2**30
+_MOST_NUMBERS = 3 * 2**29
+_SIZE_VARIABLE = "COTKIT_ATTENTION_GIB"
 # Every new prompt is compared with each of these.
-MAX_RETIRED = 256
+_MAX_RETIRED = 256
+# Below these, gathering pages for a matrix product costs more than it saves.
+_MIN_SHARED_ROWS = 6
+_MIN_SHARED_READS = 48
+# Scores computed at once. More would leave the CPU's cache, and be paged in afresh each time.
+_MAX_SCORES = 2**21
 
 
 @dataclass(eq=False)
 class Sequence:
-    """A job, and the pages that hold the first `computed` of its tokens."""
+    """A generation, and the pages that hold the first `computed` of its tokens."""
 
-    job: Generation
+    generation: Generation
     pages: list[int] = field(default_factory=list)
     computed: int = 0
     rank: float = math.inf  # Its place in the queue, lowest first.
 
     @property
+    def tokens(self) -> Tokens:
+        return self.generation.tokens
+
+    @property
     def pending(self) -> int:
         """How many of its tokens the model has yet to read."""
-        return len(self.job.tokens) - self.computed
+        return len(self.tokens) - self.computed
 
-    def common(self, other: "Sequence") -> int:
+    def common_prefix(self, other: "Sequence") -> int:
         """Return how many leading tokens it could take from `other`. The last must run, to give logits."""
-        length = min(len(self.job.tokens) - 1, len(other.job.tokens))
-        differs = np.append(self.job.tokens[:length] != other.job.tokens[:length], True)
+        length = min(len(self.tokens) - 1, len(other.tokens))
+        differs = np.append(self.tokens[:length] != other.tokens[:length], True)
         return int(differs.argmax())
 
 
@@ -61,12 +69,14 @@ def page_count(config: PreTrainedConfig, dtype: str, device: str, cache_bytes: i
     """Return how many pages fit in `cache_bytes`, or else in what the user or the device allows."""
     layers, heads, width, kind = _layout(config, dtype)
     token_bytes = 2 * layers * heads * width * kind.itemsize
-    if cache_bytes is None and (granted := os.environ.get(SIZE_VARIABLE)):
+    if cache_bytes is None and (granted := os.environ.get(_SIZE_VARIABLE)):
         if not (granted.isdecimal() and int(granted)):
-            raise InputError(f"{SIZE_VARIABLE} is {granted!r}. Give a whole number from 1, such as 8.")
+            raise InputError(f"{_SIZE_VARIABLE} is {granted!r}. Give a whole number from 1, such as 8.")
         cache_bytes = int(granted) * 2**30
     if cache_bytes is None:
-        usual, most = (numbers * getattr(torch, dtype).itemsize for numbers in (USUAL_NUMBERS, MOST_NUMBERS))
+        usual, most = (
+            numbers * getattr(torch, dtype).itemsize for numbers in (_USUAL_NUMBERS, _MOST_NUMBERS)
+        )
         cache_bytes = min(max(usual, config.max_position_embeddings * token_bytes), most)
         if torch.device(device).type == "cuda":
             cache_bytes = max(cache_bytes, torch.cuda.get_device_properties(device).total_memory // 4)
@@ -122,7 +132,7 @@ class PagePool:
     def retire(self, sequence: Sequence) -> None:
         """Keep a sequence's pages for as long as there is room."""
         self.retired.append(sequence)
-        if len(self.retired) > MAX_RETIRED:
+        if len(self.retired) > _MAX_RETIRED:
             self.release(self.retired.popleft())
 
     def release(self, sequence: Sequence) -> None:
@@ -143,15 +153,6 @@ class PagePool:
         return page
 
 
-NAME = "cotkit_paged"
-
-# Below these, gathering pages for a matrix product costs more than it saves.
-MIN_SHARED_ROWS = 6
-MIN_SHARED_READS = 48
-# Scores computed at once. More would leave the CPU's cache, and be paged in afresh each time.
-MAX_SCORES = 2**21
-
-
 @dataclass
 class Span:
     """Consecutive tokens of one sequence: their rows in the batch, and the position of the first."""
@@ -168,7 +169,7 @@ class AttentionPlan:
         self._pool = pool
         device = pool.keys.device
         positions, homes, reads = [], [], []
-        runs = list(shared_runs(spans))
+        runs = list(_shared_runs(spans))
         for span in spans:
             covered = {index for group, run in runs if span in group for index in run}
             own = [index for index in range(len(span.pages)) if index not in covered]
@@ -178,9 +179,11 @@ class AttentionPlan:
                 reads += [(row, span.pages[i], position - i * PAGE) for i in own if i * PAGE <= position]
         self.positions = torch.tensor(positions, device=device)
         self._homes, self._slots = torch.tensor(homes, device=device), self.positions % PAGE
-        self._scattered = _Scattered(pool, torch.tensor(reads, device=device), query_heads)
+        self._scattered = _ScatteredReads(pool, torch.tensor(reads, device=device), query_heads)
         self._shared = [
-            _Shared(pool, [row for span in group for row in span.rows], group[0].pages[run.start : run.stop])
+            _SharedReads(
+                pool, [row for span in group for row in span.rows], group[0].pages[run.start : run.stop]
+            )
             for group, run in runs
         ]
 
@@ -200,7 +203,7 @@ class AttentionPlan:
         return output
 
 
-def shared_runs(spans: list[Span], depth: int = 0) -> Iterator[tuple[list[Span], range]]:
+def _shared_runs(spans: list[Span], depth: int = 0) -> Iterator[tuple[list[Span], range]]:
     """Yield groups of spans, each with a run of indices at which they all read the same full pages."""
     groups = defaultdict(list)
     for span in spans:
@@ -208,17 +211,17 @@ def shared_runs(spans: list[Span], depth: int = 0) -> Iterator[tuple[list[Span],
             groups[span.pages[depth]].append(span)
     for group in groups.values():
         rows = sum(len(span.rows) for span in group)
-        if rows < MIN_SHARED_ROWS:
+        if rows < _MIN_SHARED_ROWS:
             continue
         end, limit = depth + 1, min(span.start for span in group) // PAGE
         while end < limit and len({span.pages[end] for span in group}) == 1:
             end += 1
-        if rows * (end - depth) >= MIN_SHARED_READS:
+        if rows * (end - depth) >= _MIN_SHARED_READS:
             yield group, range(depth, end)
-        yield from shared_runs(group, end)
+        yield from _shared_runs(group, end)
 
 
-class _Shared:
+class _SharedReads:
     """Pages that all of `rows` read in full."""
 
     def __init__(self, pool: PagePool, rows: list[int], pages: list[int]) -> None:
@@ -236,7 +239,7 @@ class _Shared:
         heads, pages = self._blocks.shape
         # Query heads that share a key head count as more rows.
         query = query.view(heads, -1, width).to(self._type)
-        at_once = max(MAX_SCORES // (max(query.shape[1], width) * pages * PAGE), 2)
+        at_once = max(_MAX_SCORES // (max(query.shape[1], width) * pages * PAGE), 2)
         outputs, masses = [], []
         for part, lines, blocks in zip(
             *(t.split(at_once) for t in (query, self._lines, self._blocks)), strict=True
@@ -251,7 +254,7 @@ class _Shared:
         return torch.cat(outputs).view(shape), torch.cat(masses).view(shape[:2])
 
 
-class _Scattered:
+class _ScatteredReads:
     """Reads of one page by one row. Each is (row, page, last visible slot), in order of row."""
 
     def __init__(self, pool: PagePool, reads: Tensor, query_heads: int) -> None:

@@ -1,17 +1,14 @@
-"""Guess a reply's next tokens from its own past, so that one pass of the model can confirm several.
+"""The two ways to run a model on its generations.
 
-Reasoning repeats the question and the demos a great deal. A guess is kept only if the model chooses the
-same token, so guessing changes the speed and never the reply.
-
-The fast path: every pass of the model mixes new prompts with the next tokens of running replies.
-
-The plain path, for any architecture: transformers' `generate`, one request at a time.
+`BatchRunner` is the fast path: every pass of the model mixes new prompts with the next tokens of running
+replies. `PlainRunner` serves any other architecture through transformers' `generate`, a request at a time.
 """
 
 import threading
 from bisect import insort
 from collections import deque
 from concurrent.futures import CancelledError
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -19,51 +16,42 @@ from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
 
 from cotkit.errors import RequestError
 from cotkit.models.embedded import paged_attention
-from cotkit.models.embedded.generation import Generation
+from cotkit.models.embedded.generation import Generation, Logits, Tokens
 from cotkit.models.embedded.paged_attention import PAGE, PagePool, Sequence
-from cotkit.models.embedded.sampler import Logits, Tokens
-
-MAX_MATCH = 16
-MAX_DRAFT = 8
-
-
-def draft(tokens: Tokens, min_chance: float) -> list[int]:
-    """Return what followed the longest earlier match of the ending, as far as it is likely enough.
-
-    >>> draft(np.array([1, 2, 3, 4, 5, 6, 9, 1, 2, 3]), min_chance=0.25)
-    [4, 5]
-    """
-    ends, matched = np.arange(len(tokens) - 1), 0
-    while matched < MAX_MATCH:
-        longer = ends[(ends >= matched) & (tokens[ends - matched] == tokens[-1 - matched])]
-        if not len(longer):
-            break
-        ends, matched = longer, matched + 1
-    if not matched:
-        return []
-    # A match of n tokens goes on about n times in n + 3.
-    following = tokens[ends[-1] + 1 :][:MAX_DRAFT]
-    lengths = matched + np.arange(len(following))
-    return following[np.cumprod(lengths / (lengths + 3)) >= min_chance].tolist()
-
 
 # Models whose tokens meet only in causal attention, which they run through `AttentionInterface`.
 ARCHITECTURES = ("granite", "llama", "mistral", "olmo2", "qwen2", "qwen3", "smollm3")
 
-MAX_ROWS = 256
+_MAX_ROWS = 256
 """Tokens in one pass. Matrix products gain nothing from more."""
-MAX_RUNNING = 128
-MIN_WAIT_TOKENS = 8
+_MAX_RUNNING = 128
+_MIN_WAIT_TOKENS = 8
 """A request waits for a prefix that another is computing, if that saves this many tokens."""
-USUAL_REPLY = 160
+_USUAL_REPLY = 160
 """Tokens that a running reply is expected to reach, unless its limit is lower."""
-PASS_COST = 15
+_PASS_COST = 15
 """An estimate of the tokens that could be computed in the time that a pass takes to read the weights."""
+_MAX_MATCH = 16
+_MAX_DRAFT = 8
 _LARGEST_KEPT_BLOCK = 31 * 2**20
 
 
-def fits(config: PreTrainedConfig) -> bool:
-    """Return whether this path computes the model exactly."""
+class Runner(Protocol):
+    """Advances generations. It drops those that are done, whoever ended them."""
+
+    @property
+    def busy(self) -> bool:
+        """Whether it holds any generation."""
+
+    def add(self, generation: Generation) -> None:
+        """Take a generation."""
+
+    def step(self) -> None:
+        """Do some work. An exception from here means that no generation can go on."""
+
+
+def can_batch(config: PreTrainedConfig) -> bool:
+    """Return whether `BatchRunner` computes the model exactly."""
     if config.model_type not in ARCHITECTURES:
         return False
     windowed = getattr(config, "sliding_window", None) and getattr(config, "use_sliding_window", True)
@@ -71,26 +59,8 @@ def fits(config: PreTrainedConfig) -> bool:
     return not windowed and config.rope_parameters["rope_type"] not in ("dynamic", "longrope")
 
 
-def _pages_to_come(sequence: Sequence) -> int:
-    written = len(sequence.job.tokens) - sequence.job.prompt_length
-    return -(-min(sequence.job.room, max(USUAL_REPLY - written, PAGE)) // PAGE)
-
-
-class _OnWantedRows(torch.nn.Module):
-    """The last layer's feed-forward block, which only the rows that give logits need."""
-
-    rows: torch.Tensor
-
-    def __init__(self, block: torch.nn.Module) -> None:
-        super().__init__()
-        self.block = block
-
-    def forward(self, hidden: torch.Tensor) -> torch.Tensor:
-        return torch.zeros_like(hidden).index_copy_(1, self.rows, self.block(hidden[:, self.rows]))
-
-
 class BatchRunner:
-    """Serves as many jobs at once as the pages hold: short ones first, then the rest in order of arrival."""
+    """Runs as many at once as the pages hold: short ones first, then the rest in order of arrival."""
 
     def __init__(self, model: PreTrainedModel, pool: PagePool, stopping: threading.Event) -> None:
         def check_stopping(*_: object) -> None:
@@ -114,15 +84,15 @@ class BatchRunner:
     def busy(self) -> bool:
         return bool(self._waiting or self._running)
 
-    def add(self, job: Generation) -> None:
-        if job.tokens.max() >= self._model.config.vocab_size:
-            job.fail(
+    def add(self, generation: Generation) -> None:
+        if generation.tokens.max() >= self._model.config.vocab_size:
+            generation.fail(
                 RequestError("The prompt has a token that the model lacks. Use the model's own tokenizer.")
             )
-        sequence = Sequence(job)
+        sequence = Sequence(generation)
         # A short request often goes on from a finished one, whose pages would be gone after a long wait.
-        if job.room <= PAGE:
-            sequence.rank = sequence.pending - max(map(sequence.common, self._pool.retired), default=0)
+        if generation.room <= PAGE:
+            sequence.rank = sequence.pending - max(map(sequence.common_prefix, self._pool.retired), default=0)
         insort(self._waiting, sequence, key=lambda each: each.rank)
 
     def step(self) -> None:
@@ -131,13 +101,13 @@ class BatchRunner:
         if feeds := self._choose_feeds():
             for (sequence, feed), logits in zip(feeds.items(), self._forward(feeds), strict=True):
                 self._advance(sequence, feed, logits)
-        for sequence in [sequence for sequence in self._running if sequence.job.done.is_set()]:
+        for sequence in [sequence for sequence in self._running if sequence.generation.done.is_set()]:
             self._running.remove(sequence)
             self._pool.retire(sequence)
 
     def _make_room(self) -> None:
         """Give every running sequence pages for its tokens. If there are too few, the newest start over."""
-        while not all(self._pool.grow(sequence, len(sequence.job.tokens)) for sequence in self._running):
+        while not all(self._pool.grow(sequence, len(sequence.tokens)) for sequence in self._running):
             newest = self._running.pop()
             self._pool.release(newest)
             newest.rank = 0
@@ -147,14 +117,14 @@ class BatchRunner:
         """Start waiting sequences while the next pass has rows to spare, and the pool has pages."""
         rows = sum(sequence.pending for sequence in self._running)
         postponed = []
-        while self._waiting and rows < MAX_ROWS and len(self._running) < MAX_RUNNING:
+        while self._waiting and rows < _MAX_ROWS and len(self._running) < _MAX_RUNNING:
             sequence = self._waiting.popleft()
-            if sequence.job.done.is_set():
+            if sequence.generation.done.is_set():
                 continue
-            common = {other: sequence.common(other) for other in (*self._pool.retired, *self._running)}
+            common = {other: sequence.common_prefix(other) for other in (*self._pool.retired, *self._running)}
             donor = max(common, key=lambda other: min(common[other], other.computed), default=sequence)
             ready = min(common.get(donor, 0), donor.computed)
-            if any(common[other] >= ready + MIN_WAIT_TOKENS for other in self._running):
+            if any(common[other] >= ready + _MIN_WAIT_TOKENS for other in self._running):
                 postponed.append(sequence)
             elif self._start(sequence, donor, ready):
                 rows += sequence.pending
@@ -164,33 +134,33 @@ class BatchRunner:
         self._waiting.extendleft(reversed(postponed))
 
     def _start(self, sequence: Sequence, donor: Sequence, ready: int) -> bool:
-        length = len(sequence.job.tokens)
+        length = len(sequence.tokens)
         used = {page for other in self._running for page in other.pages} | {*donor.pages[: ready // PAGE]}
         needed = -(-length // PAGE) - ready // PAGE
         # Running replies need room to grow, or they would soon push this one out again.
-        reserved = sum(map(_pages_to_come, self._running)) if sequence.job.room > PAGE else 0
+        reserved = sum(map(_pages_to_come, self._running)) if sequence.generation.room > PAGE else 0
         if len(used) + needed + reserved > self._pool.count:
             return False
         self._pool.inherit(sequence, donor, ready)
         self._pool.grow(sequence, length)
-        if length == sequence.job.prompt_length:
-            sequence.job.cached = sequence.computed
+        if length == sequence.generation.prompt_length:
+            sequence.generation.cached = sequence.computed
         self._running.append(sequence)
         return True
 
     def _choose_feeds(self) -> dict[Sequence, list[int]]:
         """Return the tokens that each sequence puts in the next pass: those pending, then any guesses."""
-        feeds, spare = {}, MAX_ROWS
+        feeds, spare = {}, _MAX_ROWS
         for sequence in self._running:
             if spare:
-                feeds[sequence] = sequence.job.tokens[sequence.computed :][:spare].tolist()
+                feeds[sequence] = sequence.tokens[sequence.computed :][:spare].tolist()
                 spare -= len(feeds[sequence])
         # A guess costs a row. A right one saves a row, and its share of a pass.
-        rows = MAX_ROWS - spare
+        rows = _MAX_ROWS - spare
         for sequence, feed in feeds.items():
             if len(feed) == sequence.pending == 1:
-                guesses = draft(sequence.job.tokens, rows / (rows + PASS_COST))[: sequence.job.room - 1]
-                if self._pool.grow(sequence, len(sequence.job.tokens) + len(guesses)):
+                guesses = _draft(sequence.tokens, rows / (rows + _PASS_COST))[: sequence.generation.room - 1]
+                if self._pool.grow(sequence, len(sequence.tokens) + len(guesses)):
                     feed += guesses
         return feeds
 
@@ -221,16 +191,57 @@ class BatchRunner:
         guesses = [*feed[sequence.pending :], None]
         sequence.computed += min(len(feed), sequence.pending)
         for row, guess in zip(logits, guesses, strict=False):
-            if sequence.job.done.is_set() or sequence.job.advance(row) != guess:
+            if sequence.generation.done.is_set() or sequence.generation.advance(row) != guess:
                 break
             sequence.computed += 1
 
 
+class _OnWantedRows(torch.nn.Module):
+    """The last layer's feed-forward block, which only the rows that give logits need."""
+
+    rows: torch.Tensor
+
+    def __init__(self, block: torch.nn.Module) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, hidden: torch.Tensor) -> torch.Tensor:
+        return torch.zeros_like(hidden).index_copy_(1, self.rows, self.block(hidden[:, self.rows]))
+
+
+def _pages_to_come(sequence: Sequence) -> int:
+    written = len(sequence.tokens) - sequence.generation.prompt_length
+    return -(-min(sequence.generation.room, max(_USUAL_REPLY - written, PAGE)) // PAGE)
+
+
+def _draft(tokens: Tokens, min_chance: float) -> list[int]:
+    """Guess the next tokens: what followed the longest earlier match of the ending, while that is likely.
+
+    Reasoning repeats the question and the demos a great deal, and one pass can confirm several guesses. One
+    is kept only if the model chooses the same token, so this changes the speed and never the reply.
+
+    >>> _draft(np.array([1, 2, 3, 4, 5, 6, 9, 1, 2, 3]), min_chance=0.25)
+    [4, 5]
+    """
+    ends, matched = np.arange(len(tokens) - 1), 0
+    while matched < _MAX_MATCH:
+        longer = ends[(ends >= matched) & (tokens[ends - matched] == tokens[-1 - matched])]
+        if not len(longer):
+            break
+        ends, matched = longer, matched + 1
+    if not matched:
+        return []
+    # A match of n tokens goes on about n times in n + 3.
+    following = tokens[ends[-1] + 1 :][:_MAX_DRAFT]
+    lengths = matched + np.arange(len(following))
+    return following[np.cumprod(lengths / (lengths + 3)) >= min_chance].tolist()
+
+
 class PlainRunner:
-    """Lets `generate` keep the model's state, while the job chooses each token and when to stop."""
+    """Lets `generate` keep the model's state, while the generation chooses each token and the end."""
 
     def __init__(self, model: PreTrainedModel) -> None:
-        # The model's own defaults, such as a repetition penalty, would change the logits that a job sees.
+        # The model's own defaults, such as a repetition penalty, would change the logits that we see.
         model.generation_config = GenerationConfig(do_sample=False, use_cache=True)
         self._model = model
         self._waiting: deque[Generation] = deque()
@@ -239,31 +250,31 @@ class PlainRunner:
     def busy(self) -> bool:
         return bool(self._waiting)
 
-    def add(self, job: Generation) -> None:
-        self._waiting.append(job)
+    def add(self, generation: Generation) -> None:
+        self._waiting.append(generation)
 
     def step(self) -> None:
-        job = self._waiting.popleft()
-        if job.done.is_set():
+        generation = self._waiting.popleft()
+        if generation.done.is_set():
             return
 
         def choose(_: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
             forced = torch.full_like(logits, -torch.inf)
-            if not job.done.is_set():
-                forced[0, job.advance(logits[0].float().cpu().numpy())] = 0
+            if not generation.done.is_set():
+                forced[0, generation.advance(logits[0].float().cpu().numpy())] = 0
             return forced
 
         def is_done(tokens: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
-            return torch.tensor([job.done.is_set()], device=tokens.device)
+            return torch.tensor([generation.done.is_set()], device=tokens.device)
 
-        prompt = torch.tensor(job.tokens, device=self._model.device)[None]
+        prompt = torch.tensor(generation.tokens, device=self._model.device)[None]
         try:
             self._model.generate(
                 prompt,
                 attention_mask=torch.ones_like(prompt),
-                max_new_tokens=job.room,
+                max_new_tokens=generation.room,
                 logits_processor=[choose],
                 stopping_criteria=[is_done],
             )
         except (IndexError, RuntimeError, TypeError, ValueError) as error:
-            job.fail(RequestError(f"The model failed on this request: {error}"))
+            generation.fail(RequestError(f"The model failed on this request: {error}"))

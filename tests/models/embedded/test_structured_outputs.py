@@ -86,7 +86,9 @@ def test_guessed_tokens_do_not_get_past_the_form(small):
 
 
 def test_a_stop_ends_a_held_reply_that_is_streamed(small):
-    assert "".join(small.pieces(held({"regex": " né 12\nmore"}, "Hi", stop=("\n",)))) == " né 12"
+    chunks = []
+    small.stream(held({"regex": " né 12\nmore"}, "Hi", stop=("\n",)), chunks.append)
+    assert "".join(chunks) == " né 12"
 
 
 def test_logprobs_are_the_models_own(small):

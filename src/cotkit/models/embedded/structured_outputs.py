@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper, grammar_from
 from llguidance.hf import from_tokenizer
+from numpy.typing import NDArray
 from transformers import PreTrainedTokenizerBase
 
 from cotkit.errors import RequestError
-from cotkit.models.embedded.sampler import Logits
 
 # With free whitespace, a model that wants to write prose writes blanks until its tokens run out.
 _JSON_OPTIONS = {
@@ -34,7 +34,7 @@ class Constraint:
     def __init__(self, matcher: LLMatcher) -> None:
         self._matcher = matcher
 
-    def masked(self, logits: Logits) -> Logits:
+    def masked(self, logits: NDArray[np.float32]) -> NDArray[np.float32]:
         """Rule out each token that the grammar does not allow next."""
         # A model may have more or fewer tokens than its tokenizer.
         allowed = np.flatnonzero(np.frombuffer(self._matcher.compute_logit_bias(), np.uint8)[: len(logits)])
@@ -48,7 +48,7 @@ class Constraint:
         self._matcher.consume_token(token)
 
 
-class Constraints:
+class ConstraintCompiler:
     """Compiles constraints for one tokenizer. The first takes a second more, to index its vocabulary."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
@@ -109,10 +109,10 @@ def _vocabulary(tokenizer: PreTrainedTokenizerBase, end_tokens: Collection[int])
     try:
         return from_tokenizer(tokenizer, eos_token=ends)
     except ValueError:
-        return LLTokenizer(TokenizerWrapper(_Decoded(tokenizer)), eos_token=ends)
+        return LLTokenizer(TokenizerWrapper(_DecodedTokenizer(tokenizer)), eos_token=ends)
 
 
-class _Decoded:
+class _DecodedTokenizer:
     """A tokenizer whose files llguidance cannot read, known by what each token adds to a letter."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:

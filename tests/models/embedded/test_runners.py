@@ -34,7 +34,7 @@ def assert_equal(responses, expected):
 def test_random_models_equal_generate(tiny, start, architecture, changes, fast):
     model = tiny(architecture, **changes)
     requests = MIXED if fast else MIXED[-3:]
-    assert runners.fits(AutoConfig.from_pretrained(model)) == fast
+    assert runners.can_batch(AutoConfig.from_pretrained(model)) == fast
     assert_equal(together(start(model), requests), generated(model, requests))
 
 
