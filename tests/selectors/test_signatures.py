@@ -16,7 +16,7 @@ from cotkit.selectors import Trace
 from cotkit.selectors.steps import LimitTokens
 from cotkit.selectors.traces import Reasoner
 from tests.questions import questions
-from tests.selectors.test_confirmed import sampled
+from tests.selectors.test_pa_cot_plus import sampled
 
 
 class Desk(Enum):

@@ -1,7 +1,6 @@
 """Run one function on many items, a bounded number at a time."""
 
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import copy_context
 from itertools import islice
@@ -59,17 +58,9 @@ def as_completed(
             waiting.put(_STOP)
 
 
-def timed(items: Iterable[Item]) -> Iterator[tuple[Item, float]]:
-    """Yield each item with the seconds since the one before, so that the times of parallel work add up."""
-    last = time.monotonic()
-    for item in items:
-        now = time.monotonic()
-        yield item, round(now - last, 6)
-        last = now
-
-
 def parallel_map(
     work: Callable[[Item], Outcome], items: Iterable[Item], concurrency: int = DEFAULT_CONCURRENCY
 ) -> list[Outcome]:
+    """Return `work(item)` for each item, in the order of the items."""
     numbered = dict(as_completed(lambda pair: (pair[0], work(pair[1])), enumerate(items), concurrency))
     return [numbered[position] for position in range(len(numbered))]

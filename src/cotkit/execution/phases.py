@@ -23,14 +23,13 @@ def reporting(hook: ProgressHook) -> AbstractContextManager[None]:
 
 def phase(name: str, total: int) -> AbstractContextManager[Advance]:
     """Open a phase of `total` items. Advance it from the thread that opened it."""
-    hook = dspy.settings.get("cotkit_phases") or (
-        progress_bar if sys.stderr and sys.stderr.isatty() else silent
-    )
-    return (hook if total else silent)(name, 0, total)
+    on_terminal = progress_bar if sys.stderr and sys.stderr.isatty() else None
+    hook = dspy.settings.get("cotkit_phases") or on_terminal
+    return hook(name, 0, total) if hook and total else silent()
 
 
-def silent(name: str, done: int, total: int) -> AbstractContextManager[Advance]:
-    """The hook that shows nothing."""
+def silent() -> AbstractContextManager[Advance]:
+    """Open a phase that shows nothing."""
     return nullcontext(lambda count=1: None)
 
 

@@ -1,5 +1,6 @@
 """Teleprompters that pick demos without labels, and one that calibrates a scorer with them."""
 
+from cotkit.selectors import phases
 from cotkit.selectors.calibration import Calibrate
 from cotkit.selectors.classify_plus import ClassifyPlus
 from cotkit.selectors.pa_cot import AutoCoT, Baseline, PACoT
@@ -30,4 +31,5 @@ __all__ = [
     "explain",
     "find_vocabulary",
     "operators",
+    "phases",
 ]

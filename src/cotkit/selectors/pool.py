@@ -11,9 +11,9 @@ import dspy
 
 from cotkit.data import Task
 from cotkit.errors import InputError
-from cotkit.execution.parallel import DEFAULT_CONCURRENCY, timed
+from cotkit.execution.parallel import DEFAULT_CONCURRENCY
 from cotkit.execution.phases import phase
-from cotkit.execution.rows import attempts, cause_of
+from cotkit.execution.rows import Attempt, StopAtOutage, cause_of, run_rows
 from cotkit.files import check_format, read_json, write_json
 from cotkit.models import Cost
 from cotkit.programs import outputs_in
@@ -41,7 +41,7 @@ class PoolStore(Protocol):
     def kept(self) -> Mapping[int, PoolRow]:
         """Return the rows so far. Only those that met an outage are asked again."""
 
-    def keep(self, position: int, drawn: PoolRow) -> None:
+    def keep(self, position: int, row: PoolRow, /) -> None:
         """Take a row as it finishes, in the thread that called `Pool.draw`."""
 
 
@@ -65,7 +65,7 @@ class Pool:
         metric: Metric | None = None,
         reasoning: str | None = None,
         concurrency: int = DEFAULT_CONCURRENCY,
-        shelf: PoolStore | None = None,
+        store: PoolStore | None = None,
         reasoners: Mapping[str, Reasoner] | None = None,
     ) -> "Pool":
         """Run `program` on the inputs of each item, and keep the calls of its `reasoners`: by default, all.
@@ -93,7 +93,24 @@ class Pool:
                 for name, reasoner in reasoners.items()
             }
 
-        rows = _rows(traces_at, len(items), concurrency, program, shelf)
+        kept = {at: row for at, row in (store.kept() if store else {}).items() if not row.outage}
+
+        def keep(attempt: Attempt[dict[str, list[Trace]]]) -> None:
+            cause = cause_of(attempt.error) if attempt.error else None
+            kept[attempt.position] = row = PoolRow(attempt.outcome or {}, cause, attempt.outage, attempt.cost)
+            if store:
+                store.keep(attempt.position, row)
+
+        run_rows(
+            traces_at,
+            [position for position in range(len(items)) if position not in kept],
+            keep,
+            concurrency=concurrency,
+            # Whoever holds a store knows how often a question has failed before, and shows the progress.
+            policy=StopAtOutage(program, gives_up=not store),
+            progress=None if store else phase("answering the pool", len(items)),
+        )
+        rows = [kept[position] for position in range(len(items))]
         traces = {name: [trace for row in rows for trace in row.traces.get(name, ())] for name in reasoners}
         return cls(traces, [row.error for row in rows if row.error])
 
@@ -148,26 +165,6 @@ class Pool:
             return cls(traces, stored["errors"])
         except (AttributeError, KeyError, TypeError) as error:
             raise InputError(f"The pool {path} is damaged ({error!r}). Draw and save it again.") from error
-
-
-def _rows(
-    traces_at: Callable[[int], dict[str, list[Trace]]],
-    count: int,
-    concurrency: int,
-    program: dspy.Module,
-    shelf: PoolStore | None,
-) -> list[PoolRow]:
-    rows = {position: row for position, row in (shelf.kept() if shelf else {}).items() if not row.outage}
-    waiting = [position for position in range(count) if position not in rows]
-    # Whoever holds a shelf shows the progress, and knows how often a question has failed before.
-    with phase("answering the pool", 0 if shelf else count) as advance:
-        for each, seconds in timed(attempts(traces_at, waiting, concurrency, program, gives_up=not shelf)):
-            cause, cost = cause_of(each.error) if each.error else None, replace(each.cost, seconds=seconds)
-            rows[each.position] = PoolRow(each.outcome or {}, cause, each.outage, cost)
-            advance()
-            if shelf:
-                shelf.keep(each.position, rows[each.position])
-    return [rows[position] for position in range(count)]
 
 
 def _is_wrong(item: Item, prediction: dspy.Prediction, metric: Metric | None) -> bool:

@@ -140,7 +140,7 @@ class Selector(Teleprompter):
         for reasoner in reasoners.values():
             reasoner.predictor.demos = []
         return Pool.draw(
-            writer, trainset, metric=metric, concurrency=self.concurrency, shelf=shelf, reasoners=reasoners
+            writer, trainset, metric=metric, concurrency=self.concurrency, store=shelf, reasoners=reasoners
         )
 
     def _finished(self, compiled: dspy.Module, drafts: list[Draft]) -> dspy.Module:

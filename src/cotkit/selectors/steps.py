@@ -17,7 +17,7 @@ from dspy.clients.requests import build_request
 
 from cotkit.answers import as_json
 from cotkit.errors import InputError, OutageError
-from cotkit.execution.rows import cause_of, interrupted
+from cotkit.execution.rows import compile_outage
 from cotkit.models import LM
 from cotkit.programs.predict import PlainPredict
 from cotkit.programs.signatures import is_required_input
@@ -310,4 +310,4 @@ def _prompt_tokens(reasoner: Reasoner) -> int | None:
         prompt = (dspy.settings.adapter or dspy.XMLAdapter()).format(signature, predictor.demos, {})
         return lm.count_tokens(build_request(lm, prompt, predictor.config))
     except OutageError as error:
-        raise interrupted(cause_of(error)) from error
+        raise compile_outage(error) from error

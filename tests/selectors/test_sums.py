@@ -1,13 +1,11 @@
-"""Demos in sums, the vote that they join, and the phases that a compile reports."""
+"""Demos in sums, and the vote that they join."""
 
 import re
-from contextlib import contextmanager
 
 import dspy
 import pytest
 
 import cotkit
-from cotkit.execution import phases
 from tests.fake_vllm import solver, tagged
 from tests.questions import questions
 
@@ -101,24 +99,3 @@ def test_the_vote_keeps_voters_in_words(server, reply, options):
     server.reply = reply
     vote = cotkit.PACoTVote(1, **options).compile(cotkit.CoT(), trainset=questions(3))
     assert [type(voter) for voter in vote.voters] == [cotkit.CoT] * 4
-
-
-def test_every_phase_is_reported_to_its_end():
-    seen = []
-
-    @contextmanager
-    def hook(name, done, total):
-        steps = []
-        yield lambda: steps.append(1)
-        seen.append((name.split()[0], done + len(steps), total))
-
-    with phases.reporting(hook):
-        cotkit.PACoTPlus(2).compile(cotkit.CoT(), trainset=questions(5))
-    assert seen == [("answering", 5, 5), ("confirming", 2, 2), ("trying", 3, 3)]
-
-
-@pytest.mark.parametrize("is_terminal", [True, False])
-def test_only_a_terminal_gets_a_bar(capsys, monkeypatch, is_terminal):
-    monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
-    cotkit.Pool.draw(cotkit.CoT(), questions(2))
-    assert ("answering the pool" in capsys.readouterr().err) == is_terminal

@@ -10,7 +10,7 @@ from cotkit.errors import OutageError
 from tests.fake_vllm import DROP, Refuses, asked, solver
 from tests.questions import questions
 from tests.selectors.test_calibration import pair
-from tests.selectors.test_confirmed import sampled
+from tests.selectors.test_pa_cot_plus import sampled
 from tests.selectors.test_trial import K, misled_by_demos, with_the_chosen_demos, zero_shot
 
 
@@ -110,29 +110,29 @@ def test_a_pool_asks_no_further_question_after_an_outage(server, lm, program):
 
 
 @dataclass
-class Shelf:
+class Store:
     rows: dict = field(default_factory=dict)
 
     def kept(self):
         return self.rows
 
-    def keep(self, position, drawn):
-        self.rows[position] = drawn
+    def keep(self, position, row):
+        self.rows[position] = row
 
 
-def test_a_shelf_keeps_what_an_outage_spared(server, lm):
+def test_a_store_keeps_what_an_outage_spared(server, lm):
     refusing = failing(lambda body: asked(body) == questions(6)[1], Refuses(400, "Never."))
     server.reply = failing(lambda body: asked(body) == questions(6)[3], Refuses(503), refusing)
-    shelf = Shelf()
+    store = Store()
     with dspy.context(lm=lm.copy(cache=False)):
         with pytest.raises(OutageError):
-            cotkit.Pool.draw(cotkit.CoT(), questions(6), concurrency=1, shelf=shelf)
-        rows = [(bool(row.error), row.outage, row.cost.requests) for row in shelf.rows.values()]
+            cotkit.Pool.draw(cotkit.CoT(), questions(6), concurrency=1, store=store)
+        rows = [(bool(row.error), row.outage, row.cost.requests) for row in store.rows.values()]
         assert rows == [(False, False, 1), (True, False, 0), (False, False, 1), (True, True, 0)]
 
         server.reply = refusing
         server.requests.clear()
-        pool = cotkit.Pool.draw(cotkit.CoT(), questions(6), concurrency=1, shelf=shelf)
+        pool = cotkit.Pool.draw(cotkit.CoT(), questions(6), concurrency=1, store=store)
         assert server.questions == questions(6)[3:]
         assert pool == cotkit.Pool.draw(cotkit.CoT(), questions(6))
 
