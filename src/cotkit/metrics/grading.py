@@ -37,7 +37,7 @@ def answer_match(
         )
     # A `str` output may well hold a number or an option's letter, which its gold then shows.
     types = {
-        name: replace(ANY, optional=each.optional) if each.kind == "text" else each
+        name: replace(ANY, optional=each.optional) if each.is_free_text else each
         for name, each in own.types.items()
         if name in golds
     }

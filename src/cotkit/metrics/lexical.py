@@ -1,7 +1,4 @@
-"""The words that carry an answer, and the list of alternatives in which they may stand.
-
-Compare the numbers, measures, times and dates of two texts, which an entailer cannot work out.
-"""
+"""Compare two texts where an entailer cannot: by their keywords, their lists and their amounts."""
 
 import re
 import unicodedata
@@ -30,6 +27,31 @@ _REMARK = re.compile(r"(?:which|who|where|when|that|but|not|with|also|as|so|then
 _ITEM_WORDS = 4
 _NEIGHBOURS = 4
 
+# Each unit's size in the first of its line. A month is no fixed number of days.
+_MEASURES = (
+    {"second sec": 1, "minute min": 60, "hour hr h": 3600, "day": 86_400, "week": 604_800},
+    {"month": 1, "year yr": 12, "decade": 120},
+    {"millimetre millimeter mm": 1, "centimetre centimeter cm": 10, "metre meter m": 1000}
+    | {"kilometre kilometer km": 10**6},
+    {"inch inche": 1, "foot feet ft": 12, "yard": 36, "mile": 63_360},
+    {"microgram mcg": 1, "milligram mg": 1000, "gram g": 10**6, "kilogram kilo kg": 10**9, "tonne": 10**12},
+    {"millilitre milliliter ml": 1, "litre liter l": 1000},
+)
+_UNITS = {
+    name: (measure, size)
+    for measure, units in enumerate(_MEASURES)
+    for names, size in units.items()
+    for name in names.split()
+}
+_UNIT = re.compile(rf"[ -]?({'|'.join(_UNITS)})s?\b", re.IGNORECASE)
+# A bare 3:00 may be either half of the day, or a ratio.
+_TIME = re.compile(
+    r"""(?<![\w:.,]) (?: (?P<hour>1[0-2]|0?[1-9]) (?:[:.](?P<minute>[0-5]\d))? [ ]?(?P<half>[ap])\.?m\b
+        | (?P<hour24>0\d|1[3-9]|2[0-3]) : (?P<minute24>[0-5]\d) (?![:\d]) )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_CLOCK = len(_MEASURES)
+
 
 def words(text: str) -> list[str]:
     """Return the words without case, accents and plural endings.
@@ -48,12 +70,12 @@ def keywords(text: str) -> list[str]:
     return words(" ".join(kept) or text)
 
 
-def news(text: str, question: str) -> set[str]:
+def new_keywords(text: str, question: str) -> set[str]:
     """Return the keywords that the question does not have."""
     return set(keywords(text)) - set(words(question))
 
 
-def holds(text: Sequence[str], part: Sequence[str]) -> bool:
+def has_phrase(text: Sequence[str], part: Sequence[str]) -> bool:
     """Say whether the words of `part` stand together in `text`."""
     return bool(part) and f" {' '.join(part)} " in f" {' '.join(text)} "
 
@@ -64,7 +86,7 @@ def in_same_order(first: str, second: str) -> bool:
     return [word for word in one if word in other] == [word for word in other if word in one]
 
 
-def items(text: str) -> list[str]:
+def list_items(text: str) -> list[str]:
     return _SEPARATOR.split(text)[::2]
 
 
@@ -100,32 +122,6 @@ def _folded(text: str) -> str:
     return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
 
 
-# Each unit's size in the first of its line. A month is no fixed number of days.
-_MEASURES = (
-    {"second sec": 1, "minute min": 60, "hour hr h": 3600, "day": 86_400, "week": 604_800},
-    {"month": 1, "year yr": 12, "decade": 120},
-    {"millimetre millimeter mm": 1, "centimetre centimeter cm": 10, "metre meter m": 1000}
-    | {"kilometre kilometer km": 10**6},
-    {"inch inche": 1, "foot feet ft": 12, "yard": 36, "mile": 63_360},
-    {"microgram mcg": 1, "milligram mg": 1000, "gram g": 10**6, "kilogram kilo kg": 10**9, "tonne": 10**12},
-    {"millilitre milliliter ml": 1, "litre liter l": 1000},
-)
-_UNITS = {
-    name: (measure, size)
-    for measure, units in enumerate(_MEASURES)
-    for names, size in units.items()
-    for name in names.split()
-}
-_UNIT = re.compile(rf"[ -]?({'|'.join(_UNITS)})s?\b", re.IGNORECASE)
-# A bare 3:00 may be either half of the day, or a ratio.
-_TIME = re.compile(
-    r"""(?<![\w:.,]) (?: (?P<hour>1[0-2]|0?[1-9]) (?:[:.](?P<minute>[0-5]\d))? [ ]?(?P<half>[ap])\.?m\b
-        | (?P<hour24>0\d|1[3-9]|2[0-3]) : (?P<minute24>[0-5]\d) (?![:\d]) )""",
-    re.VERBOSE | re.IGNORECASE,
-)
-_CLOCK = len(_MEASURES)
-
-
 @dataclass(frozen=True)
 class Amount:
     value: Fraction  # The number as it is said.
@@ -144,6 +140,7 @@ class Amount:
 
 
 def amounts(text: str) -> list[Amount]:
+    """Return the numbers, measures and times of day in a text, in order."""
     found = list(map(_time_of_day, _TIME.finditer(text)))
     for numeral in numerals(_TIME.sub(lambda time: "_" * len(time[0]), text)):
         if numeral.value is not None and ":" not in text[numeral.start : numeral.end]:

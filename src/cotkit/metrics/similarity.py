@@ -1,7 +1,4 @@
-"""Decide whether a free-text answer says what a gold one does.
-
-A DSPy metric for free text: is this answer right?
-"""
+"""A DSPy metric for free text: does this answer say what a gold one does?"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,12 +15,12 @@ from cotkit.errors import InputError
 from cotkit.metrics.grading import with_feedback
 from cotkit.metrics.lexical import (
     amounts,
-    holds,
+    has_phrase,
     in_same_order,
-    items,
     keywords,
+    list_items,
     lists_around,
-    news,
+    new_keywords,
     other_amount,
     respelt,
     words,
@@ -32,7 +29,8 @@ from cotkit.models.cross_encoders import DEFAULT_ENTAILER, Entailment, entailmen
 from cotkit.models.embedder import DEFAULT_EMBEDDER, embed
 from cotkit.programs import TOP_SCORE
 
-LIKELY = 0.5
+_LIKELY = 0.5
+_ALIKE = 0.75  # The grade that passes, by a similarity scorer.
 
 _AUXILIARY = "do|does|did|is|are|was|were|has|have|had|can|could|will|would|shall|should|may|must"
 _YES_OR_NO_QUESTION = re.compile(rf"(?:^|[.,:;?!] )(?:{_AUXILIARY}) (?P<claim>[^.,:;?!]+)\?$", re.IGNORECASE)
@@ -55,8 +53,72 @@ class Verdict(NamedTuple):
     reason: str
 
 
+class SimilarityMetric:
+    """Grade a free-text answer from 0 to 1, by whether it says what the gold does, or one of a list of golds.
+
+        dspy.Evaluate(devset=examples, metric=cotkit.SimilarityMetric())(program)
+
+    It reads the example's `question`, if there is one. With a trace it gives pass or fail, and to GEPA the
+    grade with its reason.
+
+    Args:
+        scorer: an uncalibrated similarity program, to grade by its score alone.
+        field: the output to grade, and the name of its gold.
+        threshold: the lowest grade that passes: 0.5, or with a `scorer` 0.75.
+        entailer, embedder: each a Hub id or a folder. The embedder finds what matters in a long text.
+    """
+
+    def __init__(
+        self,
+        scorer: dspy.Module | None = None,
+        *,
+        field: str = "answer",
+        threshold: float | None = None,
+        entailer: str = DEFAULT_ENTAILER,
+        embedder: str = DEFAULT_EMBEDDER,
+    ):
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise InputError(f"threshold={threshold} is no grade. Give a number from 0 to 1.")
+        self.scorer = scorer
+        self.field = field
+        self.threshold = (_ALIKE if scorer else _LIKELY) if threshold is None else threshold
+        self.entailer = entailer
+        self.embedder = embedder
+
+    def __call__(
+        self,
+        example: dspy.Example,
+        prediction: dspy.Prediction,
+        trace: Any = None,
+        pred_name: str | None = None,
+        *_more: Any,
+        **_named: Any,
+    ) -> float | bool | dspy.Prediction:
+        golds = _texts(example.get(self.field))
+        if not golds or self.field not in prediction:
+            raise InputError(
+                f"The example has {list(example.keys())} and the prediction {list(prediction.keys())}, with "
+                f"no {'answer' if golds else 'gold'} in {self.field!r}. Name the field to grade with field=."
+            )
+        answer = ", ".join(_texts(prediction[self.field]))
+        score, reason = self._verdict(answer, golds, str(example.get("question") or ""))
+        if trace is not None and pred_name is None:
+            return score >= self.threshold
+        words = f"Expected {' or '.join(map(repr, golds))}. The answer {answer!r} {reason}."
+        return with_feedback(score, words, pred_name)
+
+    def _verdict(self, answer: str, golds: list[str], question: str) -> Verdict:
+        if not answer:
+            return Verdict(0.0, "is empty")
+        if not self.scorer:
+            return _Judge(question, golds, self.entailer, self.embedder).verdict(answer)
+        with dspy.context(trace=None):  # The scorer's requests are not steps of the program being graded.
+            score = max(self.scorer(sentence1=gold, sentence2=answer).score or 0 for gold in golds)
+        return Verdict(score / TOP_SCORE, f"scores {score:.1f} of {TOP_SCORE:g} in similarity")
+
+
 @dataclass(frozen=True)
-class Judge:
+class _Judge:
     """Judges the answers to one question, which may be empty."""
 
     question: str
@@ -70,7 +132,7 @@ class Judge:
             return Verdict(1.0, "is the expected one")
         asked = passages(_tidy(self.question), self.entailer)[-1]
         asked += "?" if asked[-1:].isalnum() else ""
-        judge = Judge(asked, list(map(_tidy, self.golds)), self.entailer, self.embedder)
+        judge = _Judge(asked, list(map(_tidy, self.golds)), self.entailer, self.embedder)
         return max((judge._by(gold, _tidy(answer)) for gold in judge.golds), key=lambda each: each.score)
 
     def _by(self, gold: str, answer: str) -> Verdict:
@@ -109,23 +171,23 @@ class Judge:
         if (claim or _is_yes_or_no(gold)) and (_stated(gold) or _stated(answer)):
             (yes, no), (gold_yes, gold_no) = (self._side(text, claim) for text in (answer, gold))
             agrees, differs = yes * gold_yes + no * gold_no, yes * gold_no + no * gold_yes
-            if max(agrees, differs) >= LIKELY or _is_yes_or_no(gold):
-                return Verdict(agrees, "agrees with it" if agrees >= LIKELY else "does not agree with it")
+            if max(agrees, differs) >= _LIKELY or _is_yes_or_no(gold):
+                return Verdict(agrees, "agrees with it" if agrees >= _LIKELY else "does not agree with it")
         # Beside a yes-or-no question, any answer seems to imply what the question itself says.
         verdict = self._implied(answer, gold, "" if claim else self.question)
-        asks_which = not claim or news(gold, self.question)
-        if verdict.score >= LIKELY and asks_which and (guesses := self._rivals(answer, gold)):
+        asks_which = not claim or new_keywords(gold, self.question)
+        if verdict.score >= _LIKELY and asks_which and (guesses := self._rivals(answer, gold)):
             return Verdict(0.0, f"is a list of guesses, {guesses[0]!r} among them. Give one answer")
         return verdict
 
     def _implied(self, answer: str, gold: str, context: str) -> Verdict:
-        if " and " in gold and sorted(map(words, items(answer))) == sorted(map(words, items(gold))):
+        if " and " in gold and sorted(map(words, list_items(answer))) == sorted(map(words, list_items(gold))):
             return Verdict(1.0, "lists the expected items")
         forth, back = self._inferred([(answer, gold), (gold, answer)], context)
         support, against = forth.follows, max(forth.contradicts, back.contradicts)
-        wanted = news(gold, self.question) or set(keywords(gold))
+        wanted = new_keywords(gold, self.question) or set(keywords(gold))
         shared = wanted.intersection(words(answer))
-        if holds(words(answer), words(gold)):
+        if has_phrase(words(answer), words(gold)):
             support = 1 - max(forth.contradicts, self._in_another_role(answer, gold))
         elif self._has_the_gist(answer, gold, wanted, shared):
             within = set(keywords(answer)) <= set(words(f"{gold} {self.question}"))
@@ -134,13 +196,13 @@ class Judge:
             support = max(support, 1 - against if plain else back.follows)
         # After the same question, unknown names can pass for one another, and so can swapped roles.
         swapped = set(keywords(answer)) == set(keywords(gold)) and not in_same_order(answer, gold)
-        if support >= LIKELY and (swapped or (context and not shared)):
+        if support >= _LIKELY and (swapped or (context and not shared)):
             bare = self._inferred([(answer, gold), (gold, answer)] if swapped else [(answer, gold)], "")
             against = max(each.contradicts for each in bare)
             support *= 1 - against
-        if support >= LIKELY:
+        if support >= _LIKELY:
             return Verdict(support, "says what is expected")
-        return Verdict(support, f"{'contradicts' if against >= LIKELY else 'leaves out'} what is expected")
+        return Verdict(support, f"{'contradicts' if against >= _LIKELY else 'leaves out'} what is expected")
 
     def _in_another_role(self, answer: str, gold: str) -> float:
         """Return the chance that a sentence has the gold's words, but not as what was asked for."""
@@ -153,7 +215,7 @@ class Judge:
         """Say whether an answer that says less than the gold still has the part that was asked for."""
         if figures := {word for word in wanted if word[0].isdigit()}:
             return bool(figures & shared)
-        if " and " in gold and not all(shared.intersection(words(item)) for item in items(gold)):
+        if " and " in gold and not all(shared.intersection(words(item)) for item in list_items(gold)):
             return False
         names = words(" ".join(word for word in gold.split() if word[0].isupper()))
         named = bool(shared.intersection(names))
@@ -166,12 +228,14 @@ class Judge:
 
     def _rivals(self, answer: str, gold: str) -> list[str]:
         """Return what the answer offers beside the gold, and cannot be true with it."""
-        allowed = [keywords(item) for each in self.golds for item in items(each)]
-        for listed, alternatives in lists_around(answer, news(gold, self.question) or set(keywords(gold))):
+        allowed = [keywords(item) for each in self.golds for item in list_items(each)]
+        for listed, alternatives in lists_around(
+            answer, new_keywords(gold, self.question) or set(keywords(gold))
+        ):
             others = [
                 item
                 for item in listed
-                if not any(holds(keywords(item), each) for each in allowed)
+                if not any(has_phrase(keywords(item), each) for each in allowed)
                 and bool(amounts(item)) == bool(amounts(gold))
             ]
             figures = [item for item in others if other_amount(item, gold, self.question)]
@@ -182,7 +246,7 @@ class Judge:
             if len(others) >= needed:
                 found = self._inferred([(item, gold) for item in others], self.question)
                 rivals = [
-                    item for item, each in zip(others, found, strict=True) if each.contradicts >= LIKELY
+                    item for item, each in zip(others, found, strict=True) if each.contradicts >= _LIKELY
                 ]
                 if len(rivals) >= needed:
                     return rivals
@@ -229,73 +293,6 @@ def _is_yes_or_no(text: str) -> bool:
 
 def _stated(text: str) -> object:
     return read_answer(text, "yes_no")
-
-
-_ALIKE = 0.75
-
-
-class SimilarityMetric:
-    """Grade a free-text answer from 0 to 1, by whether it says what the gold does, or one of a list of golds.
-
-        dspy.Evaluate(devset=examples, metric=cotkit.SimilarityMetric())(program)
-
-    It reads the example's `question`, if there is one. With a trace it gives pass or fail, and to GEPA the
-    grade with its reason.
-
-    Args:
-        scorer: an uncalibrated similarity program, to grade by its score alone.
-        field: the output to grade, and the name of its gold.
-        threshold: the lowest grade that passes: 0.5, or with a `scorer` 0.75.
-        entailer, embedder: each a Hub id or a folder. The embedder finds what matters in a long text.
-    """
-
-    def __init__(
-        self,
-        scorer: dspy.Module | None = None,
-        *,
-        field: str = "answer",
-        threshold: float | None = None,
-        entailer: str = DEFAULT_ENTAILER,
-        embedder: str = DEFAULT_EMBEDDER,
-    ):
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise InputError(f"threshold={threshold} is no grade. Give a number from 0 to 1.")
-        self.scorer = scorer
-        self.field = field
-        self.threshold = (_ALIKE if scorer else LIKELY) if threshold is None else threshold
-        self.entailer = entailer
-        self.embedder = embedder
-
-    def __call__(
-        self,
-        example: dspy.Example,
-        prediction: dspy.Prediction,
-        trace: Any = None,
-        pred_name: str | None = None,
-        *_more: Any,
-        **_named: Any,
-    ) -> float | bool | dspy.Prediction:
-        golds = _texts(example.get(self.field))
-        if not golds or self.field not in prediction:
-            raise InputError(
-                f"The example has {list(example.keys())} and the prediction {list(prediction.keys())}, with "
-                f"no {'answer' if golds else 'gold'} in {self.field!r}. Name the field to grade with field=."
-            )
-        answer = ", ".join(_texts(prediction[self.field]))
-        score, reason = self._verdict(answer, golds, str(example.get("question") or ""))
-        if trace is not None and pred_name is None:
-            return score >= self.threshold
-        words = f"Expected {' or '.join(map(repr, golds))}. The answer {answer!r} {reason}."
-        return with_feedback(score, words, pred_name)
-
-    def _verdict(self, answer: str, golds: list[str], question: str) -> Verdict:
-        if not answer:
-            return Verdict(0.0, "is empty")
-        if not self.scorer:
-            return Judge(question, golds, self.entailer, self.embedder).verdict(answer)
-        with dspy.context(trace=None):  # The scorer's requests are not steps of the program being graded.
-            score = max(self.scorer(sentence1=gold, sentence2=answer).score or 0 for gold in golds)
-        return Verdict(score / TOP_SCORE, f"scores {score:.1f} of {TOP_SCORE:g} in similarity")
 
 
 def _texts(value: Any) -> list[str]:

@@ -1,9 +1,4 @@
-"""Accuracy and correlation, each with its 95% interval.
-
-Compare two methods on the same rows.
-
-How well a confidence tells right answers from wrong ones.
-"""
+"""Scores with their 95% intervals, and paired tests of two methods on the same rows."""
 
 import math
 import warnings
@@ -16,8 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 
-RESAMPLES = 2000
-MIN_PAIRS = 3
+ALPHA = 0.05
+_Z = NormalDist().inv_cdf(1 - ALPHA / 2)
+_RESAMPLES = 2000
+_MIN_PAIRS = 3
 _VALUES_PER_BATCH = 1_000_000
 
 
@@ -41,9 +38,39 @@ def wilson(right: int, n: int) -> Estimate:
     return Estimate(right / n, float(interval.low), float(interval.high))
 
 
+def roc_auc(confidences: Sequence[float], right: Sequence[bool]) -> Estimate | None:
+    """Return the chance that a right answer is more confident than a wrong one; None unless both occur.
+
+    A tie counts half. The interval is Newcombe's (2006) score interval. Unlike a bootstrap, it takes no
+    longer for many rows, and does not shrink to a point when a few rows happen to be in perfect order.
+
+    >>> area = roc_auc([0.9, 0.8, 0.5, 0.5], [True, True, True, False])
+    >>> round(area.value, 3), area.low < 0.5 < area.high
+    (0.833, True)
+    """
+    from scipy.optimize import brentq
+    from scipy.stats import mannwhitneyu
+
+    scores, hits = np.asarray(confidences, dtype=float), np.asarray(right, dtype=bool)
+    pairs = int(hits.sum()) * int((~hits).sum())
+    if not pairs:
+        return None
+    area = float(mannwhitneyu(scores[hits], scores[~hits], method="asymptotic").statistic) / pairs
+
+    def beyond(truth: float) -> float:
+        shape = (1 - truth) / (2 - truth) + truth / (1 + truth)
+        variance = truth * (1 - truth) * (1 + (len(hits) / 2 - 1) * shape) / pairs
+        return (area - truth) ** 2 - _Z**2 * variance
+
+    inside = min(max(area, 1e-12), 1 - 1e-12)
+    return Estimate(
+        area, brentq(beyond, 0, inside) if area else 0.0, brentq(beyond, inside, 1) if area < 1 else 1.0
+    )
+
+
 def why_undefined(predicted: Sequence[float], gold: Sequence[float]) -> str | None:
     """Return the reason why these scores have no correlation, or None when they have one."""
-    if len(predicted) < MIN_PAIRS:
+    if len(predicted) < _MIN_PAIRS:
         return f"only {len(predicted)} pairs have both a prediction and a gold score"
     if min(predicted) == max(predicted):
         return f"every prediction is {predicted[0]:g}"
@@ -95,14 +122,11 @@ def bootstrap(statistic: Callable[..., Floats], *columns: ArrayLike) -> tuple[Es
         lambda *resampled, axis: statistic(*resampled),
         paired=True,
         method="percentile",
-        n_resamples=RESAMPLES,
+        n_resamples=_RESAMPLES,
         batch=max(1, _VALUES_PER_BATCH // data.shape[1]),
         rng=np.random.default_rng(0),  # The same rows always give the same interval.
     )
     return Estimate(*map(float, (statistic(*data), *found.confidence_interval))), found.bootstrap_distribution
-
-
-ALPHA = 0.05
 
 
 @dataclass(frozen=True)
@@ -149,7 +173,7 @@ def mcnemar(gained: int, lost: int, n: int) -> AccuracyDifference:
 
     p = float(binomtest(gained, gained + lost).pvalue) if gained + lost else 1.0
     gain, loss = (gained + 1) / (n + 2), (lost + 1) / (n + 2)
-    margin = NormalDist().inv_cdf(1 - ALPHA / 2) * math.sqrt((gain + loss - (gain - loss) ** 2) / (n + 2))
+    margin = _Z * math.sqrt((gain + loss - (gain - loss) ** 2) / (n + 2))
     low, high = max(gain - loss - margin, -1), min(gain - loss + margin, 1)
     return AccuracyDifference((gained - lost) / n, low, high, p, n, gained, lost)
 
@@ -178,34 +202,3 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
     # It collects garbage on every call, which is too slow to spend on nothing.
     return multipletests(p_values, method="holm")[1].tolist() if len(p_values) > 1 else list(p_values)
-
-
-def roc_auc(confidences: Sequence[float], right: Sequence[bool]) -> Estimate | None:
-    """Return the chance that a right answer is more confident than a wrong one; None unless both occur.
-
-    A tie counts half. The interval is Newcombe's (2006) score interval. Unlike a bootstrap, it takes no
-    longer for many rows, and does not shrink to a point when a few rows happen to be in perfect order.
-
-    >>> area = roc_auc([0.9, 0.8, 0.5, 0.5], [True, True, True, False])
-    >>> round(area.value, 3), area.low < 0.5 < area.high
-    (0.833, True)
-    """
-    from scipy.optimize import brentq
-    from scipy.stats import mannwhitneyu
-
-    scores, hits = np.asarray(confidences, dtype=float), np.asarray(right, dtype=bool)
-    pairs = int(hits.sum()) * int((~hits).sum())
-    if not pairs:
-        return None
-    area = float(mannwhitneyu(scores[hits], scores[~hits], method="asymptotic").statistic) / pairs
-    z = NormalDist().inv_cdf(1 - ALPHA / 2)
-
-    def beyond(truth: float) -> float:
-        shape = (1 - truth) / (2 - truth) + truth / (1 + truth)
-        variance = truth * (1 - truth) * (1 + (len(hits) / 2 - 1) * shape) / pairs
-        return (area - truth) ** 2 - z**2 * variance
-
-    inside = min(max(area, 1e-12), 1 - 1e-12)
-    return Estimate(
-        area, brentq(beyond, 0, inside) if area else 0.0, brentq(beyond, inside, 1) if area < 1 else 1.0
-    )

@@ -1,12 +1,9 @@
-"""Label a pool better than the model alone does, from its probabilities and the rows' embeddings.
+"""Give `Classify` confident, varied demos of each label, which the model has labelled itself.
 
 A small model favours some labels whatever the row. Its most confident rows would be demos for those labels
 only, so the pool is relabelled without that lean. Final answers are never corrected in this way, since a
-label that it often gives may simply be common.
-
-Put a classifier's demos in order. A small model's answers can turn on that as much as on the demos.
-
-Give `Classify` confident, varied demos of each label, which the model has labelled itself.
+label that it often gives may simply be common. The demos' order is tried too, as a small model's answers
+can turn on that as much as on the demos.
 """
 
 from collections import Counter, defaultdict
@@ -32,122 +29,26 @@ from cotkit.programs.signatures import Signature
 from cotkit.selectors.clustering import Vectors
 from cotkit.selectors.pool import Pool
 from cotkit.selectors.selector import Selector
-from cotkit.selectors.steps import Draft, Filter, LimitTokens, Pick, Step, shuffled
-from cotkit.selectors.traces import Reasoner, Trace, question_key
+from cotkit.selectors.steps import Draft, Filter, LimitTokens, Pick, Step
+from cotkit.selectors.traces import Reasoner, Trace, question_key, shuffled
 from cotkit.selectors.trainset import Item
 
-Table = NDArray[np.float64]  # A row for each trace, and a column for each label.
-
-_LEAST_CHANCE = 1e-4
-_LEAN = 0.75  # The power of a label's mean probability by which it is divided.
-NEARNESS = 10.0  # Log-odds for a whole unit of cosine between a row and a label.
-_NEIGHBOURS = 5
-_NEIGHBOURS_SAY = 0.5  # Beside the row's own. With more, a rare label loses its last rows.
-
-
-def relabelled(
-    traces: Sequence[Trace], menus: Sequence[LabelSet], vectors: Vectors, embedder: str
-) -> list[tuple[str, float]]:
-    """Return the name of each trace's likeliest label, with the support for it, from 0 to 1."""
-    entries = {name: entry for menu in menus for name, entry in zip(menu.values, menu.entries, strict=True)}
-    names = list(entries)
-    chances = np.array([chances_of(trace, menu, names) for trace, menu in zip(traces, menus, strict=True)])
-    support = chances / chances.mean(axis=0) ** _LEAN
-    # A letter means nothing, and rows on one subject are no likelier to share a yes or a no.
-    if all(menu.has_words for menu in menus):
-        meanings = label_vectors(list(entries.values()), embedder)
-        support = _shares(support * np.exp(NEARNESS * vectors @ meanings.T))
-        support = (support + _NEIGHBOURS_SAY * _mean_of_neighbours(support, vectors)) * (chances > 0)
-    labels = []
-    for trace, menu, row in zip(traces, menus, _shares(support), strict=True):
-        # A teacher knows better than the correction, which then only ranks its rows.
-        name = (trace.borrowed and menu.name_of(trace.answer)) or names[row.argmax()]
-        labels.append((name, round(float(row[names.index(name)]), 6)))
-    return labels
-
-
-def chances_of(trace: Trace, menu: LabelSet, names: Sequence[str]) -> list[float]:
-    """A label that the row was not offered has none. After a plain request, the answer has most."""
-    stored = trace.probabilities or {}
-    given = {name: stored.get(str(as_json(value)), 0) for name, value in menu.values.items()}
-    if not stored:
-        said = menu.name_of(trace.answer)
-        given = {name: 0.9 * (name == said) + 0.1 / len(given) for name in given}
-    return [max(given[name], _LEAST_CHANCE) if name in given else 0 for name in names]
-
-
-@releasing_openmp_threads()
-def _mean_of_neighbours(support: Table, vectors: Vectors) -> Table:
-    from sklearn.neighbors import NearestNeighbors
-
-    count = min(_NEIGHBOURS, len(vectors) - 1)
-    if not count:
-        return support
-    nearest = NearestNeighbors(n_neighbors=count).fit(vectors).kneighbors(return_distance=False)
-    return support[nearest].mean(axis=1)
-
-
-def _shares(table: Table) -> Table:
-    return table / table.sum(axis=1, keepdims=True)
-
-
-_ORDERS = 4
-_FEWEST_ROWS, _MOST_ROWS = 16, 48
-
-
-class Shuffle(Step):
-    """A small model would carry on a round of the labels, whatever the row."""
-
-    def __call__(self, draft: Draft) -> None:
-        choices = {id(choice.trace): choice for choice in draft.selection.choices}
-        traces = shuffled((choice.trace for choice in choices.values()), draft.seed)
-        draft.choose([choices[id(trace)] for trace in traces])
-
-
-class TryOrders(Step):
-    """Keep the order under which other rows of the pool are likeliest to get the labels that it gave them.
-
-    Only for labels in words does the pool know better than the model. A long list is too slow to try.
-    """
-
-    def __call__(self, draft: Draft) -> None:
-        reasoner, demos = draft.reasoner, draft.reasoner.predictor.demos
-        menu = label_set_for(reasoner.predictor.signature, {})
-        if not (
-            reasoner.lm and len(demos) > 1 and menu and menu.has_words and len(menu.values) <= SHORTLIST_SIZE
-        ):
-            return
-        rows = draft.held_out(draft.traces)[:_MOST_ROWS]
-        if len(rows) < _FEWEST_ROWS:
-            return
-        lots = Random(draft.seed)
-        orders = [demos, *(lots.sample(demos, len(demos)) for _ in range(_ORDERS - 1))]
-        agreements = [
-            _agreement(reasoner.with_demos(order), rows, draft.concurrency, f"trying order {n} of {_ORDERS}")
-            for n, order in enumerate(orders, 1)
-        ]
-        reasoner.predictor.demos = orders[agreements.index(max(agreements))]
-
-    def most_replies(self, k: int, pool_size: int) -> int:
-        return _ORDERS * min(_MOST_ROWS, pool_size)
-
-
-def _agreement(reasoner: Reasoner, rows: Sequence[Trace], concurrency: int, title: str) -> float:
-    def chance_of_its_label(row: Trace) -> float:
-        menu = reasoner.predictor.menu(row.inputs)
-        [chance] = chances_of(reasoner.ask(row), menu, [menu.name_of(row.answer)])
-        return chance
-
-    chances = ask_each(chance_of_its_label, rows, concurrency, title, reasoner.predictor)
-    # Rounding lets equal orders tie on every machine, so that the first is kept.
-    return round(sum(filter(None, chances)) / len(rows), 4)
-
+LabelMatrix = NDArray[np.float64]  # A row for each trace, and a column for each label.
 
 _USUAL_DEMOS = 16
 _USUAL_BYTES = 4000  # Of all their inputs, so that long rows give fewer demos.
 _CANDIDATES_PER_DEMO = 2
 _LEAST_AGREEMENT = 0.2  # Four times what chance gives, or more.
 _SMALLEST_POOL, _LARGEST_POOL, _POOL_PER_LABEL = 100, 400, 4
+
+_LEAST_CHANCE = 1e-4
+_LEAN = 0.75  # The power of a label's mean probability by which it is divided.
+_NEARNESS = 10.0  # Log-odds for a whole unit of cosine between a row and a label.
+_NEIGHBOURS = 5
+_NEIGHBOURS_SAY = 0.5  # Beside the row's own. With more, a rare label loses its last rows.
+
+_ORDERS = 4
+_FEWEST_ROWS, _MOST_ROWS = 16, 48
 
 
 class ClassifyPlus(Selector):
@@ -188,8 +89,9 @@ class ClassifyPlus(Selector):
     @staticmethod
     def pool_size(signature: Signature) -> int:
         """Return how many rows are enough to find demos for a signature's labels."""
-        menu = label_set_for(signature, {})
-        return min(max(_POOL_PER_LABEL * len(menu.values if menu else ()), _SMALLEST_POOL), _LARGEST_POOL)
+        label_set = label_set_for(signature, {})
+        labels = len(label_set.values) if label_set else 0
+        return min(max(_POOL_PER_LABEL * labels, _SMALLEST_POOL), _LARGEST_POOL)
 
     def reasoners(self, program: dspy.Module) -> dict[str, Reasoner]:
         steps = program.named_predictors()
@@ -219,15 +121,17 @@ class TrustNearness(Step):
 
     def __call__(self, draft: Draft) -> None:
         classifier = draft.reasoner.predictor
-        menu = label_set_for(classifier.signature, {})
-        if not (menu and len(menu.values) > SHORTLIST_SIZE and draft.traces):
+        label_set = label_set_for(classifier.signature, {})
+        if not (label_set and len(label_set.values) > SHORTLIST_SIZE and draft.traces):
             return
-        traces, names = draft.traces[:_LARGEST_POOL], list(menu.values)
+        traces, names = draft.traces[:_LARGEST_POOL], list(label_set.values)
         vectors = embed([trace.question for trace in traces], self.embedder)
-        nearest = (vectors @ label_vectors(menu.entries, self.embedder).T).argmax(axis=1)
-        agreed = [menu.name_of(trace.answer) == names[at] for trace, at in zip(traces, nearest, strict=True)]
+        nearest = (vectors @ label_vectors(label_set.entries, self.embedder).T).argmax(axis=1)
+        agreed = [
+            label_set.name_of(trace.answer) == names[at] for trace, at in zip(traces, nearest, strict=True)
+        ]
         if mean(agreed) >= _LEAST_AGREEMENT:
-            classifier.embedder, classifier.nearness = self.embedder, classifier.nearness or NEARNESS
+            classifier.embedder, classifier.nearness = self.embedder, classifier.nearness or _NEARNESS
 
 
 @dataclass(frozen=True)
@@ -238,19 +142,19 @@ class GroupByLabel(Step):
     embedder: str
 
     def __call__(self, draft: Draft) -> None:
-        distinct = {question_key(trace.question): draft.reasoner.own(trace) for trace in draft.traces}
+        distinct = {question_key(trace.question): draft.reasoner.adapted(trace) for trace in draft.traces}
         traces = [trace for question, trace in distinct.items() if question]
         if not traces:
             losses = draft.pool.losses(draft.name) or "it was never called with text"
             raise InputError(f"No row of the pool gave {draft.title} a label ({losses}). Give other rows.")
-        menus = [draft.reasoner.predictor.menu(trace.inputs) for trace in traces]
+        label_sets = [draft.reasoner.predictor.menu(trace.inputs) for trace in traces]
         vectors = embed([trace.question for trace in traces], self.embedder)
-        names, support = zip(*relabelled(traces, menus, vectors, self.embedder), strict=True)
+        names, support = zip(*_relabelled(traces, label_sets, vectors, self.embedder), strict=True)
         surest = defaultdict(list)
         for at in sorted(range(len(traces)), key=lambda at: -support[at]):
             surest[names[at]].append(at)
 
-        draft.k = self.k or _suitable_count(traces, menus[0], len(surest))
+        draft.k = self.k or _default_k(traces, label_sets[0], len(surest))
         weights = [[support[at] for at in rows] for rows in surest.values()]
         draft.groups = [
             _varied(rows[: _CANDIDATES_PER_DEMO * count], vectors)[:count]
@@ -258,10 +162,60 @@ class GroupByLabel(Step):
         ]
         [output] = draft.reasoner.types
         draft.traces = [
-            replace(trace, outputs={output: menu.values[name]})
-            for trace, menu, name in zip(traces, menus, names, strict=True)
+            replace(trace, outputs={output: label_set.values[name]})
+            for trace, label_set, name in zip(traces, label_sets, names, strict=True)
         ]
         draft.descriptions = [(name,) for name in names]
+
+
+def _relabelled(
+    traces: Sequence[Trace], label_sets: Sequence[LabelSet], vectors: Vectors, embedder: str
+) -> list[tuple[str, float]]:
+    """Return the name of each trace's likeliest label, with the support for it, from 0 to 1."""
+    entries = {
+        name: text for each in label_sets for name, text in zip(each.values, each.entries, strict=True)
+    }
+    names = list(entries)
+    chances = np.array(
+        [_probabilities(trace, label_set, names) for trace, label_set in zip(traces, label_sets, strict=True)]
+    )
+    support = chances / chances.mean(axis=0) ** _LEAN
+    # A letter means nothing, and rows on one subject are no likelier to share a yes or a no.
+    if all(label_set.has_words for label_set in label_sets):
+        meanings = label_vectors(list(entries.values()), embedder)
+        support = _normalized(support * np.exp(_NEARNESS * vectors @ meanings.T))
+        support = (support + _NEIGHBOURS_SAY * _mean_of_neighbours(support, vectors)) * (chances > 0)
+    labels = []
+    for trace, label_set, row in zip(traces, label_sets, _normalized(support), strict=True):
+        # A teacher knows better than the correction, which then only ranks its rows.
+        name = (trace.borrowed and label_set.name_of(trace.answer)) or names[row.argmax()]
+        labels.append((name, round(float(row[names.index(name)]), 6)))
+    return labels
+
+
+def _probabilities(trace: Trace, label_set: LabelSet, names: Sequence[str]) -> list[float]:
+    """A label that the row was not offered has none. After a plain request, the answer has most."""
+    stored = trace.probabilities or {}
+    given = {name: stored.get(str(as_json(value)), 0) for name, value in label_set.values.items()}
+    if not stored:
+        said = label_set.name_of(trace.answer)
+        given = {name: 0.9 * (name == said) + 0.1 / len(given) for name in given}
+    return [max(given[name], _LEAST_CHANCE) if name in given else 0 for name in names]
+
+
+@releasing_openmp_threads()
+def _mean_of_neighbours(support: LabelMatrix, vectors: Vectors) -> LabelMatrix:
+    from sklearn.neighbors import NearestNeighbors
+
+    count = min(_NEIGHBOURS, len(vectors) - 1)
+    if not count:
+        return support
+    nearest = NearestNeighbors(n_neighbors=count).fit(vectors).kneighbors(return_distance=False)
+    return support[nearest].mean(axis=1)
+
+
+def _normalized(matrix: LabelMatrix) -> LabelMatrix:
+    return matrix / matrix.sum(axis=1, keepdims=True)
 
 
 def _varied(rows: list[int], vectors: Vectors) -> list[int]:
@@ -291,7 +245,53 @@ def _apportioned(demos: int, supports: Sequence[Sequence[float]]) -> list[int]:
     return [won[label] for label in range(len(supports))]
 
 
-def _suitable_count(traces: Sequence[Trace], menu: LabelSet, labels: int) -> int:
+def _default_k(traces: Sequence[Trace], label_set: LabelSet, labels: int) -> int:
     """Every label that the pool has gets a demo, unless they are too many to list."""
     usual_length = median(len(trace.question.encode()) for trace in traces)
-    return max(min(_USUAL_DEMOS, int(_USUAL_BYTES // usual_length)), 2 if menu.is_long else labels)
+    return max(min(_USUAL_DEMOS, int(_USUAL_BYTES // usual_length)), 2 if label_set.is_long else labels)
+
+
+class Shuffle(Step):
+    """Put the demos in seeded order. A small model would carry on a round of the labels, whatever the row."""
+
+    def __call__(self, draft: Draft) -> None:
+        choices = {id(choice.trace): choice for choice in draft.selection.choices}
+        traces = shuffled((choice.trace for choice in choices.values()), draft.seed)
+        draft.choose([choices[id(trace)] for trace in traces])
+
+
+class TryOrders(Step):
+    """Keep the order under which other rows of the pool are likeliest to get the labels that it gave them.
+
+    Only for labels in words does the pool know better than the model. A long list is too slow to try.
+    """
+
+    def __call__(self, draft: Draft) -> None:
+        reasoner, demos = draft.reasoner, draft.reasoner.predictor.demos
+        label_set = label_set_for(reasoner.predictor.signature, {})
+        if not (label_set and label_set.has_words and len(label_set.values) <= SHORTLIST_SIZE):
+            return
+        rows = draft.held_out(draft.traces)[:_MOST_ROWS]
+        if not reasoner.lm or len(demos) < 2 or len(rows) < _FEWEST_ROWS:
+            return
+        rng = Random(draft.seed)
+        orders = [demos, *(rng.sample(demos, len(demos)) for _ in range(_ORDERS - 1))]
+        agreements = [
+            _agreement(reasoner.with_demos(order), rows, draft.concurrency, f"trying order {n} of {_ORDERS}")
+            for n, order in enumerate(orders, 1)
+        ]
+        reasoner.predictor.demos = orders[agreements.index(max(agreements))]
+
+    def most_replies(self, k: int, pool_size: int) -> int:
+        return _ORDERS * min(_MOST_ROWS, pool_size)
+
+
+def _agreement(reasoner: Reasoner, rows: Sequence[Trace], concurrency: int, title: str) -> float:
+    def chance_of_its_label(row: Trace) -> float:
+        label_set = reasoner.predictor.menu(row.inputs)
+        [chance] = _probabilities(reasoner.ask(row), label_set, [label_set.name_of(row.answer)])
+        return chance
+
+    chances = ask_each(chance_of_its_label, rows, concurrency, title, reasoner.predictor)
+    # Rounding lets equal orders tie on every machine, so that the first is kept.
+    return round(sum(filter(None, chances)) / len(rows), 4)

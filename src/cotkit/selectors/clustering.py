@@ -1,4 +1,4 @@
-"""Cluster descriptions with k-means over their embeddings."""
+"""Cluster the descriptions of traces with k-means over their embeddings."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -25,6 +25,10 @@ class ClusterPoint:
     count: int
     x: float  # Under PCA.
     y: float
+
+
+def pattern_text(description: Description) -> str:
+    return " ".join(description).strip()
 
 
 def concatenated(parts: list[Vectors]) -> Vectors:
@@ -59,7 +63,7 @@ def cluster(
     distances = np.linalg.norm(vectors - means.cluster_centers_[means.labels_], axis=1).round(4)
     rank_by_size = np.argsort(np.argsort(-np.bincount(means.labels_, weights), kind="stable"))
     places = zip(rank_by_size[means.labels_].tolist(), distances.tolist(), weights.tolist(), strict=True)
-    plane = _on_a_plane(vectors).tolist() if clusters > 1 else [[0.0, 0.0]] * len(distinct)
+    plane = _pca(vectors).tolist() if clusters > 1 else [[0.0, 0.0]] * len(distinct)
     return {
         each: ClusterPoint(*place, *point) for each, place, point in zip(distinct, places, plane, strict=True)
     }
@@ -71,7 +75,7 @@ def _embed_once(texts: Sequence[str], embedder: str) -> Vectors:
     return embed(list(rows), embedder, truncate=True)[[rows[text] for text in texts]]
 
 
-def _on_a_plane(vectors: Vectors) -> Vectors:
+def _pca(vectors: Vectors) -> Vectors:
     from sklearn.decomposition import PCA
 
     return PCA(2, random_state=0).fit_transform(vectors)

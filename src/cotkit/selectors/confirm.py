@@ -1,6 +1,6 @@
-"""Confirm candidates by asking again, for a brief rationale. An answer that holds is likely to be right.
+"""Confirm candidate demos by asking again. An answer that holds is likely to be right.
 
-Retell candidates as sums. Words and sums fail in different ways, so an answer that both give is sound.
+`Confirm` asks for a brief rationale. `WriteSums` asks for sums, which fail in other ways than words do.
 """
 
 import logging
@@ -19,12 +19,14 @@ from cotkit.programs.signatures import RATIONALE
 from cotkit.programs.sums import Sums, assignments_in, is_numeric
 from cotkit.selectors.patterns import count_steps, operators
 from cotkit.selectors.selection import Choice
-from cotkit.selectors.steps import Draft, Step, count_numeric
-from cotkit.selectors.traces import Reasoner, Trace
+from cotkit.selectors.steps import Draft, Step
+from cotkit.selectors.traces import Reasoner, Trace, count_numeric
 
 CANDIDATES_PER_DEMO = 6
 REPLIES_TO_CONFIRM = 2
-_MOST_AHEAD = 4
+_MOST_AHEAD = 4  # Candidates that are asked before their turn.
+# Of a pool's answers, where no type is declared. A small model ends a few word problems in a sentence.
+_NUMERIC_SHARE = 0.75
 
 _BE_BRIEF = "Reason in at most three short sentences."
 # A small model copies the length of examples far better than it follows a request to be brief.
@@ -102,71 +104,7 @@ class Confirm(Step):
         wanted = self.sets * draft.k
         if not draft.reasoner.lm:
             return [replace(each, note="No model was set to confirm it.") for each in waiting[:wanted]]
-        return confirmed_by(partial(_retold, brief_copy(draft.reasoner)), waiting, wanted, draft)
-
-
-def confirmed_by(
-    retell: Callable[[Choice], Choice | None], candidates: list[Choice], wanted: int, draft: Draft
-) -> list[Choice]:
-    """Take candidates in rounds of as many as a set lacks, first from the clusters with the fewest demos.
-
-    Rounds of one or two would leave the model idle. So once a candidate has failed, those next in line
-    are asked with a round's own. What they gave counts only in their turn, so the demos are the same.
-    """
-    waiting = list(range(len(candidates)))
-    retold: dict[int, Choice | None] = {}
-    confirmed: list[Choice] = []
-    while waiting and len(confirmed) < wanted:
-        demos_of = Counter(choice.cluster for choice in confirmed)
-        waiting.sort(key=lambda at: demos_of[candidates[at].cluster])
-        missing = draft.k - len(confirmed) % draft.k
-        if not all(at in retold for at in waiting[:missing]):
-            ahead = min(missing, _MOST_AHEAD) if None in retold.values() else 0
-            asked = [at for at in waiting[: missing + ahead] if at not in retold]
-            title = f"confirming demos ({len(confirmed)} of {wanted} so far)"
-            choices = [candidates[at] for at in asked]
-            outcomes = ask_each(retell, choices, draft.concurrency, title, draft.reasoner.predictor)
-            retold.update(zip(asked, outcomes, strict=True))
-        confirmed += filter(None, map(retold.get, waiting[:missing]))
-        del waiting[:missing]
-    return confirmed
-
-
-def brief_copy(reasoner: Reasoner) -> Reasoner:
-    """Return a copy that is steered to reason in few words, and keeps its instruction."""
-    predictor = reasoner.predictor
-    if isinstance(predictor, CoT) and predictor.is_bare:
-        examples = [dspy.Example(question=q, rationale=r, answer=a) for q, r, a in _BRIEF_EXAMPLES]
-        return reasoner.with_demos(examples)
-    signature = predictor.signature
-    # CoT sends no instruction but the user's.
-    sent = instruction_of(predictor.task_signature) if isinstance(predictor, CoT) else signature.instructions
-    brief = reasoner.with_demos([])
-    brief.predictor.signature = signature.with_instructions(f"{sent}\n{_BE_BRIEF}" if sent else _BE_BRIEF)
-    return brief
-
-
-def holds(reasoner: Reasoner, trace: Trace, retold: Trace) -> bool:
-    """Say whether a retelling is sound and gives the trace's outputs, and a sample then gives them too."""
-    if retold.fault or retold.unsound or not all(reasoner.agreement(retold, trace)):
-        return False
-    return all(reasoner.agreement(reasoner.ask(trace, sampled=True), trace))
-
-
-def _retold(brief: Reasoner, choice: Choice) -> Choice | None:
-    """Return the choice with the shorter rationale, if a reply and a sample of `brief` give its outputs."""
-    trace = choice.trace
-    retold = brief.ask(trace)
-    if not holds(brief, trace, retold):
-        return None
-    # A bare answer would teach the model not to reason.
-    reasons = count_steps(retold.rationale) > 1 or operators(retold.rationale)
-    is_better = reasons and len(retold.rationale) < len(trace.rationale)
-    return replace(choice, trace=replace(trace, rationale=retold.rationale)) if is_better else choice
-
-
-# Of a pool's answers, where no type is declared. A small model ends a few word problems in a sentence.
-_NUMERIC_SHARE = 0.75
+        return _confirm_in_rounds(partial(_in_brief, brief_copy(draft.reasoner)), waiting, wanted, draft)
 
 
 class WriteSums(Confirm):
@@ -183,7 +121,7 @@ class WriteSums(Confirm):
         if not sums.lm:
             raise InputError("No model is set to write the sums. Call dspy.configure(lm=cotkit.connect()).")
         candidates = [choice for choice in draft.selection.choices if not choice.trace.unsound]
-        confirmed = confirmed_by(partial(_as_sums, sums), candidates, draft.k, draft)
+        confirmed = _confirm_in_rounds(partial(_in_sums, sums), candidates, draft.k, draft)
         if len(confirmed) < draft.k:
             logger.warning(
                 "Using %d demos in sums, not %d: no other candidate's sums came to the answer in words. "
@@ -200,9 +138,69 @@ def answers_in_numbers(draft: Draft) -> bool:
     return count_numeric(draft.traces) >= _NUMERIC_SHARE * len(draft.traces) if declared is None else declared
 
 
-def _as_sums(sums: Reasoner, choice: Choice) -> Choice | None:
-    retold = sums.ask(choice.trace)
-    lines = assignments_in(retold.rationale)
+def brief_copy(reasoner: Reasoner) -> Reasoner:
+    """Return a copy that is steered to reason in few words, and keeps its instruction."""
+    predictor = reasoner.predictor
+    if isinstance(predictor, CoT) and predictor.is_bare:
+        examples = [dspy.Example(question=q, rationale=r, answer=a) for q, r, a in _BRIEF_EXAMPLES]
+        return reasoner.with_demos(examples)
+    signature = predictor.signature
+    # CoT sends no instruction but the user's.
+    sent = instruction_of(predictor.task_signature) if isinstance(predictor, CoT) else signature.instructions
+    brief = reasoner.with_demos([])
+    brief.predictor.signature = signature.with_instructions(f"{sent}\n{_BE_BRIEF}" if sent else _BE_BRIEF)
+    return brief
+
+
+def _confirm_in_rounds(
+    confirm: Callable[[Choice], Choice | None], candidates: list[Choice], wanted: int, draft: Draft
+) -> list[Choice]:
+    """Take candidates in rounds of as many as a set lacks, first from the clusters with the fewest demos.
+
+    Rounds of one or two would leave the model idle. So once a candidate has failed, those next in line
+    are asked with a round's own. What they gave counts only in their turn, so the demos are the same.
+    """
+    waiting = list(range(len(candidates)))
+    results: dict[int, Choice | None] = {}
+    confirmed: list[Choice] = []
+    while waiting and len(confirmed) < wanted:
+        demos_of = Counter(choice.cluster for choice in confirmed)
+        waiting.sort(key=lambda at: demos_of[candidates[at].cluster])
+        missing = draft.k - len(confirmed) % draft.k
+        if not all(at in results for at in waiting[:missing]):
+            ahead = min(missing, _MOST_AHEAD) if None in results.values() else 0
+            asked = [at for at in waiting[: missing + ahead] if at not in results]
+            title = f"confirming demos ({len(confirmed)} of {wanted} so far)"
+            choices = [candidates[at] for at in asked]
+            outcomes = ask_each(confirm, choices, draft.concurrency, title, draft.reasoner.predictor)
+            results.update(zip(asked, outcomes, strict=True))
+        confirmed += filter(None, map(results.get, waiting[:missing]))
+        del waiting[:missing]
+    return confirmed
+
+
+def _is_confirmed(reasoner: Reasoner, trace: Trace, reply: Trace) -> bool:
+    """Say whether a second reply is sound and gives the trace's outputs, and a sample then gives them too."""
+    if reply.fault or reply.unsound or not all(reasoner.agreement(reply, trace)):
+        return False
+    return all(reasoner.agreement(reasoner.ask(trace, sampled=True), trace))
+
+
+def _in_brief(brief: Reasoner, choice: Choice) -> Choice | None:
+    """Return the choice with the shorter rationale, if a reply and a sample of `brief` give its outputs."""
+    trace = choice.trace
+    reply = brief.ask(trace)
+    if not _is_confirmed(brief, trace, reply):
+        return None
+    # A bare answer would teach the model not to reason.
+    reasons = count_steps(reply.rationale) > 1 or operators(reply.rationale)
+    is_better = reasons and len(reply.rationale) < len(trace.rationale)
+    return replace(choice, trace=replace(trace, rationale=reply.rationale)) if is_better else choice
+
+
+def _in_sums(sums: Reasoner, choice: Choice) -> Choice | None:
+    reply = sums.ask(choice.trace)
+    lines = assignments_in(reply.rationale)
     # A bare number would teach the model to do the arithmetic itself.
     reckons = any(sign in line.partition("=")[2].strip(" -") for line in lines for sign in "+-*/")
-    return replace(choice, trace=retold) if reckons and holds(sums, choice.trace, retold) else None
+    return replace(choice, trace=reply) if reckons and _is_confirmed(sums, choice.trace, reply) else None

@@ -1,15 +1,18 @@
-"""The selectors of the papers, and the controls to compare them with."""
+"""PA-CoT as its paper has it, with the steps that group traces by pattern, and the paper's baselines."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from cotkit.errors import InputError, unknown
 from cotkit.models import DEFAULT_EMBEDDER
-from cotkit.selectors.clustering import Description, averaged, concatenated
+from cotkit.selectors import patterns
+from cotkit.selectors.clustering import Description, Join, averaged, cluster, concatenated, pattern_text
 from cotkit.selectors.patterns import Process, count_steps
 from cotkit.selectors.selector import DEFAULT_K, Selector
-from cotkit.selectors.steps import Cluster, Describe, Filter, FindProcess, GroupBySteps, Pick, shown
-from cotkit.selectors.traces import Trace
+from cotkit.selectors.steps import Draft, Filter, Pick, Step
+from cotkit.selectors.traces import Trace, count_numeric, question_key
 
 _AUTO_COT_WORDS = 60
 _AUTO_COT_STEPS = 5
@@ -29,7 +32,7 @@ def _step_and_process(trace: Trace, process: Process) -> Description:
 
 # How a trace is described, and how the embeddings of its parts are joined. With None, steps are counted.
 PA_COT_VARIANTS = {
-    "concat": (lambda trace, process: (shown(_step_and_process(trace, process)),), concatenated),
+    "concat": (lambda trace, process: (pattern_text(_step_and_process(trace, process)),), concatenated),
     "step": (_step, concatenated),
     "process": (_process, concatenated),
     "semantic": (lambda trace, process: (trace.rationale,), concatenated),
@@ -120,6 +123,73 @@ class Baseline(Selector):
         if rule not in _BASELINES:
             raise unknown("rule", str(rule), _BASELINES)
         self.steps = [Filter(), Describe(_step), _BASELINES[rule]]
+
+
+@dataclass(frozen=True)
+class FindProcess(Step):
+    """Settle the words of the process: `keywords`, else the operators for numbers, else the pool's own."""
+
+    keywords: Sequence[str] | Process | None = None
+
+    def __call__(self, draft: Draft) -> None:
+        if self.keywords is patterns.operators or (
+            not self.keywords and 2 * count_numeric(draft.traces) > len(draft.traces)
+        ):
+            draft.vocabulary, draft.process = list(patterns.OPERATORS), patterns.operators
+        elif callable(self.keywords):
+            draft.process = self.keywords
+        else:
+            draft.vocabulary = list(
+                self.keywords or patterns.find_vocabulary([each.rationale for each in draft.traces])
+            )
+            draft.process = patterns.keywords(draft.vocabulary)
+
+
+@dataclass(frozen=True)
+class Describe(Step):
+    """Give each trace a pattern, in parts that are embedded apart."""
+
+    pattern: Callable[[Trace, Process], Description]
+
+    def __call__(self, draft: Draft) -> None:
+        draft.descriptions = [self.pattern(trace, draft.process) for trace in draft.traces]
+
+
+@dataclass(frozen=True)
+class Cluster(Step):
+    """Group by k-means over the patterns' embeddings: the largest group first, each from its centre out."""
+
+    embedder: str
+    join: Join = concatenated
+
+    def __call__(self, draft: Draft) -> None:
+        draft.points = cluster(
+            draft.descriptions, draft.k, join=self.join, embedder=self.embedder, seed=draft.seed
+        )
+        points = [draft.points[description] for description in draft.descriptions]
+        outwards = sorted(range(len(points)), key=lambda position: points[position].distance)
+        draft.groups = list(_grouped(outwards, lambda position: points[position].cluster).values())
+
+
+class GroupBySteps(Step):
+    """Group by step count from 1 to k, and beyond only while there are too few questions."""
+
+    def __call__(self, draft: Draft) -> None:
+        by_steps = _grouped(range(len(draft.traces)), lambda at: count_steps(draft.traces[at].rationale))
+        draft.groups = []
+        questions: set[str] = set()
+        for steps, members in by_steps.items():
+            if steps > draft.k and len(questions) >= draft.k:
+                break
+            draft.groups.append(members)
+            questions.update(question_key(draft.traces[member].question) for member in members)
+
+
+def _grouped(positions: Iterable[int], key: Callable[[int], int]) -> dict[int, list[int]]:
+    groups = defaultdict(list)
+    for position in positions:
+        groups[key(position)].append(position)
+    return dict(sorted(groups.items()))
 
 
 def _described(pattern: Any) -> Description:

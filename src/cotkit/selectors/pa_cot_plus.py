@@ -1,4 +1,4 @@
-"""Beyond the paper: short demos that the model confirms, in words or in sums, and a vote across them."""
+"""PA-CoT beyond the paper: short demos that the model confirms, in words or in sums, and a vote."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -17,7 +17,7 @@ from cotkit.selectors.selector import DEFAULT_K
 from cotkit.selectors.steps import Draft, Filter, LimitTokens, Pick
 from cotkit.selectors.trial import DEFAULT_HELD_OUT, TryDemos
 
-VOTING_SETS = 3
+_VOTING_SETS = 3
 _SETS_BESIDE_SUMS = 2
 _SETTLING_LEAD = 2
 _SHORTLIST = Pick(lambda trace: len(trace.rationale), per_demo=CANDIDATES_PER_DEMO)
@@ -126,7 +126,7 @@ class PACoTVote(PatternSelector):
         self.field = field
 
     def shell(self, student: dspy.Module) -> dspy.Module:
-        return Vote([student] * (VOTING_SETS + 1), lead=_SETTLING_LEAD, field=self.field)
+        return Vote([student] * (_VOTING_SETS + 1), lead=_SETTLING_LEAD, field=self.field)
 
     def most_replies(self, pool_size: int) -> int:
         return Confirm().most_replies(self.k, pool_size) * (2 if self.sums else 1)
@@ -144,7 +144,7 @@ class PACoTVote(PatternSelector):
             voters = [first, sums, *others, Sums.like(sums, RATIONALE)]
         else:
             # The zero-shot voter differs most from the rest, so it has a say before the vote can end.
-            first, *others = self._in_words(compiled, drafts, VOTING_SETS)
+            first, *others = self._in_words(compiled, drafts, _VOTING_SETS)
             voters = [first, self._voter(compiled, {draft.name: slice(0) for draft in drafts}), *others]
         return Vote(voters, lead=_SETTLING_LEAD, field=self.field, second_opinions=bool(sums))
 

@@ -1,6 +1,6 @@
-"""Describe how a rationale reasons: the number of its steps, and the operations in them.
+"""Describe how a rationale reasons: the number of its steps, and its process.
 
-Find a task's process vocabulary in its pool, with no labels.
+The process is the operators or keywords in it. Keywords can be found in a pool, with no labels.
 """
 
 import re
@@ -13,7 +13,6 @@ Process = Callable[[str], Sequence[str]]
 
 OPERATORS = ("+", "-", "*", "/", "%", ">", "<")
 
-NUMERIC = re.compile(r"\s*[-+]?[$€£]?\.?\d[\d,.]*(?:e[-+]\d+|/\d+)?%?(?: [a-z]+){0,2}\.?\s*")
 
 _STEP_END = re.compile(r"\. |\n")
 _LIST_NUMBER = re.compile(r"[\s*#>(]*\d{1,2}[.):*\s]*")
@@ -58,6 +57,16 @@ _OPERATOR = re.compile(
 )
 _SYMBOLS = {"times": "*", "over": "/", "minus": "-"}
 
+_VOCABULARY_SIZE = 8
+_MIN_SHARE = 0.04
+_ENOUGH_RATIONALES = 2000
+
+# A word that is ever in lower case is no name, and one at the start of a sentence adds little.
+_WORD = re.compile(r"(?<![\w'’])[a-z]{3,}(?![\w'’])")
+# Every rationale talks like this, whatever it does.
+_TALK = {"answer", "correct", "does", "final", "given", "just", "know", "let", "means", "need", "option"}
+_TALK |= {"question", "result", "step", "yes"}
+
 
 def count_steps(rationale: str) -> int:
     """Count the steps, which end at ". " or a line break. Empty pieces and bare list numbers are not steps.
@@ -95,43 +104,7 @@ def keywords(vocabulary: Sequence[str]) -> Process:
     return lambda rationale: [ordered[(found.lastindex or 1) - 1] for found in pattern.finditer(rationale)]
 
 
-def inflections(word: str) -> list[str]:
-    """Return a word and its regular English forms. Some are no words, which does no harm.
-
-    >>> inflections("trade")
-    ['trade', 'trades', 'traded', 'trading']
-    """
-    if word.endswith("e"):
-        return [word[:-1] + ending for ending in ("e", "es", "ed", "ing")]
-    if re.search("[^aeiou]y$", word):
-        return [word[:-1] + ending for ending in ("y", "ies", "ied", "ying")]
-    if re.search("[^sui]s$", word):
-        return [word, *inflections(word[:-1])]
-    return [word + ending for ending in ("", "s", "es", "ed", "ing", f"{word[-1]}ed", f"{word[-1]}ing")]
-
-
-def _any_inflection(phrase: str) -> str:
-    words = (
-        f"(?:{'|'.join(inflections(word))})" if word.isalpha() else re.escape(word) for word in phrase.split()
-    )
-    # Scripts with no spaces between words have no boundary to look for.
-    start = r"(?<!\w)" if _SPACED_SCRIPT.match(phrase[0]) else ""
-    end = r"(?!\w)" if _SPACED_SCRIPT.match(phrase[-1]) else ""
-    return start + r"[\s-]+".join(words) + end
-
-
-SIZE = 8
-MIN_SHARE = 0.04
-ENOUGH_RATIONALES = 2000
-
-# A word that is ever in lower case is no name, and one at the start of a sentence adds little.
-_WORD = re.compile(r"(?<![\w'’])[a-z]{3,}(?![\w'’])")
-# Every rationale talks like this, whatever it does.
-_TALK = {"answer", "correct", "does", "final", "given", "just", "know", "let", "means", "need", "option"}
-_TALK |= {"question", "result", "step", "yes"}
-
-
-def find_vocabulary(rationales: Sequence[str], size: int = SIZE) -> list[str]:
+def find_vocabulary(rationales: Sequence[str], size: int = _VOCABULARY_SIZE) -> list[str]:
     """Return the words that best tell one way of reasoning from another, best first.
 
     A word of the process is in many rationales, unlike a word of one question's topic, and its count
@@ -142,11 +115,11 @@ def find_vocabulary(rationales: Sequence[str], size: int = SIZE) -> list[str]:
     """
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
-    sample = rationales[:ENOUGH_RATIONALES]
+    sample = rationales[:_ENOUGH_RATIONALES]
     words = {word for rationale in sample for word in _WORD.findall(rationale)} - ENGLISH_STOP_WORDS
     roots = {word: word for word in words}
     for root in sorted(words | _TALK, key=lambda word: (-len(word), word)):
-        roots |= {word: root for word in inflections(root) if word in words}
+        roots |= {word: root for word in _inflections(root) if word in words}
 
     def content_words(rationale: str) -> Iterator[str]:
         return (
@@ -159,6 +132,32 @@ def find_vocabulary(rationales: Sequence[str], size: int = SIZE) -> list[str]:
     counts = counter.fit_transform(sample)
     share = counts.getnnz(axis=0) / len(sample)
     spread = np.sqrt(np.maximum(counts.power(2).mean(axis=0).A1 - counts.mean(axis=0).A1 ** 2, 0))
-    merit = np.where(share >= MIN_SHARE, share * spread, 0).round(9)
+    merit = np.where(share >= _MIN_SHARE, share * spread, 0).round(9)
     best = np.argsort(-merit, kind="stable")[:size]
     return counter.get_feature_names_out()[best[merit[best] > 0]].tolist()
+
+
+def _inflections(word: str) -> list[str]:
+    """Return a word and its regular English forms. Some are no words, which does no harm.
+
+    >>> _inflections("trade")
+    ['trade', 'trades', 'traded', 'trading']
+    """
+    if word.endswith("e"):
+        return [word[:-1] + ending for ending in ("e", "es", "ed", "ing")]
+    if re.search("[^aeiou]y$", word):
+        return [word[:-1] + ending for ending in ("y", "ies", "ied", "ying")]
+    if re.search("[^sui]s$", word):
+        return [word, *_inflections(word[:-1])]
+    return [word + ending for ending in ("", "s", "es", "ed", "ing", f"{word[-1]}ed", f"{word[-1]}ing")]
+
+
+def _any_inflection(phrase: str) -> str:
+    words = (
+        f"(?:{'|'.join(_inflections(word))})" if word.isalpha() else re.escape(word)
+        for word in phrase.split()
+    )
+    # Scripts with no spaces between words have no boundary to look for.
+    start = r"(?<!\w)" if _SPACED_SCRIPT.match(phrase[0]) else ""
+    end = r"(?!\w)" if _SPACED_SCRIPT.match(phrase[-1]) else ""
+    return start + r"[\s-]+".join(words) + end

@@ -18,9 +18,9 @@ from cotkit.files import check_format, read_json, write_json
 from cotkit.models import Cost
 from cotkit.programs import outputs_in
 from cotkit.selectors.traces import Reasoner, Trace, reasoners_of
-from cotkit.selectors.trainset import Item, fields_of, golds_of, inputs_of, items_of, parameters_of
+from cotkit.selectors.trainset import Item, fields_of, gold_names, inputs_of, items_of, parameters_of
 
-FORMAT = 1
+_FORMAT = 1
 
 Metric = Callable[[dspy.Example, dspy.Prediction], Any]
 
@@ -73,7 +73,7 @@ class Pool:
         With a `metric`, the items that have a label are checked, and no selector takes a wrong trace.
         At an outage, no further question is asked, and `OutageError` is raised.
         """
-        items, parameters, golds = items_of(trainset), parameters_of(program), golds_of(program)
+        items, parameters, golds = items_of(trainset), parameters_of(program), gold_names(program)
         questions = [inputs_of(item, parameters, golds) for item in items]
         reasoners = reasoners or reasoners_of(program, reasoning)
         if dspy.settings.lm is None and not all(predictor.lm for predictor in program.predictors()):
@@ -124,7 +124,7 @@ class Pool:
         reasoning: str | None = None,
     ) -> "Pool":
         """Return the pool of items that already have a `rationale`. No model is asked."""
-        parameters, golds = parameters_of(program), golds_of(program)
+        parameters, golds = parameters_of(program), gold_names(program)
         types = next(iter(reasoners_of(program, reasoning).values())).types
         traces = []
         for item in items_of(trainset):
@@ -154,12 +154,12 @@ class Pool:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         traces = {name: [trace.dump() for trace in own] for name, own in self.traces.items()}
-        write_json(Path(path), {"format": FORMAT, "traces": traces, "errors": self.errors})
+        write_json(Path(path), {"format": _FORMAT, "traces": traces, "errors": self.errors})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Pool":
         stored = read_json(Path(path), "a saved pool")
-        check_format(stored.get("format"), FORMAT, f"The pool {path}")
+        check_format(stored.get("format"), _FORMAT, f"The pool {path}")
         try:
             traces = {name: [Trace(**each) for each in saved] for name, saved in stored["traces"].items()}
             return cls(traces, stored["errors"])

@@ -1,33 +1,29 @@
-"""A selector is a recipe: a list of steps, each of which works on one predictor's draft.
+"""A selector is a list of steps, each of which works on one predictor's draft.
 
-The steps that ask no model: filter the traces, describe them, group them, and pick.
-
-Keep a predictor's demos within a number of tokens.
+Here are the draft, and the steps that most selectors share: filter, pick, and limit the demos' tokens.
 """
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from hashlib import blake2b
 from itertools import cycle
 
 import dspy
 from dspy.clients.requests import build_request
 
-from cotkit.answers import as_json
 from cotkit.errors import InputError, OutageError
 from cotkit.execution.rows import compile_outage
 from cotkit.models import LM
 from cotkit.programs.predict import PlainPredict
 from cotkit.programs.signatures import is_required_input
 from cotkit.programs.validation import check_count
-from cotkit.selectors import patterns
-from cotkit.selectors.clustering import ClusterPoint, Description, Join, cluster, concatenated
-from cotkit.selectors.patterns import Process, count_steps, find_vocabulary, operators
+from cotkit.selectors.clustering import ClusterPoint, Description, pattern_text
+from cotkit.selectors.patterns import Process, operators
 from cotkit.selectors.pool import Pool
 from cotkit.selectors.selection import REASON_KEY, Choice, Selection
-from cotkit.selectors.traces import Reasoner, Trace, question_key
+from cotkit.selectors.traces import Reasoner, Trace, question_key, shuffled
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -46,7 +42,7 @@ class Draft:
     vocabulary: list[str] = field(default_factory=list)
     process: Process = operators
     descriptions: list[Description] = field(default_factory=list)  # One for each trace.
-    places: dict[Description, ClusterPoint] = field(default_factory=dict)
+    points: dict[Description, ClusterPoint] = field(default_factory=dict)
     groups: list[list[int]] | None = None  # Positions among the traces.
     selection: Selection = field(default_factory=lambda: Selection([]))
 
@@ -54,7 +50,8 @@ class Draft:
         """Make these the predictor's demos. `note` says why there are none."""
         chosen = {choice.pattern for choice in choices}
         points = [
-            (at.x, at.y, at.cluster, at.count, shown(each) in chosen) for each, at in self.places.items()
+            (point.x, point.y, point.cluster, point.count, pattern_text(description) in chosen)
+            for description, point in self.points.items()
         ]
         self.adopt(Selection(choices, self.vocabulary, points, note))
 
@@ -65,6 +62,7 @@ class Draft:
         return [trace for question, trace in distinct.items() if question not in taken]
 
     def adopt(self, selection: Selection) -> None:
+        """Give the predictor a demo for each choice, which carries the reason why it was chosen."""
         self.selection = selection
         self.reasoner.predictor.demos = [
             self.reasoner.demo(choice.trace).copy(**{REASON_KEY: choice.reason})
@@ -86,13 +84,6 @@ class Step:
         return 0
 
 
-def shown(description: Description) -> str:
-    return " ".join(description).strip()
-
-
-logger = logging.getLogger(__name__)
-
-
 @dataclass(frozen=True)
 class Filter(Step):
     """Keep the traces that can be demos, and say what became of the rest."""
@@ -103,7 +94,7 @@ class Filter(Step):
         traces = draft.pool.traces_for(draft.name)
         draft.traces = shuffled((trace for trace in traces if not trace.fault), draft.seed)
         drawn, usable = len(traces) + len(draft.pool.errors), len(draft.traces)
-        questions = _questions(draft.traces, draft.k)
+        questions = _count_questions(draft.traces, draft.k)
         losses = draft.pool.losses(draft.name)
         if questions < draft.k and self.needs_k:
             repeats = f"{usable - questions} repeated" if usable > questions else ""
@@ -118,66 +109,6 @@ class Filter(Step):
             logger.warning(
                 "Left %d of the traces out of the pool of %s: %s.", drawn - usable, draft.title, losses
             )
-
-
-@dataclass(frozen=True)
-class FindProcess(Step):
-    """Settle the words of the process: `keywords`, else the operators for numbers, else the pool's own."""
-
-    keywords: Sequence[str] | Process | None = None
-
-    def __call__(self, draft: Draft) -> None:
-        if self.keywords is patterns.operators or (
-            not self.keywords and 2 * count_numeric(draft.traces) > len(draft.traces)
-        ):
-            draft.vocabulary, draft.process = list(patterns.OPERATORS), patterns.operators
-        elif callable(self.keywords):
-            draft.process = self.keywords
-        else:
-            draft.vocabulary = list(
-                self.keywords or find_vocabulary([each.rationale for each in draft.traces])
-            )
-            draft.process = patterns.keywords(draft.vocabulary)
-
-
-@dataclass(frozen=True)
-class Describe(Step):
-    """Give each trace a pattern, in parts that are embedded apart."""
-
-    pattern: Callable[[Trace, Process], Description]
-
-    def __call__(self, draft: Draft) -> None:
-        draft.descriptions = [self.pattern(trace, draft.process) for trace in draft.traces]
-
-
-@dataclass(frozen=True)
-class Cluster(Step):
-    """Group by k-means over the patterns' embeddings: the largest group first, each from its centre out."""
-
-    embedder: str
-    join: Join = concatenated
-
-    def __call__(self, draft: Draft) -> None:
-        draft.places = cluster(
-            draft.descriptions, draft.k, join=self.join, embedder=self.embedder, seed=draft.seed
-        )
-        places = [draft.places[description] for description in draft.descriptions]
-        outwards = sorted(range(len(places)), key=lambda position: places[position].distance)
-        draft.groups = list(_grouped(outwards, lambda position: places[position].cluster).values())
-
-
-class GroupBySteps(Step):
-    """Group by step count from 1 to k, and beyond only while there are too few questions."""
-
-    def __call__(self, draft: Draft) -> None:
-        by_steps = _grouped(range(len(draft.traces)), lambda at: count_steps(draft.traces[at].rationale))
-        draft.groups = []
-        questions: set[str] = set()
-        for steps, members in by_steps.items():
-            if steps > draft.k and len(questions) >= draft.k:
-                break
-            draft.groups.append(members)
-            questions.update(question_key(draft.traces[member].question) for member in members)
 
 
 @dataclass(frozen=True)
@@ -197,7 +128,7 @@ class Pick(Step):
     def __call__(self, draft: Draft) -> None:
         traces = draft.traces
         groups = draft.groups or [list(range(len(traces)))]
-        wanted = _questions((traces[at] for each in groups for at in each), self.per_demo * draft.k)
+        wanted = _count_questions((traces[at] for each in groups for at in each), self.per_demo * draft.k)
         queues = [iter(sorted(members, key=lambda member: self.prefer(traces[member]))) for members in groups]
         chosen: dict[str, Choice] = {}
         for group, queue in cycle(enumerate(queues)):
@@ -206,25 +137,14 @@ class Pick(Step):
             member = next((at for at in queue if question_key(traces[at].question) not in chosen), None)
             if member is not None:
                 number, size = (group, len(groups[group])) if draft.groups else (None, None)
-                trace, pattern = traces[member], shown(draft.descriptions[member])
+                trace, pattern = traces[member], pattern_text(draft.descriptions[member])
                 chosen[question_key(trace.question)] = Choice(
                     trace, pattern, number, size, self.caveat(trace)
                 )
         draft.choose(list(chosen.values()))
 
 
-def shuffled(traces: Iterable[Trace], seed: int) -> list[Trace]:
-    """Return the traces in an order that depends on the seed, and not on the pool's order or its storing."""
-
-    def lot(trace: Trace) -> bytes:
-        return blake2b(
-            ascii((seed, trace.question, trace.rationale, as_json(trace.answer))).encode()
-        ).digest()
-
-    return sorted(traces, key=lot)
-
-
-def _questions(traces: Iterable[Trace], enough: int) -> int:
+def _count_questions(traces: Iterable[Trace], enough: int) -> int:
     """Count the distinct questions, up to `enough`."""
     questions = set()
     for trace in traces:
@@ -232,19 +152,6 @@ def _questions(traces: Iterable[Trace], enough: int) -> int:
         if len(questions) == enough:
             break
     return len(questions)
-
-
-def _grouped(positions: Iterable[int], key: Callable[[int], int]) -> dict[int, list[int]]:
-    groups = defaultdict(list)
-    for position in positions:
-        groups[key(position)].append(position)
-    return dict(sorted(groups.items()))
-
-
-def count_numeric(traces: Iterable[Trace]) -> int:
-    """Count the answers that are numbers. Other programs give theirs as text, and often with a unit."""
-    answers = Counter(str(as_json(trace.answer)) for trace in traces)
-    return sum(count for answer, count in answers.items() if patterns.NUMERIC.fullmatch(answer))
 
 
 @dataclass(frozen=True)

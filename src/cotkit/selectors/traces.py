@@ -1,14 +1,16 @@
 """A trace is one call of a predictor: what it was asked, how it reasoned and what it answered.
 
-A predictor that reasons, as a selector sees it: traces go in as questions and as demos.
+A `Reasoner` is the predictor's side of that: it asks a trace's question again, or makes a demo of it.
 """
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
+from hashlib import blake2b
 from itertools import islice
 from typing import Any
 
@@ -23,11 +25,11 @@ from cotkit.programs.module_outputs import reasoning_field
 from cotkit.programs.signatures import is_required_input
 from cotkit.programs.voting import sampling
 
-# A rationale always shows its number, but it can end with no word for yes, no or a label.
-_ALWAYS_SHOWN = ("number", "int", "float")
+_NUMERIC = re.compile(r"\s*[-+]?[$€£]?\.?\d[\d,.]*(?:e[-+]\d+|/\d+)?%?(?: [a-z]+){0,2}\.?\s*")
 _CLOSING = re.compile(r"(?:\n|\. )(The answer is [-$\d,.]{1,30})\Z")
 _LONGEST_CLOSING = 50
-_LIKELIEST = 20
+_LIKELIEST = 20  # The labels whose probabilities a trace keeps.
+_TEMPERATURE = 0.7  # Of a sampled reply.
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +75,7 @@ class Trace:
         rationale = answers.final_part(str(example.get("rationale") or ""))
         trace = cls(inputs, rationale, {}, borrowed=True)
         for name, declared in types.items():
-            answer_type = declared.among(trace.choices if declared.kind in ("any", "choice") else ())
+            answer_type = declared.among(trace.choices)
             if len(types) > 1:
                 trace.outputs[name] = answer_type.convert(example.get(name))
             else:
@@ -125,36 +127,10 @@ class Trace:
         )
 
 
-def question_key(question: str) -> str:
-    """Return what two spellings of one question have in common.
-
-    Seeded samples are drawn by its hash, so a wider rule would change the rows of every stored run.
-    """
-    return " ".join(question.casefold().split())
-
-
-def _conclusion(rationale: str, answer_type: AnswerType, given: Any) -> Any:
-    # The last mark decides, and reading a whole rationale takes longer than all else that selection does.
-    closing = answer_type.kind in (*_ALWAYS_SHOWN, "any") and _CLOSING.search(rationale[-_LONGEST_CLOSING:])
-    if closing and (number := _closing_number(closing[1], answer_type)) is not None:
-        return number
-    answer_type = answer_type.settled_by(rationale)
-    if given is None or answer_type.kind in _ALWAYS_SHOWN or answer_type.read_marked(rationale) is not None:
-        return answer_type.read(rationale)
-    return answer_type.convert(given)
-
-
-@lru_cache(maxsize=8192)
-def _closing_number(sentence: str, answer_type: AnswerType) -> float | None:
-    value = answer_type.read_marked(sentence)
-    return value if isinstance(value, int | float) else None
-
-
-_TEMPERATURE = 0.7
-
-
 @dataclass(frozen=True)
 class Reasoner:
+    """A predictor that gets demos, as a selector sees it."""
+
     predictor: dspy.Predict
     reasoning: str  # The output that holds the rationale; empty for a classifier, which has none.
 
@@ -174,23 +150,23 @@ class Reasoner:
         predictor.demos = demos
         return replace(self, predictor=predictor)
 
-    def own(self, trace: Trace) -> Trace:
+    def adapted(self, trace: Trace) -> Trace:
         """Return a trace in this predictor's names and types, whichever one wrote it."""
         signature = self.predictor.signature
         needed = [name for name, field in signature.input_fields.items() if is_required_input(field)]
-        inputs = _fitted(trace.inputs, signature.input_fields, needed)
+        inputs = _as_fields(trace.inputs, signature.input_fields, needed)
         outputs = {name: signature.output_fields[name] for name in self.types}
         required = [name for name, field in outputs.items() if field.is_required()]
-        return replace(trace, inputs=inputs, outputs=_fitted(trace.outputs, outputs, required))
+        return replace(trace, inputs=inputs, outputs=_as_fields(trace.outputs, outputs, required))
 
     def demo(self, trace: Trace) -> dspy.Example:
-        own = self.own(trace)
+        own = self.adapted(trace)
         reasoning = {self.reasoning: own.rationale} if self.reasoning else {}
         return dspy.Example({**own.inputs, **reasoning, **own.outputs, "augmented": True})
 
     def ask(self, trace: Trace, *, sampled: bool = False) -> Trace:
         """Put a trace's question again. A reply that cannot be parsed has no answer."""
-        inputs = self.own(trace).inputs
+        inputs = self.adapted(trace).inputs
         with sampling(self.predictor, 0, _TEMPERATURE) if sampled else nullcontext(self.predictor) as asked:
             try:
                 prediction = asked(**inputs)
@@ -200,7 +176,7 @@ class Reasoner:
 
     def agreement(self, first: Trace, second: Trace) -> list[bool]:
         """Return, for each output, whether two traces of one question give the same."""
-        ours, theirs = (self.own(trace).typed(self.types) for trace in (first, second))
+        ours, theirs = (self.adapted(trace).typed(self.types) for trace in (first, second))
         return [ours.agrees(theirs, name) for name in self.types]
 
 
@@ -213,7 +189,51 @@ def reasoners_of(program: dspy.Module, named: str | None = None) -> dict[str, Re
     }
 
 
-def _fitted(values: dict[str, Any], fields: Mapping[str, Any], needed: list[str]) -> dict[str, Any]:
+def question_key(question: str) -> str:
+    """Return what two spellings of one question have in common.
+
+    Seeded samples are drawn by its hash, so a wider rule would change the rows of every stored run.
+    """
+    return " ".join(question.casefold().split())
+
+
+def shuffled(traces: Iterable[Trace], seed: int) -> list[Trace]:
+    """Return the traces in an order that depends on the seed, and not on the pool's order or its storing."""
+
+    def lot(trace: Trace) -> bytes:
+        return blake2b(
+            ascii((seed, trace.question, trace.rationale, as_json(trace.answer))).encode()
+        ).digest()
+
+    return sorted(traces, key=lot)
+
+
+def count_numeric(traces: Iterable[Trace]) -> int:
+    """Count the answers that are numbers. Other programs give theirs as text, and often with a unit."""
+    answers = Counter(str(as_json(trace.answer)) for trace in traces)
+    return sum(count for answer, count in answers.items() if _NUMERIC.fullmatch(answer))
+
+
+def _conclusion(rationale: str, answer_type: AnswerType, given: Any) -> Any:
+    # The last mark decides, and reading a whole rationale takes longer than all else that selection does.
+    may_be_number = answer_type.is_number or answer_type.is_free_text
+    closing = may_be_number and _CLOSING.search(rationale[-_LONGEST_CLOSING:])
+    if closing and (number := _closing_number(closing[1], answer_type)) is not None:
+        return number
+    answer_type = answer_type.settled_by(rationale)
+    # A rationale always shows its number, but it can end with no word for yes, no or a label.
+    if given is None or answer_type.is_number or answer_type.read_marked(rationale) is not None:
+        return answer_type.read(rationale)
+    return answer_type.convert(given)
+
+
+@lru_cache(maxsize=8192)
+def _closing_number(sentence: str, answer_type: AnswerType) -> float | None:
+    value = answer_type.read_marked(sentence)
+    return value if isinstance(value, int | float) else None
+
+
+def _as_fields(values: dict[str, Any], fields: Mapping[str, Any], needed: list[str]) -> dict[str, Any]:
     fitting = {name: value for name, value in values.items() if name in fields}
     missing = [name for name in needed if name not in values]
     spare = [value for name, value in values.items() if name not in fields and name != "choices"]

@@ -45,7 +45,7 @@ def parameters_of(program: dspy.Module) -> dict[str, bool]:
     }
 
 
-def golds_of(program: dspy.Module) -> frozenset[str]:
+def gold_names(program: dspy.Module) -> frozenset[str]:
     """Return the names under which a trainset for this program may hold its labels."""
     return _USUAL_GOLDS.union(*(predictor.signature.output_fields for predictor in program.predictors()))
 

@@ -7,8 +7,8 @@ from math import sqrt
 
 from cotkit.execution.rows import ask_each
 from cotkit.programs.validation import check_count
-from cotkit.selectors.steps import Draft, Step, shuffled
-from cotkit.selectors.traces import Reasoner, Trace
+from cotkit.selectors.steps import Draft, Step
+from cotkit.selectors.traces import Reasoner, Trace, shuffled
 
 DEFAULT_HELD_OUT = 48
 _FIRST_LOOK = 12  # Or a quarter of the questions, if that is more.
@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialResult:
     """Of the questions on which the two prompts differ, how many the demos won and lost."""
 
     questions: int
@@ -29,7 +29,7 @@ class Trial:
     def harmful(self) -> bool:
         """Whether the demos trail by more than a standard error. Short of that, their brevity decides.
 
-        >>> Trial(48, won=3, lost=6).harmful, Trial(48, won=3, lost=7).harmful
+        >>> TrialResult(48, won=3, lost=6).harmful, TrialResult(48, won=3, lost=7).harmful
         (False, True)
         """
         return self.lost - self.won > sqrt(self.lost + self.won)
@@ -55,7 +55,7 @@ class TryDemos(Step):
             return
         # Unusable traces count too, or zero-shot would be judged by its successes alone.
         pool = shuffled(draft.pool.traces_for(draft.name), draft.seed)
-        trial = _tried(draft.reasoner, draft.held_out(pool)[: self.held_out], draft.concurrency)
+        trial = _run_trial(draft.reasoner, draft.held_out(pool)[: self.held_out], draft.concurrency)
         if trial.harmful:
             logger.warning("Using no demos: %s. Set held_out to 0 to keep them.", trial)
             draft.choose([], note=str(trial))
@@ -67,7 +67,7 @@ class TryDemos(Step):
         return questions + 2 * min(questions, _MOST_DISPUTES)
 
 
-def _tried(shown: Reasoner, held_out: Sequence[Trace], concurrency: int) -> Trial:
+def _run_trial(shown: Reasoner, held_out: Sequence[Trace], concurrency: int) -> TrialResult:
     """Answer with the demos and without. Where the two differ, a sample of each decides, output by output.
 
     Demos that do not trail on the first few questions are kept then, as the rest seldom overturn that.
@@ -75,7 +75,7 @@ def _tried(shown: Reasoner, held_out: Sequence[Trace], concurrency: int) -> Tria
     bare = shown.with_demos([])
 
     def both_replies(trace: Trace) -> tuple[Trace, Trace]:
-        return shown.ask(trace), bare.ask(trace) if trace.borrowed else bare.own(trace)
+        return shown.ask(trace), bare.ask(trace) if trace.borrowed else bare.adapted(trace)
 
     def sample(asked: tuple[Reasoner, Trace]) -> Trace:
         return asked[0].ask(asked[1], sampled=True)
@@ -102,7 +102,7 @@ def _tried(shown: Reasoner, held_out: Sequence[Trace], concurrency: int) -> Tria
             ballots = [with_demos, without, *filter(None, samples[at :: len(disputes)])]
             leads.append(support(with_demos, ballots) - support(without, ballots) if len(ballots) == 4 else 0)
         answered += len(pairs)
-        trial = Trial(answered, won=sum(lead > 0 for lead in leads), lost=sum(lead < 0 for lead in leads))
-        if trial.lost <= trial.won or len(leads) == _MOST_DISPUTES:
+        won, lost = sum(lead > 0 for lead in leads), sum(lead < 0 for lead in leads)
+        if lost <= won or len(leads) == _MOST_DISPUTES:
             break
-    return trial
+    return TrialResult(answered, won, lost)
