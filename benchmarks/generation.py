@@ -25,8 +25,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 import cotkit
 from cotkit.models import DEFAULT_MODEL
-from cotkit.models.embedded import int8
-from cotkit.models.embedded.kernels import product_type
+from cotkit.models.embedded.kernels import fbgemm_kernel, onednn_kernel, product_type
 from cotkit.models.embedded.loading import choose_device
 
 ROUNDS = 3
@@ -65,7 +64,7 @@ def multiplication_rate(device: str) -> float:
     """Return the most operations a second of a layer's product: in either 8-bit kernel, or a GPU's 16."""
     weight, rows = torch.randint(-63, 64, (8192, 2048), dtype=torch.int8), torch.randn(512, 2048)
     if device == "cpu":
-        kernels = [make(weight, torch.ones(8192)) for make in (int8.fbgemm_kernel, int8.onednn_kernel)]
+        kernels = [make(weight, torch.ones(8192)) for make in (fbgemm_kernel, onednn_kernel)]
     else:
         rows = rows.repeat(16, 1).to(device, torch.bfloat16)
         kernels = [partial(torch.nn.functional.linear, weight=weight.to(rows))]

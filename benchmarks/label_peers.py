@@ -160,7 +160,7 @@ def _duels(results: Sequence[Result]) -> Iterator[Duel]:
 def _against_peer(label: Callable[[Task, list[str]], list[str] | None], options: Namespace) -> Iterator[Duel]:
     for ours in _shipped("label-sets", options)[1::2]:
         task = _task(ours.task, options)
-        rows = [task.examples[row_id] for row_id in sorted(ours.marks)]
+        rows = [task.examples[row_id] for row_id in sorted(ours.grades)]
         if answers := label(task, [row.text for row in rows]):
             yield Duel(
                 task.name, _marks(ours), [said == row.answer for said, row in zip(answers, rows, strict=True)]
@@ -206,7 +206,7 @@ def _labels(task: Task) -> list[str]:
 
 
 def _marks(result: Result) -> list[bool]:
-    return [mark.right for _, mark in sorted(result.marks.items())]
+    return [mark.right for _, mark in sorted(result.grades.items())]
 
 
 def main(arguments: list[str] | None = None) -> None:

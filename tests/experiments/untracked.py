@@ -3,7 +3,7 @@
 from unittest.mock import MagicMock
 
 from cotkit.experiments import runner
-from cotkit.models import retries as outages
+from cotkit.models import retries
 
 
 def shorten(patch):
@@ -11,4 +11,4 @@ def shorten(patch):
     tracker.return_value.__enter__.return_value.configure_mock(uri=None, how_to_open=None)
     patch(runner, "Tracker", tracker)
     patch(runner, "write_report", lambda folder, results: folder.path / "report.html")
-    patch(outages, "MAX_WAIT_SECONDS", 0.01)
+    patch(retries, "MAX_WAIT_SECONDS", 0.01)

@@ -9,7 +9,7 @@ from typing import Literal
 
 from rich.console import Console
 
-from cotkit.answers import Outputs, answer_type
+from cotkit.answers import Outputs, answer_type, type_of_kind
 from cotkit.models import Cost
 from cotkit.records import Cell, ChosenDemo, Compilation, RunFolder, make_row
 from cotkit.report import print_results, read_results
@@ -118,6 +118,8 @@ def add(
         for method, rows in methods.items():
             kind = "similarity" if rows and "sentence1" in rows[0] else "number"
             defaults = {"model": "org/tiny", "task": "sums", "seed": 0, "kind": kind, "n": len(rows)}
+            only = type_of_kind(cell_fields.get("kind", kind)) if "outputs" not in cell_fields else None
+            defaults["outputs"] = only and {"score" if only.is_score else "answer": only.dump()}
             cell = Cell(method=method, **defaults | {"settings": {"temperature": 0.0}} | cell_fields)
             folder.admit([cell])
             write_rows(folder, cell, rows)

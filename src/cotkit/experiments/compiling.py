@@ -92,7 +92,7 @@ def draw_logged_pool(job: Job, answerer: Answerer, log: RowLog) -> LoggedPool:
 
 def draw_pool(job: Job, store: PoolStore | None = None) -> Pool:
     """Have the configured model, which is the teacher if there is one, answer the pool's questions."""
-    pool = build_teleprompter(job).draw(build_program(job), job.pool, metric=pool_metric(job), shelf=store)
+    pool = build_teleprompter(job).draw(build_program(job), job.pool, metric=pool_metric(job), store=store)
     return pool.borrowed() if job.is_taught else pool
 
 

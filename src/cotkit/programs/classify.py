@@ -100,13 +100,13 @@ class Classify(Direct):
         labels = label_set_for(self.signature, {})
         return bool(self.nearness or (labels and labels.is_long))
 
-    def menu(self, row: Mapping[str, Any]) -> LabelSet:
+    def label_set(self, row: Mapping[str, Any]) -> LabelSet:
         """Return the labels that a row chooses among."""
         return _required_labels(self.signature, row)
 
     def prompt_tokens(self, lm: LM, /, **inputs: Any) -> int | None:
         if not label_set_for(self.signature, inputs):  # A blank row, by which a selector measures the demos.
-            inputs["choices"] = list(self.menu(self.demos[0]).values) if self.demos else ["A", "B"]
+            inputs["choices"] = list(self.label_set(self.demos[0]).values) if self.demos else ["A", "B"]
         return super().prompt_tokens(lm, **inputs)
 
     def _with_program_fields(self, signature: Signature) -> Signature:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from cotkit.answers import AnswerType, load_type, type_of_kind
+from cotkit.answers import AnswerType, load_type
 from cotkit.answers.types import Score
 from cotkit.errors import InputError
 from cotkit.files import digest
@@ -89,8 +89,6 @@ class Cell:
     @property
     def types(self) -> dict[str, AnswerType]:
         """The type of each output."""
-        if not self.outputs:
-            return {"score" if self.is_similarity else "answer": type_of_kind(self.kind)}
         try:
             return {
                 name: replace(load_type(dumped), optional=name in (self.optional or ()))

@@ -180,9 +180,9 @@ def _paired_grades(tasks: list[_WithBaseline]) -> Iterator[tuple[bool, bool]]:
     seen: set[int] = set()
     for result, baseline in tasks:
         fresh = [
-            (row, baseline.marks[row_id])
-            for row_id, row in result.marks.items()
-            if row_id in baseline.marks and row.question not in seen
+            (row, baseline.grades[row_id])
+            for row_id, row in result.grades.items()
+            if row_id in baseline.grades and row.question not in seen
         ]
         yield from ((ours.right, theirs.right) for ours, theirs in fresh)
         seen.update(ours.question for ours, _ in fresh)

@@ -237,7 +237,7 @@ def _evenly_spaced(items: Sequence[_Item], most: int) -> Sequence[_Item]:
 
 
 def _preview_cells(row: Row, result: Result) -> list[str]:
-    types, graded, inputs = result.cell.types, result.marks.get(row["id"]), row_inputs(row)
+    types, graded, inputs = result.cell.types, result.grades.get(row["id"]), row_inputs(row)
     # A question says more of its row than the passage before it.
     names = sorted(inputs, key=lambda name: name != "question")
     return [

@@ -89,7 +89,7 @@ class Result:
     mlflow_run_id: str | None = None
     cell: Cell = field(repr=False)
     compilation: Compilation | None = field(default=None, repr=False)
-    marks: dict[int, GradedRow] = field(default_factory=dict, repr=False, compare=False)  # By the row's id.
+    grades: dict[int, GradedRow] = field(default_factory=dict, repr=False, compare=False)  # By the row's id.
     confusions: dict[str, ConfusionMatrix] = field(default_factory=dict, repr=False)  # Of each closed choice.
 
     @property
@@ -149,8 +149,8 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the figures as plain data, as `cotkit run --json` prints them."""
-        figures = asdict(replace(self, compilation=None, marks={}, confusions={}))
-        del figures["compilation"], figures["marks"], figures["confusions"]
+        figures = asdict(replace(self, compilation=None, grades={}, confusions={}))
+        del figures["compilation"], figures["grades"], figures["confusions"]
         figures |= {"kind": self.cell.kind, "auto": figures.pop("cell")["auto"], "macro_f1": self.macro_f1}
         figures["labels"] = {
             output: {label: asdict(score) for label, score in confusion.scores.items()}
@@ -229,7 +229,7 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
             confusion.add(name, outputs, golds, right=grades.get(name, False))
         if grades:
             result.metric = "accuracy"
-            result.marks[row["id"]] = GradedRow(_question_hash(row, types), all(grades.values()))
+            result.grades[row["id"]] = GradedRow(_question_hash(row, types), all(grades.values()))
             if row["status"] == "answered" and "confidence" in row:
                 confidences[row["id"]] = row["confidence"]
             for name, right in grades.items():
@@ -239,12 +239,12 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
             [gold], [predicted] = golds.values(), outputs.values.values()
             if predicted is not None:
                 ratings[row["id"]] = _Rating(predicted, gold, row.get("annotators"))
-    result = replace(result, graded=len(result.marks or ratings), **vars(cost))
+    result = replace(result, graded=len(result.grades or ratings), **vars(cost))
 
     if result.metric == "accuracy":
-        _set_score(result, metrics.wilson(sum(row.right for row in result.marks.values()), result.graded))
+        _set_score(result, metrics.wilson(sum(row.right for row in result.grades.values()), result.graded))
         result.confidence_auc = roc_auc(
-            [*confidences.values()], [result.marks[at].right for at in confidences]
+            [*confidences.values()], [result.grades[at].right for at in confidences]
         )
     elif result.metric == "pearson":
         _set_correlations(result, [ratings[row_id] for row_id in sorted(ratings)])
@@ -293,10 +293,10 @@ def _compare(family: list[_Scored], baseline_name: str | None) -> None:
 
 def _difference(ours: _Scored, theirs: _Scored) -> Difference | None:
     """Pair the rows that are graded on both sides."""
-    if graded := ours.result.marks.keys() & theirs.result.marks.keys():
+    if graded := ours.result.grades.keys() & theirs.result.grades.keys():
         return metrics.accuracy_difference(
-            [ours.result.marks[row_id].right for row_id in graded],
-            [theirs.result.marks[row_id].right for row_id in graded],
+            [ours.result.grades[row_id].right for row_id in graded],
+            [theirs.result.grades[row_id].right for row_id in graded],
         )
     if rated := sorted(ours.ratings.keys() & theirs.ratings.keys()):
         return metrics.correlation_difference(

@@ -147,7 +147,7 @@ class GroupByLabel(Step):
         if not traces:
             losses = draft.pool.losses(draft.name) or "it was never called with text"
             raise InputError(f"No row of the pool gave {draft.title} a label ({losses}). Give other rows.")
-        label_sets = [draft.reasoner.predictor.menu(trace.inputs) for trace in traces]
+        label_sets = [draft.reasoner.predictor.label_set(trace.inputs) for trace in traces]
         vectors = embed([trace.question for trace in traces], self.embedder)
         names, support = zip(*_relabelled(traces, label_sets, vectors, self.embedder), strict=True)
         surest = defaultdict(list)
@@ -288,7 +288,7 @@ class TryOrders(Step):
 
 def _agreement(reasoner: Reasoner, rows: Sequence[Trace], concurrency: int, title: str) -> float:
     def chance_of_its_label(row: Trace) -> float:
-        label_set = reasoner.predictor.menu(row.inputs)
+        label_set = reasoner.predictor.label_set(row.inputs)
         [chance] = _probabilities(reasoner.ask(row), label_set, [label_set.name_of(row.answer)])
         return chance
 

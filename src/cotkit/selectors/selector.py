@@ -132,7 +132,7 @@ class Selector(Teleprompter):
         trainset: Task | Iterable[Item],
         *,
         metric: Metric | None = None,
-        shelf: PoolStore | None = None,
+        store: PoolStore | None = None,
     ) -> Pool:
         """Return the pool that `student` writes with no demos."""
         writer = student.deepcopy()
@@ -140,7 +140,7 @@ class Selector(Teleprompter):
         for reasoner in reasoners.values():
             reasoner.predictor.demos = []
         return Pool.draw(
-            writer, trainset, metric=metric, concurrency=self.concurrency, store=shelf, reasoners=reasoners
+            writer, trainset, metric=metric, concurrency=self.concurrency, store=store, reasoners=reasoners
         )
 
     def _finished(self, compiled: dspy.Module, drafts: list[Draft]) -> dspy.Module:

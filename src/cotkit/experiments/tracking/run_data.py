@@ -124,7 +124,7 @@ def _write_table(folder: RunFolder, result: Result, path: Path) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.write(f'{{"columns": {json.dumps(columns)}, "data": [')
         for number, row in enumerate(rows):
-            if mark := result.marks.get(row["id"]):
+            if mark := result.grades.get(row["id"]):
                 row["correct"] = mark.right
             file.write(",\n" * bool(number) + json.dumps([row.get(name) for name in columns]))
         file.write("]}")

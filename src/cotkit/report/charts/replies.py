@@ -62,7 +62,7 @@ def reply_stats(folder: RunFolder, runs: Sequence[Result]) -> ReplyStats:
             outputs = row_outputs(row, types).read
             if reply := display.reply(row):
                 counts.words[len(reply.split())] += 1
-            if graded := result.marks.get(row["id"]):
+            if graded := result.grades.get(row["id"]):
                 # A row with no confidence, such as a failed one, is the last to be kept.
                 confidence = row.get("confidence")
                 counts.confidences[-inf if confidence is None else round(confidence, 3), graded.right] += 1

@@ -205,7 +205,7 @@ class Disagreements:
 
 def outcomes(result: Result, rows: Iterable[Row]) -> Outcomes:
     """Leave out the failed rows: an error says nothing of what the method would have answered."""
-    types, right = result.cell.types, {row_id: graded.right for row_id, graded in result.marks.items()}
+    types, right = result.cell.types, {row_id: graded.right for row_id, graded in result.grades.items()}
     return {
         row["id"]: (row_outputs(row, types).read, right.get(row["id"]))
         for row in rows
