@@ -1,7 +1,8 @@
 """Open the run folders of earlier releases. No other module knows what those did not record.
 
-`migrate` runs whenever a folder is opened, and changes nothing on the disk. The other functions need the
-task at hand, so they run only when a command carries on in the folder.
+`migrate` runs whenever a folder is opened, and changes nothing on the disk. `with_nulls_absent` serves
+reviews and comparisons. The other functions need the task at hand, so they run only when a
+command carries on in the folder.
 
 - Format 1 recorded no types, no identities of models and no hashes of answers files. It fixed the kind of
   unlabelled answers, which it told from the replies.
@@ -74,6 +75,13 @@ def _with_optional(cell: Cell, program: Path) -> Cell:
         outputs = step["cotkit"]["settings"]["fields"]["outputs"]
         return replace(cell, optional=tuple(name for name, each in outputs.items() if each["optional"]))
     return cell
+
+
+def with_nulls_absent(row: Row, types: OutputTypes) -> Row:
+    """Return a row as a person who marks it sees it. An older one showed all its nulls as absent outputs."""
+    if "absent" in row or row["status"] != "no_answer":
+        return row
+    return row | {"absent": [name for name in row_outputs(row, types).unread if types[name].optional]}
 
 
 def task_as_begun(manifest: Manifest, task: Task) -> Task:

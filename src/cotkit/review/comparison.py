@@ -21,7 +21,6 @@ from cotkit.metrics import Difference
 from cotkit.metrics.stats import mcnemar, pearson
 from cotkit.records import (
     Cell,
-    OutputTypes,
     Row,
     RunFolder,
     row_grades,
@@ -30,6 +29,7 @@ from cotkit.records import (
     safe_name,
     verdict,
 )
+from cotkit.records.migrations import with_nulls_absent
 from cotkit.report import display
 from cotkit.review.cell_option import cell_names, cells_called
 from cotkit.review.edits import read_saved_rows
@@ -204,8 +204,7 @@ class _ComparedRun:
         by_name = set(cell.inputs) == set(other.inputs)
         latest = {row["id"]: _slim(row) for row in folder.rows(cell)}
         if other.optional:
-            for row in latest.values():
-                _settle_nulls(row, self.types)
+            latest = {position: with_nulls_absent(row, self.types) for position, row in latest.items()}
         seen: Counter[str] = Counter()
         self.rows: dict[tuple[str, int], Row] = {}
         # Equal inputs with different golds must meet their like, in whatever order the files have them.
@@ -396,12 +395,6 @@ def _golds(row: Row) -> tuple[Any, list[str]]:
 
 def _has_golds(row: Row) -> bool:
     return _golds(row) != (None, [])
-
-
-def _settle_nulls(row: Row, types: OutputTypes) -> None:
-    """A row that does not list its absent outputs is not to lose for that against one that does."""
-    if "absent" not in row and row["status"] == "no_answer":
-        row["absent"] = [name for name in row_outputs(row, types).unread if types[name].optional]
 
 
 def _slim(row: Row) -> Row:

@@ -14,6 +14,7 @@ from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.data.formats.cells import Fault, cell_text, parse_literal, quoted
 from cotkit.data.values import is_placeholder, typed_values
 from cotkit.records import OutputTypes, Row, row_choices, row_outputs
+from cotkit.records.migrations import with_nulls_absent
 from cotkit.review.sheets import CORRECTION, MARK, FilledRow, SheetCellError, raise_cell_errors, shown_outputs
 
 _Verdict = TypeVar("_Verdict")
@@ -114,7 +115,10 @@ def _judge_rows(
 
 def _check(filled: FilledRow, mark: bool | None, row: Row, types: OutputTypes) -> Check | None:
     """Beside an answer that was edited in place, a y speaks of the edited one."""
-    outputs, where = row_outputs(row, types), filled.quote(CORRECTION, filled.correction)
+    outputs, where = (
+        row_outputs(with_nulls_absent(row, types), types),
+        filled.quote(CORRECTION, filled.correction),
+    )
     edited = _edited_values(filled, row, types)
     corrected = {} if mark and is_placeholder(filled.correction) else _corrected_values(filled, row, types)
     values = edited | corrected
@@ -137,7 +141,7 @@ def _check(filled: FilledRow, mark: bool | None, row: Row, types: OutputTypes) -
     # In a label, a null under an optional output says that there is none.
     unknown = [name for name in outputs.unread if name not in values and types[name].optional]
     is_blank = not (outputs.read or values or unknown)
-    is_partial = bool(right or values) and (is_blank or (bool(unknown) and "absent" in row))
+    is_partial = bool(right or values) and (is_blank or bool(unknown))
     known = outputs.values | values if (right or values) and not is_partial else None
     return Check(right, known, filled, is_partial)
 
@@ -164,9 +168,7 @@ def _corrected_sides(filled: FilledRow, rows: Sequence[tuple[Row, OutputTypes]])
 
 def is_answer_of(row: Row, values: Mapping[str, Any], types: OutputTypes) -> bool:
     """Say whether a row gives these values, however it spells them."""
-    outputs, choices = row_outputs(row, types), row_choices(row, types)
-    # A row that does not list its absent outputs has one null for those and the unread.
-    own = outputs.read if "absent" in row else outputs.values
+    own, choices = row_outputs(with_nulls_absent(row, types), types).read, row_choices(row, types)
     return all(
         name in own and (own[name] == value or types[name].among(choices).matches(own[name], value))
         for name, value in values.items()
