@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import pytest
 from llguidance import LLMatcher, grammar_from
-from pydantic import BaseModel, Field, StringConstraints, conlist
+from pydantic import BaseModel, Field, StringConstraints, conlist, create_model
 
 from cotkit.answers import answer_type, as_json, load_type, outline, read_answer, same_answer, without_stop
 
@@ -238,3 +238,9 @@ def test_a_schema_cuts_no_value_to_fit():
     assert not re.search("max|min|date-time|integer", json.dumps(schema))
     assert schema["properties"]["level"] == {"anyOf": [{"enum": ["LOW", "HIGH", 1, 2]}, {"type": "null"}]}
     assert LLMatcher.validate_grammar(grammar_from("json", json.dumps(schema))) == ""
+
+
+@pytest.mark.parametrize("words", ["There were 14 jars at first. Then 3", "We need 2 + 3 = 5. So it is."])
+def test_working_in_place_of_a_record_is_unread(words):
+    record = answer_type(create_model("Stock", jars=(int, ...)))
+    assert (record.read(words), record.read_continuation(words)) == (None, None)

@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, create_model
 from pydantic.fields import FieldInfo
 
+from cotkit.answers.replies import final_part
 from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type, takes_none
 from cotkit.answers.types.compound import CompoundType, find_json
 
@@ -47,7 +48,7 @@ class Record(CompoundType):
         }
 
     def read(self, reply: str) -> Any:
-        return self.read_marked(reply) or self.read_continuation(reply)
+        return self.read_marked(reply) or self._read_start(final_part(reply))
 
     def convert(self, value: Any) -> Any:
         if isinstance(value, str):
