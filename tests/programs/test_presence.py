@@ -24,7 +24,8 @@ def yes(chance):
 
 
 def model(present, *replies):
-    others = in_turn(*replies)
+    """Give the `replies` in turn, and the last of them from then on."""
+    others = in_turn(*replies, *replies[-1:] * 3)
     return lambda body: present if asks_if_present(body) else others(body)
 
 
@@ -79,9 +80,17 @@ def test_a_no_settles_it_whatever_the_model_wrote(server, lm, no, reasoning):
     assert "a table for 7" in question and "the day to come" in question
 
 
-def test_a_null_of_the_models_own_needs_no_question(server, lm):
-    server.reply = in_turn("Hm.\ndate: null")
-    assert (read(date | None), len(server.requests)) == (None, 1)
+@pytest.mark.parametrize(("chance", "value"), [(0.9, "Friday"), (0.5, None)])
+@pytest.mark.parametrize("null", ["null", "The date is not given."])
+def test_a_firm_yes_outweighs_a_null_of_the_models_own(server, lm, chance, value, null):
+    server.reply = model(yes(chance), f"It says nothing.\ndate: {null}", " Friday")
+    assert read(str | None) == value
+    assert "It says nothing" not in str(server.requests)
+
+
+def test_a_sentence_that_quotes_the_description_gives_its_value(server, lm):
+    server.reply = model(yes(0.9), "Hm.\ndate: The day to come is Friday.")
+    assert read(str | None) == "Friday"
 
 
 def test_the_rows_own_words_are_no_denial(server, lm):
@@ -112,12 +121,12 @@ class Guest(BaseModel):
 
 @pytest.mark.parametrize(("age", "guest"), [(" null", Guest(name=None, age=None)), (" oldish", None)])
 def test_a_record_may_have_absent_parts_but_no_unread_one(server, lm, age, guest):
-    server.reply = model(yes(0.9), "Hm.", " null", age)
+    server.reply = model(yes(0.5), "Hm.", " null", age)
     assert cotkit.CoT("message -> guest: Guest")("Hello.").guest == guest
 
 
 def booked(server, name, guests):
-    server.reply = model(yes(0.9), f"Hm.\nname: {name}\nguests: {guests}", f" {guests}")
+    server.reply = model(yes(0.5), f"Hm.\nname: {name}\nguests: {guests}", f" {guests}")
     return cotkit.CoT(BOOKING)(f"Hello, {name} and {guests}.")
 
 
@@ -146,7 +155,7 @@ VOTES = {
 
 @pytest.mark.parametrize(("said", "winner", "confidence"), VOTES.values(), ids=VOTES)
 def test_votes(server, lm, said, winner, confidence):
-    samples = model(yes(0.9), *(f"Hm.\nguests: {each}" for each in said))
+    samples = model(yes(0.5), *(f"Hm.\nguests: {each}" for each in said))
     server.reply = lambda body: " x" if body.get("continue_final_message") else samples(body)
     prediction = cotkit.SelfConsistency(cotkit.CoT("message -> guests: int | None"), 5)("Hello.")
     assert (outputs_in(prediction).read, prediction.confidence) == ({"guests": winner}, confidence)

@@ -162,7 +162,7 @@ TYPES = {
 @pytest.mark.parametrize(("annotation", "replies", "value"), TYPES.values(), ids=TYPES)
 def test_types(server, lm, name, annotation, replies, value):
     others = in_turn("Hm.", *replies)
-    server.reply = lambda body: "Yes" if asks_if_present(body) else others(body)
+    server.reply = lambda body: "Perhaps" if asks_if_present(body) else others(body)
     signature = dspy.make_signature(
         {"text": (str, dspy.InputField()), name: (annotation, dspy.OutputField())}
     )
@@ -193,7 +193,8 @@ def test_a_text_output_is_kept_whole_even_under_a_name_of_ours(server, lm, reply
 def test_a_reply_in_the_manner_of_a_demo_needs_no_second_request(server, lm):
     server.reply = lambda body: body["messages"][2]["content"]
     prediction = with_a_demo()(**TICKET)
-    assert ({name: prediction[name] for name in OUTPUTS}, len(server.requests)) == (OUTPUTS, 1)
+    others = [body for body in server.requests if not asks_if_present(body)]
+    assert ({name: prediction[name] for name in OUTPUTS}, len(others)) == (OUTPUTS, 1)
 
 
 def test_a_rationale_that_ends_in_its_outputs_shows_them_once():

@@ -131,8 +131,7 @@ class LinesFormat:
             cut_off = reply.cut_off and position == len(names) - 1
             words = named[1::2][position].strip()
             return _read_value(field, Continuation(words, cut_off=cut_off, continues=True))
-        words = re.sub(rf"(?i)^the {_spelt(field.name)} is:? ", "", before.strip())
-        return _read_value(field, replace(reply, text=words, cut_off=reply.cut_off and not named))
+        return _read_value(field, replace(reply, text=before.strip(), cut_off=reply.cut_off and not named))
 
     def _split(self, rationale: str) -> tuple[str, dict[AnswerField, str]]:
         """Return the reasoning, and the words of each line that closes it. Earlier lines may be drafts."""
@@ -167,6 +166,9 @@ def _looked_up(field: AnswerField, found: Any) -> Values:
 
 
 def _read_value(field: AnswerField, reply: Continuation) -> Values:
+    # A chat model may answer in a sentence that names the field, or quotes its description.
+    subjects = [f"the {_spelt(field.name)}", *filter(None, [re.escape(field.description.rstrip("."))])]
+    reply = replace(reply, text=re.sub(rf"(?i)^(?:{'|'.join(subjects)}) is:? ", "", reply.text))
     if reply.text.strip() and field.type.is_absent(reply.text):
         return {field.name: None}
     return _filled(field, field.type.read_line(reply))

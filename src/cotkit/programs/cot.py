@@ -17,7 +17,13 @@ from cotkit.programs.adapter import Ask, Call, Dialogue, Reply
 from cotkit.programs.answer_formats import AnswerFormat, answer_format_for
 from cotkit.programs.logprobs import NegativeLogLikelihood
 from cotkit.programs.predict import PlainPredict, warn_once
-from cotkit.programs.presence import is_denial, is_present, needs_presence_check
+from cotkit.programs.presence import (
+    ABSENT_BELOW,
+    PRESENT_FROM,
+    ask_if_present,
+    needs_presence_check,
+    without_denials,
+)
 from cotkit.programs.saving import HEADER, part
 from cotkit.programs.signatures import RATIONALE, Signature
 from cotkit.programs.templates import AnswerField, PromptTemplate, Values, template_of
@@ -81,21 +87,16 @@ class _Typed(PlainPredict):
             rationale = str(demo[RATIONALE]).strip() if self.REASONS else ""
             yield template.question(demo), answer_format.write(rationale, template.demo_values(demo) or {})
 
-    def _absences(
-        self, call: Call, values: Values, nll: NegativeLogLikelihood
-    ) -> Generator[Ask, Reply, Values]:
-        """Return None for each optional field that the row has no value for, whatever the model gave."""
-        template, absent = template_of(call.signature), dict[str, Any]()
+    def _presence(self, call: Call, nll: NegativeLogLikelihood) -> Generator[Ask, Reply, dict[str, float]]:
+        """Return, for each optional field, the log-odds that the row has a value for it."""
+        template, log_odds = template_of(call.signature), {}
         row = {name.replace("_", " "): text for name, text in template.input_texts(call.inputs).items()}
         instruction = "" if call.signature.instructions == self.INSTRUCTIONS else call.signature.instructions
         for field in filter(needs_presence_check, template.fields):
-            if field.name in values and values[field.name] is None:
-                continue
             # A plain `dspy.LM` may refuse to give log-probabilities, and would not be asked again without.
             scored = getattr(self.lm or dspy.settings.lm, "gives_logprobs", False)
-            if not (yield from is_present(field, row, instruction, nll, scored=scored)):
-                absent[field.name] = None
-        return absent
+            log_odds[field.name] = yield from ask_if_present(field, row, instruction, nll, scored=scored)
+        return log_odds
 
     def _settings(self) -> dict[str, Any]:
         kind = signatures.bare_kind(self.signature)
@@ -166,7 +167,9 @@ class CoT(_Typed):
     @property
     def requests(self) -> tuple[int, int]:
         fields = template_of(self.signature).fields
-        return 1 + len(fields) * self.always_ask, 1 + _most_requests(fields)
+        checks = sum(map(needs_presence_check, fields))
+        cues = len(fields) - checks if self.always_ask else 0
+        return 1 + checks + cues, 1 + len(fields) + 2 * checks
 
     def _dialogue(self, call: Call) -> Dialogue:
         template = template_of(call.signature)
@@ -178,7 +181,8 @@ class CoT(_Typed):
         values = {} if self.always_ask else answer_format.read_marked(rationale, cut_off=cut_off)
         raw = reply.text
         if rationale and (self.always_ask or answer_format.follows_cut_off or not cut_off):
-            values |= yield from self._absences(call, values, nll)
+            presence = yield from self._presence(call, nll)
+            values |= _ruled_out(presence)
             greedy = replace(ask, options={"temperature": 0.0})
             for field in [field for field in answer_format.fields if field.name not in values]:
                 cue, ending = yield from _fill(field, values, answer_format, greedy, rationale)
@@ -189,6 +193,14 @@ class CoT(_Typed):
                     mended = fix_decimal_point(values[field.name], rationale, asked=asked, said=ending.text)
                     values[field.name] = field.type.convert(mended) or values[field.name]
                 raw = f"{raw}\n{cue} {ending.text}"
+            values = without_denials(template.fields, values, template.input_texts(call.inputs))
+            for field in _overlooked(answer_format.fields, values, presence):
+                # With neither the reasoning nor the offer of null, which would both bring the null back.
+                cue = answer_format.cue(replace(field, optional=False), "", {})
+                ending = yield greedy.followed_by(cue, answer_format.limits(field), field.constraint)
+                values |= answer_format.read(field, ending)
+                nll.add(ending, first_sentence(ending.text))
+                raw = f"{raw}\n{field.name}: {ending.text}"
         rationale = f"{reply.thought}\n\n{rationale}".strip()
         return assemble_outputs(
             call, values, nll, rationale=rationale, cut_off=cut_off, reply=raw, thought=reply.thought
@@ -225,7 +237,7 @@ class Direct(_Typed):
     @property
     def requests(self) -> tuple[int, int]:
         fields = template_of(self.signature).fields
-        return len(fields), _most_requests(fields)
+        return len(fields), len(fields) + sum(map(needs_presence_check, fields))
 
     def _dialogue(self, call: Call) -> Dialogue:
         template = template_of(call.signature)
@@ -236,7 +248,7 @@ class Direct(_Typed):
         ask = Ask(prompt, call.config)
         endings = []
         nll = NegativeLogLikelihood(self.TYPICAL_NLL)
-        values = yield from self._absences(call, {}, nll)
+        values = _ruled_out((yield from self._presence(call, nll)))
         cut_off = False
         for field in [field for field in answer_format.fields if field.name not in values]:
             _, ending = yield from _fill(field, values, answer_format, ask, "")
@@ -246,8 +258,16 @@ class Direct(_Typed):
         return assemble_outputs(call, values, nll, cut_off=cut_off, reply="\n".join(endings))
 
 
-def _most_requests(fields: Sequence[AnswerField]) -> int:
-    return len(fields) + sum(map(needs_presence_check, fields))
+def _ruled_out(presence: Mapping[str, float]) -> Values:
+    return {name: None for name, log_odds in presence.items() if log_odds < ABSENT_BELOW}
+
+
+def _overlooked(
+    fields: Sequence[AnswerField], values: Values, presence: Mapping[str, float]
+) -> list[AnswerField]:
+    """Return the fields that the model called absent, though the row most likely has them."""
+    absent = {name for name, value in values.items() if value is None}
+    return [each for each in fields if each.name in absent and presence.get(each.name, 0) >= PRESENT_FROM]
 
 
 def _fill(
@@ -263,9 +283,7 @@ def _fill(
 def assemble_outputs(call: Call, values: Values, nll: NegativeLogLikelihood, **remarks: Any) -> Outputs:
     """Return a prediction's outputs, and what it has beside them. A field of the user's keeps its name."""
     template = template_of(call.signature)
-    row = template.input_texts(call.inputs)
-    denials = {field.name: None for field in template.fields if is_denial(field, values, row)}
-    read = template.assemble(values | denials)
+    read = template.assemble(without_denials(template.fields, values, template.input_texts(call.inputs)))
     remarks["confidence"] = nll.confidence(answered=len(read) == len(template.outputs))
     taken = {*template.inputs, *template.outputs}
     beside = {name: each for name, each in remarks.items() if name not in taken}

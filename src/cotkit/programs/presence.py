@@ -5,7 +5,7 @@ is none.
 """
 
 import re
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 
 from dspy.adapters import Prompt
 from dspy.lm15 import Message
@@ -22,8 +22,10 @@ from cotkit.programs.logprobs import (
 from cotkit.programs.templates import AnswerField, Values
 
 _INSTRUCTION = "Answer Yes or No."
-# A little under even: where the model doubts, the cue is asked, and can still give null.
-_LEAST_LOG_ODDS = -0.25
+# Log-odds of Yes. Where the model doubts, what it writes for the field stands.
+ABSENT_BELOW = -0.25
+# From here a Yes outweighs a null of the model's own, as it may have reasoned itself out of a plain value.
+PRESENT_FROM = 0.25
 _LONGEST_DENIAL = 200
 _NEGATION = re.compile(r"\b(?:no|not|none|cannot)\b|n['’]t\b", re.IGNORECASE)
 
@@ -51,15 +53,15 @@ def needs_presence_check(field: AnswerField) -> bool:
     return field.optional and not isinstance(field.type, Label | YesNo)
 
 
-def is_present(
+def ask_if_present(
     field: AnswerField,
     row: Mapping[str, str],
     instruction: str,
     nll: NegativeLogLikelihood,
     *,
     scored: bool,
-) -> Generator[Ask, Reply, bool]:
-    """Ask whether `row` gives a value. Only a No rules one out; any other reply leaves that to the cue."""
+) -> Generator[Ask, Reply, float]:
+    """Return the log-odds that `row` gives a value. They are even if the reply is neither Yes nor No."""
     turns = [
         message
         for *asked, said in _EXAMPLES
@@ -70,20 +72,24 @@ def is_present(
     prompt = Prompt((*turns, Message.user(question)), _INSTRUCTION)
     reply = yield Ask(prompt, ONE_TOKEN if scored else {}, vllm_options=NO_THINKING)
     if not lists_alternatives(reply):
-        return ODDS_OF_A_WORD.get(re.split(r"[.,!\n]", reply.text.lower())[0].strip("* "), 0) >= 0
+        return ODDS_OF_A_WORD.get(re.split(r"[.,!\n]", reply.text.lower())[0].strip("* "), 0.0)
     if (log_odds := log_odds_of_yes(reply)) is not None:
         nll.add_decision(log_odds)
-    return log_odds is None or log_odds >= _LEAST_LOG_ODDS
+    return log_odds or 0.0
 
 
-def is_denial(field: AnswerField, values: Values, row: Mapping[str, str]) -> bool:
+def without_denials(fields: Sequence[AnswerField], values: Values, row: Mapping[str, str]) -> Values:
+    return values | {field.name: None for field in fields if _is_denial(field, values, row)}
+
+
+def _is_denial(field: AnswerField, values: Values, row: Mapping[str, str]) -> bool:
     """Say whether the text that was read for a field speaks of the field, and is no value of it.
 
     >>> from cotkit.answers import answer_type
     >>> field = AnswerField("date", answer_type(str), True, "the day of the visit")
     >>> row = {"message": "Not on Monday."}
     >>> texts = ("The day of the visit", "The message gives no date.", "Not on Monday", "not before 3 May")
-    >>> [is_denial(field, {"date": text}, row) for text in texts]
+    >>> [_is_denial(field, {"date": text}, row) for text in texts]
     [True, True, False, False]
     """
     text = values.get(field.name)
