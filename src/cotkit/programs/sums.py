@@ -84,6 +84,11 @@ class Sums(CoT):
     OPENING = "A: Let's write the sums."
     TYPICAL_NLL = 5.0
 
+    @property
+    def requests(self) -> tuple[int, int]:
+        most = 1 + len(template_of(self.signature).fields)
+        return most if self.always_ask else 1, most
+
     @classmethod
     def like(cls, predictor: dspy.Predict, reasoning: str) -> Self:
         """Return one with no demos, for the task, the model and the options of another predictor."""
