@@ -54,6 +54,12 @@ _HEADINGS = {*_NAME_HEADINGS, *_DESCRIPTION_HEADINGS, *_NUMBER_HEADINGS}
 _LATER_HEADINGS = {*_DESCRIPTION_HEADINGS, "number", "id"}
 # These head a list wherever they stand first. A heading such as "name" or "team" can be a label as well.
 _TITLE = re.compile(r"(?:labels?|class(?:es)?|categor(?:y|ies)|intents?|choices)(?:names?)?")
+# What labels are often the values of. First in a sheet, alone or as in "Ticket type", it may be a heading.
+_SUBJECT = re.compile(
+    r"(?:.*[ _-])?(?:types?|labels?|[ck]at[eé]gor\w+|intents?|queues?|sentiments?)"
+    r"|emotions?|mood|priority|severity|urgency|status|stance|dept",
+    re.I,
+)
 _DESCRIBED = re.compile(r"\t|:\s| [-–—=] ")
 _FIRST_MARK = re.compile(rf'(?:"[^"]*+")?+(?>\([^()]*+\)|.)*?({_DESCRIBED.pattern}|[,;|] ?)')
 # A comment, Excel's note of its separator, or the rule below a Markdown header.
@@ -305,11 +311,12 @@ def _first_label_row(rows: list[_Line], form: str, stem: str) -> int:
         or (first[0].endswith(":") and not any(each[0].endswith(":") for each in others))
     ):
         return 1
-    if form == "sheet" and _could_be_headings(first, others):
-        raise InputError(
-            f"{rows[0].place}: {quoted_list(first)} could be a label or a heading. Put label"
-            f"{',description' * (wide is not None)} in place of a heading, or above the first label."
-        )
+    for at in (0, wide or 0) if form == "sheet" else ():
+        if _could_be_headings(filled[at], filled[at + 1 :], stem):
+            raise InputError(
+                f"{rows[at].place}: {quoted_list(filled[at])} could be a label or a heading. Put label"
+                f"{',description' * (wide is not None)} in place of a heading, or above the first label."
+            )
     return 0
 
 
@@ -319,14 +326,20 @@ def _is_title(cell: str, stem: str) -> bool:
     return of_the_file or bool(_TITLE.fullmatch(name))
 
 
-def _could_be_headings(first: list[str], others: list[list[str]]) -> bool:
-    """Whether a first row has a heading's word, or is not written as the rest are."""
-    if heading_key(first[0]) in _NAME_HEADINGS:
+def _could_be_headings(first: list[str], others: list[list[str]], stem: str) -> bool:
+    """Whether a first row has a heading's word or the file's name, or is not written as the rest are."""
+    name, names = first[0], [each[0] for each in others]
+    if heading_key(name) in _NAME_HEADINGS:
         return True
-    if len(others) < 2 or not first[0].istitle():
+    if len(others) < 2:
         return False
+    if _SUBJECT.fullmatch(name) and not any(map(_SUBJECT.fullmatch, names)):
+        return True
+    if stem in (heading_key(name), f"{heading_key(name)}s") or (name.isalpha() and _are_numbers(names)):
+        return True
     terse = len(first) > 1 and first[-1].istitle() and " " not in first[-1]
-    return all(each[0].islower() for each in others) or (terse and all(" " in each[-1] for each in others))
+    is_unlike = all(map(str.islower, names)) or (terse and all(" " in each[-1] for each in others))
+    return is_unlike and name.split()[0].istitle()
 
 
 def _list_entries(rows: list[_Line]) -> list[_Entry]:
