@@ -43,6 +43,29 @@ def test_a_surveys_further_headings_are_skipped(load, name, content, options, ro
     assert f"The survey's further headings, in row {rows}, are skipped." in task.understood
 
 
+BELOW = f"34,{GOOD},2025-01-02\n51,{BAD},2025-01-03\n"
+SECOND_ROWS = {
+    "names above figures": (f"Q1,Q2,Q3\nAge,How was it?,Day\n{BELOW}", MOODS, []),
+    "a column is named": (f"Q1,Q2,Q3\nAge,How was it?,Day\n{BELOW}", {"input": "Q2"}, []),
+    "merged headings": (f"Guest,,Said\nFirst,Last,Remark\nAnn,Li,{GOOD}\nBo,Wu,{BAD}\n", MOODS, []),
+    "missing values": (f"Age,Said,Day\nunknown,Lovely,N/A\n{BELOW}", MOODS, ["Lovely"]),
+    "one word among figures": (f"Age,Said,Day\nold,Lovely,2025-01-01\n{BELOW}", MOODS, ["Lovely"]),
+    "a word among golds": (f"question,answer\nWho won?,Ann\n{GOOD},1\n{BAD},2\n", {}, ["Who won?"]),
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"input": "question"}])
+def test_options_in_words_above_options_in_numbers_are_data(load, options):
+    quiz = "question,A,B,answer\nWho won?,Ann,Bo,A\nHow many?,1,2,B\nHow old?,7,8,B\n"
+    assert answers(load("q.csv", quiz, **options)) == ["A", "B", "B"]
+
+
+@pytest.mark.parametrize(("content", "options", "first"), SECOND_ROWS.values(), ids=SECOND_ROWS)
+def test_a_second_row_of_headings_is_named_and_not_asked(load, caplog, content, options, first):
+    assert questions(load("s.csv", content, **options)) == [*first, GOOD, BAD]
+    assert ("row 2: it reads as a second row of headings" in caplog.text) == (not first)
+
+
 FREE_TEXT = {
     "beside numbers": (f"Review,Liked\n{GOOD},1\n{BAD},0\n", MOODS),
     "beside labels": (f"Mood,Review\npositive,{GOOD}\nnegative,{BAD}\n", MOODS),

@@ -6,6 +6,7 @@ from itertools import chain, islice, takewhile
 from statistics import mode
 from typing import Any
 
+from cotkit.answers import says_none
 from cotkit.data.formats import limits
 from cotkit.data.formats.cells import (
     BadlyQuoted,
@@ -31,6 +32,8 @@ _SAMPLE_ROWS = 100
 # Qualtrics' row of ids and SurveyMonkey's second row; and the columns that Qualtrics' second row names again.
 _SURVEY_HEADING = re.compile(r"""{["']ImportId["']:|Open-Ended Response$""")
 _SURVEY_COLUMNS = {"startdate", "enddate", "recordeddate", "responseid"}
+_FIGURES = re.compile(r"\W*\d[\W\d]*(?:T[\W\d]+Z?|[AP]M)?")  # A number, a date or a time.
+_SECOND_HEADER = "it reads as a second row of headings. If it is data, move it further down."
 
 
 def filled_rows(rows: Iterable[Sequence[object]]) -> Iterator[NumberedRow]:
@@ -85,7 +88,7 @@ def fill_from_grid(table: Table, rows: Iterator[NumberedRow], options: ReadOptio
             f"{table.origin}, row {head[at][0]} reads as data: {quoted(_filled(head[at][1]))}. If it is, "
             "pass --no-header. If it is the header, name the model's columns with --input."
         )
-    start = 1 if options.no_header else head[at][0] + 1
+    start, second = 1 if options.no_header else head[at][0] + 1, None
     if options.no_header:
         table.headed, width = False, mode(len(row) for _, row in head)
         headings: list[object] = [*_positions(width)]
@@ -100,6 +103,9 @@ def fill_from_grid(table: Table, rows: Iterator[NumberedRow], options: ReadOptio
             start, numbers = head[count - 1][0] + 1, " and ".join(str(number) for number, _ in head[:count])
             table.remarks.append(f"The survey's further headings, in row {numbers}, are skipped.")
             head = head[count:]
+        # Under the usual names, words above numbers may well be golds or options.
+        elif (options.input or not known) and _signs_of_headings(head, headings) > bool(known):
+            second = head[0][0]
     names = [table.add_column(cell if isinstance(cell, str) else cell_text(cell)) for cell in headings]
     for number, row in chain(head, rows):
         # Files that were joined end to end repeat their header.
@@ -108,7 +114,9 @@ def fill_from_grid(table: Table, rows: Iterator[NumberedRow], options: ReadOptio
         cells = _trimmed(row)
         names += [table.add_column("") for _ in range(len(names), len(cells))]
         problem = BadlyQuoted.PROBLEM if isinstance(row[0], BadlyQuoted) else None
-        if len(cells) > len(headings) and len(row) > width and table.suffix != ".xlsx":
+        if number == second:
+            problem = _SECOND_HEADER
+        elif len(cells) > len(headings) and len(row) > width and table.suffix != ".xlsx":
             problem = (
                 f"it has {len(row)} cells, but the table has {len(headings)} columns. "
                 f"Put quotation marks around any cell that holds {table.separator!r}, or add a heading."
@@ -172,6 +180,27 @@ def _further_headings(below: list[NumberedRow], headings: list[object]) -> int:
 
     found = (at for at, (_, row) in enumerate(below, 1) if any(map(is_heading, headings, row)))
     return max(found, default=0)
+
+
+def _signs_of_headings(head: list[NumberedRow], headings: list[object]) -> int:
+    """Count the columns in which a first row of names stands above figures, or below a merged heading."""
+    rows = [row for _, row in head]
+    if len(rows) < 3 or not all(map(_could_head, _filled(rows[0]))):
+        return 0
+    signs = 0
+    for at, cell in enumerate(rows[0][: len(headings) + 1]):
+        below = [cell_text(each) for row in rows[1:] for each in _filled(row[at : at + 1])]
+        if cell_text(cell).endswith("?") and most(text.endswith("?") for text in below):
+            return 0
+        is_merged = 0 < at < len(headings) and is_blank(headings[at]) and not is_blank(headings[at - 1])
+        if not is_blank(cell) and len(below) > 1 and cell_text(cell) not in below:
+            signs += is_merged or all(map(_FIGURES.fullmatch, below))
+    return signs
+
+
+def _could_head(cell: object) -> bool:
+    text = cell_text(cell)
+    return not (re.search(r"\d", text) or says_none(text)) and (is_name(text) or text.endswith("?"))
 
 
 def _is_data(head: list[NumberedRow], at: int, options: ReadOptions) -> bool:
