@@ -267,6 +267,21 @@ def test_a_copy_that_is_not_read_is_named():
     refused(lambda: review(folder), "review-doubtful.ods cannot be read")
 
 
+@pytest.mark.parametrize("name", ["review-doubtful (1).csv", "Copy of review-doubtful.csv"])
+def test_a_copy_of_the_doubtful_sheet_is_named(doubted, name):
+    folder, _, lines = doubted
+    save(RUN / name, lines)
+    [note] = review(folder).notes
+    assert note.endswith(f"{name} is not read. If it holds your marks, rename it review-doubtful.csv.")
+
+
+def test_a_copy_of_a_second_cells_sheet_is_named():
+    folder = runs.add(RUN, {"zero-shot": answers(5), "pa-cot": answers(5)})
+    _, second = review(folder), review(folder, cell="zero-shot").sheet
+    second.with_stem(f"{second.stem} (1)").write_bytes(second.read_bytes())
+    assert "(1).csv is not read" in review(folder, cell="zero-shot").notes[-1]
+
+
 @pytest.mark.parametrize("fault", ["one sheet", "2 columns 'right'"])
 def test_a_workbook_gets_a_remedy_that_works(fault):
     folder, path = started(answers(4)), SHEET.with_suffix(".xlsx")

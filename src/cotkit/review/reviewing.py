@@ -30,6 +30,7 @@ from cotkit.review.edits import read_saved_rows
 from cotkit.review.estimate import Population, ThresholdSearch
 from cotkit.review.marks import Check, read_checks
 from cotkit.review.sheets import (
+    DOUBTFUL,
     Line,
     Sheet,
     SheetRow,
@@ -105,7 +106,7 @@ def review(
     doubtful = files.write_doubtful(_doubtful_lines(answers, record.findings.threshold))
     save_review_record(folder, files.cell, record)
 
-    others = ["-doubtful", *(each.name for each in folder.manifest.cells)]
+    others = [each.name for each in folder.manifest.cells if each.name != files.cell.name]
     notes += sheet.uncounted_notes([*stale, *stale_doubted], others)
     notes += _note_on(
         [check for ref, check in marked.items() if ref not in drawn], "Not drawn, so not in the estimate"
@@ -157,7 +158,7 @@ class _ReviewFiles:
     @property
     def saved_doubtful(self) -> list[Sheet]:
         """The files of doubtful rows that the user has saved."""
-        sheets = Sheet.found_in(self.folder.path, rf"{re.escape(self.record.name)}-doubtful(?:-\d+)?")
+        sheets = Sheet.found_in(self.folder.path, re.escape(self.record.name) + DOUBTFUL)
         return [sheet for sheet in sheets if not self._is_ours(sheet)]
 
     def write_doubtful(self, lines: Sequence[Line]) -> Path | None:

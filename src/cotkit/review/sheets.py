@@ -27,6 +27,7 @@ from cotkit.records import Cell, OutputTypes, Row, row_choices, row_inputs, row_
 from cotkit.report import display
 
 REF, MARK, CORRECTION = "ref", "right", "correction"
+DOUBTFUL = r"-doubtful(?:-\d+)?"  # What follows a review's name in that of its doubtful rows.
 Line = Mapping[str, object]  # The cells of a row, by heading.
 
 _SAVED_AS = (".csv", ".xlsx", ".csv.xlsx", ".xlsm", ".tsv", ".txt")
@@ -158,12 +159,15 @@ class Sheet:
             draft.write_bytes(content)
 
     def uncounted_notes(self, stale: Sequence[FilledRow], others: Sequence[str] = ()) -> Iterator[str]:
-        """Say which marks are not counted. `others` are parts of the names of other sheets that are read."""
+        """Say which marks are not counted. `others` are parts of the names of other cells' sheets."""
         for namesake in self.found_in(self.path.parent, rf"(?![.~]).*{re.escape(self.path.stem)}.*?"):
+            doubtful = re.search(DOUBTFUL, namesake.path.stem, re.IGNORECASE)
+            stem = self.path.stem + (doubtful[0] if doubtful else "")
             for path in namesake.copies:
-                if path not in self.copies and not any(part in path.name for part in others):
-                    name = self.path.stem + path.suffix
-                    yield f"{path} is not read. If it holds your marks, rename it {name}."
+                if path not in Sheet(path.with_name(f"{stem}.csv")).copies and not any(
+                    part in path.name for part in others
+                ):
+                    yield f"{path} is not read. If it holds your marks, rename it {stem}{path.suffix}."
         if marked := [each for each in stale if each.mark or each.correction]:
             yield (
                 f"Not counted: {display.counted(len(marked), 'mark')} on rows whose answer has since "
