@@ -6,13 +6,13 @@ from cotkit.answers import says_none
 from cotkit.data.values import is_placeholder
 
 _SIZE = r"x{1,3}[sl]|[2-6]xl"
-_EDITION = rf"{_SIZE}|pro|max|plus|mini|ultra|lite|air|se|ti|mk|mark|i{{2,3}}|iv"
+_EDITION = rf"{_SIZE}|pro|max|plus|mini|ultra|lite|air|se|fe|ti|super|mk|mark|i{{2,3}}|iv"
 # A number, the letters that are joined to it, any words for an edition, and the word that follows.
 _CODE = re.compile(
     rf"(?<!\d)(\d++)([a-z]++|\+(?![ ]?\d))?+((?:[ -](?:{_EDITION})\b)*+)(?=(?:[ -]([a-z]++))?)"
 )
 _SIZES = re.compile(rf"\b(?:{_SIZE}|(?<!['’])(?<!\d )[sml](?![.'’]\w))\b")
-_NO_CODE = re.compile(r"st|nd|rd|th|[ap]m|x|h|s|in|lbs?|[kmc]?[glm]|[kmgt]b")
+_NO_CODE = re.compile(r"st|nd|rd|th|[ap]m|x|h|in|lbs?|[kmc]?[glm]|[kmgt]b")
 
 
 def is_placeholder_text(text: str) -> bool:
@@ -41,10 +41,12 @@ def differ_in_model_number(first: str, second: str) -> bool:
 
 def _adds_to(text: str, other: str) -> bool:
     words = set(re.findall(r"[a-z]+", other.replace("+", " plus ")))
-    # By number, the first letters of the words after it: "12v" is short for "12 volts".
+    own = set(re.findall(r"[a-z]+", text))
+    # By number, the first letters of the words after it: "12v" is short for "12 volts", but "7a adapter"
+    # is not for "7 adapter".
     initials: dict[str, set[str]] = {}
     for number, _, _, following in _CODE.findall(other):
-        initials.setdefault(number, set()).add(following[:1])
+        initials.setdefault(number, set()).add("" if following in own else following[:1])
     for number, joined, edition, _ in _CODE.findall(text):
         if number in initials:
             is_unit = _NO_CODE.fullmatch(joined) or joined[:1] in initials[number]
