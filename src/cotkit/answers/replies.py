@@ -64,11 +64,13 @@ _REFUSAL = re.compile(
 
 _NONE = re.compile(
     r"""\W*(?: null | none | n/a | unknown | unspecified
-             | (?:not|none)[ ](?:mentioned|stated|specified|given|provided|available|applicable) )
+             | (?:not|none)[ ](?: available | applicable
+                 | (?:mentioned|stated|specified|given|provided) (?:[ ]in[ ]th(?:e|is)[ ]\w+)? ) )
         [*`"'.)\]]* (?: [ ]*(?:\n|\Z|[(,;]|[-–—][ ]) | (?<=\.)[ ] )
       | [ ]*[-–—]{1,2}[ ]*(?:\n\n|\s*\Z)""",
     re.VERBOSE | re.IGNORECASE,
 )
+_DENIAL = re.compile(r"""[^\d,;(\["\n.]{0,80}?(?:\b(?:no|not)|n['’]t)[ ]""", re.IGNORECASE)
 
 _LOOSE_END = re.compile(
     r"""(?: [+=×÷:({] | \d[ ][-*/x] | \\boxed\{[^{}]* | <\|begin_of_box\|>[^<]*
@@ -207,6 +209,15 @@ def says_none(text: str) -> bool:
     [True, True, False]
     """
     return bool(_NONE.match(text))
+
+
+def opens_with_denial(text: str) -> bool:
+    """Say whether a text denies something before it gives any value, which is then most likely another's.
+
+    >>> [opens_with_denial(each) for each in ("No guests are named, only table 7", "7 and no more", "No. 7")]
+    [True, False, False]
+    """
+    return bool(_DENIAL.match(text))
 
 
 _Role = Literal["thought", "final", "stop", "box", "frame"]

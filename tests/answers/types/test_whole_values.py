@@ -11,6 +11,7 @@ from llguidance import LLMatcher, grammar_from
 from pydantic import BaseModel, Field, StringConstraints, conlist, create_model
 
 from cotkit.answers import answer_type, as_json, load_type, outline, read_answer, same_answer, without_stop
+from cotkit.answers.replies import Continuation
 
 
 class Line(BaseModel):
@@ -44,6 +45,7 @@ AMOUNTS = {
     "12,34,567": 1234567,
     "5€50": 5.5,
     **unread("(45.00)", "($45)", "(45)", "(1,234)", "45.00-", "1 234,56-", "45 CR", "45.00 DR", "- $45.00"),
+    **unread("USD (45.00)", "€ (45.00)"),
     **unread("1.2M", "1.2 B", "45 k", "1.2m users", "2 mil", "4 MSEK", "3千", "1.2 (million)"),
     **unread("1 million 200 thousand", "3 hundred thousand", "3h30", "1h 30m", "5 lb 3 oz"),
     **unread("1.234 €", "12.000 kr", "1,234,56", "1 23 456", "555 0123", "1_000", "N/A, of 3 items"),
@@ -126,13 +128,33 @@ def test_after_a_cue_after_a_mark_and_in_json(annotation, text, value):
     assert loaded.same(as_json(value), as_json(value)) is (value is not None)
 
 
-@pytest.mark.parametrize("words", ["null", "N/A", "Not mentioned.", "None, as there are no names"])
+@pytest.mark.parametrize(
+    "words", ["null", "N/A", "Not mentioned.", "not given in the text", "None, as there are no names"]
+)
 def test_none_is_no_item_and_no_text(words):
     read = [
         answer_type(each).read_continuation(f" {words}") for each in (list[str], list[str] | None, str | None)
     ]
     assert read == [[], None, None]
     assert answer_type(list[str]).convert(words) is None  # Such a cell has no gold.
+
+
+DENIALS = [
+    (date | None, "There is no due date, but the letter is dated 2025-02-03", None),
+    (date | None, "No deadline (sent on 2025-02-03)", None),
+    (date | None, "2025-02-03 and no later", date(2025, 2, 3)),
+    (int | None, "No guests are mentioned, only table 7", None),
+    (int | None, "7, with no children", 7),
+    (str | None, "Not available in the shop", "Not available in the shop"),
+    (list[str], "There are no names.", None),
+    (list[str], '["no refund"]', ["no refund"]),
+    (list[str], "no refund, late parcel", ["no refund", "late parcel"]),
+]
+
+
+@pytest.mark.parametrize(("annotation", "words", "value"), DENIALS)
+def test_a_denial_gives_no_value(annotation, words, value):
+    assert answer_type(annotation).read_after_cue(Continuation(words, continues=True)) == value
 
 
 @pytest.mark.parametrize(("text", "number"), [("1 234,56 kr", 1234.56), ("$1.2M", 1.2e6), ("(45.00)", None)])

@@ -10,7 +10,7 @@ from dateutil import parser
 
 from cotkit.answers.markers import MAX_ANSWER_LENGTH, UNDECIDED
 from cotkit.answers.markup import strip_markup
-from cotkit.answers.replies import says_none
+from cotkit.answers.replies import opens_with_denial, says_none
 from cotkit.answers.types.base import AnswerType, as_json
 from cotkit.answers.types.field_constraints import BOUNDS
 
@@ -69,7 +69,7 @@ class DateTime(AnswerType):
 
     def _read_start(self, words: str) -> Any:
         line = strip_markup(words[:MAX_ANSWER_LENGTH]).lstrip(" \n:").partition("\n")[0]
-        if says_none(line):
+        if says_none(line) or (self.optional and opens_with_denial(line)):
             return UNDECIDED
         sentence = re.split(r"(?<=\d)[.!?] ", line)[0]
         found = list(_DATE.finditer(sentence))

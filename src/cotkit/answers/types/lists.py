@@ -6,7 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any, Self, get_args, get_origin
 
 from cotkit.answers.markers import UNDECIDED
-from cotkit.answers.replies import NAME_SUFFIX, first_sentence, refuses, says_none
+from cotkit.answers.replies import (
+    NAME_SUFFIX,
+    Continuation,
+    first_sentence,
+    opens_with_denial,
+    refuses,
+    says_none,
+)
 from cotkit.answers.types.base import AnswerType, answer_type, load_type
 from cotkit.answers.types.compound import CompoundType, find_json
 from cotkit.answers.types.field_constraints import LENGTHS
@@ -55,6 +62,12 @@ class ListOf(CompoundType):
 
     def cue(self, name: str = "answer") -> str:
         return f"the {name.replace('_', ' ')} (a JSON list) is"
+
+    def read_after_cue(self, reply: Continuation) -> Any:
+        """A lone denial in prose, such as "There are no names", is not taken for an item."""
+        items = super().read_after_cue(reply)
+        is_lone_text = self.item.is_free_text and items is not None and len(items) == 1
+        return None if is_lone_text and opens_with_denial(reply.text) else items
 
     def convert(self, value: Any) -> Any:
         if isinstance(value, str):

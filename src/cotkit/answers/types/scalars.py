@@ -14,7 +14,7 @@ from cotkit.answers.markers import Answer
 from cotkit.answers.markup import CURRENCY, with_magnitudes
 from cotkit.answers.readers import Kind, read_answer, read_continuation, read_marked_answer
 from cotkit.answers.readers.yes_no import truth
-from cotkit.answers.replies import Continuation, ends_with_cue, says_none, without_stop
+from cotkit.answers.replies import Continuation, ends_with_cue, opens_with_denial, says_none, without_stop
 from cotkit.answers.types.base import FEW_WORDS, AnswerType, as_json
 from cotkit.answers.types.field_constraints import BOUNDS, LENGTHS, SPELLING
 
@@ -24,7 +24,7 @@ _DIGITS = r"\d(?:[.,]?\d)*+"
 _POINTED = r"(?<![\d.,]) [1-9]\d{0,2}\.\d{3} (?![.,]?\d)"
 # In a word problem these have one meaning, and in a document they have two.
 _DOUBTFUL = rf"""
-      {_OPENING} {CURRENCY}? \( {CURRENCY}?[ ]? \d[\d.,'’\s]{{0,20}} (?:{CURRENCY}|[a-z]+ion)? \)
+      {_OPENING} (?:{CURRENCY}[ ]?)? \( {CURRENCY}?[ ]? \d[\d.,'’\s]{{0,20}} (?:{CURRENCY}|[a-z]+ion)? \)
         (?![ ]?[-+*/×=])                                               # an accountant's minus?
     | {_OPENING} [-–][ ] {CURRENCY}? {_DIGITS} | \bCR[ ] {CURRENCY}? {_DIGITS}     # a bullet, or a minus?
     | {_CONTINENTAL}\s? {_POINTED} | {_POINTED} (?=\s?{_CONTINENTAL})  # thousands?
@@ -49,7 +49,7 @@ class ScalarType(AnswerType):
         return self._cast(read_marked_answer(self._preprocess(reply), self.reader, self._options))
 
     def read_continuation(self, words: str) -> Any:
-        if self.is_absent(words):
+        if self.is_absent(words) or (self.optional and self.is_number and opens_with_denial(words)):
             return None
         return self._cast(read_continuation(self._preprocess(words), self.reader, self._options))
 
