@@ -162,3 +162,9 @@ def test_a_thinking_model_is_as_sure_streamed(server):
     server.reply = lambda body: Says("The answer is 5.", reasoning="Hm, 2 and 3.", scores_reasoning=True)
     with dspy.context(lm=cotkit.connect(url=server.url, cache=False)):
         assert streamed(cotkit.CoT())[1].toDict() == cotkit.CoT()(QUESTION).toDict()
+
+
+@every_family
+def test_a_no_rules_out_an_invented_value(model, family):
+    model(family, lambda prompt, begun: {"No" if "enough to work it out" in prompt else " John": 1})
+    assert Direct("message -> name: str | None")("A table for 7.").name is None

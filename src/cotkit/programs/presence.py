@@ -16,6 +16,7 @@ from cotkit.programs.logprobs import (
     ODDS_OF_A_WORD,
     ONE_TOKEN,
     NegativeLogLikelihood,
+    is_thinking,
     lists_alternatives,
     log_odds_of_yes,
 )
@@ -71,11 +72,12 @@ def ask_if_present(
     question = _question(row, _wanted(field), "" if field.description else instruction)
     prompt = Prompt((*turns, Message.user(question)), _INSTRUCTION)
     reply = yield Ask(prompt, ONE_TOKEN if scored else {}, vllm_options=NO_THINKING)
-    if not lists_alternatives(reply):
-        return ODDS_OF_A_WORD.get(re.split(r"[.,!\n]", reply.text.lower())[0].strip("* "), 0.0)
     if (log_odds := log_odds_of_yes(reply)) is not None:
         nll.add_decision(log_odds)
-    return log_odds or 0.0
+        return log_odds
+    if scored and (lists_alternatives(reply) or is_thinking(reply)):
+        reply = yield Ask(prompt, vllm_options=NO_THINKING)  # With room for a model that thinks first.
+    return ODDS_OF_A_WORD.get(re.split(r"[.,!\n]", reply.text.lower())[0].strip("* "), 0.0)
 
 
 def without_denials(fields: Sequence[AnswerField], values: Values, row: Mapping[str, str]) -> Values:
