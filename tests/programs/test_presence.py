@@ -3,6 +3,7 @@
 import pickle
 import re
 from datetime import date
+from pathlib import Path
 from typing import Literal
 
 import dspy
@@ -11,7 +12,8 @@ from pydantic import BaseModel
 
 import cotkit
 from cotkit.programs import Direct, outputs_in
-from tests.fake_vllm import Says
+from tests.experiments.untracked import shorten
+from tests.fake_vllm import Says, tagged
 from tests.programs.replies import asks_if_present, in_turn
 
 UNREAD = object()
@@ -136,6 +138,8 @@ GRADES = {
     "an invention": (("John", "7"), {"name": None, "guests": 7}, False),
     "a wrong null": (("null", "7"), {"name": "Ann", "guests": 7}, False),
     "unread is not absent": (("Ann", "lots"), {"name": "Ann", "guests": None}, False),
+    "a DataFrame's empty cell": (("null", "null"), {"name": float("nan"), "guests": float("nan")}, True),
+    "a blank gold": (("null", "null"), {"name": "", "guests": "N/A"}, True),
     "no gold is not an absent one": (("John", "7"), {"guests": 7}, True),
 }
 
@@ -146,6 +150,28 @@ def test_answer_match(server, lm, said, golds, right):
     assert cotkit.answer_match(dspy.Example(**golds), prediction) is right
 
 
+@pytest.mark.parametrize(("name", "grade"), [("null", 1.0), ("John", 0.0)])
+def test_an_absent_gold_is_graded_by_meaning_too(server, lm, name, grade):
+    metric, prediction = cotkit.SimilarityMetric(field="name"), booked(server, name, "7")
+    assert metric(dspy.Example(name=None), prediction) == grade
+
+
+@pytest.mark.parametrize("words", ["null", "N/A", "Not mentioned."])
+def test_dspys_own_module_may_say_null_in_words(server, lm, words):
+    server.reply = lambda body: tagged(body).replace("<name>0", f"<name>{words}")
+    program = dspy.ChainOfThought("message -> name: str | None")
+    assert cotkit.answer_match(dspy.Example(name=None), program(message="Hello."))
+    assert outputs_in(cotkit.SelfConsistency(program, 3)(message="Hello.")).absent == ["name"]
+
+
+class Wrapper(dspy.Module):
+    def __init__(self):
+        self.read = cotkit.CoT("message -> guests: int | None")
+
+    def forward(self, message):
+        return dspy.Prediction(guests=self.read(message).guests)
+
+
 VOTES = {
     "four nulls and an invention": (["2", "null", "null", "null"], None, 0.75),
     "a value outvotes null": (["null", "2", "2", "2"], 2, 0.75),
@@ -154,10 +180,11 @@ VOTES = {
 
 
 @pytest.mark.parametrize(("said", "winner", "confidence"), VOTES.values(), ids=VOTES)
-def test_votes(server, lm, said, winner, confidence):
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_votes(server, lm, wrapped, said, winner, confidence):
     samples = model(yes(0.5), *(f"Hm.\nguests: {each}" for each in said))
     server.reply = lambda body: " x" if body.get("continue_final_message") else samples(body)
-    prediction = cotkit.SelfConsistency(cotkit.CoT("message -> guests: int | None"), 5)("Hello.")
+    prediction = cotkit.SelfConsistency(Wrapper() if wrapped else Wrapper().read, 5)("Hello.")
     assert (outputs_in(prediction).read, prediction.confidence) == ({"guests": winner}, confidence)
 
 
@@ -172,3 +199,13 @@ def test_a_null_is_confirmed_and_shown_as_a_demo_even_from_a_saved_pool(server, 
 def test_sums(server, lm, sums, read):
     server.reply = lambda body: f"total = 2 * 3\n{sums}"
     assert outputs_in(cotkit.Sums("bill -> total: int, tip: int | None")("?")).read == {"total": 6} | read
+
+
+@pytest.mark.parametrize(("said", "score"), [("null", 1), ("lots", 0)])
+def test_a_run_tells_absent_from_unread_in_a_users_module(server, monkeypatch, said, score):
+    shorten(monkeypatch.setattr)
+    server.reply = lambda body: yes(0.5) if asks_if_present(body) else f"Hm.\nguests: {said}"
+    Path("rows.csv").write_text("message,guests\nHello.,null\nGood day.,7\n")
+    task = {"name": "rows.csv", "signature": "message -> guests: int | None"}
+    spec = {"tasks": [task], "methods": [{"program": Wrapper}], "models": [{"url": server.url}]}
+    assert cotkit.run(spec | {"concurrency": 1})[0].score == score / 2

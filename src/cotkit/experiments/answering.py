@@ -20,7 +20,7 @@ from cotkit.experiments.progress import Progress
 from cotkit.experiments.sampling import golds_of
 from cotkit.metrics.similarity import SimilarityMetric
 from cotkit.models import LM
-from cotkit.programs.module_outputs import REMARK_FIELDS, outputs_in
+from cotkit.programs.module_outputs import REMARK_FIELDS, outputs_in, watching_steps
 from cotkit.records import Row, RowLog, make_row, status_of
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
@@ -148,9 +148,11 @@ class _RowMaker:
         golds = golds_of(example, self.task)
         with dspy.context(trace=None):
             try:
-                outputs, details = _read(self._predict(position), self.task, example.get("choices", ()))
+                with watching_steps() as steps:
+                    prediction = self._predict(position)
             except dspy.AdapterParseError as error:
                 return {"status": "no_answer", "reply": str(error.lm_response)}
+            outputs, details = _read(prediction, steps, self.task, example.get("choices", ()))
             self._outputs[position] = outputs
             details["judged"] = {
                 name: right or bool(self.judges[name](example, dspy.Prediction(**outputs.values), trace=[]))
@@ -175,7 +177,9 @@ class _RowMaker:
         return self.program(**inputs_of(self.task.examples[position], self._parameters))
 
 
-def _read(prediction: Any, task: Task, choices: Sequence[str]) -> tuple[Outputs, Details]:
+def _read(
+    prediction: Any, steps: Sequence[dspy.Prediction], task: Task, choices: Sequence[str]
+) -> tuple[Outputs, Details]:
     """Return the outputs in the task's types, and what else the row is to hold."""
     fields = prediction if hasattr(prediction, "items") else {"answer": prediction}
     sources = {name: name for name in task.outputs}
@@ -183,7 +187,7 @@ def _read(prediction: Any, task: Task, choices: Sequence[str]) -> tuple[Outputs,
         # A program may have its own name for a task's one output.
         own = [name for name in fields.keys() if name not in REMARK_FIELDS]  # noqa: SIM118
         sources = dict.fromkeys(sources, "answer" if "answer" in own or not own else own[-1])
-    given = outputs_in(fields, {source: task.outputs[name] for name, source in sources.items()})
+    given = outputs_in(fields, {source: task.outputs[name] for name, source in sources.items()}, steps)
     outputs, unread = Outputs(task.outputs), []
     for name, source in sources.items():
         value = task.outputs[name].among(choices).convert(given.read.get(source))

@@ -9,7 +9,7 @@ import dspy
 from cotkit.answers import ANY, Outputs, as_json, listed_choices
 from cotkit.errors import InputError
 from cotkit.programs import outputs_in
-from cotkit.programs.module_outputs import REASONING_FIELDS
+from cotkit.programs.module_outputs import REASONING_FIELDS, with_nulls
 
 
 def answer_match(
@@ -29,7 +29,8 @@ def answer_match(
     >>> answer_match(dspy.Example(answer=7), dspy.Prediction(answer=9), pred_name="solve").feedback
     'Wrong `answer`: expected 7, and read 9.'
     """
-    golds, own = dict(example.items()), outputs_in(prediction)
+    own = outputs_in(prediction)
+    golds = with_nulls(dict(example.items()), own.types)
     if not own.types.keys() & golds.keys():
         raise InputError(
             f"The example has the fields {list(golds)}, and no gold for {' or '.join(map(repr, own.types))}. "

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import dspy
 import numpy as np
 
-from cotkit.answers import read_answer, same_answer
+from cotkit.answers import Outputs, read_answer, same_answer
 from cotkit.answers.markup import strip_markup
 from cotkit.answers.replies import refuses
 from cotkit.errors import InputError
-from cotkit.metrics.grading import with_feedback
+from cotkit.metrics.grading import answer_match, with_feedback
 from cotkit.metrics.lexical import (
     amounts,
     has_phrase,
@@ -27,7 +27,8 @@ from cotkit.metrics.lexical import (
 )
 from cotkit.models.cross_encoders import DEFAULT_ENTAILER, Entailment, entailments, passages
 from cotkit.models.embedder import DEFAULT_EMBEDDER, embed
-from cotkit.programs import TOP_SCORE
+from cotkit.programs import TOP_SCORE, outputs_in
+from cotkit.programs.module_outputs import with_nulls
 
 _LIKELY = 0.5
 _ALIKE = 0.75  # The grade that passes, by a similarity scorer.
@@ -94,7 +95,12 @@ class SimilarityMetric:
         *_more: Any,
         **_named: Any,
     ) -> float | bool | dspy.Prediction:
-        golds = _texts(example.get(self.field))
+        outputs = outputs_in(prediction)
+        given = with_nulls(dict(example.items()), outputs.types)
+        if self.field in Outputs.of(outputs.types, given).absent:
+            right = answer_match(dspy.Example({self.field: None}), prediction, pred_name=pred_name)
+            return float(right) if trace is None and pred_name is None else right
+        golds = _texts(given.get(self.field))
         if not golds or self.field not in prediction:
             raise InputError(
                 f"The example has {list(example.keys())} and the prediction {list(prediction.keys())}, with "

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from pydantic.fields import FieldInfo
 from cotkit.answers import ANY, AnswerType, Outputs, answer_type, takes_none
 from cotkit.answers.types import Text
 from cotkit.errors import InputError
+from cotkit.programs.signatures import is_missing
 
 REASONING_NAME = re.compile(
     "reason|rationale|thought|thinking|explanation|working|steps|analysis|justification|scratchpad|derivation"
@@ -70,10 +71,15 @@ def attach_outputs(prediction: dspy.Prediction, outputs: Outputs) -> dspy.Predic
     return prediction
 
 
-def outputs_in(prediction: Mapping[str, Any], declared: Mapping[str, AnswerType] | None = None) -> Outputs:
+def outputs_in(
+    prediction: Mapping[str, Any],
+    declared: Mapping[str, AnswerType] | None = None,
+    steps: Iterable[dspy.Prediction] = (),
+) -> Outputs:
     """Return the outputs of any module's prediction, in the `declared` types or else in its own.
 
-    Where nothing declares them, any field may be one.
+    Where nothing declares them, any field may be one. Where a user's module only passes a None on, the
+    predictions of its `steps` tell whether that was unread.
     """
     fields, own = dict(prediction.items()), getattr(prediction, _OUTPUTS, None)
     signature = getattr(getattr(prediction, "completions", None), "signature", None)
@@ -81,7 +87,37 @@ def outputs_in(prediction: Mapping[str, Any], declared: Mapping[str, AnswerType]
         declared = own.types
     elif declared is None:
         declared = _types_of(signature) if signature else untyped(fields.keys() - {"choices", "cut_off"})
-    return Outputs.of(declared, fields, own.unread if own else ())
+    if own:
+        return Outputs.of(declared, fields, own.unread)
+    made = [outputs_in(step) for step in steps]
+    unread = {name for each in made for name in each.unread} - {name for each in made for name in each.read}
+    return Outputs.of(declared, with_nulls(fields, declared), unread)
+
+
+def with_nulls(fields: Mapping[str, Any], types: Mapping[str, AnswerType]) -> dict[str, Any]:
+    """Return the fields with None for a DataFrame's NaN, and for "null" or a blank in an optional one."""
+    return dict(fields) | {
+        name: None
+        for name, each in types.items()
+        if name in fields
+        and (is_missing(fields[name]) or (each.is_declared and each.is_absent(fields[name])))
+    }
+
+
+@contextmanager
+def watching_steps() -> Iterator[list[dspy.Prediction]]:
+    """Yield a list that, after the block, has the prediction of each step that ran in it."""
+    outer, limit = dspy.settings.trace, dspy.settings.max_trace_size
+    calls: list[Any] = []
+    steps: list[dspy.Prediction] = []
+    try:
+        with dspy.context(trace=calls):
+            yield steps
+    finally:
+        steps += [prediction for *_, prediction in calls]
+        if outer is not None:  # An optimizer still sees them.
+            outer += calls
+            del outer[:-limit]
 
 
 def untyped(names: Iterable[str]) -> dict[str, AnswerType]:
@@ -112,6 +148,7 @@ def _types_of(signature: Any) -> dict[str, AnswerType]:
 def _type_of(field: FieldInfo) -> AnswerType:
     """DSPy's default type is str, which says nothing of what the answer is."""
     with suppress(InputError, RecursionError):
-        if not isinstance(declared := answer_type(field.annotation, field.metadata), Text):
+        declared = answer_type(field.annotation, field.metadata)
+        if declared.optional or not isinstance(declared, Text):
             return declared
     return replace(ANY, optional=takes_none(field))

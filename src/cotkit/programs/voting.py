@@ -22,6 +22,7 @@ from cotkit.programs.module_outputs import (
     reasoning_field,
     requests_of,
     untyped,
+    watching_steps,
 )
 from cotkit.programs.saving import HEADER, SavedModule, from_state, part
 from cotkit.programs.validation import check_count, refuse_unknown_options
@@ -72,21 +73,29 @@ class Voting(SavedModule):
         tally = self._tally()
         while not tally.settled:
             reply = None
-            with self._voter(len(tally.ballots)) as voter, suppress(dspy.AdapterParseError):
+            with (
+                self._voter(len(tally.ballots)) as voter,
+                watching_steps() as steps,
+                suppress(dspy.AdapterParseError),
+            ):
                 reply = voter(*values, **inputs)
-            tally.count(reply)
+            tally.count(reply, steps)
         return as_prediction(tally.outcome())
 
     async def aforward(self, *values: Any, **inputs: Any) -> dspy.Prediction:
         tally = self._tally()
         while not tally.settled:
             reply = None
-            with self._voter(len(tally.ballots)) as voter, suppress(dspy.AdapterParseError):
+            with (
+                self._voter(len(tally.ballots)) as voter,
+                watching_steps() as steps,
+                suppress(dspy.AdapterParseError),
+            ):
                 if hasattr(voter, "aforward"):
                     reply = await voter.acall(*values, **inputs)
                 else:
                     reply = await asyncio.to_thread(voter, *values, **inputs)
-            tally.count(reply)
+            tally.count(reply, steps)
         return as_prediction(tally.outcome())
 
     def _tally(self) -> "Tally":
@@ -230,7 +239,7 @@ class Tally:
     lead: int | None
     ballots: list[Outputs] = field(default_factory=list)
 
-    def count(self, reply: Mapping[str, Any] | None) -> None:
+    def count(self, reply: Mapping[str, Any] | None, steps: Sequence[dspy.Prediction] = ()) -> None:
         names = list(reply.keys()) if reply is not None else []
         if names and self.only and self.only not in names:
             raise InputError(f"Cannot vote on {self.only!r}: the outputs are {names}. Set field= to one.")
@@ -238,7 +247,7 @@ class Tally:
         others = {name for name in names if not (name in REMARK_FIELDS or REASONING_NAME.search(name))}
         known = untyped(others | ({self.only} if self.only else set())) | dict(self.types)
         types = {name: known[name] for name in names if name in known}
-        self.ballots.append(outputs_in(reply, types) if reply is not None else Outputs({}))
+        self.ballots.append(outputs_in(reply, types, steps) if reply is not None else Outputs({}))
 
     @property
     def settled(self) -> bool:
