@@ -134,6 +134,7 @@ class EmbeddedEngine:
         return worker
 
     def _load_runner(self, stopping: threading.Event) -> Runner:
+        self._recall_trial()
         model = self._load_in_int8() if self.dtype == "int8" else None
         model = model or loading.read_weights(self.model, self._config, self.dtype, self.device)
         if self._description and (found := differences(self._description, self._identity())):
@@ -148,9 +149,6 @@ class EmbeddedEngine:
 
     def _load_in_int8(self) -> PreTrainedModel | None:
         """Return the model in 8 bits, unless `auto` finds that they do not suit it."""
-        self._recall_trial()
-        if self.dtype != "int8":
-            return None
         read = partial(loading.read_weights, self.model, self._config, "auto", self.device)
         model, loss = precision.checked_int8(read, self._tokenizer, self._identity())
         self._end_trial(loss)
