@@ -103,6 +103,10 @@ class Label(AnswerType):
     def mentions(self, text: str) -> Iterator[re.Match[str]]:
         return self._pattern.finditer(text)
 
+    def masked(self, text: str) -> str:
+        """Return the text with each label crossed out, and all else in its place."""
+        return self._pattern.sub(lambda mention: "x" * len(mention[0]), text)
+
     def dump(self) -> dict[str, Any]:
         if self._enum is None:
             return super().dump()
@@ -122,7 +126,7 @@ class Label(AnswerType):
             return UNDECIDED
         found = list(self.mentions(words))
         # A label may hold a full stop, so the sentence's end is looked for around the labels.
-        masked = self._pattern.sub(lambda mention: "x" * len(mention[0]), words)
+        masked = self.masked(words)
         lead = len(masked) - len(masked.lstrip(_WRAPPING))
         end = stop.start() if (stop := _SENTENCE_END.search(masked, lead)) else len(words)
         said = [each for each in found if each.start() < end and not _DENIED.search(words[: each.start()])]

@@ -177,10 +177,7 @@ def _split_items(sentence: str, item: AnswerType) -> list[str] | None:
             return None
         sentence = parted
     # A label, too, may hold a comma or an "and".
-    hidden = list(sentence)
-    for mention in item.mentions(sentence) if isinstance(item, Label) else ():
-        hidden[mention.start() : mention.end()] = "x" * len(mention[0])
-    found = list(_BETWEEN.finditer("".join(hidden)))
+    found = list(_BETWEEN.finditer(item.masked(sentence) if isinstance(item, Label) else sentence))
     strong, commas, ands = ([cut for cut in found if cut[name]] for name in ("strong", "comma", "and"))
     if strong:  # "Smith, John; Doe, Jane"
         commas, ands = strong, []
