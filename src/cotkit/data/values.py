@@ -67,7 +67,7 @@ def _values(cells: Sequence[object], declared: AnswerType, separator: str) -> li
     elif isinstance(declared, Label):
         values = _labels(cells, declared)
     elif isinstance(declared, ListOf):
-        values = [None if is_blank(cell) else _items(parse_literal(cell), declared) for cell in cells]
+        values = _lists(cells, declared)
     else:
         values = [None if is_blank(cell) else declared.convert(parse_literal(cell)) for cell in cells]
     return [
@@ -122,22 +122,30 @@ def _labels(cells: Sequence[object], declared: Label) -> list[object]:
     return [verdicts.get(truth(text)) if label is None else label for label, text in named]
 
 
-def _items(cell: object, declared: ListOf) -> object:
+def _lists(cells: Sequence[object], declared: ListOf) -> list[object]:
+    names = map(declared.item.write, declared.item.values) if isinstance(declared.item, Label) else ()
+    longest = max((len(re.findall(r"[^\W_]+|\S", name)) for name in names), default=0)
+    return [None if is_blank(cell) else _items(parse_literal(cell), declared, longest) for cell in cells]
+
+
+def _items(cell: object, declared: ListOf, longest: int) -> object:
     """Return all the items of a list, or None. A cell may have one on each line."""
     if not isinstance(cell, str):
         return declared.convert(cell)
     lines = [_BULLET.sub("", line) for line in cell_text(cell).split("\n") if line.strip()]
     if isinstance(declared.item, Label):
         is_empty = not is_placeholder(cell) or cell_text(cell).casefold() == "none"
-        labels = _labels_in("\n".join(lines), declared.item)
+        labels = _labels_in("\n".join(lines), declared.item, longest)
         return labels or ([] if is_empty and declared.convert(cell) == [] else None)
     return declared.convert(lines if len(lines) > 1 else cell)
 
 
-def _labels_in(text: str, declared: Label) -> list[object] | None:
-    """Return the labels in a text that has only marks between them, as doccano's "price#service" has."""
+def _labels_in(text: str, declared: Label, longest: int) -> list[object] | None:
+    """Return the labels in a text that has only marks between them, as doccano's "price#service" has.
+
+    No label has more than `longest` words and marks.
+    """
     pieces, found, at = list(_PIECE.finditer(text)), [], 0
-    longest = max(len(re.findall(r"[^\W_]+|\S", declared.write(value))) for value in declared.values)
     while at < len(pieces):
         spans = (text[pieces[at].start() : last.end()] for last in pieces[at : at + longest])
         named = [declared.named(span) for span in spans if "\n" not in span]
