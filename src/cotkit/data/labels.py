@@ -181,11 +181,12 @@ def _read_rows(path: Path) -> _LabelFile:
         raise InputError(f"{path} is no list of labels. Save it as UTF-8 .txt or .csv, or .xlsx.") from error
     lines = ["" if _NO_CONTENT.fullmatch(line) else line for line in re.split(r"\r\n?|\n", text)]
     filled = list(filter(None, map(cell_text, lines)))
-    for parsed in (parse_literal("\n".join(filled)), parse_literal(f"[{','.join(filled)}]")):
-        if isinstance(parsed, list | dict) and filled and filled[0][0] in "[{":
-            return _json_rows(parsed, str(path))
-    if filled and re.match(r"""{|\[\s*(?:$|["'{])""", filled[0]):
-        raise InputError(f"{path} is not valid JSON. Correct it, or write a label on each line.")
+    if filled and filled[0][0] in "[{":
+        for literal in ("\n".join(filled), f"[{','.join(filled)}]"):
+            if isinstance(parsed := parse_literal(literal), list | dict):
+                return _json_rows(parsed, str(path))
+        if re.match(r"""{|\[\s*(?:$|["'{])""", filled[0]):
+            raise InputError(f"{path} is not valid JSON. Correct it, or write a label on each line.")
     separator = _separator(filled, path)
     if separator == NO_SEPARATOR:
         # Only a line that is one quoted cell is a spreadsheet's. Other marks belong to the name.
@@ -382,11 +383,10 @@ def _table_entries(rows: list[_Line], headings: list[str], separator: str) -> tu
     notes = [at for at in columns if at not in (label, *numbers[:1], *about, *rest)]
     entries = []
     for place, cells in rows:
-        if stray := [cells[at] for at in (notes if cells[label] else columns) if cells[at]]:
-            if not cells[label]:
-                raise InputError(f"{place}: {quoted(stray[0])} has no label beside it. Add one, or clear it.")
-            if unheaded := [cells[at] for at in notes if cells[at] and not headings[at]]:
-                raise InputError(f"{place}: {quoted(unheaded[0])} is in a column with no heading. {_HEAD_IT}")
+        if not cells[label] and (stray := next(filter(None, cells), None)):
+            raise InputError(f"{place}: {quoted(stray)} has no label beside it. Add one, or clear it.")
+        if unheaded := [cells[at] for at in notes if cells[at] and not headings[at]]:
+            raise InputError(f"{place}: {quoted(unheaded[0])} is in a column with no heading. {_HEAD_IT}")
         parts = [cells[at] for at in about if cells[at] and at != label]
         text = ", ".join(filter(None, ["; ".join(parts), *(cells[at] for at in rest)]))
         entries.append(
