@@ -201,11 +201,10 @@ def _exchange(
 ) -> Generator[dict[str, Any], Response | RequestError, tuple[Ask, Response]]:
     """Return the nearest to `ask` that the model takes, and its response. The user's `options` all stay."""
     ask = _supported_by(lm, ask)
-    extras = [digest(each) for each in (ask.vllm_options.get(TEMPLATE_OPTIONS), ask.constraint) if each]
-    # Servers word these refusals in too many ways to be told by their text.
-    for left_out in (set(some) for count in range(len(extras) + 1) for some in combinations(extras, count)):
+    for left_out in _omissions(ask):
         sent = _without(ask, left_out)
         response = yield _arguments(lm, sent, options)
+        # Servers word these refusals in too many ways to be told by their text.
         if type(response) is not RequestError:
             break
     if sent.prefill and (isinstance(response, PrefillError) or _only_thought(response, sent)):
@@ -215,6 +214,14 @@ def _exchange(
     if left_out:
         lm.refused.update(left_out)
     return sent, response
+
+
+def _omissions(ask: Ask) -> Iterator[set[str]]:
+    """Yield the digests of what to leave out at each try: nothing, and then more of what cotkit added."""
+    yield set()
+    extras = [digest(each) for each in (ask.vllm_options.get(TEMPLATE_OPTIONS), ask.constraint) if each]
+    for count in range(1, len(extras) + 1):
+        yield from map(set, combinations(extras, count))
 
 
 def _without(ask: Ask, digests: set[str]) -> Ask:
@@ -235,7 +242,10 @@ def _only_thought(response: Response | RequestError, sent: Ask) -> bool:
 
 
 def request_for(lm: dspy.BaseLM, ask: Ask, options: _Options) -> Request:
-    ask = _supported_by(lm, ask)
+    return _request(lm, _supported_by(lm, ask), options)
+
+
+def _request(lm: dspy.BaseLM, ask: Ask, options: _Options) -> Request:
     # DSPy spells the limit this way for the reasoning models that refuse a temperature of 0.
     has_own_sampling = "max_completion_tokens" in lm.kwargs | options
     unset = {} if has_own_sampling else {k: v for k, v in _SAMPLING.items() if lm.kwargs.get(k) is None}
@@ -268,7 +278,7 @@ def _samples(lm: dspy.BaseLM, options: _Options) -> Iterator[dict[str, Any]]:
 
 def _arguments(lm: dspy.BaseLM, ask: Ask, options: _Options) -> dict[str, Any]:
     return {
-        "prompt": request_for(lm, ask, options),
+        "prompt": _request(lm, ask, options),
         "cache": options.get("cache"),
         "rollout_id": options.get("rollout_id"),
     } | ({"scored": True} if isinstance(lm, LM) else {})
