@@ -1,6 +1,6 @@
 """Chain-of-thought prompting, after Kojima et al. (2022) and Wei et al. (2022), for any signature."""
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self, get_args
 
@@ -18,10 +18,10 @@ from cotkit.programs.answer_formats import AnswerFormat, answer_format_for
 from cotkit.programs.logprobs import NegativeLogLikelihood
 from cotkit.programs.predict import PlainPredict, warn_once
 from cotkit.programs.presence import (
-    ABSENT_BELOW,
-    PRESENT_FROM,
     ask_if_present,
     needs_presence_check,
+    overlooked,
+    ruled_out,
     without_denials,
 )
 from cotkit.programs.saving import HEADER, part
@@ -182,7 +182,7 @@ class CoT(_Typed):
         raw = reply.text
         if rationale and (self.always_ask or answer_format.follows_cut_off or not cut_off):
             presence = yield from self._presence(call, nll)
-            values |= _ruled_out(presence)
+            values |= ruled_out(presence)
             greedy = replace(ask, options={"temperature": 0.0})
             for field in [field for field in answer_format.fields if field.name not in values]:
                 cue, ending = yield from _fill(field, values, answer_format, greedy, rationale)
@@ -194,7 +194,7 @@ class CoT(_Typed):
                     values[field.name] = field.type.convert(mended) or values[field.name]
                 raw = f"{raw}\n{cue} {ending.text}"
             values = without_denials(template.fields, values, template.input_texts(call.inputs))
-            for field in _overlooked(answer_format.fields, values, presence):
+            for field in overlooked(answer_format.fields, values, presence):
                 # With neither the reasoning nor the offer of null, which would both bring the null back.
                 cue = answer_format.cue(replace(field, optional=False), "", {})
                 ending = yield greedy.followed_by(cue, answer_format.limits(field), field.constraint)
@@ -248,7 +248,7 @@ class Direct(_Typed):
         ask = Ask(prompt, call.config)
         endings = []
         nll = NegativeLogLikelihood(self.TYPICAL_NLL)
-        values = _ruled_out((yield from self._presence(call, nll)))
+        values = ruled_out((yield from self._presence(call, nll)))
         cut_off = False
         for field in [field for field in answer_format.fields if field.name not in values]:
             _, ending = yield from _fill(field, values, answer_format, ask, "")
@@ -256,18 +256,6 @@ class Direct(_Typed):
             nll.add(ending, first_sentence(ending.text))
             cut_off |= ending.cut_off and field.name not in values
         return assemble_outputs(call, values, nll, cut_off=cut_off, reply="\n".join(endings))
-
-
-def _ruled_out(presence: Mapping[str, float]) -> Values:
-    return {name: None for name, log_odds in presence.items() if log_odds < ABSENT_BELOW}
-
-
-def _overlooked(
-    fields: Sequence[AnswerField], values: Values, presence: Mapping[str, float]
-) -> list[AnswerField]:
-    """Return the fields that the model called absent, though the row most likely has them."""
-    absent = {name for name, value in values.items() if value is None}
-    return [each for each in fields if each.name in absent and presence.get(each.name, 0) >= PRESENT_FROM]
 
 
 def _fill(

@@ -6,6 +6,7 @@ is none.
 
 import re
 from collections.abc import Generator, Mapping, Sequence
+from functools import cache
 
 from dspy.adapters import Prompt
 from dspy.lm15 import Message
@@ -24,9 +25,9 @@ from cotkit.programs.templates import AnswerField, Values
 
 _INSTRUCTION = "Answer Yes or No."
 # Log-odds of Yes. Where the model doubts, what it writes for the field stands.
-ABSENT_BELOW = -0.25
+_ABSENT_BELOW = -0.25
 # From here a Yes outweighs a null of the model's own, as it may have reasoned itself out of a plain value.
-PRESENT_FROM = 0.25
+_PRESENT_FROM = 0.25
 _LONGEST_DENIAL = 200
 _NEGATION = re.compile(r"\b(?:no|not|none|cannot)\b|n['’]t\b", re.IGNORECASE)
 
@@ -63,14 +64,9 @@ def ask_if_present(
     scored: bool,
 ) -> Generator[Ask, Reply, float]:
     """Return the log-odds that `row` gives a value. They are even if the reply is neither Yes nor No."""
-    turns = [
-        message
-        for *asked, said in _EXAMPLES
-        for message in (Message.user(_question(*asked)), Message.assistant(said))  # type: ignore[arg-type]
-    ]
     # A description says what is wanted. A bare name, such as `result`, may mean nothing without the task.
     question = _question(row, _wanted(field), "" if field.description else instruction)
-    prompt = Prompt((*turns, Message.user(question)), _INSTRUCTION)
+    prompt = Prompt((*_example_turns(), Message.user(question)), _INSTRUCTION)
     reply = yield Ask(prompt, ONE_TOKEN if scored else {}, vllm_options=NO_THINKING)
     if (log_odds := log_odds_of_yes(reply)) is not None:
         nll.add_decision(log_odds)
@@ -78,6 +74,19 @@ def ask_if_present(
     if scored and (lists_alternatives(reply) or is_thinking(reply)):
         reply = yield Ask(prompt, vllm_options=NO_THINKING)  # With room for a model that thinks first.
     return ODDS_OF_A_WORD.get(re.split(r"[.,!\n]", reply.text.lower())[0].strip("* "), 0.0)
+
+
+def ruled_out(presence: Mapping[str, float]) -> Values:
+    """Return None for each field whose log-odds say that the row has no value for it."""
+    return {name: None for name, log_odds in presence.items() if log_odds < _ABSENT_BELOW}
+
+
+def overlooked(
+    fields: Sequence[AnswerField], values: Values, presence: Mapping[str, float]
+) -> list[AnswerField]:
+    """Return the fields that the model called absent, though the row most likely has them."""
+    absent = {name for name, value in values.items() if value is None}
+    return [each for each in fields if each.name in absent and presence.get(each.name, 0) >= _PRESENT_FROM]
 
 
 def without_denials(fields: Sequence[AnswerField], values: Values, row: Mapping[str, str]) -> Values:
@@ -102,6 +111,15 @@ def _is_denial(field: AnswerField, values: Values, row: Mapping[str, str]) -> bo
         return False
     subjects = {name, *filter(str.strip, [_words(field.description)])}
     return said in subjects or bool(_NEGATION.search(text) and any(each in said for each in subjects))
+
+
+@cache
+def _example_turns() -> tuple[Message, ...]:
+    return tuple(
+        message
+        for row, wanted, instruction, said in _EXAMPLES
+        for message in (Message.user(_question(row, wanted, instruction)), Message.assistant(said))
+    )
 
 
 def _question(row: Mapping[str, str], wanted: str, instruction: str) -> str:

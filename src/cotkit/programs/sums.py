@@ -123,9 +123,8 @@ class Sums(CoT):
 
     def _field_description(self, template: PromptTemplate) -> str:
         how = _HOW.format(", then ".join(f"`{field.name} = ...`" for field in template.fields))
-        return (
-            template.field_description and f"{template.field_description}\n\n{how}"
-        )  # For a bare question, the examples say it all.
+        described = template.field_description
+        return described and f"{described}\n\n{how}"  # For a bare question, the examples say it all.
 
     def _dialogue(self, call: Call) -> Dialogue:
         template = template_of(call.signature)
