@@ -121,26 +121,21 @@ def carrying_on(folder: "RunFolder", cell: Cell, task: Task) -> Iterator[None]:
     Its rows are graded anew first, so that one score never mixes two meanings of a null. Its answers file
     is recognised last, as that takes every row.
     """
-
-    def with_absences(row: Row) -> Row:
-        example = task.examples[row["id"]]
-        golds = {name: example[name] for name in task.outputs if name in example}
-        return _with_absences(row, task.outputs, golds)
-
     if cell.optional:
-        folder.rows(cell).rewrite(with_absences)
+        folder.rows(cell).rewrite(lambda row: _with_absences(row, task))
     yield
     if task.table:
         _hash_unedited_answers(folder, cell, task)
 
 
-def _with_absences(row: Row, types: OutputTypes, golds: Mapping[str, Any]) -> Row:
-    """Return a row as it would be written today, with the `golds` that its task has now."""
+def _with_absences(row: Row, task: Task) -> Row:
+    """Return a row as it would be written today, with the golds that its task has now."""
     if "absent" in row or row["status"] == "failed":
         return row
+    types = task.outputs
     nulls = row_outputs(row, types).unread
     row = row | {"absent": [name for name in nulls if types[name].optional and _was_absent(row, name)]}
-    if absent_golds := Outputs.of(types, golds).absent:
+    if absent_golds := Outputs.of(types, task.examples[row["id"]]).absent:
         row["absent_golds"] = absent_golds
     if status_of(row_outputs(row, types), cut_off=False) == "answered":
         row["status"] = "answered"
