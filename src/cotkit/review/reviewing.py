@@ -16,6 +16,7 @@ from cotkit.answers import format_answer
 from cotkit.errors import InputError
 from cotkit.files import atomic_write, digest
 from cotkit.records import Cell, Row, RunFolder, row_outputs
+from cotkit.records.manifest import file_hash
 from cotkit.records.reviews import (
     FIRST_SHEET,
     LABELS_SUFFIX,
@@ -181,7 +182,7 @@ class _ReviewFiles:
         content = lines.encode(errors="backslashreplace")
         path = self.folder.path / f"{self.record.name}{LABELS_SUFFIX}"
         written = sha256(content).hexdigest()
-        if self.record.labels and path.exists() and _hash(path) not in (self.record.labels, written):
+        if self.record.labels and path.exists() and file_hash(path) not in (self.record.labels, written):
             raise InputError(
                 f"{path} was edited, and a review writes it anew. Move it out of the folder to keep it, and "
                 f"put corrections in {self.sheet.path}."
@@ -191,7 +192,7 @@ class _ReviewFiles:
 
     def _is_ours(self, sheet: Sheet) -> bool:
         written = self.record.doubtful.get(sheet.path.name)
-        return all(_hash(path) == written for path in sheet.copies)
+        return all(file_hash(path) == written for path in sheet.copies)
 
 
 def _choose_cell(folder: RunFolder, words: str | None) -> tuple[_ReviewFiles, list[str]]:
@@ -320,10 +321,6 @@ def _notes(
 def _note_on(checks: Sequence[Check], words: str) -> Iterator[str]:
     if checks:
         yield f"{words}: {display.counted(len(checks), 'row')}. The first is in {checks[0].filled.place}."
-
-
-def _hash(path: Path) -> str:
-    return sha256(path.read_bytes()).hexdigest()
 
 
 def _holds(path: Path, content: bytes) -> bool:
