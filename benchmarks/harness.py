@@ -17,33 +17,31 @@ from statistics import median
 
 MODEL = "instant"
 COTKIT = [sys.executable, "-m", "cotkit"]
+CHECKOUT = Path(__file__).resolve().parents[1]
 ZERO_SHOT = ("--method", "zero-shot")
+LABELS = ("billing", "shipping", "returns", "account", "other")
+CLASSIFY = ("--method", "classify", "--instruction", "Route the ticket.", "--choices", ",".join(LABELS))
 
 # The tags are those of DSPy's own adapter, so that every client can read the reply.
 _TEXT = f"<plan>{'First we add the two amounts, so 2 + 3 = 5. ' * 12}</plan>\n<answer>5</answer>"
 _MODELS = {"data": [{"id": MODEL, "owned_by": "vllm", "max_model_len": 4096}]}
-_COMPLETION = {
-    "id": "1",
-    "object": "chat.completion",
-    "created": 0,
-    "model": MODEL,
-    "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": _TEXT}}],
-    "usage": {"prompt_tokens": 40, "completion_tokens": 180, "total_tokens": 220},
-}
+_TOP_TOKENS = [f" {word}" for word in (*LABELS, *"CDEFGHIJKLMNPQT")]
 
 
 @dataclass
 class Done:
     output: str
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
 
 
-def measured(command: list[str], folder: Path) -> Done:
-    """Run a command with its caches and its MLflow store in `folder`."""
+def measured(command: list[str], folder: Path, checkout: Path = CHECKOUT) -> Done:
+    """Run a command with the cotkit of `checkout`, and with its caches and its MLflow store in `folder`."""
     own = dict.fromkeys(["COTKIT_CACHE_DIR", "DSPY_CACHEDIR", "HF_DATASETS_CACHE"], str(folder))
     own["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder / 'mlflow.db'}"
     own |= {"HF_HUB_OFFLINE": "1", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    own["PYTHONPATH"] = str(checkout.resolve(strict=True) / "src")
     with (folder / "out.txt").open("w+") as output, (folder / "errors.txt").open("w+") as errors:
         started = time.monotonic()
         process = subprocess.Popen(command, cwd=folder, env=os.environ | own, stdout=output, stderr=errors)
@@ -51,7 +49,8 @@ def measured(command: list[str], folder: Path) -> Done:
         seconds = time.monotonic() - started
     if process.returncode:
         raise SystemExit((folder / "errors.txt").read_text()[-2000:])
-    return Done((folder / "out.txt").read_text(), seconds, usage.ru_maxrss * 1024)
+    cpu_seconds = usage.ru_utime + usage.ru_stime
+    return Done((folder / "out.txt").read_text(), seconds, cpu_seconds, usage.ru_maxrss * 1024)
 
 
 def spread(values: list[float], form: str) -> str:
@@ -65,11 +64,23 @@ def write_questions(folder: Path, rows: int) -> str:
     return name
 
 
+def write_tickets(folder: Path, rows: int) -> str:
+    """Write rows for `CLASSIFY`."""
+    name = f"tickets-{rows}.jsonl"
+    tickets = (f"I was charged twice for order {row}. Please send the money back." for row in range(rows))
+    (folder / name).write_text("".join(json.dumps({"text": t, "label": LABELS[0]}) + "\n" for t in tickets))
+    return name
+
+
 @contextmanager
-def server(delay: float = 0.0) -> Iterator[str]:
-    """Yield the URL of a process that answers every request after `delay` seconds."""
+def server(delay: float = 0.0, *, scores_text: bool = False) -> Iterator[str]:
+    """Yield the URL of a process that answers every request after `delay` seconds.
+
+    A request for 20 alternatives gets a label. With `scores_text`, a worked answer has the log-probability
+    of each token where they are asked for, as from vLLM.
+    """
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
-        process = Process(target=_serve, args=(listener, delay), daemon=True)
+        process = Process(target=_serve, args=(listener, delay, scores_text), daemon=True)
         process.start()
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
@@ -77,16 +88,26 @@ def server(delay: float = 0.0) -> Iterator[str]:
             process.kill()
 
 
-def _serve(listener: socket.socket, delay: float) -> None:
-    models, completion = map(_response, (_MODELS, _COMPLETION))
+def _serve(listener: socket.socket, delay: float, scores_text: bool) -> None:
+    top = [_token(token, -0.3 - 2 * rank) for rank, token in enumerate(_TOP_TOKENS)]
+    scores = [_token(token, -0.1) | {"top_logprobs": []} for token in re.findall(r"\s*\S+", _TEXT)]
+    models = _response(_MODELS)
+    label = _completion(top[0]["token"], 1, [top[0] | {"top_logprobs": top}])
+    text = _completion(_TEXT, 180)
+    scored_text = _completion(_TEXT, 180, scores) if scores_text else text
+
+    def reply_to(body: bytes) -> bytes:
+        if re.search(rb'"top_logprobs": *20', body):
+            return label
+        return scored_text if re.search(rb'"logprobs": *true', body) else text
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             while head := await reader.readuntil(b"\r\n\r\n"):
                 if length := re.search(rb"(?i)content-length: *(\d+)", head):
-                    await reader.readexactly(int(length[1]))
+                    body = await reader.readexactly(int(length[1]))
                     await asyncio.sleep(delay)
-                writer.write(models if head.startswith(b"GET") else completion)
+                writer.write(models if head.startswith(b"GET") else reply_to(body))
         except (asyncio.IncompleteReadError, ConnectionError):
             writer.close()
 
@@ -94,6 +115,18 @@ def _serve(listener: socket.socket, delay: float) -> None:
         await (await asyncio.start_server(answer, sock=listener, backlog=1024)).serve_forever()
 
     asyncio.run(listen())
+
+
+def _token(token: str, logprob: float) -> dict:
+    return {"token": token, "logprob": logprob, "bytes": list(token.encode())}
+
+
+def _completion(text: str, tokens: int, logprobs: list[dict] | None = None) -> bytes:
+    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
+    choice["logprobs"] = logprobs and {"content": logprobs}
+    usage = {"prompt_tokens": 40, "completion_tokens": tokens, "total_tokens": 40 + tokens}
+    head = {"id": "1", "object": "chat.completion", "created": 0, "model": MODEL}
+    return _response(head | {"choices": [choice], "usage": usage})
 
 
 def _response(body: object) -> bytes:
