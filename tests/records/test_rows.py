@@ -1,10 +1,21 @@
 import json
+from datetime import date
 
 import pytest
 
 from cotkit.answers import ANY, Outputs, answer_type, type_of_kind
+from cotkit.data.task import make_example
 from cotkit.models import Cost
-from cotkit.records import RowLog, make_demo, make_row, row_golds, row_inputs, row_outputs
+from cotkit.records import (
+    RowLog,
+    example_row_key,
+    make_demo,
+    make_row,
+    row_golds,
+    row_inputs,
+    row_key,
+    row_outputs,
+)
 from tests.report.runs import TICKET, TICKET_GOLDS
 
 NUMBER, SCORE = {"answer": type_of_kind("number")}, {"score": type_of_kind("similarity")}
@@ -74,3 +85,43 @@ def test_rows_are_dropped_by_id(tmp_path):
         log.append(make_row(at, {}, Outputs(NUMBER), {}, (), Cost(), "empty"))
     log.tidy(drop=[1])
     assert [row["id"] for row in log] == [0, 2]
+
+
+LISTED = "Which is a metal?\nA. iron\nB. oak"
+# Two rows, each as its inputs and its own options, and whether they have one key.
+KEYS = {
+    "a copy": (({"question": "Sum?"}, ()), ({"question": "Sum?"}, ()), True),
+    "columns in another order": (({"a": "x", "question": "y"}, ()), ({"question": "y", "a": "x"}, ()), True),
+    "typed inputs": (
+        ({"due": date(2024, 3, 1), "n": {1: (2,)}}, ()),
+        ({"due": "2024-03-01", "n": {"1": [2]}}, ()),
+        True,
+    ),
+    "options that format 1 left in the question": (
+        ({"question": LISTED}, ["iron", "oak"]),
+        ({"question": LISTED}, ()),
+        True,
+    ),
+    "another case": (({"question": "Sum?"}, ()), ({"question": "sum?"}, ()), False),
+    "text moved between inputs": (({"a": "x\ny", "b": ""}, ()), ({"a": "x", "b": "y"}, ()), False),
+    "options in another order": (
+        ({"question": "cat or dog?"}, ["cat", "dog"]),
+        ({"question": "cat or dog?"}, ["dog", "cat"]),
+        False,
+    ),
+    "half a character": (({"text": "\ud83d"}, ()), ({"text": "\ud83e"}, ()), False),
+}
+
+
+@pytest.mark.parametrize(("first", "second", "same"), KEYS.values(), ids=KEYS)
+def test_a_key_names_a_row_by_its_inputs_and_options(first, second, same):
+    keys = []
+    for at, (inputs, choices) in enumerate([first, second]):
+        row = make_row(at, inputs, Outputs(NUMBER), {"answer": at}, choices, Cost(), "empty")
+        keys.append(row_key(json.loads(json.dumps(row))))
+        assert keys[-1] == example_row_key(make_example(inputs, choices=choices or None, answer=7))
+    assert (keys[0] == keys[1]) == same
+
+
+def test_a_stored_key_never_changes():
+    assert example_row_key(make_example({"question": "Sum?"})) == "f96e119cd1bb5dcb6dd4"

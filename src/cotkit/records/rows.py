@@ -7,18 +7,22 @@ import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
 from cotkit.answers import AnswerType, Outputs, as_json, listed_choices
 from cotkit.answers.types import MultipleChoice
 from cotkit.files import atomic_write, digest
 from cotkit.models import Cost
 
+if TYPE_CHECKING:
+    import dspy
+
 Status = Literal["answered", "cut_off", "empty", "no_answer", "failed"]
 OutputTypes = Mapping[str, AnswerType]
 
 # Any other input is kept apart, as it may share its name with a key of the row.
 _OWN_KEYS = ("question", "sentence1", "sentence2")
+_KEY_LENGTH = 20  # Hex digits. Among a million rows, two share a key once in 10**12 files.
 
 
 class Row(TypedDict):
@@ -92,6 +96,29 @@ def status_of(outputs: Outputs, *, cut_off: bool, said: bool = True) -> Status:
 
 def row_inputs(row: Row) -> dict[str, Any]:
     return {**row.get("inputs", {}), **{name: row.get(name) for name in _OWN_KEYS if name in row}}
+
+
+def row_key(row: Row) -> str:
+    """Name a row by its inputs and its own options alone. Exact copies have one key.
+
+    Marks are stored by these keys, so what goes into one can never change.
+    """
+    return _key(row_inputs(row), row.get("choices", ()))
+
+
+def example_row_key(example: "dspy.Example") -> str:
+    """Return the `row_key` of the row that answers an example."""
+    return _key(as_json(dict(example.inputs().items())), as_json(list(example.get("choices") or ())))
+
+
+def _key(inputs: Mapping[str, Any], choices: Sequence[str]) -> str:
+    # Format 1 kept a row's options in its question alone, so those that stand there are not counted twice.
+    question, end = str(inputs.get("question", "")), 0
+    for option in map(str, choices):
+        if (start := question.find(option, end)) < 0:
+            return digest([inputs, choices])[:_KEY_LENGTH]
+        end = start + len(option)
+    return digest(inputs)[:_KEY_LENGTH]
 
 
 def row_outputs(row: Row, types: OutputTypes) -> Outputs:
