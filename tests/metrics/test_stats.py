@@ -7,12 +7,28 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from cotkit import metrics
+from cotkit.metrics.stats import roc_auc
 
 
 @pytest.mark.parametrize(("right", "n"), [(0, 10), (1, 1), (30, 40), (81, 263), (1319, 1319)])
 def test_wilson_agrees_with_statsmodels(right, n):
     estimate = metrics.wilson(right, n)
     assert (estimate.low, estimate.high) == pytest.approx(proportion_confint(right, n, method="wilson"))
+
+
+@pytest.mark.parametrize(("rows", "lead", "digits"), [(12, 1, 0), (500, 0.5, 3), (9, 99, 1), (9, -99, 1)])
+def test_the_area_agrees_with_scipy_and_its_ends_solve_newcombes_equation(rows, lead, digits):
+    rng = random.Random(rows)
+    right = [at % 3 > 0 for at in range(rows)]
+    scores = [round(rng.gauss(lead * each, 1), digits) for each in right]
+    hits, misses = ([s for s, each in zip(scores, right, strict=True) if each == side] for side in (1, 0))
+    pairs, area = len(hits) * len(misses), roc_auc(scores, right)
+    assert area.value == stats.mannwhitneyu(hits, misses).statistic / pairs
+    assert 0 <= area.low <= area.value <= area.high <= 1
+    assert area.high - area.low > 0.05
+    for end in (area.low, area.high):
+        variance = end * (1 - end) * (1 + (rows / 2 - 1) * ((1 - end) / (2 - end) + end / (1 + end))) / pairs
+        assert abs(end - area.value) == pytest.approx(stats.norm.ppf(0.975) * variance**0.5)
 
 
 def paired(both, only_ours, only_theirs, neither):
@@ -22,7 +38,8 @@ def paired(both, only_ours, only_theirs, neither):
 
 
 @pytest.mark.parametrize(
-    "table", [(1, 1, 7, 12), (50, 20, 5, 25), (10, 3, 3, 10), (5, 0, 0, 5), (0, 9, 0, 0)]
+    "table",
+    [(1, 1, 7, 12), (50, 20, 5, 25), (10, 3, 3, 10), (5, 0, 0, 5), (0, 9, 0, 0), (0, 30300, 29700, 0)],
 )
 def test_mcnemar_agrees_with_statsmodels(table):
     assert paired(*table).p == pytest.approx(mcnemar([table[:2], table[2:]], exact=True).pvalue)

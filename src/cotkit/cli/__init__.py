@@ -3,6 +3,8 @@
 Imports happen inside the commands, because `--help` must not wait for DSPy.
 """
 
+import atexit
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -40,6 +42,10 @@ def _options(version: Annotated[bool, typer.Option("--version", help="Print the 
 
 
 def main() -> None:
+    # The libraries make a million objects that live to the end. Searching them for garbage, while they are
+    # imported and again at exit, would take a quarter of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     logging.getLogger("cotkit").addHandler(warnings := Warnings())
     try:
         app(prog_name="cotkit")

@@ -1,4 +1,8 @@
-"""Scores with their 95% intervals, and paired tests of two methods on the same rows."""
+"""Scores with their 95% intervals, and paired tests of two methods on the same rows.
+
+`scipy.stats` takes longer to import than a short run takes to score, so only correlations wait for it.
+The tests hold the formulas here to scipy's and statsmodels' results.
+"""
 
 import math
 import warnings
@@ -32,10 +36,9 @@ def wilson(right: int, n: int) -> Estimate:
     >>> accuracy.value, round(accuracy.low, 3), round(accuracy.high, 3)
     (0.75, 0.598, 0.858)
     """
-    from scipy.stats import binomtest
-
-    interval = binomtest(right, n).proportion_ci(method="wilson")
-    return Estimate(right / n, float(interval.low), float(interval.high))
+    centre = (right + _Z**2 / 2) / (n + _Z**2)
+    margin = _Z * math.sqrt(right * (n - right) / n + _Z**2 / 4) / (n + _Z**2)
+    return Estimate(right / n, centre - margin if right else 0.0, centre + margin if right < n else 1.0)
 
 
 def roc_auc(confidences: Sequence[float], right: Sequence[bool]) -> Estimate | None:
@@ -48,24 +51,25 @@ def roc_auc(confidences: Sequence[float], right: Sequence[bool]) -> Estimate | N
     >>> round(area.value, 3), area.low < 0.5 < area.high
     (0.833, True)
     """
-    from scipy.optimize import brentq
-    from scipy.stats import mannwhitneyu
-
     scores, hits = np.asarray(confidences, dtype=float), np.asarray(right, dtype=bool)
     pairs = int(hits.sum()) * int((~hits).sum())
     if not pairs:
         return None
-    area = float(mannwhitneyu(scores[hits], scores[~hits], method="asymptotic").statistic) / pairs
+    wrong = np.sort(scores[~hits])
+    below, up_to = (int(wrong.searchsorted(scores[hits], side).sum()) for side in ("left", "right"))
+    area = (below + up_to) / 2 / pairs
 
-    def beyond(truth: float) -> float:
+    def is_plausible(truth: float) -> bool:
         shape = (1 - truth) / (2 - truth) + truth / (1 + truth)
         variance = truth * (1 - truth) * (1 + (len(hits) / 2 - 1) * shape) / pairs
-        return (area - truth) ** 2 - _Z**2 * variance
+        return (area - truth) ** 2 <= _Z**2 * variance
 
-    inside = min(max(area, 1e-12), 1 - 1e-12)
-    return Estimate(
-        area, brentq(beyond, 0, inside) if area else 0.0, brentq(beyond, inside, 1) if area < 1 else 1.0
-    )
+    def end(inside: float, outside: float) -> float:
+        while (middle := (inside + outside) / 2) not in (inside, outside):
+            inside, outside = (middle, outside) if is_plausible(middle) else (inside, middle)
+        return inside
+
+    return Estimate(area, end(area, 0), end(area, 1))
 
 
 def why_undefined(predicted: Sequence[float], gold: Sequence[float]) -> str | None:
@@ -169,9 +173,9 @@ def mcnemar(gained: int, lost: int, n: int) -> AccuracyDifference:
 
     scipy and statsmodels have intervals only for independent shares, which are far too wide here.
     """
-    from scipy.stats import binomtest
+    from scipy.special import bdtr
 
-    p = float(binomtest(gained, gained + lost).pvalue) if gained + lost else 1.0
+    p = min(1.0, 2 * float(bdtr(min(gained, lost), gained + lost, 0.5)))
     gain, loss = (gained + 1) / (n + 2), (lost + 1) / (n + 2)
     margin = _Z * math.sqrt((gain + loss - (gain - loss) ** 2) / (n + 2))
     low, high = max(gain - loss - margin, -1), min(gain - loss + margin, 1)
@@ -198,7 +202,8 @@ def holm(p_values: Sequence[float]) -> list[float]:
     >>> holm([0.01, 0.04, 0.03])
     [0.03, 0.06, 0.06]
     """
+    if len(p_values) < 2:  # statsmodels collects garbage on every call, too slow to spend on nothing.
+        return list(p_values)
     from statsmodels.stats.multitest import multipletests
 
-    # It collects garbage on every call, which is too slow to spend on nothing.
-    return multipletests(p_values, method="holm")[1].tolist() if len(p_values) > 1 else list(p_values)
+    return multipletests(p_values, method="holm")[1].tolist()
