@@ -148,7 +148,7 @@ def _compiled(work: _Work, folder: RunFolder, pools: _Pools) -> dspy.Module:
     """Return the cell's program with its demos: as the folder has it, or else compiled now and saved."""
     job, cell, answerer, _ = work
     saved = folder.program(cell)
-    if saved.exists() and folder.rows(cell).is_complete(cell.n):
+    if saved.exists() and cell.name in folder.reused:
         return build_program(job)  # Nothing is left to ask it.
     load_encoders(job.encoders)
     if job.needs_pool and saved.exists():

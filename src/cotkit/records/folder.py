@@ -28,6 +28,7 @@ class RunFolder:
         self.path = path
         self.manifest = manifest
         self.reused: set[str] = set()  # The names of the cells that had nothing left to ask when admitted.
+        self._logs: dict[Path, RowLog] = {}
 
     @staticmethod
     def is_at(path: Path) -> bool:
@@ -116,7 +117,11 @@ class RunFolder:
         return [file for file in own if file.exists()]
 
     def rows(self, cell: Cell) -> RowLog:
-        return RowLog(self.file(cell, "rows.jsonl"))
+        return self._log(self.file(cell, "rows.jsonl"))
+
+    def removed_rows(self, cell: Cell) -> RowLog:
+        """Return the answered rows that have left the cell's data, as they were, so their ids may repeat."""
+        return self._log(self.file(cell, "removed.jsonl"))
 
     def program(self, cell: Cell) -> Path:
         return self.file(cell, "program.json")
@@ -125,7 +130,7 @@ class RunFolder:
         return self.file(cell, f"answers{answers_suffix(task)}")
 
     def pool(self, name: str) -> RowLog:
-        return RowLog(self.path / "pools" / f"{name}.jsonl")
+        return self._log(self.path / "pools" / f"{name}.jsonl")
 
     def compilation(self, cell: Cell) -> Compilation | None:
         path = self._demos(cell)
@@ -136,6 +141,9 @@ class RunFolder:
 
     def record_compilation(self, cell: Cell, compilation: Compilation) -> None:
         _write(self._demos(cell), compilation)
+
+    def _log(self, path: Path) -> RowLog:
+        return self._logs.setdefault(path, RowLog(path))
 
     def _demos(self, cell: Cell) -> Path:
         return self.file(cell, "demos.json")

@@ -4,10 +4,11 @@
 """
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, fields
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields
+from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from cotkit.answers import AnswerType, Outputs, as_json, listed_choices
 from cotkit.answers.types import MultipleChoice
@@ -84,7 +85,7 @@ def make_row(
         "correct": verdict(outputs.grades(golds, choices) | details.get("judged", {})),
     }
     filled = {name: each for name, each in keys.items() if each is not None or name == "answer"}
-    return as_json(filled | asdict(cost))
+    return as_json(filled | vars(cost))
 
 
 def status_of(outputs: Outputs, *, cut_off: bool, said: bool = True) -> Status:
@@ -171,25 +172,48 @@ def unpacked(stored: Any, names: Collection[str], absent: Collection[str]) -> di
     return {name: fields.get(name) for name in names if fields.get(name) is not None or name in absent}
 
 
+def results_digest(rows: Iterable[Row]) -> str:
+    """Return a hash of the answers, which a retry that fails again does not change."""
+    return digest({row["id"]: (row["status"], row["answer"]) for row in rows})
+
+
+class _Line(NamedTuple):
+    """Where a row stands in its log, and what came of it."""
+
+    offset: int
+    size: int  # As `tidy` would write it.
+    status: Status
+    answer: Any
+
+
 class RowLog:
-    """A JSON Lines file of rows. It is streamed, so memory never holds all the replies."""
+    """A JSON Lines file of rows. It is streamed, so memory never holds all the replies.
+
+    It remembers where each row stands for as long as no one else changes the file.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._lines: dict[int, _Line] = {}
+        self._stamp: tuple[int, ...] | None = None  # Of the file that `_lines` describes.
 
     def __iter__(self) -> Iterator[Row]:
-        return (row for _, row in self._located())
+        return (row for _, _, row in self._located())
 
     def by_id(self) -> "RowIndex":
-        return RowIndex(self.path, {row["id"]: offset for offset, row in self._located()})
+        return RowIndex(self.path, {row_id: line.offset for row_id, line in self._latest().items()})
 
     def append(self, row: Row) -> None:
+        lines, text = self._latest(), _encoded(row)
         with self.path.open("ab") as file:
-            file.write(json.dumps(row, default=str).encode() + b"\n")
+            offset = file.tell()
+            file.write(text)
+        lines[row["id"]] = _Line(offset, len(text), row["status"], row["answer"])
+        self._stamp = self._stamp_now()
 
     def failures(self) -> dict[int, bool]:
         """Return whether each row that is here failed, by its id."""
-        return {row["id"]: row["status"] == "failed" for row in self}
+        return {row_id: line.status == "failed" for row_id, line in self._latest().items()}
 
     def has_replies(self) -> bool:
         return any(row["status"] != "failed" for row in self)
@@ -199,31 +223,58 @@ class RowLog:
         return list(self.failures().values()) == [False] * n
 
     def digest(self) -> str:
-        """Return a hash of the answers, which a retry that fails again does not change."""
-        return digest({row["id"]: (row["status"], row["answer"]) for row in self})
+        """Return the `results_digest` of the rows."""
+        return digest({row_id: (line.status, line.answer) for row_id, line in self._latest().items()})
 
     def tidy(self, *, drop_failed: bool = False, drop: Collection[int] = ()) -> None:
-        """Rewrite the file in the input's order, with each row's last line alone and no torn one."""
-        dropped = set(drop)
+        """Leave the file in the input's order, with each row's last line alone and no torn one."""
+        if not self.path.exists():
+            self.write([])
+        dropped, lines = set(drop), self._latest()
         kept = {
-            row["id"]: offset
-            for offset, row in self._located()
-            if row["id"] not in dropped and not (drop_failed and row["status"] == "failed")
+            row_id: line
+            for row_id, line in sorted(lines.items())
+            if row_id not in dropped and not (drop_failed and line.status == "failed")
         }
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.path.touch()
+        *offsets, size = accumulate((line.size for line in kept.values()), initial=0)
+        if offsets == [line.offset for line in kept.values()] and size == self.path.stat().st_size:
+            return
         # Windows replaces no file that is open, so the old one is closed first.
         with atomic_write(self.path) as draft, self.path.open("rb") as old, draft.open("wb") as new:
-            for _, offset in sorted(kept.items()):
-                old.seek(offset)
+            for line in kept.values():
+                old.seek(line.offset)
                 new.write(old.readline().rstrip() + b"\n")
+        moved = zip(kept.items(), offsets, strict=True)
+        self._lines = {row_id: _Line(offset, *line[1:]) for (row_id, line), offset in moved}
+        self._stamp = self._stamp_now()
+
+    def write(self, rows: Iterable[Row]) -> None:
+        """Replace the file, whole or not at all. `rows` may be read from it."""
+        with atomic_write(self.path) as draft, draft.open("wb") as new:
+            new.writelines(map(_encoded, rows))
 
     def rewrite(self, revised: Callable[[Row], Row]) -> None:
         if any(revised(row) != row for row in self):
-            with atomic_write(self.path) as draft, draft.open("w", encoding="utf-8", newline="") as new:
-                new.writelines(json.dumps(revised(row)) + "\n" for row in self)
+            self.write(map(revised, self))
 
-    def _located(self) -> Iterator[tuple[int, Row]]:
+    def _latest(self) -> dict[int, _Line]:
+        """Return each row's last line, by its id."""
+        if (stamp := self._stamp_now()) != self._stamp:
+            self._lines = {
+                row["id"]: _Line(offset, len(text.rstrip()) + 1, row["status"], row["answer"])
+                for offset, text, row in self._located()
+            }
+            self._stamp = stamp
+        return self._lines
+
+    def _stamp_now(self) -> tuple[int, ...] | None:
+        try:
+            found = self.path.stat()
+        except FileNotFoundError:
+            return None
+        return found.st_ino, found.st_size, found.st_mtime_ns
+
+    def _located(self) -> Iterator[tuple[int, bytes, Row]]:
         if not self.path.exists():
             return
         offset = 0
@@ -234,8 +285,12 @@ class RowLog:
                 except ValueError:
                     row = None  # Torn by a crash or a full disk: that example is asked again.
                 if isinstance(row, dict) and row.keys() >= Row.__required_keys__:
-                    yield offset, row  # type: ignore[misc]
+                    yield offset, line, row  # type: ignore[misc]
                 offset += len(line)
+
+
+def _encoded(row: Row) -> bytes:
+    return json.dumps(row, default=str).encode() + b"\n"
 
 
 class RowIndex(Mapping[int, Row]):
