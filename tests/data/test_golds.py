@@ -6,6 +6,7 @@ import re
 from typing import Literal
 
 import dspy
+import pydantic
 import pytest
 
 from cotkit.answers import answer_type
@@ -261,3 +262,16 @@ def test_an_absent_answer_is_an_empty_cell_or_null(tmp_path):
         write_answers(task, {0: GOLDS[2]}, tmp_path / f"a.{suffix}")
     assert list(csv.reader((tmp_path / "a.csv").read_text("utf-8-sig").splitlines()))[1] == ["Hello", "", ""]
     assert json.loads((tmp_path / "a.jsonl").read_text()) == {"message": "Hello"} | GOLDS[2]
+
+
+class Part(pydantic.BaseModel):
+    size: int
+
+
+@pytest.mark.parametrize(("declared", "cell"), [("list[str]", '["a"]'), ("Part", '{"size": 1}')])
+def test_rows_with_equal_cells_share_no_value_that_a_program_could_change(declared, cell):
+    rows = [{"given": cell, "wanted": cell}] * 2
+    first, second = load_task(rows, signature=f"given: {declared} -> wanted: {declared}").examples
+    assert first == second
+    assert first.given is not second.given
+    assert first.wanted is not second.wanted

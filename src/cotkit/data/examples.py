@@ -129,15 +129,13 @@ def _read_row_choices(
     """Return the kept rows' own options, if they have any, and write them into their questions."""
     if roles.pairs or options.signature or options.kind not in (None, "choice"):
         return None
+    if options.labels and not roles.choices:
+        return None
     asking = "question" if "question" in inputs else list(inputs)[-1]
     questions = inputs[asking]
     listed = [listed_choices(text) if isinstance(text, str) else () for text in questions]
-    found = (
-        listed
-        if roles.choices or options.labels
-        else _choices_in_questions(questions, listed, roles, options)
-    )
-    if not roles.choices and (options.labels or not (options.kind or most(found[at] for at in errors.kept))):
+    found = listed if roles.choices else _choices_in_questions(questions, listed, roles, options)
+    if not (roles.choices or options.kind or most(found[at] for at in errors.kept)):
         return None
     given = read_choices(roles.choices) if roles.choices else [RowChoices([])] * len(questions)
     rows = [

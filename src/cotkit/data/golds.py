@@ -9,7 +9,16 @@ from typing import Any
 from cotkit.answers import ANY, AnswerType, truth, type_of_kind
 from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.answers.types import Label, Text, YesNo
-from cotkit.data.formats.cells import Fault, cell_text, fault_in, heading_key, listed_in, most, quoted
+from cotkit.data.formats.cells import (
+    Fault,
+    cell_text,
+    fault_in,
+    heading_key,
+    listed_in,
+    map_cells,
+    most,
+    quoted,
+)
 from cotkit.data.formats.table import Column
 from cotkit.data.labels import Labels
 from cotkit.data.multiple_choice import RowChoices, by_position, choice_letters
@@ -110,7 +119,7 @@ def golds_in(column: Column, declared: AnswerType = ANY) -> list[list[object]]:
     >>> golds_in(Column(("answer",), ["['Danube', 'Donau']", r"3 * 3 = \\boxed{9}.", None]))
     [['Danube', 'Donau'], ['9'], []]
     """
-    rows = [_golds_in_cell(cell) for cell in column.cells]
+    rows = map_cells(_golds_in_cell, column.cells)
     texts = [cell_text(gold) for row in rows for gold in row]
     # This is how test splits hide their labels.
     are_hidden = set(texts) == {"-1"} and (len(texts) > 1 or heading_key(column.name) == "label")
@@ -130,13 +139,15 @@ def with_absent(golds: Golds, columns: Mapping[str, Column], types: Mapping[str,
     """
     columns = {name: column for name, column in columns.items() if column.filled}
     optional = [name for name in columns if types[name].optional]
-    rows = zip(*(column.cells for column in columns.values()), strict=True)
-    labelled = [len(optional) == len(columns) or not all(map(is_absent, cells)) for cells in rows]
+    if not optional:
+        return golds
+    absent = {name: map_cells(is_absent, column.cells) for name, column in columns.items()}
+    labelled = [len(optional) == len(columns) or not all(row) for row in zip(*absent.values(), strict=True)]
     marked = dict(golds)
     for name in optional:
         marked[name] = [
-            ABSENT if gold is None and is_absent(cell) and has_golds else gold
-            for gold, cell, has_golds in zip(golds[name], columns[name].cells, labelled, strict=True)
+            ABSENT if gold is None and is_none and has_golds else gold
+            for gold, is_none, has_golds in zip(golds[name], absent[name], labelled, strict=True)
         ]
     return marked
 
@@ -148,12 +159,17 @@ def placeholders(
     found: dict[int, dict[str, object]] = {}
     for name, column in columns.items():
         if types[name].optional:
-            values = typed_values(column.cells, replace(types[name], optional=False), ",")
-            for at, (gold, cell, value) in enumerate(zip(golds[name], column.cells, values, strict=True)):
-                is_value = listed_in(cell) and value is not None and not isinstance(value, Fault)
-                if gold is None and is_value and (is_absent(cell) or is_placeholder(cell)):
+            worded = map_cells(_is_word_for_no_value, column.cells)
+            rows = [at for at, gold in enumerate(golds[name]) if gold is None and worded[at]]
+            values = typed_values(column.only(rows).cells, replace(types[name], optional=False), ",")
+            for at, value in zip(rows, values, strict=True):
+                if value is not None and not isinstance(value, Fault):
                     found.setdefault(at, {})[name] = value
     return found
+
+
+def _is_word_for_no_value(cell: object) -> bool:
+    return bool(listed_in(cell)) and (is_absent(cell) or is_placeholder(cell))
 
 
 def _infer_type(rows: list[list[object]]) -> tuple[AnswerType, AnswerType]:
@@ -189,6 +205,9 @@ def _by_row(rows: Sequence[Sequence[object]], values: Iterable[object]) -> list[
     remaining = iter(values)
     golds: list[object] = []
     for row in rows:
+        if len(row) == 1:
+            golds.append(next(remaining))
+            continue
         own = [value for _, value in zip(row, remaining, strict=False) if value is not None]
         right = list({repr(value): value for value in own if not isinstance(value, Fault)}.values())
         golds.append(right if len(right) > 1 else next(iter(right or own), None))

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from functools import cached_property
+from functools import cache, cached_property
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -96,10 +96,21 @@ class Task:
 
 def make_example(inputs: Mapping[str, object], /, **others: object) -> dspy.Example:
     """Return an example with its inputs marked. Other fields are left out if None, and None if `ABSENT`."""
+    example = _blank_example(*inputs).copy()
+    for name, value in inputs.items():
+        example[name] = value
+    for name, value in others.items():
+        if value is not None:
+            example[name] = None if value is ABSENT else value
+    return example
+
+
+@cache
+def _blank_example(*inputs: str) -> dspy.Example:
+    """`with_inputs` makes a copy, which for each row would double the time that examples take."""
     import dspy  # Listing the tasks should not wait for it.
 
-    given = {name: None if value is ABSENT else value for name, value in others.items() if value is not None}
-    return dspy.Example({**inputs, **given}).with_inputs(*inputs)
+    return dspy.Example().with_inputs(*inputs)
 
 
 def signature_for(kind: str | None) -> type[dspy.Signature]:

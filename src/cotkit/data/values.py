@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from cotkit.answers import AnswerType, says_none, truth
 from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.answers.types import Label, ListOf, Number, YesNo
-from cotkit.data.formats.cells import Fault, cell_text, fault_in, is_blank, parse_literal, quoted
+from cotkit.data.formats.cells import Fault, cell_text, fault_in, is_blank, map_cells, parse_literal, quoted
 
 # How spreadsheets, databases and people write "no value". Only the first set is never a text's value.
 _NO_TEXT = {"", "n/a", "#n/a", "\\n"}
@@ -63,17 +64,23 @@ def _values(cells: Sequence[object], declared: AnswerType, separator: str) -> li
             each if isinstance(each, Fault) else declared.convert(each) for each in _numbers(cells, separator)
         ]
     elif isinstance(declared, YesNo):
-        values = [declared.convert(truth(cell_text(cell))) for cell in cells]
+        values = map_cells(lambda cell: declared.convert(truth(cell_text(cell))), cells)
     elif isinstance(declared, Label):
         values = _labels(cells, declared)
     elif isinstance(declared, ListOf):
         values = _lists(cells, declared)
     else:
-        values = [None if is_blank(cell) else declared.convert(parse_literal(cell)) for cell in cells]
+        convert = partial(_converted, declared)
+        # Rows must not share an object, which a program could change.
+        values = list(map(convert, cells)) if declared.is_compound else map_cells(convert, cells)
     return [
         fault_in(cell) or (_mismatch(cell, declared) if value is None and not is_placeholder(cell) else value)
         for cell, value in zip(cells, values, strict=True)
     ]
+
+
+def _converted(declared: AnswerType, cell: object) -> object:
+    return None if is_blank(cell) else declared.convert(parse_literal(cell))
 
 
 def _mismatch(cell: object, declared: AnswerType) -> Fault:
@@ -94,7 +101,7 @@ def _numbers(cells: Sequence[object], separator: str) -> list[int | float | Faul
     If they show none, it is a point, except in a file with semicolons: those come from countries of either
     habit.
     """
-    found = [values_by_decimal_mark(cell_text(cell), units=True) for cell in cells]
+    found = map_cells(lambda cell: values_by_decimal_mark(cell_text(cell), units=True), cells)
     for position, cell in enumerate(cells):
         # A number that was stored as one has no spelling to doubt, and says nothing of the others'.
         if isinstance(cell, float) and "." in found[position]:

@@ -1,7 +1,6 @@
 """Choose the rows to score, and the questions of the pool."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from itertools import chain
 from typing import Any
@@ -17,7 +16,7 @@ def scored_positions(task: Task, limit: int | None, seed: int) -> Sequence[int]:
     """Return the rows to score, in the task's order. They depend on the seed and the limit alone."""
     if limit is None or limit >= len(task.examples):
         return range(len(task.examples))
-    return sorted(_shuffled(task.examples, seed)[:limit])
+    return sorted(_shuffled(_keys(task.examples, task), seed)[:limit])
 
 
 def pool_examples(
@@ -27,21 +26,17 @@ def pool_examples(
 
     By the `paper`'s protocol it is every scored question, and others only to make up `size`.
     """
-    taken = set(scored)
-    order = _shuffled(task.examples, seed)
-    own = {
-        example_key(task.examples[position]): task.examples[position]
-        for position in order
-        if position in taken
-    }
-    train = (task.train[position] for position in _shuffled(task.train, seed))
-    rest = (task.examples[position] for position in order)
+    keys, train_keys = _keys(task.examples, task), _keys(task.train, task)
+    taken, order = set(scored), _shuffled(keys, seed)
+    own = {keys[at]: task.examples[at] for at in order if at in taken}
+    train = ((train_keys[at], task.train[at]) for at in _shuffled(train_keys, seed))
+    rest = ((keys[at], task.examples[at]) for at in order if at not in taken)
     pool = dict(own) if paper else {}
-    others = (example for example in chain(train, rest) if example_key(example) not in own)
-    for example in chain(others, own.values() if top_up else ()):
+    others = ((key, example) for key, example in chain(train, rest) if key not in own)
+    for key, example in chain(others, own.items() if top_up else ()):
         if len(pool) >= size:
             break
-        pool.setdefault(example_key(example), example)
+        pool.setdefault(key, example)
     return list(pool.values())
 
 
@@ -56,14 +51,24 @@ def golds_of(example: dspy.Example, task: Task) -> dict[str, Any]:
 
 
 def example_key(example: dspy.Example) -> str:
-    return question_key("\n".join(str(as_json(value)) for value in example.inputs().values()))
+    return _key(example.inputs().values())
 
 
-def _shuffled(examples: Sequence[dspy.Example], seed: int) -> list[int]:
+def _keys(examples: Iterable[dspy.Example], task: Task) -> list[str]:
+    """Return the `example_key` of each, without the copy that `inputs` makes."""
+    inputs = task.signature.input_fields
+    return [_key([value for name, value in each.items() if name in inputs]) for each in examples]
+
+
+def _key(inputs: Iterable[Any]) -> str:
+    return question_key("\n".join([str(as_json(value)) for value in inputs]))
+
+
+def _shuffled(keys: Iterable[str], seed: int) -> list[int]:
     """Order rows by a hash of their text, so that sorting the file does not change the sample."""
-    seen: Counter[str] = Counter()
+    seen: dict[str, int] = {}
     lots = []
-    for key in map(example_key, examples):
-        seen[key] += 1
-        lots.append(blake2b(ascii((seed, key, seen[key])).encode(), digest_size=8).digest())
-    return sorted(range(len(examples)), key=lots.__getitem__)
+    for key in keys:
+        seen[key] = copies = seen.get(key, 0) + 1
+        lots.append(blake2b(ascii((seed, key, copies)).encode(), digest_size=8).digest())
+    return sorted(range(len(lots)), key=lots.__getitem__)

@@ -7,14 +7,17 @@ import reprlib
 import sys
 import unicodedata
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, time
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeVar
 
 from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.data.formats import limits
+
+_Value = TypeVar("_Value")
 
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff\xad\ud800-\udfff]")
 _FIXED_SPACE = re.compile("[\xa0\u2007\u2009\u202f]")
@@ -27,6 +30,7 @@ _NUMPY_HABIT = re.compile(
 )
 # Where public sets keep the words of an answer or a passage that they wrap in an object.
 _WORDS_UNDER = ("text", "value", "aliases", "contexts", "sentences", "content", "page_content")
+_PRINTED_LIST = re.compile(r"""[\s[{]++['"]|\[]$""")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _NAME = re.compile(r"[^\W\d][\w .#()-]*")
 
@@ -161,9 +165,7 @@ def values_in(cell: object) -> list[object] | None:
 
 def listed_in(cell: object) -> list[object] | None:
     """Return `values_in` a cell, which may print them. "[0, 1]" and "{ }" are not such lists, but text."""
-    parsed = (
-        parse_literal(cell) if isinstance(cell, str) and re.match(r"""[\s[{]++['"]|\[]$""", cell) else cell
-    )
+    parsed = parse_literal(cell) if isinstance(cell, str) and _PRINTED_LIST.match(cell) else cell
     values = values_in(parsed)
     return [cell] if values is None and parsed is not cell else values
 
@@ -193,6 +195,12 @@ def heading_key(heading: str) -> str:
     'finalanswer'
     """
     return _NOT_ALPHANUMERIC.sub("", heading[:200]).casefold()
+
+
+def map_cells(read: Callable[[Any], _Value], cells: Iterable[object]) -> list[_Value]:
+    """Return what `read` makes of each cell. Texts that repeat, as golds do, share one result."""
+    remembered = lru_cache(maxsize=2**14)(read)
+    return [remembered(cell) if type(cell) is str else read(cell) for cell in cells]
 
 
 def most(answers: Iterable[object]) -> bool:
