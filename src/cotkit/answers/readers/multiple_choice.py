@@ -21,6 +21,8 @@ _LABELS = (
     r"(?<![^\s,;'\"\[]){}\)",
     r"(?<!\S)(?:(?<=[?:.] )|(?![Aa])){}[.:](?= )",  # not "from A. Ann walks from B. When"
 )
+# What each of them has at a second option. Most questions have none, and are spared the search.
+_SECOND_LETTER = re.compile(r"[Bb](?<!\w.)[.):\]]")
 
 
 def with_choices(question: str, choices: Sequence[str]) -> str:
@@ -44,9 +46,12 @@ def listed_choices(question: str) -> tuple[str, ...]:
     _, heading, listed = question.rpartition(_HEADING + " (A) ")
     if heading:
         return _split_inline(listed)
+    seconds = {found[0] for found in _SECOND_LETTER.findall(question)}
+    if not seconds:
+        return ()
     announced = _ANNOUNCED.search(question)
     for label in _LABELS:
-        for letters in (ascii_uppercase, ascii_uppercase.lower()):
+        for letters in (each for each in (ascii_uppercase, ascii_uppercase.lower()) if each[1] in seconds):
             options = _split_at_labels(question, label, letters)
             # "(a) How far? (b) How long?" are the parts of a problem.
             are_parts = not announced and any(text.endswith("?") for text in options[:-1])
