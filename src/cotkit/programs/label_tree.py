@@ -23,6 +23,7 @@ _WORTH_ASKING = 0.05
 # a small model often begins a label rightly and then misspells it.
 _LEAST_BEGUN, _LEAST_FINISHED = 0.05, 0.01
 _LEAST_CHANCE = 1e-12
+_REMEMBERED = 1024
 _LONGEST_CHARACTER = 4  # In bytes, each of which may be a token.
 _BROKEN = "\ufffd"  # What a token decodes to that holds only a part of a character.
 _END = "\0"
@@ -32,12 +33,14 @@ _HEADING = re.compile(r"\A\W*[\w ]{1,40}\**:\**\s*")  # The cue, said again.
 # These open sentences more often than labels, so "The" alone does not count for "theatre".
 _OPENERS = frozenset({"a", "an", "i", "it", "the", "there", "this"})
 
+Labels = tuple[str, ...]
+
 
 @dataclass(frozen=True)
 class Branch:
     written: str  # As the model spelt it.
     chance: float
-    labels: Sequence[str]  # Those that it may yet become.
+    labels: Labels  # Those that it may yet become.
 
 
 class LabelTree:
@@ -47,7 +50,9 @@ class LabelTree:
         self._spellings = _spellings_of(tuple(labels))
         self._settled = dict.fromkeys(labels, 0.0)
         self._guessed = dict.fromkeys(labels, _LEAST_CHANCE)  # For the tokens that were not listed.
-        self._open = {"": Branch("", 1.0, labels)}  # By key, so that " card" and "Card" are one.
+        self._open = {
+            "": Branch("", 1.0, self._spellings.labels)
+        }  # By key, so that " card" and "Card" are one.
         self._begun = 0.0  # The chance that the model starts on any label.
         self._unanswered = 0.0  # That of the likeliest branch whose reply told nothing.
 
@@ -72,12 +77,7 @@ class LabelTree:
 
     def tokens_to_part(self, branch: Branch) -> int:
         """Return how many more tokens will probably tell a branch's labels apart."""
-        start = len(self._spellings.key(branch.written))
-        rests = sorted(self._spellings.keys[label][start:] for label in branch.labels)
-        shared = median_high([_shared_bytes(*pair) for pair in pairwise(rests)] or [0])
-        # Digits, signs and other scripts may come after a token that is only a space or a first byte.
-        are_words = all(re.match(r" ?[A-Za-z]|$", rest) for rest in rests)
-        return 1 + math.ceil(shared / 2) + (0 if are_words else _LONGEST_CHARACTER)
+        return self._spellings.tokens_to_part(branch.written, branch.labels)
 
     def is_ignored(self, branch: Branch, reply: Reply) -> bool:
         """Say whether a reply that was to go on from a branch goes on from less, or starts afresh."""
@@ -91,7 +91,7 @@ class LabelTree:
         first = next((text for text in accumulate(token for token, _ in steps) if text.strip()), "")
         if not self._spellings.key(first) or self._spellings.begun(branch.written + first, branch.labels):
             return False
-        labels = branch.labels if self._is_vague(branch) else list(self._settled)
+        labels = branch.labels if self._is_vague(branch) else self._spellings.labels
         return bool(self._spellings.fitting(first, labels))
 
     def follow(self, branch: Branch, reply: Reply) -> None:
@@ -118,7 +118,7 @@ class LabelTree:
                 chances[label] += branch.chance / len(branch.labels)
         return ranked(chances)
 
-    def _answer_in(self, reply: Reply, labels: Sequence[str]) -> Reply | None:
+    def _answer_in(self, reply: Reply, labels: Labels) -> Reply | None:
         """Return a reply from where its label would be, or None if it was still thinking or leading up."""
         if reply.prefilled:
             return None if reply.opens_a_thought else reply
@@ -187,38 +187,53 @@ def ranked(chances: Mapping[str, float]) -> dict[str, float]:
 class _Spellings:
     """Letter case, separators and opening quotes do not count, unless they are all that parts two labels.
 
-    >>> labels = ["card", "card_arrival", "refund"]
+    >>> labels = ("card", "card_arrival", "refund")
     >>> [_Spellings(labels).fitting(written, labels) for written in (" Card", " card arr", '"card"', "cards")]
-    [['card', 'card_arrival'], ['card_arrival'], ['card'], []]
+    [('card', 'card_arrival'), ('card_arrival',), ('card',), ()]
     """
 
-    def __init__(self, labels: Sequence[str]) -> None:
+    def __init__(self, labels: Labels) -> None:
+        self.labels = labels
+        # Row after row, a model lists much the same tokens.
+        self.key = lru_cache(_REMEMBERED)(self._key)
+        self.fitting = lru_cache(_REMEMBERED)(self._fitting)
+        self.tokens_to_part = lru_cache(_REMEMBERED)(self._tokens_to_part)
         # The article "a" is not the option A.
         self._keeps_case = all(len(label) == 1 and label.isupper() for label in labels)
         self._is_loose = len({self._loose(label).rstrip() for label in labels} - {""}) == len(labels)
-        self.keys = {label: self.key(label).rstrip() for label in labels}
+        self.keys = {label: self._key(label).rstrip() for label in labels}
 
-    def key(self, text: str) -> str:
+    def _key(self, text: str) -> str:
         return self._loose(text) if self._is_loose else text.lstrip()
 
     def _loose(self, text: str) -> str:
         loose = _SEPARATORS.sub(" ", text).lstrip(_WRAPPING)
         return loose if self._keeps_case else loose.casefold()
 
-    def begun(self, written: str, labels: Sequence[str]) -> list[str]:
+    def begun(self, written: str, labels: Labels) -> Labels:
         key = self.key(written)
         # The stop in "1." may end the label 1, or go on to 1.5.
         unstopped = key.rstrip(".,")
-        return [each for each in labels if self.keys[each].startswith(key) or self.keys[each] == unstopped]
+        return tuple(
+            each for each in labels if self.keys[each].startswith(key) or self.keys[each] == unstopped
+        )
 
-    def fitting(self, written: str, labels: Sequence[str]) -> list[str]:
+    def _fitting(self, written: str, labels: Labels) -> Labels:
         """Return those of `labels` that a reply which opens with `written` may be giving."""
         if begun := self.begun(written, labels):
             return begun
         key = self.key(written)
         whole = [each for each in labels if key.startswith(self.keys[each])]
         ended = [each for each in whole if not key[len(self.keys[each])].isalnum()]
-        return sorted(ended, key=len)[-1:]
+        return tuple(sorted(ended, key=len)[-1:])
+
+    def _tokens_to_part(self, written: str, labels: Labels) -> int:
+        start = len(self.key(written))
+        rests = sorted(self.keys[label][start:] for label in labels)
+        shared = median_high([_shared_bytes(*pair) for pair in pairwise(rests)] or [0])
+        # Digits, signs and other scripts may come after a token that is only a space or a first byte.
+        are_words = all(re.match(r" ?[A-Za-z]|$", rest) for rest in rests)
+        return 1 + math.ceil(shared / 2) + (0 if are_words else _LONGEST_CHARACTER)
 
 
 _spellings_of = lru_cache(maxsize=64)(_Spellings)
@@ -236,7 +251,8 @@ def _steps(reply: Reply) -> list[tuple[str, dict[str, float]]]:
     for at, token in enumerate(reply.logprobs):
         listed: dict[str, float] = {}
         for top in token.top:
-            listed[_text(top)] = listed.get(_text(top), 0) + math.exp(top.logprob)
+            text = _text(top)
+            listed[text] = listed.get(text, 0) + math.exp(top.logprob)
         # vLLM shows the first part of a character as no text, and llama.cpp so shows the reply's end.
         if _BROKEN in texts[at] or (texts[at] == _END and at + 1 < len(texts)):
             # No request can go on from half a character, so the rest of the reply is one step.
@@ -253,4 +269,4 @@ def _readable(listed: Mapping[str, float]) -> dict[str, float]:
 
 def _text(token: TokenLogprob | TopLogprob) -> str:
     text = bytes(token.bytes).decode(errors="replace") if token.bytes else token.token
-    return re.sub("^[▁Ġ]", " ", text) or _END
+    return f" {text[1:]}" if text.startswith(("▁", "Ġ")) else text or _END
