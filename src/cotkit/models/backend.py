@@ -36,6 +36,10 @@ class Source:
         return self.dialect.applies(constraint)
 
 
+class ScoredRequest(Request):
+    """Its log-probabilities serve only for a confidence, so each may come as a `compact_logprob`."""
+
+
 class Backend(Protocol):
     """A server or the embedded model. Its methods block, try once, and are called from many threads."""
 

@@ -7,16 +7,17 @@ layout of its own, and could not open the caches that users have.
 import json
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import fields, is_dataclass, replace
+from functools import cache
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from dspy import lm15
 
 from cotkit.errors import ModelError
-from cotkit.files import digest
 from cotkit.models.identity import Identity, differences
 
 _SCHEMA = """
@@ -28,6 +29,7 @@ CREATE TABLE IF NOT EXISTS unverified (source TEXT, number INTEGER, key TEXT);
 """
 _PER_NAT = 1000  # A reply's own log-probabilities are kept as whole numbers of these.
 _LEAST_LOGPROB = -9999
+_NOT_KEPT = ("provider_data", "adaptations")
 _PARTS = {
     "text": lm15.TextPart,
     "thinking": lm15.ThinkingPart,
@@ -50,7 +52,8 @@ class ReplyCache:
         self._connection: sqlite3.Connection | None = None
 
     def key(self, request: lm15.Request, sample: Any) -> str:
-        return digest([self._source, _as_json(request), sample])
+        text = json.dumps([self._source, request, sample], sort_keys=True, default=_as_json)
+        return sha256(text.encode()).hexdigest()
 
     def get(self, key: str, weights_id: int) -> lm15.Response | None:
         with self._database() as database:
@@ -60,7 +63,8 @@ class ReplyCache:
         return _from_stored(json.loads(found[0])) if found else None
 
     def put(self, key: str, weights_id: int, response: lm15.Response) -> None:
-        key, reply = _row_key(key, weights_id), json.dumps(_to_stored(response), separators=(",", ":"))
+        key = _row_key(key, weights_id)
+        reply = json.dumps(_to_stored(response), separators=(",", ":"), default=_as_json)
         with self._database() as database:
             database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, reply))
             database.execute("INSERT INTO unverified VALUES (?, ?, ?)", (self._source, weights_id, key))
@@ -133,13 +137,28 @@ def is_cacheable(request: lm15.Request, response: lm15.Response) -> bool:
 
 def with_compact_logprobs(response: lm15.Response) -> lm15.Response:
     """Return a reply with no more of its log-probabilities than the cache gives back of a scored one."""
-    if not response.logprobs:
+    if _are_compact(tokens := response.logprobs or ()):
         return response
-    logprobs = tuple(
-        lm15.TokenLogprob(each.token, round(max(each.logprob, _LEAST_LOGPROB) * _PER_NAT) / _PER_NAT)
-        for each in response.logprobs
-    )
+    logprobs = tuple(compact_logprob(each.token, each.logprob) for each in tokens)
     return replace(response, logprobs=logprobs, provider_data=None)
+
+
+def compact_logprob(token: str, logprob: float) -> lm15.TokenLogprob:
+    return lm15.TokenLogprob(token, _rounded(logprob))
+
+
+def _rounded(logprob: float) -> float:
+    return round(max(logprob, _LEAST_LOGPROB) * _PER_NAT) / _PER_NAT
+
+
+def _are_compact(tokens: Sequence[lm15.TokenLogprob]) -> bool:
+    return all(
+        each.bytes is None
+        and each.token_id is None
+        and not each.top
+        and each.logprob == _rounded(each.logprob)
+        for each in tokens
+    )
 
 
 def _same_weights(one: Identity, other: Identity) -> bool:
@@ -153,20 +172,26 @@ def _row_key(key: str, weights_id: int) -> str:
 
 
 # DSPy's functions for these two jobs are private, and pydantic overflows the stack on its recursive types.
-def _as_json(value: Any) -> dict[str, Any]:
-    return asdict(
-        value, dict_factory=lambda items: {name: each for name, each in items if each not in (None, ())}
-    )
+def _as_json(value: Any) -> Any:
+    """Return the fields that one of DSPy's objects has set. `json` comes back for the objects among them."""
+    if not (names := _field_names(type(value))):
+        return str(value)
+    return {name: each for name in names if (each := getattr(value, name)) is not None and each != ()}
+
+
+@cache
+def _field_names(kind: type) -> list[str]:
+    return [field.name for field in fields(kind)] if is_dataclass(kind) else []
 
 
 def _to_stored(response: lm15.Response) -> dict[str, Any]:
-    response = replace(response, provider_data=None, adaptations=())
-    if not response.logprobs or with_compact_logprobs(response) != response:
-        return _as_json(response)
-    # As objects they would take ten times the room of the text.
-    tokens = [each.token for each in response.logprobs]
-    scores = [round(-each.logprob * _PER_NAT) for each in response.logprobs]
-    return _as_json(replace(response, logprobs=None)) | {"tokens": tokens, "surprisals": scores}
+    stored = {name: each for name, each in _as_json(response).items() if name not in _NOT_KEPT}
+    if response.logprobs and _are_compact(response.logprobs):
+        # As objects they would take ten times the room of the text.
+        logprobs = stored.pop("logprobs")
+        stored["tokens"] = [each.token for each in logprobs]
+        stored["surprisals"] = [round(-each.logprob * _PER_NAT) for each in logprobs]
+    return stored
 
 
 def _from_stored(stored: dict[str, Any]) -> lm15.Response:

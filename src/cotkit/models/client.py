@@ -18,7 +18,7 @@ from dspy.lm15 import Config, Message, Request, Response, TextPart, ThinkingPart
 from cotkit.answers import split_thought
 from cotkit.errors import ContextError, ModelError, OutageError, RequestError
 from cotkit.files import digest
-from cotkit.models.backend import Backend, Chunk, OnChunk, RemoteTemplate
+from cotkit.models.backend import Backend, Chunk, OnChunk, RemoteTemplate, ScoredRequest
 from cotkit.models.cache import with_compact_logprobs
 from cotkit.models.dialects import CONTINUE
 from cotkit.models.fallbacks import Fallbacks
@@ -54,7 +54,9 @@ class Client:
     def ask(self, request: Request, retries: int, *, scored: bool, on_chunk: OnChunk | None) -> Response:
         """Return a result. With `on_chunk`, it is streamed there as it is written."""
         needs_no_top = scored and request.config.logprobs is None
-        request = with_options(request, logprobs=0) if needs_no_top else request
+        if needs_no_top:
+            config = replace(request.config, logprobs=0)
+            request = ScoredRequest(request.model, request.messages, request.system, request.tools, config)
         send = partial(self._stream, on_chunk) if on_chunk else self._complete
         response = self._retry(lambda: self.fallbacks.call(send, request, scored=scored), retries)
         if request.config.logprobs and (response.text or response.finish_reason == "length"):

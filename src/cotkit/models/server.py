@@ -14,7 +14,8 @@ from dspy.adapters.base import prompt_to_openai_messages
 
 from cotkit.errors import ContextError, Error, InputError, ModelError, RequestError, unknown
 from cotkit.models.addresses import OPENAI_VARIABLE, checked_url, key_in, variable_for
-from cotkit.models.backend import OnChunk, Source
+from cotkit.models.backend import OnChunk, ScoredRequest, Source
+from cotkit.models.cache import compact_logprob
 from cotkit.models.checkpoints import hub_snapshot
 from cotkit.models.dialects import dialect_of
 from cotkit.models.fallbacks import LOGPROBS
@@ -54,7 +55,7 @@ class ServerEngine:
             or (card.get("meta") or {}).get("n_ctx")
         )
         # This client follows no redirect, so the key goes nowhere else.
-        self._router = lm15.LMRouter(
+        router = lm15.LMRouter(
             lm15.RouterConfig(
                 base_urls={"vllm": self.url},
                 api_keys={"vllm": self._key or "none"},
@@ -62,21 +63,22 @@ class ServerEngine:
                 max_connections=_MAX_CONNECTIONS,
             )
         )
+        usual = router.lm(f"vllm:{self.model}")
+        self._chat = _ChatClient(self._key or "none", usual.transport, self.url, "vllm", access=usual.access)
 
     def complete(self, request: lm15.Request) -> lm15.Response:
         sent = self._to_wire(request)
         try:
             with self._translating_errors():
-                response = self._router.complete(replace(sent, model=f"vllm:{self.model}"))
+                response = self._chat.complete(sent)
         except RequestError as refusal:
             return self._recover(refusal, sent) or self.complete(request)
         return self._dialect.from_wire(request, response)
 
     def stream(self, request: lm15.Request, on_chunk: OnChunk) -> lm15.Response:
-        sent, transport = self._to_wire(request), self._router.lm(f"vllm:{self.model}").transport
-        client = _StreamClient(self._key or "none", transport, self.url, "vllm")
+        sent = self._to_wire(request)
         try:
-            with self._translating_errors(), lm15.ResponseStream(client.stream(sent), sent) as stream:
+            with self._translating_errors(), lm15.ResponseStream(self._chat.stream(sent), sent) as stream:
                 for event in stream.events():
                     if event.type == "end" and not event.finish_reason:
                         check_reason(None)
@@ -118,7 +120,7 @@ class ServerEngine:
         """The server has the weights already."""
 
     def close(self) -> None:
-        self._router.close()
+        self._chat.close()
 
     def _to_wire(self, request: lm15.Request) -> lm15.Request:
         request = self._dialect.to_wire(with_all_sampling(request, self._dialect))
@@ -247,7 +249,21 @@ class _UnreachableError(TransientError):
     """No answer came at all."""
 
 
-class _StreamClient(lm15.OpenAIChatLM):
+class _ChatClient(lm15.OpenAIChatLM):
+    def parse_response(self, request: lm15.Request, response: Any) -> lm15.Response:
+        """Read a scored reply's tokens here: DSPy would check and build each whole, at twice the cost."""
+        match body := isinstance(request, ScoredRequest) and response.json():
+            case {"choices": [{"logprobs": {"content": list(tokens)}} as choice]}:
+                del choice["logprobs"]
+                bare = super().parse_response(request, replace(response, body=json.dumps(body).encode()))
+                logprobs = [
+                    compact_logprob(str(each["token"]), float(each["logprob"]))
+                    for each in tokens
+                    if isinstance(each, dict) and "token" in each and "logprob" in each
+                ]
+                return replace(bare, logprobs=tuple(logprobs) or None)
+        return super().parse_response(request, response)
+
     def parse_stream_events(self, request: lm15.Request, raw_event: Any) -> Iterator[Any]:
         """Judge the ending here: DSPy reads an unknown reason as "stop", and then drops its frame."""
         yield from self._textless_logprobs(request, raw_event)
