@@ -3,13 +3,14 @@ import shutil
 from pathlib import Path
 
 import pytest
-from dspy.lm15 import Config, Message, Request
+from dspy.lm15 import Config, Message, Request, TokenLogprob
 
 import cotkit
 from cotkit.files import cache_dir
 from cotkit.models import server as server_module
 from cotkit.models.backend import Source
 from cotkit.models.dialects import Vllm
+from cotkit.models.session import LMCall
 from tests.fake_vllm import Says
 from tests.models.asking import ask
 
@@ -44,6 +45,16 @@ def test_a_reply_comes_back_whole(server, lm):
     request = Request(lm.model, (Message.user("Well?"),), config=Config(temperature=0, logprobs=2))
     fresh, kept = ((reply.message, reply.logprobs, reply.usage) for reply in [lm(request), lm(request)])
     assert (kept, len(server.requests)) == (fresh, 1)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_scored_reply_is_the_same_fresh_and_kept(server, lm, streamed):
+    server.reply = lambda body: Says("It is 5.", chance=0.5)
+    request = Request(lm.model, (Message.user("Well?"),), config=Config(temperature=0))
+    on_chunk = [].append if streamed else None
+    replies = [lm.engine.session.complete(request, LMCall(True, None, 0, True), on_chunk) for _ in range(2)]
+    tokens = tuple(TokenLogprob(token, -0.693) for token in ("It", " is", " 5."))
+    assert ([reply.logprobs for reply in replies], len(server.requests)) == ([tokens, tokens], 1)
 
 
 def test_a_cache_of_the_first_version_serves_the_first_weights_that_are_seen(server, monkeypatch):

@@ -1,11 +1,15 @@
 """A server's limits are learnt from its refusals."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import pytest
 from dspy.lm15 import Config, Message, Request
 
 import cotkit
 from cotkit.models import PrefillError
-from tests.fake_vllm import RECORDED, Refuses, Says, solver
+from tests.fake_vllm import RECORDED, Refuses, Says, asked, solver
 
 TOO_MANY = (
     RECORDED["too many logprobs"]["response"]["error"]["message"].replace("20", "5").replace("21", "20"),
@@ -44,6 +48,25 @@ def test_a_template_with_no_system_role_gets_it_in_the_first_turn(server, lm, re
     assert [body["messages"] for body in server.requests[1:]] == [
         [{"role": "user", "content": f"Be brief.\n\n{question}"}] for question in ("One?", "Two?")
     ]
+
+
+def test_threads_share_one_check_that_the_system_message_is_kept(server, lm):
+    counted = []
+
+    def count_slowly(body):
+        if asked(body) == "Hello.":
+            counted.append(body)
+            time.sleep(0.1)
+        return len(body["messages"])
+
+    server.counted = count_slowly
+    with ThreadPoolExecutor(8) as threads:
+        list(
+            threads.map(
+                partial(lm, cache=False), [Request(lm.model, (Message.user("Hi."),), "Be brief.")] * 8
+            )
+        )
+    assert (len(server.requests), len(counted)) == (8, 2)
 
 
 def test_a_refusal_to_continue_is_remembered(server, lm):

@@ -4,15 +4,17 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from itertools import count
+from threading import Barrier
+from types import SimpleNamespace
 from zlib import crc32
 
 import pytest
 
 import cotkit
 from cotkit.errors import ChangedModelError, OutageError
-from cotkit.models import client, differences, metered
+from cotkit.models import differences, interruptions, metered, retries, session
 from cotkit.models.identity import PROBES
-from tests.fake_vllm import DROP, Refuses, Says, asked
+from tests.fake_vllm import DROP, Refuses, Says, asked, solver
 from tests.models.asking import ask
 
 
@@ -195,9 +197,101 @@ def test_no_reply_is_trusted_after_a_restart_with_other_weights(server):
 def test_a_server_that_was_left_alone_is_checked_again(server, lm, monkeypatch):
     ask(lm)
     swap(server, "second")
-    monkeypatch.setattr(client, "_RESTART_SECONDS", 0)
+    monkeypatch.setattr(interruptions, "_RESTART_SECONDS", 0)
     with pytest.raises(ChangedModelError):
         ask(lm)
+
+
+@pytest.fixture
+def passed(monkeypatch, waits):
+    """The seconds that make up the time: the waits of retries, and any that a test adds."""
+    ticks = count()
+    clock = SimpleNamespace(monotonic=lambda: sum(waits) + next(ticks) / 1e9, sleep=waits.append)
+    for module in (interruptions, retries, session):
+        monkeypatch.setattr(module, "time", clock)
+    return waits
+
+
+@pytest.fixture
+def retrying(server):
+    return cotkit.connect(url=server.url)
+
+
+def fail_first(server, *failures):
+    waiting, reply = list(failures), server.reply
+    server.reply = lambda body: waiting.pop(0) if waiting else reply(body)
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_passing_refusals_set_off_few_probes(server, retrying, passed, status):
+    retrying.identity()
+    server.probes.clear()
+    for row in range(30):
+        fail_first(server, Refuses(status))
+        assert ask(retrying, f"Add {row} and 1.") == row + 1
+    assert (len(server.requests), len(server.probes)) == (60, 2)
+
+
+def test_the_threads_that_meet_one_outage_share_one_check(server, retrying):
+    retrying.identity()
+    server.probes.clear()
+    together, refused = Barrier(30), set()
+
+    def refuse_each_once(body):
+        together.wait(60)
+        if asked(body) in refused:
+            return solver(body)
+        refused.add(asked(body))
+        return Refuses(503)
+
+    server.reply = refuse_each_once
+    with ThreadPoolExecutor(30) as threads:
+        answers = list(threads.map(lambda row: ask(retrying, f"Add {row} and 1."), range(30)))
+    assert (answers, len(server.probes)) == (list(range(1, 31)), 2)
+
+
+# How many seconds ago a passing refusal was checked, and how the server fails while its weights are swapped.
+SWAPS = {
+    "the first refusal": (None, [Refuses(503)]),
+    "the first for a while": (31, [Refuses(503)]),
+    "two in a row": (0, [Refuses(503, headers={"Retry-After": "0"})] * 2),
+    "one with a long wait": (0, [Refuses(503, headers={"Retry-After": "5"})]),
+    "a bad gateway": (0, [Refuses(502)]),
+    "a dropped connection": (0, [DROP]),
+}
+
+
+@pytest.mark.parametrize(("ago", "failures"), SWAPS.values(), ids=SWAPS)
+def test_a_swap_in_an_outage_is_caught_before_a_reply_is_used_or_kept(
+    server, retrying, passed, ago, failures
+):
+    retrying.identity()
+    if ago is not None:
+        fail_first(server, Refuses(503))
+        for _ in range(2):  # Never left alone for long.
+            ask(retrying, cache=False)
+            passed.append(ago / 2)
+    swap(server, "second")
+    fail_first(server, *failures)
+    with pytest.raises(ChangedModelError):
+        ask(retrying, "After?")
+    first = swap(server, "first")
+    assert ask(cotkit.connect(url=server.url), "After?") == first
+
+
+def test_a_refusal_that_was_let_pass_is_checked_later(server, retrying, passed):
+    fail_first(server, Refuses(503))
+    ask(retrying)
+    swap(server, "second")
+    fail_first(server, Refuses(503))
+    ask(retrying, "After?")
+    passed.append(20)
+    ask(retrying, "Later?")
+    passed.append(20)
+    with pytest.raises(ChangedModelError):
+        ask(retrying, "Later still?")
+    first = swap(server, "first")
+    assert ask(cotkit.connect(url=server.url), "After?") == first
 
 
 def test_an_outage_is_no_verdict(server, lm):

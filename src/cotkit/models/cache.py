@@ -174,7 +174,8 @@ def _row_key(key: str, weights_id: int) -> str:
 # DSPy's functions for these two jobs are private, and pydantic overflows the stack on its recursive types.
 def _as_json(value: Any) -> Any:
     """Return the fields that one of DSPy's objects has set. `json` comes back for the objects among them."""
-    if not (names := _field_names(type(value))):
+    kind: type = type(value)
+    if not (names := _field_names(kind)):
         return str(value)
     return {name: each for name in names if (each := getattr(value, name)) is not None and each != ()}
 

@@ -5,12 +5,11 @@ that the reply was finished (`finish_reasons`) and its prompt read whole. The cl
 questions of its own, once each, to learn what a server does not say.
 """
 
-import math
 import threading
-import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeVar
 
 from dspy.lm15 import Config, Message, Request, Response, TextPart, ThinkingPart
@@ -24,13 +23,13 @@ from cotkit.models.dialects import CONTINUE
 from cotkit.models.fallbacks import Fallbacks
 from cotkit.models.finish_reasons import check_finished
 from cotkit.models.identity import PLAIN_PROBES, PROBE_TOKENS, comparable_text, without_today
+from cotkit.models.interruptions import Interruptions
 from cotkit.models.request_options import options_of, with_options
 from cotkit.models.retries import RetryPolicy, TransientError
 
 ENDLESS_PROMPT = "Count from 1 to 200."  # A reply to this outruns any small limit.
 PADDING = "These words make the prompt longer. "
 _NO_THINKING: dict[str, Any] = {"chat_template_kwargs": {"enable_thinking": False}}
-_RESTART_SECONDS = 30  # A server left alone this long may have been restarted unseen.
 _FITS_ANY_CONTEXT = 256
 
 T = TypeVar("T")
@@ -41,15 +40,14 @@ class Client:
 
     def __init__(self, backend: Backend, max_logprobs: int | None) -> None:
         self.gives_top_logprobs: bool | None = None  # Unknown until a request has asked for them.
-        self.fallbacks = Fallbacks(max_logprobs, cache(self._takes_logprobs), cache(self._drops_system))
+        self.fallbacks = Fallbacks(max_logprobs, _Once(self._takes_logprobs), _Once(self._drops_system))
+        self.interruptions = Interruptions()
         self._backend = backend
         self._source = backend.source
         self._retry_policy = RetryPolicy(self._source.url or self._source.name)
-        self._counts_exactly = cache(self._ends_at_the_limit)
+        self._counts_exactly = _Once(self._ends_at_the_limit)
         self._thought_openers: dict[str, bool] = {}  # By the template's options.
         self._truncation = _TruncationCheck(backend)
-        self._last_contact = math.inf  # Never past, while a request is on its way.
-        self._last_interruption = -math.inf
 
     def ask(self, request: Request, retries: int, *, scored: bool, on_chunk: OnChunk | None) -> Response:
         """Return a result. With `on_chunk`, it is streamed there as it is written."""
@@ -103,25 +101,9 @@ class Client:
         return response
 
     def _retry(self, action: Callable[[], T], retries: int) -> T:
-        def attempt() -> T:
-            self._note_silence()
-            self._last_contact = math.inf
-            try:
-                return action()
-            except (ModelError, RequestError):
-                self._last_interruption = time.monotonic()
-                raise
-            finally:
-                self._last_contact = time.monotonic()
-
-        return self._retry_policy.call(attempt, retries)
+        return self._retry_policy.call(partial(self.interruptions.watch, action), retries)
 
     # Which weights answer, for the `IdentityMonitor`.
-
-    def interrupted_since(self, moment: float) -> bool:
-        """Say whether the server could have been replaced: a request failed, or none was sent for long."""
-        self._note_silence()
-        return self._last_interruption >= moment
 
     def describe(self, retries: int) -> dict[str, Any]:
         return self._retry(self._backend.describe, retries)
@@ -138,10 +120,6 @@ class Client:
         request = self._short_request("Hello.")
         prompt = self._retry(lambda: _unless_refused(backend.prompt_text, request), retries) or ""
         return digest(undated)[:12] if (undated := without_today(prompt)) != prompt else None
-
-    def _note_silence(self) -> None:
-        if time.monotonic() - (since := self._last_contact) > _RESTART_SECONDS:
-            self._last_interruption = max(self._last_interruption, since)
 
     def _probe(self, question: str) -> Response | None:
         if question in PLAIN_PROBES and isinstance(self._backend, RemoteTemplate):
@@ -184,6 +162,27 @@ class Client:
     def _short_request(self, question: str, extensions: dict[str, Any] | None = None) -> Request:
         config = Config(max_tokens=PROBE_TOKENS, temperature=0.0, extensions=extensions or None)
         return Request(self._source.name, (Message.user(question),), config=config)
+
+
+class _Once:
+    """A question that is asked until it has an answer. Threads that come meanwhile share how the try ends."""
+
+    def __init__(self, ask: Callable[[], bool]) -> None:
+        self._ask = ask
+        self._answer: Future[bool] | None = None
+        self._lock = threading.Lock()
+
+    def __call__(self) -> bool:
+        with self._lock:
+            is_first = self._answer is None
+            answer = self._answer = self._answer or Future()
+        if is_first:
+            try:
+                answer.set_result(self._ask())
+            except BaseException as failure:
+                self._answer = None
+                answer.set_exception(failure)
+        return answer.result()
 
 
 class _TruncationCheck:

@@ -23,6 +23,10 @@ class TransientError(OutageError):
         self.retry_after = retry_after
 
 
+class BusyError(TransientError):
+    """The server, or a proxy before it, turned one try away with 429 or 503."""
+
+
 class RetryPolicy:
     """Retries for one server. DSPy's own would wait as long as `Retry-After` says, and in silence."""
 

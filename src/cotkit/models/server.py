@@ -21,7 +21,7 @@ from cotkit.models.dialects import dialect_of
 from cotkit.models.fallbacks import LOGPROBS
 from cotkit.models.finish_reasons import check_reason
 from cotkit.models.request_options import with_all_sampling, with_options
-from cotkit.models.retries import RetryPolicy, TransientError
+from cotkit.models.retries import BusyError, RetryPolicy, TransientError
 
 _MAX_CONNECTIONS = 1024
 _LOOKUP_SECONDS = 20
@@ -231,7 +231,8 @@ class ServerEngine:
                 f"{self.url} redirects (HTTP {status}), which is not followed. Give the final URL."
             )
         if status not in range(400, 500) or status in (408, 429):
-            return TransientError(f"HTTP {status}, {cause}" if status else cause, retry_after)
+            failure = BusyError if status in (429, 503) else TransientError
+            return failure(f"HTTP {status}, {cause}" if status else cause, retry_after)
         if _TOO_LONG.search(cause):
             return ContextError(
                 f"The prompt overflowed: {cause}. Use fewer demos (--k) or a shorter question."

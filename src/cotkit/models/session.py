@@ -113,11 +113,14 @@ class IdentityMonitor:
         """Verify, if the server could have been replaced since the last time."""
         arrived = time.monotonic()
 
+        def is_in_doubt() -> bool:
+            return self._verified_at < arrived and self._client.interruptions.any_since(self._verified_at)
+
         def compare_once() -> None:
-            if self._verified_at < arrived:
+            if is_in_doubt():  # The thread before may have seen to it.
                 self._compare(retries)
 
-        if self._change or (self._identity and self._client.interrupted_since(self._verified_at)):
+        if self._change or (self._identity and is_in_doubt()):
             self._exclusively(compare_once)
 
     def cached_reply(self, key: str, retries: int) -> Response | None:
