@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from cotkit.execution.phases import phase
 from cotkit.matching.cache import WorkCache
 from cotkit.models import embed
-from cotkit.models.openmp import releasing_openmp_threads
+from cotkit.models.threads import releasing_openmp_threads
 
 _NEIGHBOUR = np.dtype([("text", np.int32), ("cosine", np.float32)])
 _TEXTS_A_PART = 1024  # What a kill can lose.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cotkit.answers.replies import sentences
 from cotkit.errors import InputError
 from cotkit.models.checkpoints import cached_folder, quiet_loading
-from cotkit.models.embedder import TextPair, encoder_folder_identity, encoder_lock, split_to_fit
+from cotkit.models.embedder import TextPair, encoder_folder_identity, encoder_lock, in_batches, split_to_fit
 
 DEFAULT_CROSS_ENCODER = "cross-encoder/stsb-roberta-base"
 DEFAULT_ENTAILER = "cross-encoder/nli-deberta-v3-small"
@@ -90,7 +90,8 @@ def _logits(pairs: Sequence[TextPair], name: str) -> NDArray[np.float64]:
     with encoder_lock():
         model = _model(name)
         # Without this, the scale follows whichever activation the model's config names.
-        logits = model.predict(distinct, activation_fn=Identity(), show_progress_bar=False)
+        predict = partial(model.predict, activation_fn=Identity(), show_progress_bar=False)
+        logits = in_batches(predict, distinct, model.device.type)
     rows = dict(zip(distinct, logits, strict=True))
     return np.array([rows[pair] for pair in pairs], dtype=float).reshape(len(pairs), model.num_labels)
 

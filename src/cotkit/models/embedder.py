@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 
 from cotkit.errors import InputError, RequestError
 from cotkit.models.checkpoints import cached_folder, folder_identity, quiet_loading
-from cotkit.models.openmp import releasing_openmp_threads
+from cotkit.models.threads import map_on_cores, on_free_cores, releasing_openmp_threads
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
 TextPair = tuple[str, str]
 
+_BATCH = 32
 _MODULES = "modules.json"
 _SETTINGS = "config_sentence_transformers.json"
 _DECISIVE_FILES = ("**/*.safetensors", "**/pytorch_model*.bin", "**/*.json", "**/vocab.txt", "**/*.model")
@@ -40,7 +41,8 @@ def embed(
         model = _model(embedder)
         pieces = [[text] if truncate else split_to_fit(text, partial(_fits, model=model)) for text in texts]
         flat = [piece for each in pieces for piece in each]
-        vectors = model.encode(flat, normalize_embeddings=True, show_progress_bar=False)
+        encode = partial(model.encode, normalize_embeddings=True, show_progress_bar=False)
+        vectors = in_batches(encode, flat, model.device.type)
     if len(flat) == len(texts):
         return vectors
     rows = np.split(vectors, np.cumsum([len(each) for each in pieces])[:-1])
@@ -100,6 +102,20 @@ def encoder_lock() -> Iterator[None]:
     """Let the encoders run one at a time, and leave nothing behind that would slow the language model."""
     with _lock, releasing_openmp_threads():
         yield
+
+
+def in_batches(encode: Callable[[list[Any]], NDArray[Any]], inputs: list[Any], device: str) -> NDArray[Any]:
+    """Return an encoder's row for each input. On a CPU, the cores take a batch each."""
+    if device != "cpu" or len(inputs) <= _BATCH:
+        with on_free_cores():
+            return encode(inputs)
+    # Each is padded to the longest of its batch.
+    order = np.argsort([len(str(each)) for each in inputs], kind="stable")
+    parts = np.array_split(order, math.ceil(len(order) / _BATCH))
+    first, *others = ([inputs[at] for at in part] for part in parts)
+    # The first call sets the tokenizer's options, which threads cannot do at once.
+    rows = [in_batches(encode, first, device), *map_on_cores(encode, others)]
+    return np.concatenate(rows)[order.argsort()]
 
 
 def split_to_fit(text: str, fits: Callable[[str], bool]) -> list[str]:

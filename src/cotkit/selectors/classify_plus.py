@@ -22,7 +22,7 @@ from cotkit.data import Task
 from cotkit.errors import InputError
 from cotkit.execution.rows import ask_each
 from cotkit.models import DEFAULT_EMBEDDER, embed
-from cotkit.models.openmp import releasing_openmp_threads
+from cotkit.models.threads import releasing_openmp_threads
 from cotkit.programs.classify import Classify
 from cotkit.programs.label_sets import SHORTLIST_SIZE, LabelSet, label_set_for, label_vectors
 from cotkit.programs.signatures import Signature

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cotkit.models import embed
-from cotkit.models.openmp import releasing_openmp_threads
+from cotkit.models.threads import releasing_openmp_threads
 
 # The parts of a description are embedded apart, and then joined.
 Description = tuple[str, ...]

@@ -1,8 +1,11 @@
 """Batching, sharing, queueing and guessing must not change what the model says."""
 
+import threading
+
 import pytest
 from transformers import AutoConfig
 
+from cotkit.models import threads
 from cotkit.models.embedded import runners
 from tests.models.embedded.helpers import DEMOS, QUESTIONS, SMALL, ask, generated, together
 
@@ -36,6 +39,20 @@ def test_random_models_equal_generate(tiny, start, architecture, changes, fast):
     requests = MIXED if fast else MIXED[-3:]
     assert runners.can_batch(AutoConfig.from_pretrained(model)) == fast
     assert_equal(together(start(model), requests), generated(model, requests))
+
+
+def test_a_pass_that_two_threads_share_equals_generate(tiny, start, monkeypatch):
+    monkeypatch.setattr(threads, "_default_threads", lambda: 2)
+    monkeypatch.setattr(threads, "busy_cores", lambda: 1000)
+    forward, ran_on = runners.BatchRunner._forward, set()
+
+    def watched(*arguments):
+        ran_on.add(threading.current_thread().name)
+        return forward(*arguments)
+
+    monkeypatch.setattr(runners.BatchRunner, "_forward", watched)
+    assert_equal(together(start(tiny()), MIXED), generated(tiny(), MIXED))
+    assert len(ran_on - {"cotkit-model"}) > 1
 
 
 def test_a_trained_model_equals_generate(small):

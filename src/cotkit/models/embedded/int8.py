@@ -2,9 +2,7 @@
 
 import math
 import mmap
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache, lru_cache
 from itertools import chain
 
@@ -13,6 +11,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from cotkit.models.embedded.kernels import fbgemm_kernel, onednn_kernel
+from cotkit.models.threads import map_on_cores
 
 _LARGEST = 127
 _ROTATED_COLUMNS = 64
@@ -31,11 +30,11 @@ def quantized(read: Callable[[], PreTrainedModel]) -> PreTrainedModel:
     What has been read from a map stays in memory until the whole map goes, so each part gets a fresh one.
     """
     model = read()
-    with _thread_for_each_core() as threads:
-        for names in _parts(model):
-            converted = threads.map(Int8Linear, map(read().get_submodule, names))
-            for name, linear in zip(names, converted, strict=True):
-                model.set_submodule(name, linear)
+    for names in _parts(model):
+        # Packing a layer keeps only one core busy, so the cores take a layer each.
+        converted = map_on_cores(Int8Linear, list(map(read().get_submodule, names)))
+        for name, linear in zip(names, converted, strict=True):
+            model.set_submodule(name, linear)
     return _with_float32_between(model)
 
 
@@ -53,17 +52,6 @@ def _with_float32_between(model: PreTrainedModel) -> PreTrainedModel:
         kind = parameter.dtype if parameter is embedding.weight else torch.float32
         parameter.data = parameter.data.to(kind, copy=True)
     return model
-
-
-@contextmanager
-def _thread_for_each_core() -> Iterator[ThreadPoolExecutor]:
-    """Packing a layer keeps only one core busy, so the cores take a layer each."""
-    cores = torch.get_num_threads()
-    try:
-        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as threads:
-            yield threads
-    finally:
-        torch.set_num_threads(cores)
 
 
 def _parts(model: nn.Module) -> list[list[str]]:
@@ -112,7 +100,8 @@ class Int8Linear(nn.Module):
         return product if self._bias is None else product.add_(self._bias)
 
 
-@lru_cache(maxsize=1)  # Queries, keys and values are made from one tensor, as are both halves of a gate.
+# Queries, keys and values are made from one tensor, as are both halves of a gate. Two passes may run at once.
+@lru_cache(maxsize=2)
 def _in_steps(rows: Tensor) -> tuple[Tensor, Tensor]:
     rotated = _rotated(rows)
     steps = _step(rotated.abs())

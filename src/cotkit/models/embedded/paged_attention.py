@@ -3,7 +3,8 @@
 The tokens of many sequences are packed into one row, with no padding. Pages that many tokens read, such as
 the demos, go through matrix products, once for all of them. The rest go through `embedding_bag`, which sums
 scattered rows at the speed of memory. Softmax is taken over each part, and the parts are merged by their
-log-sum-exp. PyTorch's fused CPU attention is several times slower than either.
+log-sum-exp. PyTorch's fused CPU attention is slower on the scattered pages, and on the shared ones saves too
+little of a pass to be worth a second way.
 """
 
 import heapq

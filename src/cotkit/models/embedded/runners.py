@@ -8,6 +8,7 @@ import threading
 from bisect import insort
 from collections import deque
 from concurrent.futures import CancelledError
+from contextvars import ContextVar
 from typing import Protocol
 
 import numpy as np
@@ -18,6 +19,7 @@ from cotkit.errors import RequestError
 from cotkit.models.embedded import paged_attention
 from cotkit.models.embedded.generation import Generation, Logits, Tokens
 from cotkit.models.embedded.paged_attention import PAGE, PagePool, Sequence
+from cotkit.models.threads import fewer_threads, map_on_cores, on_free_cores
 
 # Models whose tokens meet only in causal attention, which they run through `AttentionInterface`.
 ARCHITECTURES = ("granite", "llama", "mistral", "olmo2", "qwen2", "qwen3", "smollm3")
@@ -34,6 +36,9 @@ _PASS_COST = 15
 _MAX_MATCH = 16
 _MAX_DRAFT = 8
 _LARGEST_KEPT_BLOCK = 31 * 2**20
+
+_Feeds = dict[Sequence, list[int]]  # The tokens that each puts in a pass.
+_wanted_rows: ContextVar[torch.Tensor] = ContextVar("wanted_rows")  # Of the pass that this thread runs.
 
 
 class Runner(Protocol):
@@ -74,7 +79,7 @@ class BatchRunner:
         # glibc keeps twice the largest block that it has freed. With less, every layer faults in new pages.
         torch.empty(_LARGEST_KEPT_BLOCK, dtype=torch.uint8)
         last = model.model.layers[-1]
-        last.mlp = self._last_block = _OnWantedRows(last.mlp)
+        last.mlp = _OnWantedRows(last.mlp)
         self._model = model
         self._pool = pool
         self._waiting: deque[Sequence] = deque()
@@ -99,8 +104,11 @@ class BatchRunner:
         self._make_room()
         self._admit()
         if feeds := self._choose_feeds():
-            for (sequence, feed), logits in zip(feeds.items(), self._forward(feeds), strict=True):
-                self._advance(sequence, feed, logits)
+            has_one_core = self._pool.keys.is_cpu and fewer_threads() == 1
+            passes = _halves(feeds) if has_one_core else [feeds]
+            for fed, outputs in zip(passes, map_on_cores(self._forward, passes), strict=True):
+                for (sequence, feed), logits in zip(fed.items(), outputs, strict=True):
+                    self._advance(sequence, feed, logits)
         for sequence in [sequence for sequence in self._running if sequence.generation.done.is_set()]:
             self._running.remove(sequence)
             self._pool.retire(sequence)
@@ -148,7 +156,7 @@ class BatchRunner:
         self._running.append(sequence)
         return True
 
-    def _choose_feeds(self) -> dict[Sequence, list[int]]:
+    def _choose_feeds(self) -> _Feeds:
         """Return the tokens that each sequence puts in the next pass: those pending, then any guesses."""
         feeds, spare = {}, _MAX_ROWS
         for sequence in self._running:
@@ -164,7 +172,8 @@ class BatchRunner:
                     feed += guesses
         return feeds
 
-    def _forward(self, feeds: dict[Sequence, list[int]]) -> list[Logits]:
+    @torch.inference_mode()
+    def _forward(self, feeds: _Feeds) -> list[Logits]:
         """Run one pass. Return each sequence's logits, from its last pending token on."""
         tokens: list[int] = []
         spans, wanted = [], []
@@ -175,11 +184,11 @@ class BatchRunner:
             tokens += feed
         plan = paged_attention.AttentionPlan(self._pool, spans, self._model.config.num_attention_heads)
         device = plan.positions.device
-        self._last_block.rows = torch.tensor([row for rows in wanted for row in rows] or [0], device=device)
+        _wanted_rows.set(torch.tensor([row for rows in wanted for row in rows] or [0], device=device))
         output = self._model(
             input_ids=torch.tensor([tokens], device=device),
             position_ids=plan.positions[None],
-            logits_to_keep=self._last_block.rows,
+            logits_to_keep=_wanted_rows.get(),
             use_cache=False,
             plan=plan,
         )
@@ -199,14 +208,25 @@ class BatchRunner:
 class _OnWantedRows(torch.nn.Module):
     """The last layer's feed-forward block, which only the rows that give logits need."""
 
-    rows: torch.Tensor
-
     def __init__(self, block: torch.nn.Module) -> None:
         super().__init__()
         self.block = block
 
     def forward(self, hidden: torch.Tensor) -> torch.Tensor:
-        return torch.zeros_like(hidden).index_copy_(1, self.rows, self.block(hidden[:, self.rows]))
+        rows = _wanted_rows.get()
+        return torch.zeros_like(hidden).index_copy_(1, rows, self.block(hidden[:, rows]))
+
+
+def _halves(feeds: _Feeds) -> list[_Feeds]:
+    """Part a pass in two, if each is worth reading the weights for, so that a shared core can take one."""
+    halves: list[_Feeds] = [{}, {}]
+    for sequence, feed in sorted(feeds.items(), key=lambda each: -len(each[1])):
+        min(halves, key=_row_count)[sequence] = feed
+    return halves if min(map(_row_count, halves)) >= _PASS_COST else [feeds]
+
+
+def _row_count(feeds: _Feeds) -> int:
+    return sum(map(len, feeds.values()))
 
 
 def _pages_to_come(sequence: Sequence) -> int:
@@ -253,6 +273,7 @@ class PlainRunner:
     def add(self, generation: Generation) -> None:
         self._waiting.append(generation)
 
+    @on_free_cores()
     def step(self) -> None:
         generation = self._waiting.popleft()
         if generation.done.is_set():
