@@ -1,12 +1,14 @@
 """Make a table of data that is no file: a list, a DataFrame, or a Hugging Face data set."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from cotkit.data.formats import limits
 from cotkit.data.formats.cells import from_numpy, is_blank, is_instance, quoted_list
 from cotkit.data.formats.header import fill_from_records
-from cotkit.data.formats.table import Table
+from cotkit.data.formats.table import LONE_COLUMN, Table
 from cotkit.data.golds import golds_in
 from cotkit.data.options import LoadOptions
 from cotkit.data.roles import assign_roles
@@ -16,8 +18,16 @@ _PREFERRED_SPLITS = ("test", "validation", "dev")
 _SAMPLE_ROWS = 100
 
 
+@dataclass
+class ObjectTable(Table):
+    """The table of a list or of a pandas object, with what a final table needs to give that back whole."""
+
+    blank_at_end: int = 0
+    frame: Any = field(default=None, repr=False)
+
+
 def object_table(source: object, options: LoadOptions) -> Table:
-    """Return the table for a list of rows, a DataFrame, a Dataset or a DatasetDict."""
+    """Return the table for a list of rows, a DataFrame, a Series, a Dataset or a DatasetDict."""
     what = f"A {type(source).__name__}"
     options.refuse(f"{what} is not a text file", "encoding")
     if is_instance(source, "datasets", "DatasetDict"):
@@ -28,18 +38,36 @@ def object_table(source: object, options: LoadOptions) -> Table:
     if is_instance(source, "pandas", "DataFrame"):
         options.refuse(f"{what} names its columns", "no_header")
         return _frame_table(source)
+    if is_instance(source, "pandas", "Series"):
+        return _series_table(source, options)
     is_one_row = isinstance(source, Mapping | bytes) or is_instance(source, "dspy", "Example")
     if isinstance(source, Iterable) and not is_one_row:
-        table = Table("the list", unit="item")
-        return fill_from_records(table, enumerate(source, 1), options, in_memory=True)
+        return _list_table(ObjectTable("the list", unit="item"), source, options)
     raise InputError(
         f"Cannot make a task of a {type(source).__name__}. Pass a task's name, a path, a Hub id, "
         "a Dataset, a DataFrame or a list of rows."
     )
 
 
+def _list_table(table: ObjectTable, items: Iterable[object], options: LoadOptions) -> Table:
+    numbers = count(1)
+    fill_from_records(table, ((next(numbers), item) for item in items), options, in_memory=True)
+    table.blank_at_end = next(numbers) - 1 - max(table.numbers, default=0)
+    return table
+
+
+def _series_table(series: Any, options: LoadOptions) -> Table:
+    """Whatever a Series of texts is called, it is the input."""
+    name = LONE_COLUMN if series.name is None else series.name
+    table = ObjectTable("the Series", unit="item", frame=series.to_frame(name))
+    _list_table(table, series.astype(object).where(series.notna(), None), options)
+    if list(table.header) == [LONE_COLUMN]:
+        table.header[LONE_COLUMN] = str(name)
+    return table
+
+
 def _frame_table(frame: Any) -> Table:
-    table = Table("the DataFrame")
+    table = ObjectTable("the DataFrame", frame=frame)
     if len(frame) > limits.MAX_ROWS:
         raise limits.too_large(table.origin, limits.MAX_ROWS, "rows", "Pass a part of it.")
     names = [table.add_column(str(heading)) for heading in frame.columns]
@@ -47,6 +75,7 @@ def _frame_table(frame: Any) -> Table:
     for position, row in enumerate(cells.itertuples(index=False, name=None)):
         if not all(map(is_blank, row)):
             table.add_row(position + 1, position, dict(zip(names, map(from_numpy, row), strict=True)))
+    table.blank_at_end = len(frame) - max(table.numbers, default=0)
     return table
 
 

@@ -15,7 +15,7 @@ from cotkit.data import read_text_file
 from cotkit.errors import InputError, unknown
 from cotkit.execution.parallel import DEFAULT_CONCURRENCY
 from cotkit.experiments.methods import Amount, Count, MethodSettings, Whole
-from cotkit.models.lm import DEFAULT_RETRIES, DEFAULT_TIMEOUT
+from cotkit.models.lm import DEFAULT_RETRIES, DEFAULT_TIMEOUT, LM
 
 FORMAT = 1
 _MAX_BYTES = 1_000_000
@@ -111,6 +111,18 @@ class Settings(ModelSettings, TaskSettings):
 class ModelEntry(ModelSettings):
     name: str | None = None
     label: str | None = None
+    _lm: LM | None = PrivateAttr(None)  # No setting: it must reach neither a folder's name nor a record.
+
+    @classmethod
+    def of(cls, lm: LM, **settings: Any) -> Self:
+        """Return the entry of a model that is connected already."""
+        entry = cls(name=lm.source.name, **settings)
+        entry._lm = lm
+        return entry
+
+    @property
+    def lm(self) -> LM | None:
+        return self._lm
 
 
 class TaskEntry(TaskSettings):
@@ -172,7 +184,8 @@ class Spec(Settings):
     @property
     def keys_set(self) -> set[str]:
         layers = [self, *self.models, *self.tasks, *self.methods]
-        return {name for layer in layers for name, value in layer.given().items() if value}
+        # A task's name may be a DataFrame, which is neither true nor false.
+        return {key for layer in layers for key, value in layer.given().items() if key != "name" and value}
 
 
 def _without(given: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:

@@ -3,6 +3,8 @@
 It is imported afresh, fitted to the task, and hashed, so that a run folder can tell when it has been edited.
 """
 
+import atexit
+import gc
 import importlib
 import inspect
 import os
@@ -121,7 +123,11 @@ def is_file(reference: Any) -> bool:
 
 
 def signature_brought_by(program: dspy.Module) -> type[dspy.Signature] | None:
-    """Return the task that a saved program was made for, unless it takes any bare question."""
+    """Return the task that a program was made for, unless it takes any bare question, or does not say."""
+    if type(program) is dspy.Predict:
+        return program.signature
+    if type(program) is dspy.ChainOfThought:
+        return program.predict.signature.delete("reasoning")
     solvers = _solvers(program)
     return solvers[0].task_signature if solvers and not solvers[0].is_bare else None
 
@@ -208,6 +214,8 @@ def _import_afresh(name: str, folder: Path) -> tuple[ModuleType, dict[str, str]]
 
     `folder` is searched first. Return the module, with a hash of each file there that it ran.
     """
+    # The command line's quick exit finalizes nothing, and this module may leave a file open.
+    atexit.unregister(gc.freeze)
     finder = _Finder(folder.resolve())
     top = name.partition(".")[0]
     shadowed = top != "cotkit" and (folder / f"{top}.py").is_file()

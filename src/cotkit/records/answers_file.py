@@ -1,6 +1,6 @@
 """Write a cell's answers beside the user's own rows, and never over a file that the user has edited."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 from pathlib import Path
 from string import ascii_uppercase
@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from cotkit.answers.types import MultipleChoice
 from cotkit.data import Task, write_answers
+from cotkit.files import atomic_write
 from cotkit.records.folder import RunFolder
 from cotkit.records.manifest import Cell, Written, file_hash
-from cotkit.records.rows import OutputTypes, Row, RowLog, row_choices, row_outputs
+from cotkit.records.rows import OutputTypes, Row, row_choices, row_outputs
 
 
 class AnswersFile(NamedTuple):
@@ -18,38 +19,64 @@ class AnswersFile(NamedTuple):
     notice: str | None  # What to tell the user, if they have edited one.
 
 
+class WrittenFiles(NamedTuple):
+    """A record of files as cotkit left them, by their paths within a run folder."""
+
+    known: dict[str, Written]
+    save: Callable[[], None]
+
+
 def write_answers_file(task: Task, cell: Cell, folder: RunFolder) -> AnswersFile:
     log, path = folder.rows(cell), folder.answers_file(cell, task)
     return write_unless_edited(
-        folder, path, log.digest(), lambda free: write_answers(task, _answers(log, cell.types), free)
+        folder, path, log.digest(), lambda free: write_answers(task, answer_cells(log, cell.types), free)
     )
 
 
 def write_unless_edited(
-    folder: RunFolder, first: Path, results: str, write: Callable[[Path], None]
+    folder: RunFolder,
+    first: Path,
+    results: str,
+    write: Callable[[Path], None],
+    record: WrittenFiles | None = None,
 ) -> AnswersFile:
-    """Write the file `first`, or if that is edited and the digest `results` is new, name-2 and so on."""
-    known, edited = folder.manifest.answer_files, None
+    """Write the file `first`, or if that is edited and the digest `results` is new, name-2 and so on.
+
+    What was written goes into `record`, or else into the folder's manifest.
+    """
+    known, save = record or (folder.manifest.answer_files, folder.save)
+    edited = None
     for number in count(1):
         path = first.with_stem(f"{first.stem}-{number}") if edited else first
         key = folder.key(path)
+        next_key = f"{key} (next)"
+        # A kill may have come between the last write and its record.
+        if (pending := known.pop(next_key, None)) and is_as_written(path, pending):
+            known[key] = pending
         written = known.get(key)
-        if not path.exists() or (written and written.sha256 == file_hash(path)):
+        if not path.exists() or is_as_written(path, written):
             break
         if written and written.results == results:
             return AnswersFile(path, f"Your edits to {path} are kept. There are no new results.")
         edited = path
 
-    write(path)
-    known[key] = Written(results, file_hash(path))
-    folder.save()
+    with atomic_write(path) as draft:
+        write(draft)
+        known[next_key] = Written(results, file_hash(draft))
+        save()
+    known[key] = known.pop(next_key)
+    save()
     notice = f"Your edits to {edited} are kept. New results are in {path.name}." if edited else None
     return AnswersFile(path, notice)
 
 
-def _answers(log: RowLog, types: OutputTypes) -> dict[int, dict[str, Any]]:
+def is_as_written(path: Path, written: Written | None) -> bool:
+    return written is not None and path.exists() and written.sha256 == file_hash(path)
+
+
+def answer_cells(rows: Iterable[Row], types: OutputTypes) -> dict[int, dict[str, Any]]:
     """Return the same columns for every row, so that a failed first row does not change their order."""
-    groups = {row["id"]: _column_groups(row, types) for row in log}
+    groups = {row["id"]: _column_groups(row, types) for row in rows}
     names: dict[tuple[int, str], str] = {}
     for place, group in enumerate(zip(*groups.values(), strict=True)):
         for name in dict.fromkeys(name for columns in group for name in columns):
