@@ -15,7 +15,7 @@ from cotkit.review.comparison import compare
 from cotkit.review.reviewing import review
 from tests.report import runs
 from tests.review.marking_sheets import lines_of, mark, row_of, save
-from tests.review.test_reviewing import CHOICE, RUN, SHEET, SUM, TICKETS, answers, by_half, started
+from tests.review.test_reviewing import CHOICE, RUN, SHEET, SUM, TICKETS, answers, by_half, findings, started
 
 DOUBTFUL = RUN / "review-doubtful.csv"
 WORDS = [runs.question(0, None, answer="red")], {"kind": "text"}
@@ -101,7 +101,7 @@ def test_a_cell_is_used_as_it_was_meant(run, cells, is_right, label):
     folder = started(run[0], **run[1])
     mark(SHEET, lambda at: cells)
     done = review(folder)
-    assert (done.findings.checked, done.findings.accuracy) == (1, is_right)
+    assert (done.checked, done.accuracy) == (1, is_right)
     assert [{name: each[name] for name in label} for each in labels_of(done)] == ([label] if label else [])
 
 
@@ -163,14 +163,14 @@ def test_answers_mended_in_place_give_the_true_accuracy_even_under_another_headi
             [{name.replace("answer", heading): each for name, each in e.items()} for e in lines_of(SHEET)],
         )
         done = review(folder)
-        assert (done.findings.accuracy, [each["answer"] for each in labels_of(done)].count(99)) == (0.85, 3)
+        assert (done.accuracy, [each["answer"] for each in labels_of(done)].count(99)) == (0.85, 3)
         assert "3 rows" in done.notes[0]
 
 
 def test_a_day_and_month_that_were_swapped_stand_out_among_a_spreadsheets_dates():
     folder = started([runs.ticket(at, {}) for at in range(4)], **TICKETS[1])
     mark(SHEET, lambda at: {"due": "01.03.2024", "right": "y"})
-    assert review(folder).findings.accuracy == 1
+    assert review(folder).accuracy == 1
     mark(SHEET, lambda at: {"due": "03.01.2024"} if at == 0 else {})
     refused(lambda: review(folder), "'due': '03.01.2024'")
 
@@ -187,7 +187,7 @@ def test_columns_may_be_deleted(kept):
     folder = started()
     mark(SHEET, by_half)
     save(SHEET, [{name: line[name] for name in kept.split()} for line in lines_of(SHEET)])
-    assert review(folder).findings.accuracy == 0.5
+    assert review(folder).accuracy == 0.5
 
 
 @pytest.mark.parametrize("marks", ["x x n ok", "x x x ok", "x ok ok n", "+ + - n"])
@@ -204,7 +204,7 @@ def test_a_renamed_correction_is_refused_until_it_has_its_name_back():
     SHEET.write_bytes(written.replace(b"correction", b"should be"))
     refused(lambda: review(folder), "(?s)name it 'correction'.*'should be': '9'")
     SHEET.write_bytes(written)
-    assert review(folder).findings.accuracy == 0.75
+    assert review(folder).accuracy == 0.75
 
 
 @pytest.fixture
@@ -230,9 +230,9 @@ def test_a_doubtful_sheet_with_macros_is_read(doubted):
 def test_marks_outlive_the_record_of_their_review(doubted):
     folder, first, lines = doubted
     save(DOUBTFUL, lines)
-    folder.file(first.cell, "review.json").unlink()
+    folder.file(folder.manifest.cells[0], "review.json").unlink()
     done = review(folder)
-    assert (done.findings, done.added) == (first.findings, 0)
+    assert (findings(done), done.added) == (findings(first), 0)
     assert corrections(done) == sum(bool(line["correction"]) for line in lines)
 
 
@@ -243,20 +243,24 @@ def test_a_sheet_with_no_record_does_not_speak_for_rows_that_came_later():
     folder.file(cell, "review.json").unlink()
     runs.write_rows(folder, cell, answers()[100:])
     done = review(folder)
-    assert (done.findings.checked, done.added, done.findings.low < 0.5) == (60, 60, True)
+    assert (done.checked, done.added, done.low < 0.5) == (60, 60, True)
 
 
-DOUBTED = {
-    "damaged refs": (lambda line: line | {"ref": line["ref"][:-2]}, "belong to no answer"),
-    "against the review": (lambda line: line | {"right": "y", "correction": ""}, "review.csv, row .* and "),
-}
-
-
-@pytest.mark.parametrize(("change", "said"), DOUBTED.values(), ids=DOUBTED)
-def test_a_doubtful_sheet_that_cannot_be_used_is_named(doubted, change, said):
+def test_a_doubtful_sheet_with_damaged_refs_is_named(doubted):
     folder, _, lines = doubted
-    save(DOUBTFUL, list(map(change, lines)))
-    assert "review-doubtful.csv, row" in refused(lambda: review(folder), said)
+    save(DOUBTFUL, [line | {"ref": line["ref"][:-2]} for line in lines])
+    assert "review-doubtful.csv, row" in refused(lambda: review(folder), "belong to no answer")
+
+
+def test_a_doubtful_sheet_is_later_than_the_review_unless_both_have_changed(doubted):
+    folder, first, lines = doubted
+    at = next(row_of(line) for line in lines if not line["correction"] and row_of(line) >= 100)
+    save(DOUBTFUL, [line | {"right": "y"} for line in lines if row_of(line) == at])
+    marked = SHEET.read_bytes()
+    mark(SHEET, lambda each: {"correction": 1} if each == at else {})
+    refused(lambda: review(folder), "review.csv, row .* and .*review-doubtful.csv, row")
+    SHEET.write_bytes(marked)
+    assert review(folder).right == first.right + 1
 
 
 def test_a_copy_that_is_not_read_is_named():
@@ -290,7 +294,7 @@ def test_a_workbook_gets_a_remedy_that_works(fault):
     workbook(path, **tabs)
     assert "--" not in refused(lambda: review(folder), fault)
     workbook(path, a=lines, notes=[{"To do": "ask Ann"}])
-    assert review(folder).findings.checked == 4
+    assert review(folder).checked == 4
 
 
 def test_edits_to_the_labels_are_not_overwritten():
@@ -346,4 +350,4 @@ def test_a_comparison_counts_only_what_it_understands(rows, cells, changes):
         refused(lambda: compare(*folders), r"\.csv, row 2, column")
     else:
         found = compare(*folders)
-        assert (found.judged, len(found.gained), len(found.lost)) == (1, *changes)
+        assert (found.judged, found.gained, found.lost) == (1, *changes)

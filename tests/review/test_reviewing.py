@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import fields
 from pathlib import Path
 
 import mlflow
@@ -10,7 +11,7 @@ from cotkit.data import load_task
 from cotkit.errors import InputError
 from cotkit.experiments import manual_demos
 from cotkit.records import RunFolder
-from cotkit.records.reviews import review_findings
+from cotkit.records.reviews import Findings, review_findings
 from cotkit.report import review_sentences
 from cotkit.report.results import review_of
 from cotkit.review.reviewing import review
@@ -21,9 +22,16 @@ RUN, SHEET = Path("run"), Path("run/review.csv")
 STORED = Path(__file__).parents[1] / "stored"
 
 
-def answers(n=200, **more):
+def answers(n=200, question="What is {} plus 2?", **more):
     """The first half is the surer, and right."""
-    return [runs.question(at, None, confidence=1 - at / n, **more) for at in range(n)]
+    return [
+        runs.question(at, None, question=question.format(at), confidence=1 - at / n, **more)
+        for at in range(n)
+    ]
+
+
+def findings(done):
+    return {each.name: getattr(done, each.name) for each in fields(Findings)}
 
 
 def by_half(at):
@@ -32,17 +40,17 @@ def by_half(at):
 
 def started(rows=None, **cell):
     folder = runs.add(RUN, {"zero-shot": rows or answers()}, **cell)
-    review(folder)
+    review(folder, seed=1)
     return folder
 
 
 def test_the_sheet_shows_no_gold_and_runs_no_formula():
-    started([runs.question(at, False, question="=cmd()", answer="@x", gold=987654) for at in range(70)])
+    started([runs.question(at, False, question=f"=cmd({at})", answer="@x", gold=987654) for at in range(70)])
     lines = lines_of(SHEET)
     assert len(lines) == 60
     assert lines[0] | {"ref": ""} == {
         "ref": "",
-        "question": "'=cmd()",
+        "question": f"'=cmd({row_of(lines[0])})",
         "answer": "'@x",
         "right": "",
         "correction": "",
@@ -53,11 +61,14 @@ def test_marks_give_an_accuracy_a_threshold_and_the_rows_below_it():
     folder = started()
     mark(SHEET, by_half)
     done = review(folder)
-    found = done.findings
+    found = done
     assert (found.checked, found.accuracy) == (60, 0.5)
     assert 0.4 < found.low < 0.5 < found.high < 0.6
     below = [row_of(line) for line in lines_of(done.doubtful)]
     assert below == [row["id"] for row in answers()[::-1] if row["confidence"] < found.threshold]
+    known = {row_of(line): line.get("already marked as", "") for line in lines_of(done.doubtful)}
+    confirmed = {row_of(line) for line in lines_of(SHEET) if line["right"] == "y"}
+    assert known == {at: str(at + 2) if at in confirmed else "" for at in below}
     assert 70 <= found.covered == 200 - len(below) <= 111
 
 
@@ -84,18 +95,18 @@ SAVED = {
 
 @pytest.mark.parametrize("saved", SAVED.values(), ids=SAVED)
 def test_a_sheet_is_read_and_added_to_however_it_was_saved(saved):
-    folder = started(answers(question="Is the café's crème brûlée dear?"))
+    folder = started(answers(question="Is the café's crème brûlée dear at {}?"))
     saved([line | {"right": by_half(row_of(line))} for line in lines_of(SHEET)])
     before = SHEET.read_bytes()
-    assert (review(folder).findings.accuracy, SHEET.read_bytes()) == (0.5, before)
+    assert (review(folder).accuracy, SHEET.read_bytes()) == (0.5, before)
     assert review(folder, rows=80).added == 20
     assert SHEET.read_bytes().startswith(before)
     again = review(folder, rows=10)
-    assert (again.findings.checked, again.findings.blank, again.added, again.notes) == (60, 20, 0, [])
+    assert (again.checked, again.blank, again.added, again.notes) == (60, 20, 0, [])
 
 
 def test_new_rows_that_the_encoding_cannot_hold_lose_nothing():
-    folder = started(answers(question="Is the café's crème brûlée dear? 好"))
+    folder = started(answers(question="Is the café's crème brûlée dear at {}? 好"))
     lines = [line | {"question": line["question"][:-1], "right": "y"} for line in lines_of(SHEET)]
     save(SHEET, lines, encoding="cp1252")
     review(folder, rows=61)
@@ -110,7 +121,7 @@ MARKS += " ИСТИНА/ЛОЖЬ DOĞRU/YANLIŞ Sí/Não ok/x +/- はい/いい�
 def test_marks(pair):
     folder = started(answers(4))
     mark(SHEET, lambda at: pair.split("/")[at == 0])
-    found = review(folder).findings
+    found = review(folder)
     assert (found.accuracy, found.low, found.high) == (0.75, 0.75, 0.75)
 
 
@@ -139,9 +150,9 @@ def test_blank_and_deleted_rows_are_counted_and_stated():
     folder, lines = started(), lines_of(SHEET)
     save(SHEET, [line | {"right": "y" * (at % 2)} for at, line in enumerate(lines[:40])])
     done = review(folder)
-    assert (done.findings.checked, done.findings.blank, done.added) == (20, 40, 0)
-    assert "Left blank: 40" in review_sentences(done.findings)[1]
-    assert done.findings.if_blanks_wrong == pytest.approx(1 / 3)
+    assert (done.checked, done.blank, done.added) == (20, 40, 0)
+    assert "Left blank: 40" in review_sentences(done)[1]
+    assert done.if_blanks_wrong == pytest.approx(1 / 3)
     assert "20 rows" in done.notes[0]
     assert review(folder, rows=61).added == 21
 
@@ -150,7 +161,7 @@ def test_rows_with_no_answer_are_wrong_with_no_check():
     folder = started([*answers(8), runs.failed(8), runs.unanswered(runs.question(9, None))])
     mark(SHEET, lambda at: "y")
     done = review(folder)
-    assert (done.findings.checked, done.findings.accuracy, done.findings.covered) == (8, 0.8, 8)
+    assert (done.checked, done.accuracy, done.covered) == (8, 0.8, 8)
     assert [row_of(line) for line in lines_of(done.doubtful)] == [8, 9]
 
 
@@ -161,18 +172,20 @@ def test_a_run_that_grows_gets_checks_of_its_new_rows():
     runs.write_rows(folder, folder.manifest.cells[0], answers()[100:])
     assert review_findings(folder, folder.manifest.cells[0]) is None
     grown = review(folder)
-    assert (grown.added, grown.findings.low < 0.5) == (60, True)
+    assert (grown.added, grown.low < 0.5) == (60, True)
     mark(SHEET, by_half)
-    assert review(folder).findings.accuracy == 0.5
+    assert review(folder).accuracy == 0.5
 
 
-def test_a_mark_does_not_follow_an_answer_that_changed():
+def test_a_mark_on_an_answer_that_the_folder_has_lost_is_not_counted():
     folder = started(answers(10))
     mark(SHEET, lambda at: "y")
-    runs.write_rows(folder, folder.manifest.cells[0], [runs.question(3, None, answer=-1)])
+    [cell] = folder.manifest.cells
+    runs.write_rows(folder, cell, [runs.question(3, None, answer=-1)])
+    folder.rows(cell).tidy()
     done = review(folder)
-    assert (done.findings.checked, done.added, lines_of(SHEET)[-1]["answer"]) == (9, 1, "-1")
-    assert "1 mark on rows whose answer has since changed" in done.notes[0]
+    assert (done.checked, done.added, lines_of(SHEET)[-1]["answer"]) == (9, 1, "-1")
+    assert "the answer has since changed: 1 row" in done.notes[0]
 
 
 TICKETS = [runs.ticket(0)], runs.TICKET_CELL
@@ -200,7 +213,7 @@ def test_corrections(run, right, correction, is_right, label):
     folder = started(run[0], **run[1])
     mark(SHEET, lambda at: {"right": right, "correction": correction})
     done = review(folder)
-    assert done.findings.accuracy == is_right
+    assert done.accuracy == is_right
     assert json.loads(done.labels.read_text()).items() >= label.items() if label else done.labels is None
 
 
@@ -210,7 +223,7 @@ def test_work_on_the_doubtful_rows_is_kept_and_gives_labels_alone():
     first, drawn = review(folder), {row_of(line) for line in lines_of(SHEET)}
     mark(first.doubtful, lambda at: {} if at in drawn else {"correction": "1"})
     worked, again = first.doubtful.read_bytes(), review(folder)
-    assert (again.findings, again.doubtful) == (first.findings, first.doubtful)
+    assert (findings(again), again.doubtful) == (findings(first), first.doubtful)
     assert len(again.labels.read_text().splitlines()) > 90
     assert review(folder, wanted=0.6).doubtful.name == "review-doubtful-2.csv"
     assert first.doubtful.read_bytes() == worked
@@ -219,9 +232,9 @@ def test_work_on_the_doubtful_rows_is_kept_and_gives_labels_alone():
 def test_each_of_several_cells_has_a_sheet_of_its_own():
     folder = runs.add(RUN, {"zero-shot": answers(5), "pa-cot": answers(5, answer=0)})
     first, other = review(folder), review(folder, cell="zero-shot")
-    assert (first.cell.method, first.sheet, other.cell.method) == ("pa-cot", SHEET, "zero-shot")
+    assert (first.method, first.sheet, other.method) == ("pa-cot", SHEET, "zero-shot")
     assert other.sheet != SHEET
-    assert review(runs.add(RUN, {"direct": answers(5)})).cell.method == "pa-cot"
+    assert review(runs.add(RUN, {"direct": answers(5)})).method == "direct"
     with pytest.raises(InputError, match="Choose from: zero-shot; pa-cot"):
         review(folder, cell="vote")
 
@@ -232,7 +245,7 @@ def test_stored_folders_are_reviewed_and_left_in_their_format(stored):
     manifest = (RUN / "run.json").read_bytes()
     review(RunFolder.open(RUN))
     mark(SHEET, lambda at: "y")
-    assert review(RunFolder.open(RUN)).findings.accuracy == 1
+    assert review(RunFolder.open(RUN)).accuracy == 1
     assert (RUN / "run.json").read_bytes() == manifest
 
 
@@ -242,7 +255,7 @@ def test_a_stored_review_carries_on():
     folder = RunFolder.open(RUN)
     kept = review_of(folder, folder.manifest.cells[-1])
     done = review(folder)
-    assert (kept.checked, kept.accuracy) == (done.findings.checked, done.findings.accuracy) == (1, 0.0)
+    assert (kept.checked, kept.accuracy) == (done.checked, done.accuracy) == (1, 0.0)
     assert (done.added, review(folder, rows=2).added) == (0, 1)
 
 
@@ -299,7 +312,8 @@ def test_a_correction_of_any_task_is_a_demo_of_it(record, options, answer, corre
 def test_the_command_fills_the_terminal_the_page_and_mlflow(cli):
     runs.add(RUN, {"zero-shot": answers()}, settings={"data_digest": "0" * 64})
     assert (
-        cli("review run --json").json.items() >= {"checked": 0, "accuracy": None, "threshold": None}.items()
+        cli("review run --json --seed 1").json.items()
+        >= {"checked": 0, "accuracy": None, "threshold": None}.items()
     )
     mark(SHEET, by_half)
     said = cli("review run --accuracy 85%").out

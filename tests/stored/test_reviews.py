@@ -26,7 +26,7 @@ def test_a_marked_review_finds_what_it_found():
     marked, labels = Path("reviewed/review.csv").read_bytes(), outputs_in(LABELS)
     LABELS.unlink()
     done = review(RunFolder.open(Path("reviewed")))
-    found = done.findings
+    found = done
     assert (found.checked, found.right, found.rows, found.accuracy, done.notes) == (6, 3, 8, 0.375, [])
     assert outputs_in(LABELS) == labels
     assert done.sheet.read_bytes().startswith(marked)

@@ -27,11 +27,10 @@ def compare(
     """Say whether B is better than A: by their golds, or by your marks on the rows where they disagree."""
     from rich.console import Console
 
-    from cotkit.records import RunFolder
+    from cotkit.experiments.reviewing import compare_and_publish
     from cotkit.report import print_sentences
-    from cotkit.review import comparison
 
-    found = comparison.compare(RunFolder.open(a), RunFolder.open(b), cell_a=cell_a, cell_b=cell_b)
+    found = compare_and_publish(a, b, cell_a=cell_a, cell_b=cell_b)
     if as_json:
         print_json(found.to_dict())
     else:

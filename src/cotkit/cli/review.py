@@ -29,9 +29,7 @@ def _share(text: str) -> float:
 
 def review(
     folder: Annotated[Path, Argument(help="A folder made by cotkit run.")],
-    rows: Annotated[
-        int | None, Option(min=1, help="How many rows the sheet is to have. [default: 60]")
-    ] = None,
+    rows: Annotated[int | None, Option(min=1, help="How many rows to draw, in all. [default: 60]")] = None,
     accuracy: Annotated[
         float | None,
         Option(parser=_share, metavar="SHARE", help="What the threshold must give. [default: 90%]"),
@@ -44,37 +42,36 @@ def review(
     from rich.console import Console
 
     from cotkit.experiments.reviewing import review_and_publish
-    from cotkit.report import print_sentences, review_sentences
+    from cotkit.report import print_sentences
 
-    done, report, mlflow_ui = review_and_publish(folder, cell=cell, rows=rows, wanted=accuracy, seed=seed)
-    if as_json:
-        print_json(done.to_dict())
-    elif done.findings.checked:
-        print_sentences(review_sentences(done.findings), Console())
     command = shlex.join(["cotkit", "review", str(folder), *(["--cell", cell] if cell else [])])
-    for line in (*done.notes, *_next_steps(done, command)):
-        say(line)
-    for title, place in (("Report", report), ("MLflow", mlflow_ui)):
-        if place:
-            say(f"{title}: {place}")
+
+    def show(done: "Review") -> None:
+        if as_json:
+            print_json(done.to_dict())
+        elif done.checked:
+            print_sentences(done.sentences(), Console())
+        for line in (*done.notes, *_next_steps(done, command)):
+            say(line)
+
+    review_and_publish(folder, show=show, cell=cell, rows=rows, wanted=accuracy, seed=seed)
 
 
 def _next_steps(done: "Review", command: str) -> Iterator[str]:
     from cotkit.report.display import counted
 
-    found = done.findings
-    if done.added or not found.checked:
+    if done.added or not done.checked:
         state = f"Wrote {counted(done.added, 'row')} to" if done.added else "No row is marked yet in"
         yield f"{state} {done.sheet}. Open it in a spreadsheet, and put y or n under 'right'."
         yield f"Where you know the right answer, put it under 'correction'. Save, and run: {command}"
-    elif found.more_checks and found.more_checks > found.blank:
+    elif done.more_checks and done.more_checks > done.blank:
         # Every look at the marks is one more chance of a lucky threshold, so the steps are not small.
-        rows = _STEP * math.ceil((found.checked + found.more_checks) / _STEP)
+        rows = _STEP * math.ceil((done.checked + done.more_checks) / _STEP)
         yield f"To add them: {command} --rows {rows}"
-    elif found.more_checks:
+    elif done.more_checks:
         yield f"{done.sheet} has that many blank rows."
     if done.doubtful:
-        below = counted(found.rows - (found.covered or 0), "row")
+        below = counted(done.rows - (done.covered or 0), "row")
         yield f"The {below} below the threshold, least sure first: {done.doubtful}"
     if done.labels:
         yield f"Checked rows, as labelled data or for --demos: {done.labels}"

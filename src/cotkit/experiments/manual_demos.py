@@ -8,7 +8,8 @@ import dspy
 from cotkit.data import Task, load_task
 from cotkit.errors import InputError
 from cotkit.experiments.sampling import golds_of
-from cotkit.records.reviews import review_labels
+from cotkit.records.reviews import LABELS_SUFFIX
+from cotkit.review.labels import is_of_a_review, reviewed_examples
 from cotkit.selectors import Trace
 
 # A review may have checked more rows than a prompt holds. A label takes far less room than a rationale.
@@ -18,14 +19,15 @@ logger = logging.getLogger(__name__)
 
 
 def from_file(path: Path, task: Task, *, reasoned: bool = True) -> list[dspy.Example]:
-    """Return the examples in a file, or the checked rows of the review that `path` is the folder or sheet of.
+    """Return the examples in a file, or the marked rows of the run that `path` is the folder or a sheet of.
 
     Each has a rationale if they are to be `reasoned`, and otherwise a gold.
     """
-    reviewed = review_labels(path)
-    path = reviewed or path
+    reviewed = is_of_a_review(path)
+    is_labels = path.name.endswith(LABELS_SUFFIX) and path.exists()
+    source = reviewed_examples(path) if reviewed and not is_labels else path
     is_bare = task.signature.signature == "question -> answer" and task.outputs["answer"].is_bare
-    given = load_task(path, kind=task.kind) if is_bare else load_task(path, signature=task.signature)
+    given = load_task(source, kind=task.kind) if is_bare else load_task(source, signature=task.signature)
     examples = worked(given.examples, task) if reasoned else [e for e in given.examples if golds_of(e, task)]
     if not examples:
         raise InputError(f"No row of {path} has a label. Give it the column {', '.join(task.outputs)}.")

@@ -1,32 +1,48 @@
-"""Review a run, and carry what the marks show into its report and MLflow."""
+"""Review a run or compare two, and carry what the marks show into the final table, the report and MLflow."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from cotkit.errors import InputError
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.tracking.tracker import Tracker
 from cotkit.records import RunFolder
 from cotkit.report import read_results, write_report
+from cotkit.review.comparison import Comparison, compare
 from cotkit.review.reviewing import Review, review
 
 
-class Published(NamedTuple):
-    """A review, and where its marks now show. Until a row is marked, that is nowhere."""
+def review_and_publish(
+    path: Path, *, show: Callable[[Review], None] | None = None, **settings: Any
+) -> Review:
+    """`show` is given the review as soon as it is known, as MLflow takes seconds to open."""
+    folder, progress = RunFolder.open(path), Progress()
+    done = review(folder, **settings)
+    if show:
+        show(done)
+    if done.checked or done.was_marked:
+        _report(folder, progress)
+    return done
 
-    review: Review
-    report: Path | None = None
-    mlflow_ui: str | None = None
+
+def compare_and_publish(a: Path, b: Path, **cells: str | None) -> Comparison:
+    return compare(RunFolder.open(a), RunFolder.open(b), **cells)
 
 
-def review_and_publish(path: Path, **settings: Any) -> Published:
-    name = RunFolder.open(path).manifest.name  # `writing` would start a folder where there is none.
-    with RunFolder.writing(path, name) as folder:
-        done = review(folder, **settings)
-        if not (done.findings.checked or done.was_marked):
-            return Published(done)
+def _report(opened: RunFolder, progress: Progress) -> None:
+    from cotkit.experiments.tracking.tracker import Tracker
+
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(RunFolder.writing(opened.path, opened.manifest.name))
+        except InputError:
+            progress.say(f"The marks are kept. Another process is writing {opened.path}, and so its report.")
+            return
         results = read_results(folder)
-        report = write_report(folder, results)
-        with Tracker(folder, Progress()) as tracker:
-            tracker.log(results)
-            tracker.finish()
-    return Published(done, report, tracker.how_to_open)
+        progress.say(f"Report: {write_report(folder, results)}")
+        tracker = stack.enter_context(Tracker(folder, progress))
+        tracker.log(results)
+        tracker.finish()
+    if tracker.how_to_open:
+        progress.say(f"MLflow: {tracker.how_to_open}")

@@ -1,17 +1,20 @@
-"""What a review keeps in a run folder: which answers were drawn, and what the marks showed."""
+"""What a review keeps in a run folder: which rows were drawn, and what the marks showed."""
 
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Annotated
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from cotkit.errors import InputError
-from cotkit.files import check_format, read_json, write_json
+from cotkit.files import check_format, digest, read_json, write_json
 from cotkit.records.folder import RunFolder
 from cotkit.records.manifest import Cell
+from cotkit.records.rows import Row, row_inputs, row_key
 
-FORMAT = 1
+FORMAT = 2
 FIRST_SHEET = "review"
 LABELS_SUFFIX = "-labels.jsonl"
 MOST_MORE_CHECKS = 2000  # `Findings.more_checks` is sought no further.
@@ -31,23 +34,27 @@ class Findings:
     more_checks: int | None = None  # Where there is no threshold: about how many would give one.
     wanted: float
     right: int  # Of the checked rows.
-    blank: int  # Drawn, and left unmarked or deleted.
+    blank: int  # Drawn, and no check yet.
+    fresh_checks: int = 0  # The rows still to mark, of those that came after the first draw.
     if_blanks_wrong: float | None = None
-    rows: int
+    rows: int  # Those of the run, less any that taught it.
     unanswered: int
     has_confidence: bool
 
 
 @dataclass
 class ReviewRecord:
-    """The review of one cell. An answer goes by its ref, which changes if the answer does."""
+    """The review of one cell. Its rows go by their `row_names`."""
 
     name: Annotated[str, Field(pattern=r"^review[^/\\]*$")]  # How the names of its files start.
     seed: int = 0
     size: int = 60
     wanted: float = 0.9
-    arrivals: list[list[str]] = field(default_factory=list)  # The answers that were new at each draw.
+    arrivals: list[list[str]] = field(default_factory=list)  # The rows that were new at each draw.
     drawn: list[str] = field(default_factory=list)
+    listed: list[str] = field(
+        default_factory=list
+    )  # The `answer_hash` of each line that its sheet was given.
     doubtful: dict[str, str] = field(default_factory=dict)  # By its name, each such file's hash as written.
     labels: str | None = None  # The hash of that file as written.
     findings: Findings | None = None
@@ -55,7 +62,59 @@ class ReviewRecord:
     format: int = FORMAT
 
 
+def row_names(keys: Iterable[str]) -> list[str]:
+    """Name rows by their keys, and by their turn among their copies. Sorting a file changes no name.
+
+    >>> row_names("aba")
+    ['a', 'b', 'a-2']
+    """
+    seen: Counter[str] = Counter()
+    names = []
+    for key in keys:
+        seen[key] += 1
+        names.append(key if seen[key] == 1 else f"{key}-{seen[key]}")
+    return names
+
+
+def key_in(row_name: str) -> str:
+    return row_name.partition("-")[0]
+
+
+def answer_hash(row: Row, *rivals: object) -> str:
+    """Name a row's inputs and its answer, beside any that it is compared with."""
+    return digest([row_inputs(row), row["answer"], *rivals])[:8]
+
+
+def ref_of(row: Row, *rivals: object) -> str:
+    """Name a line of a sheet by its row, from 1, and its content. No spreadsheet takes that for a number."""
+    return f"r{row['id'] + 1}-{answer_hash(row, *rivals)}"
+
+
+def hash_in(ref: str) -> str:
+    return ref.partition("-")[2]
+
+
 def review_record(folder: RunFolder, cell: Cell) -> ReviewRecord | None:
+    record = _stored_record(folder, cell)
+    if record and record.format == 1:
+        return _from_format_1(record, chain(folder.removed_rows(cell), folder.rows(cell)))
+    return record
+
+
+def _from_format_1(record: ReviewRecord, rows: Iterable[Row]) -> ReviewRecord:
+    """Format 1 named rows by their refs. The rows may since have moved, or left the file."""
+    keys = {answer_hash(row): row_key(row) for row in rows}
+    refs = [ref for ref in chain.from_iterable(record.arrivals) if hash_in(ref) in keys]
+    names = dict(zip(refs, row_names(keys[hash_in(ref)] for ref in refs), strict=True))
+    drawn, *arrivals = (
+        [names[ref] for ref in each if ref in names] for each in (record.drawn, *record.arrivals)
+    )
+    return replace(
+        record, arrivals=arrivals, drawn=drawn, listed=[*map(hash_in, record.drawn)], format=FORMAT
+    )
+
+
+def _stored_record(folder: RunFolder, cell: Cell) -> ReviewRecord | None:
     path = folder.file(cell, _RECORD)
     if not path.exists():
         return None
@@ -70,28 +129,14 @@ def review_record(folder: RunFolder, cell: Cell) -> ReviewRecord | None:
 
 
 def save_review_record(folder: RunFolder, cell: Cell, record: ReviewRecord) -> None:
-    write_json(folder.file(cell, _RECORD), asdict(record))
+    write_json(
+        folder.file(cell, _RECORD), vars(record) | {"findings": record.findings and vars(record.findings)}
+    )
 
 
 def review_findings(folder: RunFolder, cell: Cell) -> Findings | None:
     """Return what `cotkit review` last found, unless nothing is marked or the answers have since changed."""
-    record = review_record(folder, cell)
+    record = _stored_record(folder, cell)
     if record and record.findings and record.findings.checked:
         return record.findings if record.results == folder.rows(cell).digest() else None
     return None
-
-
-def review_labels(path: Path) -> Path | None:
-    """Return the labels of the review that `path` stands for: its folder, its sheet or those labels."""
-    if RunFolder.is_at(path):
-        labels = path / f"{FIRST_SHEET}{LABELS_SUFFIX}"
-    elif RunFolder.is_at(path.parent) and path.name.startswith(FIRST_SHEET):
-        name = path.name.removesuffix(LABELS_SUFFIX) if path.name.endswith(LABELS_SUFFIX) else path.stem
-        labels = path.with_name(name.partition("-doubtful")[0].removesuffix(".csv") + LABELS_SUFFIX)
-    else:
-        return None
-    if not labels.exists():
-        raise InputError(
-            f"{path} has no checked rows yet. Run cotkit review {labels.parent} once it is marked."
-        )
-    return labels

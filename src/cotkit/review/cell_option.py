@@ -18,6 +18,11 @@ def cells_called(folder: RunFolder, words: str | None) -> list[Cell]:
     return named
 
 
+def chosen_cell(folder: RunFolder, words: str | None = None) -> Cell:
+    """Return the last of the cells that `words` name: a baseline comes first."""
+    return cells_called(folder, words)[-1]
+
+
 def cell_name(cell: Cell, among: Sequence[Cell]) -> str:
     """Return the words that tell a cell from the others."""
     method, *rest = _words(cell)

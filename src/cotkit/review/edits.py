@@ -7,19 +7,24 @@ import math
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import cached_property
+from typing import Generic, NamedTuple, TypeVar
 
 from dateutil import parser
 
 from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.data.formats.cells import cell_text, heading_key, is_blank, most, quoted
 from cotkit.data.values import is_placeholder
+from cotkit.records.reviews import hash_in
 from cotkit.report import display
 from cotkit.review.marks import plain_verdict
 from cotkit.review.sheets import (
     CORRECTION,
+    KNOWN,
     REF,
     Edit,
     FilledRow,
@@ -29,7 +34,10 @@ from cotkit.review.sheets import (
     raise_cell_errors,
 )
 
+_Shown = TypeVar("_Shown")  # What a line of a sheet stands for: a row, or a pair of them.
+
 _REF = re.compile(r"r([1-9]\d{0,9})-[0-9a-f]{8}")
+_MOST_ALIKE = 3  # Any further rows of one hash are copies.
 _ENOUGH_OF_AN_INPUT = 30  # Characters, to know its row by.
 _NO_ROW = f"These rows belong to no answer. Put their {REF} back, or delete them."
 _OTHER_INPUT = (
@@ -56,35 +64,83 @@ _CALCULATED = re.compile(r"#[\w/]+[?!]|Err:\d+|-?[\d.,E+]+")  # What is left of 
 _NAMED_MONTH = re.compile(r"(\d\d?)\.?[ -][^\W\d]{3,5}\.?|[^\W\d]{3,5}\.?[ -](\d\d)")
 
 
-def read_saved_rows(
-    sheets: Iterable[Sheet], written_at: Callable[[int], SheetRow | None], *, allow_edits: bool
-) -> tuple[list[FilledRow], list[FilledRow]]:
-    """Read every copy of some sheets. `written_at` gives what a sheet says today of the row with an id.
+class RefIndex(Generic[_Shown]):
+    """Finds what a line of a sheet stands for, wherever in the file that has moved.
 
-    Returns:
-        The rows that belong to an answer of today, and the stale ones, whose answer has since changed.
+    Args:
+        by_id: What stands at each row's id today. It is tried first, as it takes no search.
+        ever: Gives all that a sheet may have shown, each after its hash.
+        layout: Gives the line that is written for it.
+    """
+
+    def __init__(
+        self,
+        by_id: Mapping[int, _Shown],
+        ever: Callable[[], Iterable[tuple[str, _Shown]]],
+        layout: Callable[[_Shown], SheetRow],
+    ) -> None:
+        self._by_id, self._ever, self._layout = by_id, ever, layout
+
+    def at(self, row_id: int) -> SheetRow | None:
+        return self._layout(self._by_id[row_id]) if row_id in self._by_id else None
+
+    def find(self, filled: FilledRow, row_id: int) -> tuple[_Shown, SheetRow] | None:
+        if (written := self.at(row_id)) and written.ref == filled.ref:
+            return self._by_id[row_id], written
+        found = [(each, self._layout(each)._replace(ref=filled.ref)) for each in self._alike(filled.ref)]
+        # In a large run, two rows may share so short a hash.
+        cells = {cell_text(cell) for _, cell in filled.cells}
+        return max(found, key=lambda each: len(cells & {*each[1].inputs.values()}), default=None)
+
+    def _alike(self, ref: str) -> list[_Shown]:
+        return self._by_hash.get(hash_in(ref), [])[:_MOST_ALIKE]
+
+    @cached_property
+    def _by_hash(self) -> dict[str, list[_Shown]]:
+        found = defaultdict(list)
+        for hashed, shown in self._ever():
+            found[hashed].append(shown)
+        return found
+
+
+class SavedLines(NamedTuple, Generic[_Shown]):
+    known: list[tuple[FilledRow, _Shown]]
+    stale: list[FilledRow]  # Marked, though the folder no longer has the answer that they speak of.
+
+
+def read_saved_rows(
+    sheets: Iterable[Sheet], index: RefIndex[_Shown], stored: Container[str], *, allow_edits: bool
+) -> SavedLines[_Shown]:
+    """Read every copy of some sheets. `stored` has the refs whose marks have been taken in before.
 
     Raises:
         InputError: A cell was changed or filled, and is no mark, correction or note, nor an allowed edit.
     """
-    current: list[FilledRow] = []
-    stale: list[FilledRow] = []
+    lines: SavedLines[_Shown] = SavedLines([], [])
     errors = []
     for copy in (copy for sheet in sheets for copy in sheet.read()):
-        known = []
+        saved: dict[_SavedRow, _Shown | None] = {}
         for row in copy:
-            if (ref := _REF.fullmatch(row.ref)) and (written := written_at(int(ref[1]) - 1)):
-                known.append(_SavedRow(row, written))
+            ref = _REF.fullmatch(row.ref)
+            if ref and (found := index.find(row, int(ref[1]) - 1)):
+                saved[_SavedRow(row, found[1])] = found[0]
+            elif ref and (row.ref in stored or not (row.mark or row.correction)):
+                continue  # Its answer is gone, and nothing is lost with it.
+            elif ref and (written := index.at(int(ref[1]) - 1)):
+                saved[_SavedRow(row, written)] = None
             else:
                 errors.append(SheetCellError(_NO_ROW, row.quote(REF, row.ref)))
-        if known:
-            _find_edits(known)
-        for each in known:
+        if saved:
+            _find_edits(list(saved))
+        for each, shown in saved.items():
             errors += each.errors(allow_edits=allow_edits)
             row = each.filled._replace(edits=tuple(edit for edit in each.edits if edit.output))
-            (current if row.ref == each.written.ref else stale).append(row)
+            if shown is None:
+                lines.stale.append(row)
+            else:
+                lines.known.append((row, shown))
     raise_cell_errors(errors)
-    return current, stale
+    return lines
 
 
 class _SavedRow:
@@ -141,6 +197,8 @@ def _find_edits(rows: Sequence[_SavedRow]) -> None:
     keys = list(map(heading_key, headings))
     missing = [name for name in ours if name not in keys]
     for position, (heading, key) in enumerate(zip(headings, keys, strict=True)):
+        if key == heading_key(KNOWN) and key not in ours:
+            continue
         cells = {row: cell for row in rows if not is_blank(cell := row.filled.cells[position][1])}
         for name in [key] if key in ours else missing:
             edits = _column_edits(rows, position, name)

@@ -245,9 +245,15 @@ def _most_errors(rows: int, wrong: int, checks: int, risk: float) -> int:
     >>> [_most_errors(10**6, 10**5, checks, 0.05) for checks in (28, 29, 45, 46)]
     [-1, 0, 0, 1]
     """
-    from scipy.stats import hypergeom
-
-    if min(wrong, checks, risk) <= 0:
+    if min(wrong, checks, risk) <= 0 or max(wrong, checks) > rows:
         return -1
-    up_to_the_mean = np.arange(checks * wrong // rows + 1)
-    return int((np.exp(hypergeom.logpmf(up_to_the_mean, rows, wrong, checks)).cumsum() <= risk).sum()) - 1
+    errors = np.arange(checks * wrong // rows + 1)  # Up to the mean.
+    ways = _log_choose(wrong, errors) + _log_choose(rows - wrong, checks - errors)
+    return int((np.exp(ways - _log_choose(rows, checks)).cumsum() <= risk).sum()) - 1
+
+
+def _log_choose(total: int, chosen: int | Ints) -> Floats:
+    """`scipy.stats.hypergeom` would take longer to import than a review takes."""
+    from scipy.special import betaln
+
+    return -np.log(total + 1) - betaln(total - chosen + 1, chosen + 1)

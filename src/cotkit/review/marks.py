@@ -1,4 +1,4 @@
-"""Read what a person says of a row: their mark, their corrections, and the verdict that these make.
+"""Read what a person says of a row: their y or n, their corrections, and the `Mark` that these make.
 
 A mark stands under `right`, in the words and signs that people use. A right answer stands under
 `correction`, or in the answer's own cell. What is not understood stops the command.
@@ -7,19 +7,29 @@ A mark stands under `right`, in the words and signs that people use. A right ans
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from enum import Enum
 from typing import Any, NamedTuple, TypeVar
 
 from cotkit.answers import AnswerType, as_json, format_answer, truth
 from cotkit.answers.numerals import values_by_decimal_mark
-from cotkit.data.formats.cells import Fault, cell_text, parse_literal, quoted
+from cotkit.data.formats.cells import Fault, cell_text, from_numpy, is_blank, parse_literal, quoted
 from cotkit.data.values import is_placeholder, typed_values
-from cotkit.records import OutputTypes, Row, row_choices, row_outputs
-from cotkit.records.migrations import with_nulls_absent
-from cotkit.review.sheets import CORRECTION, MARK, FilledRow, SheetCellError, raise_cell_errors, shown_outputs
+from cotkit.records import Cell, OutputTypes, Row, row_choices, row_key, row_outputs
+from cotkit.records.marks import Mark, Values, differing_outputs, marked_answer
+from cotkit.records.reviews import ref_of
+from cotkit.review.sheets import (
+    CORRECTION,
+    MARK,
+    FilledRow,
+    SheetCellError,
+    ordered_inputs,
+    raise_cell_errors,
+    shown_outputs,
+)
 
-_Verdict = TypeVar("_Verdict")
+_Shown = TypeVar("_Shown")
 Sides = tuple[bool, bool]  # Whether A is right, and whether B is.
-_Values = dict[str, Any]  # Of the outputs that a person has named. None means absent.
 
 # Beside those that `truth` knows. They are written as `_plain` leaves them.
 _RIGHT = """right correct ok okay good pass + v ✓ ✔ ✅ ☑ √ 👍 ⭕ ○ ja j oui si sim tak evet да 是 对 はい
@@ -40,85 +50,170 @@ _UNDECIDED = f"These corrections do not tell what is right. Write {{}} under {MA
 _CONTRADICTION = (
     "The mark and the correction of these rows say different things. Change or clear one of them."
 )
-_COPIES_DIFFER = "These rows are about one answer. Make them agree, or delete one of each two."
 
 
-class Check(NamedTuple):
-    """A person's verdict on a row. `outputs` are the right ones, where they are known."""
+class Judgement(Enum):
+    """What can be said of an answer, short of giving the right one."""
 
+    RIGHT = "y"
+    WRONG = "n"
+
+
+class Verdict(NamedTuple):
     right: bool
-    outputs: dict[str, Any] | None
-    filled: FilledRow
-    is_partial: bool  # They would be known, but for an output that has no answer and no correction.
+    values: Values  # Of the outputs that the person has named.
 
 
-def read_checks(
-    filled: Sequence[FilledRow], row_of: Callable[[str], Row], types: OutputTypes
-) -> dict[str, Check]:
-    """Return the verdicts on the rows that have a mark or a correction."""
-    files = dict.fromkeys(each.file for each in filled)
-    said = {file: _sheet_verdicts([each.mark for each in filled if each.file == file]) for file in files}
-
-    def judge(each: FilledRow) -> Check | None:
-        if (mark := said[each.file].get(each.mark)) is None and each.mark:
-            raise SheetCellError(_UNREADABLE.format("y or n"), f"{each.place}: {quoted(each.mark)}")
-        return _check(each, mark, row_of(each.ref), types)
-
-    def joined(one: Check, other: Check) -> Check | None:
-        differ = one.right != other.right or (one.outputs and other.outputs and one.outputs != other.outputs)
-        return None if differ else one if one.outputs else other
-
-    return _judge_rows(filled, judge, joined)
+def blank_mark(row: Row, cell: Cell, source: str, ref: str | None = None) -> Mark:
+    """Return a mark that says nothing yet."""
+    return Mark(
+        task=cell.task,
+        key=row_key(row),
+        inputs=ordered_inputs(row, cell),
+        choices=list(row_choices(row, cell.types)),
+        cell=cell.name,
+        source=source,
+        ref=ref or ref_of(row),
+    )
 
 
-def read_sides(
-    filled: Sequence[FilledRow], rows_of: Callable[[str], Sequence[tuple[Row, OutputTypes]]]
-) -> dict[str, Sides]:
-    """Return whether A and B are right, for each row of a comparison that has a mark or a correction."""
-    wanted = "A, B, both or neither"
-
-    def judge(each: FilledRow) -> Sides | None:
-        if (mark := _marked_sides(each.mark)) is None and each.mark:
-            raise SheetCellError(_UNREADABLE.format(wanted), f"{each.place}: {quoted(each.mark)}")
-        corrected = _corrected_sides(each, rows_of(each.ref))
-        if mark and corrected and mark != corrected:
-            raise SheetCellError(_CONTRADICTION, each.quote(CORRECTION, each.correction))
-        if not (mark or corrected):
-            raise SheetCellError(_UNDECIDED.format(wanted), each.quote(CORRECTION, each.correction))
-        return mark or corrected
-
-    return _judge_rows(filled, judge, lambda one, other: one if one == other else None)
+def with_verdict(mark: Mark, row: Row, verdict: Verdict | None, types: OutputTypes) -> Mark:
+    """Return the mark with a verdict on the row's answer. Outputs that a correction leaves are confirmed."""
+    if verdict is None:
+        return mark
+    answer = marked_answer(row, types)
+    if verdict.right:
+        mark = replace(mark, right=[answer], rationale=row.get("rationale"))
+    else:
+        mark = replace(mark, wrong=[answer])
+    return _with_outputs(mark, answer, verdict.values, types) if verdict.right or verdict.values else mark
 
 
-def _judge_rows(
-    filled: Sequence[FilledRow],
-    judge: Callable[[FilledRow], _Verdict | None],
-    joined: Callable[[_Verdict, _Verdict], _Verdict | None],
-) -> dict[str, _Verdict]:
-    """Judge each row that was filled in, and join the verdicts of its copies."""
-    found: dict[str, tuple[_Verdict, FilledRow]] = {}
-    errors = []
-    for each in filled:
+def _with_outputs(mark: Mark, confirmed: Values, given: Values, types: OutputTypes) -> Mark:
+    def is_loose(name: str, value: object) -> bool:
+        declared = types[name].among(mark.choices)
+        is_words = name not in given and isinstance(value, str | list | dict) and _holds_free_text(declared)
+        return is_words or declared.is_score
+
+    outputs = confirmed | given
+    loose = [name for name, value in outputs.items() if is_loose(name, value)]
+    return replace(mark, outputs=outputs or None, loose=loose)
+
+
+def _holds_free_text(declared: AnswerType) -> bool:
+    parts = [*declared.parts.values(), *filter(None, [getattr(declared, "item", None)])]
+    return declared.is_free_text or any(map(_holds_free_text, parts))
+
+
+def review_marks(lines: Sequence[tuple[FilledRow, Row]], cell: Cell) -> list[tuple[FilledRow, Mark]]:
+    """Return the mark on each line of a cell's review. It is blank where the line is."""
+    files, types = dict.fromkeys(filled.file for filled, _ in lines), cell.types
+    said = {file: _sheet_verdicts([each.mark for each, _ in lines if each.file == file]) for file in files}
+
+    def read(filled: FilledRow, row: Row) -> Mark:
+        mark = blank_mark(row, cell, filled.file.name, filled.ref)
+        return with_verdict(
+            mark, row, _line_verdict(filled, said[filled.file][filled.mark], row, types), types
+        )
+
+    return _read_each(lines, read)
+
+
+def comparison_marks(
+    lines: Sequence[tuple[FilledRow, tuple[Row, Row]]], cell: Cell
+) -> list[tuple[FilledRow, Mark]]:
+    """Return the mark on each line of a comparison. `cell` is B's, and both rows are in its terms."""
+    wanted, types = "A, B, both or neither", cell.types
+
+    def read(filled: FilledRow, rows: tuple[Row, Row]) -> Mark:
+        mark = blank_mark(rows[1], cell, filled.file.name, filled.ref)
+        if not (filled.mark or filled.correction):
+            return mark
+        if (marked := _marked_sides(filled.mark)) is None and filled.mark:
+            raise SheetCellError(_UNREADABLE.format(wanted), f"{filled.place}: {quoted(filled.mark)}")
+        is_filler = filled.mark and is_placeholder(filled.correction)
+        values = {} if is_filler else _corrected_values(filled, rows[1], types)
+        corrected = _corrected_sides(filled, values, *rows, types) if values else None
+        if marked and corrected and marked != corrected:
+            raise SheetCellError(_CONTRADICTION, filled.quote(CORRECTION, filled.correction))
+        if not (sides := marked or corrected):
+            raise SheetCellError(_UNDECIDED.format(wanted), filled.quote(CORRECTION, filled.correction))
+        return _with_sides(mark, rows, sides, values if corrected or not any(sides) else {}, types)
+
+    return _read_each(lines, read)
+
+
+def _with_sides(mark: Mark, rows: tuple[Row, Row], sides: Sides, values: Values, types: OutputTypes) -> Mark:
+    a, b = answers = [marked_answer(row, types) for row in rows]
+    right, wrong = (
+        [one for one, side in zip(answers, sides, strict=True) if side is each] for each in (True, False)
+    )
+    mark = replace(mark, right=right, wrong=wrong)
+    if right:
+        mark = replace(mark, rationale=rows[sides[1]].get("rationale"))
+        return _with_outputs(mark, right[-1], values, types)
+    shared = {name: value for name, value in b.items() if name in a and a[name] == value}
+    is_known = values and (shared | values).keys() == types.keys()
+    return _with_outputs(mark, shared, values, types) if is_known else mark
+
+
+def _read_each(
+    lines: Sequence[tuple[FilledRow, _Shown]], read: Callable[[FilledRow, _Shown], Mark]
+) -> list[tuple[FilledRow, Mark]]:
+    marks, errors = [], []
+    for filled, shown in lines:
         try:
-            if (each.mark or each.correction or each.edits) and (verdict := judge(each)):
-                earlier, source = found.get(each.ref, (verdict, each))
-                if (both := joined(earlier, verdict)) is None:
-                    raise SheetCellError(
-                        _COPIES_DIFFER, f"{source.place} and {each.place} say different things"
-                    )
-                found[each.ref] = both, source
+            marks.append((filled, read(filled, shown)))
         except SheetCellError as fault:
             errors.append(fault)
     raise_cell_errors(errors)
-    return {ref: verdict for ref, (verdict, _) in found.items()}
+    return marks
 
 
-def _check(filled: FilledRow, mark: bool | None, row: Row, types: OutputTypes) -> Check | None:
+def given_verdict(given: object, row: Row, types: OutputTypes, place: str, earlier: Values) -> Verdict:
+    """Read a `Judgement`, or the right values, which are typed as a sheet's corrections are.
+
+    Of several outputs, those that are not named keep their `earlier` corrections.
+
+    Raises:
+        SheetCellError: The outputs cannot hold what was given. It is named by `place`.
+    """
+    if isinstance(given, Judgement):
+        return Verdict(given is Judgement.RIGHT, {})
+    cell = _as_cell(given)
+    if isinstance(cell, dict) and (len(types) > 1 or cell.keys() == types.keys()):
+        named = list(cell.items())
+    elif len(types) == 1:
+        named = [(name, cell) for name in types]
+    else:
+        named = _by_field(cell_text(cell), types) or [("", cell)]
+    values, answer, choices = dict(earlier), marked_answer(row, types), row_choices(row, types)
+    for name, each in named:
+        if name not in types:
+            problem = f"Cannot read these marks. Name the outputs that change, of: {', '.join(types)}."
+            raise SheetCellError(problem, f"{place}: {quoted(cell)}")
+        is_own = name in answer and answer[name] == each
+        values[name] = answer[name] if is_own else _read_value(each, types[name].among(choices), ",")
+        if isinstance(values[name], Fault):
+            problem = f"Cannot read these marks. Give the {name} as {_hint(types[name].among(choices))}."
+            raise SheetCellError(problem, f"{place}: {quoted(each)}")
+    return Verdict(is_answer_of(row, values, types), values)
+
+
+def _as_cell(given: object) -> object:
+    """Return a value of Python's or NumPy's as JSON, in which NaN is no value."""
+    if isinstance(given, Mapping):
+        return {name: _as_cell(each) for name, each in given.items()}
+    return None if is_blank(value := from_numpy(given)) else as_json(value)
+
+
+def _line_verdict(filled: FilledRow, mark: bool | None, row: Row, types: OutputTypes) -> Verdict | None:
     """Beside an answer that was edited in place, a y speaks of the edited one."""
-    outputs, where = (
-        row_outputs(with_nulls_absent(row, types), types),
-        filled.quote(CORRECTION, filled.correction),
-    )
+    if not (filled.mark or filled.correction or filled.edits):
+        return None
+    if mark is None and filled.mark:
+        raise SheetCellError(_UNREADABLE.format("y or n"), f"{filled.place}: {quoted(filled.mark)}")
+    answer, where = marked_answer(row, types), filled.quote(CORRECTION, filled.correction)
     edited = _edited_values(filled, row, types)
     corrected = {} if mark and is_placeholder(filled.correction) else _corrected_values(filled, row, types)
     values = edited | corrected
@@ -134,45 +229,31 @@ def _check(filled: FilledRow, mark: bool | None, row: Row, types: OutputTypes) -
     if (
         values | edited != values
         or (mark and not is_answer_of(row, further, types))
-        or (mark is False and values and outputs.read | values == outputs.read)
+        or (mark is False and values and answer | values == answer)
     ):
         raise SheetCellError(_CONTRADICTION, where)
-    right = mark is not False and is_answer_of(row, values, types)
-    # In a label, a null under an optional output says that there is none.
-    unknown = [name for name in outputs.unread if name not in values and types[name].optional]
-    is_blank = not (outputs.read or values or unknown)
-    is_partial = bool(right or values) and (is_blank or bool(unknown))
-    known = outputs.values | values if (right or values) and not is_partial else None
-    return Check(right, known, filled, is_partial)
+    return Verdict(mark is not False and is_answer_of(row, values, types), values)
 
 
-def _corrected_sides(filled: FilledRow, rows: Sequence[tuple[Row, OutputTypes]]) -> Sides | None:
+def _corrected_sides(filled: FilledRow, values: Values, a: Row, b: Row, types: OutputTypes) -> Sides | None:
     """Return which of two rows a correction shows to be right, if it leaves no doubt."""
-    if filled.mark and is_placeholder(filled.correction):
-        return None
-    (a, types_a), (b, types_b) = rows
-    fits_a = is_answer_of(a, _corrected_values(filled, a, types_a), types_a)
-    values = _corrected_values(filled, b, types_b)
-    found, is_absent = (fits_a, is_answer_of(b, values, types_b)), None in values.values()
+    found = is_answer_of(a, _corrected_values(filled, a, types), types), is_answer_of(b, values, types)
+    is_absent = None in values.values()
     if _marked_sides(filled.correction) not in (None, found) and not is_absent:
         return None  # It may be a mark in the wrong column.
     if any(found):
         # It must settle every output on which the two differ.
-        ours, theirs = row_outputs(a, types_a).values, row_outputs(b, types_b).values
+        ours, theirs = row_outputs(a, types).values, row_outputs(b, types).values
         differing = {name: each for name, each in theirs.items() if name not in values and ours[name] != each}
-        return found if is_answer_of(a, differing, types_a) else None
+        return found if is_answer_of(a, differing, types) else None
     # Other words may be a remark, or either answer put in another way. A score may be near either.
-    is_words = _is_free_text(b, types_b) and not (values_by_decimal_mark(filled.correction) or is_absent)
-    return None if is_words or any(each.is_score for each in types_b.values()) else found
+    is_words = _is_free_text(b, types) and not (values_by_decimal_mark(filled.correction) or is_absent)
+    return None if is_words or any(each.is_score for each in types.values()) else found
 
 
 def is_answer_of(row: Row, values: Mapping[str, Any], types: OutputTypes) -> bool:
     """Say whether a row gives these values, however it spells them."""
-    own, choices = row_outputs(with_nulls_absent(row, types), types).read, row_choices(row, types)
-    return all(
-        name in own and (own[name] == value or types[name].among(choices).matches(own[name], value))
-        for name, value in values.items()
-    )
+    return not differing_outputs(marked_answer(row, types), values, types, row_choices(row, types))
 
 
 def _is_free_text(row: Row, types: OutputTypes) -> bool:
@@ -215,7 +296,7 @@ def _plain(mark: str) -> str:
     return "".join(each for each in letters if unicodedata.category(each) not in ("Mn", "Sk"))
 
 
-def _corrected_values(filled: FilledRow, row: Row, types: OutputTypes) -> _Values:
+def _corrected_values(filled: FilledRow, row: Row, types: OutputTypes) -> Values:
     """Return what stands under `correction`. Beside a mark, a dash or the like may be no correction.
 
     Raises:
@@ -236,7 +317,7 @@ def _corrected_values(filled: FilledRow, row: Row, types: OutputTypes) -> _Value
         raise
 
 
-def _edited_values(filled: FilledRow, row: Row, types: OutputTypes) -> _Values:
+def _edited_values(filled: FilledRow, row: Row, types: OutputTypes) -> Values:
     """Return the outputs whose own cells were changed, in more than their spelling."""
     # The words of an option have a column of their own.
     cells = [
@@ -249,8 +330,8 @@ def _edited_values(filled: FilledRow, row: Row, types: OutputTypes) -> _Values:
 
 def _read_values(
     filled: FilledRow, cells: Iterable[tuple[str, str, object]], row: Row, types: OutputTypes
-) -> _Values:
-    values: _Values = {}
+) -> Values:
+    values: Values = {}
     own, shown = row_outputs(row, types).read, shown_outputs(row, types)
     for name, heading, cell in cells:
         if name in own and cell_text(cell) == cell_text(shown[name]):

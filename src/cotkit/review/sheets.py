@@ -22,12 +22,14 @@ from cotkit.data.formats.excel import read_workbook
 from cotkit.data.formats.registry import read_file
 from cotkit.data.options import LoadOptions
 from cotkit.errors import InputError
-from cotkit.files import atomic_write, digest
+from cotkit.files import atomic_write
 from cotkit.records import Cell, OutputTypes, Row, row_choices, row_inputs, row_outputs
 from cotkit.report import display
 
 REF, MARK, CORRECTION = "ref", "right", "correction"
+KNOWN = "already marked as"  # A column of the doubtful rows, which is not read.
 DOUBTFUL = r"-doubtful(?:-\d+)?"  # What follows a review's name in that of its doubtful rows.
+STALE = "Not counted, as the answer has since changed"
 Line = Mapping[str, object]  # The cells of a row, by heading.
 
 _SAVED_AS = (".csv", ".xlsx", ".csv.xlsx", ".xlsm", ".tsv", ".txt")
@@ -56,11 +58,6 @@ class SheetRow(NamedTuple):
                 taken = heading_key(name) in map(heading_key, [*line, MARK, CORRECTION])
                 line[f"{name} ({role})" if taken else name] = value
         return line | {MARK: "", CORRECTION: ""}
-
-
-def ref_of(row: Row, *rivals: object) -> str:
-    """Name an answer by its row, from 1, and its content. No spreadsheet takes that for a number."""
-    return f"r{row['id'] + 1}-{digest([row_inputs(row), row['answer'], *rivals])[:8]}"
 
 
 def ordered_inputs(row: Row, cell: Cell) -> dict[str, Any]:
@@ -110,6 +107,11 @@ class FilledRow(NamedTuple):
         return f"{self.place}, column {heading!r}: {quoted(cell_text(cell))}"
 
 
+def note_on(lines: Sequence[FilledRow], words: str) -> Iterator[str]:
+    if lines:
+        yield f"{words}: {display.counted(len(lines), 'row')}. The first is in {lines[0].place}."
+
+
 class SheetCellError(Exception):
     """A cell that cannot be used as its author meant. `problem` gives the cause and the remedy."""
 
@@ -150,6 +152,11 @@ class Sheet:
         """Return the rows of each copy."""
         return [_read_rows(path) for path in self.copies]
 
+    def start(self, like: Line) -> None:
+        """Write the headings of a line, and no row."""
+        with atomic_write(self.path) as draft:
+            draft.write_bytes(_in_utf8(_csv_text([like], ",", "\r\n")))
+
     def add(self, lines: Sequence[Line]) -> None:
         """Put rows at the end, in the separator, encoding and order of columns that the sheet now has."""
         if not lines:
@@ -158,8 +165,8 @@ class Sheet:
         with atomic_write(self.path) as draft:
             draft.write_bytes(content)
 
-    def uncounted_notes(self, stale: Sequence[FilledRow], others: Sequence[str] = ()) -> Iterator[str]:
-        """Say which marks are not counted. `others` are parts of the names of other cells' sheets."""
+    def unread_notes(self, others: Sequence[str] = ()) -> Iterator[str]:
+        """Name the files that look like copies. `others` are parts of the names of other cells' sheets."""
         for namesake in self.found_in(self.path.parent, rf"(?![.~]).*{re.escape(self.path.stem)}.*?"):
             doubtful = re.search(DOUBTFUL, namesake.path.stem, re.IGNORECASE)
             stem = self.path.stem + (doubtful[0] if doubtful else "")
@@ -168,11 +175,6 @@ class Sheet:
                     part in path.name for part in others
                 ):
                     yield f"{path} is not read. If it holds your marks, rename it {stem}{path.suffix}."
-        if marked := [each for each in stale if each.mark or each.correction]:
-            yield (
-                f"Not counted: {display.counted(len(marked), 'mark')} on rows whose answer has since "
-                f"changed. The first is in {marked[0].place}."
-            )
 
 
 def as_csv(lines: Sequence[Line]) -> bytes:

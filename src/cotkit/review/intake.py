@@ -1,0 +1,174 @@
+"""Put marks into the store: those that are new in a folder's sheets, or those that were given at one time."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, combinations
+from typing import NamedTuple
+
+from cotkit.records import Cell, Row, RunFolder
+from cotkit.records.manifest import file_hash
+from cotkit.records.marks import Mark, MarkStore
+from cotkit.records.reviews import FIRST_SHEET, ReviewRecord, answer_hash, key_in, ref_of, review_record
+from cotkit.review.cell_option import chosen_cell
+from cotkit.review.edits import RefIndex, read_saved_rows
+from cotkit.review.marks import review_marks
+from cotkit.review.sheets import (
+    DOUBTFUL,
+    FilledRow,
+    Sheet,
+    SheetCellError,
+    SheetRow,
+    raise_cell_errors,
+    shown_inputs,
+    shown_outputs,
+)
+
+_NO_ORDER = "These rows have the same inputs, and so share a mark. Make them agree, or clear one of each two."
+
+
+class ReviewLines(NamedTuple):
+    """The lines of one cell's sheets, each with its mark."""
+
+    sampled: list[tuple[FilledRow, Mark]]
+    doubtful: list[tuple[FilledRow, Mark]]
+    stale: list[FilledRow]
+
+
+class Reviews:
+    """The records and sheets of a folder's reviews. Whoever uses them holds the lock of its `MarkStore`."""
+
+    def __init__(self, folder: RunFolder, chosen: Cell | None = None) -> None:
+        """`review.csv` belongs to the first cell to be reviewed, which until then is the `chosen` one."""
+        self.folder, cells = folder, folder.manifest.cells
+        begun = {cell.name: record for cell in cells if (record := review_record(folder, cell))}
+        self.records = {cell.name: ReviewRecord(f"{FIRST_SHEET}-{cell.name}") for cell in cells} | begun
+        if all(record.name != FIRST_SHEET for record in begun.values()):
+            first = chosen or (chosen_cell(folder) if _sheet(folder, FIRST_SHEET).copies else None)
+            if first and first.name not in begun:
+                self.records[first.name].name = FIRST_SHEET
+
+    def sheet(self, cell: Cell) -> Sheet:
+        return _sheet(self.folder, self.records[cell.name].name)
+
+    def saved_doubtful(self, cell: Cell) -> list[Sheet]:
+        """Return the files of doubtful rows that the user has saved."""
+        sheets = Sheet.found_in(self.folder.path, re.escape(self.records[cell.name].name) + DOUBTFUL)
+        return [sheet for sheet in sheets if not self.is_as_written(cell, sheet)]
+
+    def is_as_written(self, cell: Cell, doubtful: Sheet) -> bool:
+        written = self.records[cell.name].doubtful.get(doubtful.path.name)
+        return all(file_hash(path) == written for path in doubtful.copies)
+
+    def take_in(self, at_hand: Mapping[str, Mapping[int, Row]] = {}) -> dict[str, ReviewLines]:
+        """Store the new marks of every sheet. `at_hand` has rows that were read already, by cell and id.
+
+        Raises:
+            InputError: A cell of a sheet is not understood. Nothing has then been stored.
+        """
+        stored = MarkStore(self.folder).read()
+        refs = {mark.ref for mark in stored}
+        lines = {
+            cell.name: self._read(cell, at_hand.get(cell.name), refs) for cell in self.folder.manifest.cells
+        }
+        store_lines(self.folder, [line for each in lines.values() for line in each.sampled + each.doubtful])
+        return lines
+
+    def _read(self, cell: Cell, rows: Mapping[int, Row] | None, stored: set[str]) -> ReviewLines:
+        record, sheet, doubted = self.records[cell.name], self.sheet(cell), self.saved_doubtful(cell)
+        if not (sheet.copies or doubted):
+            return ReviewLines([], [], [])
+
+        def ever() -> Iterator[tuple[str, Row]]:
+            # A sheet that has lost its record may be of any method.
+            others = (each for each in self.folder.manifest.cells if each.task == cell.task and each != cell)
+            for each in [cell] if record.arrivals else [cell, *others]:
+                yield from ((answer_hash(row), row) for row in rows_ever(self.folder, each))
+
+        by_id = self.folder.rows(cell).by_id() if rows is None else rows
+        index = RefIndex(by_id, ever, lambda row: sheet_row(row, cell))
+        known, stale = read_saved_rows([sheet, *doubted], index, stored, allow_edits=True)
+        lines, drawn, copies = ReviewLines([], [], stale), set(map(key_in, record.drawn)), sheet.copies
+        for filled, mark in review_marks(known, cell):
+            if filled.file in copies:
+                lines.sampled.append((filled, replace(mark, drawn=mark.key in drawn or not record.arrivals)))
+            else:
+                lines.doubtful.append((filled, mark))
+        return lines
+
+
+def take_in_sheets(folder: RunFolder) -> None:
+    """Store the new marks of every review's sheets.
+
+    Raises:
+        InputError: A cell of a sheet is not understood. Nothing has then been stored.
+    """
+    if Sheet.found_in(folder.path, f"{FIRST_SHEET}.*?"):
+        with MarkStore(folder).lock():
+            Reviews(folder).take_in()
+
+
+def rows_ever(folder: RunFolder, cell: Cell) -> Iterator[Row]:
+    """Yield every row that a sheet of the cell may have shown."""
+    return chain(folder.rows(cell), folder.removed_rows(cell))
+
+
+def sheet_row(row: Row, cell: Cell) -> SheetRow:
+    return SheetRow(ref_of(row), shown_inputs(row, cell), shown_outputs(row, cell.types))
+
+
+def store_lines(folder: RunFolder, lines: Sequence[tuple[FilledRow, Mark]]) -> None:
+    """Store the marks of the lines that have changed since they were last read.
+
+    A line that was cleared takes its mark back, and one that was deleted does not. A sheet that was saved
+    under another name says nothing new, so its marks keep their time.
+    """
+    earlier = {mark.place: mark for mark in MarkStore(folder).read()}
+    times = {(mark.ref, mark.content): mark.time for mark in earlier.values()}
+    by_place = defaultdict(list)
+    for filled, mark in lines:
+        by_place[mark.place].append((filled.place, mark))
+    changed = []
+    for place, own in by_place.items():
+        # A line may have been pasted twice.
+        marked = [(where, mark) for where, mark in own if not mark.is_blank]
+        if place in earlier and _fullest(marked or own)[-1].content != earlier[place].content:
+            changed += marked or own
+        elif place not in earlier:
+            changed += [(where, replace(m, time=times.get((m.ref, m.content), 0))) for where, m in marked]
+    store_marks(folder, changed)
+
+
+def store_marks(folder: RunFolder, marks: Sequence[tuple[str, Mark]]) -> None:
+    """Store marks that have no order among them, each after the words for where it was made.
+
+    Raises:
+        InputError: Two of them disagree. Nothing has then been stored.
+    """
+    if not marks:
+        return
+    types = {cell.task: cell.types for cell in folder.manifest.cells}
+    by_row: dict[tuple[str, str], dict[str, tuple[str, Mark]]] = defaultdict(dict)
+    for where, mark in marks:
+        if not mark.time:
+            by_row[mark.task, mark.key].setdefault(mark.content, (where, mark))
+    raise_cell_errors(
+        SheetCellError(_NO_ORDER, f"{here} and {there} say different things")
+        for own in by_row.values()
+        for (here, one), (there, other) in combinations(own.values(), 2)
+        if one.contradicts(other, types[one.task])
+    )
+    store = MarkStore(folder)
+    now = max([time.time(), *(mark.time + 1e-3 for mark in store.read())])  # A clock may be set back.
+    store.append([replace(mark, time=mark.time or now) for mark in _fullest(marks)])
+
+
+def _fullest(marks: Sequence[tuple[str, Mark]]) -> list[Mark]:
+    """Put corrections last, so that a bare n on a copy does not replace one."""
+    return sorted((mark for _, mark in marks), key=lambda mark: bool(mark.outputs))
+
+
+def _sheet(folder: RunFolder, name: str) -> Sheet:
+    return Sheet(folder.path / f"{name}.csv")

@@ -1,0 +1,139 @@
+"""Draw rows of a cell and mark them by their ids, as Python and the terminal do."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from cotkit.errors import InputError
+from cotkit.files import digest, read_json
+from cotkit.records import Cell, Row, RowLog, RunFolder, row_key
+from cotkit.records.marks import Marks, MarkStore, marked_answer, read_marks
+from cotkit.records.reviews import key_in, save_review_record
+from cotkit.review.intake import ReviewLines, Reviews, store_marks, take_in_sheets
+from cotkit.review.marks import Judgement, blank_mark, given_verdict, with_verdict
+from cotkit.review.sample import DrawnRow, RowsToJudge, Sample, to_ask
+from cotkit.review.sheets import SheetCellError, raise_cell_errors
+
+__all__ = ["Judgement", "Marking", "latest_rows", "take_in_sheets", "taught_inputs"]
+
+_BULKY = ("thought", "reply", "traces")
+_GIVEN_DEMOS = "demos_digest"  # The setting of a cell whose demos are the user's.
+
+
+class Marking:
+    """A cell's rows as they are now. Its methods keep other commands out of the marks while they work."""
+
+    def __init__(self, folder: RunFolder, cell: Cell) -> None:
+        self.folder, self.cell = folder, cell
+        self.rows = latest_rows(folder.rows(cell))
+        # Which marks became demos depends on what they said, so a cell that they taught needs a fresh sample.
+        self.sharing = {
+            each.name
+            for each in folder.manifest.cells
+            if each.task == cell.task and each.settings.get(_GIVEN_DEMOS) == cell.settings.get(_GIVEN_DEMOS)
+        }
+
+    @cached_property
+    def to_judge(self) -> RowsToJudge:
+        return RowsToJudge(self.rows.values(), self.cell.types, taught_inputs(self.folder, self.cell))
+
+    @property
+    def drawn_keys(self) -> set[str]:
+        """Those of the rows in its random sample, marked or not."""
+        return set(map(key_in, self.sample(Reviews(self.folder)).record.drawn))
+
+    def marks(self) -> Marks:
+        return read_marks(self.folder, self.cell)
+
+    def draw(self, rows: int | None = None, seed: int | None = None) -> list[int]:
+        """Bring the random sample up to `rows`, and return the ids of those that need a mark."""
+        with MarkStore(self.folder).lock():
+            reviews = Reviews(self.folder, self.cell)
+            sample = self.sample(reviews, reviews.take_in({self.cell.name: self.rows})[self.cell.name])
+            sample.draw(rows, seed)
+            save_review_record(self.folder, self.cell, sample.record)
+            return [each.row["id"] for each in to_ask(self.judged(sample))]
+
+    def mark(
+        self,
+        given: Mapping[int, object],
+        *,
+        names: Mapping[int, str] | None = None,
+        unasked: Mapping[int, Row] | None = None,
+    ) -> None:
+        """Store a `Judgement` or the right values for each id, after the marks that wait in sheets.
+
+        Args:
+            names: What an error is to call the rows.
+            unasked: Rows that are not in the log, by ids that are not in it either.
+
+        Raises:
+            InputError: A value is not understood, or copies disagree. None of these is then stored.
+        """
+        rows = {row_id: self.rows.get(row_id) or (unasked or {}).get(row_id) for row_id in given}
+        places = {row_id: (names or {}).get(row_id) or f"row {row_id + 1}" for row_id in given}
+        if unknown := [places[row_id] for row_id, row in rows.items() if row is None]:
+            raise InputError(f"{self.folder.path} has no {unknown[0]}. Mark the rows that the run has.")
+        with MarkStore(self.folder).lock():
+            reviews = Reviews(self.folder, self.cell)
+            record = self.sample(reviews, reviews.take_in({self.cell.name: self.rows})[self.cell.name]).record
+            known = [(places[row_id], row, given[row_id]) for row_id, row in rows.items() if row]
+            keys, drawn = {row_key(row) for _, row, _ in known}, set(map(key_in, record.drawn))
+            # Rows that were picked by hand have about the sample's share of drawn ones among them.
+            is_random = len(keys & drawn) >= len(keys) * (1 + len(drawn) / max(len(self.rows), 1)) / 2
+            self.store(known, "python", drawn=drawn if is_random else ())
+
+    def store(self, given: Sequence[tuple[str, Row, object]], source: str, *, drawn: Container[str]) -> None:
+        """Store what was given for some rows, each after its name. The caller holds the store's lock.
+
+        `drawn` has the keys of those that are marked because they were drawn at random.
+        """
+        types, marks, found, errors = self.cell.types, self.marks(), [], []
+        for place, row, value in given:
+            mark, answer = blank_mark(row, self.cell, source), marked_answer(row, types)
+            best = (earlier.outputs or {}) if (earlier := marks.answered_by(mark.key)) else {}
+            corrected = {name: each for name, each in best.items() if (name, each) not in answer.items()}
+            try:
+                verdict = given_verdict(value, row, types, place, corrected)
+                found.append(
+                    (place, with_verdict(replace(mark, drawn=mark.key in drawn), row, verdict, types))
+                )
+            except SheetCellError as fault:
+                errors.append(fault)
+        raise_cell_errors(errors)
+        store_marks(self.folder, found)
+
+    def sample(self, reviews: Reviews, lines: ReviewLines | None = None) -> Sample:
+        """Return the cell's sample. Another method's serves too, so that no row is checked for each anew."""
+        record = reviews.records[self.cell.name]
+        for name, other in reviews.records.items():
+            known = len(record.drawn)
+            if name in self.sharing and len(other.drawn) > known and other.drawn[:known] == record.drawn:
+                if not known:
+                    record.seed, record.wanted, record.size = other.seed, other.wanted, other.size
+                record.arrivals, record.drawn = other.arrivals, other.drawn
+        sample = Sample(self.to_judge, record)
+        if lines and lines.sampled and not record.arrivals:
+            sample.recover(list({filled.ref: mark.key for filled, mark in lines.sampled}.values()))
+        return sample
+
+    def judged(self, sample: Sample) -> list[DrawnRow]:
+        return sample.judged(self.marks(), self.sharing)
+
+
+def latest_rows(log: RowLog) -> dict[int, Row]:
+    """Return a log's rows by their ids and in that order, without the replies."""
+    rows = {}
+    for row in log:
+        for name in _BULKY:
+            row.pop(name, None)  # type: ignore[misc]
+        rows[row["id"]] = row
+    return dict(sorted(rows.items()))
+
+
+def taught_inputs(folder: RunFolder, cell: Cell) -> set[str]:
+    """Return the digest of the inputs of each demo that the user gave a cell."""
+    if _GIVEN_DEMOS not in cell.settings:
+        return set()
+    demos = read_json(folder.program(cell), "a saved program").get("demos", ())
+    return {digest({name: demo.get(name) for name in cell.inputs or ["question"]}) for demo in demos}
