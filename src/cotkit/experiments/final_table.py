@@ -1,0 +1,175 @@
+"""The table to hand on: every row of the input with its best answer, be that the model's or the user's."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+
+from cotkit.data import write_table
+from cotkit.data.formats.table import free_name
+from cotkit.errors import InputError
+from cotkit.experiments.progress import Progress
+from cotkit.files import digest
+from cotkit.records import Cell, Row, RunFolder, row_inputs, row_key, write_unless_edited
+from cotkit.records.answers_file import WrittenFiles, answer_cells, is_as_written
+from cotkit.records.final_record import FinalRecord, locked_final_record, read_final_record, save_final_record
+from cotkit.records.input_tables import input_table, is_users_data
+from cotkit.records.marks import Check, read_marks
+from cotkit.records.rows import packed
+from cotkit.review.cell_option import cell_name, chosen_cell
+from cotkit.review.marking import latest_rows, take_in_sheets
+
+_SKIPPED = cast(Row, {"status": "skipped", "answer": None})  # A blank row, or one that cannot be asked.
+
+
+class FinalTable:
+    """A cell's answers beside the input, as they are now. A row goes by its place in the input, from 0."""
+
+    def __init__(self, folder: RunFolder, cell: Cell) -> None:
+        self.folder, self.cell, self.types = folder, cell, cell.types
+        self.input = input_table(folder, cell)
+
+    @cached_property
+    def rows(self) -> dict[int, Row]:
+        """The rows that can be asked, as the run has them. One that it lacks has a negative id.
+
+        The input may have changed since this cell ran, so a row's id counts only if its inputs agree.
+        """
+        asked = latest_rows(self.folder.rows(self.cell))
+        rows, by_key = {}, None
+        for place, question in self.input.questions.items():
+            row = asked.get(question["id"])
+            if not row or row_inputs(row) != question["inputs"]:
+                by_key = by_key or {row_key(each): each for each in asked.values()}
+                row = by_key.get(row_key(question)) or question | {"id": -1 - place}
+            rows[place] = row
+        return rows
+
+    @cached_property
+    def columns(self) -> dict[str, list[Any]]:
+        """The outputs first, then the confidence, the status and the like, and the source last, as JSON."""
+        marks = read_marks(self.folder, self.cell)
+        checks = {place: marks.check(row) for place, row in self.rows.items()} if marks else {}
+        return self._columns({place: check for place, check in checks.items() if check})
+
+    @cached_property
+    def unmarked_columns(self) -> dict[str, list[Any]]:
+        """The same as the run gave them."""
+        return self._columns({})
+
+    @property
+    def output_columns(self) -> dict[str, str]:
+        """The heading of each output's column. It has a prefix where the input has that name too."""
+        return dict(zip(self.types, self.columns, strict=False))
+
+    def write(self, path: Path) -> None:
+        own, names = self.input.table, list(self.columns)
+        lines = zip(own.rows, zip(*self.columns.values(), strict=True), strict=True)
+        rows = [row | dict(zip(names, cells, strict=True)) for row, cells in lines]
+        table = replace(own, header=own.header | {name: name for name in names}, rows=rows)
+        write_table(table, path, computed=names, source=own)
+
+    def _columns(self, checks: Mapping[int, Check]) -> dict[str, list[Any]]:
+        rows = self.rows | {place: self._marked(self.rows[place], check) for place, check in checks.items()}
+        every = [rows.get(place, _SKIPPED) | {"id": place} for place in range(len(self.input.table.rows))]
+        lines = list(answer_cells(every, self.types).values())
+        columns: dict[str, list[Any]] = {}
+
+        def add(name: str, cells: list[Any]) -> None:
+            columns[free_name(name, [*self.input.table.header, *columns])] = cells
+
+        for name in lines[0]:
+            add(name, [line[name] for line in lines])
+        has_answer = [row["answer"] is not None or bool(row.get("absent")) for row in every]
+        add(
+            "source",
+            [("mark" if at in checks else "model") if has else None for at, has in enumerate(has_answer)],
+        )
+        return columns
+
+    def _marked(self, row: Row, check: Check) -> Row:
+        # The model's reasoning is no use where it led to another answer.
+        kept = {key: each for key, each in row.items() if check.right or key not in ("rationale", "factors")}
+        given = check.outputs or {}
+        kept |= {
+            "answer": packed(given, self.types),
+            "absent": [name for name, value in given.items() if value is None],
+            "confidence": 1.0 if given else None,
+            "status": "answered" if len(given) == len(self.types) else "no_answer" if given else "wrong",
+        }
+        return cast(Row, kept)
+
+
+def write_final_table(folder: RunFolder, progress: Progress, follow: Cell | None = None) -> Path | None:
+    """Bring DIR/answers.* up to date, and return the file that holds it. A benchmark has none.
+
+    It has the answers of the cell to `follow`, now and until another is named. One whose rows have all
+    failed does not take the place of an earlier one.
+    """
+    if not any(is_users_data(folder, each) for each in folder.manifest.cells):
+        return None
+    take_in_or_warn(folder, progress)
+    with locked_final_record(folder) as record:
+        if follow and (folder.rows(follow).has_replies() or not record.cell):
+            record.cell = follow.name
+            save_final_record(folder, record)
+        cell = followed_cell(folder)
+        if not is_users_data(folder, cell):
+            return None
+        path, notices = _write(FinalTable(folder, cell), record)
+    for notice in (*notices, *_which_it_follows(path, cell, folder)):
+        progress.say(notice)
+    return path
+
+
+def take_in_or_warn(folder: RunFolder, progress: Progress) -> None:
+    """A slip in a sheet stops a review, but must not keep anyone from their answers."""
+    try:
+        take_in_sheets(folder)
+    except (InputError, OSError) as error:
+        progress.say(f"Warning: the review sheet's new marks are left out of the answers. {error}")
+
+
+def followed_cell(folder: RunFolder, words: str | None = None) -> Cell:
+    """Return the cell that a review would take. One whose rows have all failed still has a table."""
+    name = words or read_final_record(folder).cell
+    return next((each for each in folder.manifest.cells if each.name == name), None) or chosen_cell(
+        folder, words
+    )
+
+
+def _write(final: FinalTable, record: FinalRecord) -> tuple[Path, list[str]]:
+    folder, own = final.folder, final.input.table
+    first = folder.path / f"answers{own.suffix}"
+    results = digest([final.input.digest, final.columns])
+    # To write a large workbook takes long, and on Windows one that is open cannot be replaced.
+    if (
+        (written := record.files.get(first.name))
+        and written.results == results
+        and is_as_written(first, written)
+    ):
+        path = first
+    else:
+        files = WrittenFiles(record.files, lambda: save_final_record(folder, record))
+        path = write_unless_edited(folder, first, results, final.write, files).path
+    for name, written in record.files.items():
+        if name != path.name and is_as_written(outdated := folder.path / Path(name).name, written):
+            with suppress(OSError):
+                outdated.unlink()
+    if is_as_written(first, record.files.get(first.name)):
+        return path, []
+    latest = "There are no new results" if path == first else f"New results are in {path.name}, without them"
+    return path, [
+        f"Your edits to {first} are kept, but they are not marks, so no review counts them. {latest}. "
+        "To make a correction last, give it in the review sheet or with Run.mark."
+    ]
+
+
+def _which_it_follows(path: Path, cell: Cell, folder: RunFolder) -> Iterator[str]:
+    if len(cells := folder.manifest.cells) > 1:
+        yield (
+            f"{path} has the answers of {cell_name(cell, cells)}, which ran last. "
+            "To have another's there, repeat the run with that one alone."
+        )
