@@ -1,27 +1,35 @@
 """Simulate reviews and gates with cotkit's own functions, to see whether they keep their promises.
 
 python benchmarks/reviews.py                 # synthetic runs, and the gate
+python benchmarks/reviews.py --stories       # copies, files that grow and answers that change
 python benchmarks/reviews.py RUN [RUN ...]   # each cell of these run folders, with its golds as the marks
 """
 
 import argparse
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from scipy.special import expit, logit
 
+from cotkit.answers import type_of_kind
 from cotkit.metrics import wilson
 from cotkit.metrics.stats import mcnemar
-from cotkit.records import RunFolder, row_grades, verdict
+from cotkit.records import Cell, Row, RunFolder, row_grades, verdict
+from cotkit.records.marks import Marks
+from cotkit.records.reviews import ReviewRecord
 from cotkit.review.estimate import Population, ThresholdSearch
+from cotkit.review.marks import Verdict, blank_mark, with_verdict
+from cotkit.review.sample import RowsToJudge, Sample, to_ask
 
 WANTED = 0.9
 ROWS = 1000
 REVIEWS = 10_000
 LOOKS = ((60,), (100,), (60, 100, 200))
+CELL = Cell("model", "task", "method", 0, "number", 0, {}, outputs={"answer": type_of_kind("number").dump()})
+TYPES = CELL.types
 
 
 @dataclass(frozen=True)
@@ -42,7 +50,7 @@ class Outcome:
 
     held: float
     width: float
-    plain_width: float  # Of Wilson's interval, on a plain random sample of as many rows.
+    plain_width: float | None  # Of Wilson's interval, on a plain random sample of as many rows.
     given: float
     broken: float
 
@@ -104,6 +112,108 @@ def simulate(run: Run, looks: Sequence[int], reviews: int) -> Outcome:
     return Outcome(*(total / reviews for total in (held, width, plain_width, given, broken)))
 
 
+@dataclass(frozen=True)
+class Step:
+    """A review of the rows as they then are. Of those that it asks about, the first `marked` get a y or an n."""
+
+    rows: RowsToJudge
+    marked: int | None = None
+    picked: Sequence[Row] = ()  # Those that were corrected by hand before it.
+
+
+def is_right(row: Row) -> bool:
+    return row["answer"] == row["gold"]
+
+
+def as_rows(run: Run, name: str = "row") -> list[Row]:
+    """The right answer is always 0."""
+    return [
+        {"id": at, "question": f"{name} {at}", "answer": int(not right), "gold": 0, "confidence": confidence}
+        | {"status": "answered"}
+        for at, (confidence, right) in enumerate(zip(run.confidences, run.right, strict=True))
+    ]
+
+
+def stories(*bands: tuple[int, float]) -> dict[str, list[Step]]:
+    """Return what may befall a run of these bands, as the reviews that it gets."""
+    rng = np.random.default_rng(0)
+    rows = as_rows(synthetic("", *bands))
+    good, bad = ([row for row in rows if is_right(row) is right] for right in (True, False))
+    more = as_rows(synthetic("", *((size // 2, share - 0.05) for size, share in bands)), "new row")
+    common = [
+        *rows,
+        *[good[0]] * (len(rows) // 2),
+        *[good[-1]] * (len(rows) // 5),
+        *[bad[0]] * (len(bad) // 2),
+    ]
+    left = [row for row in rows if rng.random() < 0.8]
+    # Another method mends some wrong answers, gets others wrong in a new way, and spoils as many right ones.
+    chances = {False: [0.4, 0.3, 0.3], True: [1 - (spoilt := 0.4 * len(bad) / len(good)), 0, spoilt]}
+    other = [
+        row
+        | {
+            "answer": int(rng.choice(3, p=chances[is_right(row)])),
+            "confidence": rng.normal(row["confidence"], 0.2),
+        }
+        for row in rows
+    ]
+
+    def step(*parts: Sequence[Row], **more: object) -> Step:
+        shuffled = rng.permutation([row for part in parts for row in part])
+        return Step(RowsToJudge((row | {"id": at} for at, row in enumerate(shuffled)), TYPES), **more)
+
+    first, daily = step(rows), list(rng.permutation(more))
+    return {
+        "two texts are 40% of the rows": [step(common)],
+        "the same, and only 20 rows are marked": [step(common, marked=20)],
+        "errors corrected by hand first, and 30 rows marked": [step(rows, marked=30, picked=bad[::2])],
+        "sorted, a fifth cut, and half as many added": [first, step(left, more)],
+        "the same, before the new rows are marked": [first, step(left, more, marked=0)],
+        "grown five times by 2%": [step(rows, daily[: day * len(rows) // 50]) for day in range(6)],
+        "another method's answers": [first, step(other)],
+        "the same, before the changed ones are marked": [first, step(other, marked=0)],
+        "copies, growth and other answers": [step(common), step(other, more, [other[0]] * len(more))],
+    }
+
+
+def follow(story: Sequence[Step], reviews: int) -> Outcome:
+    """Take each step with one record and one set of marks, and judge what the last review finds."""
+    last = story[-1].rows.rows
+    right, confidences = np.array([*map(is_right, last)]), np.array([row["confidence"] for row in last])
+    picked = [
+        with_verdict(blank_mark(row, CELL, "python"), row, Verdict(False, {"answer": 0}), TYPES)
+        for step in story
+        for row in step.picked
+    ]
+    held = width = given = broken = 0
+    for seed in range(reviews):
+        record, marks = ReviewRecord("review", seed=seed), list(picked)
+        for step in story:
+            sample = Sample(step.rows, record)
+            sample.draw()
+            for each in to_ask(sample.judged(Marks(marks, TYPES), {CELL.name}))[: step.marked]:
+                mark = replace(blank_mark(each.row, CELL, "sheet"), drawn=True, time=len(marks))
+                marks.append(with_verdict(mark, each.row, Verdict(is_right(each.row), {}), TYPES))
+        found = sample.findings(sample.judged(Marks(marks, TYPES), {CELL.name}))
+        held += found.low - 1e-9 <= right.mean() <= found.high + 1e-9
+        width += found.high - found.low
+        if found.threshold is not None:
+            given += 1
+            broken += right[confidences >= found.threshold].mean() < WANTED
+    return Outcome(held / reviews, width / reviews, None, given / reviews, broken / reviews)
+
+
+def print_stories(reviews: int) -> None:
+    print(f"\n{reviews:,} simulations each, with 60 checks at first.\n")
+    print("| Run | What happens | Interval holds | Width | Threshold given | Promise broken |")
+    print("|---|---|---|---|---|---|")
+    for name, bands in {"97% and 55%": [(500, 0.97), (500, 0.55)], "88.8%": [(500, 0.888)] * 2}.items():
+        for title, story in stories(*bands).items():
+            found = follow(story, reviews)
+            figures = f"{found.held:.1%} | {100 * found.width:.1f} | {found.given:.1%} | {found.broken:.1%}"
+            print(f"| {name} | {title} | {figures} |", flush=True)
+
+
 def gate_fails(turned: float, pairs: int, rows: int = 300, flips: float = 0.05) -> float:
     """Return how often the gate fails where `flips` of the rows flip each way, and `turned` go wrong."""
     shares = [flips, flips + turned, 1 - 2 * flips - turned]
@@ -132,7 +242,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--reviews", type=int, default=REVIEWS)
+    parser.add_argument("--stories", action="store_true", help="only the files and answers that change")
     options = parser.parse_args()
+    if options.stories:
+        print_stories(options.reviews)
+        return
     runs = (
         [run for path in options.folders for run in stored_runs(path)]
         if options.folders

@@ -36,12 +36,15 @@ def review(
     ] = None,
     cell: Annotated[str | None, Option(help="Of several, whose answers: a method, model or task.")] = None,
     seed: Annotated[int | None, Option(help="Decides which rows are drawn. [default: 0]")] = None,
+    interactive: Annotated[
+        bool, Option("--interactive", help="Mark the rows here, a key for each, and not in a sheet.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Write a sheet of rows to mark. Run again, say how right the whole run is, and which rows to trust."""
     from rich.console import Console
 
-    from cotkit.experiments.reviewing import review_and_publish
+    from cotkit.experiments.reviewing import mark_interactively, review_and_publish
     from cotkit.report import print_sentences
 
     command = shlex.join(["cotkit", "review", str(folder), *(["--cell", cell] if cell else [])])
@@ -54,14 +57,16 @@ def review(
         for line in (*done.notes, *_next_steps(done, command)):
             say(line)
 
+    if interactive:
+        mark_interactively(folder, cell=cell, rows=rows, seed=seed)
     review_and_publish(folder, show=show, cell=cell, rows=rows, wanted=accuracy, seed=seed)
 
 
 def _next_steps(done: "Review", command: str) -> Iterator[str]:
     from cotkit.report.display import counted
 
-    if done.added or not done.checked:
-        state = f"Wrote {counted(done.added, 'row')} to" if done.added else "No row is marked yet in"
+    if done.added or done.fresh_checks or not done.checked:
+        state = f"Wrote {counted(done.added, 'row')} to" if done.added else "The rows to mark are in"
         yield f"{state} {done.sheet}. Open it in a spreadsheet, and put y or n under 'right'."
         yield f"Where you know the right answer, put it under 'correction'. Save, and run: {command}"
     elif done.more_checks and done.more_checks > done.blank:

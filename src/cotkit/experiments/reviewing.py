@@ -9,7 +9,9 @@ from cotkit.errors import InputError
 from cotkit.experiments.progress import Progress
 from cotkit.records import RunFolder
 from cotkit.report import read_results, write_report
+from cotkit.review.cell_option import chosen_cell
 from cotkit.review.comparison import Comparison, compare
+from cotkit.review.marking import Marking
 from cotkit.review.reviewing import Review, review
 
 
@@ -24,6 +26,19 @@ def review_and_publish(
     if done.checked or done.was_marked:
         _report(folder, progress)
     return done
+
+
+def mark_interactively(path: Path, *, cell: str | None, rows: int | None, seed: int | None) -> None:
+    """Ask in the terminal for the marks that a review needs."""
+    from cotkit.review.terminal import check_terminal, mark_in_terminal
+
+    check_terminal()
+    folder = RunFolder.open(path)
+    marking = Marking(folder, chosen_cell(folder, cell))
+    if ids := marking.draw(rows, seed):
+        mark_in_terminal(marking, ids, len(ids), drawn=marking.drawn_keys)
+    else:
+        Progress().say("Every row that was drawn has its mark. More --rows draw more.")
 
 
 def compare_and_publish(a: Path, b: Path, **cells: str | None) -> Comparison:

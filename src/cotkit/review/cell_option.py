@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from cotkit.errors import InputError
 from cotkit.records import Cell, RunFolder
+from cotkit.records.final_record import read_final_record
 
 
 def cells_called(folder: RunFolder, words: str | None) -> list[Cell]:
@@ -19,8 +20,9 @@ def cells_called(folder: RunFolder, words: str | None) -> list[Cell]:
 
 
 def chosen_cell(folder: RunFolder, words: str | None = None) -> Cell:
-    """Return the last of the cells that `words` name: a baseline comes first."""
-    return cells_called(folder, words)[-1]
+    """Of the cells that `words` name, return the one that was run last."""
+    cells, latest = cells_called(folder, words), read_final_record(folder).cell
+    return next((cell for cell in cells if cell.name == latest), cells[-1])
 
 
 def cell_name(cell: Cell, among: Sequence[Cell]) -> str:

@@ -77,14 +77,14 @@ class Marking:
         with MarkStore(self.folder).lock():
             reviews = Reviews(self.folder, self.cell)
             record = self.sample(reviews, reviews.take_in({self.cell.name: self.rows})[self.cell.name]).record
-            known = [(places[row_id], row, given[row_id]) for row_id, row in rows.items() if row]
-            keys, drawn = {row_key(row) for _, row, _ in known}, set(map(key_in, record.drawn))
-            # Rows that were picked by hand have about the sample's share of drawn ones among them.
-            is_random = len(keys & drawn) >= len(keys) * (1 + len(drawn) / max(len(self.rows), 1)) / 2
-            self.store(known, "python", drawn=drawn if is_random else ())
+        known = [(places[row_id], row, given[row_id]) for row_id, row in rows.items() if row]
+        keys, drawn = {row_key(row) for _, row, _ in known}, set(map(key_in, record.drawn))
+        # Rows that were picked by hand have about the sample's share of drawn ones among them.
+        is_random = len(keys & drawn) >= len(keys) * (1 + len(drawn) / max(len(self.rows), 1)) / 2
+        self.store(known, "python", drawn=drawn if is_random else ())
 
     def store(self, given: Sequence[tuple[str, Row, object]], source: str, *, drawn: Container[str]) -> None:
-        """Store what was given for some rows, each after its name. The caller holds the store's lock.
+        """Store what was given for some rows, each after its name.
 
         `drawn` has the keys of those that are marked because they were drawn at random.
         """
@@ -101,7 +101,13 @@ class Marking:
             except SheetCellError as fault:
                 errors.append(fault)
         raise_cell_errors(errors)
-        store_marks(self.folder, found)
+        with MarkStore(self.folder).lock():
+            store_marks(self.folder, found)
+
+    def take_back(self, row: Row, source: str) -> None:
+        """Undo what was stored of a row from a source. Its other marks count again."""
+        with MarkStore(self.folder).lock():
+            store_marks(self.folder, [("", blank_mark(row, self.cell, source))])
 
     def sample(self, reviews: Reviews, lines: ReviewLines | None = None) -> Sample:
         """Return the cell's sample. Another method's serves too, so that no row is checked for each anew."""
