@@ -114,7 +114,7 @@ def simulate(run: Run, looks: Sequence[int], reviews: int) -> Outcome:
 
 @dataclass(frozen=True)
 class Step:
-    """A review of the rows as they then are. Of those that it asks about, the first `marked` get a y or an n."""
+    """A review of the rows as they then are. Of those that it asks about, the first `marked` get y or n."""
 
     rows: RowsToJudge
     marked: int | None = None
@@ -140,12 +140,9 @@ def stories(*bands: tuple[int, float]) -> dict[str, list[Step]]:
     rows = as_rows(synthetic("", *bands))
     good, bad = ([row for row in rows if is_right(row) is right] for right in (True, False))
     more = as_rows(synthetic("", *((size // 2, share - 0.05) for size, share in bands)), "new row")
-    common = [
-        *rows,
-        *[good[0]] * (len(rows) // 2),
-        *[good[-1]] * (len(rows) // 5),
-        *[bad[0]] * (len(bad) // 2),
-    ]
+    copies = len(rows) * 2 // 3
+    wrong = copies * len(bad) // len(rows) + 1
+    common = [*rows, *[good[0], good[-1]] * ((copies - wrong) // 2), *[bad[0]] * wrong]
     left = [row for row in rows if rng.random() < 0.8]
     # Another method mends some wrong answers, gets others wrong in a new way, and spoils as many right ones.
     chances = {False: [0.4, 0.3, 0.3], True: [1 - (spoilt := 0.4 * len(bad) / len(good)), 0, spoilt]}
@@ -164,7 +161,7 @@ def stories(*bands: tuple[int, float]) -> dict[str, list[Step]]:
 
     first, daily = step(rows), list(rng.permutation(more))
     return {
-        "two texts are 40% of the rows": [step(common)],
+        "three texts are 40% of the rows": [step(common)],
         "the same, and only 20 rows are marked": [step(common, marked=20)],
         "errors corrected by hand first, and 30 rows marked": [step(rows, marked=30, picked=bad[::2])],
         "sorted, a fifth cut, and half as many added": [first, step(left, more)],
@@ -172,7 +169,10 @@ def stories(*bands: tuple[int, float]) -> dict[str, list[Step]]:
         "grown five times by 2%": [step(rows, daily[: day * len(rows) // 50]) for day in range(6)],
         "another method's answers": [first, step(other)],
         "the same, before the changed ones are marked": [first, step(other, marked=0)],
-        "copies, growth and other answers": [step(common), step(other, more, [other[0]] * len(more))],
+        "copies, growth and other answers": [
+            step(common),
+            step(other, more, [other[0], *(row for row in other[:50] if not is_right(row))] * 20),
+        ],
     }
 
 
@@ -207,7 +207,10 @@ def print_stories(reviews: int) -> None:
     print(f"\n{reviews:,} simulations each, with 60 checks at first.\n")
     print("| Run | What happens | Interval holds | Width | Threshold given | Promise broken |")
     print("|---|---|---|---|---|---|")
-    for name, bands in {"97% and 55%": [(500, 0.97), (500, 0.55)], "88.8%": [(500, 0.888)] * 2}.items():
+    for name, bands in {
+        "97% and 55%": [(500, 0.97), (500, 0.55)],
+        "just short: 89.8%": [(500, 0.898)] * 2,
+    }.items():
         for title, story in stories(*bands).items():
             found = follow(story, reviews)
             figures = f"{found.held:.1%} | {100 * found.width:.1f} | {found.given:.1%} | {found.broken:.1%}"

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.reviews import gate_fails, simulate, synthetic
+from benchmarks.reviews import follow, gate_fails, simulate, stories, synthetic
 from cotkit.review.estimate import Population, ThresholdSearch
 
 HALVES = (300, 0.97), (300, 0.55)
@@ -24,6 +24,16 @@ def test_the_confidence_narrows_the_interval():
 @pytest.mark.parametrize("checks", [60, 250])
 def test_a_run_just_short_seldom_gets_a_threshold(checks):
     assert simulate(synthetic("", (1000, 0.899), tied=True), [checks], 500).given <= 0.06
+
+
+STORIES = stories((150, 0.97), (150, 0.55))
+
+
+@pytest.mark.parametrize("name", STORIES)
+def test_the_promises_hold_with_copies_growth_and_changed_answers(name):
+    found = follow(STORIES[name], 40)
+    # 95% and 5%, less the noise of so few reviews. Each fault that these stories are for misses in most.
+    assert (found.held >= 0.85, found.broken <= 0.125) == (True, True), found
 
 
 def test_the_gate():

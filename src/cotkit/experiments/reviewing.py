@@ -1,13 +1,16 @@
 """Review a run or compare two, and carry what the marks show into the final table, the report and MLflow."""
 
+import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from cotkit.errors import InputError
+from cotkit.experiments.final_table import write_final_table
 from cotkit.experiments.progress import Progress
 from cotkit.records import RunFolder
+from cotkit.records.marks import MarkStore
 from cotkit.report import read_results, write_report
 from cotkit.review.cell_option import chosen_cell
 from cotkit.review.comparison import Comparison, compare
@@ -16,13 +19,18 @@ from cotkit.review.reviewing import Review, review
 
 
 def review_and_publish(
-    path: Path, *, show: Callable[[Review], None] | None = None, **settings: Any
+    path: Path,
+    *,
+    progress: Progress | None = None,
+    show: Callable[[Review], None] | None = None,
+    **settings: Any,
 ) -> Review:
     """`show` is given the review as soon as it is known, as MLflow takes seconds to open."""
-    folder, progress = RunFolder.open(path), Progress()
+    folder, progress = RunFolder.open(path), progress or Progress()
     done = review(folder, **settings)
     if show:
         show(done)
+    _update_answers(folder, progress)
     if done.checked or done.was_marked:
         _report(folder, progress)
     return done
@@ -41,8 +49,20 @@ def mark_interactively(path: Path, *, cell: str | None, rows: int | None, seed: 
         Progress().say("Every row that was drawn has its mark. More --rows draw more.")
 
 
-def compare_and_publish(a: Path, b: Path, **cells: str | None) -> Comparison:
-    return compare(RunFolder.open(a), RunFolder.open(b), **cells)
+def compare_and_publish(
+    a: Path, b: Path, *, progress: Progress | None = None, **cells: str | None
+) -> Comparison:
+    folders = RunFolder.open(a), RunFolder.open(b)
+    found = compare(*folders, **cells)
+    for path, folder in {each.path.resolve(): each for each in folders}.items():
+        if os.access(path, os.W_OK):
+            _update_answers(folder, progress or Progress())
+    return found
+
+
+def _update_answers(folder: RunFolder, progress: Progress) -> None:
+    if MarkStore(folder).path.exists() and (path := write_final_table(folder, progress)):
+        progress.say(f"Answers: {path}")
 
 
 def _report(opened: RunFolder, progress: Progress) -> None:

@@ -1,5 +1,6 @@
 """Put marks into the store: those that are new in a folder's sheets, or those that were given at one time."""
 
+import os
 import re
 import time
 from collections import defaultdict
@@ -100,12 +101,12 @@ class Reviews:
 
 
 def take_in_sheets(folder: RunFolder) -> None:
-    """Store the new marks of every review's sheets.
+    """Store the new marks of every review's sheets, unless the folder is one that may only be read.
 
     Raises:
         InputError: A cell of a sheet is not understood. Nothing has then been stored.
     """
-    if Sheet.found_in(folder.path, f"{FIRST_SHEET}.*?"):
+    if Sheet.found_in(folder.path, f"{FIRST_SHEET}.*?") and os.access(folder.path, os.W_OK):
         with MarkStore(folder).lock():
             Reviews(folder).take_in()
 
