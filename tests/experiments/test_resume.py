@@ -117,14 +117,6 @@ def test_changed_settings_are_refused(cli, server, line, change):
     assert CHANGES[change] in outcome.err
 
 
-def test_changed_data_is_refused_or_with_no_folder_named_gets_its_own(cli, line):
-    unnamed = line.replace("--out run", "")
-    cli(line), cli(unnamed)
-    write_csv("sums.csv", sums(21)[1:])
-    assert "the data changed" in cli(line).err
-    assert (cli(unnamed).status, len(list(Path("cotkit-runs").glob("sums_*")))) == (0, 2)
-
-
 def test_another_method_or_seed_reuses_what_is_there(cli, server, without_method):
     line = f"{without_method} --limit 5 --pool-size 6 --k 2"
     cli(line, "--method", "random")

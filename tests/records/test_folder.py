@@ -128,13 +128,13 @@ def test_format_1_is_read_in_place_and_adopts_what_it_did_not_record():
     )
     [kept, *others] = admitted(now).manifest.cells
     assert (kept.made_by, kept.versions["cotkit"], len(others)) == (MADE_BY, "0.1.0", 2)
-    assert json.loads(manifest.read_text())["format"] == 2
+    assert json.loads(manifest.read_text())["format"] == 3
     with pytest.raises(InputError, match="revision"):
         admitted(replace(now, **NEW_WEIGHTS))
 
 
 @pytest.mark.parametrize(
-    ("found", "remedy"), [(3, "Upgrade cotkit"), (0, "Restore it"), (None, "Restore it")]
+    ("found", "remedy"), [(4, "Upgrade cotkit"), (0, "Restore it"), (None, "Restore it")]
 )
 def test_only_a_newer_format_asks_for_an_upgrade(tmp_path, found, remedy):
     (tmp_path / "run.json").write_text(json.dumps({"name": "run", "format": found}))

@@ -21,7 +21,17 @@ from cotkit.experiments.sampling import golds_of
 from cotkit.metrics.similarity import SimilarityMetric
 from cotkit.models import LM
 from cotkit.programs.module_outputs import REMARK_FIELDS, outputs_in, watching_steps
-from cotkit.records import Row, RowLog, make_row, status_of
+from cotkit.records import (
+    OutputTypes,
+    Row,
+    RowLog,
+    make_row,
+    row_grades,
+    row_outputs,
+    status_of,
+    verdict,
+    with_golds,
+)
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 _MIN_FAILURES_TO_STOP = 4
@@ -145,7 +155,6 @@ class _RowMaker:
 
     def answer(self, position: int) -> Details:
         example = self.task.examples[position]
-        golds = golds_of(example, self.task)
         with dspy.context(trace=None):
             try:
                 with watching_steps() as steps:
@@ -154,11 +163,7 @@ class _RowMaker:
                 return {"status": "no_answer", "reply": str(error.lm_response)}
             outputs, details = _read(prediction, steps, self.task, example.get("choices", ()))
             self._outputs[position] = outputs
-            details["judged"] = {
-                name: right or bool(self.judges[name](example, dspy.Prediction(**outputs.values), trace=[]))
-                for name, right in (outputs.grades(golds) if self.judges else {}).items()
-                if name in self.judges and golds[name] is not None
-            }
+            details["judged"] = _judged(outputs, example, self.judges)
         return details
 
     def row(self, attempt: Attempt[Details]) -> Row:
@@ -175,6 +180,26 @@ class _RowMaker:
         if position in self._scores:
             return dict.fromkeys(self.task.outputs, self._scores.pop(position))
         return self.program(**inputs_of(self.task.examples[position], self._parameters))
+
+
+def regraded(row: Row, example: dspy.Example, types: OutputTypes, judges: Judges) -> Row:
+    """Return a stored row graded by its example's golds, or else the row itself if it has those already."""
+    golds = {name: example[name] for name in types if name in example}
+    if (graded := with_golds(row, golds, example.get("annotators"), types)) is row:
+        return row
+    if row["status"] != "failed" and (judged := _judged(row_outputs(row, types), example, judges)):
+        graded["judged"] = judged
+    if (correct := verdict(row_grades(graded, types))) is not None:
+        graded["correct"] = correct
+    return graded
+
+
+def _judged(outputs: Outputs, example: dspy.Example, judges: Judges) -> dict[str, bool]:
+    golds = {name: example[name] for name in judges if example.get(name) is not None}
+    return {
+        name: right or bool(judges[name](example, dspy.Prediction(**outputs.values), trace=[]))
+        for name, right in outputs.grades(golds).items()
+    }
 
 
 def _read(

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -11,7 +12,7 @@ from cotkit.experiments.methods import COT, POOL
 from cotkit.experiments.user_code import is_reference
 from cotkit.files import digest
 from cotkit.models import LM
-from cotkit.records import Cell, folder_name
+from cotkit.records import Cell, Origin, folder_name
 
 Identities = Mapping[tuple[str, str], str]
 """The identity of each encoder, by its role and name."""
@@ -41,7 +42,9 @@ def cell_of(job: Job, student: LM | None, teacher: LM | None, encoders: Identiti
         served = served | {"teacher": writer}
     pool = None
     if job.method.selector:
-        decided_by = digest(pool_settings(job) | written)
+        # A pool follows its questions as the data changes, but not the labels that it was checked by.
+        began = job.began if job.began and not job.sees_labels else {}
+        decided_by = digest(pool_settings(job) | began | written)
         pool = folder_name(job.task_label, writer, f"seed{job.seed}", kind, decided_by[:8])
     return Cell(
         model,
@@ -60,7 +63,17 @@ def cell_of(job: Job, student: LM | None, teacher: LM | None, encoders: Identiti
         versions=_versions(),
         auto=job.auto,
         optional=tuple(name for name, each in task.outputs.items() if each.optional),
+        origin=origin_of(job),
     )
+
+
+def origin_of(job: Job) -> Origin | None:
+    task, settings = job.task, job.settings
+    if not task.table:
+        return None
+    signature = replace(task, examples=[], train=[], placeholders={}).digest
+    began = job.began or {"data_digest": task.digest, "rows": len(job.scored)}
+    return Origin(signature, began, settings.limit, job.file, settings.k if job.takes_worked_rows else None)
 
 
 def recorded_settings(job: Job) -> dict[str, Any]:

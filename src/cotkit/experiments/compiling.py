@@ -4,7 +4,7 @@ The pool is drawn into a log of the run folder, from which other jobs and later 
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median_low
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import dspy
 
 from cotkit.answers import Outputs
+from cotkit.data import Task
 from cotkit.errors import Error, InputError, ModelError, OutageError
 from cotkit.execution import phases
 from cotkit.experiments.answering import Answerer
@@ -25,9 +26,12 @@ from cotkit.programs.predict import PlainPredict
 from cotkit.records import (
     ChosenDemo,
     Compilation,
+    Renumbering,
     Row,
     RowLog,
     cost_of,
+    demo_question,
+    example_row_key,
     make_demo,
     make_row,
     row_grades,
@@ -59,7 +63,7 @@ def draw_logged_pool(job: Job, answerer: Answerer, log: RowLog) -> LoggedPool:
     """Return the job's pool as the answerer's model writes it, asking only for the rows that `log` lacks."""
     program = build_program(job)
     teacher = answerer.lm.source.name if answerer.lm and job.is_taught else None
-    log.tidy()
+    log.write(Renumbering(log, dict(enumerate(map(example_row_key, job.pool)))).rows())
     earlier = {row["id"]: row for row in log}
     failed = {position: row.get("tries", 1) for position, row in earlier.items() if row["status"] == "failed"}
     few = max(_FEW * len(job.pool), 1)
@@ -161,7 +165,8 @@ def compile_job(
             started = time.monotonic()
             program = _compiled(job, program, trainset, answerer.lm)
             cost.seconds = time.monotonic() - started
-        compilation = replace(compilation, cost=cost)
+        taught = list(map(example_row_key, job.pool)) if job.sees_labels else []
+        compilation = replace(compilation, cost=cost, taught=taught)
 
     demos = _chosen_demos(job, program)
     if answerer.lm and demos:
@@ -220,6 +225,18 @@ def _chosen_demos(job: Job, program: dspy.Module) -> list[ChosenDemo]:
         graded = (golds_of(example, task), task.outputs, example.get("choices", ()))
         demos.append(make_demo(inputs, trace.rationale, outputs, *graded, **reason, scored=key in scored))
     return demos
+
+
+def with_demos_regraded(compilation: Compilation, task: Task, scored: Sequence[int]) -> Compilation:
+    """Look each demo up in data that has changed. One whose row has gone keeps the gold that it had."""
+    questions = [demo_question(dict(example.inputs().items())) for example in task.examples]
+    examples, asked = dict(zip(questions, task.examples, strict=True)), {questions[at] for at in scored}
+    demos = []
+    for demo in compilation.demos:
+        example = examples.get(demo.question)
+        graded = demo if example is None else demo.with_golds(golds_of(example, task), task.outputs)
+        demos.append(replace(graded, scored=demo.question in asked))
+    return replace(compilation, demos=demos)
 
 
 def _check_context(job: Job, program: dspy.Module, lm: LM) -> None:

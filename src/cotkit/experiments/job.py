@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import dspy
@@ -30,6 +31,8 @@ class Job:
     scored: Sequence[int]  # The positions of the rows to score.
     code: UserCode
     auto: AutoChoice | None = None
+    file: str | None = None  # The path of the task's table.
+    began: dict[str, Any] | None = None  # As in its `Origin`, where its folder has one.
 
     # These follow from the rest, and `prepared` fills them in.
     demos: list[dspy.Example] = field(default_factory=list)  # The user's own.
@@ -37,7 +40,17 @@ class Job:
     encoders: dict[str, str] = field(default_factory=dict)  # The name of each that it loads, by its role.
     needs_model: bool = True
     pool_size: int = 0  # As asked for. The task may have fewer rows to give.
-    pool: list[dspy.Example] = field(default_factory=list)
+
+    @cached_property
+    def pool(self) -> list[dspy.Example]:
+        """The pool's questions. Their labels are left behind unless the user asked for them."""
+        if not self.needs_pool:
+            return []
+        if self.sees_labels:
+            return sampling.labelled_pool(self.task, self.scored, self.pool_size, self.seed)
+        paper = self.settings.protocol == "paper"
+        drawn = sampling.pool_examples(self.task, self.scored, self.pool_size, self.seed, paper=paper)
+        return [make_example(dict(each.inputs().items()), choices=each.get("choices")) for each in drawn]
 
     @property
     def benchmark(self) -> str | None:
@@ -61,6 +74,10 @@ class Job:
     def has_own_demos(self) -> bool:
         """With no file of demos, `manual` takes the task's own worked rows, and `classify` has none."""
         return "demos" in self.method.settings and bool(self.settings.demos or self.method.reasons)
+
+    @property
+    def takes_worked_rows(self) -> bool:
+        return self.has_own_demos and not self.settings.demos
 
 
 def build_program(job: Job) -> dspy.Module:
@@ -93,16 +110,14 @@ def build_teleprompter(job: Job) -> Any:
 
 
 def prepared(job: Job) -> Job:
-    """Return the job with its demos, its encoders and its pool's questions. No model is loaded."""
+    """Return the job with its demos, its encoders and the size of its pool. No model is loaded."""
     job = replace(job, demos=_own_demos(job) if job.has_own_demos else [], judges=_judges(job))
     program = build_program(job)
-    size = _pool_size(job) if job.needs_pool else 0
     return replace(
         job,
         encoders=_encoders(job, program),
         needs_model=bool(program.predictors()),
-        pool_size=size,
-        pool=_pool(job, size) if job.needs_pool else [],
+        pool_size=_pool_size(job) if job.needs_pool else 0,
     )
 
 
@@ -135,12 +150,3 @@ def _encoders(job: Job, program: dspy.Module) -> dict[str, str]:
 def _pool_size(job: Job) -> int:
     named = job.method.values(job.settings).get("pool_size", job.settings.pool_size)
     return named or build_teleprompter(job).pool_size(job.task.signature)
-
-
-def _pool(job: Job, size: int) -> list[dspy.Example]:
-    """Return the pool's questions. Their labels are left behind unless the user asked for them."""
-    if job.sees_labels:
-        return sampling.labelled_pool(job.task, job.scored, size, job.seed)
-    paper = job.settings.protocol == "paper"
-    drawn = sampling.pool_examples(job.task, job.scored, size, job.seed, paper=paper)
-    return [make_example(dict(each.inputs().items()), choices=each.get("choices")) for each in drawn]

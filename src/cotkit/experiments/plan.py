@@ -7,36 +7,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cotkit.answers import type_of_kind
 from cotkit.data import TASKS, Task, load_task
 from cotkit.errors import InputError, unknown
-from cotkit.experiments import auto, user_code
-from cotkit.experiments.cells import recorded_settings
+from cotkit.experiments import auto, following, user_code
+from cotkit.experiments.folder_names import folder_path, pool_size_as_begun
 from cotkit.experiments.job import Job, build_program, build_teleprompter, prepared
-from cotkit.experiments.methods import AUTO, COT, ENCODERS, METHODS, POOL, SAMPLING, Method
+from cotkit.experiments.methods import AUTO, ENCODERS, METHODS, POOL, SAMPLING, Method
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.sampling import golds_of, scored_positions
 from cotkit.experiments.spec import MethodEntry, Settings, Spec, TaskEntry
-from cotkit.files import digest
 from cotkit.programs import load
-from cotkit.records import RUNS, AutoChoice, Cell, Manifest, RunFolder, migrations, safe_name
+from cotkit.records import AutoChoice, Cell, Manifest, RunFolder, migrations
 from cotkit.selectors.trainset import inputs_of, parameters_of
-
-# These count in a folder's name even by default, and the others only when they are named. Add none here:
-# a new setting must not part a command from the folder that it had.
-_ALWAYS_IN_A_NAME = {
-    *COT,
-    *POOL,
-    "k",
-    "embedder",
-    "samples",
-    "labels",
-    "held_out",
-    "cache",
-    "dtype",
-    "device",
-}
-# They decide no reply, or reach the folder's name through the data's digest or a job's record.
-_NEVER_IN_A_NAME = {"concurrency", "timeout", "retries", "pattern", "signature", "choices"}
 
 
 @dataclass(frozen=True)
@@ -48,16 +31,24 @@ class Plan:
 
 def make_plan(spec: Spec, progress: Progress) -> Plan:
     """Return what a run carries out, and a dry run shows. It says what the model will see."""
-    jobs = make_jobs(spec)
-    path, precisions, cells = _folder_path(spec, jobs), {}, []
-    if RunFolder.is_at(path):
-        folder = RunFolder.open(path)
-        jobs = [_resumed(job, spec, folder.manifest) for job in jobs]
-        precisions, cells = folder.precisions(), folder.manifest.cells
+    afresh = make_jobs(spec)
+    path = folder_path(spec, afresh)
+    folder = RunFolder.open(path) if RunFolder.is_at(path) else RunFolder(path, Manifest(path.name))
+    precisions = folder.precisions()
+    following.follow(folder, afresh)
+    jobs = [_resumed(_with_table_as_begun(job, folder), spec, folder.manifest) for job in afresh]
+
+    cells = folder.manifest.cells
     check_settings(spec, jobs, progress, cells)
+    compiled = {(cell.task, cell.method, cell.seed) for cell in cells if folder.program(cell).exists()}
     for job in jobs:
         check_job(job)
+        if job.needs_pool and (job.task_label, job.label, job.seed) not in compiled:
+            check_pool(job)
     introduce(jobs, progress)
+    passed_over = (fresh for fresh, job in zip(afresh, jobs, strict=True) if fresh.method is not job.method)
+    for task_label, name in dict.fromkeys((job.task_label, job.entry.name) for job in passed_over):
+        progress.say(f"{path} keeps that choice for {task_label}. In a new folder, auto would take {name}.")
     return Plan(jobs, path, precisions)
 
 
@@ -85,6 +76,8 @@ def make_jobs(spec: Spec, *, selecting: bool = False) -> list[Job]:
     for model in spec.models:
         for task_entry, task in tasks:
             limit, title = Settings.layered(spec, task_entry).limit, task_entry.label or task.name
+            source = _source(spec, task_entry)
+            file = os.fspath(source) if task.table and isinstance(source, str | os.PathLike) else None
             for seed in dict.fromkeys(spec.seeds):
                 scored = scored_positions(task, limit, seed)
                 for entry, label, method in (each for each in named if each.fits(task)):
@@ -96,7 +89,20 @@ def make_jobs(spec: Spec, *, selecting: bool = False) -> list[Job]:
                         )
                         entry, label, method = _as_chosen(entry, choice, spec)
                     jobs.append(
-                        Job(model, task, title, entry, method, label, seed, settings, scored, code, choice)
+                        Job(
+                            model,
+                            task,
+                            title,
+                            entry,
+                            method,
+                            label,
+                            seed,
+                            settings,
+                            scored,
+                            code,
+                            choice,
+                            file,
+                        )
                     )
     _refuse_unused(spec, named, jobs)
     return [prepared(job) for job in jobs]
@@ -134,11 +140,16 @@ def _method_named(name: str) -> Method:
     return METHODS[name]
 
 
-def _load_task(spec: Spec, entry: TaskEntry, code: user_code.UserCode) -> Task:
-    settings, source = Settings.layered(spec, entry), entry.name
+def _source(spec: Spec, entry: TaskEntry) -> Any:
+    source = entry.name
     if isinstance(source, str | os.PathLike) and str(source).lower() not in TASKS and spec.base != Path():
         beside = spec.base / source
         source = beside if os.path.exists(beside) or beside.suffix else source  # noqa: PTH110  (a long name would raise)
+    return source
+
+
+def _load_task(spec: Spec, entry: TaskEntry, code: user_code.UserCode) -> Task:
+    settings = Settings.layered(spec, entry)
     choices: Any = settings.choices
     if isinstance(choices, str | Path) and os.path.isfile(spec.base / choices):  # noqa: PTH113
         choices = spec.base / choices
@@ -148,7 +159,7 @@ def _load_task(spec: Spec, entry: TaskEntry, code: user_code.UserCode) -> Task:
     if signature is None and not (settings.input or choices or settings.kind):
         signature = _saved_signature(spec)
     return load_task(
-        source,
+        _source(spec, entry),
         data_dir=settings.data_dir and spec.base / settings.data_dir.expanduser(),
         choices=choices,
         signature=signature,
@@ -198,28 +209,22 @@ def _refuse_unused(spec: Spec, named: list[_Named], jobs: list[Job]) -> None:
         raise unknown("baseline", spec.baseline, labels)
 
 
-def _folder_path(spec: Spec, jobs: list[Job]) -> Path:
-    """With no name to go by, the same settings always lead to the same folder."""
-    if spec.out:
-        return spec.base / spec.out
-    if spec.name:
-        return RUNS / safe_name(spec.name)
-    named = spec.model_fields_set & Settings.model_fields.keys()
-    settings = spec.model_dump(include=(_ALWAYS_IN_A_NAME | named) - _NEVER_IN_A_NAME, exclude_none=True)
-    own = [
-        recorded_settings(job)
-        for job in jobs
-        if job.entry.given().keys() - {"name"} or job.settings.demos or job.settings.pattern
-    ]
-    data = {job.task_label: job.task.digest for job in jobs}
-    decided_by = digest([settings, [model.given() for model in spec.models], data, own])
-    return RUNS / f"{safe_name('-'.join(data))}_{decided_by[:8]}"
+def _with_table_as_begun(job: Job, folder: RunFolder) -> Job:
+    """Return the job with the kind of answer, the sample and the names that its folder has for its table."""
+    cells, task, scored = following.cells_of_table(folder, job), job.task, job.scored
+    if (kind := following.kind_as_begun(folder, cells, task)) != (task.kind or "any"):
+        signature = task.signature.with_updated_fields("answer", type_of_kind(kind).annotation)
+        said = f"The kind of answer stays {kind}, as {folder.path} began with it."
+        task = replace(task, signature=signature, understood=[*task.understood, said])
+    if any(map(folder.taught, cells)):
+        scored = following.rows_to_score(folder, cells, task, job.settings.limit, job.seed)
+    began = next((cell.origin.began for cell in cells if cell.origin and cell.n == len(scored)), None)
+    resumed = replace(job, task=task, scored=scored, began=began)
+    return resumed if task is job.task and scored is job.scored else prepared(resumed)
 
 
 def _resumed(job: Job, spec: Spec, manifest: Manifest) -> Job:
-    """Return the job with the task, the method and the voters that its folder began with."""
-    if (task := migrations.task_as_begun(manifest, job.task)) is not job.task:
-        job = prepared(replace(job, task=task))
+    """Return the job with the method, the voters and the pool that its folder began with."""
     if job.auto and (choice := _earlier_choice(job, spec, manifest)) and choice != job.auto:
         entry, label, method = _as_chosen(job.entry, choice, spec)
         job = prepared(replace(job, entry=entry, label=label, method=method, auto=choice))
@@ -227,7 +232,7 @@ def _resumed(job: Job, spec: Spec, manifest: Manifest) -> Job:
     begun = [cell.settings for cell in manifest.cells if cell.method == job.label]
     if "sums" in job.method.settings and begun and not any(each.get("sums") for each in begun):
         job = replace(job, settings=Settings.model_validate({"sums": False} | job.settings.given()))
-    return job
+    return replace(job, pool_size=pool_size_as_begun(job, manifest))
 
 
 def _earlier_choice(job: Job, spec: Spec, manifest: Manifest) -> AutoChoice | None:
@@ -272,7 +277,7 @@ def _settings_used(job: Job) -> set[str]:
         names.update(POOL)
     if job.judges:
         names.update(ENCODERS)
-    if job.has_own_demos and not job.settings.demos:
+    if job.takes_worked_rows:
         names.add("k")  # That many of the task's own worked rows.
     # Whether `auto` picks demos depends on the rows, and one command must serve a small file and a large one.
     if job.auto and not job.task.is_similarity:
@@ -298,17 +303,20 @@ def check_job(job: Job) -> None:
             f"{job.task_label} has no answer in free text to grade by meaning. "
             "Drop --grade, or add --kind text."
         )
-    if not job.needs_pool:
-        return
-    teleprompter = build_teleprompter(job)
+    if job.needs_pool:
+        teleprompter = build_teleprompter(job)
+        if job.method.selector:
+            teleprompter.check(program)
+
+
+def check_pool(job: Job) -> None:
+    """Refuse a pool that cannot give the job its demos."""
     if job.sees_labels and job.pool and not any(golds_of(each, job.task) for each in job.pool):
         raise InputError(f"{job.task_label} has no labels for {job.label} to use. Add some, or drop labels.")
     if not job.pool:
         raise InputError(
             f"Every row of {job.task_label} is scored, so none is left to learn labels from. Set --limit."
         )
-    if job.method.selector:
-        teleprompter.check(program)
     if job.method.selector and job.method.reasons and len(job.pool) < job.settings.k:
         more = "Raise --pool-size" if len(job.pool) == job.settings.pool_size else "Add questions"
         raise InputError(

@@ -15,6 +15,7 @@ from cotkit.experiments.answering import Answerer
 from cotkit.experiments.cells import Identities, cell_of
 from cotkit.experiments.compiling import LoggedPool, compile_job, draw_logged_pool
 from cotkit.experiments.connections import ENCODER_ROLES, Connections, load_encoders
+from cotkit.experiments.following import change_over
 from cotkit.experiments.job import Job, build_program, build_teleprompter
 from cotkit.experiments.plan import make_plan
 from cotkit.experiments.progress import Progress
@@ -69,7 +70,7 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
             connections.connect(job)
         folder = stack.enter_context(RunFolder.writing(plan.folder, spec.name or plan.folder.name))
         work = [_prepare(job, connections, encoders, progress) for job in plan.jobs]
-        _admit(folder, spec, [each.cell for each in work])
+        _admit(folder, spec, work, progress)
         tracker = stack.enter_context(Tracker(folder, progress, tracing=spec.tracing))
 
         pools = _taught_pools(work, folder)
@@ -97,9 +98,11 @@ def _prepare(job: Job, connections: Connections, encoders: Identities, progress:
     return _Work(job, cell_of(job, student, teacher, encoders), answerer, teacher)
 
 
-def _admit(folder: RunFolder, spec: Spec, cells: list[Cell]) -> None:
+def _admit(folder: RunFolder, spec: Spec, work: list[_Work], progress: Progress) -> None:
+    cells = [each.cell for each in work]
     if len({cell.name for cell in cells}) < len(cells):
         raise InputError("Two models of the spec have the same name. Remove one, or give each a label.")
+    change_over(folder, [each.job for each in work], cells, progress)
     # A method that is added alone is compared with the baseline that the folder has.
     if spec.baseline or len({cell.method for cell in cells}) > 1:
         folder.manifest.baseline = spec.baseline or cells[0].method
@@ -151,7 +154,7 @@ def _compiled(work: _Work, folder: RunFolder, pools: _Pools) -> dspy.Module:
     if saved.exists() and cell.name in folder.reused:
         return build_program(job)  # Nothing is left to ask it.
     load_encoders(job.encoders)
-    if job.needs_pool and saved.exists():
+    if (job.needs_pool or job.takes_worked_rows) and saved.exists():
         # The rest of the rows must get the demos that the first ones had.
         program = build_program(job)
         if job.method.selector:

@@ -37,6 +37,7 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
             pool = LoggedPool(Pool.ready(build_program(job), job.task, metric=pool_metric(job)), Cost())
         if job.needs_pool and (not pool or (selector and selector.NEEDS_MODEL)):
             plan.check_job(job)
+            plan.check_pool(job)
             connections.connect(job)
         student, teacher = connections.models_for(job)
         answerer = Answerer(student, job.task, job.settings.concurrency, progress)

@@ -1,9 +1,10 @@
 """The run folder and its formats. No other package knows how they are laid out."""
 
 from cotkit.records.answers_file import AnswersFile, write_answers_file, write_unless_edited
-from cotkit.records.compilations import ChosenDemo, Compilation, make_demo
+from cotkit.records.compilations import ChosenDemo, Compilation, demo_question, make_demo
 from cotkit.records.folder import RUNS, RunFolder
-from cotkit.records.manifest import AutoChoice, Cell, Manifest, folder_name, safe_name
+from cotkit.records.manifest import AutoChoice, Cell, Manifest, Origin, folder_name, safe_name
+from cotkit.records.renumbering import Renumbering
 from cotkit.records.rows import (
     OutputTypes,
     Row,
@@ -21,6 +22,7 @@ from cotkit.records.rows import (
     row_outputs,
     status_of,
     verdict,
+    with_golds,
 )
 
 __all__ = [
@@ -31,12 +33,15 @@ __all__ = [
     "ChosenDemo",
     "Compilation",
     "Manifest",
+    "Origin",
     "OutputTypes",
+    "Renumbering",
     "Row",
     "RowLog",
     "RunFolder",
     "Status",
     "cost_of",
+    "demo_question",
     "example_row_key",
     "folder_name",
     "make_demo",
@@ -51,6 +56,7 @@ __all__ = [
     "safe_name",
     "status_of",
     "verdict",
+    "with_golds",
     "write_answers_file",
     "write_unless_edited",
 ]

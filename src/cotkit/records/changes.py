@@ -15,8 +15,14 @@ def changes(earlier: Cell, now: Cell) -> Iterator[str]:
     if earlier.identity and now.identity:
         # It holds a folder's path and time, which the model's identity rightly ignores.
         before["model_weights"] = after.get("model_weights")
+    if earlier.origin and now.origin and earlier.origin.worked_rows:
+        # Its demos are those that it took from the table, whichever rows it would take today.
+        before |= {"demos_digest": after.get("demos_digest"), "k": earlier.origin.worked_rows}
+        after["k"] = now.origin.worked_rows
     for key in differing(before, after):
-        if key.endswith("_digest"):
+        if key == "data_digest":
+            yield _other_data(now)
+        elif key.endswith("_digest"):
             yield f"the {key.removesuffix('_digest')} changed"
         else:
             yield f"{key} was {before.get(key)}, now {after.get(key)}"
@@ -39,12 +45,17 @@ def changes(earlier: Cell, now: Cell) -> Iterator[str]:
 def shared_changes(other: Cell, cell: Cell) -> Iterator[str]:
     """Yield what keeps two cells from being compared: one name for two sets of data, or for two models."""
     if other.task == cell.task and other.settings.get("data_digest") != cell.settings.get("data_digest"):
-        yield "the data changed"
+        yield _other_data(cell)
     if other.task == cell.task and other.settings.get("grade") != cell.settings.get("grade"):
         yield "the grading changed"
     if other.model == cell.model:
         # Each method may sample in its own way.
         yield from differences(other.identity | {"sampling": None}, cell.identity)
+
+
+def _other_data(cell: Cell) -> str:
+    """A cell follows the rows of a user's table, so there the rest of the digest is what differs."""
+    return "the instruction, the inputs or the labels changed" if cell.origin else "the data changed"
 
 
 def continued(earlier: Cell, now: Cell, *, finished: bool) -> Cell:
@@ -57,7 +68,8 @@ def continued(earlier: Cell, now: Cell, *, finished: bool) -> Cell:
         for name, number in now.versions.items():
             known = versions.get(name, number).split(", ")
             versions[name] = ", ".join(dict.fromkeys([*known, number]))
-    return replace(now, made_by=made_by, versions=versions, auto=earlier.auto or now.auto)
+    auto, pool = earlier.auto or now.auto, earlier.pool or now.pool
+    return replace(now, made_by=made_by, versions=versions, auto=auto, pool=pool)
 
 
 def adopted(recorded: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:

@@ -24,6 +24,10 @@ class ChosenDemo:
     choices: tuple[str, ...] = ()
     absent_golds: tuple[str, ...] = ()
 
+    def with_golds(self, golds: Mapping[str, Any], types: OutputTypes) -> "ChosenDemo":
+        absent = tuple(Outputs.of(types, golds).absent)
+        return replace(self, gold=packed(golds, types), absent_golds=absent, correct=None).graded(types)
+
     def graded(self, types: OutputTypes) -> "ChosenDemo":
         """Return the demo as today's grader sees it. With no gold, it keeps the grade that it has."""
         if not (golds := unpacked(self.gold, types, self.absent_golds)):
@@ -45,6 +49,7 @@ class Compilation:
     points: list[tuple[float, float, int, int, bool]] = field(default_factory=list)
     note: str | None = None  # Why there are no demos.
     teacher: str | None = None  # The model that wrote the pool, where it is not the cell's own.
+    taught: list[str] | None = None  # The `row_key` of each row whose label was shown to it.
 
 
 def make_demo(
@@ -57,7 +62,12 @@ def make_demo(
     **reason: Any,
 ) -> ChosenDemo:
     """Return a graded demo. `outputs` are its predictor's own, which need not be the task's."""
+    demo = ChosenDemo(
+        demo_question(inputs), rationale, packed(outputs, outputs), choices=tuple(choices), **reason
+    )
+    return demo.with_golds(golds, types)
+
+
+def demo_question(inputs: Mapping[str, Any]) -> str:
     lines = (f"{name}: {value}" if len(inputs) > 1 else str(value) for name, value in as_json(inputs).items())
-    answer, gold = packed(outputs, outputs), packed(golds, types)
-    demo = ChosenDemo("\n".join(lines), rationale, answer, gold=gold, choices=tuple(choices), **reason)
-    return replace(demo, absent_golds=tuple(Outputs.of(types, golds).absent)).graded(types)
+    return "\n".join(lines)

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from cotkit.data import Task, answers_suffix
 from cotkit.errors import InputError
-from cotkit.files import check_format, read_json, write_json
+from cotkit.files import check_format, digest, read_json, write_json
 from cotkit.models import differences
 from cotkit.records import migrations
 from cotkit.records.changes import adopted, changes, continued, shared_changes
@@ -21,6 +21,8 @@ from cotkit.records.rows import RowLog
 
 RUNS = Path("cotkit-runs")
 _MANIFEST = "run.json"
+_ROWS = "rows.jsonl"
+_STAGED = ".rows-for-"
 
 
 class RunFolder:
@@ -62,37 +64,77 @@ class RunFolder:
                 f"Another process is writing {path}. Wait for it, or give another --out."
             ) from None
         with lock:
-            yield cls.open(path) if cls.is_at(path) else cls(path, Manifest(name))
+            folder = cls.open(path) if cls.is_at(path) else cls(path, Manifest(name))
+            folder._settle()
+            yield folder
 
     def admit(self, cells: list[Cell]) -> None:
         """Record the cells, or refuse them all if one would be mixed with replies of another making."""
-        known = {cell.name: cell for cell in self.manifest.cells}
+        self.check(cells)
+        known, pools = self._comparable(cells), self._drawn_pools()
         for cell in cells:
-            if cell.name in known:
-                known[cell.name] = migrations.comparable(known[cell.name], cell)
-        worked = {name: cell for name, cell in known.items() if self._has_work(cell)}
-        pools = {name: model for name, model in self.manifest.pools.items() if self.pool(name).has_replies()}
-        self._check(cells, worked, pools)
-        for cell in cells:
-            if earlier := worked.get(cell.name):
+            earlier = known.get(cell.name)
+            if earlier and self.has_work(earlier):
                 if finished := self.rows(cell).is_complete(cell.n):
                     self.reused.add(cell.name)
                 known[cell.name] = continued(earlier, cell, finished=finished)
             else:
-                if any(changes(known.get(cell.name, cell), cell)):
+                if earlier and any(changes(earlier, cell)):
                     for file in self.files(cell):
                         file.unlink()
                 known[cell.name] = cell
             if cell.pool:
                 self.manifest.pools[cell.pool] = adopted(pools.get(cell.pool, {}), cell.pool_identity)
-        self.manifest.cells = list(known.values())
+        self.manifest.update(known.values())
         self.save()
+
+    def check(self, cells: list[Cell]) -> None:
+        """Refuse the cells as `admit` would. Nothing changes."""
+        worked = {name: cell for name, cell in self._comparable(cells).items() if self.has_work(cell)}
+        by_task = {cell.task: cell for cell in worked.values()}
+        by_model = {cell.model: cell for cell in worked.values() if cell.identity}
+        pools = self._drawn_pools()
+        for cell in cells:
+            if earlier := worked.get(cell.name):
+                self._refuse(f"{cell.method} on {cell.task}", changes(earlier, cell))
+            for other in filter(None, [by_task.get(cell.task), by_model.get(cell.model)]):
+                self._refuse(f"{other.method} on {other.task}", shared_changes(other, cell))
+            if cell.pool in pools:
+                self._refuse(f"a pool for {cell.task}", differences(pools[cell.pool], cell.pool_identity))
+
+    def has_work(self, cell: Cell) -> bool:
+        """Demos count as work, unless every row that was asked with them has failed."""
+        log = self.rows(cell)
+        has_replies = log.has_replies() or self.removed_rows(cell).has_replies()
+        return has_replies or (self._demos(cell).exists() and not any(log))
+
+    def staged_rows(self, cell: Cell) -> RowLog:
+        """Return where to write a cell's rows for its new data. They count from `commit_staged` on.
+
+        The file is named after that data, and stands for the rows of a cell whose record has that data. So
+        one write of the manifest changes every cell over, and a kill leaves all as they were or all changed.
+        """
+        name = f"{_STAGED}{digest(cell.settings.get('data_digest'))[:16]}"
+        return self._log(self.file(cell, name))
+
+    def commit_staged(self) -> None:
+        moved = {staged.parent for staged in self.path.glob(f"cells/*/{_STAGED}*")}
+        for name, written in self.manifest.answer_files.items():
+            if (self.path / name).parent in moved:  # Even with the same answers, it has other rows.
+                self.manifest.answer_files[name] = replace(written, results="")
+        self.save()
+        self._settle()
+
+    def taught(self, cell: Cell) -> list[str]:
+        """Return the keys of the rows whose labels were shown when the cell's demos were picked."""
+        compilation = self.compilation(cell) if cell.settings.get("labels") else None
+        return migrations.taught(self, compilation) if compilation else []
 
     def precisions(self) -> dict[str, str]:
         """Return the type in which each embedded model has worked here, by its name or label."""
         found = []
         for cell in self.manifest.cells:
-            if self._has_work(cell) or (cell.pool and self.pool(cell.pool).has_replies()):
+            if self.has_work(cell) or (cell.pool and self.pool(cell.pool).has_replies()):
                 teacher = cell.settings.get("teacher", ""), cell.made_by.get("teacher", {}).get("precision")
                 found += [teacher, (cell.model, cell.precision)]
         return {model: precision for model, precision in found if precision}
@@ -117,7 +159,8 @@ class RunFolder:
         return [file for file in own if file.exists()]
 
     def rows(self, cell: Cell) -> RowLog:
-        return self._log(self.file(cell, "rows.jsonl"))
+        staged = self.staged_rows(cell)
+        return staged if staged.path.exists() else self._log(self.file(cell, _ROWS))
 
     def removed_rows(self, cell: Cell) -> RowLog:
         """Return the answered rows that have left the cell's data, as they were, so their ids may repeat."""
@@ -148,21 +191,23 @@ class RunFolder:
     def _demos(self, cell: Cell) -> Path:
         return self.file(cell, "demos.json")
 
-    def _has_work(self, cell: Cell) -> bool:
-        """Demos count as work, unless every row that was asked with them has failed."""
-        log = self.rows(cell)
-        return log.has_replies() or (self._demos(cell).exists() and not any(log))
+    def _settle(self) -> None:
+        """Put the staged rows that count in their place, and drop those of a change that never did."""
+        for cell in self.manifest.cells:
+            if (staged := self.staged_rows(cell).path).exists():
+                staged.replace(self.file(cell, _ROWS))
+        for abandoned in self.path.glob(f"cells/*/{_STAGED}*"):
+            abandoned.unlink()
 
-    def _check(self, cells: list[Cell], worked: dict[str, Cell], pools: dict[str, dict[str, Any]]) -> None:
-        by_task = {cell.task: cell for cell in worked.values()}
-        by_model = {cell.model: cell for cell in worked.values() if cell.identity}
-        for cell in cells:
-            if earlier := worked.get(cell.name):
-                self._refuse(f"{cell.method} on {cell.task}", changes(earlier, cell))
-            for other in filter(None, [by_task.get(cell.task), by_model.get(cell.model)]):
-                self._refuse(f"{other.method} on {other.task}", shared_changes(other, cell))
-            if cell.pool in pools:
-                self._refuse(f"a pool for {cell.task}", differences(pools[cell.pool], cell.pool_identity))
+    def _comparable(self, cells: list[Cell]) -> dict[str, Cell]:
+        """Return the stored cells by name, each ready to be compared with its like among `cells`."""
+        known = {cell.name: cell for cell in self.manifest.cells}
+        return known | {
+            cell.name: migrations.comparable(known[cell.name], cell) for cell in cells if cell.name in known
+        }
+
+    def _drawn_pools(self) -> dict[str, dict[str, Any]]:
+        return {name: model for name, model in self.manifest.pools.items() if self.pool(name).has_replies()}
 
     def _refuse(self, held: str, changed: Iterable[str]) -> None:
         if said := "; ".join(changed):

@@ -2,6 +2,7 @@
 
 import re
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from hashlib import file_digest
 from pathlib import Path
@@ -14,7 +15,7 @@ from cotkit.answers.types import Score
 from cotkit.errors import InputError
 from cotkit.files import digest
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,24 @@ class AutoChoice:
 
     def __str__(self) -> str:
         return f"{self.method}, as {self.reason}"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What stays of a cell on a user's table while the table's rows change.
+
+    Attributes:
+        signature: a digest of what is asked of each row.
+        began: the `data_digest` and the `rows` that it began with, after which folders and pools are named.
+        file: the table's path, as it was given.
+        worked_rows: how many of the table's own worked rows were asked for as demos.
+    """
+
+    signature: str
+    began: dict[str, Any]
+    limit: int | None = None
+    file: str | None = None
+    worked_rows: int | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +63,7 @@ class Cell:
         pool: the name of the pool that it draws its demos from.
         versions: of the libraries that made its rows. They never keep a run from carrying on.
         auto: what `auto` took, where the choice of method was left to it.
+        origin: None for a benchmark, whose data may not change.
     """
 
     model: str
@@ -62,6 +82,7 @@ class Cell:
     versions: dict[str, str] = field(default_factory=dict)
     auto: AutoChoice | None = None
     optional: tuple[str, ...] | None = None
+    origin: Origin | None = None
 
     @property
     def name(self) -> str:
@@ -117,10 +138,12 @@ class Manifest:
     cells: list[Cell] = field(default_factory=list)
     pools: dict[str, dict[str, Any]] = field(default_factory=dict)  # The identity of each one's model.
     answer_files: dict[str, Written] = field(default_factory=dict)  # By their paths within the folder.
-    # These two are stored for `migrations`, which alone reads them.
-    kinds: dict[str, str] = field(default_factory=dict)
-    predates_auto: bool = False
+    predates_auto: bool = False  # It is stored for `migrations`, which alone reads it.
     format: int = FORMAT
+
+    def update(self, cells: Iterable[Cell]) -> None:
+        """Put each cell in the place of the one with its name, or else last."""
+        self.cells = list({cell.name: cell for cell in (*self.cells, *cells)}.values())
 
 
 def file_hash(path: Path) -> str:

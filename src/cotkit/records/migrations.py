@@ -4,8 +4,8 @@
 reviews and comparisons. The other functions need the task at hand, so they run only when a
 command carries on in the folder.
 
-- Format 1 recorded no types, no identities of models and no hashes of answers files. It fixed the kind of
-  unlabelled answers, which it told from the replies.
+- Format 1 recorded no types, no identities of models and no hashes of answers files.
+- Before format 3, a cell recorded its signature only within the digest of its data, and no limit.
 - Before `auto`, the default method was fixed, and no cell says that it was the default.
 - Before rows listed their absent outputs, a null also meant "unread" and "no gold", and a cell recorded
   neither which outputs are optional nor their constraints.
@@ -21,12 +21,13 @@ from typing import TYPE_CHECKING, Any
 from zipfile import ZipFile, is_zipfile
 
 from cotkit.answers import AnswerType, Outputs, outline, says_none, type_of_kind
-from cotkit.data import Task, signature_for, write_answers
+from cotkit.data import Task, instruction_of, signature_for, write_answers
 from cotkit.errors import InputError
 from cotkit.files import read_json
 from cotkit.records.changes import differing
-from cotkit.records.manifest import FORMAT, AutoChoice, Cell, Manifest, Written, file_hash, validated
-from cotkit.records.rows import OutputTypes, Row, RowLog, row_grades, row_outputs, status_of, verdict
+from cotkit.records.compilations import Compilation
+from cotkit.records.manifest import FORMAT, AutoChoice, Cell, Manifest, Origin, Written, file_hash, validated
+from cotkit.records.rows import OutputTypes, Row, RowLog, row_grades, row_key, row_outputs, status_of, verdict
 
 if TYPE_CHECKING:
     from cotkit.records.folder import RunFolder
@@ -44,7 +45,7 @@ def migrate(folder: "RunFolder", stored: Mapping[str, Any]) -> None:
             log = RowLog(file.with_name("rows.jsonl"))
             failed = tuple(position for position, failed in log.failures().items() if failed)
             manifest.answer_files[folder.key(file)] = Written(log.digest(), failed=failed)
-        manifest.format = FORMAT
+    manifest.format = FORMAT
     for place, cell in enumerate(manifest.cells):
         if cell.optional is None:
             cell = _with_optional(cell, folder.program(cell))
@@ -84,11 +85,53 @@ def with_nulls_absent(row: Row, types: OutputTypes) -> Row:
     return row | {"absent": [name for name in row_outputs(row, types).unread if types[name].optional]}
 
 
-def task_as_begun(manifest: Manifest, task: Task) -> Task:
-    """Return the task with the kind of answer that format 1 fixed, as its other rows must keep to that."""
-    if task.kind or task.digest not in manifest.kinds:
-        return task
-    return replace(task, signature=signature_for(manifest.kinds[task.digest]))
+def with_origin(folder: "RunFolder", cell: Cell, task: Task, now: Origin) -> Cell:
+    """Return a cell with an origin, unless it has none and its signature may not have been the task's."""
+    if cell.origin:
+        return cell
+    has_changed = cell.settings.get("data_digest") != task.digest
+    if has_changed and not _had_signature(folder, cell, task):
+        return cell
+    # It did not record its limit, but only a sample has ids beyond its size.
+    is_sample = (
+        max(folder.rows(cell).failures(), default=0) >= cell.n if has_changed else cell.n < len(task.examples)
+    )
+    limit = cell.n if is_sample else now.limit if (now.limit or 0) >= cell.n else None
+    began = {"data_digest": cell.settings["data_digest"], "rows": cell.n}
+    took_rows = has_changed and cell.settings.get("name") == "manual"
+    return replace(
+        cell, origin=Origin(now.signature, began, limit, None, now.worked_rows if took_rows else None)
+    )
+
+
+def _had_signature(folder: "RunFolder", cell: Cell, task: Task) -> bool:
+    """Its record has the inputs and the types. Only its saved program has all of the words."""
+    from cotkit.programs import load  # A report should not wait for DSPy.
+
+    inputs = cell.inputs or tuple(signature_for(cell.kind).input_fields)
+    ours, theirs = (
+        {name: outline(each.dump()) for name, each in types.items() if not each.is_bare}
+        for types in (cell.types, task.outputs)
+    )
+    words = [cell.settings.get("instruction"), {}]
+    with suppress(InputError, AttributeError, IndexError):  # It is missing, for pairs, or the user's own.
+        words = _words(load(folder.program(cell)).predictors()[0].task_signature)
+    return (inputs, ours, words) == (tuple(task.signature.input_fields), theirs, _words(task.signature))
+
+
+def _words(signature: Any) -> list[Any]:
+    described = {name: field.json_schema_extra["desc"] for name, field in signature.fields.items()}
+    return [
+        instruction_of(signature),
+        {name: text for name, text in described.items() if text != f"${{{name}}}"},
+    ]
+
+
+def taught(folder: "RunFolder", compilation: Compilation) -> list[str]:
+    """Return the keys of the rows that taught a compilation, which an older one left in its pool alone."""
+    if compilation.taught is None and compilation.pool:
+        return list(map(row_key, folder.pool(compilation.pool)))
+    return compilation.taught or []
 
 
 def unrecorded_choice(
@@ -122,13 +165,13 @@ def carrying_on(folder: "RunFolder", cell: Cell, task: Task) -> Iterator[None]:
     is recognised last, as that takes every row.
     """
     if cell.optional:
-        folder.rows(cell).rewrite(lambda row: _with_absences(row, task))
+        folder.rows(cell).rewrite(lambda row: with_absences(row, task))
     yield
     if task.table:
         _hash_unedited_answers(folder, cell, task)
 
 
-def _with_absences(row: Row, task: Task) -> Row:
+def with_absences(row: Row, task: Task) -> Row:
     """Return a row as it would be written today, with the golds that its task has now."""
     if "absent" in row or row["status"] == "failed":
         return row

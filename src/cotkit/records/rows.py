@@ -6,7 +6,7 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NotRequired, TypedDict
 
@@ -80,12 +80,27 @@ def make_row(
         "answer": packed(outputs.read, types),
         "absent": outputs.absent if any(each.optional for each in types.values()) else None,
         **{name: each for name, each in details.items() if each or isinstance(each, float)},
-        "gold": packed(golds, types),
-        "absent_golds": Outputs.of(types, golds).absent or None,
+        **_gold_keys(golds, types),
         "correct": verdict(outputs.grades(golds, choices) | details.get("judged", {})),
     }
     filled = {name: each for name, each in keys.items() if each is not None or name == "answer"}
     return as_json(filled | vars(cost))
+
+
+def with_golds(
+    row: Row, golds: Mapping[str, Any], annotators: Sequence[float] | None, types: OutputTypes
+) -> Row:
+    """Return the row with these golds and no grades, or else the row itself if it has them already."""
+    keys = _gold_keys(golds, types) | {"annotators": annotators}
+    if all(row.get(name) == each for name, each in keys.items()):
+        return row
+    kept = {name: each for name, each in row.items() if name not in (*keys, "judged", "correct")}
+    return kept | {name: each for name, each in keys.items() if each is not None}  # type: ignore[return-value]
+
+
+def _gold_keys(golds: Mapping[str, Any], types: OutputTypes) -> dict[str, Any]:
+    absent = [name for name, each in types.items() if each.optional and golds.get(name, ...) is None]
+    return {"gold": packed(golds, types), "absent_golds": absent or None}
 
 
 def status_of(outputs: Outputs, *, cut_off: bool, said: bool = True) -> Status:
@@ -198,10 +213,19 @@ class RowLog:
         self._stamp: tuple[int, ...] | None = None  # Of the file that `_lines` describes.
 
     def __iter__(self) -> Iterator[Row]:
-        return (row for _, _, row in self._located())
+        return (row for _, _, row in self.located())
 
     def by_id(self) -> "RowIndex":
         return RowIndex(self.path, {row_id: line.offset for row_id, line in self._latest().items()})
+
+    def spread(self, most: int) -> list[Row]:
+        """Return up to `most` rows from all over the file, without parsing the others."""
+        if not self.path.exists():
+            return []
+        with self.path.open("rb") as file:
+            step = sum(1 for _ in file) // most + 1
+            file.seek(0)
+            return list(filter(None, map(_parsed, islice(file, 0, None, step))))
 
     def append(self, row: Row) -> None:
         lines, text = self._latest(), _encoded(row)
@@ -262,7 +286,7 @@ class RowLog:
         if (stamp := self._stamp_now()) != self._stamp:
             self._lines = {
                 row["id"]: _Line(offset, len(text.rstrip()) + 1, row["status"], row["answer"])
-                for offset, text, row in self._located()
+                for offset, text, row in self.located()
             }
             self._stamp = stamp
         return self._lines
@@ -274,19 +298,24 @@ class RowLog:
             return None
         return found.st_ino, found.st_size, found.st_mtime_ns
 
-    def _located(self) -> Iterator[tuple[int, bytes, Row]]:
+    def located(self) -> Iterator[tuple[int, bytes, Row]]:
+        """Yield each row after its offset in the file, and its line."""
         if not self.path.exists():
             return
         offset = 0
         with self.path.open("rb") as file:
             for line in file:
-                try:
-                    row = json.loads(line)
-                except ValueError:
-                    row = None  # Torn by a crash or a full disk: that example is asked again.
-                if isinstance(row, dict) and row.keys() >= Row.__required_keys__:
-                    yield offset, line, row  # type: ignore[misc]
+                if row := _parsed(line):
+                    yield offset, line, row
                 offset += len(line)
+
+
+def _parsed(line: bytes) -> Row | None:
+    try:
+        row = json.loads(line)
+    except ValueError:
+        return None  # Torn by a crash or a full disk: that example is asked again.
+    return row if isinstance(row, dict) and row.keys() >= Row.__required_keys__ else None  # type: ignore[return-value]
 
 
 def _encoded(row: Row) -> bytes:

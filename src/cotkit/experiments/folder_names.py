@@ -1,0 +1,135 @@
+"""Find a command's run folder. With no name to go by, the same settings and table lead to the same one.
+
+Such a folder is named after its settings and the data that it began with. Once the rows have changed, it is
+known by its settings and by the rows that it still shares.
+"""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from cotkit.errors import InputError
+from cotkit.experiments import following
+from cotkit.experiments.cells import recorded_settings
+from cotkit.experiments.job import Job
+from cotkit.experiments.methods import COT, POOL
+from cotkit.experiments.spec import Settings, Spec
+from cotkit.files import digest
+from cotkit.records import RUNS, Cell, Manifest, RunFolder, example_row_key, row_key, safe_name
+
+# These count in a folder's name even by default, and the others only when they are named. Add none here:
+# a new setting must not part a command from the folder that it had.
+_ALWAYS_IN_A_NAME = {
+    *COT,
+    *POOL,
+    "k",
+    "embedder",
+    "samples",
+    "labels",
+    "held_out",
+    "cache",
+    "dtype",
+    "device",
+}
+# They decide no reply, or reach the folder's name through the data's digest or a job's record.
+_NEVER_IN_A_NAME = {"concurrency", "timeout", "retries", "pattern", "signature", "choices"}
+_ROWS_READ = 1000  # Of a folder, to tell how many of its rows a table has.
+
+
+def folder_path(spec: Spec, jobs: Sequence[Job]) -> Path:
+    if spec.out:
+        return spec.base / spec.out
+    if spec.name:
+        return RUNS / safe_name(spec.name)
+    search, found = _Search(spec, jobs), {}
+    for path in RUNS.glob(f"{search.stem}_*"):
+        with suppress(InputError):  # Whatever cannot be opened is not this command's.
+            if shared := search.shared_rows(folder := RunFolder.open(path)):
+                found[path] = shared, folder.manifest_file.stat().st_mtime
+    return max(found, key=found.__getitem__) if found else search.new_path()
+
+
+def pool_size_as_begun(job: Job, manifest: Manifest) -> int:
+    """Return the size of the job's pool in this folder, which a new default does not change."""
+    own = (cell for cell in manifest.cells if (cell.task, cell.method) == (job.task_label, job.label))
+    sizes = (
+        []
+        if "pool_size" in job.settings.model_fields_set
+        else [cell.settings.get("pool_size") for cell in own]
+    )
+    return next(filter(None, sizes), job.pool_size)
+
+
+class _Search:
+    def __init__(self, spec: Spec, jobs: Sequence[Job]) -> None:
+        self._spec, self._jobs = spec, jobs
+        self._by_task = {job.task_label: job for job in jobs}
+        self._keys = cache(lambda job: set(map(example_row_key, job.task.examples)))
+        self.stem = safe_name("-".join(self._by_task))
+
+    def new_path(self) -> Path:
+        """Return the path for today's data, unless its folder has followed another table away from that."""
+        name = self._name(Manifest(""), {})
+        paths = (RUNS / (f"{name}-{number}" if number > 1 else name) for number in count(1))
+        return next(
+            path
+            for path in paths
+            if not RunFolder.is_at(path) or self._is_current(RunFolder.open(path).manifest.cells)
+        )
+
+    def shared_rows(self, folder: RunFolder) -> float:
+        """Return about how many of the folder's rows are the command's: 0 unless it carries on there."""
+        tables = {label: following.cells_of_table(folder, job) for label, job in self._by_task.items()}
+        began = {label: cells[0].origin.began for label, cells in tables.items() if cells and cells[0].origin}
+        if not folder.path.name.startswith(self._name(folder.manifest, began)):
+            return 0
+        shares = [self._shared(folder, job, tables[label]) for label, job in self._by_task.items()]
+        return min(shares)
+
+    def _name(self, manifest: Manifest, began: Mapping[str, Mapping[str, Any]]) -> str:
+        """Return the name that the command had when its tables were as they `began`."""
+        spec = self._spec
+        named = spec.model_fields_set & Settings.model_fields.keys()
+        settings = spec.model_dump(include=(_ALWAYS_IN_A_NAME | named) - _NEVER_IN_A_NAME, exclude_none=True)
+        own = [
+            recorded_settings(replace(job, pool_size=pool_size_as_begun(job, manifest)))
+            | {**began.get(job.task_label, {})}
+            for job in self._jobs
+            if job.entry.given().keys() - {"name"} or job.settings.demos or job.settings.pattern
+        ]
+        data = {
+            label: began.get(label, {}).get("data_digest", job.task.digest)
+            for label, job in self._by_task.items()
+        }
+        return f"{self.stem}_{digest([settings, [model.given() for model in spec.models], data, own])[:8]}"
+
+    def _is_current(self, cells: Sequence[Cell]) -> bool:
+        digests = {job.task.digest for job in self._jobs}
+        return all(cell.settings.get("data_digest") in digests for cell in cells)
+
+    def _shared(self, folder: RunFolder, job: Job, cells: Sequence[Cell]) -> float:
+        """A table must have half of the folder's rows, or if it is the same file, half of its own there.
+
+        Another file is another table, for as long as the folder's own exists.
+        """
+        stored = [cell for cell in folder.manifest.cells if cell.task == job.task_label]
+        if self._is_current(stored):
+            return math.inf if len({cell.n for cell in stored} | {len(job.scored)}) == 1 else 0
+        alike = [cell for cell in cells if cell.origin and cell.origin.limit == job.settings.limit]
+        if not alike or following.kind_as_begun(folder, alike, job.task) != alike[0].kind:
+            return 0
+        files = {os.path.realpath(cell.origin.file) for cell in alike if cell.origin and cell.origin.file}
+        is_its_file = bool(job.file) and os.path.realpath(job.file) in files
+        if not is_its_file and any(map(os.path.exists, files)):
+            return 0
+        logs = [*map(folder.rows, alike), *(folder.pool(cell.pool) for cell in alike if cell.pool)]
+        read = next(filter(None, (log.spread(_ROWS_READ) for log in logs)), [])
+        size, keys = alike[0].n, self._keys(job)
+        shared = size * sum(row_key(row) in keys for row in read) / max(len(read), 1)
+        return shared if 2 * shared >= (min(size, len(job.scored)) if is_its_file else size) else 0
