@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import cotkit
-from cotkit.records import RunFolder, row_key
+from cotkit.records import RowLog, RunFolder, row_key
 from cotkit.report import read_results
 from cotkit.selectors import ClassifyPlus
 from tests.experiments.reading_runs import answers_in, read_csv, rows_of
@@ -17,7 +17,6 @@ from tests.questions import sums, write_csv
 
 ROWS = sums(30)
 FIRST = ROWS[:12]
-STORED = Path(__file__).parents[1] / "stored"
 
 
 def texts(rows):
@@ -166,11 +165,8 @@ def test_other_methods_keep_their_answers_and_their_pairing(run, server, capsys)
     server.reply = lambda body: "The answer is 0." if asked(body) == FIRST[0]["question"] else solver(body)
     run(FIRST, ["zero-shot", "random"], k=2, pool_size=4)
     [result] = run(FIRST[::-1], "random", k=2, pool_size=4)
-    assert (result.baseline, result.difference.low, result.difference.n) == (
-        "zero-shot",
-        pytest.approx(-0.2, abs=0.2),
-        12,
-    )
+    assert (result.baseline, result.difference.n, result.difference.p) == ("zero-shot", 12, 1)
+    assert [rows_of(method)[-1]["correct"] for method in ("zero-shot", "random")] == [False, False]
     assert texts(rows_of("zero-shot")) == texts(FIRST[::-1])
 
     run(ROWS[:14], "random", k=2, pool_size=4)
@@ -191,7 +187,7 @@ def test_a_row_whose_label_taught_is_never_scored(run):
     settings = {"limit": 6, "labels": True, "k": 2, "pool_size": 4, "held_out": 0}
     run(ROWS, "pa-cot-plus", **settings)
     [pool] = Path("run/pools").iterdir()
-    taught, scored = set(texts(map(json.loads, pool.read_text().splitlines()))), texts(rows_of("pa-cot-plus"))
+    taught, scored = set(texts(RowLog(pool))), texts(rows_of("pa-cot-plus"))
     for _ in range(2):
         [result] = run([row for row in ROWS if row["question"] not in scored[:3]], "pa-cot-plus", **settings)
         assert (result.n, taught & set(texts(rows_of("pa-cot-plus")))) == (6, set())
@@ -207,13 +203,8 @@ def test_a_half_drawn_pool_follows_its_questions(run, server):
     assert len(server.requests) == 8 + 11
     assert [demo.correct for demo in result.compilation.demos] == [True, True]
     [pool] = Path("run/pools").iterdir()
-    assert all(
-        json.loads(line)["answer"]
-        == int(
-            solver({"messages": [{"role": "user", "content": json.loads(line)["question"]}]}).split()[-1][:-1]
-        )
-        for line in pool.read_text().splitlines()
-    )
+    right = {row["question"]: row["answer"] for row in FIRST if row["question"] != drawn[0]}
+    assert {row["question"]: row["answer"] for row in RowLog(pool)} == right
 
 
 def test_worked_rows_stay_the_demos(run, server):
@@ -301,10 +292,6 @@ def test_a_kill_at_any_step_of_the_change_loses_and_mismatches_nothing(run, serv
     assert states == {12, 10}
 
 
-def frame(rows):
-    return pd.DataFrame(rows)
-
-
 # The tables in turn, each with the name of its file; then the folder that each gets, and the rows asked.
 UNNAMED = {
     "a file grows twice": (
@@ -343,7 +330,7 @@ def test_with_no_folder_named_a_table_finds_its_own(run, server, tables, folders
     for name, rows in tables:
         if name:
             Path(name).parent.mkdir(exist_ok=True)
-        found.append(run(rows if name else frame(rows), name=name, out=None).folder)
+        found.append(run(rows if name else pd.DataFrame(rows), name=name, out=None).folder)
         requests += len(server.requests)
     assert ([list(dict.fromkeys(found)).index(each) for each in found], requests) == (folders, asks)
 

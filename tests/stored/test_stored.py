@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 import cotkit
+from cotkit.experiments.spec import read_spec
 from cotkit.models.embedded import precision
 from cotkit.records import RunFolder
 from cotkit.report import read_results
+from tests.fake_vllm import solver
 from tests.questions import questions, write_csv
 from tests.stored.absent_replies import booking
 
@@ -71,6 +73,28 @@ def test_a_typed_folder_of_format_2_carries_on(cli, serve):
     assert [type(demo.amount) for demo in cotkit.load(program).demos] == [float] * 2
 
 
+def add_a_row(file, line):
+    heading, *lines = Path(file).read_text().splitlines()
+    Path(file).write_text("\n".join([heading, line, *reversed(lines)]))
+
+
+# The sample, its table, a further row and the server's replies; then each cell's rows, and the requests.
+GROWN = {
+    "format 1": ("v1", "sums.csv", "Add 72 and 1.,73", solver, 3, 4),
+    "format 2": ("v2", "orders.csv", "Half back.,Paid 74.,37,repairs", halving, 2, 2),
+    "nulls": ("absent", "bookings.csv", '"A table for 7, please.",,7', booking, 9, 0),
+}
+
+
+@pytest.mark.parametrize(("sample", "table", "line", "reply", "n", "requests"), GROWN.values(), ids=GROWN)
+def test_a_folder_carries_on_once_its_table_has_grown(serve, sample, table, line, reply, n, requests):
+    shutil.copytree(Path(__file__).with_name(sample), "old")
+    add_a_row(f"old/{table}", line)
+    server = serve(reply)
+    results = cotkit.run(read_spec("old/study.toml").overridden(url=server.url, cache=False))
+    assert ({result.n for result in results}, len(server.requests)) == ({n}, requests)
+
+
 DEFAULTS = Path(__file__).with_name("defaults")
 
 
@@ -94,6 +118,16 @@ def test_an_unnamed_folder_is_found_again_and_keeps_its_precision(version, monke
     assert (result.reused, result.cell.identity["precision"]) == (True, "float32")
     with pytest.raises(cotkit.InputError, match="precision changed from float32 to bfloat16"):
         cotkit.run(spec | {"dtype": "bfloat16", "out": results.folder})
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_an_unnamed_folder_is_found_again_once_its_table_has_grown(version):
+    shutil.copytree(DEFAULTS / version, "cotkit-runs")
+    add_a_row(shutil.copy(DEFAULTS / "sky.csv", "."), "Is the sky blue?")
+    spec = {"tasks": "sky.csv", "models": SMALL, "max_tokens": 8, "cache": False}
+    for _ in range(2):
+        [result] = results = cotkit.run(spec)
+        assert (results.folder.name, result.n, result.reused) == ("sky_667777e5", 2, True)
 
 
 def test_a_run_folder_is_reported(cli):

@@ -29,7 +29,7 @@ class Connections(ExitStack):
     def connect(self, job: Job) -> None:
         settings, entry = job.settings, id(job.model)
         if job.needs_model and entry not in self._students:
-            self._students[entry] = self._connected(
+            self._students[entry] = job.model.lm or self._connected(
                 job, job.model.name, settings.url, job.model.label, thinking=settings.thinking
             )
         if job.is_taught and _teacher_of(job) not in self._teachers:

@@ -125,7 +125,7 @@ class _Search:
         if not alike or following.kind_as_begun(folder, alike, job.task) != alike[0].kind:
             return 0
         files = {os.path.realpath(cell.origin.file) for cell in alike if cell.origin and cell.origin.file}
-        is_its_file = bool(job.file) and os.path.realpath(job.file) in files
+        is_its_file = job.file is not None and os.path.realpath(job.file) in files
         if not is_its_file and any(map(os.path.exists, files)):
             return 0
         logs = [*map(folder.rows, alike), *(folder.pool(cell.pool) for cell in alike if cell.pool)]

@@ -24,6 +24,7 @@ from cotkit.experiments.tracking.tracker import Tracker
 from cotkit.files import atomic_write
 from cotkit.models import LM
 from cotkit.records import Cell, RunFolder, migrations, write_answers_file
+from cotkit.records.input_tables import keep_input_table
 from cotkit.report import Result, read_results, write_report
 
 
@@ -71,6 +72,8 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
         folder = stack.enter_context(RunFolder.writing(plan.folder, spec.name or plan.folder.name))
         work = [_prepare(job, connections, encoders, progress) for job in plan.jobs]
         _admit(folder, spec, work, progress)
+        for label, task in {job.task_label: job.task for job in plan.jobs if job.task.table}.items():
+            keep_input_table(folder, label, task)
         tracker = stack.enter_context(Tracker(folder, progress, tracing=spec.tracing))
 
         pools = _taught_pools(work, folder)
@@ -79,8 +82,8 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
                 scored = _run_side_by_side(list(compared), folder, pools, results.answers)
                 tracker.log(scored)
                 results += scored
-            if student:
-                student.backend.close()  # The next model needs the memory.
+            if student and not any(each.lm is student for each in spec.models):
+                student.backend.close()  # The next model needs the memory. A caller's own stays loaded.
 
         everything: list[Result] = results
         if len(results) < len(folder.manifest.cells):  # The report keeps the methods of earlier commands.

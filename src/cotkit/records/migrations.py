@@ -113,7 +113,7 @@ def _had_signature(folder: "RunFolder", cell: Cell, task: Task) -> bool:
         {name: outline(each.dump()) for name, each in types.items() if not each.is_bare}
         for types in (cell.types, task.outputs)
     )
-    words = [cell.settings.get("instruction"), {}]
+    words: list[Any] = [cell.settings.get("instruction"), {}]
     with suppress(InputError, AttributeError, IndexError):  # It is missing, for pairs, or the user's own.
         words = _words(load(folder.program(cell)).predictors()[0].task_signature)
     return (inputs, ours, words) == (tuple(task.signature.input_fields), theirs, _words(task.signature))

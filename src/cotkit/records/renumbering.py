@@ -61,7 +61,7 @@ class Renumbering:
         paid: set[_Stored] = set()
         for (position, stored), row in zip(self._found.items(), _read(self._found.values()), strict=True):
             row["id"] = position
-            yield row | vars(Cost()) if stored in paid else row  # type: ignore[misc,operator]
+            yield row | vars(Cost()) if stored in paid else row  # type: ignore[misc]
             paid.add(stored)
 
     def set_aside(self) -> None:
