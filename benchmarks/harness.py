@@ -19,6 +19,7 @@ MODEL = "instant"
 COTKIT = [sys.executable, "-m", "cotkit"]
 CHECKOUT = Path(__file__).resolve().parents[1]
 ZERO_SHOT = ("--method", "zero-shot")
+BUSY = "The server is busy."  # A prompt that holds this gets a 503 the first time.
 LABELS = ("billing", "shipping", "returns", "account", "other")
 CLASSIFY = ("--method", "classify", "--instruction", "Route the ticket.", "--choices", ",".join(LABELS))
 
@@ -77,7 +78,7 @@ def server(delay: float = 0.0, *, scores_text: bool = False) -> Iterator[str]:
     """Yield the URL of a process that answers every request after `delay` seconds.
 
     A request for 20 alternatives gets a label. With `scores_text`, a worked answer has the log-probability
-    of each token where they are asked for, as from vLLM.
+    of each token where they are asked for, as from vLLM. `requests` under the URL counts all other requests.
     """
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         process = Process(target=_serve, args=(listener, delay, scores_text), daemon=True)
@@ -95,8 +96,19 @@ def _serve(listener: socket.socket, delay: float, scores_text: bool) -> None:
     label = _completion(top[0]["token"], 1, [top[0] | {"top_logprobs": top}])
     text = _completion(_TEXT, 180)
     scored_text = _completion(_TEXT, 180, scores) if scores_text else text
+    refused: set[bytes] = set()
+    requests = 0
 
-    def reply_to(body: bytes) -> bytes:
+    def reply_to(head: bytes, body: bytes) -> bytes:
+        nonlocal requests
+        if head.startswith(b"GET /v1/requests "):
+            return _response(requests)
+        requests += 1
+        if head.startswith(b"GET"):
+            return models
+        if BUSY.encode() in body and body not in refused:
+            refused.add(body)
+            return _response({"error": {"message": BUSY}}, b"503 Service Unavailable")
         if re.search(rb'"top_logprobs": *20', body):
             return label
         return scored_text if re.search(rb'"logprobs": *true', body) else text
@@ -104,10 +116,11 @@ def _serve(listener: socket.socket, delay: float, scores_text: bool) -> None:
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             while head := await reader.readuntil(b"\r\n\r\n"):
+                body = b""
                 if length := re.search(rb"(?i)content-length: *(\d+)", head):
                     body = await reader.readexactly(int(length[1]))
                     await asyncio.sleep(delay)
-                writer.write(models if head.startswith(b"GET") else reply_to(body))
+                writer.write(reply_to(head, body))
         except (asyncio.IncompleteReadError, ConnectionError):
             writer.close()
 
@@ -129,9 +142,10 @@ def _completion(text: str, tokens: int, logprobs: list[dict] | None = None) -> b
     return _response(head | {"choices": [choice], "usage": usage})
 
 
-def _response(body: object) -> bytes:
+def _response(body: object, status: bytes = b"200 OK") -> bytes:
     content = json.dumps(body).encode()
-    return b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (
+    return b"HTTP/1.1 %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (
+        status,
         len(content),
         content,
     )
