@@ -199,3 +199,17 @@ MISUSES = {
 def test_a_misuse_names_its_remedy(lm, selector, student, rows, message):
     with pytest.raises(InputError, match=message):
         selector.compile(student, trainset=rows)
+
+
+def test_of_many_labels_each_has_its_nearest_rows_asked(serve):
+    words = [word for each in SUBJECTS.values() for word in each] + ["piano", "tractor", "tulip"]
+    rows = [f"Invoice {n} is overdue." for n in range(100)] + [f"I like {word}." for word in words]
+    server = serve(
+        LabelModel(lambda body: {f" {word}": 1 + 99 * (word in last_text(body)) for word in words})
+    )
+    with dspy.context(lm=cotkit.connect(url=server.url)):
+        compiled = ClassifyPlus().compile(cotkit.Classify(f"text -> topic: Literal{words}"), trainset=rows)
+    asked = {last_text(body) for body in server.requests} & set(rows)
+    assert len(asked) == 64
+    assert asked >= set(rows[100:])
+    assert set(shown(compiled).values()) == set(words)

@@ -9,6 +9,7 @@ can turn on that as much as on the demos.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from random import Random
 from statistics import mean, median
 from typing import Any
@@ -31,7 +32,7 @@ from cotkit.selectors.pool import Pool
 from cotkit.selectors.selector import Selector
 from cotkit.selectors.steps import Draft, Filter, LimitTokens, Pick, Step
 from cotkit.selectors.traces import Reasoner, Trace, question_key, shuffled
-from cotkit.selectors.trainset import Item
+from cotkit.selectors.trainset import Item, gold_names, inputs_of, parameters_of
 
 LabelMatrix = NDArray[np.float64]  # A row for each trace, and a column for each label.
 
@@ -39,7 +40,7 @@ _USUAL_DEMOS = 16
 _USUAL_BYTES = 4000  # Of all their inputs, so that long rows give fewer demos.
 _CANDIDATES_PER_DEMO = 2
 _LEAST_AGREEMENT = 0.2  # Four times what chance gives, or more.
-_SMALLEST_POOL, _LARGEST_POOL, _POOL_PER_LABEL = 100, 400, 4
+_SMALLEST_POOL, _LARGEST_POOL, _POOL_PER_LABEL = 64, 400, 4
 
 _LEAST_CHANCE = 1e-4
 _LEAN = 0.75  # The power of a label's mean probability by which it is divided.
@@ -47,8 +48,8 @@ _NEARNESS = 10.0  # Log-odds for a whole unit of cosine between a row and a labe
 _NEIGHBOURS = 5
 _NEIGHBOURS_SAY = 0.5  # Beside the row's own. With more, a rare label loses its last rows.
 
-_ORDERS = 4
-_FEWEST_ROWS, _MOST_ROWS = 16, 48
+# A bad order costs tens of points, which a few rows show. Good ones differ by too little to be worth more.
+_ORDERS, _TRIAL_ROWS = 3, 16
 
 
 class ClassifyPlus(Selector):
@@ -76,6 +77,7 @@ class ClassifyPlus(Selector):
         **options: Any,
     ) -> None:
         super().__init__(1 if k is None else k, **options)
+        self.embedder = embedder
         self.steps = [
             Filter(needs_k=False),
             TrustNearness(embedder),
@@ -103,6 +105,20 @@ class ClassifyPlus(Selector):
                 f"ClassifyPlus picks demos for cotkit.Classify, and this {type(student).__name__} has none. "
                 "Use cotkit.Classify(signature), or PACoTPlus for a program that reasons."
             )
+
+    def worth_asking(self, student: dspy.Module, items: list[Item]) -> list[Item]:
+        """With many labels, each takes in turn the row nearest to it. Half a pool then reaches as many."""
+        label_set = label_set_for(student.signature, {}) if isinstance(student, Classify) else None
+        if not (label_set and label_set.has_words and len(label_set.values) > SHORTLIST_SIZE):
+            return items
+        enough = max(self.pool_size(student.signature) // 2, _SMALLEST_POOL)
+        if len(items) <= enough:
+            return items
+        parameters, golds = parameters_of(student), gold_names(student)
+        texts = [Trace(inputs_of(item, parameters, golds), "", {}).question for item in items]
+        cosines = embed(texts, self.embedder) @ label_vectors(label_set.entries, self.embedder).T
+        in_turn = dict.fromkeys(np.argsort(-cosines, axis=0, kind="stable").ravel().tolist())
+        return [items[at] for at in sorted(islice(in_turn, enough))]
 
     def draw(self, student: dspy.Module, trainset: Task | Iterable[Item], **options: Any) -> Pool:
         pool = super().draw(student, trainset, **options)
@@ -271,8 +287,8 @@ class TryOrders(Step):
         label_set = label_set_for(reasoner.predictor.signature, {})
         if not (label_set and label_set.has_words and len(label_set.values) <= SHORTLIST_SIZE):
             return
-        rows = draft.held_out(draft.traces)[:_MOST_ROWS]
-        if not reasoner.lm or len(demos) < 2 or len(rows) < _FEWEST_ROWS:
+        rows = draft.held_out(draft.traces)[:_TRIAL_ROWS]
+        if not reasoner.lm or len(demos) < 2 or len(rows) < _TRIAL_ROWS:
             return
         rng = Random(draft.seed)
         orders = [demos, *(rng.sample(demos, len(demos)) for _ in range(_ORDERS - 1))]
@@ -283,7 +299,7 @@ class TryOrders(Step):
         reasoner.predictor.demos = orders[agreements.index(max(agreements))]
 
     def most_replies(self, k: int, pool_size: int) -> int:
-        return _ORDERS * min(_MOST_ROWS, pool_size)
+        return _ORDERS * min(_TRIAL_ROWS, pool_size)
 
 
 def _agreement(reasoner: Reasoner, rows: Sequence[Trace], concurrency: int, title: str) -> float:

@@ -126,6 +126,10 @@ class Selector(Teleprompter):
             where = _others(student, reasoners) or "a program of no predictors"
             raise InputError(f"No reasoning field to pick demos by in {where}. {_REMEDY}")
 
+    def worth_asking(self, student: dspy.Module, items: list[Item]) -> list[Item]:
+        """Return those of the items that the model is to answer, for a pool that sees no labels."""
+        return items
+
     def draw(
         self,
         student: dspy.Module,
@@ -167,6 +171,7 @@ class Selector(Teleprompter):
                 f"Cannot pick {self.k} demos for {_titled(student.named_predictors()[0][0], student)} from "
                 f"{len(items)} questions. Give more questions, or lower k."
             )
+        items = self.worth_asking(student, items)
         if teacher is None:
             return self.draw(student, items)
         if isinstance(teacher, dspy.Module):
