@@ -1,4 +1,4 @@
-"""Time the embedded engine and its peers in turn, for three rounds, on a machine that is otherwise idle.
+"""Time the embedded engine and its peers in turn, for some rounds, on a machine that is otherwise idle.
 
     python benchmarks/generation.py few-shot --data-dir DATA/benchmarks
 
@@ -28,7 +28,6 @@ from cotkit.models import DEFAULT_MODEL
 from cotkit.models.embedded.kernels import fbgemm_kernel, onednn_kernel, product_type
 from cotkit.models.embedded.loading import choose_device
 
-ROUNDS = 3
 PEERS = {"few-shot": ["vllm", "llama.cpp", "transformers"], "single": ["llama.cpp"], "labels": []}
 
 
@@ -89,6 +88,8 @@ if __name__ == "__main__":
     parser.add_argument("work", choices=PEERS)
     parser.add_argument("--peers", nargs="*", choices=ENGINES)
     parser.add_argument("--cut-short", nargs="+", default=[], help="peers to stop once they pass our time")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--peer-dtype", help="by default, the fastest type that the device multiplies in")
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--dtype", default="auto")
     parser.add_argument("--vllm", default=f"cotkit serve {DEFAULT_MODEL} --port {{port}}")
@@ -97,15 +98,15 @@ if __name__ == "__main__":
     parser.add_argument("--record", type=Path, default=Path("generation.json"))
     options = parser.parse_args()
     options.device = choose_device("auto", options.dtype)
-    options.peer_dtype = str(product_type(torch.bfloat16, torch.device(options.device))).removeprefix(
-        "torch."
-    )
+    native = product_type(torch.bfloat16, torch.device(options.device))
+    options.peer_dtype = options.peer_dtype or str(native).removeprefix("torch.")
 
     engines = ["embedded", *(PEERS[options.work] if options.peers is None else options.peers)]
     record = json.loads(options.record.read_text()) if options.record.exists() else {}
     timings: dict[str, list[Timing]] = {engine: [] for engine in engines}
-    for turn, engine in product(range(ROUNDS), engines):
-        key = f"{options.model}, {options.dtype}, {options.work}, {engine}, round {turn + 1}"
+    for turn, engine in product(range(options.rounds), engines):
+        dtype = options.dtype if engine == "embedded" else options.peer_dtype
+        key = f"{options.model}, {dtype}, {options.work}, {engine}, round {turn + 1}"
         if key not in record:
             patience = timings["embedded"][turn].seconds if engine in options.cut_short else PATIENCE
             # A process of its own has no prefixes from the last round, and its own peak of memory.
