@@ -1,5 +1,6 @@
-"""Show what a plan would ask, with no model. Its programs and selectors say that themselves."""
+"""Show what a plan would ask and how long that would take, with no model."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import dspy
@@ -10,11 +11,12 @@ from cotkit.experiments.job import Job, build_program, build_teleprompter
 from cotkit.experiments.plan import make_plan
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.spec import Spec
+from cotkit.experiments.speeds import scoring_program, seconds_a_request
 from cotkit.files import digest
 from cotkit.models import DEFAULT_MODEL, redacted_url
 from cotkit.programs import requests_of
 from cotkit.programs.predict import PlainPredict, format_prompt
-from cotkit.records import AutoChoice
+from cotkit.records import AutoChoice, Cell, Row, RunFolder, example_row_key, row_key
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 
@@ -35,28 +37,60 @@ class PlannedCell:
 class DryRun:
     cells: list[PlannedCell]
     folder: str
+    seconds: float | None  # Of all the cells; None unless each has an estimate.
     prompt: str | None  # The first request. Demos are chosen only once a model has answered the pool.
 
 
 def make_dry_run(spec: Spec) -> DryRun:
     plan = make_plan(spec, Progress())
-    cells, drawn = [], set()
+    folder = RunFolder.open(plan.folder) if RunFolder.is_at(plan.folder) else None
+    cells, times, drawn = [], [], set()
     for job in plan.jobs:
-        program = build_program(job)
-        a_reply = a_row = requests_of(program)
+        a_reply, a_row = requests_of(build_program(job)), requests_of(scoring_program(job))
         pool, beyond_the_pool = len(job.pool), 0
         if job.method.selector:
-            selector = build_teleprompter(job)
-            a_row, beyond_the_pool = requests_of(selector.shell(program)), selector.most_replies(pool)
+            beyond_the_pool = build_teleprompter(job).most_replies(pool)
             writer = (job.settings.teacher, job.settings.teacher_url) if job.is_taught else id(job.model)
             shared = (writer, job.task_label, job.seed, digest(pool_settings(job)))
             pool *= shared not in drawn
             drawn.add(shared)
         n = len(job.scored)
         fewest, most = n * a_row[0] + pool * a_reply[0], n * a_row[1] + (pool + beyond_the_pool) * a_reply[1]
+        if (seconds := _seconds(job, folder, pool, beyond_the_pool)) is not None:
+            times.append(seconds)
         model = job.model.label or job.model.name or redacted_url(job.settings.url or "") or DEFAULT_MODEL
         cells.append(PlannedCell(model, job.task_label, job.label, job.seed, n, pool, fewest, most, job.auto))
-    return DryRun(cells, str(plan.folder), next(filter(None, map(_first_prompt, plan.jobs)), None))
+    prompt = next(filter(None, map(_first_prompt, plan.jobs)), None)
+    return DryRun(cells, str(plan.folder), sum(times) if len(times) == len(cells) else None, prompt)
+
+
+def _seconds(job: Job, folder: RunFolder | None, pool: int, beyond_the_pool: int) -> float | None:
+    """Return the time for the rows that the folder lacks, and for the demos unless it has those."""
+    stored: Iterable[Row] = ()
+    if folder and (cell := _stored_cell(job, folder)):
+        stored = folder.rows(cell)
+        if folder.program(cell).exists():
+            pool = beyond_the_pool = 0
+        elif cell.pool:
+            pool = max(pool - len(folder.pool(cell.pool).failures()), 0)
+    answered = {row_key(row) for row in stored if row["status"] != "failed"}
+    rows = sum(not answered or example_row_key(job.task.examples[at]) not in answered for at in job.scored)
+    if not (rows or pool):
+        return 0.0
+    # A teacher's speed is not the student's, and a user's teleprompter does not say what it will ask.
+    if (pool and (job.is_taught or job.entry.teleprompter)) or not (speed := seconds_a_request(job, stored)):
+        return None
+    a_reply, a_row = requests_of(build_program(job))[0], requests_of(scoring_program(job))[0]
+    return round(speed * (rows * a_row + (pool + beyond_the_pool) * a_reply), 3)
+
+
+def _stored_cell(job: Job, folder: RunFolder) -> Cell | None:
+    """A server's model that the command leaves unnamed is taken for the folder's, if that has only one."""
+    model = job.model.label or job.model.name or (None if job.settings.url else DEFAULT_MODEL)
+    place = job.task_label, job.label, job.seed
+    cells = [cell for cell in folder.manifest.cells if (cell.task, cell.method, cell.seed) == place]
+    found = [cell for cell in cells if model in (cell.model, None) or not job.needs_model]
+    return found[0] if len(found) == 1 else None
 
 
 def _first_prompt(job: Job) -> str | None:
