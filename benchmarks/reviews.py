@@ -181,7 +181,7 @@ def follow(story: Sequence[Step], reviews: int) -> Outcome:
     last = story[-1].rows.rows
     right, confidences = np.array([*map(is_right, last)]), np.array([row["confidence"] for row in last])
     picked = [
-        with_verdict(blank_mark(row, CELL, "python"), row, Verdict(False, {"answer": 0}), TYPES)
+        with_verdict(blank_mark(row, CELL, TYPES, "python"), row, Verdict(False, {"answer": 0}), TYPES)
         for step in story
         for row in step.picked
     ]
@@ -192,7 +192,7 @@ def follow(story: Sequence[Step], reviews: int) -> Outcome:
             sample = Sample(step.rows, record)
             sample.draw()
             for each in to_ask(sample.judged(Marks(marks, TYPES), {CELL.name}))[: step.marked]:
-                mark = replace(blank_mark(each.row, CELL, "sheet"), drawn=True, time=len(marks))
+                mark = replace(blank_mark(each.row, CELL, TYPES, "sheet"), drawn=True, time=len(marks))
                 marks.append(with_verdict(mark, each.row, Verdict(is_right(each.row), {}), TYPES))
         found = sample.findings(sample.judged(Marks(marks, TYPES), {CELL.name}))
         held += found.low - 1e-9 <= right.mean() <= found.high + 1e-9

@@ -6,13 +6,14 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, combinations
 from typing import NamedTuple
 
 from cotkit.records import Cell, Row, RunFolder
 from cotkit.records.manifest import file_hash
 from cotkit.records.marks import Mark, MarkStore
-from cotkit.records.reviews import FIRST_SHEET, ReviewRecord, answer_hash, key_in, ref_of, review_record
+from cotkit.records.reviews import FIRST_SHEET, ReviewRecord, answer_hash, key_in, review_record
 from cotkit.review.cell_option import chosen_cell
 from cotkit.review.edits import RefIndex, read_saved_rows
 from cotkit.review.marks import review_marks
@@ -21,10 +22,8 @@ from cotkit.review.sheets import (
     FilledRow,
     Sheet,
     SheetCellError,
-    SheetRow,
     raise_cell_errors,
-    shown_inputs,
-    shown_outputs,
+    sheet_row,
 )
 
 _NO_ORDER = "These rows have the same inputs, and so share a mark. Make them agree, or clear one of each two."
@@ -89,7 +88,7 @@ class Reviews:
                 yield from ((answer_hash(row), row) for row in rows_ever(self.folder, each))
 
         by_id = self.folder.rows(cell).by_id() if rows is None else rows
-        index = RefIndex(by_id, ever, lambda row: sheet_row(row, cell))
+        index = RefIndex(by_id, ever, partial(sheet_row, cell=cell, types=cell.types))
         known, stale = read_saved_rows([sheet, *doubted], index, stored, allow_edits=True)
         lines, drawn, copies = ReviewLines([], [], stale), set(map(key_in, record.drawn)), sheet.copies
         for filled, mark in review_marks(known, cell):
@@ -114,10 +113,6 @@ def take_in_sheets(folder: RunFolder) -> None:
 def rows_ever(folder: RunFolder, cell: Cell) -> Iterator[Row]:
     """Yield every row that a sheet of the cell may have shown."""
     return chain(folder.rows(cell), folder.removed_rows(cell))
-
-
-def sheet_row(row: Row, cell: Cell) -> SheetRow:
-    return SheetRow(ref_of(row), shown_inputs(row, cell), shown_outputs(row, cell.types))
 
 
 def store_lines(folder: RunFolder, lines: Sequence[tuple[FilledRow, Mark]]) -> None:

@@ -90,7 +90,7 @@ class Marking:
         """
         types, marks, found, errors = self.cell.types, self.marks(), [], []
         for place, row, value in given:
-            mark, answer = blank_mark(row, self.cell, source), marked_answer(row, types)
+            mark, answer = blank_mark(row, self.cell, types, source), marked_answer(row, types)
             best = (earlier.outputs or {}) if (earlier := marks.answered_by(mark.key)) else {}
             corrected = {name: each for name, each in best.items() if (name, each) not in answer.items()}
             try:
@@ -107,7 +107,7 @@ class Marking:
     def take_back(self, row: Row, source: str) -> None:
         """Undo what was stored of a row from a source. Its other marks count again."""
         with MarkStore(self.folder).lock():
-            store_marks(self.folder, [("", blank_mark(row, self.cell, source))])
+            store_marks(self.folder, [("", blank_mark(row, self.cell, self.cell.types, source))])
 
     def sample(self, reviews: Reviews, lines: ReviewLines | None = None) -> Sample:
         """Return the cell's sample. Another method's serves too, so that no row is checked for each anew."""

@@ -64,13 +64,13 @@ class Verdict(NamedTuple):
     values: Values  # Of the outputs that the person has named.
 
 
-def blank_mark(row: Row, cell: Cell, source: str, ref: str | None = None) -> Mark:
+def blank_mark(row: Row, cell: Cell, types: OutputTypes, source: str, ref: str | None = None) -> Mark:
     """Return a mark that says nothing yet."""
     return Mark(
         task=cell.task,
         key=row_key(row),
         inputs=ordered_inputs(row, cell),
-        choices=list(row_choices(row, cell.types)),
+        choices=list(row_choices(row, types)),
         cell=cell.name,
         source=source,
         ref=ref or ref_of(row),
@@ -111,7 +111,7 @@ def review_marks(lines: Sequence[tuple[FilledRow, Row]], cell: Cell) -> list[tup
     said = {file: _sheet_verdicts([each.mark for each, _ in lines if each.file == file]) for file in files}
 
     def read(filled: FilledRow, row: Row) -> Mark:
-        mark = blank_mark(row, cell, filled.file.name, filled.ref)
+        mark = blank_mark(row, cell, types, filled.file.name, filled.ref)
         return with_verdict(
             mark, row, _line_verdict(filled, said[filled.file][filled.mark], row, types), types
         )
@@ -126,7 +126,7 @@ def comparison_marks(
     wanted, types = "A, B, both or neither", cell.types
 
     def read(filled: FilledRow, rows: tuple[Row, Row]) -> Mark:
-        mark = blank_mark(rows[1], cell, filled.file.name, filled.ref)
+        mark = blank_mark(rows[1], cell, types, filled.file.name, filled.ref)
         if not (filled.mark or filled.correction):
             return mark
         if (marked := _marked_sides(filled.mark)) is None and filled.mark:

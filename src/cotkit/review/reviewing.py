@@ -17,12 +17,12 @@ from cotkit.records.marks import Marks, MarkStore
 from cotkit.records.reviews import LABELS_SUFFIX, Findings, answer_hash, hash_in, save_review_record
 from cotkit.report import display, review_sentences
 from cotkit.review.cell_option import cell_name, cells_called, chosen_cell
-from cotkit.review.intake import ReviewLines, Reviews, sheet_row
+from cotkit.review.intake import ReviewLines, Reviews
 from cotkit.review.labels import labelled_examples
 from cotkit.review.marking import Marking
 from cotkit.review.notebook import verdict_html
 from cotkit.review.sample import DrawnRow, counted_rows, to_ask
-from cotkit.review.sheets import KNOWN, REF, STALE, Line, Sheet, as_csv, note_on
+from cotkit.review.sheets import KNOWN, REF, STALE, Line, Sheet, as_csv, note_on, sheet_row
 
 _NOT_IN_JSON = {"json": False}
 
@@ -91,9 +91,9 @@ def review(
         # A line that the user has deleted comes back only with more rows.
         deleted = set() if has_grown or not sheet.copies else absent.keys() & record.listed
         added = {hashed: row for hashed, row in absent.items() if hashed not in deleted}
-        sheet.add([sheet_row(row, chosen).line() for row in added.values()])
+        sheet.add([sheet_row(row, chosen, marks.types).line() for row in added.values()])
         if not sheet.copies:
-            sheet.start(sheet_row(drawn[0].row, chosen).line())
+            sheet.start(sheet_row(drawn[0].row, chosen, marks.types).line())
         record.listed = list(dict.fromkeys([*record.listed, *added]))
 
         record.findings = found = sample.findings(drawn, unseen=added)
@@ -150,11 +150,10 @@ def _doubtful_lines(marking: Marking, marks: Marks, threshold: float | None) -> 
     def line(row: Row) -> Line:
         check = marks.check(row)
         known = {KNOWN: display.fields(check.outputs, marks.types)} if check and check.outputs else {}
-        return {**sheet_row(row, marking.cell).line(confidence=row.get("confidence")), **known}
+        return {**sheet_row(row, marking.cell, marks.types).line(confidence=row.get("confidence")), **known}
 
-    return [
-        line(row) for row in sorted((row for row in marking.to_judge.rows if rank(row) < threshold), key=rank)
-    ]
+    below = sorted((rank(row), row["id"]) for row in marking.to_judge.rows)
+    return [line(marking.rows[row_id]) for confidence, row_id in below if confidence < threshold]
 
 
 def _write_doubtful(reviews: Reviews, cell: Cell, below: Sequence[Line], lines: ReviewLines) -> Path | None:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from cotkit.data.options import LoadOptions
 from cotkit.errors import InputError
 from cotkit.files import atomic_write
 from cotkit.records import Cell, OutputTypes, Row, row_choices, row_inputs, row_outputs
+from cotkit.records.reviews import ref_of
 from cotkit.report import display
 
 REF, MARK, CORRECTION = "ref", "right", "correction"
@@ -52,12 +54,23 @@ class SheetRow(NamedTuple):
         >>> list(SheetRow("r1", {"left": "a", "Right": "b"}, {"same": "Yes"}).line())
         ['ref', 'left', 'Right (input)', 'same', 'right', 'correction']
         """
-        line: dict[str, object] = {REF: self.ref}
-        for role, fields in (("input", self.inputs), ("output", {**more, **self.outputs})):
-            for name, value in fields.items():
-                taken = heading_key(name) in map(heading_key, [*line, MARK, CORRECTION])
-                line[f"{name} ({role})" if taken else name] = value
-        return line | {MARK: "", CORRECTION: ""}
+        outputs = {**more, **self.outputs}
+        cells = self.ref, *self.inputs.values(), *outputs.values(), "", ""
+        return dict(zip(_headings(tuple(self.inputs), tuple(outputs)), cells, strict=True))
+
+
+@lru_cache
+def _headings(inputs: tuple[str, ...], outputs: tuple[str, ...]) -> list[str]:
+    headings = [REF]
+    for role, names in (("input", inputs), ("output", outputs)):
+        for name in names:
+            taken = heading_key(name) in map(heading_key, [*headings, MARK, CORRECTION])
+            headings.append(f"{name} ({role})" if taken else name)
+    return [*headings, MARK, CORRECTION]
+
+
+def sheet_row(row: Row, cell: Cell, types: OutputTypes) -> SheetRow:
+    return SheetRow(ref_of(row), shown_inputs(row, cell), shown_outputs(row, types))
 
 
 def ordered_inputs(row: Row, cell: Cell) -> dict[str, Any]:
