@@ -19,6 +19,7 @@ from cotkit.experiments import manual_demos
 from cotkit.records import RunFolder, row_key
 from cotkit.records.marks import MarkStore, read_marks
 from cotkit.review.comparison import compare
+from cotkit.review.labels import carry_marks
 from cotkit.review.marking import Judgement, Marking
 from cotkit.review.reviewing import review
 from tests.report import runs
@@ -201,15 +202,23 @@ def test_copies_that_disagree_at_one_time_are_named():
     assert check(folder, copies(2, 2)[2]) == (False, {"answer": 5})
 
 
-@pytest.mark.parametrize("is_drawn_first", [False, True])
-def test_rows_that_were_picked_by_hand_speak_for_no_others(is_drawn_first):
+@pytest.mark.parametrize(("is_drawn_first", "at_a_time"), [(False, 100), (True, 100), (True, 1)])
+def test_rows_that_were_picked_by_hand_speak_for_no_others(is_drawn_first, at_a_time):
     folder = started() if is_drawn_first else runs.add(RUN, {"m": answers()})
-    marking(folder).mark(dict.fromkeys(range(100, 200), 0))
+    by_hand = marking(folder)
+    for start in range(100, 200, 10 if at_a_time == 1 else 100):
+        by_hand.mark(dict.fromkeys(range(start, start + at_a_time), 0))
     assert (review(folder).checked, review(folder).accuracy) == (0, None)
     rest = marking(folder).draw()
-    assert (len(rest), max(rest) < 100) == (30, True)
-    marking(folder).mark(dict.fromkeys(rest, RIGHT))
+    assert not any(check(folder, answers()[at]) for at in rest)
+    marking(folder).mark({at: RIGHT if at < 100 else WRONG for at in rest})
     assert (review(folder).checked, review(folder).accuracy) == (60, 0.5)
+
+
+def test_drawn_rows_that_python_leaves_unmarked_are_said_to_be_blank():
+    folder = runs.add(RUN, {"m": answers()})
+    marking(folder).mark(dict.fromkeys(marking(folder).draw()[:20], RIGHT))
+    assert "Left blank: 40" in repr(review(folder))
 
 
 TICKET = runs.ticket(0), runs.TICKET_CELL
@@ -267,6 +276,20 @@ def test_a_mark_that_taught_and_its_copies_are_in_no_verdict():
     assert shown.isdisjoint(row_of(line) % 100 for line in lines_of(done.sheet))
     found = compare(folder, folder, cell_a="m", cell_b="manual")
     assert (found.paired, found.disagreements, found.gained) == (done.rows, 0, 0)
+
+
+def test_a_run_that_marks_teach_has_them_too():
+    marking(first := runs.add(RUN, {"m": answers(3)})).mark({0: 9, 1: WRONG})
+    folder = taught(Path("new"), answers(3), RUN)
+    for given in (WRONG, 8):
+        marking(first).mark({1: given})
+        carry_marks(RUN, folder, folder.manifest.cells[0])
+    assert [check(folder, row) for row in answers(3)] == [
+        (False, {"answer": 9}),
+        (False, {"answer": 8}),
+        None,
+    ]
+    assert len(MarkStore(folder).read()) == len(MarkStore(first).read())
 
 
 def pair_of_runs(wrong_a, wrong_b, n):

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from cotkit.data import load_task
+from cotkit.experiments import manual_demos
 from cotkit.records import RunFolder
 from cotkit.review.reviewing import review
 
@@ -43,3 +45,19 @@ def test_a_stored_output_may_be_corrected_to_absent():
     sheet.write_bytes(sheet.read_bytes().replace(b"n,,made up", b"n,guests: null,made up"))
     review(RunFolder.open(Path("reviewed")))
     assert ("Do you have parking?", None, None) in outputs_in(LABELS)
+
+
+def test_stored_marks_need_no_sheet_and_the_old_sheet_undoes_none():
+    shutil.copytree(Path(__file__).with_name("review-2"), "reviewed", dirs_exist_ok=True)
+    LABELS.unlink()
+    for _ in ("with the sheet", "without"):
+        done = review(RunFolder.open(Path("reviewed")))
+        assert (done.checked, done.right, done.added) == (6, 3, 0)
+        assert ("Do you have parking?", None, None) in outputs_in(LABELS)
+        done.sheet.unlink()
+
+
+def test_labels_whose_sheet_is_gone_are_still_demos():
+    Path("reviewed/review.csv").unlink()
+    task = load_task([{"message": "Hello."}], signature="message -> name: str | None, guests: int | None")
+    assert len(manual_demos.from_file(Path("reviewed"), task)) == 5

@@ -8,7 +8,6 @@ import dspy
 from cotkit.data import Task, load_task
 from cotkit.errors import InputError
 from cotkit.experiments.sampling import golds_of
-from cotkit.records.reviews import LABELS_SUFFIX
 from cotkit.review.labels import is_of_a_review, reviewed_examples
 from cotkit.selectors import Trace
 
@@ -24,8 +23,7 @@ def from_file(path: Path, task: Task, *, reasoned: bool = True) -> list[dspy.Exa
     Each has a rationale if they are to be `reasoned`, and otherwise a gold.
     """
     reviewed = is_of_a_review(path)
-    is_labels = path.name.endswith(LABELS_SUFFIX) and path.exists()
-    source = reviewed_examples(path) if reviewed and not is_labels else path
+    source = reviewed_examples(path) if reviewed else path
     is_bare = task.signature.signature == "question -> answer" and task.outputs["answer"].is_bare
     given = load_task(source, kind=task.kind) if is_bare else load_task(source, signature=task.signature)
     examples = worked(given.examples, task) if reasoned else [e for e in given.examples if golds_of(e, task)]

@@ -55,6 +55,7 @@ class ReviewRecord:
     listed: list[str] = field(
         default_factory=list
     )  # The `answer_hash` of each line that its sheet was given.
+    handed_out: bool = False  # Whether its rows were also given to Python or the terminal.
     doubtful: dict[str, str] = field(default_factory=dict)  # By its name, each such file's hash as written.
     labels: str | None = None  # The hash of that file as written.
     findings: Findings | None = None

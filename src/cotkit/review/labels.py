@@ -1,13 +1,14 @@
-"""The rows whose right answers the marks know, as labelled data and as demos."""
+"""Teach from a folder's marks: as labelled data, as demos, and in the folder of the run that they teach."""
 
+from dataclasses import replace
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
 from cotkit.answers import format_answer
 from cotkit.errors import InputError
-from cotkit.records import RunFolder
-from cotkit.records.marks import Marks, read_marks
+from cotkit.records import Cell, RunFolder
+from cotkit.records.marks import Marks, MarkStore, read_marks
 from cotkit.records.reviews import FIRST_SHEET, LABELS_SUFFIX
 from cotkit.report import display
 from cotkit.review.cell_option import chosen_cell
@@ -34,8 +35,41 @@ def is_of_a_review(path: Path) -> bool:
     return RunFolder.is_at(path) or (RunFolder.is_at(path.parent) and path.name.startswith(FIRST_SHEET))
 
 
-def reviewed_examples(path: Path) -> list[dict[str, Any]]:
-    """Return the labelled examples of the review that `path` is of. A folder stands for its first review."""
+def reviewed_examples(path: Path) -> list[dict[str, Any]] | Path:
+    """Return the labelled examples of the review that `path` is of, or its file of them.
+
+    The file serves where it is named, or is all that an earlier release has left of the marks.
+    """
+    if path.name.endswith(LABELS_SUFFIX) and path.exists():
+        return path
+    folder, cell, name = _review_at(path)
+    if examples := labelled_examples(read_marks(folder, cell)):
+        return examples
+    if (file := folder.path / f"{name}{LABELS_SUFFIX}").exists() and not MarkStore(folder).path.exists():
+        return file
+    raise InputError(f"{path} has no checked rows yet. Run cotkit review {folder.path}, and mark some.")
+
+
+def carry_marks(demos: Path, folder: RunFolder, cell: Cell) -> None:
+    """If a cell's `demos` are the marks of another folder, give its own folder those marks too."""
+    if not is_of_a_review(demos):
+        return
+    teacher, reviewed, _ = _review_at(demos)
+    is_own = teacher.path.resolve() == folder.path.resolve() and reviewed.task == cell.task
+    if is_own or reviewed.outputs != cell.outputs:
+        return
+    theirs = (
+        replace(mark, task=cell.task, drawn=False, source=f"{teacher.manifest.id}/{mark.source}")
+        for mark in MarkStore(teacher).read()
+        if mark.task == reviewed.task
+    )
+    with (store := MarkStore(folder)).lock():
+        carried = {(mark.place, mark.time) for mark in store.read()}
+        store.append([mark for mark in theirs if (mark.place, mark.time) not in carried])
+
+
+def _review_at(path: Path) -> tuple[RunFolder, Cell, str]:
+    """Return the folder, with its sheets taken in, and the review's cell and name. A folder is its first."""
     folder, name = RunFolder.open(path if RunFolder.is_at(path) else path.parent), FIRST_SHEET
     if path != folder.path:
         name = path.name.removesuffix(LABELS_SUFFIX) if path.name.endswith(LABELS_SUFFIX) else path.stem
@@ -43,6 +77,4 @@ def reviewed_examples(path: Path) -> list[dict[str, Any]]:
     take_in_sheets(folder)
     records = Reviews(folder).records
     cell = next((each for each in folder.manifest.cells if records[each.name].name == name), None)
-    if examples := labelled_examples(read_marks(folder, cell or chosen_cell(folder))):
-        return examples
-    raise InputError(f"{path} has no checked rows yet. Run cotkit review {folder.path}, and mark some.")
+    return folder, cell or chosen_cell(folder), name

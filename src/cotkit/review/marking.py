@@ -51,6 +51,7 @@ class Marking:
             reviews = Reviews(self.folder, self.cell)
             sample = self.sample(reviews, reviews.take_in({self.cell.name: self.rows})[self.cell.name])
             sample.draw(rows, seed)
+            sample.record.handed_out = True
             save_review_record(self.folder, self.cell, sample.record)
             return [each.row["id"] for each in to_ask(self.judged(sample))]
 
@@ -81,6 +82,8 @@ class Marking:
         keys, drawn = {row_key(row) for _, row, _ in known}, set(map(key_in, record.drawn))
         # Rows that were picked by hand have about the sample's share of drawn ones among them.
         is_random = len(keys & drawn) >= len(keys) * (1 + len(drawn) / max(len(self.rows), 1)) / 2
+        # One row alone may be among them by chance.
+        is_random &= record.handed_out or len(keys) > 1
         self.store(known, "python", drawn=drawn if is_random else ())
 
     def store(self, given: Sequence[tuple[str, Row, object]], source: str, *, drawn: Container[str]) -> None:

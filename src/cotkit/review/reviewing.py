@@ -96,7 +96,8 @@ def review(
             sheet.start(sheet_row(drawn[0].row, chosen, marks.types).line())
         record.listed = list(dict.fromkeys([*record.listed, *added]))
 
-        record.findings = found = sample.findings(drawn, unseen=added)
+        unseen = added if has_grown or not record.handed_out else ()
+        record.findings = found = sample.findings(drawn, unseen)
         record.results = results_digest(marking.rows.values())
         doubtful = _write_doubtful(reviews, chosen, _doubtful_lines(marking, marks, found.threshold), lines)
         labels_path = _write_or_remove(*labels)
@@ -104,7 +105,7 @@ def review(
 
     notes = [
         *_cell_notes(marking, cell),
-        *_sample_notes(drawn, found),
+        *_sample_notes(drawn, found, marks),
         *sheet.unread_notes([each.name for each in folder.manifest.cells if each != chosen]),
         *_sheet_notes(sheet, lines, marks, gone=len(deleted), added=len(added)),
     ]
@@ -186,7 +187,9 @@ def _cell_notes(marking: Marking, words: str | None) -> Iterator[str]:
         yield f"Left out: {display.counted(taught, 'row')} that the run was shown as demos."
 
 
-def _sample_notes(drawn: Sequence[DrawnRow], found: Findings) -> Iterator[str]:
+def _sample_notes(drawn: Sequence[DrawnRow], found: Findings, marks: Marks) -> Iterator[str]:
+    if marks and not counted_rows(drawn):
+        yield "The marks so far are kept, but only those on rows drawn at random speak for the others."
     if found.fresh_checks:
         yield f"The new rows need {display.counted(found.fresh_checks, 'fresh check')}."
     if reopened := sum(each.is_reopened for each in counted_rows(drawn)):
