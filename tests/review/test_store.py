@@ -318,6 +318,24 @@ def test_only_random_marks_speak_for_the_other_disagreements(is_random, verdict)
     assert (found.verdict, found.judged > 20, found.undecided is None) == (verdict, True, is_random)
 
 
+def test_marks_on_a_comparison_do_not_speak_for_rows_that_came_later():
+    a, b = pair_of_runs(range(0, 120, 2), range(1, 120, 2), 120)
+    sheet = compare(a, b).sheet
+    save(
+        sheet,
+        [
+            line | {"correction": row_of(line) + 2} if at < 60 else line
+            for at, line in enumerate(lines_of(sheet))
+        ],
+    )
+    assert compare(a, b).undecided is None
+    a = refile(a, bare(wrong_at(range(0, 120, 2), 200)))
+    b = refile(b, bare(wrong_at([*range(1, 120, 2), *range(120, 200)], 200)))
+    assert "Mark the first 40 of those" in compare(a, b).undecided
+    save(sheet, [line | {"right": "A" * (120 <= at < 160)} for at, line in enumerate(lines_of(sheet))])
+    assert (compare(a, b).verdict, compare(a, b).undecided) == ("worse", None)
+
+
 def test_a_torn_line_costs_no_other_mark_and_a_damaged_one_is_named():
     folder = runs.add(RUN, {"m": answers(3)})
     marking(folder).mark({0: 7, 1: 7})

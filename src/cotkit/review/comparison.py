@@ -13,15 +13,12 @@ import numpy as np
 from cotkit import metrics
 from cotkit.metrics import Difference
 from cotkit.metrics.stats import mcnemar, pearson
-from cotkit.records import (
-    RunFolder,
-)
+from cotkit.records import RunFolder
 from cotkit.report import display
-from cotkit.review.disagreements import judge_disagreements
+from cotkit.review.disagreements import ENOUGH_JUDGED, judge_disagreements
 from cotkit.review.notebook import verdict_html
 from cotkit.review.pairing import ChangedRow, Pairing, RowPair, choose_cells
 
-_ENOUGH_JUDGED = 60  # This many golds or marks speak for the rows that have none, as in a review.
 _MOST_LISTED = 5
 _IN_JSON = """a b paired disagreements judged metric score_a score_b difference low high p verdict gained lost
     sheet undecided notes"""
@@ -124,7 +121,7 @@ def compare(
     found = Comparison(str(first), str(second), len(pairs), len(runs.differing), notes=list(runs.notes()))
 
     labelled = [pair for pair in pairs if pair.graded]
-    if len(labelled) >= min(_ENOUGH_JUDGED, len(pairs) / 2):
+    if len(labelled) >= min(ENOUGH_JUDGED, len(pairs) / 2):
         found.judged = sum(pair.ref in runs.differing for pair in labelled)
         if second.cell.is_similarity:
             _judge_scores(found, labelled)
@@ -180,7 +177,7 @@ def _judge_scores(found: Comparison, pairs: Sequence[RowPair]) -> None:
 
 def _judge_by_marks(found: Comparison, runs: Pairing) -> None:
     """Where the runs agree they are right or wrong together, so the other rows tell the whole difference."""
-    marked, random, sheet, notes = judge_disagreements(runs)
+    marked, random, fresh_checks, sheet, notes = judge_disagreements(runs)
     differing, blank = runs.differing, len(runs.differing) - len(marked)
     found.judged, found.sheet = len(marked), sheet.path if sheet.copies else None
     found.gained_rows, found.lost_rows = runs.changes(marked)
@@ -195,12 +192,17 @@ def _judge_by_marks(found: Comparison, runs: Pairing) -> None:
     if chosen := len(marked) - len(random):
         found.notes.append(f"Not drawn at random, so not in the estimate: {display.counted(chosen, 'mark')}.")
     settled = found.estimate and (
-        len(random) >= _ENOUGH_JUDGED
+        len(random) >= ENOUGH_JUDGED
         or found.estimate.is_significant
         or mcnemar(found.gained, found.lost + blank, found.paired).verdict != "worse"
     )
-    if not settled:
-        how_many = f"the first {_ENOUGH_JUDGED} rows" if blank + len(random) > _ENOUGH_JUDGED else "each row"
+    if settled and fresh_checks:
+        found.undecided = (
+            f"The marks do not speak for the rows that have since joined {sheet.path}. Mark the first "
+            f"{fresh_checks:,} of those, at its end, and repeat this command."
+        )
+    elif not settled:
+        how_many = f"the first {ENOUGH_JUDGED} rows" if blank + len(random) > ENOUGH_JUDGED else "each row"
         found.undecided = (
             f"There are no golds to tell which is better. In {sheet.path}, mark {how_many} with "
             "A, B, both or neither under 'right', and repeat this command."

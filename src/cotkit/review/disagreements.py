@@ -1,38 +1,31 @@
 """Tell from the marks of both folders which run is right where two disagree, and ask about the rest."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
 from cotkit.files import digest
-from cotkit.records import (
-    Cell,
-    RunFolder,
-    row_key,
-    safe_name,
-)
+from cotkit.records import Cell, RunFolder, row_key, safe_name
 from cotkit.records.marks import Mark, Marks, MarkStore, Values, marked_answer
 from cotkit.records.reviews import hash_in, row_names
 from cotkit.report import display
 from cotkit.review.edits import RefIndex, read_saved_rows
-from cotkit.review.intake import Reviews, store_lines, take_in_sheets
-from cotkit.review.marks import Sides, comparison_marks
+from cotkit.review.intake import Reviews, store_lines, store_marks, take_in_sheets
+from cotkit.review.marks import Sides, blank_mark, comparison_marks
 from cotkit.review.pairing import Pairing, RowPair
 from cotkit.review.sample import counted_rows, reach
-from cotkit.review.sheets import (
-    STALE,
-    FilledRow,
-    Sheet,
-    note_on,
-)
+from cotkit.review.sheets import STALE, FilledRow, Sheet, note_on
 
+ENOUGH_JUDGED = 60  # This many golds or marks speak for the rows that have none, as in a review.
 _MOST_NAMED = 5
 
 
 class JudgedPairs(NamedTuple):
     marked: list[tuple[RowPair, Sides]]  # Each disagreement that the marks settle.
     random: list[Sides]  # Those of them that speak for the others.
+    fresh_checks: int  # How many more of those that joined the sheet late must be marked for that.
     sheet: Sheet
     notes: list[str]
 
@@ -54,7 +47,12 @@ def judge_disagreements(runs: Pairing) -> JudgedPairs:
         for pair, known in zip(differing, sides, strict=True):
             if not known:
                 unmarked.setdefault(hash_in(pair.ref), pair)
-        sheet.add([runs.sheet_row(pair).line() for hashed, pair in unmarked.items() if hashed not in present])
+        added = [pair for hashed, pair in unmarked.items() if hashed not in present]
+        if present:
+            # A blank mark records that a line came late, and so had no chance to be among the first.
+            late = (blank_mark(pair.b, b.cell, b.types, sheet.path.name, pair.ref) for pair in added)
+            store_marks(b.folder, [("", replace(mark, drawn=True)) for mark in late])
+        sheet.add([runs.sheet_row(pair).line() for pair in added])
 
     notes = [*sheet.unread_notes(), *note_on(stale, STALE)]
     if disputed:
@@ -62,7 +60,8 @@ def judge_disagreements(runs: Pairing) -> JudgedPairs:
         notes.append(f"The folders' marks disagree on B's row {rows}. The later mark is used.")
     marked = [(pair, known) for pair, known in zip(differing, sides, strict=True) if known]
     marked.sort(key=lambda each: each[0].b["id"])
-    return JudgedPairs(marked, _random_sample(runs, differing, sides, marks, sheet), sheet, notes)
+    random = _random_sample(runs, differing, sides, marks, sheet)
+    return JudgedPairs(marked, random, _fresh_checks(b.folder, sheet, differing, sides), sheet, notes)
 
 
 def _sheet_of(a: RunFolder, b: RunFolder, cell_a: Cell, cell_b: Cell) -> Sheet:
@@ -130,6 +129,21 @@ def _sides(marks: Marks, runs: Pairing, pair: RowPair) -> Sides | None:
     key, answers = row_key(pair.b), (marked_answer(row, marks.types) for row in runs.in_terms_of_b(pair))
     a, b = (marks.verdict(key, answer) if answer else False for answer in answers)
     return None if a is None or b is None else (a, b)
+
+
+def _fresh_checks(
+    folder: RunFolder, sheet: Sheet, differing: Sequence[RowPair], sides: Sequence[Sides | None]
+) -> int:
+    """Lines that joined the sheet at one time need the share of marks that the most marked of them have."""
+    stored = MarkStore(folder).read()
+    late = (mark for mark in stored if mark.is_blank and mark.drawn and mark.source == sheet.path.name)
+    joined = {hash_in(mark.ref): mark.time for mark in late}
+    arrivals = defaultdict(list)
+    for pair, known in zip(differing, sides, strict=True):
+        arrivals[joined.get(hash_in(pair.ref))].append(known is not None)
+    most = max(arrivals.values(), key=sum)
+    due = ((min(len(each) * sum(most) // len(most), ENOUGH_JUDGED), sum(each)) for each in arrivals.values())
+    return sum(max(0, wanted - marked) for wanted, marked in due)
 
 
 def _random_sample(

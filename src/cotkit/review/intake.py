@@ -17,14 +17,7 @@ from cotkit.records.reviews import FIRST_SHEET, ReviewRecord, answer_hash, key_i
 from cotkit.review.cell_option import chosen_cell
 from cotkit.review.edits import RefIndex, read_saved_rows
 from cotkit.review.marks import review_marks
-from cotkit.review.sheets import (
-    DOUBTFUL,
-    FilledRow,
-    Sheet,
-    SheetCellError,
-    raise_cell_errors,
-    sheet_row,
-)
+from cotkit.review.sheets import DOUBTFUL, FilledRow, Sheet, SheetCellError, raise_cell_errors, sheet_row
 
 _NO_ORDER = "These rows have the same inputs, and so share a mark. Make them agree, or clear one of each two."
 

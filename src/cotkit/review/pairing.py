@@ -10,15 +10,7 @@ from cotkit.answers import Outputs
 from cotkit.data.formats.cells import cell_text
 from cotkit.errors import InputError
 from cotkit.files import digest
-from cotkit.records import (
-    Cell,
-    Row,
-    RunFolder,
-    row_grades,
-    row_inputs,
-    row_outputs,
-    verdict,
-)
+from cotkit.records import Cell, Row, RunFolder, row_grades, row_inputs, row_outputs, verdict
 from cotkit.records.migrations import with_nulls_absent
 from cotkit.records.reviews import answer_hash, ref_of
 from cotkit.report import display
@@ -26,12 +18,7 @@ from cotkit.review.cell_option import cell_names, cells_called
 from cotkit.review.intake import rows_ever
 from cotkit.review.marking import Marking, taught_inputs
 from cotkit.review.marks import Sides, is_answer_of
-from cotkit.review.sheets import (
-    SheetRow,
-    ordered_inputs,
-    shown_inputs,
-    shown_outputs,
-)
+from cotkit.review.sheets import SheetRow, ordered_inputs, shown_inputs, shown_outputs
 
 _SCORES_APART = 1.0  # Two scores of a pair disagree when they are a step of the scale apart.
 
