@@ -52,9 +52,9 @@ def mark_interactively(path: Path, *, cell: str | None, rows: int | None, seed: 
 def compare_and_publish(
     a: Path, b: Path, *, progress: Progress | None = None, **cells: str | None
 ) -> Comparison:
-    folders = RunFolder.open(a), RunFolder.open(b)
-    found = compare(*folders, **cells)
-    for path, folder in {each.path.resolve(): each for each in folders}.items():
+    first, second = RunFolder.open(a), RunFolder.open(b)
+    found = compare(first, second, **cells)
+    for path, folder in {each.path.resolve(): each for each in (first, second)}.items():
         if os.access(path, os.W_OK):
             _update_answers(folder, progress or Progress())
     return found
