@@ -31,6 +31,7 @@ def run(server):
         server.requests.clear()
         task = write_csv(name, rows) if isinstance(rows, list) else rows
         spec = {"tasks": [task], "methods": methods, "url": server.url, "cache": False, "out": "run"}
+        spec["concurrency"] = 2
         return cotkit.run({key: each for key, each in (spec | settings).items() if each is not None})
 
     return run

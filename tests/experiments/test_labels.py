@@ -87,3 +87,28 @@ def test_select_saves_a_classifier_that_run_applies(cli, server, line):
     assert {demo["answer"] for demo in demos} == {"billing", "sales"}
     [result] = cli(f"run tickets.csv --program router.json --url {server.url} --json").json
     assert result["score"] == 1
+
+
+def test_half_a_pool_is_asked_for_a_long_list_of_labels(cli, server):
+    server.reply = LabelModel(chances)
+    labels = ",".join(["billing", "sales", *(f"team {letter}" for letter in "abcdefghijklmnopqrst")])
+    tickets = write_csv("tickets.csv", [{"text": f"Refund order {n}."} for n in range(110)])
+    line = [
+        "run",
+        tickets,
+        "--choices",
+        labels,
+        "--limit",
+        16,
+        "--url",
+        server.url,
+        "--no-cache",
+        "--out",
+        "run",
+    ]
+    assert cli("", *line).status == 0
+    [pool] = Path("run/pools").iterdir()
+    drawn = pool.read_bytes()
+    for name in ("program.json", "demos.json"):
+        next(Path("run/cells").glob(f"*/{name}")).unlink()
+    assert (cli("", *line).status, drawn.count(b"\n"), pool.read_bytes()) == (0, 64, drawn)

@@ -79,6 +79,16 @@ def test_a_demo_shows_and_grades_all_its_fields():
     assert (demo.question, demo.answer["due"], demo.correct) == ("subject: Late\nid: 7", "2024-03-01", False)
 
 
+def test_a_log_gives_back_what_it_was_given(tmp_path):
+    inputs = {"text": "\ud83d é", "large": 10**30, "small": 1e-320, "third": 1 / 3, "endless": float("inf")}
+    rows = [
+        make_row(0, each, Outputs(NUMBER), {}, (), Cost(), "empty")
+        for each in (inputs, inputs | {"text": ""})
+    ]
+    (log := RowLog(tmp_path / "rows.jsonl")).write(rows)
+    assert list(log) == rows
+
+
 def test_rows_are_dropped_by_id(tmp_path):
     log = RowLog(tmp_path / "rows.jsonl")
     for at in (2, 0, 1):

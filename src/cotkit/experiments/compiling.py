@@ -61,24 +61,24 @@ class LoggedPool(NamedTuple):
 
 def draw_logged_pool(job: Job, answerer: Answerer, log: RowLog) -> LoggedPool:
     """Return the job's pool as the answerer's model writes it, asking only for the rows that `log` lacks."""
-    program = build_program(job)
+    program, questions = build_program(job), pool_questions(job)
     teacher = answerer.lm.source.name if answerer.lm and job.is_taught else None
-    log.write(Renumbering(log, dict(enumerate(map(example_row_key, job.pool)))).rows())
+    log.write(Renumbering(log, dict(enumerate(map(example_row_key, questions)))).rows())
     earlier = {row["id"]: row for row in log}
     failed = {position: row.get("tries", 1) for position, row in earlier.items() if row["status"] == "failed"}
-    few = max(_FEW * len(job.pool), 1)
+    few = max(_FEW * len(questions), 1)
     hopeless = {
         position for position, tries in failed.items() if tries >= _TRIES_TO_GIVE_UP and len(failed) <= few
     }
     kept = {
-        position: _read_pool_row(row, job, program)
+        position: _read_pool_row(row, questions[position], job, program)
         for position, row in earlier.items()
         if position not in failed or position in hopeless
     }
     title = f"{job.task_label}, pool" + (f" by {teacher}" if teacher else "")
     try:
-        with answerer.writing(log, title, len(kept), len(job.pool)) as keep:
-            pool = draw_pool(job, _LogStore(job, kept, failed, keep))
+        with answerer.writing(log, title, len(kept), len(questions)) as keep:
+            pool = draw_pool(job, questions, _LogStore(job, questions, kept, failed, keep))
     except OutageError as error:
         raise ModelError(f"{error} Finished rows are kept.") from error
 
@@ -86,17 +86,22 @@ def draw_logged_pool(job: Job, answerer: Answerer, log: RowLog) -> LoggedPool:
     for row in log:
         cost.add(cost_of(row))
     # Demos are picked once for good, so many refusals get a second chance.
-    if len(pool.errors) - len(failed) > _FEW * len(job.pool):
+    if len(pool.errors) - len(failed) > _FEW * len(questions):
         raise ModelError(
-            f"{len(pool.errors)} of the pool's {len(job.pool)} questions failed, as with {pool.errors[0]}. "
+            f"{len(pool.errors)} of the pool's {len(questions)} questions failed, as with {pool.errors[0]}. "
             "Repeat the command to retry them; any that are refused again are left out."
         )
     return LoggedPool(pool, cost, log.path.stem, teacher)
 
 
-def draw_pool(job: Job, store: PoolStore | None = None) -> Pool:
+def pool_questions(job: Job) -> list[dspy.Example]:
+    """Return those of the job's pool that its selector wants answered. That may load the embedder."""
+    return job.pool if job.sees_labels else build_teleprompter(job).worth_asking(build_program(job), job.pool)
+
+
+def draw_pool(job: Job, questions: list[dspy.Example], store: PoolStore | None = None) -> Pool:
     """Have the configured model, which is the teacher if there is one, answer the pool's questions."""
-    pool = build_teleprompter(job).draw(build_program(job), job.pool, metric=pool_metric(job), store=store)
+    pool = build_teleprompter(job).draw(build_program(job), questions, metric=pool_metric(job), store=store)
     return pool.borrowed() if job.is_taught else pool
 
 
@@ -109,6 +114,7 @@ class _LogStore:
     """A `PoolStore` in a log of the run folder."""
 
     job: Job
+    questions: list[dspy.Example]
     rows: dict[int, PoolRow]
     tries: dict[int, int]
     write: Callable[[Row], None]
@@ -117,7 +123,7 @@ class _LogStore:
         return self.rows
 
     def keep(self, position: int, drawn: PoolRow) -> None:
-        example, task = self.job.pool[position], self.job.task
+        example, task = self.questions[position], self.job.task
         outputs = Outputs(task.outputs)
         details: dict[str, Any]
         if drawn.error:
@@ -135,13 +141,13 @@ class _LogStore:
         self.write(make_row(position, example.inputs(), outputs, golds, choices, drawn.cost, **details))
 
 
-def _read_pool_row(row: Row, job: Job, program: dspy.Module) -> PoolRow:
+def _read_pool_row(row: Row, question: dspy.Example, job: Job, program: dspy.Module) -> PoolRow:
     if row["status"] == "failed":
         return PoolRow({}, row["error"])
     if "traces" in row:
         return PoolRow({name: [Trace(**each) for each in own] for name, own in row["traces"].items()})
     types = job.task.outputs
-    inputs = inputs_of(job.pool[row["id"]], parameters_of(program))
+    inputs = inputs_of(question, parameters_of(program))
     prediction = as_prediction(replace(row_outputs(row, types), remarks=dict(row)))
     trace = Trace.of_call(program, "rationale", inputs, prediction)
     return PoolRow({"self": [replace(trace, wrong=verdict(row_grades(row, types)) is False)]})

@@ -20,6 +20,7 @@ from cotkit.experiments.job import Job, build_program, build_teleprompter
 from cotkit.experiments.plan import make_plan
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.spec import Spec, read_spec
+from cotkit.experiments.speeds import remembering_speed
 from cotkit.experiments.tracking.tracker import Tracker
 from cotkit.files import atomic_write
 from cotkit.models import LM
@@ -134,7 +135,7 @@ def _run_side_by_side(
     """Run the methods of one model, task and seed. All compile first, so that one that cannot stops early."""
     programs = [_compiled(each, folder, pools) for each in work]
     for (job, cell, answerer, _), program in zip(work, programs, strict=True):
-        with migrations.carrying_on(folder, cell, job.task):
+        with migrations.carrying_on(folder, cell, job.task), remembering_speed(job, folder.rows(cell)):
             answerer.fill(folder.rows(cell), program, job.scored, f"{cell.task}, {cell.method}")
         if job.task.table:
             written = write_answers_file(job.task, cell, folder)

@@ -8,7 +8,7 @@ from cotkit.errors import InputError
 from cotkit.execution import phases
 from cotkit.experiments import plan
 from cotkit.experiments.answering import Answerer
-from cotkit.experiments.compiling import LoggedPool, compile_job, draw_pool, pool_metric
+from cotkit.experiments.compiling import LoggedPool, compile_job, draw_pool, pool_metric, pool_questions
 from cotkit.experiments.connections import Connections, load_encoders
 from cotkit.experiments.job import Job, build_program, build_teleprompter, prepared
 from cotkit.experiments.methods import DEFAULT_SELECTOR, METHODS
@@ -44,7 +44,7 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
         if selector and not pool:
             # The reply cache is what lets an interrupted selection carry on.
             with replace(answerer, lm=teacher or student).asking(), phases.reporting(progress.counting):
-                pool = LoggedPool(draw_pool(job), Cost())
+                pool = LoggedPool(draw_pool(job, pool_questions(job)), Cost())
             if teacher:
                 teacher.backend.close()
         program, compilation = compile_job(job, answerer, pool)

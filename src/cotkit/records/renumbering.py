@@ -1,6 +1,5 @@
 """Bring a log in line with data whose rows were added, removed, edited or sorted."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
@@ -9,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from cotkit.models import Cost
-from cotkit.records.rows import Row, RowLog, row_key
+from cotkit.records.rows import Row, RowLog, row_at, row_key
 
 
 class _Stored(NamedTuple):
@@ -82,6 +81,4 @@ def _read(wanted: Iterable[_Stored]) -> Iterator[Row]:
     with ExitStack() as files:
         opened = cache(lambda log: files.enter_context(log.path.open("rb")))
         for each in wanted:
-            file = opened(each.log)
-            file.seek(each.offset)
-            yield json.loads(file.readline())
+            yield row_at(opened(each.log), each.offset)

@@ -8,7 +8,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import fields
 from itertools import accumulate, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple, NotRequired, TypedDict
+
+from pydantic_core import from_json
 
 from cotkit.answers import AnswerType, Outputs, as_json, listed_choices
 from cotkit.answers.types import MultipleChoice
@@ -124,7 +126,7 @@ def row_key(row: Row) -> str:
 
 def example_row_key(example: "dspy.Example") -> str:
     """Return the `row_key` of the row that answers an example."""
-    return _key(as_json(dict(example.inputs().items())), as_json(list(example.get("choices") or ())))
+    return _key(*as_json([dict(example.inputs().items()), list(example.get("choices") or ())]))
 
 
 def _key(inputs: Mapping[str, Any], choices: Sequence[str]) -> str:
@@ -310,12 +312,24 @@ class RowLog:
                 offset += len(line)
 
 
+def row_at(file: BinaryIO, offset: int) -> Row:
+    file.seek(offset)
+    return _loaded(file.readline())
+
+
 def _parsed(line: bytes) -> Row | None:
     try:
-        row = json.loads(line)
+        row = _loaded(line)
     except ValueError:
         return None  # Torn by a crash or a full disk: that example is asked again.
     return row if isinstance(row, dict) and row.keys() >= Row.__required_keys__ else None  # type: ignore[return-value]
+
+
+def _loaded(line: bytes) -> Any:
+    try:
+        return from_json(line)  # It is three times as fast, but refuses half of a surrogate pair.
+    except ValueError:
+        return json.loads(line)
 
 
 def _encoded(row: Row) -> bytes:
@@ -332,8 +346,7 @@ class RowIndex(Mapping[int, Row]):
     def __getitem__(self, row_id: int) -> Row:
         offset = self._offsets[row_id]
         with self._path.open("rb") as file:
-            file.seek(offset)
-            return json.loads(file.readline())
+            return row_at(file, offset)
 
     def __iter__(self) -> Iterator[int]:
         return iter(self._offsets)
