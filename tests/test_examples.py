@@ -3,15 +3,19 @@
 import csv
 import json
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 import cotkit
 from cotkit.experiments import runner
 from cotkit.experiments.spec import read_spec
 from tests.models.embedded.helpers import SMALL
+from tests.programs.label_model import LabelModel
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -33,6 +37,27 @@ def test_answer_a_spreadsheet(script):
     [answers] = Path().glob("cotkit-runs/*/cells/*/answers.csv")
     rows = answers.read_text(encoding="utf-8-sig").splitlines()
     assert (len(rows), rows[1][:3], "confidence" in rows[0]) == (61, "007", True)
+
+
+def test_the_notebook(server, monkeypatch):
+    server.reply = LabelModel({" billing": 0.7, " shipping": 0.2, " sales": 0.1})
+    monkeypatch.setenv("COTKIT_URL", server.url)
+    for name in ("IPYTHONDIR", "JUPYTER_RUNTIME_DIR"):
+        monkeypatch.setenv(name, str(Path("jupyter").absolute()))
+    for name in ("inbox.csv", "teams.txt"):
+        shutil.copy(EXAMPLES / name, name)
+    notebook = nbformat.read(EXAMPLES / "route_tickets.ipynb", as_version=4)
+    NotebookClient(notebook).execute()
+    applied, _, reviewed, _, compared = (
+        "".join(output.get("data", {}).get("text/html", "") for output in cell.outputs)
+        for cell in notebook.cells
+        if cell.cell_type == "code"
+    )
+    assert all(words in applied for words in ('<progress value="20" max="20">', "20 answered by the model"))
+    assert ("95.0%" in reviewed, "agree on all 21 rows" in compared) == (True, True)
+    rows = list(csv.DictReader(Path("routed/answers.csv").read_text(encoding="utf-8-sig").splitlines()))
+    assert (rows[2]["ticket"], rows[2]["answer"]) == ("T-3", "sales")
+    assert [row["source"] for row in rows] == ["mark"] * 20 + ["model"]
 
 
 def test_pipeline(script):

@@ -2,7 +2,7 @@
 
 from unittest.mock import MagicMock
 
-from cotkit.experiments import runner
+from cotkit.experiments import reviewing, runner
 from cotkit.models import retries
 
 
@@ -11,4 +11,5 @@ def shorten(patch):
     tracker.return_value.__enter__.return_value.configure_mock(uri=None, how_to_open=None)
     patch(runner, "Tracker", tracker)
     patch(runner, "write_report", lambda folder, results: folder.path / "report.html")
+    patch(reviewing, "_report", lambda folder, progress: None)
     patch(retries, "MAX_WAIT_SECONDS", 0.01)

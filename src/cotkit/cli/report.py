@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
+import cotkit
 from cotkit.cli.output import say
 
 
@@ -13,11 +14,10 @@ def report(folder: Annotated[Path, Argument(help="A folder made by cotkit run.")
     from rich.console import Console
 
     from cotkit.records import RunFolder
-    from cotkit.report import print_results, read_results, write_report
+    from cotkit.report import print_results
 
-    opened = RunFolder.open(folder)
-    if not opened.manifest.cells:
+    if not RunFolder.open(folder).manifest.cells:
         return say(f"{folder} holds no run of a method, so there is nothing to report.")
-    results = read_results(opened)
-    print_results(results, Console())
-    return say(f"Report: {write_report(opened, results)}")
+    run = cotkit.Run(folder)
+    print_results(results := run.results, Console())
+    return say(f"Report: {run.report(results)}")

@@ -26,9 +26,10 @@ def run(
     """Answer and score. Repeat the command to carry on after a stop."""
     from rich.console import Console
 
+    from cotkit.experiments.applying import run_warnings
     from cotkit.experiments.dry_run import make_dry_run
     from cotkit.records import RunFolder
-    from cotkit.report import cut_off_hints, one_answer_warnings, print_preview, print_results
+    from cotkit.report import print_preview, print_results
 
     spec = spec_of(targets, context.params)
     if dry_run:
@@ -37,16 +38,15 @@ def run(
     results = cotkit.run(spec)
     if as_json:
         print_json([result.to_dict() for result in results])
-        for result in results:
-            if result.failed:
-                say(f"{result.failed} rows of {result.method} failed, the first with: {result.first_error}")
-        for hint in (*cut_off_hints(results), *one_answer_warnings(results)):
-            say(hint)
+        for warning in run_warnings(results):
+            say(warning)
     else:
         print_results(results, Console())
         print_preview(RunFolder.open(results.folder), results[-1], Console())
     for answers in results.answers:
-        say(f"Answers: {answers}")
+        say(f"The model's own answers: {answers}")
+    if results.final:
+        say(f"Answers: {results.final}")
     say(f"Report: {results.report}")
     if results.mlflow_ui:
         say(f"MLflow: {results.mlflow_ui}")

@@ -3,4 +3,5 @@
 For each `job`, the runner gets its `connections`, records it (`cells`), gives its program demos
 (`compiling`), has it answer the rows (`answering`), and mirrors the results in MLflow (`tracking`).
 `methods` is the table of methods. `selecting`, `reviewing` and `matching` serve the other commands.
+`applying` and `runs` are the same job from Python, and `final_table` is what either hands on.
 """

@@ -13,13 +13,13 @@ from cotkit.errors import InputError
 from cotkit.experiments.progress import Progress
 from cotkit.files import digest
 from cotkit.records import Cell, Row, RunFolder, row_inputs, row_key, write_unless_edited
-from cotkit.records.answers_file import WrittenFiles, answer_cells, is_as_written
+from cotkit.records.answers_file import WrittenFiles, answer_columns, is_as_written
 from cotkit.records.final_record import FinalRecord, locked_final_record, read_final_record, save_final_record
 from cotkit.records.input_tables import input_table, is_users_data
-from cotkit.records.marks import Check, read_marks
+from cotkit.records.marks import Check
 from cotkit.records.rows import packed
 from cotkit.review.cell_option import cell_name, chosen_cell
-from cotkit.review.marking import latest_rows, take_in_sheets
+from cotkit.review.marking import Marking, take_in_sheets
 
 _SKIPPED = cast(Row, {"status": "skipped", "answer": None})  # A blank row, or one that cannot be asked.
 
@@ -29,7 +29,7 @@ class FinalTable:
 
     def __init__(self, folder: RunFolder, cell: Cell) -> None:
         self.folder, self.cell, self.types = folder, cell, cell.types
-        self.input = input_table(folder, cell)
+        self.input, self.marking = input_table(folder, cell), Marking(folder, cell)
 
     @cached_property
     def rows(self) -> dict[int, Row]:
@@ -37,7 +37,7 @@ class FinalTable:
 
         The input may have changed since this cell ran, so a row's id counts only if its inputs agree.
         """
-        asked = latest_rows(self.folder.rows(self.cell))
+        asked = self.marking.rows
         rows, by_key = {}, None
         for place, question in self.input.questions.items():
             row = asked.get(question["id"])
@@ -50,7 +50,7 @@ class FinalTable:
     @cached_property
     def columns(self) -> dict[str, list[Any]]:
         """The outputs first, then the confidence, the status and the like, and the source last, as JSON."""
-        marks = read_marks(self.folder, self.cell)
+        marks = self.marking.marks()
         checks = {place: marks.check(row) for place, row in self.rows.items()} if marks else {}
         return self._columns({place: check for place, check in checks.items() if check})
 
@@ -73,20 +73,18 @@ class FinalTable:
 
     def _columns(self, checks: Mapping[int, Check]) -> dict[str, list[Any]]:
         rows = self.rows | {place: self._marked(self.rows[place], check) for place, check in checks.items()}
-        every = [rows.get(place, _SKIPPED) | {"id": place} for place in range(len(self.input.table.rows))]
-        lines = list(answer_cells(every, self.types).values())
+        every = [rows.get(place, _SKIPPED) for place in range(len(self.input.table.rows))]
+        sources = [
+            None
+            if row["answer"] is None and not row.get("absent")
+            else "mark"
+            if place in checks
+            else "model"
+            for place, row in enumerate(every)
+        ]
         columns: dict[str, list[Any]] = {}
-
-        def add(name: str, cells: list[Any]) -> None:
+        for name, cells in (*answer_columns(every, self.types).items(), ("source", sources)):
             columns[free_name(name, [*self.input.table.header, *columns])] = cells
-
-        for name in lines[0]:
-            add(name, [line[name] for line in lines])
-        has_answer = [row["answer"] is not None or bool(row.get("absent")) for row in every]
-        add(
-            "source",
-            [("mark" if at in checks else "model") if has else None for at, has in enumerate(has_answer)],
-        )
         return columns
 
     def _marked(self, row: Row, check: Check) -> Row:

@@ -15,6 +15,7 @@ from cotkit.experiments.answering import Answerer
 from cotkit.experiments.cells import Identities, cell_of
 from cotkit.experiments.compiling import LoggedPool, compile_job, draw_logged_pool
 from cotkit.experiments.connections import ENCODER_ROLES, Connections, load_encoders
+from cotkit.experiments.final_table import write_final_table
 from cotkit.experiments.following import change_over
 from cotkit.experiments.job import Job, build_program, build_teleprompter
 from cotkit.experiments.plan import make_plan
@@ -35,6 +36,7 @@ class Results(list[Result]):
     folder: Path
     report: Path
     answers: list[Path]  # For users' own data: each row with its answer.
+    final: Path | None  # For users' own data: the file to hand on.
     tracking_uri: str
     mlflow_ui: str | None  # How to open MLflow on these runs; None if they could not be logged.
 
@@ -86,6 +88,8 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
             if student and not any(each.lm is student for each in spec.models):
                 student.backend.close()  # The next model needs the memory. A caller's own stays loaded.
 
+        own = [each.cell for each in work if each.job.task.table]
+        results.final = write_final_table(folder, progress, follow=own[-1]) if own else None
         everything: list[Result] = results
         if len(results) < len(folder.manifest.cells):  # The report keeps the methods of earlier commands.
             tracker.log(everything := read_results(folder))

@@ -1,17 +1,17 @@
 """Write a cell's answers beside the user's own rows, and never over a file that the user has edited."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection
 from itertools import count
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from cotkit.answers.types import MultipleChoice
 from cotkit.data import Task, write_answers
+from cotkit.data.formats.table import free_name
 from cotkit.files import atomic_write
 from cotkit.records.folder import RunFolder
 from cotkit.records.manifest import Cell, Written, file_hash
-from cotkit.records.rows import OutputTypes, Row, row_choices, row_outputs
+from cotkit.records.rows import OutputTypes, Row, row_choices, unpacked
 
 
 class AnswersFile(NamedTuple):
@@ -27,10 +27,15 @@ class WrittenFiles(NamedTuple):
 
 
 def write_answers_file(task: Task, cell: Cell, folder: RunFolder) -> AnswersFile:
-    log, path = folder.rows(cell), folder.answers_file(cell, task)
-    return write_unless_edited(
-        folder, path, log.digest(), lambda free: write_answers(task, answer_cells(log, cell.types), free)
-    )
+    log = folder.rows(cell)
+
+    def write(path: Path) -> None:
+        rows = {row["id"]: row for row in log}
+        columns = answer_columns(rows.values(), cell.types)
+        lines = (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
+        write_answers(task, dict(zip(rows, lines, strict=True)), path)
+
+    return write_unless_edited(folder, folder.answers_file(cell, task), log.digest(), write)
 
 
 def write_unless_edited(
@@ -74,34 +79,25 @@ def is_as_written(path: Path, written: Written | None) -> bool:
     return written is not None and path.exists() and written.sha256 == file_hash(path)
 
 
-def answer_cells(rows: Iterable[Row], types: OutputTypes) -> dict[int, dict[str, Any]]:
-    """Return the same columns for every row, so that a failed first row does not change their order."""
-    groups = {row["id"]: _column_groups(row, types) for row in rows}
-    names: dict[tuple[int, str], str] = {}
-    for place, group in enumerate(zip(*groups.values(), strict=True)):
-        for name in dict.fromkeys(name for columns in group for name in columns):
-            free = name
-            while free in names.values():  # An output may well be called "status".
-                free = f"cotkit_{free}"
-            names[place, name] = free
-    return {
-        position: {free: row[place].get(name) for (place, name), free in names.items()}
-        for position, row in groups.items()
-    }
+def answer_columns(rows: Collection[Row], types: OutputTypes) -> dict[str, list[Any]]:
+    """Return the columns that go beside the user's own: the outputs first, and the status last."""
+    outputs = {name: [row["answer"] for row in rows] for name in types}
+    if len(types) > 1:
+        fields = [unpacked(row["answer"], types, ()) for row in rows]
+        outputs = {name: [each.get(name) for each in fields] for name in types}
+    named = list(outputs.items())
+    if lettered := [name for name, each in types.items() if each.takes_choices]:
+        options = [dict(zip(ascii_uppercase, row_choices(row, types), strict=False)) for row in rows]
+        for name in lettered if any(options) else ():
+            texts = [own.get(str(letter)) for own, letter in zip(options, outputs[name], strict=True)]
+            named.append((f"{name}_text", texts))
+    for name in dict.fromkeys(name for row in rows for name in row.get("factors") or ()):
+        named.append((name, [(row.get("factors") or {}).get(name) for row in rows]))
+    has_reasons = any("rationale" in row for row in rows)
+    for name in ("confidence", *(["rationale"] if has_reasons else []), "status"):
+        named.append((name, [row.get(name) for row in rows]))
 
-
-def _column_groups(row: Row, types: OutputTypes) -> tuple[Mapping[str, Any], ...]:
-    outputs = row_outputs(row, types).values
-    choices = row_choices(row, types)
-    options = dict(zip(ascii_uppercase, choices, strict=False))
-    lettered = [
-        name for name, each in types.items() if choices and isinstance(each.among(choices), MultipleChoice)
-    ]
-    return (
-        outputs,
-        {f"{name}_text": options.get(str(outputs[name])) for name in lettered},
-        row.get("factors") or {},
-        {"confidence": row.get("confidence")},
-        {"rationale": row["rationale"]} if "rationale" in row else {},
-        {"status": row["status"]},
-    )
+    columns: dict[str, list[Any]] = {}
+    for name, cells in named:
+        columns[free_name(name, columns)] = cells  # An output may well be called "status".
+    return columns

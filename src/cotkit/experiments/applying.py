@@ -1,0 +1,79 @@
+"""`apply`: make a spec of a table and some options, and run it."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import dspy
+
+from cotkit.answers import output_types
+from cotkit.data import as_signature
+from cotkit.data.formats.cells import from_numpy, is_instance
+from cotkit.errors import unknown
+from cotkit.experiments import runner, user_code
+from cotkit.experiments.borrowed_lm import borrowed_model
+from cotkit.experiments.progress import Progress
+from cotkit.experiments.runs import Run
+from cotkit.experiments.spec import Spec
+from cotkit.report import Result, cut_off_hints, one_answer_warnings
+
+_OWN_CODE = ("program", "teleprompter")
+_SINGULARS = {"methods": "method", "models": "model", "seeds": "seed"}
+_OPTIONS = [_SINGULARS.get(key, key) for key in Spec.model_fields if key not in ("tasks", "format", "base")]
+
+
+def apply(table: Any, *, quiet: bool = False, **options: Any) -> Run:
+    """Answer every row of a DataFrame, a Series, a list or a file, as `cotkit run` does.
+
+        run = cotkit.apply(tickets, instruction="Route the ticket.", choices=teams, out="routed")
+
+    The options are the keys of a spec, such as `input`, `signature`, `method`, `url` and `cache`. `program`
+    takes a module, to which a `method` may give demos. `model` takes a name or an LM; with neither that nor
+    `url`, the model is DSPy's configured one, or else the default. A second call with the same `out` asks
+    only for the rows that are new. `table` is never changed.
+    """
+    spec = _spec_of(table, options)
+    results = runner.run(spec, quiet=quiet)
+    for warning in run_warnings(results):
+        Progress(quiet=quiet).say(warning)
+    run = Run(results.folder, results[-1].cell.name, quiet=quiet)
+    is_declared = spec.signature and not user_code.is_reference(spec.signature) and not spec.choices
+    run.remember(
+        table.copy() if is_instance(table, "pandas", "DataFrame") else None,
+        output_types(as_signature(spec.signature)) if is_declared else None,
+    )
+    return run
+
+
+def run_warnings(results: Sequence[Result]) -> Iterator[str]:
+    """Yield what whoever sees no table of results must still be told."""
+    for result in results:
+        if result.failed:
+            yield f"{result.failed} rows of {result.method} failed, the first with: {result.first_error}"
+    yield from (*cut_off_hints(results), *one_answer_warnings(results))
+
+
+def _spec_of(table: Any, given: Mapping[str, Any]) -> Spec:
+    options: dict[str, Any] = {}
+    for written, value in given.items():
+        if (name := _SINGULARS.get(written, written)) not in (*_OPTIONS, *_OWN_CODE):
+            raise unknown("option", written, sorted([*_OPTIONS, *_OWN_CODE]))
+        if value is not None:  # A list may come as a column or an array.
+            options[name] = sorted(value) if isinstance(value, set) else from_numpy(value)
+    if "out" in options:
+        options["out"] = Path(options["out"]).expanduser()
+
+    methods = options.pop("method", [])
+    methods = [name.strip() for name in methods.split(",")] if isinstance(methods, str) else methods
+    if own := {name: options.pop(name) for name in _OWN_CODE if name in options}:
+        methods = [{"name": name} | own for name in methods or [None]]
+    states_outputs = options.keys() & {"signature", "choices", "kind"}
+    if isinstance(program := own.get("program"), dspy.Module) and not states_outputs:
+        options["signature"] = user_code.signature_brought_by(program)
+
+    model = options.pop("model", None if "url" in options else dspy.settings.lm)
+    if isinstance(model, dspy.BaseLM):
+        model = borrowed_model(model, options)
+    models = {} if model is None else {"models": os.fspath(model) if isinstance(model, Path) else model}
+    return Spec(tasks=[{"name": table}]).with_options(methods=methods, **models, **options)

@@ -1,0 +1,178 @@
+"""The final table as a DataFrame, and the way back from a DataFrame's index to its rows."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cotkit.answers import AnswerType, as_json
+from cotkit.data.formats.cells import cell_text, from_numpy, quoted, quoted_list
+from cotkit.errors import InputError
+from cotkit.experiments.final_table import FinalTable
+from cotkit.records import OutputTypes, Row, row_key
+from cotkit.records.cell_json import load_frame
+from cotkit.review.marking import Judgement
+
+_NULLABLE = {int: "Int64", bool: "boolean", float: "float64"}
+
+
+class GivenMark(NamedTuple):
+    label: Hashable
+    row: Row
+    value: object  # As `Marking.mark` takes it.
+
+
+class FinalFrame:
+    """`types` are those of the outputs, and `own` is the input, if the caller still has it."""
+
+    def __init__(self, final: FinalTable, types: OutputTypes, own: pd.DataFrame | None = None) -> None:
+        self.final, self.types = final, types
+        self.own = _input_frame(final) if own is None else own
+
+    def with_columns(self, columns: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
+        """Return a copy of the input with a final table's columns, the outputs in their own types."""
+        frame = self.own.copy()
+        outputs = dict(zip(columns, self.types.values(), strict=False))
+        for heading, cells in columns.items():
+            values = [_typed(cell, outputs[heading]) for cell in cells] if heading in outputs else cells
+            empty = "float64" if heading.endswith("confidence") else object
+            frame[heading] = _column(values, empty).set_axis(frame.index)
+        return frame
+
+    def marks_by_key(self, answers: Mapping[Hashable, Any]) -> list[GivenMark]:
+        return [self._given(key, self._place_of(key), value) for key, value in answers.items()]
+
+    def marks_in(self, edited: pd.DataFrame) -> list[GivenMark]:
+        """Return the changes, and if all the rows were drawn for a review, a confirmation of each other one.
+
+        Whoever corrects three rows of the whole table has not vouched for the rest.
+        """
+        final, headings = self.final, self.final.output_columns
+        if lacking := [each for each in headings.values() if each not in edited]:
+            raise InputError(
+                f"The frame has no column {lacking[0]!r}. Pass the frame of to_review, with the right "
+                "answers in that column."
+            )
+        places, drawn = self._places_of(edited), final.marking.drawn_keys
+        is_review = all(place in final.rows and row_key(final.rows[place]) in drawn for place in places)
+        given = zip(*(as_json(_cells(edited[each])) for each in headings.values()), strict=True)
+        marks = []
+        for label, place, cells in zip(edited.index, places, given, strict=True):
+            values = dict(zip(headings, cells, strict=True))
+            best = {name: final.columns[each][place] for name, each in headings.items()}
+            own = {name: final.unmarked_columns[each][place] for name, each in headings.items()}
+            if is_review and values == own:
+                marks.append(GivenMark(label, final.rows[place], Judgement.RIGHT))
+            elif is_review or values != best:
+                changed = {name: each for name, each in values.items() if not each == best[name] == own[name]}
+                marks.append(self._given(label, place, changed))
+        return marks
+
+    def _given(self, label: Hashable, place: int, value: Any) -> GivenMark:
+        if place not in self.final.rows:
+            raise InputError(
+                f"The row {quoted(label)} is blank or unusable, so it takes no mark. Nothing is marked."
+            )
+        if not isinstance(value, Mapping) and _is_missing(value):
+            value = dict.fromkeys(self.types)
+        if isinstance(value, Mapping):
+            value = {name: None if _is_missing(each) else each for name, each in value.items()}
+            is_required = (name in self.types and not self.types[name].optional for name in value)
+            if any(is_required) and all(each is None for each in value.values()):
+                value = Judgement.WRONG
+        return GivenMark(label, self.final.rows[place], value)
+
+    def _place_of(self, key: Hashable) -> int:
+        codes, labels = self._index
+        is_whole = labels.nlevels == 1 or (isinstance(key, tuple) and len(key) == labels.nlevels)
+        [code] = labels.get_indexer([key]) if is_whole else [-1]
+        if code < 0:
+            raise InputError(
+                f"The table has no row {quoted(key)}. Give a label of its index, such as "
+                f"{quoted(labels[:1].tolist()[0])}. Nothing is marked."
+            )
+        place, *others = np.flatnonzero(codes == code).tolist()
+        if others:
+            raise InputError(
+                f"The index {quoted(key)} is ambiguous: {len(others) + 1:,} rows have it. Correct the row in "
+                "the frame of to_review or of table, and pass that. Nothing is marked."
+            )
+        return place
+
+    def _places_of(self, edited: pd.DataFrame) -> list[int]:
+        """A row is known by its own cells too, as its label may repeat, or have gone to another row since."""
+        shared = [name for name in self.own.columns.drop_duplicates(keep=False) if name in edited]
+        alike = defaultdict(list)
+        near = np.flatnonzero(_first_level(self.own).isin(_first_level(edited)))
+        for place, texts in zip(near.tolist(), _texts(self.own[shared].iloc[near]), strict=True):
+            alike[texts].append(place)
+        places, rows = [], self.final.rows
+        for label, texts in zip(edited.index, _texts(edited[shared]), strict=True):
+            if texts not in alike:
+                outputs = quoted_list(self.final.output_columns.values())
+                raise InputError(
+                    f"The frame's row {quoted(label)} is not in the table. Keep the index and your own "
+                    f"columns as they were, and edit {outputs} alone. Nothing is marked."
+                )
+            if len({row_key(rows[each]) if each in rows else None for each in alike[texts]}) > 1:
+                raise InputError(
+                    f"The index {quoted(label)} is ambiguous. Keep the frame's other columns, which tell its "
+                    "rows apart. Nothing is marked."
+                )
+            del alike[texts][1:]  # They are copies, and share a mark.
+            places.append(alike[texts][0])
+        return places
+
+    @cached_property
+    def _index(self) -> tuple[np.ndarray, pd.Index]:
+        return self.own.index.factorize(use_na_sentinel=False)
+
+
+def _input_frame(final: FinalTable) -> pd.DataFrame:
+    """A file's cells stay as they were read, so that the code 007 is no number."""
+    if final.input.frame:
+        return load_frame(final.input.frame)
+    table = final.input.table
+
+    def cells(name: str) -> list[object]:
+        return [None if row.get(name) == "" else row.get(name) for row in table.rows]
+
+    return pd.DataFrame({name: _column(cells(name)) for name in table.header})
+
+
+def _typed(stored: Any, declared: AnswerType) -> Any:
+    value = None if stored is None or declared.is_bare else declared.convert(stored)
+    return stored if value is None else value
+
+
+def _column(values: Sequence[Any], empty: Any = object) -> pd.Series:
+    """pandas alone would make floats of integers beside a gap, and text of an Enum."""
+    kinds = {type(value) for value in values if value is not None}
+    if kinds == {str}:
+        return pd.Series(values)
+    kind = float if kinds == {int, float} else kinds.pop() if len(kinds) == 1 else None
+    is_huge = kind is int and any(abs(value or 0) >= 2**63 for value in values)
+    if kind in _NULLABLE and not is_huge:
+        return pd.Series(values, dtype=_NULLABLE[kind])
+    return pd.Series(values, dtype=object if kind or kinds else empty)
+
+
+def _is_missing(value: Any) -> bool:
+    return pd.api.types.is_scalar(value) and pd.isna(value)
+
+
+def _cells(column: pd.Series | pd.Index) -> list[Any]:
+    return [None if lacks else from_numpy(cell) for cell, lacks in zip(column, column.isna(), strict=True)]
+
+
+def _first_level(frame: pd.DataFrame) -> pd.Index:
+    return pd.Index(list(map(cell_text, _cells(frame.index.get_level_values(0)))), dtype=object)
+
+
+def _texts(frame: pd.DataFrame) -> Iterator[tuple[str, ...]]:
+    levels = map(frame.index.get_level_values, range(frame.index.nlevels))
+    columns = [*levels, *(column for _, column in frame.items())]
+    return zip(*(map(cell_text, _cells(column)) for column in columns), strict=True)
