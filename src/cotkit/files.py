@@ -35,12 +35,16 @@ def atomic_write(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_write(path) as draft:
+        draft.write_bytes(content)
+
+
 def write_json(path: Path, value: Any) -> None:
     text = json.dumps(value, indent=2, default=str) + "\n"
     if len(text) > MAX_STORED_BYTES:  # It is all ASCII, so a character is a byte.
         raise InputError(f"{path} would be too large to open again, at over {_LIMIT}. Save it in parts.")
-    with atomic_write(path) as draft:
-        draft.write_bytes(text.encode())
+    write_bytes(path, text.encode())
 
 
 def read_json(path: Path, what: str) -> dict[str, Any]:

@@ -80,13 +80,18 @@ def _as_markdown(table: TextTable, notes: list[str]) -> str:
 
 
 def _as_latex(table: TextTable, notes: list[str]) -> str:
-    from pandas import DataFrame
-
+    """pandas would take longer to load its templates than the page takes to write."""
     rows = _escaped(table, _latex, lambda figure: _latex(figure).replace("-", "$-$"))
-    tabular = DataFrame(rows, columns=list(map(_latex, table.header))).to_latex(
-        index=False, escape=False, column_format=("l" * table.names).ljust(len(table.header), "r")
-    )
-    return "% Needs \\usepackage{booktabs}.\n" + tabular + "".join(f"% {_latex(note)}\n" for note in notes)
+    header, *body = (" & ".join(row) + r" \\" for row in (map(_latex, table.header), *rows))
+    columns = ("l" * table.names).ljust(len(table.header), "r")
+    tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        *tabular,
+        r"\end{tabular}",
+        *(f"% {_latex(n)}" for n in notes),
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def _csv_row(result: Result) -> dict[str, object]:

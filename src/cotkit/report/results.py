@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
-from cotkit import metrics
+from cotkit import __version__, metrics
 from cotkit.errors import InputError
+from cotkit.files import digest
 from cotkit.metrics import Difference, Estimate
 from cotkit.metrics.stats import roc_auc
 from cotkit.models import Cost
@@ -20,7 +21,6 @@ from cotkit.records import (
     OutputTypes,
     Row,
     RunFolder,
-    cost_of,
     folder_name,
     row_choices,
     row_golds,
@@ -28,6 +28,7 @@ from cotkit.records import (
     row_inputs,
     row_outputs,
 )
+from cotkit.records.manifest import file_hash
 from cotkit.records.reviews import Findings, review_findings
 from cotkit.report.confusion import ConfusionMatrix
 
@@ -43,7 +44,7 @@ logger = logging.getLogger(__name__)
 
 
 class GradedRow(NamedTuple):
-    """Whether a row was right. `question` is a hash that its inputs have in any task."""
+    """Whether a row was right. `question` is a number that its inputs have in any task of the folder."""
 
     question: int
     right: bool
@@ -205,6 +206,14 @@ def review_of(folder: RunFolder, cell: Cell) -> Findings | None:
         return None
 
 
+def content_digest(folder: RunFolder, result: Result) -> str:
+    """Return a hash of all that a result's figures and artifacts are made from. A review changes neither."""
+    figures = replace(result, review=None, reused=False, mlflow_run_id=None).to_dict()
+    return digest(
+        [__version__, figures, asdict(result.cell), list(map(file_hash, folder.files(result.cell)))]
+    )
+
+
 def _family(cell: Cell) -> _Family:
     return cell.model, cell.task, cell.seed
 
@@ -213,23 +222,25 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
     result = Result(model=cell.model, task=cell.task, method=cell.method, seed=cell.seed, cell=cell)
     result.compilation, result.reused = folder.compilation(cell), cell.name in folder.reused
     result.review = review_of(folder, cell)
-    types, cost, ratings = cell.types, Cost(), {}
+    types, cost, ratings = cell.types, vars(Cost()), {}
     by_field: dict[str, list[bool]] = {name: [] for name in types}
     result.confusions = {name: empty for name, each in types.items() if (empty := ConfusionMatrix.of(each))}
-    confidences = {}
+    confidences, has_other_tasks = {}, any(other.task != cell.task for other in folder.manifest.cells)
     for row in folder.rows(cell):
         result.n += 1
         result.failed += row["status"] == "failed"
         result.unanswered += row["status"] not in ("answered", "failed")
         result.cut_off += row.get("cut_off", False)
         result.first_error = result.first_error or row.get("error")
-        cost.add(cost_of(row))
+        for part in cost:
+            cost[part] += row[part]  # type: ignore[literal-required]
         outputs, golds, grades = row_outputs(row, types), row_golds(row, types), row_grades(row, types)
         for name, confusion in result.confusions.items():
             confusion.add(name, outputs, golds, right=grades.get(name, False))
         if grades:
             result.metric = "accuracy"
-            result.grades[row["id"]] = GradedRow(_question_hash(row, types), all(grades.values()))
+            question = _question_hash(row, types) if has_other_tasks else row["id"]
+            result.grades[row["id"]] = GradedRow(question, all(grades.values()))
             if row["status"] == "answered" and "confidence" in row:
                 confidences[row["id"]] = row["confidence"]
             for name, right in grades.items():
@@ -239,7 +250,7 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
             [gold], [predicted] = golds.values(), outputs.values.values()
             if predicted is not None:
                 ratings[row["id"]] = _Rating(predicted, gold, row.get("annotators"))
-    result = replace(result, graded=len(result.grades or ratings), **vars(cost))
+    result = replace(result, graded=len(result.grades or ratings), **cost)
 
     if result.metric == "accuracy":
         _set_score(result, metrics.wilson(sum(row.right for row in result.grades.values()), result.graded))

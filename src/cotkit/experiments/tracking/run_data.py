@@ -10,10 +10,8 @@ from typing import Any
 
 from cotkit.errors import InputError
 from cotkit.experiments.tracking import internals
-from cotkit.files import digest, read_json
+from cotkit.files import read_json
 from cotkit.models import Cost
-from cotkit.programs.saving import HEADER, from_state
-from cotkit.programs.signatures import is_required_input
 from cotkit.records import Cell, Row, RunFolder
 from cotkit.report import Result
 
@@ -36,10 +34,9 @@ def params(result: Result, cells: Sequence[Cell]) -> dict[str, str]:
     return {name: str(value)[:_MAX_PARAM_CHARACTERS] for name, value in values.items()}
 
 
-def tags(result: Result, prompt: str) -> dict[str, str]:
+def tags(result: Result) -> dict[str, str]:
     return {
         "baseline": result.baseline or result.method,
-        "prompt_digest": digest(prompt)[:12],
         internals.LOGGED_ARTIFACTS: json.dumps([{"path": _TABLE, "type": "table"}]),
     }
 
@@ -101,6 +98,9 @@ def files(folder: RunFolder, result: Result, prompt: str) -> Iterator[list[Path]
 
 def _prompts(state: Any, name: str, options: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Go by the state, as a user's own module cannot be rebuilt from it."""
+    from cotkit.programs.saving import HEADER, from_state  # A review does not wait for DSPy.
+    from cotkit.programs.signatures import is_required_input
+
     if isinstance(state, list):
         for number, each in enumerate(state):
             yield from _prompts(each, f"{name}[{number}]", options)

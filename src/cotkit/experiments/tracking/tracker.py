@@ -13,13 +13,14 @@ from typing import Any, Self
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.tracking import internals, run_data
 from cotkit.experiments.tracking.store import TrackingStore, quiet_mlflow
-from cotkit.experiments.tracking.tracing import traced
 from cotkit.files import digest
 from cotkit.records import RunFolder
 from cotkit.report import Result, report_files
+from cotkit.report.results import content_digest
 
 # Tags by which a later command finds the runs again, and knows whether they are up to date.
 _FOLDER, _CELL, _STATE, _NAMES = "cotkit.folder_id", "cotkit.cell", "cotkit.state", "cotkit.names"
+_ARTIFACTS = "cotkit.artifacts"
 
 
 class Tracker:
@@ -51,6 +52,8 @@ class Tracker:
                 self._find_runs()
                 self._parent = self._run("", self._folder.manifest.name).info.run_id
                 if self._tracing:
+                    from cotkit.experiments.tracking.tracing import traced  # A review does not wait for DSPy.
+
                     undo.enter_context(traced(self._store.uri, self._experiment))
             self._undo = undo.pop_all()
         return self
@@ -93,17 +96,21 @@ class Tracker:
             self.how_to_open = self._store.how_to_open
 
     def _log(self, result: Result) -> str:
-        cell, prompt = result.cell, run_data.prompt(self._folder, result.cell)
-
-        def attach(run_id: str) -> None:
-            self._client.log_inputs(run_id, [run_data.dataset(cell)])
-            with run_data.files(self._folder, result, prompt) as files:
-                self._attach(files, run_id)
-
+        cell, attach = result.cell, partial(self._attach_artifacts, result)
         params, metrics = run_data.params(result, self._folder.manifest.cells), run_data.metrics(result)
-        return self._update(
-            cell.name, run_data.title(cell), params, metrics, run_data.tags(result, prompt), attach
-        )
+        return self._update(cell.name, run_data.title(cell), params, metrics, run_data.tags(result), attach)
+
+    def _attach_artifacts(self, result: Result, run_id: str) -> None:
+        """Attach the cell's rows, program and prompt, unless the run has them, as it does after a review."""
+        cell, state = result.cell, content_digest(self._folder, result)
+        if self._runs[cell.name].data.tags.get(_ARTIFACTS) == state:
+            return
+        prompt = run_data.prompt(self._folder, cell)
+        self._client.log_inputs(run_id, [run_data.dataset(cell)])
+        with run_data.files(self._folder, result, prompt) as files:
+            self._attach(files, run_id)
+        self._client.set_tag(run_id, "prompt_digest", digest(prompt)[:12])
+        self._client.set_tag(run_id, _ARTIFACTS, state)
 
     def _attach(self, files: Sequence[Path], run_id: str) -> None:
         for file in files:
@@ -128,7 +135,9 @@ class Tracker:
         if _contradicts(run, params, names):
             # MLflow can neither change a parameter nor remove a metric. The user's own tags move over.
             client.delete_run(self._runs.pop(key).info.run_id)
-            tags = {name: tag for name, tag in run.data.tags.items() if name != _STATE} | tags
+            tags = {
+                name: tag for name, tag in run.data.tags.items() if name not in (_STATE, _ARTIFACTS)
+            } | tags
             run = self._run(key, title)
 
         run_id, now = run.info.run_id, int(1000 * time.time())

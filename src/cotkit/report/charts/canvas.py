@@ -1,4 +1,4 @@
-"""What all figures share: their size, their look, a colour for each method, and the way to a PNG file.
+"""What all figures share: their size, their look, and the way to a PNG file.
 
 Styles are set on each figure, never in matplotlib's settings, which belong to the caller's process.
 """
@@ -7,8 +7,6 @@ import io
 import textwrap
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import cycle
 from math import ceil
 
 import numpy as np
@@ -22,30 +20,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from cotkit.report import display
+from cotkit.report.charts.chart import Chart, Colours
 
 INK = "#1f2430"
 MUTED = "#5c6470"
 GRID = "#e4e7ec"
 
-# Okabe and Ito's colours, then Tol's: both sets are made to survive colour blindness.
-COLOURS = (
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#cc79a7",
-    "#d55e00",
-    "#56b4e9",
-    "#332288",
-    "#999933",
-    "#882255",
-    "#44aa99",
-    "#117733",
-    "#aa4499",
-)
-_BASELINE = "#7b828c"
 _MARKERS = "osD^vPX<>ph*"  # Shape tells the methods apart where colour alone would have to.
-
-Colours = dict[str, str]
 
 FONT_SIZE = 9
 _WIDTH = 4.8  # Inches. At this width the labels can still be read on a phone.
@@ -53,21 +34,8 @@ _DPI = 210
 _LABEL_CHARACTERS = 28
 
 
-def method_colours(methods: Iterable[str], baseline: str | None) -> Colours:
-    others = dict.fromkeys(method for method in methods if method != baseline)
-    return ({baseline: _BASELINE} if baseline else {}) | dict(zip(others, cycle(COLOURS)))
-
-
 def marker(method: str, colours: Colours) -> str:
     return _MARKERS[list(colours).index(method) % len(_MARKERS)]
-
-
-@dataclass(frozen=True)
-class Chart:
-    name: str
-    title: str
-    caption: str
-    png: bytes
 
 
 def plot(x_label: str, y_label: str = "", *, height: float = 2.9, grid: str = "y") -> Axes:

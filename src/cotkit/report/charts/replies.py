@@ -14,7 +14,8 @@ from cotkit.records import OutputTypes, RunFolder, row_golds, row_outputs
 from cotkit.report import display
 from cotkit.report.aggregates import TaskResults
 from cotkit.report.charts import canvas
-from cotkit.report.charts.canvas import INK, Chart, Colours, marker, offsets
+from cotkit.report.charts.canvas import INK, marker, offsets
+from cotkit.report.charts.chart import Chart, Colours
 from cotkit.report.results import Result
 from cotkit.selectors.patterns import OPERATORS, operators
 
@@ -58,21 +59,21 @@ def reply_stats(folder: RunFolder, runs: Sequence[Result]) -> ReplyStats:
         types = result.cell.types
         output, *others = types.values()
         may_calculate = not others and (output.is_number or isinstance(output, MultipleChoice))
+        counts_answers = result.metric is None and len(result.labels) < len(types)
         for position, row in enumerate(folder.rows(result.cell)):
-            outputs = row_outputs(row, types).read
             if reply := display.reply(row):
                 counts.words[len(reply.split())] += 1
             if graded := result.grades.get(row["id"]):
                 # A row with no confidence, such as a failed one, is the last to be kept.
                 confidence = row.get("confidence")
                 counts.confidences[-inf if confidence is None else round(confidence, 3), graded.right] += 1
-                used = set(operators(row.get("rationale") or "")) if may_calculate else set()
-                counts.operators.update((operator, graded.right) for operator in used)
-                counts.arithmetic += bool(used)
-            elif result.metric is None and len(result.labels) < len(types):
-                counts.answers.update(_given(outputs, types))
+                if may_calculate and (used := set(operators(row.get("rationale") or ""))):
+                    counts.operators.update((operator, graded.right) for operator in used)
+                    counts.arithmetic += 1
+            elif counts_answers:
+                counts.answers.update(_given(row_outputs(row, types).read, types))
             elif result.metric == "pearson" and position % stride == 0:
-                golds = row_golds(row, types)
+                outputs, golds = row_outputs(row, types).read, row_golds(row, types)
                 counts.points += [(golds[name], outputs[name]) for name in golds if name in outputs]
     return counts
 

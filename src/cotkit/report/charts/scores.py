@@ -10,7 +10,8 @@ from matplotlib.collections import LineCollection
 from cotkit.report import display
 from cotkit.report.aggregates import TaskResults, grouped
 from cotkit.report.charts import canvas
-from cotkit.report.charts.canvas import COLOURS, GRID, INK, Chart, Colours, marker, offsets
+from cotkit.report.charts.canvas import GRID, INK, marker, offsets
+from cotkit.report.charts.chart import COLOURS, Chart, Colours
 
 
 def differences(group: TaskResults, colours: Colours) -> Chart | None:

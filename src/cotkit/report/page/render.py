@@ -1,8 +1,8 @@
 """Put the takeaways, tables, figures and listings together as one HTML page."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from hashlib import sha256
 from importlib.resources import files
 
@@ -12,8 +12,8 @@ from markupsafe import Markup
 from cotkit.records import RunFolder, folder_name
 from cotkit.report import display, notes, tables
 from cotkit.report.aggregates import TaskResults, group_by_task, grouped
-from cotkit.report.charts import replies, scores
-from cotkit.report.charts.canvas import Chart, Colours, method_colours
+from cotkit.report.charts.chart import Chart, method_colours
+from cotkit.report.charts.figures import ACROSS_TASKS, Figures, figures_of, places
 from cotkit.report.confusion import ConfusionMatrix
 from cotkit.report.page.listings import Listing, ListingBuilder
 from cotkit.report.page.summary import Takeaway, overview, review_takeaways, takeaway
@@ -30,14 +30,6 @@ _TABLES = (
     tables.spread_table,
     tables.published_table,
     tables.cost_table,
-)
-_SCORE_CHARTS = (scores.differences, scores.score_against_tokens)
-_REPLY_CHARTS = (
-    replies.answers_given,
-    replies.share_kept,
-    replies.predicted_against_gold,
-    replies.reply_lengths,
-    replies.by_operator,
 )
 
 
@@ -71,30 +63,20 @@ class Section:
     settings: TextTable
 
 
-def render(
-    folder: RunFolder, results: Sequence[Result], exports: dict[str, bytes]
-) -> tuple[str, list[Chart]]:
-    """Return the page, and its figures under names that are unique."""
+def render(folder: RunFolder, results: Sequence[Result], exports: dict[str, bytes]) -> str:
     baseline = next((result.baseline for result in results if result.baseline), folder.manifest.baseline)
     methods = [cell.method for cell in (*folder.manifest.cells, *(result.cell for result in results))]
     colours = method_colours(methods, baseline)
     groups = group_by_task(results)
-    sections = [_section(folder, group, groups, colours) for group in groups]
-    models = grouped(sections, lambda section: section.group.model)
-
-    across_tasks = [
-        replace(chart, title=f"{chart.title}: {model}")
-        for model, members in models.items()
-        if len(groups) > 1
-        for chart in _named([scores.wrong_demos([member.group for member in members], colours)], model)
-    ]
+    figures = figures_of(folder, groups, colours)
+    sections = [_section(folder, group, groups, figures) for group in groups]
 
     # Results may be one run's share of a folder, so a cell that has none is not always unfinished.
     reported = {result.cell.name for result in results}
     cells = folder.manifest.cells
     absent = [(cell, len(folder.rows(cell).by_id())) for cell in cells if cell.name not in reported]
     style = _read("page.css")
-    page = (
+    return (
         _environment()
         .from_string(_read("page.html"))
         .render(
@@ -102,8 +84,8 @@ def render(
             results=results,
             versions=dict.fromkeys(version for cell in cells for version in cell.versions.items()),
             sections=sections,
-            models=models,
-            across_tasks=across_tasks,
+            models=grouped(sections, lambda section: section.group.model),
+            across_tasks=figures[ACROSS_TASKS],
             absent=absent,
             exports=exports,
             overview=overview,
@@ -113,21 +95,13 @@ def render(
             style_hash=b64encode(sha256(style.encode()).digest()).decode(),
         )
     )
-    return page, [chart for s in sections for chart in (*s.score_charts, *s.analyses)] + across_tasks
 
 
 def _section(
-    folder: RunFolder, group: TaskResults, groups: Sequence[TaskResults], colours: Colours
+    folder: RunFolder, group: TaskResults, groups: Sequence[TaskResults], figures: Figures
 ) -> Section:
-    results, alone = group.results, len(groups) == 1
-    stats = {method: replies.reply_stats(folder, runs) for method, runs in group.methods.items()}
-    analyses = [
-        *(draw(group, stats, colours) for draw in _REPLY_CHARTS),
-        scores.annotators(group, colours),
-        scores.clusters(group),
-        scores.wrong_demos([group], colours) if alone else None,
-    ]
-    prefix = () if alone else (group.task, group.model)
+    results = group.results
+    score_charts, analyses = (figures[place] for place in places(group))
     made = [make(group) for make in _TABLES]
     return Section(
         anchor=folder_name(group.task, group.model),
@@ -137,10 +111,10 @@ def _section(
         heading=tables.headings(results),
         rows=list(zip(results, tables.result_texts(results), strict=True)),
         cautions=list(notes.cautions(results)),
-        score_charts=_named((draw(group, colours) for draw in _SCORE_CHARTS), *prefix),
+        score_charts=score_charts,
         labels=list(_label_panels(group)),
         tables=[table for table in made if table.rows],
-        analyses=_named(analyses, *prefix),
+        analyses=analyses,
         listings=ListingBuilder(folder, group, groups).sections(),
         settings=tables.settings_table(group),
     )
@@ -168,11 +142,6 @@ def _label_tables(confusion: ConfusionMatrix) -> Iterator[TextTable]:
     if len(confusion.scores) > _MATRIX_LABELS:
         yield tables.mistakes_table(confusion, _MISTAKES)
     yield tables.precision_recall_table(confusion, _LISTED_LABELS)
-
-
-def _named(charts: Iterable[Chart | None], *owner: str) -> list[Chart]:
-    prefix = f"{folder_name(*owner)}_" if owner else ""
-    return [replace(chart, name=prefix + chart.name) for chart in charts if chart]
 
 
 def _environment() -> Environment:
