@@ -5,8 +5,11 @@ import re
 import shlex
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import dspy
 import mlflow
@@ -27,6 +30,7 @@ from tests.fake_vllm import Refuses, solver
 from tests.models.test_server import KEY, closed_port
 from tests.questions import sums, write_csv
 from tests.report.runs import TICKET_CELL, add, failed, questions, ticket
+from tests.report.test_figures import FOUND
 
 pytestmark = pytest.mark.usefixtures("reported")
 
@@ -347,3 +351,24 @@ def test_tracing_is_opt_in_and_the_users_mlflow_is_left_as_it_was(client, spec, 
     ] * 4 * tracing
     assert all("The answer is" in trace.data.spans[1].outputs["text"] for trace in traces)
     assert KEY not in str([trace.to_json() for trace in traces])
+
+
+@pytest.mark.usefixtures("spec")
+def test_artifacts_are_sent_again_only_when_they_change(client):
+    folder = add(Path("run"), {"a": questions(2, 2)}, settings={"data_digest": "0"})
+
+    def table_is_sent(**changed):
+        with Tracker(folder, Progress()) as tracker:
+            tracker.log(results := [replace(each, **changed) for each in read_results(folder)])
+        run = client.get_run(results[0].mlflow_run_id)
+        assert ("review_right" in run.data.metrics) == bool(changed)
+        table = Path(url2pathname(urlsplit(run.info.artifact_uri).path), "rows.json")
+        sent = table.read_text() != "seen"
+        table.write_text("seen")
+        return sent
+
+    assert table_is_sent()
+    assert not table_is_sent(review=FOUND)
+    assert table_is_sent()  # MLflow cannot drop the review's figures, so this is a new run.
+    folder.rows(folder.manifest.cells[0]).rewrite(lambda row: row | {"answer": 2})
+    assert table_is_sent()
