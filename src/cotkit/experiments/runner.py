@@ -28,6 +28,7 @@ from cotkit.models import LM
 from cotkit.records import Cell, RunFolder, migrations, write_answers_file
 from cotkit.records.input_tables import keep_input_table
 from cotkit.report import Result, read_results, write_report
+from cotkit.review.labels import carry_marks
 
 
 class Results(list[Result]):
@@ -115,6 +116,9 @@ def _admit(folder: RunFolder, spec: Spec, work: list[_Work], progress: Progress)
     if spec.baseline or len({cell.method for cell in cells}) > 1:
         folder.manifest.baseline = spec.baseline or cells[0].method
     folder.admit(cells)
+    for job, cell, _, _ in work:
+        if job.has_own_demos and job.settings.demos:
+            carry_marks(job.code.base / job.settings.demos, folder, cell)
 
 
 def _taught_pools(work: list[_Work], folder: RunFolder) -> _Pools:
