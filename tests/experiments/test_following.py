@@ -239,6 +239,18 @@ def test_a_new_default_size_of_pool_parts_no_command_from_its_folder(run, server
     assert (result.cell.settings["pool_size"], len(server.requests)) == (8, 1)
 
 
+def test_a_sheet_from_before_a_change_is_marked_after_it(cli, run):
+    run(unlabelled(FIRST))
+    cli("review run --rows 6")
+    drawn = read_csv(Path("run/review.csv"))
+    run(unlabelled([row for row in ROWS[13::-1] if row["question"] != drawn[0]["question"]]))
+    write_csv("run/review.csv", [line | {"right": "n", "correction": "0"} for line in drawn])
+    run(unlabelled(ROWS[:14]))
+    assert cli("review run").status == 0
+    marked = [row["question"] for row in read_csv(Path("run/answers.csv")) if row["source"] == "mark"]
+    assert sorted(marked) == sorted(texts(drawn))
+
+
 def test_an_edited_answers_file_is_kept_beside_the_new_one(run):
     [path] = run(FIRST).answers
     path.write_text(mine := "question,answer\nmine,1\n")
@@ -320,6 +332,11 @@ UNNAMED = {
         [(None, FIRST), (None, ROWS[12:20]), (None, ROWS[:13]), (None, ROWS[12:])],
         [0, 1, 0, 1],
         31,
+    ),
+    "two frames with copies of one row": (
+        [(None, [*FIRST[:3], *[ROWS[29]] * 4]), (None, [*ROWS[12:15], ROWS[29]])],
+        [0, 1],
+        11,
     ),
     "the head of a frame": ([(None, FIRST), (None, FIRST[:2]), (None, ROWS[:13])], [0, 1, 0], 15),
 }

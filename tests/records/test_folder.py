@@ -71,6 +71,15 @@ def test_a_change_is_refused_and_named(work, change, said):
     assert RunFolder.open(Path("run")).manifest == before
 
 
+def test_any_cell_that_has_other_data_keeps_a_new_one_out():
+    folder = holding("rows")
+    last = replace(CELL, method="direct", settings={"data_digest": "1"})
+    folder.manifest.update([last])
+    write_rows(folder, last, questions(2, 2))
+    with pytest.raises(InputError, match="holds pa-cot on sums"):
+        folder.check([last])
+
+
 ADMITTED = {
     "nothing changed": ("rows", {}),
     "the same weights, copied elsewhere": ("rows", {"settings": CELL.settings | {"model_weights": "/new"}}),

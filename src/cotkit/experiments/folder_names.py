@@ -57,13 +57,10 @@ def folder_path(spec: Spec, jobs: Sequence[Job]) -> Path:
 
 def pool_size_as_begun(job: Job, manifest: Manifest) -> int:
     """Return the size of the job's pool in this folder, which a new default does not change."""
+    if "pool_size" in job.settings.model_fields_set:
+        return job.pool_size
     own = (cell for cell in manifest.cells if (cell.task, cell.method) == (job.task_label, job.label))
-    sizes = (
-        []
-        if "pool_size" in job.settings.model_fields_set
-        else [cell.settings.get("pool_size") for cell in own]
-    )
-    return next(filter(None, sizes), job.pool_size)
+    return next(filter(None, (cell.settings.get("pool_size") for cell in own)), job.pool_size)
 
 
 class _Search:
@@ -89,8 +86,7 @@ class _Search:
         began = {label: cells[0].origin.began for label, cells in tables.items() if cells and cells[0].origin}
         if not folder.path.name.startswith(self._name(folder.manifest, began)):
             return 0
-        shares = [self._shared(folder, job, tables[label]) for label, job in self._by_task.items()]
-        return min(shares)
+        return min(self._shared(folder, job, tables[label]) for label, job in self._by_task.items())
 
     def _name(self, manifest: Manifest, began: Mapping[str, Mapping[str, Any]]) -> str:
         """Return the name that the command had when its tables were as they `began`."""
@@ -119,7 +115,7 @@ class _Search:
         Another file is another table, for as long as the folder's own exists.
         """
         stored = [cell for cell in folder.manifest.cells if cell.task == job.task_label]
-        if self._is_current(stored):
+        if self._is_current(stored):  # A task's own limit is not in the name.
             return math.inf if len({cell.n for cell in stored} | {len(job.scored)}) == 1 else 0
         alike = [cell for cell in cells if cell.origin and cell.origin.limit == job.settings.limit]
         if not alike or following.kind_as_begun(folder, alike, job.task) != alike[0].kind:
@@ -130,6 +126,6 @@ class _Search:
             return 0
         logs = [*map(folder.rows, alike), *(folder.pool(cell.pool) for cell in alike if cell.pool)]
         read = next(filter(None, (log.spread(_ROWS_READ) for log in logs)), [])
-        size, keys = alike[0].n, self._keys(job)
-        shared = size * sum(row_key(row) in keys for row in read) / max(len(read), 1)
+        size, held = alike[0].n, set(map(row_key, read))  # Many copies of "Thanks" make no two tables one.
+        shared = size * len(held & self._keys(job)) / max(len(held), 1)
         return shared if 2 * shared >= (min(size, len(job.scored)) if is_its_file else size) else 0

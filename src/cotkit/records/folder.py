@@ -91,13 +91,14 @@ class RunFolder:
     def check(self, cells: list[Cell]) -> None:
         """Refuse the cells as `admit` would. Nothing changes."""
         worked = {name: cell for name, cell in self._comparable(cells).items() if self.has_work(cell)}
-        by_task = {cell.task: cell for cell in worked.values()}
+        by_data = {(cell.task, cell.settings.get("data_digest")): cell for cell in worked.values()}
         by_model = {cell.model: cell for cell in worked.values() if cell.identity}
         pools = self._drawn_pools()
         for cell in cells:
             if earlier := worked.get(cell.name):
                 self._refuse(f"{cell.method} on {cell.task}", changes(earlier, cell))
-            for other in filter(None, [by_task.get(cell.task), by_model.get(cell.model)]):
+            of_its_task = (other for other in by_data.values() if other.task == cell.task)
+            for other in filter(None, [*of_its_task, by_model.get(cell.model)]):
                 self._refuse(f"{other.method} on {other.task}", shared_changes(other, cell))
             if cell.pool in pools:
                 self._refuse(f"a pool for {cell.task}", differences(pools[cell.pool], cell.pool_identity))

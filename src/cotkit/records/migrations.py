@@ -93,10 +93,8 @@ def with_origin(folder: "RunFolder", cell: Cell, task: Task, now: Origin) -> Cel
     if has_changed and not _had_signature(folder, cell, task):
         return cell
     # It did not record its limit, but only a sample has ids beyond its size.
-    is_sample = (
-        max(folder.rows(cell).failures(), default=0) >= cell.n if has_changed else cell.n < len(task.examples)
-    )
-    limit = cell.n if is_sample else now.limit if (now.limit or 0) >= cell.n else None
+    rows = max(folder.rows(cell).failures(), default=0) + 1 if has_changed else len(task.examples)
+    limit = cell.n if cell.n < rows else now.limit if (now.limit or 0) >= cell.n else None
     began = {"data_digest": cell.settings["data_digest"], "rows": cell.n}
     took_rows = has_changed and cell.settings.get("name") == "manual"
     return replace(
@@ -105,7 +103,7 @@ def with_origin(folder: "RunFolder", cell: Cell, task: Task, now: Origin) -> Cel
 
 
 def _had_signature(folder: "RunFolder", cell: Cell, task: Task) -> bool:
-    """Its record has the inputs and the types. Only its saved program has all of the words."""
+    """Its record has the inputs and the types. Only a saved program has all of the words."""
     from cotkit.programs import load  # A report should not wait for DSPy.
 
     inputs = cell.inputs or tuple(signature_for(cell.kind).input_fields)
@@ -114,8 +112,11 @@ def _had_signature(folder: "RunFolder", cell: Cell, task: Task) -> bool:
         for types in (cell.types, task.outputs)
     )
     words: list[Any] = [cell.settings.get("instruction"), {}]
-    with suppress(InputError, AttributeError, IndexError):  # It is missing, for pairs, or the user's own.
-        words = _words(load(folder.program(cell)).predictors()[0].task_signature)
+    for other in folder.manifest.cells:
+        if other.settings.get("data_digest") == cell.settings.get("data_digest"):
+            with suppress(InputError, AttributeError, IndexError):  # It is missing, for pairs, or a user's.
+                words = _words(load(folder.program(other)).predictors()[0].task_signature)
+                break
     return (inputs, ours, words) == (tuple(task.signature.input_fields), theirs, _words(task.signature))
 
 
