@@ -20,7 +20,7 @@ def run(
     targets: Annotated[list[str], Target],
     program: Annotated[Path | None, Option(help="A saved program, in place of a method.")] = None,
     out: Annotated[Path | None, Option(help="The run folder. [default: one under cotkit-runs]")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show the grid, the requests and a prompt.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the grid, its cost and a prompt.")] = False,
     as_json: Json = False,
 ) -> None:
     """Answer and score. Repeat the command to carry on after a stop."""
@@ -54,13 +54,20 @@ def run(
 
 
 def _print_dry_run(planned: "DryRun") -> None:
-    from cotkit.report import printable
+    from cotkit.report.display import duration, printable
 
     rows = [{key: each for key, each in vars(cell).items() if key != "auto"} for cell in planned.cells]
     requests = [(row.pop("fewest_requests"), row.pop("most_requests")) for row in rows]
-    print_table([row | {"requests": _range(*each)} for row, each in zip(rows, requests, strict=True)])
+    times = [row.pop("seconds") for row in rows]
+    for row, each, seconds in zip(rows, requests, times, strict=True):
+        row["requests"] = _range(*each)
+        if any(times):
+            row["time"] = "unknown" if seconds is None else duration(seconds)
+    print_table(rows)
     total = _range(*map(sum, zip(*requests, strict=True)))
     print(printable(f"In all {total} requests, less any that are cached or already in {planned.folder}."))
+    if planned.seconds:
+        print(f"At the speed of an earlier run, what is left takes about {duration(planned.seconds)}.")
     if planned.prompt:
         print(printable(f"The first prompt, before any demos are picked:\n\n{planned.prompt}"))
 

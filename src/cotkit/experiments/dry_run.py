@@ -30,6 +30,7 @@ class PlannedCell:
     pool: int  # Questions that are answered for this cell; 0 if an earlier one shares them.
     fewest_requests: int
     most_requests: int
+    seconds: float | None  # For what the folder lacks, at a speed that was measured. None if there is none.
     auto: AutoChoice | None  # What it would take, and why.
 
 
@@ -44,7 +45,7 @@ class DryRun:
 def make_dry_run(spec: Spec) -> DryRun:
     plan = make_plan(spec, Progress())
     folder = RunFolder.open(plan.folder) if RunFolder.is_at(plan.folder) else None
-    cells, times, drawn = [], [], set()
+    cells, drawn = [], set()
     for job in plan.jobs:
         a_reply, a_row = requests_of(build_program(job)), requests_of(scoring_program(job))
         pool, beyond_the_pool = len(job.pool), 0
@@ -56,10 +57,12 @@ def make_dry_run(spec: Spec) -> DryRun:
             drawn.add(shared)
         n = len(job.scored)
         fewest, most = n * a_row[0] + pool * a_reply[0], n * a_row[1] + (pool + beyond_the_pool) * a_reply[1]
-        if (seconds := _seconds(job, folder, pool, beyond_the_pool)) is not None:
-            times.append(seconds)
+        seconds = _seconds(job, folder, pool, beyond_the_pool)
         model = job.model.label or job.model.name or redacted_url(job.settings.url or "") or DEFAULT_MODEL
-        cells.append(PlannedCell(model, job.task_label, job.label, job.seed, n, pool, fewest, most, job.auto))
+        cells.append(
+            PlannedCell(model, job.task_label, job.label, job.seed, n, pool, fewest, most, seconds, job.auto)
+        )
+    times = [cell.seconds for cell in cells if cell.seconds is not None]
     prompt = next(filter(None, map(_first_prompt, plan.jobs)), None)
     return DryRun(cells, str(plan.folder), sum(times) if len(times) == len(cells) else None, prompt)
 
