@@ -11,6 +11,7 @@ from cotkit.experiments.spec import read_spec
 from cotkit.models.embedded import precision
 from cotkit.records import RunFolder
 from cotkit.report import read_results
+from tests.experiments.reading_runs import read_csv
 from tests.fake_vllm import solver
 from tests.questions import questions, write_csv
 from tests.stored.absent_replies import booking
@@ -93,6 +94,15 @@ def test_a_folder_carries_on_once_its_table_has_grown(serve, sample, table, line
     server = serve(reply)
     results = cotkit.run(read_spec("old/study.toml").overridden(url=server.url, cache=False))
     assert ({result.n for result in results}, len(server.requests)) == ({n}, requests)
+
+
+def test_a_folder_of_format_3_keeps_its_removed_rows_and_its_marks(cli, server):
+    shutil.copytree(Path(__file__).with_name("v3"), "v3")
+    write_csv("v3/sums.csv", [{"id": f"S{at}", "question": each} for at, each in enumerate(questions(6))])
+    results = cli(f"run v3/study.toml --url {server.url} --json").json
+    assert ([result["n"] for result in results], server.questions) == ([6, 6], questions(6)[5:] * 2)
+    final = [(row["answer"], row["source"]) for row in read_csv(Path("v3/run/answers.csv"))]
+    assert final[:3] == [("3", "model"), ("40", "mark"), ("12", "model")]
 
 
 DEFAULTS = Path(__file__).with_name("defaults")
