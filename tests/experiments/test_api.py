@@ -93,6 +93,29 @@ def test_columns_with_our_names_stay_the_users(route):
         run.mark(run.to_review(2).assign(answer="shipping"))
 
 
+HEADINGS = {
+    "numbers": ([1, 0, 2], 1),
+    "repeated": (["text", "x", "x"], "text"),
+    "levels": (pd.MultiIndex.from_tuples([("a", "text"), ("a", "n"), ("b", "n")]), [("a", "text")]),
+}
+
+
+@pytest.mark.filterwarnings("error::DeprecationWarning:cotkit")
+@pytest.mark.parametrize(("headings", "shown"), HEADINGS.values(), ids=HEADINGS)
+def test_headings_need_be_no_names(route, headings, shown):
+    run = route(pd.DataFrame([[text, 1, 2] for text in TEXTS], columns=headings), input=shown)
+    run.mark(run.table.iloc[2:3].replace("sales", "shipping"))
+    table = cotkit.Run(run).table
+    assert list(table.columns[:3]) == list(headings)
+    assert table["answer"].tolist() == ["billing", "sales", "shipping", "billing"]
+
+
+def test_a_correction_is_a_number_beside_numbers_and_has_no_rationale(server):
+    run = cotkit.apply(["Add 1 and 2.", "Add 3 and 4."], url=server.url)
+    run.mark({0: np.int64(5), 1: "7"})
+    assert (run.table.answer.tolist(), run.table.rationale.isna().tolist()) == ([5, 7], [True, False])
+
+
 REFUSED = {
     "an unknown key": ("named", {"T-4": "sales", "T-9": "sales"}, "no row 'T-9'.*such as 'T-4'"),
     "a position": ("named", {0: "sales"}, "no row 0"),

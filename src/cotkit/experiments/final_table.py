@@ -7,12 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
+from cotkit.answers.types import ANY
 from cotkit.data import write_table
 from cotkit.data.formats.table import free_name
 from cotkit.errors import InputError
 from cotkit.experiments.progress import Progress
 from cotkit.files import digest
-from cotkit.records import Cell, Row, RunFolder, row_inputs, row_key, write_unless_edited
+from cotkit.records import Cell, Row, RunFolder, row_inputs, row_key, row_outputs, write_unless_edited
 from cotkit.records.answers_file import WrittenFiles, answer_columns, is_as_written
 from cotkit.records.final_record import FinalRecord, locked_final_record, read_final_record, save_final_record
 from cotkit.records.input_tables import input_table, is_users_data
@@ -74,30 +75,45 @@ class FinalTable:
     def _columns(self, checks: Mapping[int, Check]) -> dict[str, list[Any]]:
         rows = self.rows | {place: self._marked(self.rows[place], check) for place, check in checks.items()}
         every = [rows.get(place, _SKIPPED) for place in range(len(self.input.table.rows))]
-        sources = [
-            None
-            if row["answer"] is None and not row.get("absent")
-            else "mark"
-            if place in checks
-            else "model"
-            for place, row in enumerate(every)
-        ]
+        sources = [_source(row, is_marked=place in checks) for place, row in enumerate(every)]
         columns: dict[str, list[Any]] = {}
         for name, cells in (*answer_columns(every, self.types).items(), ("source", sources)):
             columns[free_name(name, [*self.input.table.header, *columns])] = cells
         return columns
 
     def _marked(self, row: Row, check: Check) -> Row:
-        # The model's reasoning is no use where it led to another answer.
-        kept = {key: each for key, each in row.items() if check.right or key not in ("rationale", "factors")}
-        given = check.outputs or {}
-        kept |= {
+        own = row_outputs(row, self.types).read
+        given = {
+            name: value if self.types[name].is_declared or value == own.get(name) else _untyped(value)
+            for name, value in (check.outputs or {}).items()
+            if name in self.types
+        }
+        changes = {
             "answer": packed(given, self.types),
             "absent": [name for name, value in given.items() if value is None],
             "confidence": 1.0 if given else None,
             "status": "answered" if len(given) == len(self.types) else "no_answer" if given else "wrong",
         }
-        return cast(Row, kept)
+        if given != own:  # The model's reasoning is no use where it led to another answer.
+            changes |= {"rationale": None} if "rationale" in row else {}
+            changes |= {"factors": dict.fromkeys(row.get("factors") or ())}
+        return cast(Row, {**row, **changes})
+
+
+def _untyped(value: Any) -> Any:
+    """Where no type is declared a correction is text, and the model's answers beside it may be numbers.
+
+    >>> [_untyped(text) for text in ("12", "-0.5", "007", "12 km")]
+    [12, -0.5, '007', '12 km']
+    """
+    number = ANY.read_continuation(value) if isinstance(value, str) else None
+    return number if type(number) in (int, float) and str(number) == value else value
+
+
+def _source(row: Row, *, is_marked: bool) -> str | None:
+    if row["answer"] is None and not row.get("absent"):
+        return None
+    return "mark" if is_marked else "model"
 
 
 def write_final_table(folder: RunFolder, progress: Progress, follow: Cell | None = None) -> Path | None:
@@ -133,21 +149,17 @@ def take_in_or_warn(folder: RunFolder, progress: Progress) -> None:
 def followed_cell(folder: RunFolder, words: str | None = None) -> Cell:
     """Return the cell that a review would take. One whose rows have all failed still has a table."""
     name = words or read_final_record(folder).cell
-    return next((each for each in folder.manifest.cells if each.name == name), None) or chosen_cell(
-        folder, words
-    )
+    cells = {each.name: each for each in folder.manifest.cells}
+    return cells[name] if name in cells else chosen_cell(folder, words)
 
 
 def _write(final: FinalTable, record: FinalRecord) -> tuple[Path, list[str]]:
     folder, own = final.folder, final.input.table
     first = folder.path / f"answers{own.suffix}"
     results = digest([final.input.digest, final.columns])
+    last = record.files.get(first.name)
     # To write a large workbook takes long, and on Windows one that is open cannot be replaced.
-    if (
-        (written := record.files.get(first.name))
-        and written.results == results
-        and is_as_written(first, written)
-    ):
+    if last and last.results == results and is_as_written(first, last):
         path = first
     else:
         files = WrittenFiles(record.files, lambda: save_final_record(folder, record))

@@ -39,7 +39,9 @@ class FinalFrame:
         for heading, cells in columns.items():
             values = [_typed(cell, outputs[heading]) for cell in cells] if heading in outputs else cells
             empty = "float64" if heading.endswith("confidence") else object
-            frame[heading] = _column(values, empty).set_axis(frame.index)
+            levels = frame.columns.nlevels
+            key = heading if levels == 1 else (heading, *[""] * (levels - 1))
+            frame[key] = _column(values, empty).set_axis(frame.index)
         return frame
 
     def marks_by_key(self, answers: Mapping[Hashable, Any]) -> list[GivenMark]:
