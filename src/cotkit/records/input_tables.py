@@ -130,7 +130,7 @@ def _recovered(folder: RunFolder, cell: Cell) -> InputTable:
     if (path := _answers_file(folder, cell)) and (own := _own_columns(path, next(iter(cell.types)))):
         table, places = own
         is_untouched = is_as_written(path, folder.manifest.answer_files.get(folder.key(path)))
-        if len(places) == len(asked) and (is_untouched or _is_in_order(table, places, asked)):
+        if len(places) == len(asked) > 0 and (is_untouched or _is_in_order(table, places, asked)):
             return InputTable(table, dict(zip(places, asked, strict=True)))
     rows = [row["inputs"] for row in asked]
     header = {name: name for row in [dict.fromkeys(cell.inputs), *rows] for name in row}
