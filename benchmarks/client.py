@@ -36,7 +36,7 @@ from harness import (
 ROWS = 5000
 IN_FLIGHT = 64
 REPEATS = 3
-FEW_ROWS, MANY_ROWS = 200, 3200
+FEW_ROWS, MANY_ROWS = 200, 2200
 TURNS = 2
 METHODS = {"classify": (write_tickets, CLASSIFY), "zero-shot": (write_questions, ZERO_SHOT)}
 
