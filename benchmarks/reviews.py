@@ -173,6 +173,9 @@ def stories(*bands: tuple[int, float]) -> dict[str, list[Step]]:
             step(common),
             step(other, more, [other[0], *(row for row in other[:50] if not is_right(row))] * 20),
         ],
+        "one wrong text is 30% of the rows, and 15 rows are marked": [
+            step(rows, [bad[0]] * (len(rows) * 3 // 7), marked=15)
+        ],
     }
 
 

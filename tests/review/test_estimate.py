@@ -26,13 +26,13 @@ def test_a_run_just_short_seldom_gets_a_threshold(checks):
     assert simulate(synthetic("", (1000, 0.899), tied=True), [checks], 500).given <= 0.06
 
 
-STORIES = stories((150, 0.97), (150, 0.55))
+STORIES = stories((300, 0.6))  # The confidence tells nothing, so no band makes up for a biased sample.
 
 
 @pytest.mark.parametrize("name", STORIES)
 def test_the_promises_hold_with_copies_growth_and_changed_answers(name):
     found = follow(STORIES[name], 40)
-    # 95% and 5%, less the noise of so few reviews. Each fault that these stories are for misses in most.
+    # 95% and 5%, less the noise of so few reviews.
     assert (found.held >= 0.85, found.broken <= 0.125) == (True, True), found
 
 

@@ -195,6 +195,14 @@ def test_copies_are_asked_once_and_only_the_drawn_ones_are_checks():
     assert len(manual_demos.from_file(RUN, load_task([{"question": "What is 1 plus 1?", "answer": 2}]))) == 5
 
 
+def test_for_one_who_stops_early_a_common_text_counts_no_more_than_its_share():
+    folder = started([*copies(1, 500), *runs.unlabelled(1000)[500:]])
+    lines = lines_of(SHEET)
+    save(SHEET, [line | {"right": "ny"[row_of(line) < 500] * (at < 11)} for at, line in enumerate(lines)])
+    done, drawn_copies = review(folder), 61 - len(lines)
+    assert (done.checked - done.right, done.right < drawn_copies * 2 / 3) == (10, True)
+
+
 def test_copies_that_disagree_at_one_time_are_named():
     folder = started(copies(2, 2))
     refused(lambda: marking(folder).mark({1: 3, 0: 5, 2: 6}), "row 1 and row 3 say different things")
