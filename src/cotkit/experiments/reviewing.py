@@ -10,7 +10,6 @@ from cotkit.errors import InputError
 from cotkit.experiments.final_table import write_final_table
 from cotkit.experiments.progress import Progress
 from cotkit.records import RunFolder
-from cotkit.records.marks import MarkStore
 from cotkit.report import read_results, write_report
 from cotkit.review.cell_option import chosen_cell
 from cotkit.review.comparison import Comparison, compare
@@ -61,7 +60,7 @@ def compare_and_publish(
 
 
 def _update_answers(folder: RunFolder, progress: Progress) -> None:
-    if MarkStore(folder).path.exists() and (path := write_final_table(folder, progress)):
+    if path := write_final_table(folder, progress):
         progress.say(f"Answers: {path}")
 
 
