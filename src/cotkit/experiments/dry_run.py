@@ -11,9 +11,9 @@ from cotkit.experiments.job import Job, build_program, build_teleprompter
 from cotkit.experiments.plan import make_plan
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.spec import Spec
-from cotkit.experiments.speeds import scoring_program, seconds_a_request
+from cotkit.experiments.speeds import named_model, scoring_program, seconds_a_request
 from cotkit.files import digest
-from cotkit.models import DEFAULT_MODEL, redacted_url
+from cotkit.models import redacted_url
 from cotkit.programs import requests_of
 from cotkit.programs.predict import PlainPredict, format_prompt
 from cotkit.records import AutoChoice, Cell, Row, RunFolder, example_row_key, row_key
@@ -58,7 +58,7 @@ def make_dry_run(spec: Spec) -> DryRun:
         n = len(job.scored)
         fewest, most = n * a_row[0] + pool * a_reply[0], n * a_row[1] + (pool + beyond_the_pool) * a_reply[1]
         seconds = _seconds(job, folder, pool, beyond_the_pool)
-        model = job.model.label or job.model.name or redacted_url(job.settings.url or "") or DEFAULT_MODEL
+        model = job.model.label or named_model(job) or redacted_url(job.settings.url or "")
         cells.append(
             PlannedCell(model, job.task_label, job.label, job.seed, n, pool, fewest, most, seconds, job.auto)
         )
@@ -89,7 +89,7 @@ def _seconds(job: Job, folder: RunFolder | None, pool: int, beyond_the_pool: int
 
 def _stored_cell(job: Job, folder: RunFolder) -> Cell | None:
     """A server's model that the command leaves unnamed is taken for the folder's, if that has only one."""
-    model = job.model.label or job.model.name or (None if job.settings.url else DEFAULT_MODEL)
+    model = job.model.label or named_model(job)
     place = job.task_label, job.label, job.seed
     cells = [cell for cell in folder.manifest.cells if (cell.task, cell.method, cell.seed) == place]
     found = [cell for cell in cells if model in (cell.model, None) or not job.needs_model]

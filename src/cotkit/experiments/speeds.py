@@ -15,6 +15,7 @@ from cotkit.models import DEFAULT_MODEL
 from cotkit.programs import requests_of
 from cotkit.records import Row, RowLog
 
+_DECIDE_SPEED = {"url", "dtype", "device", "thinking", "max_tokens", "concurrency"}
 _ROWS_READ = 2000
 _ENOUGH_ROWS = 256  # Fewer may not have kept the model busy, so they do not replace a longer measurement.
 
@@ -66,14 +67,16 @@ def _remembered(job: Job) -> _Speed:
 
 
 def _file(job: Job) -> Path:
-    """Name the model as the command does, since a dry run connects to none."""
-    settings = job.settings
-    model = [settings.url, job.model.name or (None if settings.url else DEFAULT_MODEL)]
-    options = settings.model_dump(include={"dtype", "device", "thinking", "max_tokens", "concurrency"})
+    options = job.settings.model_dump(include=_DECIDE_SPEED)
     # A label, a direct answer and a reasoned one each take a time of their own.
     steps = sorted({type(step).__name__ for step in scoring_program(job).predictors()})
     own = job.entry.program is not None and job.label
-    return cache_dir() / "speeds" / f"{digest([model, options, steps, own])[:20]}.json"
+    return cache_dir() / "speeds" / f"{digest([named_model(job), options, steps, own])[:20]}.json"
+
+
+def named_model(job: Job) -> str | None:
+    """Return the model as the command names it, since a dry run connects to none. None is a server's own."""
+    return job.model.name or (None if job.settings.url else DEFAULT_MODEL)
 
 
 def scoring_program(job: Job) -> dspy.Module:

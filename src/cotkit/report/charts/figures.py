@@ -41,7 +41,7 @@ def places(group: TaskResults) -> tuple[str, str]:
 def _drawn(folder: RunFolder, groups: Sequence[TaskResults], colours: Colours) -> Figures:
     from cotkit.report.charts import replies, scores
 
-    figures: Figures = {ACROSS_TASKS: []}
+    figures: Figures = {}
     alone = len(groups) == 1
     for group in groups:
         stats = {method: replies.reply_stats(folder, runs) for method, runs in group.methods.items()}
@@ -58,9 +58,12 @@ def _drawn(folder: RunFolder, groups: Sequence[TaskResults], colours: Colours) -
         ]
         owner = () if alone else (group.task, group.model)
         figures.update(zip(places(group), (_named(of_scores, *owner), _named(analyses, *owner)), strict=True))
-    for model, members in {} if alone else grouped(groups, lambda group: group.model).items():
-        for chart in _named([scores.wrong_demos(members, colours)], model):
-            figures[ACROSS_TASKS].append(replace(chart, title=f"{chart.title}: {model}"))
+    figures[ACROSS_TASKS] = [
+        replace(chart, title=f"{chart.title}: {model}")
+        for model, members in grouped(groups, lambda group: group.model).items()
+        if not alone
+        for chart in _named([scores.wrong_demos(members, colours)], model)
+    ]
     return figures
 
 
