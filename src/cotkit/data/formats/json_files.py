@@ -256,9 +256,11 @@ def _lists_rows(part: Any, options: ReadOptions) -> bool:
 
 def write_jsonl(table: Table, path: Path) -> None:
     """Write an object a line."""
+    encode = json.JSONEncoder(ensure_ascii=False, default=cell_text, skipkeys=True).encode
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
         for row in table.rows:
-            file.write(json.dumps(_finite(row), ensure_ascii=False, default=cell_text, skipkeys=True) + "\n")
+            line = encode(row)
+            file.write((encode(_finite(row)) if "NaN" in line or "Infinity" in line else line) + "\n")
 
 
 def _finite(value: object) -> object:
