@@ -67,7 +67,7 @@ def main() -> None:
         small, large = (each[step].cpu_seconds - fixed.cpu_seconds for each in (few, many))
         memory = " to ".join(f"{each[step].peak_bytes / 1e6:.0f}" for each in (few, many))
         # Next to nothing at the smaller size is noise, and no ratio can be taken from it.
-        growth = f"{large / small:.1f} times" if small > 0.2 else ""
+        growth = f"{large / small:.1f} times" if small > 0.5 else ""
         print(f"| {step} | {fixed.cpu_seconds:.1f} | {small:.1f} | {large:.1f} | {growth} | {memory} |")
 
 
