@@ -3,8 +3,6 @@
 Imports happen inside the commands, because `--help` must not wait for DSPy.
 """
 
-import atexit
-import gc
 import logging
 import sys
 from typing import Annotated
@@ -15,6 +13,7 @@ import cotkit
 from cotkit.cli import compare, listing, match, report, review, run, select, serve
 from cotkit.cli.output import Warnings, say
 from cotkit.errors import Error, InputError
+from cotkit.garbage import collect_rarely
 
 app = typer.Typer(
     help="Chain-of-thought prompting for open models, with no labels.",
@@ -42,10 +41,7 @@ def _options(version: Annotated[bool, typer.Option("--version", help="Print the 
 
 
 def main() -> None:
-    # The libraries make a million objects that live to the end. Searching them for garbage, while they are
-    # imported and again at exit, would take a quarter of a short run.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    collect_rarely()
     logging.getLogger("cotkit").addHandler(warnings := Warnings())
     try:
         app(prog_name="cotkit")
