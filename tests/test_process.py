@@ -25,6 +25,7 @@ print(gc.get_threshold() == before)
 try:
     main()
 finally:
+    assert gc.get_threshold() == before, "The user's code is collected as usual."
     print(sorted({"matplotlib", "mlflow", "pandas", "scipy.stats", "sklearn", "torch"} & set(sys.modules)))
 """
 

@@ -3,8 +3,6 @@
 It is imported afresh, fitted to the task, and hashed, so that a run folder can tell when it has been edited.
 """
 
-import atexit
-import gc
 import importlib
 import inspect
 import os
@@ -24,6 +22,7 @@ from cotkit.answers import outline
 from cotkit.data import Task
 from cotkit.errors import InputError
 from cotkit.files import digest
+from cotkit.garbage import collect_as_usual
 from cotkit.metrics import answer_match
 from cotkit.programs import CoT, Direct
 from cotkit.programs.voting import Voting
@@ -214,8 +213,7 @@ def _import_afresh(name: str, folder: Path) -> tuple[ModuleType, dict[str, str]]
 
     `folder` is searched first. Return the module, with a hash of each file there that it ran.
     """
-    # The command line's quick exit finalizes nothing, and this module may leave a file open.
-    atexit.unregister(gc.freeze)
+    collect_as_usual()
     finder = _Finder(folder.resolve())
     top = name.partition(".")[0]
     shadowed = top != "cotkit" and (folder / f"{top}.py").is_file()

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone
+from functools import lru_cache
 from typing import Any, ClassVar
 from zoneinfo import ZoneInfo
 
@@ -65,7 +66,7 @@ class DateTime(AnswerType):
     schema: ClassVar[dict[str, Any]] = {"type": "string", "pattern": f"^{_DAY_IN_FULL}[ T][0-9].*$"}
 
     def convert(self, value: Any) -> Any:
-        return self.read(text) if isinstance(text := as_json(value), str) else None
+        return _read_once(self, text) if isinstance(text := as_json(value), str) else None
 
     def _read_start(self, words: str) -> Any:
         line = strip_markup(words[:MAX_ANSWER_LENGTH]).lstrip(" \n:").partition("\n")[0]
@@ -125,6 +126,12 @@ class Date(DateTime):
 
     def _cast(self, moment: datetime, found: re.Match[str]) -> Any:
         return moment.date()
+
+
+@lru_cache(maxsize=2**12)
+def _read_once(kind: DateTime, text: str) -> Any:
+    """Grading converts each row's answer and gold, and dateutil is slow."""
+    return kind.read(text)
 
 
 def _east(offset: str) -> timedelta:
