@@ -174,6 +174,78 @@ def test_marks_follow_their_rows_into_a_grown_and_sorted_frame(route, server):
     assert len(server.requests) == 1
 
 
+# Each table in turn: a frame or a file, and its rows. Then the requests, and whether the first mark holds.
+TURNS = {
+    "a file, then a frame": ([("t.csv", TEXTS[:3]), (None, TEXTS[::-1]), ("t.csv", TEXTS)], 4, True),
+    "a frame, then a file": ([(None, TEXTS[:2]), ("t.csv", TEXTS[:3]), ("t.csv", TEXTS)], 4, True),
+    "two files": ([("t.csv", TEXTS[:2]), ("u.csv", TEXTS[:3])], 5, False),
+    "a frame of other rows": ([("t.csv", TEXTS[:2]), (None, TEXTS[2:])], 4, False),
+}
+
+
+@pytest.mark.parametrize(("turns", "requests", "is_one_task"), TURNS.values(), ids=TURNS)
+def test_a_file_and_a_frame_take_turns_in_a_folder(route, server, turns, requests, is_one_task):
+    for at, (name, texts) in enumerate(turns):
+        frame = pd.DataFrame({"text": texts})
+        frame.to_csv(name, index=False)
+        run = route(name or frame)
+        if at == 0:
+            run.mark({0: "shipping"})
+        assert (TEXTS[0] in set(run.table.query("answer == 'shipping'").text)) == (is_one_task or at == 0)
+    assert (len(server.requests), len(run.results)) == (requests, 1 if is_one_task else 2)
+
+
+def test_a_renamed_file_keeps_its_marks(route):
+    tickets().to_csv("old.csv")
+    route("old.csv").mark({0: "shipping"})
+    assert route(Path("old.csv").rename("new.csv")).table.answer.tolist() == ["shipping", *ANSWERS[1:]]
+
+
+def test_a_files_numbers_are_numbers_and_its_codes_are_text(route):
+    Path("t.csv").write_text("id,zip,price,text\n1,007,1.50,Refund it\n2,123,,Quote it\n")
+    run = route("t.csv", input="text")
+    run.mark(run.to_review(2))
+    assert [cells(run.table[name]) for name in ("id", "zip", "price")] == [
+        [1, 2],
+        ["007", "123"],
+        [1.5, None],
+    ]
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [True, False], [0.5, 1.5], [1, "other"], ["1", "2"]], ids=str)
+def test_labels_come_back_as_they_were_given(route, server, labels):
+    usual, other = labels
+    server.reply = LabelModel({f" {usual}": 0.9, f" {other}": 0.1})
+    run = route(TEXTS[:3], choices=labels)
+    sample = run.to_review(3)
+    sample.loc[1, "answer"] = other
+    run.mark(sample)
+    run.mark({2: other})
+    for table in (run.table, cotkit.Run(run).table):
+        assert repr(table.answer.tolist()) == repr([usual, other, other])
+    assert run.review().accuracy == pytest.approx(1 / 3)
+
+
+def test_a_run_gives_its_marks_as_demos(route):
+    first = route(tickets())
+    first.mark({"T-2": "shipping"})
+    first.review()
+    assert route(tickets(), demos=first, out="taught").table.source["T-2"] == "mark"
+
+
+def test_a_dry_run_asks_and_writes_nothing(route, server):
+    planned = route(tickets(), dry_run=True)
+    assert (planned.cells[0].n, TEXTS[0] in planned.prompt) == (4, True)
+    assert (server.requests, Path("routed").exists()) == ([], False)
+
+
+def test_to_correct_one_copy_corrects_the_others(route):
+    run = route([*TEXTS[:2], TEXTS[0]])
+    run.to_review(3)
+    run.mark(run.table.assign(answer=[*ANSWERS[:2], "shipping"]))
+    assert run.table.answer.tolist() == ["shipping", "sales", "shipping"]
+
+
 def test_marks_made_at_once_all_reach_the_file(route):
     route(tickets())
     with ThreadPoolExecutor(4) as threads:

@@ -76,6 +76,8 @@ class FinalTable:
         rows = self.rows | {place: self._marked(self.rows[place], check) for place, check in checks.items()}
         every = [rows.get(place, _SKIPPED) for place in range(len(self.input.table.rows))]
         sources = [_source(row, is_marked=place in checks) for place, row in enumerate(every)]
+        if labels := self.input.labels:
+            every = [cast(Row, {**row, "answer": labels.get(row["answer"], row["answer"])}) for row in every]
         columns: dict[str, list[Any]] = {}
         for name, cells in (*answer_columns(every, self.types).items(), ("source", sources)):
             columns[free_name(name, [*self.input.table.header, *columns])] = cells

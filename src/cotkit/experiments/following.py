@@ -4,9 +4,11 @@ The cells of a task change over together, whichever of them the command names, s
 in all of them. What they have answered is kept, and only the rest is left to ask.
 """
 
+import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from cotkit.data import Task
@@ -16,7 +18,7 @@ from cotkit.experiments.compiling import with_demos_regraded
 from cotkit.experiments.job import Job
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.sampling import scored_positions
-from cotkit.records import Cell, Renumbering, Row, RunFolder, example_row_key, migrations
+from cotkit.records import Cell, Renumbering, Row, RunFolder, example_row_key, migrations, row_key
 from cotkit.report.display import counted
 
 _TOLD_BY_GOLDS = {"any", "number", "yes_no", "text"}
@@ -37,6 +39,28 @@ def cells_of_table(folder: RunFolder, job: Job) -> list[Cell]:
     cells = (cell for cell in folder.manifest.cells if cell.task == job.task_label)
     known = (migrations.with_origin(folder, cell, job.task, origin) for cell in cells)
     return [cell for cell in known if cell.origin and cell.origin.signature == origin.signature]
+
+
+def label_as_begun(folder: RunFolder, job: Job) -> str:
+    """Return what the folder calls the job's table, which may have begun as a frame or under another name.
+
+    It must be asked the same, and share half its rows. Two files that both exist stay two tasks.
+    """
+    cells, origin = folder.manifest.cells, origin_of(job)
+    if not origin or any(cell.task == job.task_label for cell in cells):
+        return job.task_label
+    keys = set(map(example_row_key, job.task.examples))
+    for cell in cells:
+        if not cell.origin or cell.origin.signature != origin.signature:
+            continue
+        if job.file and cell.origin.file and Path(cell.origin.file).exists():
+            is_same = os.path.realpath(cell.origin.file) == os.path.realpath(job.file)
+        else:
+            held = set(map(row_key, folder.rows(cell)))
+            is_same = 2 * len(held & keys) >= min(len(held), len(keys)) > 0
+        if is_same:
+            return cell.task
+    return job.task_label
 
 
 def kind_as_begun(folder: RunFolder, cells: Sequence[Cell], task: Task) -> str:

@@ -1,7 +1,10 @@
 """The final table as a DataFrame, and the way back from a DataFrame's index to its rows."""
 
+import json
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +20,7 @@ from cotkit.records.cell_json import load_frame
 from cotkit.review.marking import Judgement
 
 _NULLABLE = {int: "Int64", bool: "boolean", float: "float64"}
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?", re.ASCII)
 
 
 class GivenMark(NamedTuple):
@@ -36,12 +40,13 @@ class FinalFrame:
         """Return a copy of the input with a final table's columns, the outputs in their own types."""
         frame = self.own.copy()
         outputs = dict(zip(columns, self.types.values(), strict=False))
+        padding = [""] * (frame.columns.nlevels - 1)
         for heading, cells in columns.items():
-            values = [_typed(cell, outputs[heading]) for cell in cells] if heading in outputs else cells
-            empty = "float64" if heading.endswith("confidence") else object
-            levels = frame.columns.nlevels
-            key = heading if levels == 1 else (heading, *[""] * (levels - 1))
-            frame[key] = _column(values, empty).set_axis(frame.index)
+            if heading in outputs:
+                column = self._output_column(cells, outputs[heading])
+            else:
+                column = _column(cells, "float64" if heading.endswith("confidence") else object)
+            frame[(heading, *padding) if padding else heading] = column.set_axis(frame.index)
         return frame
 
     def marks_by_key(self, answers: Mapping[Hashable, Any]) -> list[GivenMark]:
@@ -61,17 +66,23 @@ class FinalFrame:
         places, drawn = self._places_of(edited), final.marking.drawn_keys
         is_review = all(place in final.rows and row_key(final.rows[place]) in drawn for place in places)
         given = zip(*(as_json(_cells(edited[each])) for each in headings.values()), strict=True)
-        marks = []
+        confirmed, corrected = [], []
         for label, place, cells in zip(edited.index, places, given, strict=True):
             values = dict(zip(headings, cells, strict=True))
             best = {name: final.columns[each][place] for name, each in headings.items()}
             own = {name: final.unmarked_columns[each][place] for name, each in headings.items()}
             if is_review and values == own:
-                marks.append(GivenMark(label, final.rows[place], Judgement.RIGHT))
+                confirmed.append(GivenMark(label, final.rows[place], Judgement.RIGHT))
             elif is_review or values != best:
                 changed = {name: each for name, each in values.items() if not each == best[name] == own[name]}
-                marks.append(self._given(label, place, changed))
-        return marks
+                corrected.append(self._given(label, place, changed))
+        keys = {row_key(mark.row) for mark in corrected}  # To correct one copy is to correct them all.
+        return [*corrected, *(mark for mark in confirmed if row_key(mark.row) not in keys)]
+
+    def _output_column(self, cells: Sequence[Any], declared: AnswerType) -> pd.Series:
+        if not (labels := self.final.input.labels):
+            return _column([_typed(cell, declared) for cell in cells])
+        return pd.Series(cells, dtype=_column(list(labels.values())).dtype)  # Any label must fit in it.
 
     def _given(self, label: Hashable, place: int, value: Any) -> GivenMark:
         if place not in self.final.rows:
@@ -134,15 +145,23 @@ class FinalFrame:
 
 
 def _input_frame(final: FinalTable) -> pd.DataFrame:
-    """A file's cells stay as they were read, so that the code 007 is no number."""
     if final.input.frame:
         return load_frame(final.input.frame)
-    table = final.input.table
+    table, origin = final.input.table, final.cell.origin
+    has_no_types = origin and origin.file and table.suffix in (".csv", ".tsv")
 
-    def cells(name: str) -> list[object]:
-        return [None if row.get(name) == "" else row.get(name) for row in table.rows]
+    def column(name: str) -> pd.Series:
+        cells = [None if row.get(name) == "" else row.get(name) for row in table.rows]
+        return _column(_as_numbers(cells) if has_no_types else cells)
 
-    return pd.DataFrame({name: _column(cells(name)) for name in table.header})
+    return pd.DataFrame({name: column(name) for name in table.header})
+
+
+def _as_numbers(cells: list[Any]) -> list[Any]:
+    """Return a column of plain numbers as those. One with a code such as 007 stays text."""
+    if not all(cell is None or _NUMBER.fullmatch(str(cell)) for cell in cells):
+        return cells
+    return [None if cell is None else json.loads(str(cell)) for cell in cells]
 
 
 def _typed(stored: Any, declared: AnswerType) -> Any:
@@ -153,7 +172,7 @@ def _typed(stored: Any, declared: AnswerType) -> Any:
 def _column(values: Sequence[Any], empty: Any = object) -> pd.Series:
     """pandas alone would make floats of integers beside a gap, and text of an Enum."""
     kinds = {type(value) for value in values if value is not None}
-    if kinds == {str}:
+    if kinds in ({str}, {datetime}):
         return pd.Series(values)
     kind = float if kinds == {int, float} else kinds.pop() if len(kinds) == 1 else None
     is_huge = kind is int and any(abs(value or 0) >= 2**63 for value in values)

@@ -35,6 +35,9 @@ def make_plan(spec: Spec, progress: Progress) -> Plan:
     path = folder_path(spec, afresh)
     folder = RunFolder.open(path) if RunFolder.is_at(path) else RunFolder(path, Manifest(path.name))
     precisions = folder.precisions()
+    if len(spec.tasks) == 1 and not spec.tasks[0].label:
+        label = following.label_as_begun(folder, afresh[0])
+        afresh = [replace(job, task_label=label) for job in afresh]
     following.follow(folder, afresh)
     jobs = [_resumed(_with_table_as_begun(job, folder), spec, folder.manifest) for job in afresh]
 

@@ -76,8 +76,8 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
         folder = stack.enter_context(RunFolder.writing(plan.folder, spec.name or plan.folder.name))
         work = [_prepare(job, connections, encoders, progress) for job in plan.jobs]
         _admit(folder, spec, work, progress)
-        for label, task in {job.task_label: job.task for job in plan.jobs if job.task.table}.items():
-            keep_input_table(folder, label, task)
+        for label, job in {job.task_label: job for job in plan.jobs if job.task.table}.items():
+            keep_input_table(folder, label, job.task, job.settings.choices)
         tracker = stack.enter_context(Tracker(folder, progress, tracing=spec.tracing))
 
         pools = _taught_pools(work, folder)

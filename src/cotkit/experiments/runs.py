@@ -15,7 +15,6 @@ from cotkit.experiments.final_table import FinalTable, followed_cell, take_in_or
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.reviewing import compare_and_publish, review_and_publish
 from cotkit.records import OutputTypes, RunFolder
-from cotkit.records.input_tables import input_digest
 from cotkit.report import Result, display, read_results, write_report
 
 if TYPE_CHECKING:
@@ -40,8 +39,6 @@ class Run:
     ) -> None:
         self.folder, self.cell = Path(folder).expanduser().absolute(), cell
         self._progress = Progress(quiet=quiet)
-        self._types: OutputTypes | None = None
-        self._frames: dict[str, pd.DataFrame] = {}  # By the digest of the folder's copy.
         self._open()
 
     @property
@@ -59,7 +56,10 @@ class Run:
         return read_results(self._open())
 
     def to_review(self, n: int | None = None, *, seed: int | None = None) -> pd.DataFrame:
-        """Return the rows of a random sample of `n` (60) that need a mark, to correct and `mark`."""
+        """Return up to `n` random rows that need a mark, to correct and `mark`.
+
+        Once those are marked, the next call draws more. Without `n`, they are those that the review needs.
+        """
         if n is not None and n < 1:
             raise InputError(f"Cannot draw {n} rows. Ask for 1 or more.")
         frame = self._frame()
@@ -122,13 +122,6 @@ class Run:
             self._progress.say(f"Answers: {final}")
         return write_report(folder, read_results(folder) if results is None else results)
 
-    def remember(self, frame: pd.DataFrame | None, types: OutputTypes | None) -> None:
-        """For `apply`, which has the caller's own objects and classes. A folder has their text and shape."""
-        if frame is not None:
-            folder = self._open()
-            self._frames = {input_digest(folder, followed_cell(folder, self.cell)): frame}
-        self._types = types
-
     def __fspath__(self) -> str:
         return str(self.folder)
 
@@ -161,7 +154,10 @@ class Run:
         folder = self._open()
         take_in_or_warn(folder, self._progress)
         final = FinalTable(folder, followed_cell(folder, self.cell))
-        return FinalFrame(final, self._types or final.cell.types, self._frames.get(final.input.digest))
+        return FinalFrame(final, *self._types_and_input(final))
+
+    def _types_and_input(self, final: FinalTable) -> tuple[OutputTypes, pd.DataFrame | None]:
+        return final.types, None
 
 
 def _clipped(cell: object) -> object:

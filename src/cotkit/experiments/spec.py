@@ -88,7 +88,8 @@ class TaskSettings(Layer):
     limit: Count | None = None
     instruction: str | None = None
     input: Annotated[list[str], BeforeValidator(_names), Field(min_length=1)] | None = None
-    choices: list[str | int] | str | Path | None = None  # The labels, listed or with commas, or their file.
+    # The labels, listed or with commas, or their file.
+    choices: list[str | int | float | bool] | str | Path | None = None
     signature: Any = None  # "module:Class", DSPy's string form, or the class itself.
     no_header: bool | None = None
     encoding: str | None = None

@@ -8,7 +8,7 @@ from typing import Any, cast
 from cotkit.answers import as_json
 from cotkit.data import Table, Task, as_spreadsheet_text
 from cotkit.data.examples import input_text
-from cotkit.data.formats.cells import is_blank
+from cotkit.data.formats.cells import cell_text, is_blank
 from cotkit.data.formats.registry import FORMATS, read_file
 from cotkit.data.formats.table import free_name
 from cotkit.data.options import LoadOptions
@@ -34,12 +34,14 @@ class InputTable:
         questions: By its place in the table, each row that can be asked, as a run has it before the reply.
         digest: That of the copy, if there is one.
         frame: The DataFrame that the table was made of, from `dump_frame`.
+        labels: Each label as it was given, by its text, if there were numbers or booleans among them.
     """
 
     table: Table
     questions: dict[int, Row] = field(repr=False)
     digest: str = ""
     frame: dict[str, Any] | None = field(default=None, repr=False)
+    labels: dict[str, Any] = field(default_factory=dict)
 
 
 def _copy(folder: RunFolder, task_label: str) -> Path:
@@ -50,7 +52,7 @@ def input_digest(folder: RunFolder, cell: Cell) -> str:
     return file_hash(_copy(folder, cell.task))
 
 
-def keep_input_table(folder: RunFolder, task_label: str, task: Task) -> None:
+def keep_input_table(folder: RunFolder, task_label: str, task: Task, choices: Any) -> None:
     table = task.table
     assert table is not None
     frame, at_end = (table.frame, table.blank_at_end) if isinstance(table, ObjectTable) else (None, 0)
@@ -65,6 +67,7 @@ def keep_input_table(folder: RunFolder, task_label: str, task: Task) -> None:
     else:
         frame = None  # A Series of lists can begin with a header, which is no row.
     names = list(task.signature.input_fields)
+    is_typed = isinstance(choices, list) and not all(isinstance(each, str) for each in choices)
     stored = {
         "format": FORMAT,
         "suffix": table.suffix,
@@ -75,6 +78,7 @@ def keep_input_table(folder: RunFolder, task_label: str, task: Task) -> None:
         "inputs": as_json([{name: example[name] for name in names} for example in task.examples]),
         "choices": [example.get("choices") for example in task.examples],
         "frame": None if frame is None else dump_frame(frame),
+        "labels": {cell_text(each): each for each in choices} if is_typed else {},
     }
     with atomic_write(_copy(folder, task_label)) as draft:
         draft.write_text(json.dumps(stored), encoding="ascii")
@@ -108,7 +112,9 @@ def input_table(folder: RunFolder, cell: Cell) -> InputTable:
         table = Table(cell.task, rows=rows, **{key: stored[key] for key in ("suffix", "separator", "header")})
         asked = zip(stored["places"], stored["inputs"], stored["choices"], strict=True)
         questions = {place: _question(at, *rest) for at, (place, *rest) in enumerate(asked)}
-        return InputTable(table, questions, input_digest(folder, cell), stored["frame"])
+        return InputTable(
+            table, questions, input_digest(folder, cell), stored["frame"], stored.get("labels", {})
+        )
     except (AttributeError, KeyError, TypeError, ValueError):
         raise InputError(f"{path} is damaged. Repeat the run that made it; nothing is asked again.") from None
 
