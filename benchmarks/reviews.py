@@ -53,6 +53,7 @@ class Outcome:
     plain_width: float | None  # Of Wilson's interval, on a plain random sample of as many rows.
     given: float
     broken: float
+    bias: float | None = None  # The mean of the estimate, less the truth.
 
 
 def synthetic(name: str, *bands: tuple[int, float], tied: bool = False, ranked: bool = True) -> Run:
@@ -144,8 +145,8 @@ def stories(*bands: tuple[int, float]) -> dict[str, list[Step]]:
     wrong = copies * len(bad) // len(rows) + 1
     common = [*rows, *[good[0], good[-1]] * ((copies - wrong) // 2), *[bad[0]] * wrong]
     left = [row for row in rows if rng.random() < 0.8]
-    # Another method mends some wrong answers, gets others wrong in a new way, and spoils as many right ones.
-    chances = {False: [0.4, 0.3, 0.3], True: [1 - (spoilt := 0.4 * len(bad) / len(good)), 0, spoilt]}
+    # Another method mends some wrong answers, gets most wrong in a new way, and spoils as many right ones.
+    chances = {False: [0.2, 0.1, 0.7], True: [1 - (spoilt := 0.2 * len(bad) / len(good)), 0, spoilt]}
     other = [
         row
         | {
@@ -188,7 +189,7 @@ def follow(story: Sequence[Step], reviews: int) -> Outcome:
         for step in story
         for row in step.picked
     ]
-    held = width = given = broken = 0
+    held = width = given = broken = bias = 0
     for seed in range(reviews):
         record, marks = ReviewRecord("review", seed=seed), list(picked)
         for step in story:
@@ -200,10 +201,11 @@ def follow(story: Sequence[Step], reviews: int) -> Outcome:
         found = sample.findings(sample.judged(Marks(marks, TYPES), {CELL.name}))
         held += found.low - 1e-9 <= right.mean() <= found.high + 1e-9
         width += found.high - found.low
+        bias += found.accuracy - right.mean()
         if found.threshold is not None:
             given += 1
             broken += right[confidences >= found.threshold].mean() < WANTED
-    return Outcome(held / reviews, width / reviews, None, given / reviews, broken / reviews)
+    return Outcome(held / reviews, width / reviews, None, given / reviews, broken / reviews, bias / reviews)
 
 
 def print_stories(reviews: int) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tests.programs.label_model import LabelModel
 from tests.questions import write_csv
-from tests.review.marking_sheets import lines_of, save
+from tests.review.marking_sheets import lines_of, mark, save
 
 
 def tickets(numbers):
@@ -34,3 +34,16 @@ def test_marks_outlive_a_changed_file_and_teach_a_run_that_they_do_not_judge(cli
     shown = [each["content"] for each in server.requests[-1]["messages"] if each["role"] == "assistant"]
     assert shown[:-1] == ["Label: sales"] * 4
     assert cli("review new --json").json["rows"] == cli("compare old new --json").json["paired"] == 12
+
+
+def test_marks_hold_for_another_file_only_if_it_is_asked_the_same(cli, server):
+    server.reply = LabelModel(lambda body: {" billing": 0.9, " sales": 0.1})
+    run = f"--input subject,body --choices billing,sales --method classify --url {server.url} --out o --json"
+    for name, numbers in (("t", range(8)), ("sorted", range(7, -1, -1)), ("other", range(8))):
+        write_csv(f"{name}.csv", tickets(numbers))
+    assert cli(f"run t.csv {run}").json
+    mark(Path(cli("review o --rows 4 --json").json["sheet"]), lambda at: {"correction": "sales"})
+    for words, marked in (("sorted.csv", 4), ("other.csv --instruction Who?", 0)):
+        assert cli(f"run {words} {run}").json
+        sources = [line["source"] for line in lines_of(Path("o/answers.csv"))]
+        assert sources.count("mark") == cli("review o --json").json["checked"] == marked

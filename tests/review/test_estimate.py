@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.reviews import follow, gate_fails, simulate, stories, synthetic
+from cotkit.review import sample
 from cotkit.review.estimate import Population, ThresholdSearch
 
 HALVES = (300, 0.97), (300, 0.55)
@@ -29,11 +30,39 @@ def test_a_run_just_short_seldom_gets_a_threshold(checks):
 STORIES = stories((300, 0.6))  # The confidence tells nothing, so no band makes up for a biased sample.
 
 
+def is_sound(name):
+    """95% and 5%, less the noise of so few reviews. The mean of the estimates is far less noisy."""
+    found = follow(STORIES[name], 40)
+    # Where changed answers wait for a mark, the estimate is the middle of all that they allow.
+    is_centred = abs(found.bias) < 0.05 or "before the changed ones" in name
+    return found.held >= 0.85 and found.broken <= 0.125 and is_centred
+
+
 @pytest.mark.parametrize("name", STORIES)
 def test_the_promises_hold_with_copies_growth_and_changed_answers(name):
-    found = follow(STORIES[name], 40)
-    # 95% and 5%, less the noise of so few reviews.
-    assert (found.held >= 0.85, found.broken <= 0.125) == (True, True), found
+    assert is_sound(name)
+
+
+def every_marked_row(drawn):
+    return [each for each in drawn if each.right is not None]
+
+
+def no_copy(drawn):
+    return [each for each in drawn if each.is_own]
+
+
+@pytest.mark.parametrize(
+    ("counted", "name"),
+    [
+        (every_marked_row, "errors corrected by hand first, and 30 rows marked"),
+        (every_marked_row, "one wrong text is 30% of the rows, and 15 rows are marked"),
+        (every_marked_row, "the same, before the changed ones are marked"),
+        (no_copy, "one wrong text is 30% of the rows, and 15 rows are marked"),
+    ],
+)
+def test_the_simulation_notices_a_biased_count(monkeypatch, counted, name):
+    monkeypatch.setattr(sample, "counted_rows", counted)
+    assert not is_sound(name)
 
 
 def test_the_gate():

@@ -145,6 +145,7 @@ def test_the_sheets_of_an_earlier_release_are_taken_in_after_the_file_has_change
     a, b = (refile(each, list(each.rows(each.manifest.cells[0]))[:1:-1]) for each in (a, b))
     done = review(a)
     assert (done.checked, done.right, done.rows, len(done.labels.read_text().splitlines())) == (4, 1, 6, 5)
+    assert not any("rename it" in note for note in review(b).notes)
     found = compare(a, b)
     assert (found.judged, found.gained, found.lost, len(read_marks(b, b.manifest.cells[0]))) == (3, 1, 2, 4)
 
@@ -221,6 +222,49 @@ def test_rows_that_were_picked_by_hand_speak_for_no_others(is_drawn_first, at_a_
     assert not any(check(folder, answers()[at]) for at in rest)
     marking(folder).mark({at: RIGHT if at < 100 else WRONG for at in rest})
     assert (review(folder).checked, review(folder).accuracy) == (60, 0.5)
+
+
+def singly(ids):
+    return [[at] for at in ids]
+
+
+# The calls that follow 20 marked rows of a sample of 60, from its rest and the other rows, and the checks then.
+CALLS = {
+    "picked one at a time": (lambda rest, others: singly([others[0], *rest[::7]]), 20),
+    "picked, with the very next row": (lambda rest, others: [[rest[0], rest[9], *others]], 20),
+    "in turn, and some skipped": (lambda rest, others: singly(rest[2:12]), 30),
+    "from the end": (lambda rest, others: [rest[-10:]], 30),
+    "the next ones, with picked ones": (lambda rest, others: [[*rest[:10], rest[20], *others]], 30),
+    "in turn, after a pick": (lambda rest, others: singly([others[0], *rest[:10]]), 30),
+}
+
+
+@pytest.mark.parametrize(("calls", "checked"), CALLS.values(), ids=CALLS)
+def test_picks_from_python_are_no_checks_though_they_hit_the_open_sample(calls, checked):
+    by_hand = marking(folder := runs.add(RUN, {"m": answers()}))
+    drawn = by_hand.draw()
+    others = sorted({*range(200)} - {*drawn})[:30]
+    for ids in (drawn[:20], [drawn[19], others.pop()], drawn[:10], *calls(drawn[20:], others)):
+        by_hand.mark(dict.fromkeys(ids, WRONG))
+    assert review(folder).checked == checked
+
+
+def test_python_gets_as_many_rows_as_it_asks_for_and_the_sheet_drops_those_that_it_marks():
+    by_hand, sizes = marking(folder := started()), []
+    for rows in (10, 60, 20):
+        ids = by_hand.draw(rows)
+        by_hand.mark(dict.fromkeys(ids, RIGHT))
+        sizes.append((len(ids), review(folder).checked, len(lines_of(SHEET))))
+    assert sizes == [(10, 10, 50), (50, 60, 0), (20, 80, 0)]
+    assert by_hand.draw() == by_hand.draw(80, in_all=True) == []
+
+
+def test_a_saved_sheet_keeps_the_lines_of_rows_that_were_marked_elsewhere():
+    folder = started(answers(3))
+    mark(SHEET, lambda at: "y" * (at == 0))
+    marking(folder).mark({1: RIGHT})
+    assert "no mark is needed: 1 row" in repr(review(folder))
+    assert len(lines_of(SHEET)) == 3
 
 
 def test_drawn_rows_that_python_leaves_unmarked_are_said_to_be_blank():
@@ -316,6 +360,17 @@ def test_a_comparison_asks_only_what_neither_folder_knows():
     mark(found.sheet, lambda at: "B")
     assert (compare(a, b).difference, compare(a, b).undecided) == (0, None)
     assert check(b, bare(wrong_at((), 10))[1]) == (True, {"answer": 3})
+
+
+def test_a_review_takes_in_a_comparison_and_names_it_if_their_sheets_disagree():
+    a, b = pair_of_runs({0}, {1}, 2)
+    sheet, own, rows = compare(a, b).sheet, review(b).sheet, bare(wrong_at({1}, 2))
+    mark(sheet, lambda at: "A" * at)
+    mark(own, lambda at: "y" * at)
+    refused(lambda: review(b), "review.csv, row . and .*compare-a-.* say different things")
+    mark(own, lambda at: "")
+    review(b)
+    assert [check(b, row) for row in rows] == [None, (False, {"answer": 3})]
 
 
 @pytest.mark.parametrize(("is_random", "verdict"), [(True, "worse"), (False, None)])

@@ -13,6 +13,7 @@ from cotkit.records import RunFolder
 from cotkit.report import read_results, write_report
 from cotkit.review.cell_option import chosen_cell
 from cotkit.review.comparison import Comparison, compare
+from cotkit.review.disagreements import take_in_sheets
 from cotkit.review.marking import Marking
 from cotkit.review.reviewing import Review, review
 
@@ -41,8 +42,9 @@ def mark_interactively(path: Path, *, cell: str | None, rows: int | None, seed: 
 
     check_terminal()
     folder = RunFolder.open(path)
+    take_in_sheets(folder)
     marking = Marking(folder, chosen_cell(folder, cell))
-    if ids := marking.draw(rows, seed):
+    if ids := marking.draw(rows, seed, in_all=True):
         mark_in_terminal(marking, ids, len(ids), drawn=marking.drawn_keys)
     else:
         Progress().say("Every row that was drawn has its mark. More --rows draw more.")

@@ -7,7 +7,7 @@ row's copies. The file is only ever added to: a mark that is changed or taken ba
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
@@ -135,6 +135,10 @@ class Marks:
         """Return the marks that count, the latest first."""
         return self._standing.get(key, ())
 
+    def was_drawn(self, key: str, cells: Container[str]) -> bool:
+        """Say whether a row was marked because a review of one of these cells drew it."""
+        return any(mark.drawn and mark.cell in cells for mark in self.history(key))
+
     def verdict(self, key: str, answer: Values) -> bool | None:
         said = (mark.verdict(answer, self.types) for mark in self.standing(key))
         return next((each for each in said if each is not None), None)
@@ -204,8 +208,21 @@ class MarkStore:
 
 
 def read_marks(folder: RunFolder, cell: Cell) -> Marks:
-    """Return the marks of a cell's task. The same inputs have other right answers in another task."""
-    return Marks((mark for mark in MarkStore(folder).read() if mark.task == cell.task), cell.types)
+    tasks = tasks_like(folder, cell)
+    return Marks((mark for mark in MarkStore(folder).read() if mark.task in tasks), cell.types)
+
+
+def tasks_like(folder: RunFolder, cell: Cell) -> set[str]:
+    """Return the tasks whose marks hold for a cell: its own, and any that asks the same of another file.
+
+    In the others, the same inputs have other right answers.
+    """
+    return {cell.task} | {
+        each.task
+        for each in folder.manifest.cells
+        if each.origin and cell.origin
+        if (each.origin.signature, each.outputs) == (cell.origin.signature, cell.outputs)
+    }
 
 
 def marked_answer(row: Row, types: OutputTypes) -> Values:

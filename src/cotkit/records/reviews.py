@@ -52,11 +52,9 @@ class ReviewRecord:
     wanted: float = 0.9
     arrivals: list[list[str]] = field(default_factory=list)  # The rows that were new at each draw.
     drawn: list[str] = field(default_factory=list)
-    listed: list[str] = field(
-        default_factory=list
-    )  # The `answer_hash` of each line that its sheet was given.
+    listed: list[str] = field(default_factory=list)  # The `answer_hash` of each line put into its sheet.
     handed_out: bool = False  # Whether its rows were also given to Python or the terminal.
-    doubtful: dict[str, str] = field(default_factory=dict)  # By its name, each such file's hash as written.
+    written: dict[str, str] = field(default_factory=dict)  # By its name, each sheet's hash as written.
     labels: str | None = None  # The hash of that file as written.
     findings: Findings | None = None
     results: str | None = None  # The digest of the rows that the findings speak of.
@@ -121,6 +119,8 @@ def _stored_record(folder: RunFolder, cell: Cell) -> ReviewRecord | None:
         return None
     stored = read_json(path, "the record of a review")
     check_format(stored.get("format"), FORMAT, str(path))
+    if stored["format"] == 1:
+        stored["written"] = stored.get("doubtful", {})
     try:
         return TypeAdapter(ReviewRecord).validate_python(stored)
     except ValidationError:

@@ -1,22 +1,25 @@
 """Tell from the marks of both folders which run is right where two disagree, and ask about the rest."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
+from cotkit.errors import InputError
 from cotkit.files import digest
 from cotkit.records import Cell, RunFolder, row_key, safe_name
 from cotkit.records.marks import Mark, Marks, MarkStore, Values, marked_answer
-from cotkit.records.reviews import hash_in, row_names
+from cotkit.records.reviews import FIRST_SHEET, hash_in, row_names
 from cotkit.report import display
 from cotkit.review.edits import RefIndex, read_saved_rows
-from cotkit.review.intake import Reviews, store_lines, store_marks, take_in_sheets
+from cotkit.review.intake import MarkedLine, Reviews, store_marks
 from cotkit.review.marks import Sides, blank_mark, comparison_marks
 from cotkit.review.pairing import Pairing, RowPair
 from cotkit.review.sample import counted_rows, reach
-from cotkit.review.sheets import STALE, FilledRow, Sheet, note_on
+from cotkit.review.sheets import COMPARISON, STALE, FilledRow, Sheet, note_on
 
 ENOUGH_JUDGED = 60  # This many golds or marks speak for the rows that have none, as in a review.
 _MOST_NAMED = 5
@@ -37,10 +40,13 @@ def judge_disagreements(runs: Pairing) -> JudgedPairs:
     names = row_names(row_key(pair.b) for pair in runs.differing.values())
     differing = [pair for _, pair in sorted(zip(map(digest, names), runs.differing.values(), strict=True))]
     sheet = _sheet_of(a.folder, b.folder, a.cell, b.cell)
-    take_in_sheets(a.folder)
-    take_in_sheets(b.folder)
+    if a.folder.path.resolve() != b.folder.path.resolve():
+        take_in_sheets(a.folder, beside=b.folder)
     with MarkStore(b.folder).lock():
-        present, stale = _take_in(runs)
+        lines, stale = _read_sheet(sheet, runs)
+        others = comparison_lines(b.folder, beside=a.folder, but=sheet)
+        Reviews(b.folder).take_in(compared=[*lines, *others])
+        present = {hash_in(line.ref) for line, _ in lines}
         marks, disputed = _marks_of_both(runs, differing)
         sides = [_sides(marks, runs, pair) for pair in differing]
         unmarked: dict[str, RowPair] = {}
@@ -66,34 +72,59 @@ def judge_disagreements(runs: Pairing) -> JudgedPairs:
 
 def _sheet_of(a: RunFolder, b: RunFolder, cell_a: Cell, cell_b: Cell) -> Sheet:
     name, cells = safe_name(a.path.resolve().name), digest([cell_a.name, cell_b.name])
-    return Sheet(b.path / f"compare-{name}-{cells[:6]}.csv")
+    return Sheet(b.path / f"{COMPARISON}{name}-{cells[:6]}.csv")
 
 
-def _take_in(compared: Pairing) -> tuple[set[str], list[FilledRow]]:
-    """Store the new marks of the sheets that compare any methods of these tasks, in B's folder.
+def take_in_sheets(folder: RunFolder, beside: RunFolder | None = None) -> None:
+    """Store the new marks of every review's and comparison's sheets, unless the folder may only be read.
 
-    Returns:
-        The hashes in the sheet of the cells that are compared now, and the marked lines that are stale.
+    Raises:
+        InputError: A cell of a sheet is not understood. Nothing has then been stored.
     """
-    a, b = compared.a, compared.b
-    ours, theirs = (
-        [each for each in run.folder.manifest.cells if each.task == run.cell.task] for run in (a, b)
-    )
-    stored = {mark.ref for mark in MarkStore(b.folder).read()}
-    lines, stale, present = [], [], set()
-    for cells in product(ours, theirs):
-        if (sheet := _sheet_of(a.folder, b.folder, *cells)).copies:
-            runs = compared if cells == (a.cell, b.cell) else Pairing(a.folder, b.folder, *cells)
-            saved = read_saved_rows(
-                [sheet], RefIndex(runs.by_id, runs.ever, runs.sheet_row), stored, allow_edits=False
-            )
-            lines += comparison_marks(
-                [(line, runs.in_terms_of_b(pair)) for line, pair in saved.known], cells[1]
-            )
-            stale += saved.stale
-            present |= {hash_in(line.ref) for line, _ in saved.known if runs is compared}
-    store_lines(b.folder, lines)
-    return present, stale
+    if Sheet.found_in(folder.path, f"(?:{FIRST_SHEET}|{COMPARISON}).*?") and os.access(folder.path, os.W_OK):
+        with MarkStore(folder).lock():
+            Reviews(folder).take_in(compared=comparison_lines(folder, beside))
+
+
+def comparison_lines(
+    folder: RunFolder, beside: RunFolder | None = None, but: Sheet | None = None
+) -> list[MarkedLine]:
+    """Return the lines of the comparisons in a folder that were saved since their marks were stored.
+
+    To read one takes its other run. That is sought by the name in the sheet's, next to this folder, unless
+    it is at hand as `beside`.
+    """
+    stored_at = {mark.source: mark.time for mark in MarkStore(folder).read()}
+    lines = []
+    for sheet in Sheet.found_in(folder.path, rf"{COMPARISON}.+-[0-9a-f]{{6}}"):
+        is_saved = any(path.stat().st_mtime > stored_at.get(path.name, 0) for path in sheet.copies)
+        if sheet == but or not is_saved:
+            continue
+        is_marked = any(path.name in stored_at for path in sheet.copies) or any(
+            line.mark or line.correction for copy in sheet.read() for line in copy
+        )
+        if is_marked and (runs := _runs_of(sheet, folder, beside)):
+            lines += _read_sheet(sheet, runs)[0]
+    return lines
+
+
+def _runs_of(sheet: Sheet, b: RunFolder, beside: RunFolder | None) -> Pairing | None:
+    near = (each for each in b.path.resolve().parent.iterdir() if safe_name(each.name) in sheet.path.name)
+    for path in [*([beside.path] if beside else []), *near]:
+        with suppress(InputError):  # It is no run, or no longer one of these rows.
+            a = RunFolder.open(path)
+            for cells in product(a.manifest.cells, b.manifest.cells):
+                if _sheet_of(a, b, *cells) == sheet:
+                    return Pairing(a, b, *cells)
+    return None
+
+
+def _read_sheet(sheet: Sheet, runs: Pairing) -> tuple[list[MarkedLine], list[FilledRow]]:
+    """Return its lines with their marks, and the marked lines that are stale."""
+    stored = {mark.ref for mark in MarkStore(runs.b.folder).read()}
+    index = RefIndex(runs.by_id, runs.ever, runs.sheet_row)
+    known, stale = read_saved_rows([sheet], index, stored, allow_edits=False)
+    return comparison_marks([(line, runs.in_terms_of_b(pair)) for line, pair in known], runs.b.cell), stale
 
 
 def _marks_of_both(runs: Pairing, pairs: Iterable[RowPair]) -> tuple[Marks, list[RowPair]]:

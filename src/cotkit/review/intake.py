@@ -19,14 +19,16 @@ from cotkit.review.edits import RefIndex, read_saved_rows
 from cotkit.review.marks import review_marks
 from cotkit.review.sheets import DOUBTFUL, FilledRow, Sheet, SheetCellError, raise_cell_errors, sheet_row
 
+MarkedLine = tuple[FilledRow, Mark]
+
 _NO_ORDER = "These rows have the same inputs, and so share a mark. Make them agree, or clear one of each two."
 
 
 class ReviewLines(NamedTuple):
     """The lines of one cell's sheets, each with its mark."""
 
-    sampled: list[tuple[FilledRow, Mark]]
-    doubtful: list[tuple[FilledRow, Mark]]
+    sampled: list[MarkedLine]
+    doubtful: list[MarkedLine]
     stale: list[FilledRow]
 
 
@@ -51,12 +53,16 @@ class Reviews:
         sheets = Sheet.found_in(self.folder.path, re.escape(self.records[cell.name].name) + DOUBTFUL)
         return [sheet for sheet in sheets if not self.is_as_written(cell, sheet)]
 
-    def is_as_written(self, cell: Cell, doubtful: Sheet) -> bool:
-        written = self.records[cell.name].doubtful.get(doubtful.path.name)
-        return all(file_hash(path) == written for path in doubtful.copies)
+    def is_as_written(self, cell: Cell, sheet: Sheet) -> bool:
+        written = self.records[cell.name].written.get(sheet.path.name)
+        return all(file_hash(path) == written for path in sheet.copies)
 
-    def take_in(self, at_hand: Mapping[str, Mapping[int, Row]] = {}) -> dict[str, ReviewLines]:
-        """Store the new marks of every sheet. `at_hand` has rows that were read already, by cell and id.
+    def take_in(
+        self, at_hand: Mapping[str, Mapping[int, Row]] = {}, compared: Sequence[MarkedLine] = ()
+    ) -> dict[str, ReviewLines]:
+        """Store the new marks of every sheet, with those of the lines of comparisons, as they have no order.
+
+        `at_hand` has rows that were read already, by cell and id.
 
         Raises:
             InputError: A cell of a sheet is not understood. Nothing has then been stored.
@@ -66,7 +72,8 @@ class Reviews:
         lines = {
             cell.name: self._read(cell, at_hand.get(cell.name), refs) for cell in self.folder.manifest.cells
         }
-        store_lines(self.folder, [line for each in lines.values() for line in each.sampled + each.doubtful])
+        reviewed = (line for each in lines.values() for line in each.sampled + each.doubtful)
+        _store_lines(self.folder, [*reviewed, *compared])
         return lines
 
     def _read(self, cell: Cell, rows: Mapping[int, Row] | None, stored: set[str]) -> ReviewLines:
@@ -108,7 +115,7 @@ def rows_ever(folder: RunFolder, cell: Cell) -> Iterator[Row]:
     return chain(folder.rows(cell), folder.removed_rows(cell))
 
 
-def store_lines(folder: RunFolder, lines: Sequence[tuple[FilledRow, Mark]]) -> None:
+def _store_lines(folder: RunFolder, lines: Sequence[MarkedLine]) -> None:
     """Store the marks of the lines that have changed since they were last read.
 
     A line that was cleared takes its mark back, and one that was deleted does not. A sheet that was saved

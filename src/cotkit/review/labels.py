@@ -8,11 +8,12 @@ from typing import Any
 from cotkit.answers import format_answer
 from cotkit.errors import InputError
 from cotkit.records import Cell, RunFolder
-from cotkit.records.marks import Marks, MarkStore, read_marks
+from cotkit.records.marks import Marks, MarkStore, read_marks, tasks_like
 from cotkit.records.reviews import FIRST_SHEET, LABELS_SUFFIX
 from cotkit.report import display
 from cotkit.review.cell_option import chosen_cell
-from cotkit.review.intake import Reviews, take_in_sheets
+from cotkit.review.disagreements import take_in_sheets
+from cotkit.review.intake import Reviews
 
 
 def labelled_examples(marks: Marks) -> list[dict[str, Any]]:
@@ -55,13 +56,14 @@ def carry_marks(demos: Path, folder: RunFolder, cell: Cell) -> None:
     if not is_of_a_review(demos):
         return
     teacher, reviewed, _ = _review_at(demos)
-    is_own = teacher.path.resolve() == folder.path.resolve() and reviewed.task == cell.task
+    tasks = tasks_like(teacher, reviewed)
+    is_own = teacher.path.resolve() == folder.path.resolve() and cell.task in tasks
     if is_own or reviewed.outputs != cell.outputs:
         return
     theirs = (
         replace(mark, task=cell.task, drawn=False, source=f"{teacher.manifest.id}/{mark.source}")
         for mark in MarkStore(teacher).read()
-        if mark.task == reviewed.task
+        if mark.task in tasks
     )
     with (store := MarkStore(folder)).lock():
         carried = {(mark.place, mark.time) for mark in store.read()}

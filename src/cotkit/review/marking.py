@@ -3,11 +3,12 @@
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 
 from cotkit.errors import InputError
 from cotkit.files import digest, read_json
 from cotkit.records import Cell, Row, RowLog, RunFolder, row_key
-from cotkit.records.marks import Marks, MarkStore, marked_answer, read_marks
+from cotkit.records.marks import Marks, MarkStore, marked_answer, read_marks, tasks_like
 from cotkit.records.reviews import key_in, save_review_record
 from cotkit.review.intake import ReviewLines, Reviews, store_marks, take_in_sheets
 from cotkit.review.marks import Judgement, blank_mark, given_verdict, with_verdict
@@ -18,6 +19,8 @@ __all__ = ["Judgement", "Marking", "latest_rows", "take_in_sheets", "taught_inpu
 
 _BULKY = ("thought", "reply", "traces")
 _GIVEN_DEMOS = "demos_digest"  # The setting of a cell whose demos are the user's.
+_PYTHON = "python"
+_NO_CHANCE = 5  # So many rows that are picked by hand are seldom all in the sample.
 
 
 class Marking:
@@ -26,11 +29,12 @@ class Marking:
     def __init__(self, folder: RunFolder, cell: Cell) -> None:
         self.folder, self.cell = folder, cell
         self.rows = latest_rows(folder.rows(cell))
+        tasks = tasks_like(folder, cell)
         # Which marks became demos depends on what they said, so a cell that they taught needs a fresh sample.
         self.sharing = {
             each.name
             for each in folder.manifest.cells
-            if each.task == cell.task and each.settings.get(_GIVEN_DEMOS) == cell.settings.get(_GIVEN_DEMOS)
+            if each.task in tasks and each.settings.get(_GIVEN_DEMOS) == cell.settings.get(_GIVEN_DEMOS)
         }
 
     @cached_property
@@ -45,15 +49,20 @@ class Marking:
     def marks(self) -> Marks:
         return read_marks(self.folder, self.cell)
 
-    def draw(self, rows: int | None = None, seed: int | None = None) -> list[int]:
-        """Bring the random sample up to `rows`, and return the ids of those that need a mark."""
+    def draw(self, rows: int | None = None, seed: int | None = None, *, in_all: bool = False) -> list[int]:
+        """Bring the random sample up to `rows`, and return the ids of those that need a mark.
+
+        Unless that is its size `in_all`, no more than `rows` are returned, and if none needs a mark, as many
+        again are drawn.
+        """
         with MarkStore(self.folder).lock():
-            reviews = Reviews(self.folder, self.cell)
-            sample = self.sample(reviews, reviews.take_in({self.cell.name: self.rows})[self.cell.name])
+            sample = self._sample_after_sheets()
             sample.draw(rows, seed)
+            if rows and not in_all and not to_ask(self.judged(sample)):
+                sample.draw(len(sample.drawn) + rows)
             sample.record.handed_out = True
             save_review_record(self.folder, self.cell, sample.record)
-            return [each.row["id"] for each in to_ask(self.judged(sample))]
+            return [each.row["id"] for each in to_ask(self.judged(sample))][: None if in_all else rows]
 
     def mark(
         self,
@@ -76,15 +85,23 @@ class Marking:
         if unknown := [places[row_id] for row_id, row in rows.items() if row is None]:
             raise InputError(f"{self.folder.path} has no {unknown[0]}. Mark the rows that the run has.")
         with MarkStore(self.folder).lock():
-            reviews = Reviews(self.folder, self.cell)
-            record = self.sample(reviews, reviews.take_in({self.cell.name: self.rows})[self.cell.name]).record
+            sample = self._sample_after_sheets()
         known = [(places[row_id], row, given[row_id]) for row_id, row in rows.items() if row]
-        keys, drawn = {row_key(row) for _, row, _ in known}, set(map(key_in, record.drawn))
-        # Rows that were picked by hand have about the sample's share of drawn ones among them.
-        is_random = len(keys & drawn) >= len(keys) * (1 + len(drawn) / max(len(self.rows), 1)) / 2
-        # One row alone may be among them by chance.
-        is_random &= record.handed_out or len(keys) > 1
-        self.store(known, "python", drawn=drawn if is_random else ())
+        self.store(known, _PYTHON, drawn=self._for_being_drawn({row_key(row) for _, row, _ in known}, sample))
+
+    def _for_being_drawn(self, keys: set[str], sample: Sample) -> set[str]:
+        """Return those of a call's rows that were not picked by hand, as such picks hit the sample too.
+
+        They are all of them, if the sample was handed out and has them all. A call of a few rows goes with
+        those just before it. Otherwise they are the sample's next rows, if enough of those are there.
+        """
+        earlier = [mark.key for mark in MarkStore(self.folder).read() if mark.source == _PYTHON]
+        latest = list(dict.fromkeys([*keys, *reversed(earlier)]))[: max(len(keys), _NO_CHANCE)]
+        if sample.record.handed_out and set(map(key_in, sample.drawn)).issuperset(latest):
+            return keys
+        waiting = (key_in(each.name) for each in to_ask(self.judged(sample)))
+        leading = set(takewhile(keys.__contains__, waiting))
+        return leading if len(leading) >= _NO_CHANCE else set()
 
     def store(self, given: Sequence[tuple[str, Row, object]], source: str, *, drawn: Container[str]) -> None:
         """Store what was given for some rows, each after its name.
@@ -96,11 +113,11 @@ class Marking:
             mark, answer = blank_mark(row, self.cell, types, source), marked_answer(row, types)
             best = (earlier.outputs or {}) if (earlier := marks.answered_by(mark.key)) else {}
             corrected = {name: each for name, each in best.items() if (name, each) not in answer.items()}
+            # A check stays one when it is marked again.
+            mark = replace(mark, drawn=mark.key in drawn or marks.was_drawn(mark.key, self.sharing))
             try:
                 verdict = given_verdict(value, row, types, place, corrected)
-                found.append(
-                    (place, with_verdict(replace(mark, drawn=mark.key in drawn), row, verdict, types))
-                )
+                found.append((place, with_verdict(mark, row, verdict, types)))
             except SheetCellError as fault:
                 errors.append(fault)
         raise_cell_errors(errors)
@@ -117,7 +134,8 @@ class Marking:
         record = reviews.records[self.cell.name]
         for name, other in reviews.records.items():
             known = len(record.drawn)
-            if name in self.sharing and len(other.drawn) > known and other.drawn[:known] == record.drawn:
+            has_more = any(each in self.to_judge.answered for each in other.drawn[known:])
+            if name in self.sharing and has_more and other.drawn[:known] == record.drawn:
                 if not known:
                     record.seed, record.wanted, record.size = other.seed, other.wanted, other.size
                 record.arrivals, record.drawn = other.arrivals, other.drawn
@@ -128,6 +146,10 @@ class Marking:
 
     def judged(self, sample: Sample) -> list[DrawnRow]:
         return sample.judged(self.marks(), self.sharing)
+
+    def _sample_after_sheets(self) -> Sample:
+        reviews = Reviews(self.folder, self.cell)
+        return self.sample(reviews, reviews.take_in({self.cell.name: self.rows})[self.cell.name])
 
 
 def latest_rows(log: RowLog) -> dict[int, Row]:

@@ -17,12 +17,13 @@ from cotkit.records.marks import Marks, MarkStore
 from cotkit.records.reviews import LABELS_SUFFIX, Findings, answer_hash, hash_in, save_review_record
 from cotkit.report import display, review_sentences
 from cotkit.review.cell_option import cell_name, cells_called, chosen_cell
+from cotkit.review.disagreements import comparison_lines
 from cotkit.review.intake import ReviewLines, Reviews
 from cotkit.review.labels import labelled_examples
 from cotkit.review.marking import Marking
 from cotkit.review.notebook import verdict_html
 from cotkit.review.sample import DrawnRow, counted_rows, to_ask
-from cotkit.review.sheets import KNOWN, REF, STALE, Line, Sheet, as_csv, note_on, sheet_row
+from cotkit.review.sheets import KNOWN, REF, STALE, Line, Sheet, as_csv, headings_as_csv, note_on, sheet_row
 
 _NOT_IN_JSON = {"json": False}
 
@@ -78,7 +79,7 @@ def review(
         reviews = Reviews(folder, chosen)
         record, sheet = reviews.records[chosen.name], reviews.sheet(chosen)
         was_marked = bool(record.findings and record.findings.checked)
-        lines = reviews.take_in({chosen.name: marking.rows})[chosen.name]
+        lines = reviews.take_in({chosen.name: marking.rows}, comparison_lines(folder))[chosen.name]
         sample, marks = marking.sample(reviews, lines), marking.marks()
         record.wanted = wanted or record.wanted
         has_grown = sample.draw(rows, seed)
@@ -86,14 +87,16 @@ def review(
         labels = _labels_file(reviews, chosen, labelled_examples(marks))  # First, as it may refuse.
 
         present = {hash_in(filled.ref) for filled, _ in lines.sampled}
-        asked = ((answer_hash(each.row), each.row) for each in to_ask(drawn))
-        absent = {hashed: row for hashed, row in asked if hashed not in present}
+        asked = {answer_hash(each.row): each.row for each in to_ask(drawn)}
+        absent = {hashed: row for hashed, row in asked.items() if hashed not in present}
         # A line that the user has deleted comes back only with more rows.
-        deleted = set() if has_grown or not sheet.copies else absent.keys() & record.listed
+        is_untouched = reviews.is_as_written(chosen, sheet)
+        deleted = set() if has_grown or is_untouched else absent.keys() & record.listed
         added = {hashed: row for hashed, row in absent.items() if hashed not in deleted}
-        sheet.add([sheet_row(row, chosen, marks.types).line() for row in added.values()])
-        if not sheet.copies:
-            sheet.start(sheet_row(drawn[0].row, chosen, marks.types).line())
+        if is_untouched:
+            _write_anew(reviews, marking, [*asked.values()], like=drawn[0].row)
+        else:
+            sheet.add([sheet_row(row, chosen, marks.types).line() for row in added.values()])
         record.listed = list(dict.fromkeys([*record.listed, *added]))
 
         unseen = added if has_grown or not record.handed_out else ()
@@ -103,10 +106,13 @@ def review(
         labels_path = _write_or_remove(*labels)
         save_review_record(folder, chosen, record)
 
+    blank = (filled for filled, mark in lines.sampled if mark.is_blank and not is_untouched)
+    needless = [filled for filled in blank if hash_in(filled.ref) not in asked]
     notes = [
         *_cell_notes(marking, cell),
         *_sample_notes(drawn, found, marks),
         *sheet.unread_notes([each.name for each in folder.manifest.cells if each != chosen]),
+        *note_on(needless, "Marked elsewhere or gone, so no mark is needed"),
         *_sheet_notes(sheet, lines, marks, gone=len(deleted), added=len(added)),
     ]
     return Review(
@@ -119,6 +125,16 @@ def review(
         notes=notes,
         was_marked=was_marked,
     )
+
+
+def _write_anew(reviews: Reviews, marking: Marking, rows: Sequence[Row], like: Row) -> None:
+    """Until the user saves the sheet, it has no line of a row that was marked elsewhere, or is gone."""
+    cell, types = marking.cell, marking.cell.types
+    lines = [sheet_row(row, cell, types).line() for row in rows]
+    content = as_csv(lines) if lines else headings_as_csv(sheet_row(like, cell, types).line())
+    path = reviews.sheet(cell).path
+    _write_or_remove(path, content)
+    reviews.records[cell.name].written[path.name] = sha256(content).hexdigest()
 
 
 def _labels_file(reviews: Reviews, cell: Cell, examples: Sequence[Mapping[str, Any]]) -> tuple[Path, bytes]:
@@ -173,7 +189,7 @@ def _write_doubtful(reviews: Reviews, cell: Cell, below: Sequence[Line], lines: 
         if sheet.path.name not in sources and reviews.is_as_written(cell, sheet):
             break
     content = as_csv(below) if below and not kept else b""
-    record.doubtful[sheet.path.name] = sha256(content).hexdigest()
+    record.written[sheet.path.name] = sha256(content).hexdigest()
     return _write_or_remove(sheet.path, content) or kept
 
 

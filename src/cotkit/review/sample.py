@@ -103,7 +103,7 @@ class Sample:
         for name in self.drawn:
             key, row = key_in(name), self._answered[name]
             right = marks.verdict(key, marked_answer(row, self._rows.types))
-            was_asked = any(mark.drawn and mark.cell in cells for mark in marks.history(key))
+            was_asked = marks.was_drawn(key, cells)
             is_own, is_reopened = was_asked and key not in seen, was_asked and right is None
             found.append(DrawnRow(name, row, self._arrivals[name], right, is_own, is_reopened))
             seen.add(key)
@@ -194,15 +194,14 @@ def counted_rows(drawn: Sequence[DrawnRow]) -> list[DrawnRow]:
 
 
 def reach(marked: Sequence[bool], own: Sequence[bool]) -> int:
-    """Return how far a person has come through random rows: to the blank after their last `own` mark.
+    """Return how far a person has come through random rows: to their last `own` mark.
 
     Further on, a row has a mark only for being a common text, or one that they picked out. Those are no fair
     sample of their neighbours.
 
     >>> reach([True, True, False, True], [True, False, False, False]), reach([True, False], [False, False])
-    (2, 0)
+    (1, 0)
     """
     if all(marked):
         return len(marked)
-    last = max((at for at, is_own in enumerate(own) if is_own), default=None)
-    return 0 if last is None else next((at for at in range(last, len(marked)) if not marked[at]), len(marked))
+    return max((at + 1 for at, is_own in enumerate(own) if is_own), default=0)

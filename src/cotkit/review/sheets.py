@@ -1,6 +1,6 @@
 """The sheet that a person marks in a spreadsheet: how a row is laid out in it, and how it is read back.
 
-A sheet is theirs: cotkit reads it, and only ever adds rows. No gold is ever shown.
+A sheet that they have saved is theirs: cotkit reads it, and only ever adds rows. No gold is ever shown.
 """
 
 import csv
@@ -31,6 +31,7 @@ from cotkit.report import display
 REF, MARK, CORRECTION = "ref", "right", "correction"
 KNOWN = "already marked as"  # A column of the doubtful rows, which is not read.
 DOUBTFUL = r"-doubtful(?:-\d+)?"  # What follows a review's name in that of its doubtful rows.
+COMPARISON = "compare-"  # How the name of a comparison's sheet starts.
 STALE = "Not counted, as the answer has since changed"
 Line = Mapping[str, object]  # The cells of a row, by heading.
 
@@ -165,11 +166,6 @@ class Sheet:
         """Return the rows of each copy."""
         return [_read_rows(path) for path in self.copies]
 
-    def start(self, like: Line) -> None:
-        """Write the headings of a line, and no row."""
-        with atomic_write(self.path) as draft:
-            draft.write_bytes(_in_utf8(_csv_text([like], ",", "\r\n")))
-
     def add(self, lines: Sequence[Line]) -> None:
         """Put rows at the end, in the separator, encoding and order of columns that the sheet now has."""
         if not lines:
@@ -180,7 +176,8 @@ class Sheet:
 
     def unread_notes(self, others: Sequence[str] = ()) -> Iterator[str]:
         """Name the files that look like copies. `others` are parts of the names of other cells' sheets."""
-        for namesake in self.found_in(self.path.parent, rf"(?![.~]).*{re.escape(self.path.stem)}.*?"):
+        name = re.escape(self.path.stem)
+        for namesake in self.found_in(self.path.parent, rf"(?![.~]|(?!{name}){COMPARISON}).*{name}.*?"):
             doubtful = re.search(DOUBTFUL, namesake.path.stem, re.IGNORECASE)
             stem = self.path.stem + (doubtful[0] if doubtful else "")
             for path in namesake.copies:
@@ -193,6 +190,10 @@ class Sheet:
 def as_csv(lines: Sequence[Line]) -> bytes:
     headings = list(dict.fromkeys(heading for line in lines for heading in line))
     return _in_utf8(_csv_text([headings, *(map(line.get, headings) for line in lines)], ",", "\r\n"))
+
+
+def headings_as_csv(line: Line) -> bytes:
+    return _in_utf8(_csv_text([line], ",", "\r\n"))
 
 
 def _with_lines_added(path: Path, lines: Sequence[Line]) -> bytes:
