@@ -144,6 +144,8 @@ def stories(*bands: tuple[int, float]) -> dict[str, list[Step]]:
     copies = len(rows) * 2 // 3
     wrong = copies * len(bad) // len(rows) + 1
     common = [*rows, *[good[0], good[-1]] * ((copies - wrong) // 2), *[bad[0]] * wrong]
+    # With a confidence of its own, a common text would be a band, and no miscount of it would show.
+    tied = [row | {"confidence": 1.0} for row in (*rows, *[bad[0]] * (len(rows) * 3 // 7))]
     left = [row for row in rows if rng.random() < 0.8]
     # Another method mends some wrong answers, gets most wrong in a new way, and spoils as many right ones.
     chances = {False: [0.2, 0.1, 0.7], True: [1 - (spoilt := 0.2 * len(bad) / len(good)), 0, spoilt]}
@@ -174,9 +176,7 @@ def stories(*bands: tuple[int, float]) -> dict[str, list[Step]]:
             step(common),
             step(other, more, [other[0], *(row for row in other[:50] if not is_right(row))] * 20),
         ],
-        "one wrong text is 30% of the rows, and 15 rows are marked": [
-            step(rows, [bad[0]] * (len(rows) * 3 // 7), marked=15)
-        ],
+        "one wrong text is 30% of the rows, and 15 rows are marked": [step(tied, marked=15)],
     }
 
 

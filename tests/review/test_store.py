@@ -228,9 +228,12 @@ def singly(ids):
     return [[at] for at in ids]
 
 
-# The calls that follow 20 marked rows of a sample of 60, from its rest and the other rows, and the checks then.
+# The calls after 20 marks on a sample of 60, made of its rest and of other rows, and the checks then.
 CALLS = {
-    "picked one at a time": (lambda rest, others: singly([others[0], *rest[::7]]), 20),
+    "picked one at a time": (
+        lambda rest, others: singly([others[0], rest[0], rest[30], others[1], rest[9]]),
+        20,
+    ),
     "picked, with the very next row": (lambda rest, others: [[rest[0], rest[9], *others]], 20),
     "in turn, and some skipped": (lambda rest, others: singly(rest[2:12]), 30),
     "from the end": (lambda rest, others: [rest[-10:]], 30),
