@@ -174,25 +174,25 @@ def test_marks_follow_their_rows_into_a_grown_and_sorted_frame(route, server):
     assert len(server.requests) == 1
 
 
-# Each table in turn: a frame or a file, and its rows. Then the requests, and whether the first mark holds.
+# Each table in turn: a frame or a file, and its rows. Then the requests, and the folder's tasks.
 TURNS = {
-    "a file, then a frame": ([("t.csv", TEXTS[:3]), (None, TEXTS[::-1]), ("t.csv", TEXTS)], 4, True),
-    "a frame, then a file": ([(None, TEXTS[:2]), ("t.csv", TEXTS[:3]), ("t.csv", TEXTS)], 4, True),
-    "two files": ([("t.csv", TEXTS[:2]), ("u.csv", TEXTS[:3])], 5, False),
-    "a frame of other rows": ([("t.csv", TEXTS[:2]), (None, TEXTS[2:])], 4, False),
+    "a file, then a frame": ([("t.csv", TEXTS[:3]), (None, TEXTS[::-1]), ("t.csv", TEXTS)], 4, 1),
+    "a frame, then a file": ([(None, TEXTS[:2]), ("t.csv", TEXTS[:3]), ("t.csv", TEXTS)], 4, 1),
+    "two files": ([("t.csv", TEXTS[:2]), ("u.csv", TEXTS[:3])], 5, 2),
+    "a frame of other rows": ([("t.csv", TEXTS[:2]), (None, TEXTS[2:])], 4, 2),
 }
 
 
-@pytest.mark.parametrize(("turns", "requests", "is_one_task"), TURNS.values(), ids=TURNS)
-def test_a_file_and_a_frame_take_turns_in_a_folder(route, server, turns, requests, is_one_task):
+@pytest.mark.parametrize(("turns", "requests", "tasks"), TURNS.values(), ids=TURNS)
+def test_a_file_and_a_frame_take_turns_in_a_folder(route, server, turns, requests, tasks):
     for at, (name, texts) in enumerate(turns):
         frame = pd.DataFrame({"text": texts})
         frame.to_csv(name, index=False)
         run = route(name or frame)
         if at == 0:
             run.mark({0: "shipping"})
-        assert (TEXTS[0] in set(run.table.query("answer == 'shipping'").text)) == (is_one_task or at == 0)
-    assert (len(server.requests), len(run.results)) == (requests, 1 if is_one_task else 2)
+        assert set(run.table.query("answer == 'shipping'").text) == {TEXTS[0]} & set(texts)
+    assert (len(server.requests), len(run.results)) == (requests, tasks)
 
 
 def test_a_renamed_file_keeps_its_marks(route):

@@ -20,7 +20,8 @@ from cotkit.records.input_tables import input_table, is_users_data
 from cotkit.records.marks import Check
 from cotkit.records.rows import packed
 from cotkit.review.cell_option import cell_name, chosen_cell
-from cotkit.review.marking import Marking, take_in_sheets
+from cotkit.review.disagreements import take_in_sheets
+from cotkit.review.marking import Marking
 
 _SKIPPED = cast(Row, {"status": "skipped", "answer": None})  # A blank row, or one that cannot be asked.
 

@@ -17,7 +17,7 @@ from cotkit.errors import InputError
 from cotkit.experiments.final_table import FinalTable
 from cotkit.records import OutputTypes, Row, row_key
 from cotkit.records.cell_json import load_frame
-from cotkit.review.marking import Judgement
+from cotkit.review.marks import Judgement
 
 _NULLABLE = {int: "Int64", bool: "boolean", float: "float64"}
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?", re.ASCII)

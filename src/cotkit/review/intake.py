@@ -1,6 +1,5 @@
 """Put marks into the store: those that are new in a folder's sheets, or those that were given at one time."""
 
-import os
 import re
 import time
 from collections import defaultdict
@@ -97,17 +96,6 @@ class Reviews:
             else:
                 lines.doubtful.append((filled, mark))
         return lines
-
-
-def take_in_sheets(folder: RunFolder) -> None:
-    """Store the new marks of every review's sheets, unless the folder is one that may only be read.
-
-    Raises:
-        InputError: A cell of a sheet is not understood. Nothing has then been stored.
-    """
-    if Sheet.found_in(folder.path, f"{FIRST_SHEET}.*?") and os.access(folder.path, os.W_OK):
-        with MarkStore(folder).lock():
-            Reviews(folder).take_in()
 
 
 def rows_ever(folder: RunFolder, cell: Cell) -> Iterator[Row]:

@@ -10,12 +10,10 @@ from cotkit.files import digest, read_json
 from cotkit.records import Cell, Row, RowLog, RunFolder, row_key
 from cotkit.records.marks import Marks, MarkStore, marked_answer, read_marks, tasks_like
 from cotkit.records.reviews import key_in, save_review_record
-from cotkit.review.intake import ReviewLines, Reviews, store_marks, take_in_sheets
-from cotkit.review.marks import Judgement, blank_mark, given_verdict, with_verdict
+from cotkit.review.intake import ReviewLines, Reviews, store_marks
+from cotkit.review.marks import blank_mark, given_verdict, with_verdict
 from cotkit.review.sample import DrawnRow, RowsToJudge, Sample, to_ask
 from cotkit.review.sheets import SheetCellError, raise_cell_errors
-
-__all__ = ["Judgement", "Marking", "latest_rows", "take_in_sheets", "taught_inputs"]
 
 _BULKY = ("thought", "reply", "traces")
 _GIVEN_DEMOS = "demos_digest"  # The setting of a cell whose demos are the user's.
