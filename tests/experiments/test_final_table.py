@@ -53,6 +53,23 @@ def test_every_row_is_there_in_its_place(run):
     ]
 
 
+# A file's name and its text; then whether each row of the final table has an answer.
+BLANKS = {
+    "empty cells at the end": ("t.csv", "id,text\n1,Refund it\n,\n\n", [True, False]),
+    "a lone column": ("t.csv", 'text\nRefund it\n\nQuote it\n""\n\n', [True, False, True, False]),
+    "empty lines": ("t.csv", "Week 3\n\nid,text\n\n1,Refund it\n\n,\n2,Quote it\n\n", [True, False, True]),
+    "doubled line ends": ("t.csv", "id,text\r\r\n1,Refund it\r\r\n2,Quote it\r\r\n", [True, True]),
+    "an empty record": ("t.jsonl", '{"text": "Refund it"}\n\n{"text": null}\n\n', [True, False]),
+}
+
+
+@pytest.mark.parametrize(("name", "text", "answered"), BLANKS.values(), ids=BLANKS)
+def test_a_blank_row_is_a_row_and_an_empty_line_is_none(run, name, text, answered):
+    Path(name).write_bytes(text.encode())
+    run(f"{name} --input text")
+    assert cotkit.Run("routed").table.answer.notna().tolist() == answered
+
+
 def test_rows_beyond_the_limit_are_there_unasked(run):
     run("in.csv --limit 1")
     assert sorted(read().status) == ["answered", "unasked", "unasked", "unasked"]

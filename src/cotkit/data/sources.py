@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import count
 from typing import Any
 
 from cotkit.data.formats import limits
@@ -20,9 +19,8 @@ _SAMPLE_ROWS = 100
 
 @dataclass
 class ObjectTable(Table):
-    """The table of a list or of a pandas object, with what a final table needs to give that back whole."""
+    """The table of a pandas object, which a final table gives back whole."""
 
-    blank_at_end: int = 0
     frame: Any = field(default=None, repr=False)
 
 
@@ -42,18 +40,15 @@ def object_table(source: object, options: LoadOptions) -> Table:
         return _series_table(source, options)
     is_one_row = isinstance(source, Mapping | bytes) or is_instance(source, "dspy", "Example")
     if isinstance(source, Iterable) and not is_one_row:
-        return _list_table(ObjectTable("the list", unit="item"), source, options)
+        return _list_table(Table("the list", unit="item"), source, options)
     raise InputError(
         f"Cannot make a task of a {type(source).__name__}. Pass a task's name, a path, a Hub id, "
         "a Dataset, a DataFrame or a list of rows."
     )
 
 
-def _list_table(table: ObjectTable, items: Iterable[object], options: LoadOptions) -> Table:
-    numbers = count(1)
-    fill_from_records(table, ((next(numbers), item) for item in items), options, in_memory=True)
-    table.blank_at_end = next(numbers) - 1 - max(table.numbers, default=0)
-    return table
+def _list_table(table: Table, items: Iterable[object], options: LoadOptions) -> Table:
+    return fill_from_records(table, enumerate(items, 1), options, in_memory=True)
 
 
 def _series_table(series: Any, options: LoadOptions) -> Table:
@@ -75,7 +70,7 @@ def _frame_table(frame: Any) -> Table:
     for position, row in enumerate(cells.itertuples(index=False, name=None)):
         if not all(map(is_blank, row)):
             table.add_row(position + 1, position, dict(zip(names, map(from_numpy, row), strict=True)))
-    table.blank_at_end = len(frame) - max(table.numbers, default=0)
+    table.length = len(frame)
     return table
 
 

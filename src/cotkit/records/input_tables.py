@@ -1,6 +1,7 @@
 """The folder's own copy of a user's table, from which the final table is made wherever the input has gone."""
 
 import json
+from bisect import bisect_left
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
@@ -55,10 +56,10 @@ def input_digest(folder: RunFolder, cell: Cell) -> str:
 def keep_input_table(folder: RunFolder, task_label: str, task: Task, choices: Any) -> None:
     table = task.table
     assert table is not None
-    frame, at_end = (table.frame, table.blank_at_end) if isinstance(table, ObjectTable) else (None, 0)
-    rows: list[dict[str, object]] = [{} for _ in range(table.positions[-1] + 1 + at_end)]
-    for position, row in zip(table.positions, table.rows, strict=True):
-        rows[position] = row
+    frame = table.frame if isinstance(table, ObjectTable) else None
+    filled = dict(zip(table.positions, table.rows, strict=True))
+    positions = [at for at in range(table.length) if at not in table.empty_lines]
+    rows = [filled.get(at, {}) for at in positions]
     header = table.header
     if frame is not None and len(frame) == len(rows):
         index = _index_columns(frame.index, table)
@@ -74,7 +75,7 @@ def keep_input_table(folder: RunFolder, task_label: str, task: Task, choices: An
         "separator": table.separator,
         "header": header,
         "rows": [{name: dump_cell(cell) for name, cell in row.items()} for row in rows],
-        "places": [table.positions[at] for at in task.table_rows],
+        "places": [bisect_left(positions, table.positions[at]) for at in task.table_rows],
         "inputs": as_json([{name: example[name] for name in names} for example in task.examples]),
         "choices": [example.get("choices") for example in task.examples],
         "frame": None if frame is None else dump_frame(frame),

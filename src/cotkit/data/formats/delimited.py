@@ -56,7 +56,25 @@ def read_delimited(text: str, path: Path, options: ReadOptions, separator: str |
     rows = _rows(text, origin, dialect, quoted)
     if '"' in text:
         rows = _split_at_stray_quotes(rows, table, dialect.separator)
-    return fill_from_grid(table, filled_rows(rows), options)
+    widths: list[int] = []
+
+    def measured() -> Iterator[list[str]]:
+        for row in rows:
+            widths.append(len(row))
+            yield row
+
+    if fill_from_grid(table, filled_rows(measured()), options).rows:
+        _count_blank_rows(table, widths[table.numbers[0] - table.positions[0] - 1 :])
+    return table
+
+
+def _count_blank_rows(table: Table, widths: list[int]) -> None:
+    """A line of empty cells is a row, and an empty line is none, unless it is a gap in a lone column."""
+    least = min(len(table.header), 2)
+    last = max((at for at, width in enumerate(widths[: limits.MAX_ROWS]) if width >= least), default=0)
+    table.length = max(table.length, last + 1)
+    if least > 1:
+        table.empty_lines = {at for at, width in enumerate(widths) if width < least} - {*table.positions}
 
 
 def read_txt(text: str, path: Path, options: ReadOptions) -> Table:

@@ -26,6 +26,8 @@ class Table:
         rows: The cells by column name. A row need not have every column.
         numbers: Each row's number in the source, counted from 1 as an editor shows it.
         positions: Each row's place below the header, from 0. Empty rows are left out, but counted.
+        length: How many positions there are, with the blank rows at the end.
+        empty_lines: The positions of a file's lines that are no rows, not even blank ones.
         headed: Whether the source named its columns.
         unread: By position, what is wrong with each row that could not be parted into its cells.
         remarks: What the user should know of how the source was read.
@@ -40,6 +42,8 @@ class Table:
     rows: list[dict[str, object]] = field(default_factory=list, repr=False)
     numbers: list[int] = field(default_factory=list, repr=False)
     positions: list[int] = field(default_factory=list, repr=False)
+    length: int = 0
+    empty_lines: set[int] = field(default_factory=set, repr=False)
     headed: bool = True
     unread: dict[int, str] = field(default_factory=dict, repr=False)
     remarks: list[str] = field(default_factory=list, repr=False)
@@ -68,6 +72,7 @@ class Table:
         self.rows.append(row)
         self.numbers.append(number)
         self.positions.append(position)
+        self.length = position + 1
         for column, cell in row.items():
             size = len(cell) if isinstance(cell, str) else self._measure(cell, column)
             if size > limits.MAX_CELL_CHARS:
@@ -84,6 +89,7 @@ class Table:
     def add_record(self, number: int, position: int, record: Mapping[Any, object]) -> None:
         """Add a row that has keys of its own, unless it is empty."""
         if all(map(is_blank, record.values())):
+            self.length = position + 1
             return
         for key in record:
             if key not in self._names:
