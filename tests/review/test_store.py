@@ -20,7 +20,8 @@ from cotkit.records import RunFolder, row_key
 from cotkit.records.marks import MarkStore, read_marks
 from cotkit.review.comparison import compare
 from cotkit.review.labels import carry_marks
-from cotkit.review.marking import Judgement, Marking
+from cotkit.review.marking import Marking
+from cotkit.review.marks import Judgement
 from cotkit.review.reviewing import review
 from tests.report import runs
 from tests.review.marking_sheets import lines_of, mark, row_of, save
