@@ -106,8 +106,8 @@ def review(
         labels_path = _write_or_remove(*labels)
         save_review_record(folder, chosen, record)
 
-    blank = (filled for filled, mark in lines.sampled if mark.is_blank and not is_untouched)
-    needless = [filled for filled in blank if hash_in(filled.ref) not in asked]
+    in_use = {*asked, *(hash_in(filled.ref) for filled, mark in lines.sampled if not mark.is_blank)}
+    needless = [] if is_untouched else [line for line, _ in lines.sampled if hash_in(line.ref) not in in_use]
     notes = [
         *_cell_notes(marking, cell),
         *_sample_notes(drawn, found, marks),
