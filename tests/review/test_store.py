@@ -126,6 +126,14 @@ def test_a_sheet_is_taken_in_whole_after_the_file_has_changed(change):
     ]
 
 
+def test_no_threshold_is_forecast_before_the_fresh_checks():
+    folder = started()
+    mark(SHEET, lambda _: {"right": "y"})
+    assert review(folder).threshold is not None
+    grown = review(refile(folder, [*answers(100, question="And {}?"), *answers()]))
+    assert (grown.threshold, grown.more_checks) == (None, grown.fresh_checks)
+
+
 def test_new_rows_get_their_share_of_fresh_checks():
     folder = started()
     mark(SHEET, by_half)

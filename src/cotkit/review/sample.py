@@ -138,6 +138,8 @@ class Sample:
             for each in drawn
             if each.right is None and not each.is_reopened and answer_hash(each.row) not in unseen
         ]
+        # The forecast takes new rows to be like the others, which only their own checks can show.
+        more = None if threshold else thresholds.more_checks(places, at_worst)
         with_blanks = self._as_marks([*counted, *blanks], unknown=False)
         return replace(
             found,
@@ -146,7 +148,7 @@ class Sample:
             high=best.high,
             threshold=threshold.confidence if threshold else None,
             covered=threshold.rows if threshold else None,
-            more_checks=None if threshold else thresholds.more_checks(places, at_worst),
+            more_checks=more and max(more, found.fresh_checks),
             if_blanks_wrong=population.accuracy(*with_blanks).value if blanks else None,
         )
 
