@@ -40,7 +40,8 @@ _USUAL_DEMOS = 16
 _USUAL_BYTES = 4000  # Of all their inputs, so that long rows give fewer demos.
 _CANDIDATES_PER_DEMO = 2
 _LEAST_AGREEMENT = 0.2  # Four times what chance gives, or more.
-_SMALLEST_POOL, _LARGEST_POOL, _POOL_PER_LABEL = 64, 400, 4
+# In a smaller pool, a rare label may have no row, and then gets a wrong demo.
+_SMALLEST_POOL, _LARGEST_POOL, _POOL_PER_LABEL = 100, 400, 4
 
 _LEAST_CHANCE = 1e-4
 _LEAN = 0.75  # The power of a label's mean probability by which it is divided.
@@ -48,8 +49,9 @@ _NEARNESS = 10.0  # Log-odds for a whole unit of cosine between a row and a labe
 _NEIGHBOURS = 5
 _NEIGHBOURS_SAY = 0.5  # Beside the row's own. With more, a rare label loses its last rows.
 
-# A bad order costs tens of points, which a few rows show. Good ones differ by too little to be worth more.
-_ORDERS, _TRIAL_ROWS = 3, 16
+_FEWEST_ORDERS, _MOST_ORDERS = 2, 4
+_FEWEST_ROWS, _MOST_ROWS = 16, 48
+_DOMINANCE = 2  # Times as many rows as the next label has.
 
 
 class ClassifyPlus(Selector):
@@ -280,6 +282,7 @@ class TryOrders(Step):
     """Keep the order under which other rows of the pool are likeliest to get the labels that it gave them.
 
     Only for labels in words does the pool know better than the model. A long list is too slow to try.
+    Where one label dominates, an order can cost tens of points, so more are tried, on more rows.
     """
 
     def __call__(self, draft: Draft) -> None:
@@ -287,19 +290,22 @@ class TryOrders(Step):
         label_set = label_set_for(reasoner.predictor.signature, {})
         if not (label_set and label_set.has_words and len(label_set.values) <= SHORTLIST_SIZE):
             return
-        rows = draft.held_out(draft.traces)[:_TRIAL_ROWS]
-        if not reasoner.lm or len(demos) < 2 or len(rows) < _TRIAL_ROWS:
+        first, second, *_ = *sorted(Counter(trace.answer for trace in draft.traces).values())[::-1], 0
+        is_skewed = first >= _DOMINANCE * second
+        count, most_rows = (_MOST_ORDERS, _MOST_ROWS) if is_skewed else (_FEWEST_ORDERS, _FEWEST_ROWS)
+        rows = draft.held_out(draft.traces)[:most_rows]
+        if not reasoner.lm or len(demos) < 2 or len(rows) < _FEWEST_ROWS:
             return
         rng = Random(draft.seed)
-        orders = [demos, *(rng.sample(demos, len(demos)) for _ in range(_ORDERS - 1))]
+        orders = [demos, *(rng.sample(demos, len(demos)) for _ in range(count - 1))]
         agreements = [
-            _agreement(reasoner.with_demos(order), rows, draft.concurrency, f"trying order {n} of {_ORDERS}")
+            _agreement(reasoner.with_demos(order), rows, draft.concurrency, f"trying order {n} of {count}")
             for n, order in enumerate(orders, 1)
         ]
         reasoner.predictor.demos = orders[agreements.index(max(agreements))]
 
     def most_replies(self, k: int, pool_size: int) -> int:
-        return _ORDERS * min(_TRIAL_ROWS, pool_size)
+        return _MOST_ORDERS * min(_MOST_ROWS, pool_size)
 
 
 def _agreement(reasoner: Reasoner, rows: Sequence[Trace], concurrency: int, title: str) -> float:
