@@ -10,7 +10,6 @@ import pytest
 import cotkit
 from cotkit.records import RowLog, RunFolder, row_key
 from cotkit.report import read_results
-from cotkit.selectors import ClassifyPlus
 from tests.experiments.reading_runs import answers_in, read_csv, rows_of
 from tests.fake_vllm import Refuses, Says, asked, solver
 from tests.questions import sums, write_csv
@@ -224,19 +223,6 @@ def test_auto_keeps_its_choice(run, server, capsys):
     [result] = run(ROWS, None)
     assert (result.method, len(server.requests)) == ("zero-shot", 18)
     assert "In a new folder, auto would take pa-cot-plus" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("out", ["run", None])
-def test_a_new_default_size_of_pool_parts_no_command_from_its_folder(run, server, monkeypatch, out):
-    server.reply = routing
-    method, settings = [{"name": "classify-plus", "k": 2}], {"choices": ["bills", "bugs"], "out": out}
-    monkeypatch.setattr(ClassifyPlus, "compile", lambda _, program, trainset: program)
-    monkeypatch.setattr("cotkit.experiments.runner.load_encoders", lambda names: None)
-    monkeypatch.setattr(ClassifyPlus, "pool_size", lambda *_: 8)
-    run(TICKETS[:10], method, **settings)
-    monkeypatch.setattr(ClassifyPlus, "pool_size", lambda *_: 4)
-    [result] = run(TICKETS[:11], method, **settings)
-    assert (result.cell.settings["pool_size"], len(server.requests)) == (8, 1)
 
 
 def test_a_sheet_from_before_a_change_is_marked_after_it(cli, run):

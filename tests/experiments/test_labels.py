@@ -91,8 +91,10 @@ def test_select_saves_a_classifier_that_run_applies(cli, server, line):
 
 def test_half_a_pool_is_asked_for_a_long_list_of_labels(cli, server):
     server.reply = LabelModel(chances)
-    labels = ",".join(["billing", "sales", *(f"team {letter}" for letter in "abcdefghijklmnopqrst")])
-    tickets = write_csv("tickets.csv", [{"text": f"Refund order {n}."} for n in range(110)])
+    labels = ",".join(
+        ["billing", "sales", *(f"team {letter}{n}" for letter in "abcdefghij" for n in range(3))]
+    )
+    tickets = write_csv("tickets.csv", [{"text": f"Refund order {n}."} for n in range(150)])
     line = [
         "run",
         tickets,
@@ -111,4 +113,4 @@ def test_half_a_pool_is_asked_for_a_long_list_of_labels(cli, server):
     drawn = pool.read_bytes()
     for name in ("program.json", "demos.json"):
         next(Path("run/cells").glob(f"*/{name}")).unlink()
-    assert (cli("", *line).status, drawn.count(b"\n"), pool.read_bytes()) == (0, 64, drawn)
+    assert (cli("", *line).status, drawn.count(b"\n"), pool.read_bytes()) == (0, 100, drawn)

@@ -86,6 +86,18 @@ def test_the_order_that_misleads_least_is_kept(serve, seed):
     assert compiled.demos[-1].topic == min(tried, key=harms.get)
 
 
+TRIALS = {
+    "even": (list(TRUTH), 2 * 16),
+    "one label dominates": (list(TRUTH)[30:78], 4 * (48 - 6)),
+}
+
+
+@pytest.mark.parametrize(("rows", "asked"), TRIALS.values(), ids=TRIALS)
+def test_the_trial_of_orders_is_long_only_for_a_skewed_pool(lm, server, rows, asked):
+    ClassifyPlus(6).compile(cotkit.Classify(TOPIC), trainset=rows)
+    assert sum(last_demo(body) is not None for body in server.requests) == asked
+
+
 def test_golds_and_the_pools_order_change_nothing(lm):
     misleading = [{"text": text, "topic": "sport", "rationale": "It is."} for text in reversed(ROWS)]
     first, second = (
@@ -210,6 +222,6 @@ def test_of_many_labels_each_has_its_nearest_rows_asked(serve):
     with dspy.context(lm=cotkit.connect(url=server.url)):
         compiled = ClassifyPlus().compile(cotkit.Classify(f"text -> topic: Literal{words}"), trainset=rows)
     asked = {last_text(body) for body in server.requests} & set(rows)
-    assert len(asked) == 64
+    assert len(asked) == 100
     assert asked >= set(rows[100:])
     assert set(shown(compiled).values()) == set(words)

@@ -8,7 +8,6 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -21,7 +20,7 @@ from cotkit.experiments.job import Job
 from cotkit.experiments.methods import COT, POOL
 from cotkit.experiments.spec import Settings, Spec
 from cotkit.files import digest
-from cotkit.records import RUNS, Cell, Manifest, RunFolder, example_row_key, row_key, safe_name
+from cotkit.records import RUNS, Cell, RunFolder, example_row_key, row_key, safe_name
 
 # These count in a folder's name even by default, and the others only when they are named. Add none here:
 # a new setting must not part a command from the folder that it had.
@@ -55,14 +54,6 @@ def folder_path(spec: Spec, jobs: Sequence[Job]) -> Path:
     return max(found, key=found.__getitem__) if found else search.new_path()
 
 
-def pool_size_as_begun(job: Job, manifest: Manifest) -> int:
-    """Return the size of the job's pool in this folder, which a new default does not change."""
-    if "pool_size" in job.settings.model_fields_set:
-        return job.pool_size
-    own = (cell for cell in manifest.cells if (cell.task, cell.method) == (job.task_label, job.label))
-    return next(filter(None, (cell.settings.get("pool_size") for cell in own)), job.pool_size)
-
-
 class _Search:
     def __init__(self, spec: Spec, jobs: Sequence[Job]) -> None:
         self._spec, self._jobs = spec, jobs
@@ -72,7 +63,7 @@ class _Search:
 
     def new_path(self) -> Path:
         """Return the path for today's data, unless its folder has followed another table away from that."""
-        name = self._name(Manifest(""), {})
+        name = self._name({})
         paths = (RUNS / (f"{name}-{number}" if number > 1 else name) for number in count(1))
         return next(
             path
@@ -84,18 +75,17 @@ class _Search:
         """Return about how many of the folder's rows are the command's: 0 unless it carries on there."""
         tables = {label: following.cells_of_table(folder, job) for label, job in self._by_task.items()}
         began = {label: cells[0].origin.began for label, cells in tables.items() if cells and cells[0].origin}
-        if not folder.path.name.startswith(self._name(folder.manifest, began)):
+        if not folder.path.name.startswith(self._name(began)):
             return 0
         return min(self._shared(folder, job, tables[label]) for label, job in self._by_task.items())
 
-    def _name(self, manifest: Manifest, began: Mapping[str, Mapping[str, Any]]) -> str:
+    def _name(self, began: Mapping[str, Mapping[str, Any]]) -> str:
         """Return the name that the command had when its tables were as they `began`."""
         spec = self._spec
         named = spec.model_fields_set & Settings.model_fields.keys()
         settings = spec.model_dump(include=(_ALWAYS_IN_A_NAME | named) - _NEVER_IN_A_NAME, exclude_none=True)
         own = [
-            recorded_settings(replace(job, pool_size=pool_size_as_begun(job, manifest)))
-            | {**began.get(job.task_label, {})}
+            recorded_settings(job) | {**began.get(job.task_label, {})}
             for job in self._jobs
             if job.entry.given().keys() - {"name"} or job.settings.demos or job.settings.pattern
         ]

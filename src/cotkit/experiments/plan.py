@@ -11,7 +11,7 @@ from cotkit.answers import type_of_kind
 from cotkit.data import TASKS, Task, load_task
 from cotkit.errors import InputError, unknown
 from cotkit.experiments import auto, following, user_code
-from cotkit.experiments.folder_names import folder_path, pool_size_as_begun
+from cotkit.experiments.folder_names import folder_path
 from cotkit.experiments.job import Job, build_program, build_teleprompter, prepared
 from cotkit.experiments.methods import AUTO, ENCODERS, METHODS, POOL, SAMPLING, Method
 from cotkit.experiments.progress import Progress
@@ -235,7 +235,7 @@ def _resumed(job: Job, spec: Spec, manifest: Manifest) -> Job:
     begun = [cell.settings for cell in manifest.cells if cell.method == job.label]
     if "sums" in job.method.settings and begun and not any(each.get("sums") for each in begun):
         job = replace(job, settings=Settings.model_validate({"sums": False} | job.settings.given()))
-    return replace(job, pool_size=pool_size_as_begun(job, manifest))
+    return job
 
 
 def _earlier_choice(job: Job, spec: Spec, manifest: Manifest) -> AutoChoice | None:
