@@ -49,14 +49,13 @@ def label_as_begun(folder: RunFolder, job: Job) -> str:
     cells, origin = folder.manifest.cells, origin_of(job)
     if not origin or any(cell.task == job.task_label for cell in cells):
         return job.task_label
-    keys = set(map(example_row_key, job.task.examples))
     for cell in cells:
         if not cell.origin or cell.origin.signature != origin.signature:
             continue
         if job.file and cell.origin.file and Path(cell.origin.file).exists():
             is_same = os.path.realpath(cell.origin.file) == os.path.realpath(job.file)
         else:
-            held = set(map(row_key, folder.rows(cell)))
+            held, keys = set(map(row_key, folder.rows(cell))), set(map(example_row_key, job.task.examples))
             is_same = 2 * len(held & keys) >= min(len(held), len(keys)) > 0
         if is_same:
             return cell.task
