@@ -1,6 +1,6 @@
 """Time the embedded model and the encoders when idle, and while another process keeps a core busy.
 
-    python benchmarks/busy_core.py
+    python benchmarks/busy_core.py [A WORD OF EACH WORK TO TIME]
 
 The peer is torch's own threading, which cotkit leaves alone once a program has set OMP_NUM_THREADS.
 """
@@ -70,6 +70,8 @@ def seconds(work: Callable[[], object], *, busy: bool, by_torch: bool) -> float:
 
 if __name__ == "__main__":
     for name, work in works().items():
+        if not any(word in name for word in sys.argv[1:] or [name]):
+            continue
         work()
         times = defaultdict(list)
         for _, by_torch, busy in product(range(ROUNDS), (True, False), (False, True)):

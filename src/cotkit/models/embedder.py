@@ -109,13 +109,13 @@ def in_batches(encode: Callable[[list[Any]], NDArray[Any]], inputs: list[Any], d
     if device != "cpu" or len(inputs) <= _BATCH:
         with on_free_cores():
             return encode(inputs)
-    # Each is padded to the longest of its batch.
-    order = np.argsort([len(str(each)) for each in inputs], kind="stable")
-    parts = np.array_split(order, math.ceil(len(order) / _BATCH))
-    first, *others = ([inputs[at] for at in part] for part in parts)
-    # The first call sets the tokenizer's options, which threads cannot do at once.
-    rows = [in_batches(encode, first, device), *map_on_cores(encode, others)]
-    return np.concatenate(rows)[order.argsort()]
+    # Each is padded to the longest of its batch. The long batches go first, so that the cores end together.
+    order = np.argsort([-len(str(each)) for each in inputs], kind="stable")
+    parts = np.array_split(order[:-1], 2 * math.ceil(len(order) / (2 * _BATCH)))
+    # A first call sets the tokenizer's options, which threads cannot do at once.
+    shortest = in_batches(encode, [inputs[order[-1]]], device)
+    others = map_on_cores(encode, [[inputs[at] for at in part] for part in parts])
+    return np.concatenate([*others, shortest])[order.argsort()]
 
 
 def split_to_fit(text: str, fits: Callable[[str], bool]) -> list[str]:
