@@ -73,7 +73,7 @@ def shipped(tmp_path_factory, store):
         }.items():
             patch.setenv(name, value)
         patch.setenv(
-            "MLFLOW_EXPERIMENT_ID", mlflow.MlflowClient(store).create_experiment("shipped", folder.as_uri())
+            "MLFLOW_EXPERIMENT_ID", mlflow.MlflowClient(store).create_experiment(folder.name, folder.as_uri())
         )
         commands, run = [], subprocess.run
         with pytest.MonkeyPatch.context() as example:
