@@ -15,7 +15,7 @@ from cotkit.data.formats.table import free_name
 from cotkit.data.options import LoadOptions
 from cotkit.data.sources import ObjectTable
 from cotkit.errors import InputError
-from cotkit.files import atomic_write, check_format, read_json
+from cotkit.files import check_format, read_json, write_bytes
 from cotkit.records.answers_file import is_as_written
 from cotkit.records.cell_json import dump_cell, dump_frame, load_cell
 from cotkit.records.final_record import TABLES
@@ -81,8 +81,7 @@ def keep_input_table(folder: RunFolder, task_label: str, task: Task, choices: An
         "frame": None if frame is None else dump_frame(frame),
         "labels": {cell_text(each): each for each in choices} if is_typed else {},
     }
-    with atomic_write(_copy(folder, task_label)) as draft:
-        draft.write_text(json.dumps(stored), encoding="ascii")
+    write_bytes(_copy(folder, task_label), json.dumps(stored).encode())
 
 
 def _index_columns(index: Any, table: Table) -> dict[str, list[object]]:

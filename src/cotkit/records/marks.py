@@ -15,7 +15,7 @@ from filelock import BaseFileLock, FileLock
 from pydantic import TypeAdapter, ValidationError
 
 from cotkit.errors import InputError
-from cotkit.files import check_format, digest
+from cotkit.files import check_format
 from cotkit.records.folder import RunFolder
 from cotkit.records.manifest import Cell
 from cotkit.records.migrations import with_nulls_absent
@@ -153,9 +153,6 @@ class Marks:
             return None
         right, known = self.verdict(key, marked_answer(row, self.types)), self.answered_by(key)
         return None if right is None and not known else Check(right, known.outputs if known else None)
-
-    def digest(self) -> str:
-        return digest({key: [mark.content for mark in own] for key, own in self._standing.items()})
 
     def _not_replaced(self, marks: Sequence[Mark]) -> Iterator[Mark]:
         """A later mark replaces one that judged the same answer, or that it contradicts."""

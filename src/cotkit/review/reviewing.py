@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cotkit.errors import InputError
-from cotkit.files import atomic_write
+from cotkit.files import write_bytes
 from cotkit.records import Cell, Row, RunFolder, results_digest, row_outputs
 from cotkit.records.manifest import file_hash
 from cotkit.records.marks import Marks, MarkStore
@@ -239,6 +239,5 @@ def _write_or_remove(path: Path, content: bytes) -> Path | None:
         return None
     # A spreadsheet may have the file open, and on Windows it cannot then be replaced.
     if not path.exists() or path.read_bytes() != content:
-        with atomic_write(path) as draft:
-            draft.write_bytes(content)
+        write_bytes(path, content)
     return path

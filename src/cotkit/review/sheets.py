@@ -23,7 +23,7 @@ from cotkit.data.formats.excel import read_workbook
 from cotkit.data.formats.registry import read_file
 from cotkit.data.options import LoadOptions
 from cotkit.errors import InputError
-from cotkit.files import atomic_write
+from cotkit.files import write_bytes
 from cotkit.records import Cell, OutputTypes, Row, row_choices, row_inputs, row_outputs
 from cotkit.records.reviews import ref_of
 from cotkit.report import display
@@ -171,8 +171,7 @@ class Sheet:
         if not lines:
             return
         content = _with_lines_added(self.path, lines) if self.path.exists() else as_csv(lines)
-        with atomic_write(self.path) as draft:
-            draft.write_bytes(content)
+        write_bytes(self.path, content)
 
     def unread_notes(self, others: Sequence[str] = ()) -> Iterator[str]:
         """Name the files that look like copies. `others` are parts of the names of other cells' sheets."""
