@@ -189,6 +189,12 @@ def instruction_of(signature: type[dspy.Signature]) -> str | None:
     return None if made_up else signature.instructions or None
 
 
+def descriptions_of(signature: type[dspy.Signature]) -> dict[str, str]:
+    """Return the description of each field, but for those that DSPy made up from its name."""
+    described = {name: field.json_schema_extra["desc"] for name, field in signature.fields.items()}
+    return {name: text for name, text in described.items() if text != f"${{{name}}}"}
+
+
 def field_name(heading: str, taken: Container[str]) -> str:
     """Return an identifier for a column, which clashes with nothing.
 
@@ -215,6 +221,5 @@ def _digest_parts(signature: type[dspy.Signature]) -> list[object]:
         found.append(signature.signature)
     types = output_types(signature).values()
     found += [outline(each.dump()) for each in types if not (each.is_bare or each.is_score)]
-    described = {name: field.json_schema_extra["desc"] for name, field in signature.fields.items()}
-    found += [[name, text] for name, text in described.items() if text != f"${{{name}}}"]
+    found += [[name, text] for name, text in descriptions_of(signature).items()]
     return [each for each in found if each]

@@ -22,6 +22,7 @@ from zipfile import ZipFile, is_zipfile
 
 from cotkit.answers import AnswerType, Outputs, outline, says_none, type_of_kind
 from cotkit.data import Task, instruction_of, signature_for, write_answers
+from cotkit.data.task import descriptions_of
 from cotkit.errors import InputError
 from cotkit.files import read_json
 from cotkit.records.changes import differing
@@ -121,11 +122,7 @@ def _had_signature(folder: "RunFolder", cell: Cell, task: Task) -> bool:
 
 
 def _words(signature: Any) -> list[Any]:
-    described = {name: field.json_schema_extra["desc"] for name, field in signature.fields.items()}
-    return [
-        instruction_of(signature),
-        {name: text for name, text in described.items() if text != f"${{{name}}}"},
-    ]
+    return [instruction_of(signature), descriptions_of(signature)]
 
 
 def taught(folder: "RunFolder", compilation: Compilation) -> list[str]:
