@@ -77,9 +77,8 @@ def releasing_openmp_threads() -> Iterator[None]:
     try:
         yield
     finally:
-        for runtime in _openmp().select(prefix="libgomp").lib_controllers:
-            if hasattr(runtime.dynlib, "omp_pause_resource_all"):
-                runtime.dynlib.omp_pause_resource_all(_OMP_PAUSE_SOFT)
+        for pause in _pauses():
+            pause(_OMP_PAUSE_SOFT)
 
 
 def map_on_cores(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
@@ -113,6 +112,12 @@ def _limited_to(threads: int | None) -> AbstractContextManager[object]:
 
     torch.get_num_threads()  # torch sets a thread's team at its first call, which would undo the limit.
     return _openmp().limit(limits=threads) if threads else nullcontext()
+
+
+@cache
+def _pauses() -> list[Callable[[int], int]]:
+    runtimes = [each.dynlib for each in _openmp().select(prefix="libgomp").lib_controllers]
+    return [each.omp_pause_resource_all for each in runtimes if hasattr(each, "omp_pause_resource_all")]
 
 
 @cache
