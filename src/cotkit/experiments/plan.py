@@ -227,7 +227,7 @@ def _with_table_as_begun(job: Job, folder: RunFolder) -> Job:
 
 
 def _resumed(job: Job, spec: Spec, manifest: Manifest) -> Job:
-    """Return the job with the method, the voters and the pool that its folder began with."""
+    """Return the job with the method and the voters that its folder began with."""
     if job.auto and (choice := _earlier_choice(job, spec, manifest)) and choice != job.auto:
         entry, label, method = _as_chosen(job.entry, choice, spec)
         job = prepared(replace(job, entry=entry, label=label, method=method, auto=choice))
