@@ -28,6 +28,15 @@ _OWN_KEYS = ("question", "sentence1", "sentence2")
 _KEY_LENGTH = 20  # Hex digits. Among a million rows, two share a key once in 10**12 files.
 
 
+class Span(TypedDict):
+    """Where a value stands in a row: characters `start` up to `end` of the input named `input`."""
+
+    input: str
+    start: int
+    end: int
+    confidence: float
+
+
 class Row(TypedDict):
     id: int  # The example's position in its task, from 0.
     question: NotRequired[str]
@@ -43,7 +52,11 @@ class Row(TypedDict):
     reply: NotRequired[str]  # The raw text, when it holds more than the rationale.
     factors: NotRequired[dict[str, float | None]]
     confidence: NotRequired[float]
-    probabilities: NotRequired[dict[str, float]]  # Of the likeliest labels.
+    confidences: NotRequired[dict[str, float]]  # Of each output.
+    probabilities: NotRequired[dict[str, float]]  # Of the likeliest labels. "" stands for none of them.
+    model_probabilities: NotRequired[dict[str, float]]  # The language model's own, if embeddings had a say.
+    source: NotRequired[Literal["embedding"]]  # Left out if the language model was asked.
+    spans: NotRequired[dict[str, list[Span]]]  # Of each output that was copied from the inputs.
     cut_off: NotRequired[bool]
     error: NotRequired[str]
     outage: NotRequired[bool]  # In a pool: the error is one that may pass.
