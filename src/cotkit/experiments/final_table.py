@@ -116,7 +116,7 @@ def _untyped(value: Any) -> Any:
 def _source(row: Row, *, is_marked: bool) -> str | None:
     if row["answer"] is None and not row.get("absent"):
         return None
-    return "mark" if is_marked else "model"
+    return "mark" if is_marked else str(row.get("source", "model"))
 
 
 def write_final_table(folder: RunFolder, progress: Progress, follow: Cell | None = None) -> Path | None:

@@ -132,9 +132,11 @@ class Run:
         frame = self._frame()
         final = frame.final
         sources = list(final.columns.values())[-1]
+        embedded = f", {count:,} by the embedder" if (count := sources.count("embedding")) else ""
         summary = (
             f"{final.cell.method} with {final.cell.model}: {display.counted(len(sources), 'row')}, "
-            f"{sources.count('model'):,} answered by the model and {sources.count('mark'):,} by your marks."
+            f"{sources.count('model'):,} answered by the model{embedded} and "
+            f"{sources.count('mark'):,} by your marks."
         )
         rows = (
             frame.with_columns(final.columns).head(_SHOWN_ROWS).map(_clipped).to_html(escape=True, border=0)
