@@ -89,6 +89,11 @@ class Cell:
         return folder_name(self.task, self.method, self.model, f"seed{self.seed}")
 
     @property
+    def improves(self) -> str | None:
+        """For a round of `cotkit improve`, the name of the cell that it began with."""
+        return self.settings.get("improves")
+
+    @property
     def is_similarity(self) -> bool:
         return self.kind == Score.kind
 
