@@ -12,6 +12,7 @@ PROBE = Probe(
     weights=np.array([[1.0, 0.0, 2.0], [0.0, -1.0, 1 / 3]]),
     bias=np.array([0.5, -0.5]),
     terms={"money back": np.array([4.0, -4.0]), " money": np.array([2.0, 0.0])},
+    corrections=np.array([[-2.0, 2.0], [0.0, 0.0], [1.0, 0.0]]),
 )
 
 TERMS = {
@@ -27,6 +28,7 @@ DAMAGE = {
     "no labels": {"labels": None},
     "a label too many": {"labels": ["a", "b", "c"]},
     "rows of two lengths": {"weights": ["1 2 3", "1 2"]},
+    "corrections for one label": {"corrections": ["1 2"]},
     "no rows": {"weights": []},
     "words for numbers": {"bias": "one two"},
     "not a number": {"bias": "nan 1"},
@@ -45,6 +47,7 @@ def test_text_terms(text, expected):
 def test_logits_add_the_embedding_and_the_terms(probe):
     logits = probe.logits(["Money back", "hello", ""], np.eye(3))
     assert logits == pytest.approx(np.array([[4.5, -2.5], [0.5, -1.5], [2.5, -1 / 6]]), abs=1e-4)
+    assert probe.correction(np.array([[0.75, 0.25]])).tolist() == [[-0.5, 1.5]]
 
 
 @pytest.mark.parametrize("change", DAMAGE.values(), ids=DAMAGE)

@@ -36,6 +36,7 @@ class Probe:
 
     `terms` gives a word or a pair of words a weight for each label. Their sum is divided by the square root
     of the number of terms in the text. With `multiple`, each label has its own sigmoid in place of a softmax.
+    `corrections` says how a language model errs: see `correction`.
     """
 
     labels: tuple[str, ...]
@@ -44,6 +45,7 @@ class Probe:
     bias: Matrix
     terms: Mapping[str, Matrix] = field(default_factory=dict)
     multiple: bool = False
+    corrections: Matrix | None = None
 
     def logits(self, texts: Sequence[str], vectors: Matrix) -> Matrix:
         """Return a row for each text and a column for each label. `vectors` are from `self.embedder`."""
@@ -59,6 +61,15 @@ class Probe:
                     row += np.sum(known, axis=0) / math.sqrt(len(terms))
         return logits
 
+    def correction(self, model: Matrix) -> Matrix:
+        """Return the logits to add for rows that the language model has answered with these probabilities.
+
+        `corrections` has a row for each label that it may say, and a last row that counts whatever it says.
+        """
+        if self.corrections is None:
+            return np.zeros_like(model)
+        return np.asarray(model @ self.corrections[:-1] + self.corrections[-1])
+
     def dump(self) -> dict[str, Any]:
         return {
             "labels": list(self.labels),
@@ -67,6 +78,7 @@ class Probe:
             "weights": [_written(row) for row in self.weights],
             "bias": _written(self.bias),
             "terms": {term: _written(row) for term, row in self.terms.items()},
+            "corrections": None if self.corrections is None else [_written(row) for row in self.corrections],
         }
 
     @classmethod
@@ -78,7 +90,13 @@ class Probe:
             terms = {term: _read(row) for term, row in saved["terms"].items()}
             if weights.ndim != 2 or any(len(row) != len(labels) for row in (weights, bias, *terms.values())):
                 raise ValueError(f"its weights are not for {len(labels)} labels")
-            return cls(labels, str(saved["embedder"]), weights, bias, terms, bool(saved["multiple"]))
+            corrections = None
+            if saved["corrections"] is not None:
+                rows = [_read(row) for row in saved["corrections"]]
+                corrections = np.reshape(rows, (len(labels) + 1, len(labels)))
+            return cls(
+                labels, str(saved["embedder"]), weights, bias, terms, bool(saved["multiple"]), corrections
+            )
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"The saved program's probe is damaged ({error!r}). Save it again.") from error
 
