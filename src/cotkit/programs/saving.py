@@ -92,6 +92,22 @@ def from_state(state: dict[str, Any], like: dspy.Module | None = None) -> dspy.M
     return program._restored(state, like if is_kin else None)
 
 
+def loaded_like(shell: dspy.Module, state: dict[str, Any]) -> dspy.Module:
+    """Return a state as a copy of `shell`, which may be a user's own module."""
+    if HEADER in state:
+        return with_models(from_state(state, shell), shell)
+    program = shell.deepcopy()
+    program.load_state(state)
+    return with_models(program, shell)
+
+
+def with_models(loaded: dspy.Module, shell: dspy.Module) -> dspy.Module:
+    """No model is saved, so each step keeps the one that it had."""
+    for step, earlier in zip(loaded.predictors(), shell.predictors(), strict=False):
+        step.lm = step.lm or earlier.lm
+    return loaded
+
+
 def part(state: Any, name: str) -> Any:
     if not isinstance(state, dict) or name not in state:
         raise InputError(f"The saved program lacks the part {name!r}. Save it again.")

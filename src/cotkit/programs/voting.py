@@ -24,7 +24,7 @@ from cotkit.programs.module_outputs import (
     untyped,
     watching_steps,
 )
-from cotkit.programs.saving import HEADER, SavedModule, from_state, part
+from cotkit.programs.saving import HEADER, SavedModule, from_state, loaded_like, part, with_models
 from cotkit.programs.validation import check_count, refuse_unknown_options
 
 
@@ -150,7 +150,7 @@ class SelfConsistency(Voting):
         program = cls(like.module.deepcopy(), **settings)
         for name, parameter in program.named_parameters():
             parameter.load_state(part(state, name))
-        return _with_models(program, like)
+        return with_models(program, like)
 
 
 class Vote(Voting):
@@ -211,22 +211,7 @@ class Vote(Voting):
             raise InputError(
                 f"The saved vote has {len(states)} voters, and this one {len(shells)}. Give it as many."
             )
-        return cls(list(map(_loaded, shells, states)), **settings)
-
-
-def _loaded(shell: dspy.Module, state: dict[str, Any]) -> dspy.Module:
-    if HEADER in state:
-        return _with_models(from_state(state, shell), shell)
-    voter = shell.deepcopy()
-    voter.load_state(state)
-    return _with_models(voter, shell)
-
-
-def _with_models(loaded: dspy.Module, shell: dspy.Module) -> dspy.Module:
-    """No model is saved, so each step keeps the one that it had."""
-    for step, earlier in zip(loaded.predictors(), shell.predictors(), strict=False):
-        step.lm = step.lm or earlier.lm
-    return loaded
+        return cls(list(map(loaded_like, shells, states)), **settings)
 
 
 @dataclass

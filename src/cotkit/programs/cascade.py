@@ -1,0 +1,268 @@
+"""Label a row from its embedding, and ask the language model only if that leaves doubt."""
+
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from heapq import nlargest
+from typing import Any, Self
+
+import dspy
+import numpy as np
+from dspy.predict.parameter import Parameter
+
+from cotkit.answers import AnswerType, Outputs, as_json
+from cotkit.errors import InputError
+from cotkit.files import digest
+from cotkit.models import embed
+from cotkit.programs.module_outputs import as_prediction, outputs_in, outputs_of, requests_of
+from cotkit.programs.predict import PlainPredict
+from cotkit.programs.probe import Matrix, Probe
+from cotkit.programs.saving import HEADER, SavedModule, from_state, loaded_like, part
+
+Chances = Mapping[str, float]  # By `label_key`.
+
+_LABELS_KEPT = 5
+_LEAST_CHANCE = 1e-4
+
+
+def row_text(inputs: Mapping[str, Any]) -> str:
+    """Return what the embedder reads of a row, in whatever order its inputs come."""
+    shown = (inputs[name] for name in sorted(inputs) if name != "choices" and inputs[name] is not None)
+    return "\n".join([value if type(value) is str else str(as_json(value)) for value in shown])
+
+
+def label_key(label: Any) -> str:
+    """Return the key of a label's probability in stored JSON. No label is blank, so that stands for None."""
+    return "" if label is None else str(as_json(label))
+
+
+def likeliest(chances: Mapping[Any, float]) -> dict[str, float]:
+    """Return the probabilities that are worth storing: the greatest few, and any that is over a half."""
+    count = max(_LABELS_KEPT, sum(chance >= 0.5 for chance in chances.values()))
+    kept = nlargest(count, chances, key=chances.__getitem__)
+    return {label_key(label): round(chances[label], 4) for label in kept}
+
+
+def model_matrix(labels: Sequence[str], answers: Iterable[Chances | None], multiple: bool = False) -> Matrix:
+    """Return the logits of each answer, a column for each label. A row with no answer is all zeros.
+
+    >>> model_matrix(["a", "b", "c"], [{"a": 0.8}, None]).round(1).tolist()
+    [[-0.2, -2.3, -2.3], [0.0, 0.0, 0.0]]
+    """
+    rows = []
+    for chances in answers:
+        if chances is None:
+            rows.append([0.5 if multiple else 1.0] * len(labels))
+            continue
+        rest = 0 if multiple else (1 - sum(chances.values())) / max(len(labels) - len(chances), 1)
+        rows.append([chances.get(label, rest) for label in labels])
+    found = np.array(rows, dtype=float).reshape(-1, len(labels)).clip(_LEAST_CHANCE)
+    return np.log(found / (1 - found).clip(_LEAST_CHANCE) if multiple else found)
+
+
+def probabilities(logits: Matrix, multiple: bool = False) -> Matrix:
+    """Return the softmax of each row, or with `multiple` each label's own sigmoid."""
+    if multiple:
+        return np.exp(-np.logaddexp(0, -logits))
+    raised = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return raised / raised.sum(axis=-1, keepdims=True)
+
+
+def confidences(chances: Matrix, multiple: bool = False) -> Matrix:
+    """Return the probability of each row's whole answer."""
+    return np.maximum(chances, 1 - chances).prod(axis=-1) if multiple else chances.max(axis=-1)
+
+
+@dataclass(eq=False)
+class Blend(Parameter):
+    """What a cascade has learned. As a DSPy parameter, it is saved with any program that holds it.
+
+    Attributes:
+        probe: answers from the embedding. With none, the language model answers every row.
+        trust: the weight of the language model's logits.
+        probe_trust: the weight of the probe's, in a row that both have answered. At 0 the model's stands.
+        ask_below: the language model is asked where the probe's confidence is at most this.
+        sampled: the model's probabilities for the rows that the compile asked about, by `text_key`.
+        spent: how many other rows the compile asked about, which count against a budget too.
+        seconds: that the model took for a row of the sample.
+    """
+
+    probe: Probe | None = None
+    trust: float = 1.0
+    probe_trust: float = 1.0
+    ask_below: float = 1.0
+    sampled: dict[str, dict[str, float]] = field(default_factory=dict)
+    spent: int = 0
+    seconds: float = 0.0
+
+    def combined(self, probe_logits: Matrix, model_logits: Matrix) -> Matrix:
+        """Return the logits of rows that both have answered."""
+        assert self.probe
+        correction = self.probe.correction(probabilities(model_logits, self.probe.multiple))
+        return self.probe_trust * probe_logits + self.trust * model_logits + correction
+
+    @property
+    def is_model_alone(self) -> bool:
+        """Whether the probe has no say in any row, unless a budget keeps the model from some."""
+        return self.ask_below >= 1 and not self.probe_trust
+
+    @property
+    def is_multilabel(self) -> bool:
+        return bool(self.probe and self.probe.multiple)
+
+    def confidences(self, probe_logits: Matrix) -> Matrix:
+        """Return how sure the probe is of each row."""
+        return confidences(probabilities(probe_logits, self.is_multilabel), self.is_multilabel)
+
+    def asks(self, text: str, probe_logits: Matrix) -> bool:
+        return bool(self.confidences(probe_logits) <= self.ask_below) and text_key(text) not in self.sampled
+
+    def reset(self) -> None:
+        """Keep all of it, as DSPy's optimizers reset a program to pick new demos."""
+
+    def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
+        return vars(self) | {"probe": self.probe and self.probe.dump()}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        probe = part(state, "probe") and Probe.load(state["probe"])
+        numbers = {
+            name: float(part(state, name)) for name in ("trust", "probe_trust", "ask_below", "seconds")
+        }
+        if not np.isfinite(list(numbers.values())).all():
+            raise InputError("The saved program's weights are damaged. Save it again.")
+        sampled = {
+            key: {label: float(chance) for label, chance in chances.items()}
+            for key, chances in part(state, "sampled").items()
+        }
+        vars(self).update(numbers, probe=probe, sampled=sampled, spent=int(part(state, "spent")))
+
+
+def text_key(text: str) -> str:
+    return digest(text)[:16]
+
+
+class Cascade(SavedModule):
+    """A program of labels behind a classifier on embeddings. `ClassifyCascade` and `improve` make one.
+
+    A prediction has the label, its `probabilities` and `confidence`, and the `source`: "embedding", or
+    "model" if the program was asked too. Its own opinion is then in `model_probabilities`.
+    A call that narrows the labels with `choices=` is left to the program.
+    """
+
+    def __init__(self, program: dspy.Module, blend: Blend | None = None) -> None:
+        super().__init__()
+        self.program = program
+        self.blend = blend or Blend()
+        self._types = outputs_of(program)
+        if len(self._types) != 1:
+            raise InputError(
+                f"A cascade needs one output of labels, and this program has {list(self._types)}. "
+                "Give it a signature with one Literal, Enum or bool."
+            )
+        [(self._field, self._type)] = self._types.items()
+        self._labels = [self._label(key) for key in self.blend.probe.labels] if self.blend.probe else []
+
+    @property
+    def outputs(self) -> dict[str, AnswerType]:
+        return self._types
+
+    @property
+    def requests(self) -> tuple[int, int]:
+        """The fewest and the most for a row that goes to the language model."""
+        return requests_of(self.program)
+
+    @property
+    def embedder(self) -> str | None:
+        return self.blend.probe.embedder if self.blend.probe else None
+
+    def forward(self, *values: Any, **inputs: Any) -> dspy.Prediction:
+        text, logits = self._screened(values, inputs)
+        if logits is not None and not self.blend.asks(text, logits):
+            return self.without_asking(text, logits)
+        return self.with_model(self.program(*values, **inputs), logits)
+
+    async def aforward(self, *values: Any, **inputs: Any) -> dspy.Prediction:
+        text, logits = await asyncio.to_thread(self._screened, values, inputs)
+        if logits is not None and not self.blend.asks(text, logits):
+            return self.without_asking(text, logits)
+        return self.with_model(await self.program.acall(*values, **inputs), logits)
+
+    def without_asking(self, text: str, logits: Matrix) -> dspy.Prediction:
+        """Return the answer of the probe's `logits`, and of the model too if the row was in the sample."""
+        if (chances := self.blend.sampled.get(text_key(text))) is not None:
+            return self._blended(logits, chances, {})
+        return self._prediction(logits, {"source": "embedding"})
+
+    def with_model(self, said: dspy.Prediction, logits: Matrix | None) -> dspy.Prediction:
+        """Return the answer of both. With no `logits`, or none that count, what the program `said` stands."""
+        outputs = outputs_in(said, self._types)
+        if logits is not None and self.blend.probe_trust:
+            return self._blended(logits, self.chances_in(said), outputs.remarks)
+        return _with_remarks(outputs, {"source": "model"})
+
+    def chances_in(self, said: dspy.Prediction) -> dict[str, float] | None:
+        """Return the program's probabilities as a row stores them, or else certainty of its bare answer."""
+        outputs = outputs_in(said, self._types)
+        if isinstance(chances := outputs.remarks.get("probabilities"), Mapping):
+            return likeliest(chances)
+        if outputs.unread:
+            return None
+        answer = self._type.convert(outputs.read[self._field])
+        return dict.fromkeys(map(label_key, answer if isinstance(answer, list) else [answer]), 1.0)
+
+    def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
+        header = super().dump_state(json_mode)[HEADER]
+        return {
+            HEADER: header,
+            "program": self.program.dump_state(json_mode),
+            "blend": self.blend.dump_state(),
+        }
+
+    @classmethod
+    def _build(cls, settings: dict[str, Any], state: dict[str, Any], like: Any) -> Self:
+        blend, saved = Blend(), part(state, "program")
+        blend.load_state(part(state, "blend"))
+        return cls(from_state(saved) if like is None else loaded_like(like.program, saved), blend)
+
+    def _screened(self, values: Sequence[Any], inputs: Mapping[str, Any]) -> tuple[str, Matrix | None]:
+        """Return a row's text, and the probe's logits unless they would be of no use."""
+        probe = self.blend.probe
+        if not probe or self.blend.is_model_alone or inputs.get("choices"):
+            return "", None
+        if isinstance(self.program, PlainPredict):
+            self.program.prompt(*values, **inputs)  # A missing input is refused, whoever answers.
+            inputs = {name: inputs[name] for name in self.program.signature.input_fields if name in inputs}
+        text = row_text({**{str(at): value for at, value in enumerate(values)}, **inputs})
+        return text, probe.logits([text], embed([text], probe.embedder))[0]
+
+    def _blended(self, logits: Matrix, chances: Chances | None, remarks: dict[str, Any]) -> dspy.Prediction:
+        """Where no label could be read from the model's reply, the probe's stands."""
+        probe = self.blend.probe
+        assert probe
+        if chances is not None:
+            logits = self.blend.combined(logits, model_matrix(probe.labels, [chances], probe.multiple)[0])
+        return self._prediction(logits, remarks | {"source": "model", "model_probabilities": chances or {}})
+
+    def _prediction(self, logits: Matrix, remarks: dict[str, Any]) -> dspy.Prediction:
+        multiple = self.blend.is_multilabel
+        found = probabilities(logits, multiple)
+        values = found.tolist()
+        chances = {self._labels[at]: values[at] for at in np.argsort(-found, kind="stable").tolist()}
+        answer = [label for label in chances if chances[label] > 0.5] if multiple else next(iter(chances))
+        remarks |= {"probabilities": chances, "confidence": float(confidences(found, multiple))}
+        return _with_remarks(Outputs(self._types, {self._field: answer}), remarks)
+
+    def _label(self, key: str) -> Any:
+        """Return the label of a key, in its declared type."""
+        if not key:
+            return None
+        label = self._type.convert([key] if self.blend.is_multilabel else key)
+        if label is None or label == []:
+            raise InputError(
+                f"The cascade has the label {key!r:.60}, and its program has not. Compile it again."
+            )
+        return label[0] if self.blend.is_multilabel else label
+
+
+def _with_remarks(outputs: Outputs, remarks: dict[str, Any]) -> dspy.Prediction:
+    return as_prediction(replace(outputs, remarks=outputs.remarks | remarks))
