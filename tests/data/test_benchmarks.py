@@ -37,6 +37,7 @@ SIZES = {
     "boolq": ("yes_no", 1635, 1635),
     "commonsenseqa": ("choice", 610, 611),
     "restaurants8k": ("fields", 2834, 793),
+    "nlupp_hotels": ("list", 204, 95),
 }
 
 

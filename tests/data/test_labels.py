@@ -192,3 +192,51 @@ def test_one_of_several_outputs_can_be_numbered():
     signature = "text -> liked: Literal['bad', 'good'], reason"
     task = load_task(REVIEWS, signature=signature, columns={"answer_from_0": "Liked"})
     assert [example.liked for example in task.examples] == ["good", "bad"]
+
+
+TAGS = ["price", "service", "food"]
+NONE, SEVERAL, UNGRADED = {"allow_none": True}, {"multiple": True}, "ungraded"
+KINDS = {
+    "a label": (NONE, "Price", "price"),
+    "an empty cell": (NONE, "", None),
+    "words for none": (NONE, "None of the above", None),
+    "other": (NONE, "Other", None),
+    "other as a label": (NONE | {"choices": [*TAGS, "other"]}, "Other", "other"),
+    "a label that is not listed": (NONE, "parking", UNGRADED),
+    "not labelled yet": (NONE, "?", UNGRADED),
+    "one of several": (SEVERAL, "price", ["price"]),
+    "several": (SEVERAL, "food; Price", ["food", "price"]),
+    "as Python prints them": (SEVERAL, "['food', 'price']", ["food", "price"]),
+    "an empty cell of a list": (SEVERAL, "", []),
+    "an empty list": (SEVERAL, "[]", []),
+    "a dash": (SEVERAL, "-", []),
+    "words for an empty list": (SEVERAL | NONE, "none of these", []),
+    "a list not labelled yet": (SEVERAL, "?", UNGRADED),
+    "a list with a stranger": (SEVERAL, "price, parking", UNGRADED),
+    "class numbers": (SEVERAL | {"columns": {"answer_from_0": "tags"}}, "0,2", ["price", "food"]),
+    "numbers that nothing explains": (SEVERAL | {"columns": {"answer": "tags"}}, "0,2", UNGRADED),
+    "a signature's list": ({"signature": "text -> tags: list[str]"}, "price|food", ["price", "food"]),
+    "a signature's text": (SEVERAL | {"signature": "text -> tags"}, "", []),
+}
+
+
+@pytest.mark.parametrize(("options", "cell", "gold"), KINDS.values(), ids=KINDS)
+def test_a_gold_may_be_none_or_several(load, options, cell, gold):
+    content = f'text,tags\nFirst.,"{cell}"\nSecond.,service\nThird.,food\n'
+    task = load("r.csv", content, **{"choices": TAGS} | options)
+    [output] = task.outputs
+    assert task.examples[0].get(output, UNGRADED) == gold
+    assert task.examples[1][output] in ("service", ["service"])
+
+
+def test_a_column_for_each_label_is_one_gold(load):
+    content = "text,Price,service,food\nFirst.,1,0,x\nSecond.,0,,0\nThird.,maybe,0,0\n"
+    task = load("r.csv", content, choices=TAGS, multiple=True)
+    assert answers(task) == [["price", "food"], [], None]
+    assert task.signature.signature == "question -> answer"
+
+
+@pytest.mark.parametrize("option", ["allow_none", "multiple"])
+def test_none_and_several_need_labels(load, option):
+    with pytest.raises(InputError, match=f"--{option.replace('_', '-')} needs --choices"):
+        load("r.csv", "text\nFirst.\n", **{option: True})

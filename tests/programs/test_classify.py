@@ -237,7 +237,7 @@ def test_dspy_tunes_it_and_the_result_loads(model):
 REFUSED = {
     "a number": (lambda: Classify("text -> count: int"), "Literal, an Enum or a bool"),
     "two outputs": (lambda: Classify("text -> a: bool, b: bool"), "one output"),
-    "an optional label": (lambda: Classify(routing(Team | None)), "always has a label"),
+    "a list or None": (lambda: Classify(routing(list[Team] | None)), "holds labels"),
     "a blank label": (lambda: among("", "a"), "blank"),
     "no labels": (lambda: Classify("text -> topic").prompt("Hello."), "Pass choices="),
     "a string of choices": (lambda: Classify().prompt("Hello.", choices="a,b"), "Give a list"),
@@ -253,7 +253,15 @@ def test_what_is_no_closed_choice_is_refused(attempt, message):
 
 @pytest.mark.parametrize(
     ("annotation", "expected"),
-    [(Team, True), (bool, True), (Team | None, False), (list[Team], False), (str, False), (int, False)],
+    [
+        (Team, True),
+        (bool, True),
+        (Team | None, True),
+        (list[Team], True),
+        (bool | None, False),
+        (str, False),
+        (int, False),
+    ],
 )
 def test_is_closed_choice(annotation, expected):
     assert is_closed_choice(routing(annotation)) is expected

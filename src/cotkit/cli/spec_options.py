@@ -25,6 +25,8 @@ _OPTIONS = {
     "instruction": _option(str, "What to do with each row."),
     "input": _option(list[str], "The columns that the model sees: names, paths or positions.", metavar="A,B"),
     "choices": _option(str, "The labels to choose from, or a file that lists them.", metavar="A,B|FILE"),
+    "allow_none": _option(bool, "A row may have none of the --choices.", "--allow-none"),
+    "multiple": _option(bool, "A row may have several of the --choices, or none.", "--multiple"),
     "signature": _option(str, "Your own DSPy signature; columns go by name.", metavar="MODULE:CLASS"),
     "kind": _option(str, "number, choice, yes_no, text or similarity. [default: inferred]"),
     "column": _option(list[str], "The column for a role, as in answer=Antwort.", metavar="ROLE=NAME"),

@@ -17,7 +17,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from cotkit.answers import type_of_kind, with_choices
 from cotkit.answers.numerals import int_if_whole
-from cotkit.data.catalog import TASKS, Split, TaskInfo, benchmark_file
+from cotkit.data.catalog import TASKS, Download, Split, TaskInfo, benchmark_file
+from cotkit.data.labels import Labels
 from cotkit.data.task import ABSENT, Task, make_example, new_signature, signature_for
 from cotkit.errors import unknown
 
@@ -45,10 +46,12 @@ def load_builtin(name: str, split: str | None, data_dir: Path | None) -> Task:
     if chosen not in (splits := list(info.splits) or ["test"]):
         raise unknown(f"split of {name}", chosen, splits)
 
+    def text_of(file: Download) -> str:
+        path = benchmark_file(info.folder or name, file, data_dir)
+        return path.read_text(encoding="latin-1" if name == "trec" else "utf-8")
+
     def read(split: Split) -> list[dspy.Example]:
-        paths = [benchmark_file(info.folder or name, file, data_dir) for file in split.files]
-        texts = [path.read_text(encoding="latin-1" if name == "trec" else "utf-8") for path in paths]
-        examples = list(_READERS[name](*texts))[_HALVES[split.half]]
+        examples = list(_READERS[name](*map(text_of, split.files)))[_HALVES[split.half]]
         if split.without:
             theirs = set(map(_bare, load_builtin(split.without, None, data_dir).examples))
             return [example for example in examples if _bare(example) not in theirs]
@@ -57,13 +60,19 @@ def load_builtin(name: str, split: str | None, data_dir: Path | None) -> Task:
     scored = info.splits.get(chosen)
     examples = read(scored) if scored else list(_bundled(name))
     train = read(info.splits[scored.pool]) if scored and scored.pool else []
-    return Task(name, _signature(info, examples), examples, train, info.keywords, info.scale)
+    intents = _hotel_intents(text_of(info.labels)) if info.labels else None
+    return Task(name, _signature(info, examples, intents), examples, train, info.keywords, info.scale)
 
 
-def _signature(info: TaskInfo, examples: list[dspy.Example]) -> type[dspy.Signature]:
+def _signature(info: TaskInfo, examples: list[dspy.Example], listed: Labels | None) -> type[dspy.Signature]:
     if info.instruction is None:
         return signature_for(info.kind)
     titles = {name: None if name == "question" else name.title() for name in examples[0].inputs()}
+    if listed:
+        signature = new_signature(titles, {"answer": listed.annotation})
+        return signature.with_updated_fields("answer", desc=listed.description).with_instructions(
+            info.instruction
+        )
     if info.outputs:
         signature = new_signature(titles, dict.fromkeys(info.outputs, str | None))
         for name, description in info.outputs.items():
@@ -191,6 +200,17 @@ def _restaurants8k(text: str) -> Iterator[dspy.Example]:
             yield make_example({"message": message.strip()}, **golds)
 
 
+def _nlupp(*folds: str) -> Iterator[dspy.Example]:
+    for row in (row for fold in folds for row in json.loads(fold)):
+        yield make_example({"text": row["text"].strip()}, answer=row.get("intents", []))
+
+
+def _hotel_intents(ontology: str) -> Labels:
+    intents = json.loads(ontology)["intents"].items()
+    described = {name: each["description"] for name, each in intents if each["domain"] != ["banking"]}
+    return Labels(described, multiple=True)
+
+
 def _biosses(text: str) -> Iterator[dspy.Example]:
     for row in csv.DictReader(_lines(text), delimiter="\t", quoting=csv.QUOTE_NONE):
         scores = [float(row[f"annotator_{letter}"]) for letter in "abcde"]
@@ -255,6 +275,7 @@ _READERS: dict[str, Callable[..., Iterator[dspy.Example]]] = {
     "boolq": _boolq,
     "commonsenseqa": _commonsenseqa,
     "restaurants8k": _restaurants8k,
+    "nlupp_hotels": _nlupp,
     "biosses": _biosses,
     "stsb": _stsb,
     "sick": _sick,

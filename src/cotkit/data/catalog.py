@@ -46,10 +46,10 @@ class TaskInfo:
 
     `rows` counts the test split. A task with no splits ships in the package. Its files lie in a folder
     of its own name, unless `folder` names another. `outputs` describes each optional text of a task
-    that has several.
+    that has several, and the file `labels` those of a task whose answer is a list.
     """
 
-    kind: Kind | Literal["label", "similarity", "fields"]
+    kind: Kind | Literal["label", "list", "similarity", "fields"]
     rows: int
     description: str
     credit: str
@@ -60,18 +60,21 @@ class TaskInfo:
     instruction: str | None = None
     folder: str | None = None
     outputs: Mapping[str, str] = field(default_factory=dict)
+    labels: Download | None = None
 
 
 def _task_info(entry: dict[str, Any]) -> TaskInfo:
     source, hashes = entry.pop("source", ""), entry.pop("sha256", {})
+    downloads = {file: Download(f"{source}/{file}", sha256) for file, sha256 in hashes.items()}
+    labels = downloads.get(entry.pop("labels", None))
     splits = {
-        name: Split(tuple(Download(f"{source}/{file}", hashes[file]) for file in split.pop("files")), **split)
+        name: Split(tuple(downloads[file] for file in split.pop("files")), **split)
         for name, split in entry.pop("splits", {}).items()
     }
     facts: dict[str, Any] = {
         key: tuple(each) if isinstance(each, list) else each for key, each in entry.items()
     }
-    return TaskInfo(splits=splits, **facts)
+    return TaskInfo(splits=splits, labels=labels, **facts)
 
 
 TASKS: Mapping[str, TaskInfo] = {

@@ -182,7 +182,8 @@ def _read_outputs(
         return signature, {"choices": [row.texts for row in choices], "answer": letters}
     given = answer_type(options.labels.annotation) if options.labels else type_of_kind(options.kind)
     declared, golds = read_golds("answer", given, roles, errors, options.labels)
-    return new_signature(titles, {"answer": declared.annotation}), {"answer": golds}
+    annotation = declared.annotation | None if declared.optional else declared.annotation
+    return new_signature(titles, {"answer": annotation}), {"answer": golds}
 
 
 def _with_instructions(

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import fmean
 from typing import Any
 
 from cotkit.answers import ANY, AnswerType, truth, type_of_kind
 from cotkit.answers.numerals import values_by_decimal_mark
-from cotkit.answers.types import Label, Text, YesNo
+from cotkit.answers.types import Label, ListOf, Text, YesNo
 from cotkit.data.formats.cells import (
     Fault,
     cell_text,
@@ -41,6 +42,7 @@ _REAL_ANSWER = re.compile(
 )
 # A postcode needs its zeros, and the answers of AIME do not, so such a gold is kept both ways.
 _ZERO_PADDED = re.compile(r"0[0-9]{1,40}")
+_CLASS_NUMBERS = re.compile(r"[\d\s,;|#\[\]]+")
 _UNNUMBERED = Fault(
     "the golds are numbers, and nothing says which label each means. List the labels from the lowest number "
     "up, and name this column with --column answer_from_0=NAME or --column answer_from_1=NAME."
@@ -54,6 +56,8 @@ def read_golds(
     if output not in roles.golds:
         return declared, [None] * len(errors.kept)
     column = roles.golds[output].only(errors.kept)
+    if isinstance(declared, ListOf) and isinstance(declared.item, Label):
+        column = _with_class_names(column, declared.item, labels, roles.count_from)
     rows = [[cell] for cell in column.cells] if declared.is_compound else golds_in(column, declared)
     declared, usual = _infer_type(rows) if declared == ANY else (declared, declared)
     if declared != usual:
@@ -135,18 +139,22 @@ def golds_in(column: Column, declared: AnswerType = ANY) -> list[list[object]]:
 def with_absent(golds: Golds, columns: Mapping[str, Column], types: Mapping[str, AnswerType]) -> Golds:
     """Return the golds, with `ABSENT` where an optional output's cell says that there is none.
 
+    Such a cell gives a list of labels the empty list.
     An empty column has no golds. Nor has a row whose cells are all empty, if one of them is required.
     """
     columns = {name: column for name, column in columns.items() if column.filled}
-    optional = [name for name in columns if types[name].optional]
+    optional = [name for name in columns if types[name].optional or types[name].is_multilabel]
     if not optional:
         return golds
-    absent = {name: map_cells(is_absent, column.cells) for name, column in columns.items()}
+    absent = {
+        name: map_cells(partial(is_absent, declared=types[name]), column.cells)
+        for name, column in columns.items()
+    }
     labelled = [len(optional) == len(columns) or not all(row) for row in zip(*absent.values(), strict=True)]
     marked = dict(golds)
     for name in optional:
         marked[name] = [
-            ABSENT if gold is None and is_none and has_golds else gold
+            (ABSENT if types[name].optional else []) if gold is None and is_none and has_golds else gold
             for gold, is_none, has_golds in zip(golds[name], absent[name], labelled, strict=True)
         ]
     return marked
@@ -218,6 +226,21 @@ def _are_class_numbers(values: list[object], labels: Label) -> bool:
     """Whether most golds name no label, and a number could only mean a label's position."""
     unnamed = most(isinstance(value, Fault) for value in values if value is not None)
     return unnamed and not any(values_by_decimal_mark(labels.write(label)) for label in labels.values)
+
+
+def _with_class_names(
+    column: Column, declared: Label, labels: Labels | None, count_from: Sequence[int]
+) -> Column:
+    """Return a column of lists of labels, with the names in place of stated class numbers, as in "8,20"."""
+    numbered: Mapping[str, object] = labels.numbered if labels else {}
+    if count_from:
+        numbered = {str(number): label for number, label in enumerate(declared.values, count_from[0])}
+
+    def named(cell: object) -> object:
+        numbers = re.findall(r"\d+", text) if _CLASS_NUMBERS.fullmatch(text := cell_text(cell)) else []
+        return [numbered[each] for each in numbers] if numbers and set(numbers) <= numbered.keys() else cell
+
+    return replace(column, cells=list(map(named, column.cells))) if numbered else column
 
 
 def _flag_labels(column: Column, declared: AnswerType) -> dict[str, str]:

@@ -10,13 +10,13 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from cotkit.answers import output_types
 from cotkit.answers.numerals import values_by_decimal_mark
-from cotkit.answers.types import Text
+from cotkit.answers.types import ListOf, Text
 from cotkit.data.formats.cells import (
     BadlyQuoted,
     cell_text,
@@ -78,28 +78,39 @@ class Labels:
         numbered: The labels by their class numbers, where those are stated.
         in_order: Whether they are known to be listed in the order of their class numbers.
         remarks: What the user should know of how their file was read.
+        allow_none: Whether a row may have none of them.
+        multiple: Whether a row has a list of them, which may be empty.
     """
 
     described: dict[str, str]
     numbered: dict[str, str] = field(default_factory=dict)
     in_order: bool = False
     remarks: list[str] = field(default_factory=list)
+    allow_none: bool = False
+    multiple: bool = False
 
     @property
     def annotation(self) -> Any:
-        return Literal[tuple(self.described)]
+        label: Any = Literal[tuple(self.described)]
+        if self.multiple:
+            return list[label]
+        return label | None if self.allow_none else label
 
     @property
     def description(self) -> str:
         return "\n".join(f"{name}: {text}" for name, text in self.described.items() if text)
 
     def given_to(self, signature: type[dspy.Signature]) -> type[dspy.Signature]:
-        """Return a signature whose one output, which was text, is one of the labels."""
+        """Return a signature whose one output, which was text or a list of texts, holds the labels."""
         output, *others = output_types(signature).values()
-        if others or not isinstance(output, Text):
+        if others or not isinstance(output.item if isinstance(output, ListOf) else output, Text):
             raise InputError("The signature says what its outputs may be. Leave out --choices.")
-        annotation = self.annotation | None if output.optional else self.annotation
-        return signature.with_updated_fields(*signature.output_fields, type_=annotation)
+        labels = replace(
+            self,
+            allow_none=self.allow_none or output.optional,
+            multiple=self.multiple or isinstance(output, ListOf),
+        )
+        return signature.with_updated_fields(*signature.output_fields, type_=labels.annotation)
 
 
 def read_labels(choices: Sequence[str] | os.PathLike[str]) -> Labels:

@@ -39,6 +39,8 @@ def load_task(
     instruction: str | None = None,
     input: Sequence[str] | None = None,
     choices: Sequence[str] | os.PathLike[str] | None = None,
+    allow_none: bool = False,
+    multiple: bool = False,
     signature: type[dspy.Signature] | str | None = None,
     no_header: bool = False,
     encoding: str | None = None,
@@ -55,6 +57,8 @@ def load_task(
         instruction: What to do with each row.
         input: The columns that the model sees, by name, dotted path or position from 1.
         choices: The labels to choose among, or a file that lists them.
+        allow_none: A row may have none of the `choices`.
+        multiple: A row has a list of the `choices`, which may be empty.
         signature: A DSPy signature or its string. Columns go to its fields by name.
         no_header: The first row is data.
         encoding: The text's encoding. By default it is told from the content.
@@ -67,7 +71,14 @@ def load_task(
     >>> task.kind, task.examples[0].answer
     ('number', 1000)
     """
-    labels = read_labels(choices) if choices else None
+    if (allow_none or multiple) and not choices:
+        flag, declared_as = (
+            ("multiple", "list[Literal[...]]") if multiple else ("allow-none", "Literal[...] | None")
+        )
+        raise InputError(
+            f"--{flag} needs --choices. Give the labels, or in a signature write {declared_as} in its place."
+        )
+    labels = replace(read_labels(choices), allow_none=allow_none, multiple=multiple) if choices else None
     declared = as_signature(signature) if signature else None
     options = LoadOptions(
         kind=_known_kind(kind),
@@ -135,7 +146,7 @@ def _with_options(task: Task, options: LoadOptions) -> Task:
         )
     if not (options.labels or options.signature):
         output, *others = task.outputs.values()
-        if others:
+        if others or output.optional or output.is_compound:
             options = replace(options, signature=task.signature)
         elif isinstance(output, Label):
             options = replace(options, kind=None, labels=read_labels(get_args(output.annotation)))

@@ -34,6 +34,12 @@ def load_summary(roles: Roles, golds: Mapping[str, Sequence[object]], errors: Ro
 
 def _absences(golds: Mapping[str, Sequence[object]]) -> Iterator[str]:
     counts = {output: sum(value is ABSENT for value in values) for output, values in golds.items()}
+    for output, values in golds.items():
+        if empty := sum(value == [] for value in values):
+            yield (
+                f"The gold of {output} is an empty list in {empty:,} of the {len(values):,} rows. "
+                "Write ? in any that are only not labelled yet."
+            )
     if absent := ", ".join(f"{output} in {count:,}" for output, count in counts.items() if count):
         rows = list(zip(*golds.values(), strict=True))
         yield f"An empty or null gold means that there is none: {absent} of the {len(rows):,} rows."

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import takewhile
+from itertools import compress, takewhile
 from string import ascii_uppercase
 from typing import Any
 
+from cotkit.answers import answer_type, truth
 from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.answers.types import Label
 from cotkit.data.formats.cells import (
@@ -42,12 +43,14 @@ from cotkit.data.layouts import (
 from cotkit.data.multiple_choice import RowChoices, read_choices
 from cotkit.data.options import LoadOptions
 from cotkit.data.task import field_name
+from cotkit.data.values import typed_values
 from cotkit.errors import InputError
 
 _SAMPLE_ROWS = 1000
 _DIGIT = re.compile(r"\d")
 # Thai, Chinese and Japanese have no spaces.
 _PHRASE = re.compile(r"\w\W? \w|[\u0e00-\u0e7f\u3040-\u9fff]{4}")
+_TICKS = ("x", "✓", "✔")
 _ANNOTATOR = re.compile(r"(?:annotator|rater)(?:\d+|[a-z])")
 
 
@@ -178,6 +181,9 @@ def _question_roles(finder: _ColumnFinder) -> Roles:
         cells = zip(gold.cells, more.cells, strict=True)
         gold = replace(gold, cells=[[best, _between_semicolons(others)] for best, others in cells])
         roles.merged.append(more)
+    if not (gold or finder.gold_role) and (flags := finder.label_flags(roles.columns)):
+        gold = _ticked_labels(flags)
+        roles.merged += flags.values()
     roles.golds = {"answer": gold} if gold else {}
     roles.rationale = finder.find("rationale", roles.columns)
     return roles
@@ -238,6 +244,29 @@ def _gold_column(finder: _ColumnFinder, shown: list[Column]) -> Column | None:
     free = (each for each in finder.columns(finder.table.header) if not any(map(each.overlaps, shown)))
     labelled = [column for column in free if finder.holds_labels(column)]
     return labelled[0] if len(labelled) == 1 else None
+
+
+def _ticked_labels(flags: dict[str, Column]) -> Column:
+    """Return the column of lists that a column for each label stands for. A blank cell is no tick."""
+
+    def ticked(*cells: object) -> object:
+        ticks = list(map(_tick, cells))
+        if None in ticks:
+            at = ticks.index(None)
+            return Fault(
+                f"{quoted(cells[at])} under {quoted(list(flags)[at])} is not 1 or 0. Correct the cell."
+            )
+        return list(compress(flags, ticks))
+
+    columns = flags.values()
+    return Column(
+        (", ".join(each.name for each in columns),), list(map(ticked, *(each.cells for each in columns)))
+    )
+
+
+def _tick(cell: object) -> bool | None:
+    text = cell_text(cell).casefold()
+    return text in _TICKS or (bool(text) and truth(text))
 
 
 def _take_scored_golds(roles: Roles, options: LoadOptions) -> None:
@@ -361,8 +390,21 @@ class _ColumnFinder:
         return found[0]
 
     def holds_labels(self, column: Column) -> bool:
-        """Whether most of a column's cells are among the user's labels."""
-        return most(self._labels.named(cell_text(cell)) for cell in column.filled)
+        """Whether most of a column's cells are among the user's labels. Any that say "none" are left out."""
+        labels = self.options.labels
+        if not (labels and (labels.allow_none or labels.multiple)):
+            return most(self._labels.named(cell_text(cell)) for cell in column.filled)
+        values = typed_values(column.filled[:_SAMPLE_ROWS], answer_type(labels.annotation), ",")
+        return most(not isinstance(value, Fault) for value in values if value)
+
+    def label_flags(self, shown: list[Column]) -> dict[str, Column]:
+        """Return each label's own column, if a row may have several labels and every one has a column."""
+        if not (self.options.labels and self.options.labels.multiple):
+            return {}
+        free = (each for each in self.columns(self.table.header) if not any(map(each.overlaps, shown)))
+        flags = {label: each for each in free if (label := self._labels.named(each.name))}
+        is_whole = len(flags) == len(self._labels.values)
+        return flags if is_whole and any(each.filled for each in flags.values()) else {}
 
     def first_free(self, names: Iterable[str | None], others: Iterable[Column] = ()) -> Column | None:
         """Return the first of these columns that has no other role. An empty one hides no filled one."""

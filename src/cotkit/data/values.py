@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from cotkit.answers import AnswerType, says_none, truth
+from cotkit.answers import ANY, AnswerType, says_none, truth
 from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.answers.types import Label, ListOf, Number, YesNo
 from cotkit.data.formats.cells import Fault, cell_text, fault_in, is_blank, map_cells, parse_literal, quoted
@@ -12,6 +12,11 @@ from cotkit.data.formats.cells import Fault, cell_text, fault_in, is_blank, map_
 # How spreadsheets, databases and people write "no value". Only the first set is never a text's value.
 _NO_TEXT = {"", "n/a", "#n/a", "\\n"}
 _NO_VALUE = _NO_TEXT | {"na", "n.a.", "nan", "<na>", "null", "none", "-", "--", "–", "—", "?", "tbd"}
+_NO_LABEL = re.compile(
+    r"\W*(?:none[ _]of[ _](?:these|them|the[ _]above)|no[ _](?:label|match)|neither|others?"
+    r"|out[ _-]of[ _-]scope|oos)\W*",
+    re.IGNORECASE,
+)
 _UNDECIDED = Fault("'?' does not say whether there is a value. Write the value, or null.")
 _PIECE = re.compile(r"\w+(?:['’-]\w+)*|\S")
 _BETWEEN_LABELS = re.compile(r"""and|[-#,;|/+&.•"'\[\]{}]""")
@@ -27,13 +32,15 @@ def is_placeholder(cell: object) -> bool:
     return cell_text(cell).casefold() in _NO_VALUE
 
 
-def is_absent(cell: object) -> bool:
+def is_absent(cell: object, declared: AnswerType = ANY) -> bool:
     """Whether a cell says that an optional output has no value. Nan is a name, and "?" says nothing.
 
     >>> [is_absent(cell) for cell in (None, "NaN", "Not stated", "Nan", "?")]
     [True, True, True, False, False]
     """
     text = cell_text(cell)
+    if (isinstance(declared, Label) or declared.is_multilabel) and _NO_LABEL.fullmatch(text):
+        return True
     return text not in ("?", "Na", "Nan") and (is_placeholder(text) or text == "[]" or says_none(text))
 
 
@@ -49,7 +56,7 @@ def typed_values(cells: Sequence[object], declared: AnswerType, separator: str) 
         is_label = isinstance(labels, Label) and labels.named(text) is not None
         if is_label or fault_in(cell) or (text, value) == ("[]", []):
             return value
-        return _UNDECIDED if text == "?" else None if is_absent(cell) else value
+        return _UNDECIDED if text == "?" else None if is_absent(cell, declared) else value
 
     return list(map(optional, cells, values))
 
@@ -87,6 +94,8 @@ def _mismatch(cell: object, declared: AnswerType) -> Fault:
     expected, remedy = declared.hint, ""
     if isinstance(declared, YesNo):
         expected = "yes or no"
+    elif isinstance(declared, ListOf) and declared.is_multilabel and not declared.rules.items:
+        expected = f"a list of labels, each {declared.item.hint}"
     elif declared.is_score or (declared.is_number and declared.is_bare):
         expected = "a number"
     if declared.is_bare and isinstance(declared, Number | YesNo):
@@ -143,7 +152,8 @@ def _items(cell: object, declared: ListOf, longest: int) -> object:
     if isinstance(declared.item, Label):
         is_empty = not is_placeholder(cell) or cell_text(cell).casefold() == "none"
         labels = _labels_in("\n".join(lines), declared.item, longest)
-        return labels or ([] if is_empty and declared.convert(cell) == [] else None)
+        is_empty = is_empty and (declared.convert(cell) == [] or is_absent(cell, declared))
+        return labels or ([] if is_empty else None)
     return declared.convert(lines if len(lines) > 1 else cell)
 
 

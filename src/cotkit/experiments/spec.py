@@ -90,6 +90,8 @@ class TaskSettings(Layer):
     input: Annotated[list[str], BeforeValidator(_names), Field(min_length=1)] | None = None
     # The labels, listed or with commas, or their file.
     choices: list[str | int | float | bool] | str | Path | None = None
+    allow_none: bool | None = None
+    multiple: bool | None = None
     signature: Any = None  # "module:Class", DSPy's string form, or the class itself.
     no_header: bool | None = None
     encoding: str | None = None

@@ -1,41 +1,58 @@
 """Answer one closed choice from the log-probabilities of its labels."""
 
 import math
+import re
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import dspy
 from dspy.adapters import Prompt
 
 from cotkit import answers
-from cotkit.answers import Outputs
-from cotkit.answers.types import Label, MultipleChoice, YesNo
+from cotkit.answers import AnswerType, Outputs
+from cotkit.answers.types import Label, ListOf, MultipleChoice, YesNo
 from cotkit.errors import InputError
 from cotkit.models import DEFAULT_EMBEDDER, LM
 from cotkit.programs import signatures
 from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, Reply
 from cotkit.programs.cot import Direct
+from cotkit.programs.label_checks import check_prompt
 from cotkit.programs.label_sets import SHORTLIST_SIZE, LabelSet, cosines, label_set_for, nearest
 from cotkit.programs.label_tree import Branch, LabelTree, ranked
-from cotkit.programs.logprobs import WITH_LOGPROBS
+from cotkit.programs.logprobs import WITH_LOGPROBS, ask_yes_or_no, chance_of
 from cotkit.programs.signatures import Signature
 from cotkit.programs.templates import template_of
 
 _MOST_REQUESTS = 12
 _MOST_NEARNESS = 100
+_ALL_CHECKED = 8
+_MISSES = 2
+_NO_LABEL = re.compile(r"\b(?:none|neither)\b", re.IGNORECASE)
 _SPARE_TOKENS = 16  # For the words around a label.
 
 
 def is_closed_choice(signature: Signature) -> bool:
-    """Say whether a signature's one output is a label, a row's option, or yes or no.
+    """Say whether a signature's one output is a label or None, several, a row's option, or yes or no.
 
     >>> [is_closed_choice(dspy.Signature(f"text -> {each}")) for each in ("spam: bool", "topic", "a, b")]
     [True, False, False]
     """
-    field, *others = template_of(signature).fields
-    is_whole = not (others or field.optional) and field.name in signature.output_fields
-    return is_whole and isinstance(field.type, Label | MultipleChoice | YesNo)
+    output, *others = template_of(signature).fields
+    if others or output.name not in signature.output_fields:
+        return False
+    is_lettered = isinstance(output.type, MultipleChoice | YesNo) and not output.optional
+    return is_lettered or isinstance(_one_of(output.type), Label)
+
+
+def _one_of(declared: AnswerType) -> AnswerType:
+    """Return the type of a plain list's items, or else the type itself."""
+    if isinstance(declared, ListOf) and not (
+        declared.optional or declared.item.optional or declared.rules.items
+    ):
+        return declared.item
+    return declared
 
 
 class Classify(Direct):
@@ -80,11 +97,12 @@ class Classify(Direct):
             raise InputError(f"nearness is {nearness!r}. Give a number from 0 to {_MOST_NEARNESS}.")
         self.embedder = embedder
         self.nearness = nearness
-        takes_choices = [each.is_free_text for each in self.outputs.values()] == [True]
+        takes_choices = [_one_of(each).is_free_text for each in self.outputs.values()] == [True]
         if not (is_closed_choice(self.signature) or takes_choices):
             raise InputError(
-                f"Classify needs one output that always has a label, and {self.task_signature.signature} "
-                "has not. Declare it as a Literal, an Enum or a bool, or use cotkit.CoT."
+                f"Classify needs one output that holds labels, and {self.task_signature.signature} has not. "
+                "Declare it as a Literal, an Enum or a bool, as Literal[...] | None, or as "
+                "list[Literal[...]]. Otherwise use cotkit.CoT."
             )
         label_set_for(self.signature, {})  # A label that cannot be said is refused before any request.
 
@@ -98,7 +116,7 @@ class Classify(Direct):
     @property
     def needs_embedder(self) -> bool:
         labels = label_set_for(self.signature, {})
-        return bool(self.nearness or (labels and labels.is_long))
+        return bool(self.nearness or (labels and (labels.is_long or labels.multiple)))
 
     def label_set(self, row: Mapping[str, Any]) -> LabelSet:
         """Return the labels that a row chooses among."""
@@ -115,29 +133,87 @@ class Classify(Direct):
         return own if "choices" in own.fields else own.append("choices", options, options.annotation)
 
     def _dialogue(self, call: Call) -> Dialogue:
-        [output] = template_of(call.signature).outputs
         labels = _required_labels(call.signature, call.inputs)
+        if labels.multiple:
+            reading = yield from self._several(call, labels)
+        else:
+            reading = yield from self._one(call, labels)
+            if labels.optional:
+                reading = yield from self._one_or_none(call, labels, reading)
+        types, read = template_of(call.signature).outputs, {}
+        remarks: dict[str, Any] = {"probabilities": None, "confidence": None} | reading.remarks
+        if reading.chances:
+            value, remarks["confidence"] = labels.decide(reading.chances)
+            read = dict.fromkeys(types, value)
+            remarks["probabilities"] = reading.chances if reading.is_scored else None
+            remarks["confidence"] = remarks["confidence"] if reading.is_scored else None
+        # A field of the user's keeps its name.
+        beside = {key: each for key, each in remarks.items() if key not in call.signature.fields}
+        return Outputs(types, read, beside)
+
+    def _one(self, call: Call, labels: LabelSet) -> Generator[Ask, Reply, "_Reading"]:
         requests = self._label_requests(call, labels)
         lm = self.lm or dspy.settings.lm
         tree = (yield from _explore(requests)) if getattr(lm, "gives_logprobs", True) else None
-        remarks: dict[str, Any] = {"probabilities": None, "confidence": None}
         if tree and not tree.is_a_guess:
-            found = self._with_nearness(tree.probabilities(), call, labels)
-            name = next(iter(found))
-        else:
-            # A constraint would only pick the greatest of the shares that were too small to count.
-            reply = yield requests.unconstrained() if tree else requests.constrained()
-            if tree and getattr(lm, "continues", False) and not reply.thought:
-                reply = (yield requests.constrained()) if labels.type.read_after_cue(reply) is None else reply
-            name = labels.name_of(labels.type.read_after_cue(reply)) or ""
-            remarks |= {"reply": reply.text, "cut_off": reply.cut_off and not name}
-            found = _barely_ahead(name, labels) if tree and name else {}
-        if found:
-            remarks["probabilities"] = {labels.values[each]: chance for each, chance in found.items()}
-            remarks["confidence"] = found[name]
-        # A field of the user's keeps its name.
-        beside = {key: each for key, each in remarks.items() if key not in call.signature.fields}
-        return Outputs.of(template_of(call.signature).outputs, beside | {output: labels.values.get(name)})
+            return _Reading(labels.by_value(self._with_nearness(tree.probabilities(), call, labels)))
+        # A constraint would only pick the greatest of the shares that were too small to count.
+        reply = yield requests.unconstrained() if tree else requests.constrained()
+        if tree and getattr(lm, "continues", False) and not reply.thought:
+            reply = (yield requests.constrained()) if labels.type.read_after_cue(reply) is None else reply
+        name = labels.name_of(labels.type.read_after_cue(reply))
+        remarks = {"reply": reply.text, "cut_off": reply.cut_off and not name}
+        return _Reading(labels.by_value(_barely_ahead(name, labels)) if name else {}, bool(tree), remarks)
+
+    def _one_or_none(
+        self, call: Call, labels: LabelSet, one: "_Reading"
+    ) -> Generator[Ask, Reply, "_Reading"]:
+        """None stands to the likeliest label as No does to Yes, when the model is asked if that applies."""
+        if not one.chances:
+            has_none = _NO_LABEL.search(one.remarks["reply"])
+            return _Reading({None: 1.0}, False, one.remarks | {"cut_off": False}) if has_none else one
+        likeliest, chance = next(iter(one.chances.items()))
+        log_odds = yield from self._check(call, labels, likeliest)
+        if log_odds is None:
+            return _Reading({}, remarks=one.remarks)
+        applies = chance_of(log_odds)
+        chances = {label: each * applies for label, each in one.chances.items()} | {
+            None: chance * (1 - applies)
+        }
+        return _Reading(ranked(chances), one.is_scored and math.isfinite(log_odds), one.remarks)
+
+    def _several(self, call: Call, labels: LabelSet) -> Generator[Ask, Reply, "_Reading"]:
+        """Ask about each label. Of many, ask about the likeliest first, until a few in a row do not apply."""
+        are_many = len(labels.values) > _ALL_CHECKED
+        shares = dict.fromkeys(labels.outcomes, 1.0)
+        if are_many:
+            shares |= (yield from self._one(call, labels)).chances
+            shares = self._nearer(shares, call, labels)
+        found: dict[Any, float] = {}
+        for label in islice(shares, SHORTLIST_SIZE):
+            if (log_odds := (yield from self._check(call, labels, label))) is None:
+                return _Reading({})
+            found[label] = log_odds
+            latest = list(found.values())[-_MISSES:]
+            if are_many and len(latest) == _MISSES and max(latest) <= 0:
+                break
+        least = min(0, *found.values())
+        rest = {each: least + math.log(shares[each] / shares[label]) for each in shares}
+        chances = {each: chance_of(log_odds) for each, log_odds in (rest | found).items()}
+        in_order = dict(sorted(chances.items(), key=lambda each: -each[1]))
+        return _Reading(in_order, all(map(math.isfinite, found.values())))
+
+    def _nearer(self, shares: dict[Any, float], call: Call, labels: LabelSet) -> dict[Any, float]:
+        text = "\n".join(_input_texts(call.signature, call.inputs).values())
+        near = zip(labels.values.values(), cosines(text, labels.entries, self.embedder).tolist(), strict=True)
+        return ranked({label: shares[label] * math.exp(10 * cosine) for label, cosine in near})
+
+    def _check(self, call: Call, labels: LabelSet, label: Any) -> Generator[Ask, Reply, float | None]:
+        entries = dict(zip(labels.values.values(), labels.entries, strict=True))
+        task = "" if call.signature.instructions == self.INSTRUCTIONS else call.signature.instructions
+        prompt = check_prompt(task, [], _row_lines(call.signature, call.inputs, labels), entries[label])
+        scored = getattr(self.lm or dspy.settings.lm, "gives_logprobs", True)
+        return (yield from ask_yes_or_no(prompt, scored=scored))
 
     def _with_nearness(self, found: dict[str, float], call: Call, labels: LabelSet) -> dict[str, float]:
         if not (self.nearness and labels.has_words):
@@ -177,6 +253,15 @@ class Classify(Direct):
                 named[id(demo)] = demo, labels, name
         for demo in self._complete_demos(call, [output], lambda demo: id(demo) in named):
             yield named[id(demo)]
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """What the replies so far say of a row."""
+
+    chances: dict[Any, float]  # Of each outcome, the likeliest first. With none, there is no answer.
+    is_scored: bool = True  # If not, they were read from words, and only tell the answer.
+    remarks: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -246,9 +331,9 @@ def _required_labels(signature: Signature, row: Mapping[str, Any]) -> LabelSet:
 def _field_description(signature: Signature, labels: LabelSet, *, lists: bool) -> str:
     inputs = template_of(signature).inputs.items()
     notes = [
-        f"{field.title or _titled(name)}: {note}"
-        for name, field in inputs
-        if (note := signatures.description(field))
+        f"{info.title or _titled(name)}: {note}"
+        for name, info in inputs
+        if (note := signatures.description(info))
     ]
     request = f"Reply with one of these labels:{labels.listed()}" if lists else f"Reply with {labels.wanted}."
     return "\n".join(filter(None, [*notes, labels.note, request]))

@@ -1,8 +1,9 @@
 """The labels that a row chooses among: their names and descriptions, and a shortlist of a long list."""
 
+import math
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from string import ascii_uppercase
 from typing import Any
@@ -10,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cotkit.answers import AnswerType
-from cotkit.answers.types import Label, MultipleChoice, Text, YesNo
+from cotkit.answers import AnswerType, as_json
+from cotkit.answers.types import Label, ListOf, MultipleChoice, Text, YesNo
 from cotkit.errors import InputError
 from cotkit.models import embed
 from cotkit.programs.templates import AnswerField, template_of
@@ -27,10 +28,34 @@ _lock = threading.Lock()
 
 @dataclass(frozen=True)
 class LabelSet:
-    type: AnswerType
+    """A row has one of these labels; one or none if it is `optional`; any number if it is `multiple`."""
+
+    type: AnswerType  # Of one label.
     values: Mapping[str, Any]  # Each label in its declared type, by the name that the model writes.
     described: Mapping[str, str] = field(default_factory=dict)
     note: str = ""  # What the output's description says of no one label.
+    optional: bool = False
+    multiple: bool = False
+
+    @property
+    def outcomes(self) -> list[Any]:
+        """The keys of a prediction's `probabilities`: the labels, and then None if that is an answer."""
+        return [*self.values.values(), *[None] * self.optional]
+
+    def by_value(self, by_name: Mapping[str, float]) -> dict[Any, float]:
+        return {self.values[name]: chance for name, chance in by_name.items()}
+
+    def decide(self, probabilities: Mapping[Any, float]) -> tuple[Any, float]:
+        """Return the answer that these probabilities give, and the chance that all of it is right.
+
+        >>> tags = LabelSet(Label(("bug", "bill")), {"bug": "bug", "bill": "bill"}, multiple=True)
+        >>> tags.decide({"bug": 0.75, "bill": 0.25})
+        (['bug'], 0.5625)
+        """
+        if not self.multiple:
+            return max(probabilities.items(), key=lambda each: each[1])
+        chosen = [label for label in self.values.values() if probabilities.get(label, 0) > 0.5]
+        return chosen, math.prod(max(chance, 1 - chance) for chance in probabilities.values())
 
     @property
     def has_words(self) -> bool:
@@ -68,9 +93,28 @@ class LabelSet:
         label = self.type.convert(value)
         return None if label is None else self._names.get(label)
 
+    def names_of(self, value: Any) -> list[str] | None:
+        """Return the names of all the labels in an answer, or None if it is no answer of this kind."""
+        if not self.multiple:
+            name = self.name_of(value)
+            return (
+                [name]
+                if name
+                else []
+                if replace(self.type, optional=self.optional).is_absent(value)
+                else None
+            )
+        labels = ListOf(self.type).convert(value)
+        return None if labels is None else [self._names[label] for label in labels]
+
     @cached_property
     def _names(self) -> dict[Any, str]:
         return {value: name for name, value in self.values.items()}
+
+
+def label_key(label: Any) -> str:
+    """Return what a label's probability is stored under. That is blank for None, as no label is."""
+    return "" if label is None else str(as_json(label))
 
 
 def label_set_for(signature: Any, row: Mapping[str, Any]) -> LabelSet | None:
@@ -84,7 +128,7 @@ def label_set_for(signature: Any, row: Mapping[str, Any]) -> LabelSet | None:
     choices = [str(choice) for choice in given] or template.choices(row)
     if not choices:
         return None
-    if not isinstance(output.type, Text) and len(choices) <= len(ascii_uppercase):
+    if not isinstance(_label_type(output), Text) and len(choices) <= len(ascii_uppercase):
         letters = ascii_uppercase[: len(choices)]
         return LabelSet(
             MultipleChoice(tuple(choices)), dict(zip(letters, letters, strict=True)), note=output.description
@@ -99,7 +143,12 @@ def _declared_labels(signature: Any) -> LabelSet | None:
         return LabelSet(
             output.type, {name: output.type.convert(name) for name in ("Yes", "No")}, note=output.description
         )
-    return _of_labels(output.type, output) if isinstance(output.type, Label) else None
+    labels = _label_type(output)
+    return _of_labels(labels, output) if isinstance(labels, Label) else None
+
+
+def _label_type(output: AnswerField) -> AnswerType:
+    return output.type.item if isinstance(output.type, ListOf) else output.type
 
 
 def _narrowed(label_set: LabelSet, choices: Sequence[Any], output: AnswerField) -> LabelSet:
@@ -112,7 +161,7 @@ def _narrowed(label_set: LabelSet, choices: Sequence[Any], output: AnswerField) 
             f"The choice {stranger!r:.60} is not a label of {output.name!r}. Add it, or leave it out."
         )
     narrow = _of_labels(Label(tuple(dict.fromkeys(labels))), output)
-    return LabelSet(narrow.type, narrow.values, narrow.described, label_set.note)
+    return replace(narrow, note=label_set.note)
 
 
 def _of_labels(labels: Label, output: AnswerField) -> LabelSet:
@@ -129,7 +178,8 @@ def _of_labels(labels: Label, output: AnswerField) -> LabelSet:
             described[names[-1]] = ": ".join(parts).removeprefix(f"{names[-1]}: ")
         else:
             notes.append(line)
-    return LabelSet(labels, values, described, "\n".join(notes).strip())
+    note = "\n".join(notes).strip()
+    return LabelSet(labels, values, described, note, output.optional, isinstance(output.type, ListOf))
 
 
 def label_vectors(entries: Sequence[str], embedder: str) -> NDArray[np.float32]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import accumulate, pairwise, takewhile
 from statistics import median_high
+from typing import Any
 
 from dspy.lm15 import TokenLogprob, TopLogprob
 
@@ -178,7 +179,7 @@ class LabelTree:
         return not key or (key in _OPENERS and key != self._spellings.keys[branch.labels[0]])
 
 
-def ranked(chances: Mapping[str, float]) -> dict[str, float]:
+def ranked(chances: Mapping[Any, float]) -> dict[Any, float]:
     """Return each label's share of the chance that all of them have, the likeliest first."""
     total = sum(chances.values())
     return {label: chances[label] / total for label in sorted(chances, key=lambda each: -chances[each])}

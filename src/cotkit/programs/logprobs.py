@@ -1,9 +1,13 @@
 """What the log-probabilities of a reply tell: how confident the model was, and the odds of Yes against No."""
 
 import math
+import re
+from collections.abc import Generator
 from dataclasses import dataclass, field
 
-from cotkit.programs.adapter import Reply
+from dspy.adapters import Prompt
+
+from cotkit.programs.adapter import NO_THINKING, Ask, Reply
 
 WITH_LOGPROBS = {"temperature": 0.0, "logprobs": True, "top_logprobs": 20}
 ONE_TOKEN = {"max_tokens": 1} | WITH_LOGPROBS
@@ -46,6 +50,20 @@ class NegativeLogLikelihood:
             return None
         total = sum(filter(None, self.totals))
         return round(self.midpoint / (self.midpoint + total), 4) if answered else 0.0
+
+
+def ask_yes_or_no(prompt: Prompt, *, scored: bool) -> Generator[Ask, Reply, float | None]:
+    """Return the log-odds of Yes: infinite if they were read from a word, and None if it was neither."""
+    reply = yield Ask(prompt, ONE_TOKEN if scored else {}, vllm_options=NO_THINKING)
+    if (log_odds := log_odds_of_yes(reply)) is not None:
+        return log_odds
+    if scored and (lists_alternatives(reply) or is_thinking(reply)):
+        reply = yield Ask(prompt, vllm_options=NO_THINKING)  # With room for a model that thinks first.
+    return ODDS_OF_A_WORD.get(re.split(r"[.,!\n]", reply.text.lower())[0].strip("* "))
+
+
+def chance_of(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-log_odds))
 
 
 def is_thinking(reply: Reply) -> bool:

@@ -18,14 +18,13 @@ import dspy
 import numpy as np
 from numpy.typing import NDArray
 
-from cotkit.answers import as_json
 from cotkit.data import Task
 from cotkit.errors import InputError
 from cotkit.execution.rows import ask_each
 from cotkit.models import DEFAULT_EMBEDDER, embed
 from cotkit.models.threads import releasing_openmp_threads
 from cotkit.programs.classify import Classify
-from cotkit.programs.label_sets import SHORTLIST_SIZE, LabelSet, label_set_for, label_vectors
+from cotkit.programs.label_sets import SHORTLIST_SIZE, LabelSet, label_key, label_set_for, label_vectors
 from cotkit.programs.signatures import Signature
 from cotkit.selectors.clustering import Vectors
 from cotkit.selectors.pool import Pool
@@ -180,7 +179,9 @@ class GroupByLabel(Step):
         ]
         [output] = draft.reasoner.types
         draft.traces = [
-            replace(trace, outputs={output: label_set.values[name]})
+            trace
+            if label_set.multiple or trace.absent
+            else replace(trace, outputs={output: label_set.values[name]})
             for trace, label_set, name in zip(traces, label_sets, names, strict=True)
         ]
         draft.descriptions = [(name,) for name in names]
@@ -214,7 +215,7 @@ def _relabelled(
 def _probabilities(trace: Trace, label_set: LabelSet, names: Sequence[str]) -> list[float]:
     """A label that the row was not offered has none. After a plain request, the answer has most."""
     stored = trace.probabilities or {}
-    given = {name: stored.get(str(as_json(value)), 0) for name, value in label_set.values.items()}
+    given = {name: stored.get(label_key(value), 0) for name, value in label_set.values.items()}
     if not stored:
         said = label_set.name_of(trace.answer)
         given = {name: 0.9 * (name == said) + 0.1 / len(given) for name in given}
@@ -289,6 +290,8 @@ class TryOrders(Step):
         reasoner, demos = draft.reasoner, draft.reasoner.predictor.demos
         label_set = label_set_for(reasoner.predictor.signature, {})
         if not (label_set and label_set.has_words and len(label_set.values) <= SHORTLIST_SIZE):
+            return
+        if label_set.optional or label_set.multiple:
             return
         first, second, *_ = *sorted(Counter(trace.answer for trace in draft.traces).values())[::-1], 0
         is_skewed = first >= _DOMINANCE * second

@@ -71,6 +71,11 @@ class AnswerType:
         return self.rules.annotate(self.python_type)
 
     @property
+    def is_multilabel(self) -> bool:
+        """Whether it is any number of labels, in no order."""
+        return False
+
+    @property
     def hint(self) -> str:
         """What a prompt says that the value is."""
         return ", ".join(filter(None, [self.noun, *self.rules.describe("characters")]))

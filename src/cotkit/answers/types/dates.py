@@ -1,6 +1,7 @@
 """Dates. One that lacks a part, or can be read two ways as 03/04/2024 can, is no answer."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone
 from functools import lru_cache
@@ -51,6 +52,18 @@ _ANY_DAY = (
     f"({_DAY_IN_FULL}|({_ORDINAL} (of )?{_MONTH_NAME}|{_MONTH_NAME} {_ORDINAL}),? [0-9]{{4}}"
     "|[0-9]{1,2}[-./][0-9]{1,2}[-./][0-9]{4})"
 )
+
+
+def date_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Yield where each date of a text starts and ends, with its time and zone.
+
+    >>> list(date_spans("From 3 May 2025 to 2025-05-09 14:00."))
+    [(5, 15), (19, 35)]
+    """
+    position = 0
+    while found := _DATE.search(text, position):
+        position = found.start("span") if found["span"] else found.end()
+        yield found.start("moment"), position
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,10 @@ class ListOf(CompoundType):
         return self.rules.annotate(list[item])  # type: ignore[valid-type]
 
     @property
+    def is_multilabel(self) -> bool:
+        return isinstance(self.item, Label)
+
+    @property
     def hint(self) -> str:
         own = ", ".join(["a JSON list", *self.rules.describe("items")])
         return f"{own}; each item is {self.item.hint}" if self.item.hint else own
@@ -129,7 +133,7 @@ class ListOf(CompoundType):
             items.append(None if self.item.is_absent(each) else (read or self.item.convert)(each))
             if items[-1] is None and not self.item.is_absent(each):
                 return None
-        return self.rules.validate(list(dict.fromkeys(items)) if isinstance(self.item, Label) else items)
+        return self.rules.validate(list(dict.fromkeys(items)) if self.is_multilabel else items)
 
     def _is_nothing(self, value: Any) -> bool:
         if not isinstance(value, str):
@@ -146,7 +150,7 @@ class ListOf(CompoundType):
         return is_lone and self._is_nothing(items[0]) and not _UNKNOWN.match(str(items[0]))
 
     def _equal(self, answer: Any, other: Any) -> bool:
-        if isinstance(self.item, Label):
+        if self.is_multilabel:
             return set(answer) == set(other)
         alike = (
             ours is theirs or self.item.same(ours, theirs) for ours, theirs in zip(answer, other, strict=True)
