@@ -80,7 +80,7 @@ class _Rows:
     @property
     def have_labels(self) -> bool:
         first, *others = self.task.outputs.values()
-        return isinstance(first, Label) and not others
+        return (isinstance(first, Label) or first.is_multilabel) and not others
 
     @cached_property
     def need_no_working(self) -> bool:

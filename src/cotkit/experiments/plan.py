@@ -167,6 +167,8 @@ def _load_task(spec: Spec, entry: TaskEntry, code: user_code.UserCode) -> Task:
         choices=choices,
         signature=signature,
         no_header=bool(settings.no_header),
+        allow_none=bool(settings.allow_none),
+        multiple=bool(settings.multiple),
         **settings.model_dump(include={"kind", "columns", "split", "instruction", "input", "encoding"}),
     )
 

@@ -23,7 +23,10 @@ REASONING_NAME = re.compile(
 
 REASONING_FIELDS = frozenset({"rationale", "reasoning", "thought", "explanation"})
 # What a prediction says of how it came about. None is an output, unless a signature declares it as one.
-_RESULT_FIELDS = {"factors", "reply", "cut_off", "confidence", "probabilities", "logprobs", "votes"}
+_RESULT_FIELDS = {
+    *("factors", "reply", "cut_off", "confidence", "probabilities", "logprobs", "votes"),
+    *("source", "model_probabilities", "spans", "confidences"),
+}
 REMARK_FIELDS = REASONING_FIELDS | _RESULT_FIELDS
 
 _OUTPUTS = "_cotkit_outputs"  # With the underscore, a prediction holds it apart from its fields.
