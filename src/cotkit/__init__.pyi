@@ -24,7 +24,6 @@ from .matching import Match as Match
 from .matching import match as match
 from .metrics import SimilarityMetric as SimilarityMetric
 from .metrics import answer_match as answer_match
-from .models import connect as connect
 from .programs import SAME_MEANING as SAME_MEANING
 from .programs import Classify as Classify
 from .programs import CoT as CoT
@@ -34,6 +33,7 @@ from .programs import SelfConsistency as SelfConsistency
 from .programs import SoftSTS as SoftSTS
 from .programs import STSPlus as STSPlus
 from .programs import Sums as Sums
+from .programs import connect as connect
 from .programs import load as load
 from .selectors import AutoCoT as AutoCoT
 from .selectors import Calibrate as Calibrate

@@ -8,7 +8,7 @@ levels. DSPy is imported where it is first needed, as reading a run folder needs
 import json
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from enum import IntEnum
@@ -41,7 +41,7 @@ class Decision:
 
     kind: str  # "choice", "noul" or "score".
     values: tuple[Any, ...]  # A Score's are the numbers of its levels.
-    criteria: tuple[Any, ...]  # What each value means: text, other JSON, or None.
+    criteria: tuple[str, ...]  # What each value means, if that is said.
 
     @classmethod
     def of(cls, field: FieldInfo, *, tuned: bool = False) -> Self | None:
@@ -55,20 +55,19 @@ class Decision:
         if issubclass(declared, Noul | Score):
             return cls._asking("noul" if issubclass(declared, Noul) else "score", declared.criteria())
         values = get_args(declared.model_fields["value"].annotation)
-        return cls("choice", values, tuple(declared.criteria().values()))
+        return cls("choice", values, _as_lines(declared.criteria().values()))
 
     @classmethod
     def _asking(cls, kind: str, criteria: Any) -> Self:
         """Read criteria as a request has them, where the values of a Choice have become text."""
         if kind == "noul":
-            return cls(kind, (True, False), tuple(map((criteria or {}).get, ("true", "false"))))
+            return cls(kind, (True, False), _as_lines(map((criteria or {}).get, ("true", "false"))))
         if kind == "choice":
-            return cls(
-                kind, tuple(None if each == "None" else each for each in criteria), (*criteria.values(),)
-            )
+            values = tuple(None if name == "None" else name for name in criteria)
+            return cls(kind, values, _as_lines(criteria.values()))
         if len(criteria) > _MOST_LEVELS:
             raise InputError(f"A Score has {len(criteria)} levels. DSPy takes {_MOST_LEVELS}, so merge some.")
-        return cls(kind, tuple(range(len(criteria))), tuple(criteria))
+        return cls(kind, tuple(range(len(criteria))), _as_lines(criteria))
 
     @property
     def annotation(self) -> Any:
@@ -79,7 +78,7 @@ class Decision:
 
     def described(self, question: str) -> str:
         """Return an output's description, followed by a line for each label that has criteria."""
-        texts = zip(self._names, map(_as_line, self.criteria), strict=True)
+        texts = zip(self._names, self.criteria, strict=True)
         lines = [f"{name}: {text}" for name, text in texts if text not in ("", name)]
         return "\n".join(filter(None, [question, *lines]))
 
@@ -105,11 +104,10 @@ class Decision:
         """What a model writes for each value. A level's own words tell it more than the level's number."""
         if self.kind != "score":
             return ("Yes", "No") if self.kind == "noul" else tuple(map(str, self.values))
-        words = tuple(map(_as_line, self.criteria))
         # A bare number would be taken for that of another level, and an Enum keeps "mro" for itself.
-        are_names = all(re.match(r"(?!mro$)(?:\d[\d .-]*)?[^\W\d_]", each) for each in words)
-        if are_names and len(set(words)) == len(words):
-            return words
+        are_names = all(re.match(r"(?!mro$)(?:\d[\d .-]*)?[^\W\d_]", each) for each in self.criteria)
+        if are_names and len(set(self.criteria)) == len(self.criteria):
+            return self.criteria
         return tuple(f"level {number}" for number in self.values)
 
 
@@ -152,7 +150,7 @@ def load_annotation(dumped: Mapping[str, Any]) -> Any:
     options = tuple(map(tuple, dumped["options"]))
     decision = Decision(dumped["kind"], *zip(*options, strict=True))
     if decision.kind == "noul":
-        described = tuple(option for option in options if option[1] is not None)
+        described = tuple(option for option in options if option[1])
         declared = Noul[described] if described else Noul
     else:
         declared = Score[decision.criteria] if decision.kind == "score" else Choice[options]
@@ -203,10 +201,11 @@ def decided(predictor: Any, evidence: Mapping[str, Any]) -> Any:
 
 def stated(field: FieldInfo, label: Any, confidence: float) -> Any:
     """Return a label that was read from words in its output's type, with no probabilities."""
-    if not _is_decision_type(field.annotation):
+    declared: Any = field.annotation
+    if not _is_decision_type(declared):
         return label
-    level = {"level": int(label)} if "level" in field.annotation.model_fields else {}
-    return field.annotation(value=label, confidence=confidence, **level)
+    level = {"level": int(label)} if "level" in declared.model_fields else {}
+    return declared(value=label, confidence=confidence, **level)
 
 
 def load_tuning(predictor: Any, state: Mapping[str, Any]) -> None:
@@ -318,8 +317,8 @@ def _as_text(description: Any) -> str:
     return json.dumps(description, ensure_ascii=False)
 
 
-def _as_line(description: Any) -> str:
-    return " ".join(_as_text(description).split())
+def _as_lines(descriptions: Iterable[Any]) -> tuple[str, ...]:
+    return tuple(" ".join(_as_text(each).split()) for each in descriptions)
 
 
 @cache

@@ -5,8 +5,10 @@ from cotkit.models.cost import Cost, metered
 from cotkit.models.embedder import DEFAULT_EMBEDDER, cosine, embed, embedder_identity
 from cotkit.models.fallbacks import PrefillError
 from cotkit.models.identity import differences
-from cotkit.models.lm import DEFAULT_MODEL, LM, connect
+from cotkit.models.lm import DEFAULT_MODEL, LM
 from cotkit.models.request_options import TEMPLATE_OPTIONS, check_options
+
+connect = LM.connect
 
 __all__ = [
     "DEFAULT_EMBEDDER",

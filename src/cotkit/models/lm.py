@@ -1,4 +1,4 @@
-"""`connect`, and the DSPy LM that it returns: the same to programs whichever backend is behind it.
+"""The DSPy LM that `connect` returns: the same to programs whichever backend is behind it.
 
 DSPy hands each request to the LM's engine, which is here a `SessionEngine`. That passes it to the `Session`
 of this process, where the work is done.
@@ -41,56 +41,6 @@ _current_call: ContextVar[LMCall] = ContextVar("call")
 _embedded: dict[tuple[int, str, str, str], Backend] = {}
 
 
-def connect(
-    model: str | os.PathLike[str] | None = None,
-    *,
-    url: str | None = None,
-    key_variable: str | None = None,
-    temperature: float = 0.0,
-    max_tokens: int = DEFAULT_MAX_TOKENS,
-    thinking: bool | None = None,
-    cache: bool = True,
-    timeout: float = DEFAULT_TIMEOUT,
-    num_retries: int = DEFAULT_RETRIES,
-    dtype: str = "auto",
-    device: str = "auto",
-    **options: Any,
-) -> "LM":
-    """Return a DSPy LM.
-
-        dspy.configure(lm=cotkit.connect(url="http://localhost:8000/v1"))
-        dspy.configure(lm=cotkit.connect("HuggingFaceTB/SmolLM2-1.7B-Instruct"))
-
-    With `url`, `model` is the served name, needed only when the server has several; the key comes from
-    VLLM_API_KEY or the `key_variable` named, and for OpenAI's own host from OPENAI_API_KEY. Without it,
-    `model` is a Hub id or a folder, and `dtype` and `device` apply. `thinking` switches a thinking model's
-    mode. Other `options`, such as `top_p`, go with every request; one that the model cannot apply is refused.
-    """
-    # Otherwise DSPy fetches a price list from GitHub on first use.
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-    if url and (dtype, device) != ("auto", "auto"):
-        raise InputError(
-            "dtype and device are for the embedded model, and a server chooses its own. "
-            "Leave them out, or give them to the server: `cotkit serve MODEL --dtype float32`."
-        )
-    name = os.fspath(model) if model else None if url else DEFAULT_MODEL
-    template = options.pop("chat_template_kwargs", {}) | (
-        {} if thinking is None else {"enable_thinking": thinking}
-    )
-    if template:
-        options[TEMPLATE_OPTIONS] = template
-    # By itself it asks for none, and bounds the requests that do.
-    max_logprobs = None if options.get("logprobs") else options.pop("top_logprobs", None)
-    return LM(
-        ConnectOptions(name, url, checked_variable(key_variable), timeout, dtype, device, max_logprobs),
-        temperature=temperature,
-        max_tokens=max_tokens,
-        cache=cache,
-        num_retries=num_retries,
-        **options,
-    )
-
-
 class LM(dspy.LM):
     """A `dspy.LM` that knows its weights, has its own reply cache, and fails with cotkit's errors.
 
@@ -106,6 +56,58 @@ class LM(dspy.LM):
             name, model_type="chat", engine=engine, async_engine=AsyncSessionEngine(engine), **options
         )
         self._sampling()  # A bad option is refused before any request.
+
+    @classmethod
+    def connect(
+        cls,
+        model: str | os.PathLike[str] | None = None,
+        *,
+        url: str | None = None,
+        key_variable: str | None = None,
+        temperature: float = 0.0,
+        max_tokens: int = DEFAULT_MAX_TOKENS,
+        thinking: bool | None = None,
+        cache: bool = True,
+        timeout: float = DEFAULT_TIMEOUT,
+        num_retries: int = DEFAULT_RETRIES,
+        dtype: str = "auto",
+        device: str = "auto",
+        **options: Any,
+    ) -> Self:
+        """Return a DSPy LM.
+
+            dspy.configure(lm=cotkit.connect(url="http://localhost:8000/v1"))
+            dspy.configure(lm=cotkit.connect("HuggingFaceTB/SmolLM2-1.7B-Instruct"))
+
+        With `url`, `model` is the served name, needed only when the server has several; the key comes from
+        VLLM_API_KEY or the `key_variable` named, and for OpenAI's own host from OPENAI_API_KEY. Without it,
+        `model` is a Hub id or a folder, and `dtype` and `device` apply. `thinking` switches a thinking
+        model's mode. Other `options`, such as `top_p`, go with every request; one that the model cannot apply
+        is refused.
+        """
+        # Otherwise DSPy fetches a price list from GitHub on first use.
+        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        if url and (dtype, device) != ("auto", "auto"):
+            raise InputError(
+                "dtype and device are for the embedded model, and a server chooses its own. "
+                "Leave them out, or give them to the server: `cotkit serve MODEL --dtype float32`."
+            )
+        name = os.fspath(model) if model else None if url else DEFAULT_MODEL
+        template = options.pop("chat_template_kwargs", {}) | (
+            {} if thinking is None else {"enable_thinking": thinking}
+        )
+        if template:
+            options[TEMPLATE_OPTIONS] = template
+        # By itself it asks for none, and bounds the requests that do.
+        max_logprobs = None if options.get("logprobs") else options.pop("top_logprobs", None)
+        return cls(
+            ConnectOptions(name, url, checked_variable(key_variable), timeout, dtype, device, max_logprobs),
+            temperature=temperature,
+            max_tokens=max_tokens,
+            cache=cache,
+            num_retries=num_retries,
+            **options,
+        )
 
     def __call__(self, prompt: Any = None, **options: Any) -> Any:
         with self._calling(options) as call:

@@ -2,6 +2,7 @@
 
 from cotkit.programs.classify import Classify, is_closed_choice
 from cotkit.programs.cot import CoT, Direct
+from cotkit.programs.decision_lm import connect
 from cotkit.programs.module_outputs import outputs_in, outputs_of, requests_of
 from cotkit.programs.saving import load
 from cotkit.programs.soft_sts import FusedSTS, SoftSTS
@@ -26,6 +27,7 @@ __all__ = [
     "Sums",
     "Vote",
     "ZeroShotCoTSTS",
+    "connect",
     "is_closed_choice",
     "load",
     "outputs_in",

@@ -24,6 +24,7 @@ from dspy.streaming.messages import sync_send_to_stream
 
 from cotkit.answers import Outputs, as_json, split_thought
 from cotkit.answers.replies import Continuation
+from cotkit.decisions import DecidingAdapter, plain_value
 from cotkit.errors import RequestError
 from cotkit.files import digest
 from cotkit.models import LM, TEMPLATE_OPTIONS, PrefillError
@@ -133,7 +134,7 @@ class Reply(Continuation):
 Dialogue = Generator[Ask, Reply, Outputs]
 
 
-class PlainAdapter(dspy.Adapter):
+class PlainAdapter(DecidingAdapter, dspy.Adapter):
     """Serves one call of a program. DSPy gets plain fields, and `outputs` keeps each sample's whole."""
 
     def __init__(self, dialogue: Callable[[Call], Dialogue], advice: str = "") -> None:
@@ -328,7 +329,7 @@ class _StreamListeners:
         for listener in self._listeners:
             if (value := values.get(listener.signature_field_name)) is not None:
                 listener.stream_start = True
-                text = str(as_json(value))
+                text = str(as_json(plain_value(value)))
                 yield StreamResponse(listener.predict_name, listener.signature_field_name, text, is_last)
 
 

@@ -53,7 +53,11 @@ class _Typed(PlainPredict):
         """The signature of the task that this program does: its own, without the fields that it added."""
         template = template_of(self.signature)
         fields = template.inputs | {name: self.signature.fields[name] for name in template.outputs}
-        return signatures.without_program_text(fields, self.signature.instructions, self.INSTRUCTIONS)
+        task = signatures.without_program_text(fields, self.signature.instructions, self.INSTRUCTIONS)
+        if name := signatures.reasoning_output(self.signature):
+            note = signatures.description(self.signature.fields[RATIONALE])
+            return task.prepend(name, dspy.OutputField(desc=note or f"${{{name}}}"), dspy.Reasoning)
+        return task
 
     @property
     def is_bare(self) -> bool:
@@ -78,6 +82,8 @@ class _Typed(PlainPredict):
         def is_complete(demo: Mapping[str, Any]) -> bool:
             return bool(template.demo_values(demo)) and (not self.REASONS or bool(demo.get(RATIONALE)))
 
+        if name := signatures.reasoning_output(call.signature):
+            call = replace(call, demos=[{RATIONALE: demo.get(name), **demo} for demo in call.demos])
         return self._complete_demos(call, list(template.outputs), is_complete)
 
     def _turns(self, template: PromptTemplate, call: Call) -> Iterator[tuple[str, str]]:
@@ -112,7 +118,7 @@ class _Typed(PlainPredict):
         else:
             signature = signature_for(part(saved, "kind"))
         if like is not None and not like.is_bare:
-            signatures.check_same_fields(signature, like.signature)
+            signatures.check_same_fields(signature, like.task_signature)
             signature = like.signature  # It has the user's own Enums and models.
         program = super()._build(settings | {"signature": signature}, state, like)
         for name, answer_type in program.outputs.items():
@@ -273,6 +279,8 @@ def assemble_outputs(call: Call, values: Values, nll: NegativeLogLikelihood, **r
     template = template_of(call.signature)
     read = template.assemble(without_denials(template.fields, values, template.input_texts(call.inputs)))
     remarks["confidence"] = nll.confidence(answered=len(read) == len(template.outputs))
+    if name := signatures.reasoning_output(call.signature):
+        remarks[name] = dspy.Reasoning(content=remarks[RATIONALE])
     taken = {*template.inputs, *template.outputs}
     beside = {name: each for name, each in remarks.items() if name not in taken}
     return Outputs(template.outputs, read, beside)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar, Self
 
@@ -10,7 +11,8 @@ from dspy.adapters import Prompt
 from dspy.clients.requests import CLIENT_KEYS
 from dspy.lm15 import Message
 
-from cotkit.answers import AnswerType, as_json
+from cotkit import decisions
+from cotkit.answers import AnswerType, Outputs, as_json
 from cotkit.errors import InputError
 from cotkit.models import LM, check_options
 from cotkit.programs.adapter import Call, Dialogue, PlainAdapter, refine_advice, request_for
@@ -115,7 +117,26 @@ class PlainPredict(SavedModule, dspy.Predict):
                     "Leave that row out, or declare the input as optional."
                 )
         check_options(inputs.get("config", {}))
-        return PlainAdapter(self._dialogue, refine_advice(self.signature))
+        return PlainAdapter(self._typed_dialogue, refine_advice(self.signature))
+
+    def _typed_dialogue(self, call: Call) -> Dialogue:
+        """Hold the dialogue, and turn the label of each output that is one of DSPy's decisions into that."""
+        outputs = yield from self._dialogue(call)
+        for name, decision in decisions.decisions_of(self).items():
+            if name in outputs.read:
+                outputs = self._decided(outputs, name, decision)
+        return outputs
+
+    def _decided(self, outputs: Outputs, name: str, decision: decisions.Decision) -> Outputs:
+        label, remarks = outputs.read[name], outputs.remarks
+        # Beside a `reply`, they only stand in for a label that was read from words.
+        if (probabilities := remarks.get("probabilities")) and "reply" not in remarks:
+            value = decisions.decided(self, decision.evidence(label, probabilities))
+            if "confidence" in remarks:
+                remarks = remarks | {"confidence": probabilities[decisions.plain_value(value)]}
+        else:
+            value = decisions.stated(self.signature.fields[name], label, remarks.get("confidence") or 0.0)
+        return replace(outputs, read=outputs.read | {name: value}, remarks=remarks)
 
     def _chat(
         self, call: Call, turns: Iterable[tuple[str, str]], question: str, field_description: str = ""
@@ -155,6 +176,7 @@ class PlainPredict(SavedModule, dspy.Predict):
         program.config = dict(state["config"])
         program.signature = program.signature.load_state(part(state, "signature"))
         program.demos = [dspy.Example(dict(demo)) for demo in part(state, "demos")]
+        decisions.load_tuning(program, state)
         return program
 
 

@@ -8,6 +8,7 @@ from uuid import uuid4
 import dspy
 from pydantic.fields import FieldInfo
 
+from cotkit import decisions
 from cotkit.answers import as_json, load_type, outline, output_types, takes_none, type_of_kind
 from cotkit.answers.readers import check_kind
 from cotkit.answers.types import Text
@@ -19,6 +20,7 @@ Signature = type[dspy.Signature]
 RATIONALE = "rationale"
 
 _STEP = "cotkit_step"
+_REASONING = "cotkit_reasoning"
 _BARE = "question->answer"
 _OPTIONS = list[str] | tuple[str, ...] | None
 _MEDIA = (dspy.Image, dspy.Audio, dspy.File)
@@ -53,12 +55,25 @@ def from_arguments(given: Signature | str | None, kind: str | None) -> Signature
 
 
 def with_program_fields(signature: Signature, default_instructions: str, *, reasons: bool) -> Signature:
-    """Return a new signature that has a program's own fields too: `choices` and `rationale`."""
+    """Return a new signature that has a program's own fields too: `choices` and `rationale`.
+
+    An output of the type `dspy.Reasoning` becomes the `rationale`, which remembers its name.
+    """
     inputs: dict[str, Any] = deepcopy(signature.input_fields)
     outputs: dict[str, Any] = deepcopy(signature.output_fields)
     types = output_types(signature)
+    rationale = dspy.OutputField()
+    if typed := [name for name, field in outputs.items() if field.annotation is dspy.Reasoning]:
+        if not reasons or len(typed) > 1 or len(outputs) == 1:
+            raise InputError(
+                f"The output {typed[-1]!r} is a dspy.Reasoning. Only CoT takes one, once, beside an answer. "
+                "Leave it out, or declare it as a str."
+            )
+        rationale = dspy.OutputField(desc=description(outputs.pop(typed[0])) or f"${{{RATIONALE}}}")
+        rationale.json_schema_extra[_REASONING] = typed[0]
     taken = [*(set(inputs) & set(_TAKEN_INPUTS)), *(set(outputs) & set(_TAKEN_OUTPUTS))]
-    if RATIONALE in outputs and not (reasons and len(outputs) > 1 and isinstance(types[RATIONALE], Text)):
+    may_be_declared = reasons and not typed and len(outputs) > 1
+    if RATIONALE in outputs and not (may_be_declared and isinstance(types[RATIONALE], Text)):
         taken.append(RATIONALE)
     if taken:
         raise InputError(f"The name {min(taken)!r} has a meaning of its own here. Rename that field.")
@@ -71,9 +86,15 @@ def with_program_fields(signature: Signature, default_instructions: str, *, reas
     if "answer" in outputs and not description(outputs["answer"]):
         outputs["answer"].json_schema_extra["desc"] = _ANSWER_NOTE
     if reasons:
-        outputs = {RATIONALE: (str, dspy.OutputField())} | outputs
+        outputs = {RATIONALE: (str, rationale)} | outputs
     instructions = instruction_of(signature) or default_instructions
     return dspy.make_signature(inputs | outputs, instructions, signature.__name__)
+
+
+def reasoning_output(signature: Signature) -> str | None:
+    """Return the name under which the user's signature asked for the rationale as a `dspy.Reasoning`."""
+    field = signature.output_fields.get(RATIONALE)
+    return field.json_schema_extra.get(_REASONING) if field else None
 
 
 def without_program_text(fields: dict[str, Any], instructions: str, default_instructions: str) -> Signature:
@@ -152,15 +173,27 @@ def dump_fields(signature: Signature) -> dict[str, Any]:
         for name, each in output_types(signature).items()
         if name != RATIONALE
     }
-    return {"inputs": inputs, "outputs": outputs}
+    for name, each in outputs.items():
+        if decision := decisions.dump_annotation(signature.fields[name]):
+            each["decision"] = decision
+    reasoning = reasoning_output(signature)
+    return {"inputs": inputs, "outputs": outputs} | ({"reasoning": reasoning} if reasoning else {})
 
 
 def load_fields(dumped: dict[str, Any]) -> Signature:
     fields = {name: (Any, dspy.InputField(**each)) for name, each in dumped["inputs"].items()}
+    if "reasoning" in dumped:
+        fields[dumped["reasoning"]] = dspy.Reasoning, dspy.OutputField()
     for name, each in dumped["outputs"].items():
-        annotation = load_type(each["type"]).annotation
-        fields[name] = annotation | None if each["optional"] else annotation, dspy.OutputField()
+        fields[name] = _loaded_annotation(each), dspy.OutputField()
     return dspy.make_signature(fields)
+
+
+def _loaded_annotation(output: dict[str, Any]) -> Any:
+    if "decision" in output:
+        return decisions.load_annotation(output["decision"])
+    annotation = load_type(output["type"]).annotation
+    return annotation | None if output["optional"] else annotation
 
 
 def check_same_fields(saved: Signature, own: Signature) -> None:

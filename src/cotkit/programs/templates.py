@@ -8,6 +8,7 @@ from typing import Any
 
 from cotkit import answers
 from cotkit.answers import AnswerType, as_json
+from cotkit.decisions import with_criteria
 from cotkit.programs.signatures import RATIONALE, Signature, default_of, description, is_missing, shown_inputs
 
 _NULLS = (" null", " None", " N/A")  # A model that is denied its own spelling would be forced to a value.
@@ -55,10 +56,9 @@ class PromptTemplate:
         self.outputs = {
             name: each for name, each in answers.output_types(signature).items() if name != RATIONALE
         }
+        described = {name: with_criteria(info, description(info)) for name, info in signature.fields.items()}
         self.fields = [
-            field
-            for name, each in self.outputs.items()
-            for field in _fields(name, each, description(signature.fields[name]))
+            field for name, each in self.outputs.items() for field in _fields(name, each, described[name])
         ]
         # The question, or else the last input, is the one that lists a row's options.
         self._asking = "question" if "question" in self.inputs else list(self.inputs)[-1]
