@@ -1,5 +1,6 @@
 """DSPy modules: chain of thought, classification, sums, sentence similarity, and voting."""
 
+from cotkit.programs.cascade import Cascade
 from cotkit.programs.classify import Classify, is_closed_choice
 from cotkit.programs.cot import CoT, Direct
 from cotkit.programs.decision_lm import connect
@@ -14,6 +15,7 @@ from cotkit.programs.voting import SelfConsistency, Vote
 __all__ = [
     "SAME_MEANING",
     "TOP_SCORE",
+    "Cascade",
     "Classify",
     "CoT",
     "CoTSTS",
