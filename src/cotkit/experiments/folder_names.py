@@ -37,7 +37,7 @@ _ALWAYS_IN_A_NAME = {
     "device",
 }
 # They decide no reply, or reach the folder's name through the data's digest or a job's record.
-_NEVER_IN_A_NAME = {"concurrency", "timeout", "retries", "pattern", "signature", "choices"}
+_NEVER_IN_A_NAME = {"concurrency", "timeout", "retries", "pattern", "signature", "choices", "budget"}
 _ROWS_READ = 1000  # Of a folder, to tell how many of its rows a table has.
 
 
