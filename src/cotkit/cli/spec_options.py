@@ -40,6 +40,7 @@ _OPTIONS = {
     "method": _option(
         list[str], "Names from `cotkit list`. [default: auto; for select, pa-cot]", metavar="A,B"
     ),
+    "budget": _option(int, "The most rows for the language model. The embedder labels the rest."),
     "pool_size": _option(int, "The questions to pick demos from. [default: 128]"),
     "k": _option(int, "The number of demos. [default: 8]", "--k"),
     "labels": _option(bool, "Drop the demos that your labels show to be wrong.", "--labels"),
