@@ -16,6 +16,7 @@ from cotkit.answers import AnswerType, outline, output_types, type_of_kind
 from cotkit.data.formats.table import Table
 from cotkit.data.layouts import PAIR
 from cotkit.data.options import LoadOptions
+from cotkit.decisions import with_criteria
 from cotkit.errors import InputError
 from cotkit.files import digest
 
@@ -191,7 +192,8 @@ def instruction_of(signature: type[dspy.Signature]) -> str | None:
 
 def descriptions_of(signature: type[dspy.Signature]) -> dict[str, str]:
     """Return the description of each field, but for those that DSPy made up from its name."""
-    described = {name: field.json_schema_extra["desc"] for name, field in signature.fields.items()}
+    fields = signature.fields.items()
+    described = {name: with_criteria(field, field.json_schema_extra["desc"]) for name, field in fields}
     return {name: text for name, text in described.items() if text != f"${{{name}}}"}
 
 

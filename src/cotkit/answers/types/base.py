@@ -23,6 +23,7 @@ from cotkit.answers.replies import (
     whole_sentences,
 )
 from cotkit.answers.types.field_constraints import FieldConstraints
+from cotkit.decisions import plain_annotation
 from cotkit.errors import InputError, unknown
 
 FEW_WORDS = 3  # As many as a value takes with its unit.
@@ -266,12 +267,15 @@ def answer_type(annotation: Any, metadata: Sequence[Any] = ()) -> AnswerType:
 
 def output_types(signature: Any) -> dict[str, AnswerType]:
     """Return the type of each output of a DSPy signature."""
+    import dspy
+
     if not signature.output_fields:
         raise InputError(f"The signature {signature.__name__} has no output. Add a dspy.OutputField().")
     types = {}
     for name, field in signature.output_fields.items():
         try:
-            types[name] = answer_type(field.annotation, field.metadata)
+            annotation = str if field.annotation is dspy.Reasoning else plain_annotation(field)
+            types[name] = answer_type(annotation, field.metadata)
         except InputError as error:
             raise InputError(f"The output {name!r}: {error}") from None
         except RecursionError:

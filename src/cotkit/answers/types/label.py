@@ -14,6 +14,7 @@ from cotkit.answers.markers import MAX_ANSWER_LENGTH, UNDECIDED
 from cotkit.answers.replies import first_sentence, refuses, says_none
 from cotkit.answers.types.base import AnswerType, as_json
 from cotkit.answers.types.scalars import YesNo
+from cotkit.decisions import stored_label
 
 _MOST_IN_A_CUE = 6
 _SEPARATOR = r"(?:\\?_|[\s-])+"
@@ -85,7 +86,7 @@ class Label(AnswerType):
         return super().cue(name) if len(self.values) <= _MOST_IN_A_CUE else f"the {name.replace('_', ' ')} is"
 
     def convert(self, value: Any) -> Any:
-        if not isinstance(value := as_json(value), str | int | float):
+        if not isinstance(value := stored_label(as_json(value)), str | int | float):
             return None
         text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
         return self.read(text) if (named := self.named(text)) is None else named

@@ -17,6 +17,7 @@ from cotkit.answers.readers.yes_no import truth
 from cotkit.answers.replies import Continuation, ends_with_cue, opens_with_denial, says_none, without_stop
 from cotkit.answers.types.base import FEW_WORDS, AnswerType, as_json
 from cotkit.answers.types.field_constraints import BOUNDS, LENGTHS, SPELLING
+from cotkit.decisions import stored_label
 
 _OPENING = r"""(?:^|(?<=:)|(?<=\bis)) [ *"]{0,4}"""
 _CONTINENTAL = r"(?:€|\bR\$|(?<![A-Za-z])(?:EUR|euros?|[Kk]r|[SND][EOK]K|Rp)\b\.?)"
@@ -203,7 +204,7 @@ class YesNo(ScalarType):
     schema: ClassVar[dict[str, Any]] = {"enum": ["yes", "no"]}
 
     def convert(self, value: Any) -> Any:
-        said = truth(value)
+        said = truth(stored_label(as_json(value)))
         return super().convert(value) if said is None else self._cast("yes" if said else "no")
 
     def _equal(self, answer: Any, other: Any) -> bool:
