@@ -1,0 +1,215 @@
+"""Find where a value stands in a row's text, and cut a long row into pieces that know where they stand."""
+
+import unicodedata
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import regex
+
+from cotkit.answers import AnswerType
+from cotkit.answers.numerals import numerals
+from cotkit.answers.types import DateTime
+from cotkit.answers.types.dates import date_spans
+
+# These scripts put no space between a name and the next word, so a span may end at any letter.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+# A word, a number with its separators, or one sign. The bound lets a text with no spaces be cut.
+_TOKEN = regex.compile(
+    rf"(?:[\w--[{_UNSPACED}]]|(?<=\d)[.:](?=\d)|(?<=\d),(?=\d{{2,3}}\b)){{1,100}}|(?=\S)\X", regex.VERSION1
+)
+# What changes a number's value, though it is not among its digits.
+_SIGNED = regex.compile(r"(?r)(?:(?<![\w)%-])[-−])?\p{Sc}? ?")
+_OVERLAP = 0.15  # Of a piece, which the next one reads again.
+
+
+class Span(NamedTuple):
+    """The characters `start:end` of a row's input."""
+
+    input: str
+    start: int
+    end: int
+
+    def overlaps(self, other: "Span") -> bool:
+        return self.input == other.input and self.start < other.end and other.start < self.end
+
+
+class Mention(NamedTuple):
+    """A span, and the value that it gives. That is None if it cannot be read as its type."""
+
+    span: Span
+    value: Any
+
+
+@dataclass(frozen=True)
+class Passage:
+    """The text of an input, or the part of it that begins at `offset`."""
+
+    input: str
+    text: str
+    offset: int = 0
+
+    @cached_property
+    def tokens(self) -> list[tuple[int, int]]:
+        """Where each starts and ends. A span never parts one."""
+        return [found.span() for found in _TOKEN.finditer(self.text)]
+
+    def quoted(self, span: Span) -> str:
+        return self.text[span.start - self.offset : span.end - self.offset]
+
+    def find(self, quote: str, answer_type: AnswerType) -> list[Mention]:
+        """Return each place that has these words. A number or a date is taken whole, however little is quoted.
+
+        >>> from cotkit.answers import answer_type
+        >>> passage = Passage("note", "Ann owes -$1,200 by 3 May 2025.")
+        >>> [passage.find(*each)[0].value for each in [("ANN", answer_type(str)), ("1,200", answer_type(int))]]
+        ['Ann', -1200]
+        """
+        places = self._exact(quote) or self._loose(quote)
+        if not (answer_type.is_number or isinstance(answer_type, DateTime)):
+            return [self._mention(start, end, answer_type) for start, end in places]
+        whole = self._numbers if answer_type.is_number else self._dates
+        found = []
+        for start, end in places:
+            inside = [each for each in whole if each[0] < end and start < each[1]]
+            if len(inside) == 1:
+                [(first, last)] = inside
+                found.append(self._mention(min(start, first), max(end, last), answer_type))
+            elif inside or not answer_type.is_number:  # As "2 or 3" and "tomorrow" are stated, and no value.
+                found.append(Mention(self._span(start, end), None))
+        return found or self.find_value(answer_type.convert(quote), answer_type)
+
+    def find_value(self, value: Any, answer_type: AnswerType) -> list[Mention]:
+        """Return each place that gives this value, as "five" gives 5."""
+        if value is None:
+            return []
+        if not (answer_type.is_number or isinstance(answer_type, DateTime)):
+            return self.find(answer_type.write(value), answer_type)
+        places = self._numbers if answer_type.is_number else self._dates
+        mentions = (self._mention(start, end, answer_type) for start, end in places)
+        return [each for each in mentions if each.value == value]
+
+    def windows(self, size: int) -> Iterator["Passage"]:
+        """Yield overlapping parts of at most `size` bytes, which end with a line or a sentence if they can."""
+        gaps = zip([0, *(end for _, end in self.tokens)], self.tokens, strict=False)
+        filled = [0, *accumulate(_size(self.text[previous:end]) for previous, (_, end) in gaps)]
+        first, count = 0, len(self.tokens)
+        while first < count:
+            last = first + 1
+            while last < count and filled[last + 1] - filled[first] <= size:
+                last += 1
+            overlap = int(_OVERLAP * (last - first))
+            last = self._break_before(last, overlap) if last < count else last
+            start, end = self.tokens[first][0], self.tokens[last - 1][1]
+            yield Passage(self.input, self.text[start:end], self.offset + start)
+            first = max(self._break_before(last - overlap, overlap), first + 1) if last < count else count
+
+    def _break_before(self, token: int, reach: int) -> int:
+        """Return the nearest token, this or an earlier one, that opens a line, or else a sentence or a word."""
+
+        def strength(at: int) -> tuple[bool, bool, bool]:
+            end, start = self.tokens[at - 1][1], self.tokens[at][0]
+            return "\n" in self.text[end:start], end < start and self.text[end - 1] in ".!?", end < start
+
+        return max(range(token, token - reach - 1, -1), key=strength)
+
+    def _exact(self, quote: str) -> list[tuple[int, int]]:
+        """Find the same characters, whatever white space is between them."""
+        return self._aligned("".join(quote.split()), self._as_written)
+
+    def _loose(self, quote: str) -> list[tuple[int, int]]:
+        """Find the same letters and digits, whatever their case and accents."""
+        return self._aligned("".join(map(_folded, _TOKEN.findall(quote))), self._as_folded)
+
+    @staticmethod
+    def _aligned(wanted: str, index: "_Index") -> list[tuple[int, int]]:
+        found = regex.finditer(regex.escape(wanted), index.text, overlapped=True) if wanted else ()
+        edges = [(index.starts.get(each.start()), index.ends.get(each.end())) for each in found]
+        return [(start, end) for start, end in edges if start is not None and end is not None]
+
+    @cached_property
+    def _as_written(self) -> "_Index":
+        return _Index.of({each: "".join(self.text[slice(*each)].split()) for each in self.tokens})
+
+    @cached_property
+    def _as_folded(self) -> "_Index":
+        return _Index.of({each: _folded(self.text[slice(*each)]) for each in self.tokens})
+
+    @cached_property
+    def _numbers(self) -> list[tuple[int, int]]:
+        found = []
+        for numeral in numerals(self.text):
+            start = _SIGNED.match(self.text, 0, numeral.start).start()
+            rest = regex.match(r"[A-Za-z]{1,2}\b|", self.text[numeral.end : numeral.end + 3])  # As in 1.2M.
+            found.append((start + self.text[start].isspace(), numeral.end + rest.end()))
+        return found
+
+    @cached_property
+    def _dates(self) -> list[tuple[int, int]]:
+        return list(date_spans(self.text))
+
+    def _mention(self, start: int, end: int, answer_type: AnswerType) -> Mention:
+        return Mention(self._span(start, end), answer_type.convert(self.text[start:end]))
+
+    def _span(self, start: int, end: int) -> Span:
+        return Span(self.input, self.offset + start, self.offset + end)
+
+
+class _Index(NamedTuple):
+    """Tokens that are run together, with the place in the passage at which each starts and ends."""
+
+    text: str
+    starts: dict[int, int]
+    ends: dict[int, int]
+
+    @classmethod
+    def of(cls, spellings: Mapping[tuple[int, int], str]) -> "_Index":
+        starts, ends, length = {}, {}, 0
+        for (start, end), spelling in spellings.items():
+            if spelling:
+                starts[length] = start
+                length += len(spelling)
+                ends[length] = end
+        return cls("".join(spellings.values()), starts, ends)
+
+
+Piece = list[Passage]  # As much of a row as one prompt shows.
+
+
+def whole_row(texts: Mapping[str, str]) -> Piece:
+    return [Passage(name, text) for name, text in texts.items() if text.strip()]
+
+
+def pieces_of(row: Piece, size: int) -> list[Piece]:
+    """Cut a row into pieces of at most `size` bytes. A short input, such as a subject, goes with each.
+
+    >>> row = whole_row({"subject": "Hi", "body": "One. Two. Three. Four."})
+    >>> [[passage.text for passage in piece] for piece in pieces_of(row, 14)]
+    [['Hi', 'One. Two.'], ['Hi', 'Three. Four'], ['Hi', '.']]
+    """
+    if size_of(row) <= size:
+        return [row] if row else []
+    short = [each for each in row if _size(each.text) <= size / (2 * len(row))]
+    return [
+        [window if each is long else each for each in row if each is long or each in short]
+        for long in row
+        if long not in short
+        for window in long.windows(size - size_of(short))
+    ]
+
+
+def size_of(piece: Piece) -> int:
+    return sum(_size(passage.text) for passage in piece)
+
+
+def _size(text: str) -> int:
+    """Count bytes, as no token of a model is shorter than one."""
+    return len(text.encode(errors="replace"))
+
+
+def _folded(token: str) -> str:
+    if not any(map(str.isalnum, token)):
+        return ""
+    return regex.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", token.casefold()))
