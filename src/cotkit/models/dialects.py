@@ -160,7 +160,7 @@ _ATOM = re.compile(
 
 
 def as_grammar(constraint: Mapping[str, Any]) -> str | None:
-    """Return the grammar of a choice or of a simple pattern, and None for any other constraint.
+    """Return the GBNF of a choice, a simple pattern or a grammar in GBNF, and None for any other constraint.
 
     llama.cpp holds a whole message to a JSON schema, and so would refuse the cue that it goes on from.
 
@@ -169,6 +169,8 @@ def as_grammar(constraint: Mapping[str, Any]) -> str | None:
     >>> print(as_grammar({"regex": r"[0-3](\\.[0-9])?|4"}))
     root ::= [0-3] ( "." [0-9] ) ? | "4"
     """
+    if list(constraint) == ["grammar"] and re.search(r"(?m)^root\s*::=", constraint["grammar"]):
+        return str(constraint["grammar"])
     if list(constraint) == ["choice"]:
         return "root ::= " + " | ".join(map(_quoted, constraint["choice"]))
     if list(constraint) != ["regex"] or _ATOM.sub("", constraint["regex"]):

@@ -1,4 +1,4 @@
-"""Settle whether a row has a value for an optional output, as a closed question.
+"""Settle whether a row has a value for an output, as a closed question.
 
 Asked for the value outright, a small model makes one up, and a larger one says in its own words that there
 is none.
@@ -6,12 +6,13 @@ is none.
 
 import re
 from collections.abc import Generator, Mapping, Sequence
-from functools import cache
+from dataclasses import dataclass
+from functools import cached_property
 
 from dspy.adapters import Prompt
 from dspy.lm15 import Message
 
-from cotkit.answers.types import Label, Text, YesNo
+from cotkit.answers.types import Label, ListOf, Text, YesNo
 from cotkit.programs.adapter import NO_THINKING, Ask, Reply
 from cotkit.programs.logprobs import (
     ODDS_OF_A_WORD,
@@ -31,9 +32,35 @@ _PRESENT_FROM = 0.25
 _LONGEST_DENIAL = 200
 _NEGATION = re.compile(r"\b(?:no|not|none|cannot)\b|n['’]t\b", re.IGNORECASE)
 
+
+@dataclass(frozen=True)
+class Wording:
+    """How the question is put. Its examples are of other tasks, so that no user's row is a demo."""
+
+    question: str
+    examples: Sequence[tuple[Mapping[str, str], str, str, str]]  # A row, what is wanted, a task, the reply.
+
+    def prompt(self, row: Mapping[str, str], wanted: str, instruction: str) -> Prompt:
+        return Prompt((*self._turns, self._message(row, wanted, instruction)), _INSTRUCTION)
+
+    @cached_property
+    def _turns(self) -> list[Message]:
+        return [
+            message
+            for row, wanted, instruction, said in self.examples
+            for message in (self._message(row, wanted, instruction), Message.assistant(said))
+        ]
+
+    def _message(self, row: Mapping[str, str], wanted: str, instruction: str) -> Message:
+        task = [f"Task: {instruction}"] if instruction else []
+        question = self.question.format(row=" or the ".join(row), wanted=wanted)
+        return Message.user("\n".join([*task, *quoted_lines(row), question]))
+
+
 _ADVERT = {"advert": "Bike for sale, barely used. Ring Priya after 6."}
-# Of other tasks, so that no user's row is a demo. A value to work out, judge or write is there too.
-_EXAMPLES = [
+_LETTER = {"letter": "Has invoice 2291 been paid yet?"}
+# A value to work out, judge or write is there too.
+GIVEN = Wording("Does the {row} give {wanted}, or enough to work it out?", [
     (_ADVERT, "the price of the bike", "", "No"),
     (_ADVERT, "the seller's name", "", "Yes"),
     ({"email": "I want to change my flight, please."}, "the day of the flight", "", "No"),
@@ -43,11 +70,24 @@ _EXAMPLES = [
     ({"email": "My parcel came on Monday and it was broken."}, "the sender's name", "", "No"),
     ({"comment": "What a dull film, I left early."}, "the score", "Score the film out of ten.", "Yes"),
     ({"question": "Who painted the Mona Lisa?"}, "the answer", "", "Yes"),
-    ({"letter": "Has invoice 2291 been paid yet?"}, "the code", "Extract the invoice number.", "Yes"),
+    (_LETTER, "the code", "Extract the invoice number.", "Yes"),
     ({"essay": "Bees matter. They is good for flower."}, "the grade (from 1 to 10)", "", "Yes"),
     ({"report": "The driver left the depot with the goods."}, "the number of boxes", "", "No"),
     ({"email": "we fly to oslo next monday"}, "the day of the flight", "", "Yes"),
-]
+])  # fmt: skip
+# Only a value that can be copied is there.
+STATED = Wording("Does the {row} state {wanted}?", [
+    (_ADVERT, "the price of the bike", "", "No"),
+    (_ADVERT, "the seller's name", "", "Yes"),
+    ({"email": "I want to change my flight, please."}, "the day of the flight", "", "No"),
+    ({"order": "three chairs please"}, "the number of chairs", "", "Yes"),
+    (_LETTER, "the code", "Extract the invoice number.", "Yes"),
+    (_LETTER, "the amount that is owed", "", "No"),
+    ({"note": "Sounds good, thanks!"}, "any of the cities", "", "No"),
+    ({"email": "we fly to oslo next monday"}, "the day of the flight", "", "Yes"),
+    ({"report": "The driver left at 4 with the goods."}, "the number of boxes", "", "No"),
+    ({"report": "Rain in Leeds, and snow further north."}, "any of the cities", "", "Yes"),
+])  # fmt: skip
 
 
 def needs_presence_check(field: AnswerField) -> bool:
@@ -59,17 +99,21 @@ def ask_if_present(
     field: AnswerField,
     row: Mapping[str, str],
     instruction: str,
-    nll: NegativeLogLikelihood,
+    nll: NegativeLogLikelihood | None = None,
     *,
     scored: bool,
+    wording: Wording = GIVEN,
 ) -> Generator[Ask, Reply, float]:
     """Return the log-odds that `row` gives a value. They are even if the reply is neither Yes nor No."""
     # A description says what is wanted. A bare name, such as `result`, may mean nothing without the task.
-    question = _question(row, _wanted(field), "" if field.description else instruction)
-    prompt = Prompt((*_example_turns(), Message.user(question)), _INSTRUCTION)
+    wanted = _wanted(field)
+    if wording is STATED and isinstance(field.type, ListOf):
+        wanted = f"any of {wanted}"
+    prompt = wording.prompt(row, wanted, "" if field.description else instruction)
     reply = yield Ask(prompt, ONE_TOKEN if scored else {}, vllm_options=NO_THINKING)
     if (log_odds := log_odds_of_yes(reply)) is not None:
-        nll.add_decision(log_odds)
+        if nll:
+            nll.add_decision(log_odds)
         return log_odds
     if scored and (lists_alternatives(reply) or is_thinking(reply)):
         reply = yield Ask(prompt, vllm_options=NO_THINKING)  # With room for a model that thinks first.
@@ -113,21 +157,8 @@ def _is_denial(field: AnswerField, values: Values, row: Mapping[str, str]) -> bo
     return said in subjects or bool(_NEGATION.search(text) and any(each in said for each in subjects))
 
 
-@cache
-def _example_turns() -> tuple[Message, ...]:
-    return tuple(
-        message
-        for row, wanted, instruction, said in _EXAMPLES
-        for message in (Message.user(_question(row, wanted, instruction)), Message.assistant(said))
-    )
-
-
-def _question(row: Mapping[str, str], wanted: str, instruction: str) -> str:
-    task = [f"Task: {instruction}"] if instruction else []
-    lines = [f'{name.capitalize()}: "{text}"' for name, text in row.items()]
-    return "\n".join(
-        [*task, *lines, f"Does the {' or the '.join(row)} give {wanted}, or enough to work it out?"]
-    )
+def quoted_lines(row: Mapping[str, str]) -> list[str]:
+    return [f'{name.capitalize()}: "{text}"' for name, text in row.items()]
 
 
 def _wanted(field: AnswerField) -> str:

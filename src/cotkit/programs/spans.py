@@ -70,7 +70,7 @@ class Passage:
         places = self._exact(quote) or self._loose(quote)
         if not (answer_type.is_number or isinstance(answer_type, DateTime)):
             return [self._mention(start, end, answer_type) for start, end in places]
-        whole = self._numbers if answer_type.is_number else self._dates
+        whole = self.numbers if answer_type.is_number else self._dates
         found = []
         for start, end in places:
             inside = [each for each in whole if each[0] < end and start < each[1]]
@@ -87,7 +87,7 @@ class Passage:
             return []
         if not (answer_type.is_number or isinstance(answer_type, DateTime)):
             return self.find(answer_type.write(value), answer_type)
-        places = self._numbers if answer_type.is_number else self._dates
+        places = self.numbers if answer_type.is_number else self._dates
         mentions = (self._mention(start, end, answer_type) for start, end in places)
         return [each for each in mentions if each.value == value]
 
@@ -138,7 +138,8 @@ class Passage:
         return _Index.of({each: _folded(self.text[slice(*each)]) for each in self.tokens})
 
     @cached_property
-    def _numbers(self) -> list[tuple[int, int]]:
+    def numbers(self) -> list[tuple[int, int]]:
+        """Where each starts and ends, with its sign and its currency."""
         found = []
         for numeral in numerals(self.text):
             start = _SIGNED.match(self.text, 0, numeral.start).start()

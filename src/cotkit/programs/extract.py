@@ -1,0 +1,260 @@
+"""Copy each output from the row, so that no value can be made up."""
+
+import math
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import dspy
+
+from cotkit.answers import Outputs
+from cotkit.data.examples import input_text
+from cotkit.models import LM
+from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, Reply, request_for
+from cotkit.programs.classify import Classify, is_closed_choice
+from cotkit.programs.cot import Direct
+from cotkit.programs.grounding import Candidate, Finding, ground, is_null
+from cotkit.programs.predict import format_prompt, warn_once
+from cotkit.programs.presence import STATED, ask_if_present
+from cotkit.programs.quoting import (
+    Quote,
+    Turn,
+    demo_turn,
+    grammar_for,
+    is_copied,
+    key_of,
+    prompt_for,
+    read_quotes,
+    shown,
+)
+from cotkit.programs.signatures import Signature, default_of, is_missing
+from cotkit.programs.spans import Piece, pieces_of, size_of, whole_row
+from cotkit.programs.templates import AnswerField, Values, template_of
+
+# Log-odds that the row states a field. Between the two, the model may copy a value or write null.
+_ABSENT_BELOW, _STATED_FROM = -0.5, 0.0
+_ODDS_IF_REQUIRED = 1.5  # A type that allows no None is the user's word that the row has a value.
+
+# In bytes. In a longer text a model overlooks more, and the grammar is slow to compile.
+_LARGEST_PIECE, _SMALLEST_PIECE = 6000, 200
+_QUESTION_TOKENS = 700  # Of the closed question, with its examples.
+
+
+class Extract(Direct):
+    """Find each output in the row. A value that is not there is None, and a list of none is empty.
+
+        booking = Extract("message -> name: str | None, guests: int | None")("Table for five, under Okafor.")
+        booking.guests            # 5
+        booking.spans["guests"]   # [{"input": "message", "start": 10, "end": 14, "confidence": 0.93}]
+
+    A text is the row's own characters, and a number or a date is parsed from them. A `Literal`, an `Enum`
+    or a `bool` is decided as `Classify` does, and has no span. Offsets count characters; those of an input
+    that is no string are in its `input_text`.
+
+    A prediction also has `confidences` for each output, and their product as `confidence`. There are none
+    if the server gives no log-probabilities. An output is unread, and not absent, if the row lacks it and
+    its type allows no None, or if its words are no value of its type, as "tomorrow" is no date.
+
+    Args:
+        signature: any that `CoT` takes.
+        instructions: what to do with each row, in place of the signature's own.
+        config: options for every request.
+    """
+
+    INSTRUCTIONS = "Copy each output from the inputs."
+
+    @property
+    def requests(self) -> tuple[int, int]:
+        """A long row takes as many for each of its pieces."""
+        copied = len(_copied_fields(self.signature))
+        deciding = [each.requests for each in _classifiers(self.signature).values()]
+        fewest, most = sum(fewest for fewest, _ in deciding), sum(most for _, most in deciding)
+        return fewest + bool(copied), most + bool(copied) + copied
+
+    def prompt(self, *positional: Any, **inputs: Any) -> str:
+        """Return the request that copies the values, as text."""
+        call = Call(self.signature, self.demos, self._named(positional, inputs))
+        [piece, *_] = pieces_of(row_of(self.signature, call.inputs), _LARGEST_PIECE) or [[]]
+        return format_prompt(self._copying(call, self._demos(call), piece).prompt)
+
+    def prompt_tokens(self, lm: LM, /, **inputs: Any) -> int | None:
+        """Return the length of that request without the row, which is cut to fit beside it."""
+        call = Call(self.signature, self.demos, inputs, self.config)
+        return lm.count_tokens(request_for(lm, self._copying(call, self._demos(call), []), self.config))
+
+    def can_show(self, example: Mapping[str, Any]) -> bool:
+        """Say whether an example can be a demo: it has every output, and each stands in its row."""
+        return _demo(self.signature, example) is not None
+
+    def _dialogue(self, call: Call) -> Dialogue:
+        template, demos = template_of(call.signature), self._demos(call)
+        pieces = self._pieces(call, demos)
+        candidates: list[Candidate] = []
+        replies: list[Reply] = []
+        for piece in pieces:
+            candidates += yield from self._candidates(call, demos, piece, replies)
+        findings = ground(_copied_fields(call.signature), candidates)
+        for field, classifier in _classifiers(call.signature).items():
+            findings[field.name] = yield from self._decided(call, field, classifier, pieces)
+
+        read = template.assemble({name: each.value for name, each in findings.items() if each.is_read})
+        of_output = {
+            name: [each for field, each in findings.items() if field.partition(".")[0] == name]
+            for name in template.outputs
+        }
+        confidences = {
+            name: round(math.prod(each.confidence or 0 for each in own), 4) if name in read else 0.0
+            for name, own in of_output.items()
+        }
+        is_scored = all(each.confidence is not None for each in findings.values() if each.is_read)
+        remarks = {
+            "spans": {
+                name: [span for each in own for span in each.spans if name in read]
+                for name, own in of_output.items()
+            },
+            "confidences": confidences if is_scored else None,
+            "confidence": round(math.prod(confidences.values()), 4) if is_scored else None,
+            "cut_off": any(reply.cut_off for reply in replies),
+            "reply": "\n".join(reply.text for reply in replies),
+        }
+        # A field of the user's keeps its name.
+        beside = {name: each for name, each in remarks.items() if name not in call.signature.fields}
+        return Outputs(template.outputs, read, beside)
+
+    def _candidates(
+        self, call: Call, demos: Mapping[Turn, Values], piece: Piece, replies: list[Reply]
+    ) -> Generator[Ask, Reply, list[Candidate]]:
+        """Return what the model copies from a piece for each field, with the odds that the piece states it.
+
+        A model fills every field that no demo has shown it. So those are asked about first. The others
+        are asked about only if it gives them a value, which takes far fewer requests.
+        """
+        fields = _copied_fields(call.signature)
+        odds = {}
+        for field in fields:
+            if not any(values[field.name] not in (None, []) for values in demos.values()):
+                odds[field.name] = yield from self._odds_of(call, field, piece)
+        absent = {name for name in odds if odds[name] < _ABSENT_BELOW}
+        stated = {name for name in odds if odds[name] > _STATED_FROM}
+
+        quotes: dict[str, Any] | None = {}
+        if len(absent) < len(fields):
+            grammar = grammar_for(fields, piece, absent, stated)
+            replies.append((yield replace(self._copying(call, demos, piece), constraint={"grammar": grammar})))
+            quotes = read_quotes(replies[-1])
+        candidates = []
+        for field in fields:
+            said = Quote(None, 1.0) if field.name in absent else _said_of(field, quotes)
+            if field.name not in odds and said and not is_null(said):
+                odds[field.name] = yield from self._odds_of(call, field, piece)
+            candidates.append(Candidate(field, piece, said, odds.get(field.name)))
+        return candidates
+
+    def _odds_of(self, call: Call, field: AnswerField, piece: Piece) -> Generator[Ask, Reply, float]:
+        if field.type.is_number and not any(passage.numbers for passage in piece):
+            return -math.inf
+        # A plain `dspy.LM` may refuse to give log-probabilities, and would not be asked again without.
+        scored = getattr(self.lm or dspy.settings.lm, "gives_logprobs", False)
+        instruction = self._instruction(call)
+        odds = yield from ask_if_present(field, shown(piece), instruction, scored=scored, wording=STATED)
+        return odds + _ODDS_IF_REQUIRED * (not field.optional and not field.type.is_compound)
+
+    def _decided(
+        self, call: Call, field: AnswerField, classifier: Classify, pieces: Sequence[Piece]
+    ) -> Generator[Ask, Reply, Finding]:
+        """Classify each piece. Any label or Yes outweighs None or No, and then the surest piece decides."""
+        classifier, template = copy(classifier), template_of(call.signature)
+        classifier.lm = self.lm
+        [output] = classifier.outputs
+        labelled = ((demo, template.demo_values(demo)) for demo in call.demos)
+        demos = [{**demo, output: values[field.name]} for demo, values in labelled if values]
+        signature = classifier.signature.with_instructions(self._instruction(call) or classifier.INSTRUCTIONS)
+        findings = []
+        for piece in pieces:
+            texts = dict.fromkeys(template.inputs, "") | {passage.input: passage.text for passage in piece}
+            outputs = yield from classifier._dialogue(Call(signature, demos, call.inputs | texts, call.config))
+            if not outputs.unread:
+                findings.append(Finding(outputs.read[output], outputs.remarks.get("confidence")))
+        if not findings:
+            return Finding(None, 1.0, is_read=field.optional and not pieces)
+        if field.type.is_compound:
+            labels = [label for each in findings for label in each.value or ()]
+            return replace(findings[0], value=field.type.convert(labels) if labels else findings[0].value)
+        return max(findings, key=lambda each: (each.value not in (None, False, "no"), each.confidence or 0))
+
+    def _copying(self, call: Call, demos: Mapping[Turn, Values], piece: Piece) -> Ask:
+        prompt = prompt_for(_copied_fields(call.signature), self._instruction(call), list(demos), piece)
+        return Ask(prompt, vllm_options=NO_THINKING)
+
+    def _instruction(self, call: Call) -> str:
+        return "" if call.signature.instructions == self.INSTRUCTIONS else call.signature.instructions
+
+    def _demos(self, call: Call) -> dict[Turn, Values]:
+        complete = self._shown_demos(template_of(call.signature), call)
+        demos = list(filter(None, (_demo(call.signature, each) for each in complete)))
+        if len(demos) < len(complete):
+            left_out = len(complete) - len(demos)
+            warn_once(f"Left out {left_out} of {len(complete)} demos that have a value that is not in their row.")
+        return dict(demos)
+
+    def _pieces(self, call: Call, demos: Mapping[Turn, Values]) -> list[Piece]:
+        row, lm = row_of(call.signature, call.inputs), self.lm or dspy.settings.lm
+        if not (isinstance(lm, LM) and lm.backend.context_length):
+            return pieces_of(row, _LARGEST_PIECE)
+        blank = self._copying(call, demos, [])
+        room = lm.backend.context_length - ((lm.kwargs | call.config).get("max_tokens") or 0)
+        tokens = len(format_prompt(blank.prompt).encode())
+        if max(tokens, _QUESTION_TOKENS) + size_of(row) > room:  # Counting may take a request.
+            tokens = lm.count_tokens(request_for(lm, blank, call.config)) or tokens // 2
+        size = min(room - max(tokens, _QUESTION_TOKENS), _LARGEST_PIECE)
+        return pieces_of(row, max(size, _SMALLEST_PIECE))
+
+
+def row_of(signature: Signature, inputs: Mapping[str, Any]) -> Piece:
+    """Return the texts in which a row's values are looked for."""
+    given = {name: inputs.get(name, default_of(info)) for name, info in template_of(signature).inputs.items()}
+    return whole_row(
+        {
+            name: value if isinstance(value, str) else input_text(value)
+            for name, value in given.items()
+            if not is_missing(value)
+        }
+    )
+
+
+def _demo(signature: Signature, example: Mapping[str, Any]) -> tuple[Turn, Values] | None:
+    values = template_of(signature).demo_values(example)
+    turn = values and demo_turn(_copied_fields(signature), values, row_of(signature, example))
+    return (turn, values) if values and turn else None
+
+
+def _said_of(field: AnswerField, quotes: Any) -> Any:
+    """Return what a reply gives for a field. A model that is not held may nest "address.city", or omit a null."""
+    if quotes is None or key_of(field.name) in quotes:
+        return quotes and quotes[key_of(field.name)]
+    for key in field.name.split("."):
+        quotes = quotes.get(key_of(key), Quote(None)) if isinstance(quotes, dict) else Quote(None)
+    return quotes
+
+
+def _copied_fields(signature: Signature) -> list[AnswerField]:
+    return [field for field in template_of(signature).fields if field not in _classifiers(signature)]
+
+
+@lru_cache(maxsize=256)
+def _classifiers(signature: Signature) -> dict[AnswerField, Classify]:
+    """Return a `Classify` for each field that one can decide."""
+    return {
+        field: Classify(alone) for field, alone in _each_alone(signature) if is_closed_choice(alone)
+    }
+
+
+def _each_alone(signature: Signature) -> Iterator[tuple[AnswerField, Signature]]:
+    template = template_of(signature)
+    for field in template.fields:
+        if not is_copied(field.type):
+            annotation = field.type.annotation | None if field.optional else field.type.annotation
+            output = annotation, dspy.OutputField(desc=field.description)
+            yield field, dspy.make_signature(template.inputs | {field.name.replace(".", "_"): output})

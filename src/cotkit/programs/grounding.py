@@ -1,0 +1,246 @@
+"""Turn what a model has quoted into values, each at a place of its own in the row.
+
+The surest quote takes its place first. One that is not in the row, or is too unlikely, is no value.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import mean
+from typing import Any
+
+from scipy.special import expit
+
+from cotkit.answers import AnswerType
+from cotkit.answers.types import ListOf
+from cotkit.programs.quoting import Quote, Quotes, is_copied, key_of
+from cotkit.programs.spans import Mention, Piece, Span
+from cotkit.programs.templates import AnswerField
+
+_LEAST_CONFIDENCE = 0.15
+_SURE_ENOUGH_TO_SHARE = 0.6  # As a city lies within its address, or a total is the subtotal.
+_HEADING = 40  # The characters before a value in which its field's name is looked for.
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """What the model said of a field in one piece. `said` is None if its reply could not be read."""
+
+    field: AnswerField
+    piece: Piece
+    said: Quotes | None
+    odds: float | None  # The log-odds that the piece states the field, if that was asked.
+
+    def confidence(self, quote: Quote) -> float | None:
+        if quote.chance is None:
+            return None
+        if self.odds is None:
+            return quote.chance
+        return float(expit(self.odds if quote.text else -self.odds)) * quote.chance
+
+    def is_likely(self, confidence: float | None, least: float) -> bool:
+        return (self.odds or 0) >= 0 if confidence is None else confidence >= least
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A field's value. It is absent if that is None, and unread unless it `is_read`."""
+
+    value: Any
+    confidence: float | None
+    spans: list[dict[str, Any]] = field(default_factory=list)
+    is_read: bool = True
+
+
+@dataclass(frozen=True)
+class _Item:
+    """What is kept or dropped as one: a field's value, or an item of its list."""
+
+    candidate: Candidate
+    type: AnswerType
+    said: Quotes
+    mentions: Mapping[Quote, Mention] = field(default_factory=dict)
+
+    @property
+    def confidence(self) -> float | None:
+        own = [self.candidate.confidence(quote) for quote, _ in _copied(self.said, self.type)]
+        return None if None in own or not own else mean(each or 0 for each in own)
+
+    @property
+    def spans(self) -> list[Span]:
+        return [mention.span for mention in self.mentions.values()]
+
+    @property
+    def value(self) -> Any:
+        return _value(self.said, self.type, self.mentions)
+
+    @property
+    def is_unread(self) -> bool:
+        return any(mention.value is None for mention in self.mentions.values())
+
+
+def ground(fields: Sequence[AnswerField], candidates: Sequence[Candidate]) -> dict[str, Finding]:
+    """Return a finding for each field, from the candidates of all the row's pieces."""
+    items = [item for candidate in candidates for item in _items(candidate)]
+    kept: dict[str, list[_Item]] = {each.name: [] for each in fields}
+    doubts = defaultdict(list)
+    places = _Places()
+    for item in sorted(items, key=lambda item: -(item.confidence or 0)):
+        name, is_list = item.candidate.field.name, isinstance(item.candidate.field.type, ListOf)
+        item = replace(item, mentions=places.nearest(item))
+        if (is_list or not kept[name]) and places.admits(item):
+            places.take(item)
+            kept[name].append(item)
+        else:
+            doubts[name].append(None if item.confidence is None else 1 - item.confidence)
+    for candidate in candidates:
+        if isinstance(candidate.said, Quote) and is_null(candidate.said):
+            doubts[candidate.field.name].append(candidate.confidence(candidate.said))
+    unread = {each.field.name for each in candidates if each.said is None}
+    return {
+        each.name: Finding(None, 0.0, is_read=False)
+        if each.name in unread
+        else _finding(each, kept[each.name], doubts[each.name])
+        for each in fields
+    }
+
+
+def is_null(said: Quotes) -> bool:
+    return isinstance(said, Quote) and not said.text
+
+
+def _items(candidate: Candidate) -> Iterator[_Item]:
+    own, said = candidate.field.type, candidate.said
+    if said is None or is_null(said):
+        return
+    if isinstance(own, ListOf):
+        yield from (_Item(candidate, own.item, each) for each in _listed(said))
+    else:
+        yield _Item(candidate, own, _listed(said)[0])
+
+
+def _finding(wanted: AnswerField, items: list[_Item], doubts: list[float | None]) -> Finding:
+    """`doubts` has the confidence in each null, and in each quote's being dropped."""
+    is_list = isinstance(wanted.type, ListOf)
+    if not items:
+        value = wanted.type.convert([]) if is_list and not wanted.optional else None
+        return Finding(value, _least(doubts), is_read=wanted.optional or value is not None)
+    items = sorted(items, key=lambda item: min(item.spans, default=()))
+    value = wanted.type.rules.validate([item.value for item in items]) if is_list else items[0].value
+    spans = [
+        mention.span._asdict() | {"confidence": _rounded(item.candidate.confidence(quote))}
+        for item in items
+        for quote, mention in item.mentions.items()
+    ]
+    is_read = value is not None and not any(item.is_unread for item in items)
+    return Finding(value, _least([item.confidence for item in items]), spans, is_read)
+
+
+class _Places:
+    """The spans that values have taken."""
+
+    def __init__(self) -> None:
+        self._items: dict[tuple[str, int], list[_Item]] = defaultdict(list)  # By input and character.
+
+    def take(self, item: _Item) -> None:
+        for span in item.spans:
+            for at in range(span.start, span.end):
+                self._items[span.input, at].append(item)
+
+    def admits(self, item: _Item) -> bool:
+        """Say whether an item is likely, is whole, and is more than a repeat of what has been taken."""
+        wanted, is_likely = item.candidate.field, item.candidate.is_likely
+        if not is_copied(item.type):
+            return item.value is not None
+        if not (item.spans and is_likely(item.confidence, _LEAST_CONFIDENCE)):
+            return False
+        if item.value is None and not item.is_unread:
+            return False
+        holders = [self._holders(span) for span in item.spans]
+        own = [[each for each in held if each.candidate.field is wanted] for held in holders]
+        if all(own) or any(each.value == item.value for held in own for each in held):
+            return False
+        return not all(holders) or is_likely(item.confidence, _SURE_ENOUGH_TO_SHARE)
+
+    def nearest(self, item: _Item) -> dict[Quote, Mention]:
+        """Choose among the places that have the same words: a free one, and for a record those side by side."""
+        piece = {passage.input: passage for passage in item.candidate.piece}
+        wanted = item.candidate.field
+        cues = set(re.findall(r"[^\W_]{4,}", f"{wanted.name} {wanted.description}".casefold()))
+        found = {
+            quote: mentions
+            for quote, own in _copied(item.said, item.type)
+            if (mentions := [each for passage in piece.values() for each in passage.find(quote.text or "", own)])
+        }
+
+        def is_unheaded(span: Span) -> bool:
+            passage = piece[span.input]
+            before = passage.quoted(Span(span.input, max(span.start - _HEADING, passage.offset), span.start))
+            return cues.isdisjoint(re.findall(r"\w+", before.rstrip().rpartition("\n")[2].casefold()))
+
+        def distance(span: Span, anchor: Span) -> tuple[float, ...]:
+            if span.input != anchor.input:
+                return (math.inf,)
+            between = piece[span.input].quoted(Span(span.input, *sorted([span.start, anchor.start])))
+            return between.count("\n"), bool(self._holders(span)), len(between)
+
+        chosen: dict[Quote, Mention] = {}
+        for quote in sorted(found, key=lambda quote: (self._are_taken(found[quote]), len(found[quote]))):
+            spans = [each.span for each in chosen.values()]
+            chosen[quote] = min(
+                found[quote],
+                key=lambda each: (
+                    (any(map(each.span.overlaps, spans)), *distance(each.span, spans[0]))
+                    if spans
+                    else (bool(self._holders(each.span)), is_unheaded(each.span))
+                ),
+            )
+        return {quote: chosen[quote] for quote in found}
+
+    def _are_taken(self, mentions: list[Mention]) -> bool:
+        return all(self._holders(each.span) for each in mentions)
+
+    def _holders(self, span: Span) -> list[_Item]:
+        return [item for at in range(span.start, span.end) for item in self._items.get((span.input, at), ())]
+
+
+def _copied(said: Quotes | None, answer_type: AnswerType) -> Iterator[tuple[Quote, AnswerType]]:
+    """Yield each quote that should stand in the row, with its type. "N/A" on a form is no value."""
+    if said is None or is_null(said) or not is_copied(answer_type):
+        return
+    if isinstance(answer_type, ListOf):
+        for each in _listed(said):
+            yield from _copied(each, answer_type.item)
+    elif isinstance(said, dict):
+        for name, part in answer_type.parts.items():
+            yield from _copied(said.get(key_of(name)), part)
+    elif isinstance(said, Quote) and not answer_type.parts and not answer_type.is_absent(said.text):
+        yield said, answer_type
+
+
+def _value(said: Quotes | None, answer_type: AnswerType, mentions: Mapping[Quote, Mention]) -> Any:
+    if isinstance(answer_type, ListOf):
+        values = [_value(each, answer_type.item, mentions) for each in _listed(said or [])]
+        return [each for each in values if each is not None]
+    if isinstance(said, dict) and answer_type.parts:
+        parts = {name: _value(said.get(key_of(name)), part, mentions) for name, part in answer_type.parts.items()}
+        return answer_type.convert({name: each for name, each in parts.items() if each is not None})
+    if not isinstance(said, Quote):
+        return None
+    if not is_copied(answer_type):
+        return answer_type.convert(said.text)
+    return mentions[said].value if said in mentions else None
+
+
+def _listed(said: Quotes) -> list[Quotes]:
+    return said if isinstance(said, list) else [said]
+
+
+def _least(confidences: Sequence[float | None]) -> float | None:
+    return None if None in confidences else min((each or 0 for each in confidences), default=1.0)
+
+
+def _rounded(confidence: float | None) -> float | None:
+    return confidence and round(confidence, 4)

@@ -1,0 +1,232 @@
+"""The reply that `Extract` asks for: a JSON object whose values are quotes from the row.
+
+Here are its prompt, the grammar that holds it to the row, and its reader.
+"""
+
+import json
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+from dspy.adapters import Prompt
+from dspy.lm15 import Message
+
+from cotkit.answers import AnswerType, as_json
+from cotkit.answers.types import Label, ListOf, YesNo
+from cotkit.answers.types.compound import find_json
+from cotkit.programs.adapter import Reply
+from cotkit.programs.presence import quoted_lines
+from cotkit.programs.spans import Passage, Piece
+from cotkit.programs.templates import AnswerField, Values
+
+_RULES = (
+    "Copy each field's value from the text, word for word, and reply in JSON. "
+    "A field that the text does not state is null."
+)
+# Of other tasks, for a program that has no demos. The model takes from them how little to quote.
+_EXAMPLES = [
+    (
+        "Fields:\n- seller: the seller's name\n- price\n- phone\n\n"
+        'Advert: "Bike for sale, only $85. Ring Priya after 6."',
+        '{"seller": "Priya", "price": "$85", "phone": null}',
+    ),
+    (
+        "Fields:\n- day: the day of the flight\n- airline\n- bags: the number of bags\n- cities (a list)\n\n"
+        'Email: "we fly from oslo to New York next monday with two bags"',
+        '{"day": "next monday", "airline": null, "bags": "two", "cities": ["oslo", "New York"]}',
+    ),
+]
+# A quote may run to between one and two times this many tokens. Thousands would overflow llguidance's stack.
+_BLOCK = 100
+_SCALAR = re.compile(r'(?P<key>"(?:[^"\\]|\\.)*+"\s*:)|"(?:[^"\\]|\\.)*+"|\[\s*\]|[-\w.+]+')
+
+Turn = tuple[str, str]  # A row as it is shown, and the reply to it.
+
+
+@dataclass(frozen=True, eq=False)
+class Quote:
+    """What the model wrote for one value, or None for null. `chance` is its probability, if that is known."""
+
+    text: str | None
+    chance: float | None = None
+
+
+Quotes = Quote | list["Quotes"] | dict[str, "Quotes"]
+
+
+def is_copied(answer_type: AnswerType) -> bool:
+    """Say whether a value, or some part of it, stands in the row. A label or a verdict is judged."""
+    if isinstance(answer_type, ListOf):
+        return is_copied(answer_type.item)
+    if answer_type.parts:
+        return any(map(is_copied, answer_type.parts.values()))
+    return not isinstance(answer_type, Label | YesNo)
+
+
+def shown(piece: Piece) -> dict[str, str]:
+    return {passage.input.replace("_", " "): passage.text for passage in piece}
+
+
+def prompt_for(fields: Sequence[AnswerField], instruction: str, demos: Sequence[Turn], piece: Piece) -> Prompt:
+    """All that comes before the row is the same for every row."""
+    entries = [_entry(field.name, field.type, field.description) for field in fields]
+    task = "\n".join(filter(None, [instruction, "Fields:", *entries]))
+    row = "\n".join(quoted_lines(shown(piece)))
+    messages = [
+        message
+        for asked, said in demos or _EXAMPLES
+        for message in (Message.user(asked), Message.assistant(said))
+    ]
+    if demos:
+        return Prompt((*messages, Message.user(row)), f"{_RULES}\n\n{task}")
+    return Prompt((*messages, Message.user(f"{task}\n\n{row}")), _RULES)
+
+
+def _entry(name: str, answer_type: AnswerType, note: str | None, indent: str = "") -> str:
+    item = answer_type.item if isinstance(answer_type, ListOf) else answer_type
+    hints = ["a list"] * (item is not answer_type) + [item.hint] * (not (is_copied(item) or item.parts))
+    hint = f" ({'; '.join(hints)})" if hints else ""
+    parts = [
+        _entry(part, each, item.annotation.model_fields[part].description, f"{indent}  ")
+        for part, each in item.parts.items()
+    ]
+    return "\n".join([f"{indent}- {name}{hint}{f': {note}' if note else ''}", *parts])
+
+
+def demo_turn(fields: Sequence[AnswerField], values: Values, row: Piece) -> Turn | None:
+    """Return a demo with each value in the row's own words, or None if one of them is not in the row."""
+
+    def quoted(value: Any, answer_type: AnswerType) -> Any:
+        if value is None or not is_copied(answer_type):
+            return as_json(value)
+        if isinstance(answer_type, ListOf):
+            return [quoted(each, answer_type.item) for each in value]
+        if answer_type.parts:
+            return {name: quoted(getattr(value, name), each) for name, each in answer_type.parts.items()}
+        for passage in row:
+            for mention in passage.find_value(value, answer_type):
+                return passage.quoted(mention.span)
+        raise LookupError
+
+    try:
+        reply = {field.name: quoted(values[field.name], field.type) for field in fields}
+    except LookupError:
+        return None
+    return "\n".join(quoted_lines(shown(row))), _json(reply)
+
+
+def grammar_for(
+    fields: Sequence[AnswerField], piece: Piece, absent: Collection[str], stated: Collection[str]
+) -> str:
+    """Return the GBNF of a reply that quotes nothing but `piece`. Its size grows as the text's does.
+
+    vLLM, llama.cpp and llguidance all read GBNF. A field that is neither `absent` nor `stated` may be null.
+    """
+    numbers = dict.fromkeys(
+        _literal(_json(passage.text[start:end])) for passage in piece for start, end in passage.numbers
+    )
+
+    def value(answer_type: AnswerType) -> str:
+        if isinstance(answer_type, ListOf):
+            return f'"[" {value(answer_type.item)} (", " {value(answer_type.item)})* "]"'
+        if answer_type.parts:
+            # Denied null, a model would fill a part that the row lacks with any words at all.
+            return _object({name: nullable(each) for name, each in answer_type.parts.items()})
+        if not is_copied(answer_type):
+            labels = answer_type.schema.get("enum", [True, False])
+            return f"({' | '.join(_literal(_json(label)) for label in labels)})"
+        return ("number" if numbers else '"null"') if answer_type.is_number else "quote"
+
+    def nullable(answer_type: AnswerType) -> str:
+        return f"({value(answer_type)} | {_nothing(answer_type)})"
+
+    def entry(field: AnswerField) -> str:
+        if field.name in absent:
+            return _nothing(field.type)
+        return value(field.type) if field.name in stated else nullable(field.type)
+
+    root = _object({field.name: entry(field) for field in fields})
+    rules = [f"root ::= {root}"]
+    if numbers:
+        rules.append(f"number ::= {' | '.join(numbers)}")
+    return "\n".join([*rules, *_quote_rules(piece)])
+
+
+def _quote_rules(piece: Piece) -> Iterator[str]:
+    """Give each token a rule, which may go on to that of the next. A later token's comes first."""
+    starts = []
+    blocks = [(passage, first) for passage in piece for first in range(0, len(passage.tokens), _BLOCK)]
+    for block, (passage, first) in enumerate(blocks):
+        tokens = passage.tokens[first : first + 2 * _BLOCK]
+        starts += [f"b{block}t{at}" for at in range(min(len(tokens), _BLOCK))]
+        for at, (start, end) in reversed(list(enumerate(tokens))):
+            onward = f" ({_gap(passage, end, tokens[at + 1][0])}b{block}t{at + 1})?" if tokens[at + 1 :] else ""
+            yield f"b{block}t{at} ::= {_literal(_json(passage.text[start:end])[1:-1])}{onward}"
+    yield f'quote ::= "\\"" ({" | ".join(starts)}) "\\""'
+
+
+def _gap(passage: Passage, start: int, end: int) -> str:
+    """A model writes the line break of an address in any of three ways."""
+    if "\n" in passage.text[start:end]:
+        return r'(" " | ", " | "\\n") '
+    return '" " ' if start < end else ""
+
+
+def _object(entries: Mapping[str, str]) -> str:
+    pairs = (f"{_literal(f'{_json(name)}: ')} {value}" for name, value in entries.items())
+    return '"{" ' + ' ", " '.join(pairs) + ' "}"'
+
+
+def _nothing(answer_type: AnswerType) -> str:
+    return '"[]"' if isinstance(answer_type, ListOf) else '"null"'
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+_literal = _json  # GBNF writes a string as JSON does.
+
+
+def read_quotes(reply: Reply) -> dict[str, Quotes] | None:
+    """Return the object in a reply, with its keys in lower case, or None if it has none that is whole."""
+    found = find_json(reply.text, "{")
+    if not isinstance(found, dict):
+        return None
+    chances = _chances(reply)
+    chance_of_each = iter(chances if len(chances) == _count_scalars(found) else ())
+
+    def quotes(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key_of(name): quotes(each) for name, each in value.items()}
+        if isinstance(value, list) and value:
+            return list(map(quotes, value))
+        return Quote(None if value in (None, []) else str(value), next(chance_of_each, None))
+
+    return {key_of(name): quotes(each) for name, each in found.items()}
+
+
+def key_of(name: str) -> str:
+    return name.casefold().replace(" ", "_")
+
+
+def _count_scalars(value: Any) -> int:
+    if isinstance(value, dict):
+        return sum(map(_count_scalars, value.values()))
+    return sum(map(_count_scalars, value)) if isinstance(value, list) and value else 1
+
+
+def _chances(reply: Reply) -> list[float]:
+    """Return the probability of each value in the reply's object, up to its closing quotation mark."""
+    written = "".join(each.token for each in reply.logprobs)
+    edges = pairwise([0, *accumulate(len(each.token) for each in reply.logprobs)])
+    tokens = [(first, last, each.logprob) for (first, last), each in zip(edges, reply.logprobs, strict=True)]
+    values = _SCALAR.finditer(written, written.find("{"), written.rfind("}"))
+    spans = [(value.start(), value.end() - value[0].endswith('"')) for value in values if not value["key"]]
+    return [
+        math.exp(sum(logprob for first, last, logprob in tokens if first < end and start < last))
+        for start, end in spans
+    ]
