@@ -1,21 +1,30 @@
 """The method `auto`: choose one by a task's signature and its inputs. No gold is looked at.
 
-A method replaces zero-shot only on the sorts of task where it has been seen to gain.
+A method replaces zero-shot only on the sorts of task where it has been seen to gain. No signature tells a
+value to copy from one to work out, so `extract` is taken after a trial on rows of the pool.
 """
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import mean
+from typing import Any
 
 import dspy
 
-from cotkit.answers import with_choices
+from cotkit.answers import AnswerType, with_choices
 from cotkit.answers.numerals import numerals
-from cotkit.answers.types import Label
+from cotkit.answers.types import Label, ListOf
 from cotkit.data import Task, instruction_of
-from cotkit.experiments.sampling import example_key
+from cotkit.execution.rows import ask_each
+from cotkit.experiments.job import Job
+from cotkit.experiments.sampling import example_key, pool_examples
 from cotkit.experiments.spec import Settings
-from cotkit.programs.classify import is_closed_choice
+from cotkit.programs import CoT, is_closed_choice
+from cotkit.programs.extract import row_of
+from cotkit.programs.quoting import is_copied
+from cotkit.programs.spans import Piece
 from cotkit.records import AutoChoice
 from cotkit.selectors import count_steps
 
@@ -24,6 +33,12 @@ _ROWS_READ = 200
 _CHARACTERS_READ = 2000
 _WORDS_A_FIGURE = 20  # Word problems have a figure this often. Prose that mentions some does not.
 _STEPS_OF_A_PUZZLE = 4
+
+_ROWS_A_ROUND, _MOST_TRIED = 8, 24  # Further rounds are for files whose rows mostly state nothing.
+_ENOUGH_VALUES, _FEWEST_VALUES = 8, 3
+# A small model makes up or respells a third of what it should copy.
+_COPIED_OF_ALL, _COPIED_OF_EACH = 0.6, 1 / 3
+_FEW_WORDS, _MOST_WORDS = 4, 20
 
 
 def choose_method(task: Task, settings: Settings, *, alone: bool, selecting: bool = False) -> AutoChoice:
@@ -60,6 +75,60 @@ def _by_answer(rows: "_Rows") -> AutoChoice:
     if is_closed_choice(rows.task.signature):
         return AutoChoice("zero-shot", "the choice needs working, of a sort that demos have not helped")
     return AutoChoice("zero-shot", "demos have shown no gain on answers of this sort")
+
+
+def needs_trial(job: Job) -> bool:
+    """Say whether `auto` could take `extract` for a job. The answer to a question is never taken as copied."""
+    task = job.task
+    is_open = job.auto and job.auto.method in ("zero-shot", "pa-cot-plus") and job.entry.program is None
+    is_typed = "question" not in task.signature.input_fields and any(map(is_copied, task.outputs.values()))
+    return bool(is_open and is_typed) and len(task.examples) >= _ROWS_A_ROUND
+
+
+def try_copying(job: Job) -> AutoChoice | None:
+    """Have `CoT` answer rows of the pool, and return `extract` if its values stand in their rows.
+
+    One output that does not, such as a summary or a computed total, keeps the whole task from `extract`.
+    """
+    task, program = job.task, CoT(job.task.signature)
+    rows = [dict(each.inputs().items()) for each in pool_examples(task, job.scored, _MOST_TRIED, job.seed)]
+    found = defaultdict(list)
+    for start in range(0, len(rows), _ROWS_A_ROUND):
+        asked = rows[start : start + _ROWS_A_ROUND]
+        predictions = ask_each(lambda row: program(**row), asked, job.settings.concurrency, "a trial", program)
+        for row, prediction in zip(asked, predictions, strict=True):
+            for path, value, own in _values(prediction or {}, task.outputs):
+                found[path].append(_stands_in(row_of(program.signature, row), value, own))
+        if len(copied := [each for own in found.values() for each in own]) >= _ENOUGH_VALUES:
+            break
+    if len(copied) < _FEWEST_VALUES or mean(copied) < _COPIED_OF_ALL:
+        return None
+    if any(len(own) >= _FEWEST_VALUES and mean(own) < _COPIED_OF_EACH for own in found.values()):
+        return None
+    return AutoChoice("extract", f"{sum(copied)} of a trial's {len(copied)} values were copied from their rows")
+
+
+def _values(
+    given: Mapping[str, Any], types: Mapping[str, AnswerType], prefix: str = ""
+) -> Iterator[tuple[str, Any, AnswerType]]:
+    """Yield each value that could have been copied, with its path and its type."""
+    for name, own in types.items():
+        if given.get(name) is None or not is_copied(own):
+            continue
+        if isinstance(own, ListOf):
+            for item in given[name]:
+                yield from _values({name: item}, {name: own.item}, prefix)
+        elif own.parts:
+            yield from _values(dict(given[name]), own.parts, f"{prefix}{name}.")
+        else:
+            yield prefix + name, given[name], own
+
+
+def _stands_in(row: Piece, value: Any, answer_type: AnswerType) -> bool:
+    """A small model may give whole sentences of the row for its summary. Those do not count."""
+    half = sum(len(passage.text.split()) for passage in row) / 2
+    is_short = len(str(value).split()) <= min(max(half, _FEW_WORDS), _MOST_WORDS)
+    return is_short and any(passage.find_value(value, answer_type) for passage in row)
 
 
 def has_too_few_rows(task: Task, settings: Settings) -> bool:

@@ -7,13 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import dspy
+
 from cotkit.answers import type_of_kind
 from cotkit.data import TASKS, Task, load_task
 from cotkit.errors import InputError, unknown
+from cotkit.execution import phases
 from cotkit.experiments import auto, following, user_code
+from cotkit.experiments.connections import Connections
 from cotkit.experiments.folder_names import folder_path
 from cotkit.experiments.job import Job, build_program, build_teleprompter, prepared
-from cotkit.experiments.methods import AUTO, ENCODERS, METHODS, POOL, SAMPLING, Method
+from cotkit.experiments.methods import AUTO, COT, ENCODERS, METHODS, POOL, SAMPLING, Method
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.sampling import golds_of, scored_positions
 from cotkit.experiments.spec import MethodEntry, Settings, Spec, TaskEntry
@@ -27,6 +31,7 @@ class Plan:
     jobs: list[Job]
     folder: Path
     precisions: dict[str, str]  # In which the folder's embedded models began.
+    on_trial: list[Job]  # Those for which `auto` may yet take `extract`.
 
 
 def make_plan(spec: Spec, progress: Progress) -> Plan:
@@ -48,11 +53,40 @@ def make_plan(spec: Spec, progress: Progress) -> Plan:
         check_job(job)
         if job.needs_pool and (job.task_label, job.label, job.seed) not in compiled:
             check_pool(job)
-    introduce(jobs, progress)
-    passed_over = (fresh for fresh, job in zip(afresh, jobs, strict=True) if fresh.method is not job.method)
+    on_trial = [job for job in jobs if auto.needs_trial(job) and not _earlier_choice(job, spec, folder.manifest)]
+    introduce(jobs, progress, on_trial)
+    passed_over = (
+        fresh
+        for fresh, job in zip(afresh, jobs, strict=True)
+        if fresh.method is not job.method and job.entry.name != "extract"  # No trial is run to compare it.
+    )
     for task_label, name in dict.fromkeys((job.task_label, job.entry.name) for job in passed_over):
         progress.say(f"{path} keeps that choice for {task_label}. In a new folder, auto would take {name}.")
-    return Plan(jobs, path, precisions)
+    return Plan(jobs, path, precisions, on_trial)
+
+
+def after_trials(plan: Plan, spec: Spec, connections: Connections, progress: Progress) -> Plan:
+    """Return the plan with the methods that `auto` takes in the end. A task is tried on its first model."""
+    choices: dict[str, AutoChoice | None] = {}
+    for job in plan.on_trial:
+        if job.task_label not in choices:
+            choices[job.task_label] = choice = _tried(job, connections, progress)
+            progress.say(f"For {job.task_label}, auto takes {choice or job.auto}.")
+    jobs = [
+        _with_choice(job, choice, spec) if job in plan.on_trial and (choice := choices[job.task_label]) else job
+        for job in plan.jobs
+    ]
+    return replace(plan, jobs=jobs, on_trial=[])
+
+
+def _tried(job: Job, connections: Connections, progress: Progress) -> AutoChoice | None:
+    def counting(phase: str, done: int, total: int) -> Any:
+        return progress.counting(f"{job.task_label}, {phase}", done, total)
+
+    student, teacher = connections.models_for(job)
+    # A teacher is the first to be loaded anyway, and two models may not fit in memory.
+    with dspy.context(lm=teacher or student, disable_history=True), phases.reporting(counting):
+        return auto.try_copying(job)
 
 
 class _Named(NamedTuple):
@@ -135,6 +169,11 @@ def _as_chosen(entry: MethodEntry, choice: AutoChoice, spec: Spec) -> tuple[Meth
     """Beside other methods it goes by the name `auto`, as it may take one of them, or differ by task."""
     label = entry.label or (AUTO if len(spec.methods) > 1 else choice.method)
     return entry.model_copy(update={"name": choice.method}), label, _method_named(choice.method)
+
+
+def _with_choice(job: Job, choice: AutoChoice, spec: Spec) -> Job:
+    entry, label, method = _as_chosen(job.entry, choice, spec)
+    return prepared(replace(job, entry=entry, label=label, method=method, auto=choice))
 
 
 def _method_named(name: str) -> Method:
@@ -231,8 +270,7 @@ def _with_table_as_begun(job: Job, folder: RunFolder) -> Job:
 def _resumed(job: Job, spec: Spec, manifest: Manifest) -> Job:
     """Return the job with the method and the voters that its folder began with."""
     if job.auto and (choice := _earlier_choice(job, spec, manifest)) and choice != job.auto:
-        entry, label, method = _as_chosen(job.entry, choice, spec)
-        job = prepared(replace(job, entry=entry, label=label, method=method, auto=choice))
+        job = _with_choice(job, choice, spec)
     # A vote that began in words stays so on further tasks and seeds, as they go under one label.
     begun = [cell.settings for cell in manifest.cells if cell.method == job.label]
     if "sums" in job.method.settings and begun and not any(each.get("sums") for each in begun):
@@ -287,6 +325,8 @@ def _settings_used(job: Job) -> set[str]:
     # Whether `auto` picks demos depends on the rows, and one command must serve a small file and a large one.
     if job.auto and not job.task.is_similarity:
         names.update(METHODS["classify-plus"].settings)
+    if job.auto and job.entry.name == "extract":  # They were taken before its trial.
+        names.update(COT)
     return names
 
 
@@ -330,10 +370,13 @@ def check_pool(job: Job) -> None:
         )
 
 
-def introduce(jobs: list[Job], progress: Progress) -> None:
+def introduce(jobs: list[Job], progress: Progress, on_trial: Sequence[Job] = ()) -> None:
     """Say how each task was read, and which method `auto` chose for it."""
     for task in {job.task_label: job.task for job in jobs}.values():
         for line in task.understood:
             progress.say(line)
-    for task_label, choice in dict.fromkeys((job.task_label, job.auto) for job in jobs if job.auto):
-        progress.say(f"For {task_label}, auto takes {choice}. To name a method yourself, use --method.")
+    for job in {(job.task_label, job.auto): job for job in jobs if job.auto}.values():
+        taken = str(job.auto)
+        if job in on_trial:
+            taken = f"extract if a trial shows that the outputs are copied, and otherwise {job.entry.name}"
+        progress.say(f"For {job.task_label}, auto takes {taken}. To name a method yourself, use --method.")

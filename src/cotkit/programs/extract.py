@@ -134,7 +134,7 @@ class Extract(Direct):
         fields = _copied_fields(call.signature)
         odds = {}
         for field in fields:
-            if not any(values[field.name] not in (None, []) for values in demos.values()):
+            if is_copied(field.type) and all(each[field.name] in (None, []) for each in demos.values()):
                 odds[field.name] = yield from self._odds_of(call, field, piece)
         absent = {name for name in odds if odds[name] < _ABSENT_BELOW}
         stated = {name for name in odds if odds[name] > _STATED_FROM}
@@ -147,7 +147,7 @@ class Extract(Direct):
         candidates = []
         for field in fields:
             said = Quote(None, 1.0) if field.name in absent else _said_of(field, quotes)
-            if field.name not in odds and said and not is_null(said):
+            if is_copied(field.type) and field.name not in odds and said and not is_null(said):
                 odds[field.name] = yield from self._odds_of(call, field, piece)
             candidates.append(Candidate(field, piece, said, odds.get(field.name)))
         return candidates

@@ -65,7 +65,8 @@ class _Item:
 
     @property
     def confidence(self) -> float | None:
-        own = [self.candidate.confidence(quote) for quote, _ in _copied(self.said, self.type)]
+        quotes = [self.said] if isinstance(self.said, Quote) else dict(_copied(self.said, self.type))
+        own = list(map(self.candidate.confidence, quotes))
         return None if None in own or not own else mean(each or 0 for each in own)
 
     @property
