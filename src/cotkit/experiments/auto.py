@@ -78,7 +78,7 @@ def _by_answer(rows: "_Rows") -> AutoChoice:
 
 
 def needs_trial(job: Job) -> bool:
-    """Say whether `auto` could take `extract` for a job. The answer to a question is never taken as copied."""
+    """Say whether `auto` could take `extract` for a job. A question's answer is never taken as copied."""
     task = job.task
     is_open = job.auto and job.auto.method in ("zero-shot", "pa-cot-plus") and job.entry.program is None
     is_typed = "question" not in task.signature.input_fields and any(map(is_copied, task.outputs.values()))
@@ -95,7 +95,9 @@ def try_copying(job: Job) -> AutoChoice | None:
     found = defaultdict(list)
     for start in range(0, len(rows), _ROWS_A_ROUND):
         asked = rows[start : start + _ROWS_A_ROUND]
-        predictions = ask_each(lambda row: program(**row), asked, job.settings.concurrency, "a trial", program)
+        predictions = ask_each(
+            lambda row: program(**row), asked, job.settings.concurrency, "a trial", program
+        )
         for row, prediction in zip(asked, predictions, strict=True):
             for path, value, own in _values(prediction or {}, task.outputs):
                 found[path].append(_stands_in(row_of(program.signature, row), value, own))
@@ -105,7 +107,9 @@ def try_copying(job: Job) -> AutoChoice | None:
         return None
     if any(len(own) >= _FEWEST_VALUES and mean(own) < _COPIED_OF_EACH for own in found.values()):
         return None
-    return AutoChoice("extract", f"{sum(copied)} of a trial's {len(copied)} values were copied from their rows")
+    return AutoChoice(
+        "extract", f"{sum(copied)} of a trial's {len(copied)} values were copied from their rows"
+    )
 
 
 def _values(

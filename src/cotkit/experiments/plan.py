@@ -53,7 +53,9 @@ def make_plan(spec: Spec, progress: Progress) -> Plan:
         check_job(job)
         if job.needs_pool and (job.task_label, job.label, job.seed) not in compiled:
             check_pool(job)
-    on_trial = [job for job in jobs if auto.needs_trial(job) and not _earlier_choice(job, spec, folder.manifest)]
+    on_trial = [
+        job for job in jobs if auto.needs_trial(job) and not _earlier_choice(job, spec, folder.manifest)
+    ]
     introduce(jobs, progress, on_trial)
     passed_over = (
         fresh
@@ -73,7 +75,9 @@ def after_trials(plan: Plan, spec: Spec, connections: Connections, progress: Pro
             choices[job.task_label] = choice = _tried(job, connections, progress)
             progress.say(f"For {job.task_label}, auto takes {choice or job.auto}.")
     jobs = [
-        _with_choice(job, choice, spec) if job in plan.on_trial and (choice := choices[job.task_label]) else job
+        _with_choice(job, choice, spec)
+        if job in plan.on_trial and (choice := choices[job.task_label])
+        else job
         for job in plan.jobs
     ]
     return replace(plan, jobs=jobs, on_trial=[])

@@ -108,7 +108,7 @@ class Extract(Direct):
             name: round(math.prod(each.confidence or 0 for each in own), 4) if name in read else 0.0
             for name, own in of_output.items()
         }
-        is_scored = all(each.confidence is not None for each in findings.values() if each.is_read)
+        is_scored = self._is_scored and all(each.confidence is not None for each in findings.values())
         remarks = {
             "spans": {
                 name: [span for each in own for span in each.spans if name in read]
@@ -142,7 +142,9 @@ class Extract(Direct):
         quotes: dict[str, Any] | None = {}
         if len(absent) < len(fields):
             grammar = grammar_for(fields, piece, absent, stated)
-            replies.append((yield replace(self._copying(call, demos, piece), constraint={"grammar": grammar})))
+            replies.append(
+                (yield replace(self._copying(call, demos, piece), constraint={"grammar": grammar}))
+            )
             quotes = read_quotes(replies[-1])
         candidates = []
         for field in fields:
@@ -155,9 +157,7 @@ class Extract(Direct):
     def _odds_of(self, call: Call, field: AnswerField, piece: Piece) -> Generator[Ask, Reply, float]:
         if field.type.is_number and not any(passage.numbers for passage in piece):
             return -math.inf
-        # A plain `dspy.LM` may refuse to give log-probabilities, and would not be asked again without.
-        scored = getattr(self.lm or dspy.settings.lm, "gives_logprobs", False)
-        instruction = self._instruction(call)
+        instruction, scored = self._instruction(call), self._is_scored
         odds = yield from ask_if_present(field, shown(piece), instruction, scored=scored, wording=STATED)
         return odds + _ODDS_IF_REQUIRED * (not field.optional and not field.type.is_compound)
 
@@ -174,7 +174,9 @@ class Extract(Direct):
         findings = []
         for piece in pieces:
             texts = dict.fromkeys(template.inputs, "") | {passage.input: passage.text for passage in piece}
-            outputs = yield from classifier._dialogue(Call(signature, demos, call.inputs | texts, call.config))
+            outputs = yield from classifier._dialogue(
+                Call(signature, demos, call.inputs | texts, call.config)
+            )
             if not outputs.unread:
                 findings.append(Finding(outputs.read[output], outputs.remarks.get("confidence")))
         if not findings:
@@ -188,6 +190,11 @@ class Extract(Direct):
         prompt = prompt_for(_copied_fields(call.signature), self._instruction(call), list(demos), piece)
         return Ask(prompt, vllm_options=NO_THINKING)
 
+    @property
+    def _is_scored(self) -> bool:
+        """A plain `dspy.LM` may refuse to give log-probabilities, and would not be asked again without."""
+        return getattr(self.lm or dspy.settings.lm, "gives_logprobs", False)
+
     def _instruction(self, call: Call) -> str:
         return "" if call.signature.instructions == self.INSTRUCTIONS else call.signature.instructions
 
@@ -196,7 +203,9 @@ class Extract(Direct):
         demos = list(filter(None, (_demo(call.signature, each) for each in complete)))
         if len(demos) < len(complete):
             left_out = len(complete) - len(demos)
-            warn_once(f"Left out {left_out} of {len(complete)} demos that have a value that is not in their row.")
+            warn_once(
+                f"Left out {left_out} of {len(complete)} demos that have a value that is not in their row."
+            )
         return dict(demos)
 
     def _pieces(self, call: Call, demos: Mapping[Turn, Values]) -> list[Piece]:
@@ -231,7 +240,7 @@ def _demo(signature: Signature, example: Mapping[str, Any]) -> tuple[Turn, Value
 
 
 def _said_of(field: AnswerField, quotes: Any) -> Any:
-    """Return what a reply gives for a field. A model that is not held may nest "address.city", or omit a null."""
+    """Return what a reply gives for a field. A free model may nest "address.city", or omit a null."""
     if quotes is None or key_of(field.name) in quotes:
         return quotes and quotes[key_of(field.name)]
     for key in field.name.split("."):
@@ -244,11 +253,9 @@ def _copied_fields(signature: Signature) -> list[AnswerField]:
 
 
 @lru_cache(maxsize=256)
-def _classifiers(signature: Signature) -> dict[AnswerField, Classify]:
+def _classifiers(signature: Any) -> dict[AnswerField, Classify]:
     """Return a `Classify` for each field that one can decide."""
-    return {
-        field: Classify(alone) for field, alone in _each_alone(signature) if is_closed_choice(alone)
-    }
+    return {field: Classify(alone) for field, alone in _each_alone(signature) if is_closed_choice(alone)}
 
 
 def _each_alone(signature: Signature) -> Iterator[tuple[AnswerField, Signature]]:

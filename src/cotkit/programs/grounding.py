@@ -11,10 +11,9 @@ from dataclasses import dataclass, field, replace
 from statistics import mean
 from typing import Any
 
-from scipy.special import expit
-
 from cotkit.answers import AnswerType
 from cotkit.answers.types import ListOf
+from cotkit.programs.logprobs import chance_of
 from cotkit.programs.quoting import Quote, Quotes, is_copied, key_of
 from cotkit.programs.spans import Mention, Piece, Span
 from cotkit.programs.templates import AnswerField
@@ -38,7 +37,7 @@ class Candidate:
             return None
         if self.odds is None:
             return quote.chance
-        return float(expit(self.odds if quote.text else -self.odds)) * quote.chance
+        return chance_of(self.odds if quote.text else -self.odds) * quote.chance
 
     def is_likely(self, confidence: float | None, least: float) -> bool:
         return (self.odds or 0) >= 0 if confidence is None else confidence >= least
@@ -67,7 +66,7 @@ class _Item:
     def confidence(self) -> float | None:
         quotes = [self.said] if isinstance(self.said, Quote) else dict(_copied(self.said, self.type))
         own = list(map(self.candidate.confidence, quotes))
-        return None if None in own or not own else mean(each or 0 for each in own)
+        return None if None in own else mean([each or 0 for each in own] or [0])
 
     @property
     def spans(self) -> list[Span]:
@@ -166,14 +165,18 @@ class _Places:
         return not all(holders) or is_likely(item.confidence, _SURE_ENOUGH_TO_SHARE)
 
     def nearest(self, item: _Item) -> dict[Quote, Mention]:
-        """Choose among the places that have the same words: a free one, and for a record those side by side."""
+        """Choose among places with the same words: a free one, and for a record those side by side."""
         piece = {passage.input: passage for passage in item.candidate.piece}
         wanted = item.candidate.field
         cues = set(re.findall(r"[^\W_]{4,}", f"{wanted.name} {wanted.description}".casefold()))
         found = {
             quote: mentions
             for quote, own in _copied(item.said, item.type)
-            if (mentions := [each for passage in piece.values() for each in passage.find(quote.text or "", own)])
+            if (
+                mentions := [
+                    each for passage in piece.values() for each in passage.find(quote.text or "", own)
+                ]
+            )
         }
 
         def is_unheaded(span: Span) -> bool:
@@ -226,7 +229,9 @@ def _value(said: Quotes | None, answer_type: AnswerType, mentions: Mapping[Quote
         values = [_value(each, answer_type.item, mentions) for each in _listed(said or [])]
         return [each for each in values if each is not None]
     if isinstance(said, dict) and answer_type.parts:
-        parts = {name: _value(said.get(key_of(name)), part, mentions) for name, part in answer_type.parts.items()}
+        parts = {
+            name: _value(said.get(key_of(name)), part, mentions) for name, part in answer_type.parts.items()
+        }
         return answer_type.convert({name: each for name, each in parts.items() if each is not None})
     if not isinstance(said, Quote):
         return None

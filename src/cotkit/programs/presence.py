@@ -4,6 +4,7 @@ Asked for the value outright, a small model makes one up, and a larger one says 
 is none.
 """
 
+import math
 import re
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,15 +14,8 @@ from dspy.adapters import Prompt
 from dspy.lm15 import Message
 
 from cotkit.answers.types import Label, ListOf, Text, YesNo
-from cotkit.programs.adapter import NO_THINKING, Ask, Reply
-from cotkit.programs.logprobs import (
-    ODDS_OF_A_WORD,
-    ONE_TOKEN,
-    NegativeLogLikelihood,
-    is_thinking,
-    lists_alternatives,
-    log_odds_of_yes,
-)
+from cotkit.programs.adapter import Ask, Reply
+from cotkit.programs.logprobs import NegativeLogLikelihood, ask_yes_or_no
 from cotkit.programs.templates import AnswerField, Values
 
 _INSTRUCTION = "Answer Yes or No."
@@ -110,14 +104,10 @@ def ask_if_present(
     if wording is STATED and isinstance(field.type, ListOf):
         wanted = f"any of {wanted}"
     prompt = wording.prompt(row, wanted, "" if field.description else instruction)
-    reply = yield Ask(prompt, ONE_TOKEN if scored else {}, vllm_options=NO_THINKING)
-    if (log_odds := log_odds_of_yes(reply)) is not None:
-        if nll:
-            nll.add_decision(log_odds)
-        return log_odds
-    if scored and (lists_alternatives(reply) or is_thinking(reply)):
-        reply = yield Ask(prompt, vllm_options=NO_THINKING)  # With room for a model that thinks first.
-    return ODDS_OF_A_WORD.get(re.split(r"[.,!\n]", reply.text.lower())[0].strip("* "), 0.0)
+    log_odds = yield from ask_yes_or_no(prompt, scored=scored)
+    if nll and log_odds is not None and math.isfinite(log_odds):
+        nll.add_decision(log_odds)
+    return log_odds or 0.0
 
 
 def ruled_out(presence: Mapping[str, float]) -> Values:

@@ -70,7 +70,9 @@ def shown(piece: Piece) -> dict[str, str]:
     return {passage.input.replace("_", " "): passage.text for passage in piece}
 
 
-def prompt_for(fields: Sequence[AnswerField], instruction: str, demos: Sequence[Turn], piece: Piece) -> Prompt:
+def prompt_for(
+    fields: Sequence[AnswerField], instruction: str, demos: Sequence[Turn], piece: Piece
+) -> Prompt:
     """All that comes before the row is the same for every row."""
     entries = [_entry(field.name, field.type, field.description) for field in fields]
     task = "\n".join(filter(None, [instruction, "Fields:", *entries]))
@@ -163,7 +165,9 @@ def _quote_rules(piece: Piece) -> Iterator[str]:
         tokens = passage.tokens[first : first + 2 * _BLOCK]
         starts += [f"b{block}t{at}" for at in range(min(len(tokens), _BLOCK))]
         for at, (start, end) in reversed(list(enumerate(tokens))):
-            onward = f" ({_gap(passage, end, tokens[at + 1][0])}b{block}t{at + 1})?" if tokens[at + 1 :] else ""
+            onward = (
+                f" ({_gap(passage, end, tokens[at + 1][0])}b{block}t{at + 1})?" if tokens[at + 1 :] else ""
+            )
             yield f"b{block}t{at} ::= {_literal(_json(passage.text[start:end])[1:-1])}{onward}"
     yield f'quote ::= "\\"" ({" | ".join(starts)}) "\\""'
 

@@ -60,12 +60,12 @@ class Passage:
         return self.text[span.start - self.offset : span.end - self.offset]
 
     def find(self, quote: str, answer_type: AnswerType) -> list[Mention]:
-        """Return each place that has these words. A number or a date is taken whole, however little is quoted.
+        """Return each place that has these words. Any part of a number or a date stands for all of it.
 
         >>> from cotkit.answers import answer_type
         >>> passage = Passage("note", "Ann owes -$1,200 by 3 May 2025.")
-        >>> [passage.find(*each)[0].value for each in [("ANN", answer_type(str)), ("1,200", answer_type(int))]]
-        ['Ann', -1200]
+        >>> passage.find("ANN", answer_type(str))[0].value, passage.find("1,200", answer_type(int))[0].value
+        ('Ann', -1200)
         """
         places = self._exact(quote) or self._loose(quote)
         if not (answer_type.is_number or isinstance(answer_type, DateTime)):
@@ -92,7 +92,7 @@ class Passage:
         return [each for each in mentions if each.value == value]
 
     def windows(self, size: int) -> Iterator["Passage"]:
-        """Yield overlapping parts of at most `size` bytes, which end with a line or a sentence if they can."""
+        """Yield overlapping parts of at most `size` bytes, cut at a line or a sentence where they can be."""
         gaps = zip([0, *(end for _, end in self.tokens)], self.tokens, strict=False)
         filled = [0, *accumulate(_size(self.text[previous:end]) for previous, (_, end) in gaps)]
         first, count = 0, len(self.tokens)
@@ -107,7 +107,7 @@ class Passage:
             first = max(self._break_before(last - overlap, overlap), first + 1) if last < count else count
 
     def _break_before(self, token: int, reach: int) -> int:
-        """Return the nearest token, this or an earlier one, that opens a line, or else a sentence or a word."""
+        """Return the last token up to this one that opens a line, or else a sentence or a word."""
 
         def strength(at: int) -> tuple[bool, bool, bool]:
             end, start = self.tokens[at - 1][1], self.tokens[at][0]

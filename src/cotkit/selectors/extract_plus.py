@@ -87,10 +87,10 @@ class GroupByOutput(Step):
 
 
 def with_marks(program: Extract, marked: Sequence[Mapping[str, Any]], *, seed: int = 0) -> Extract:
-    """Return a copy whose demos are marked rows, each with its inputs and its right outputs. No model is asked.
+    """Return a copy whose demos are marked rows, each with its inputs and its right outputs.
 
-    While the marks are few, demos that it picked itself stay beside them. A mark whose value is not in its
-    row is passed over.
+    No model is asked. While the marks are few, demos that it picked itself stay beside them. A mark whose
+    value is not in its row is passed over.
     """
     taught, rng = program.deepcopy(), Random(seed)
     fields = program.task_signature.fields
