@@ -29,7 +29,7 @@ from cotkit.programs.quoting import (
     read_quotes,
     shown,
 )
-from cotkit.programs.signatures import Signature, default_of, is_missing
+from cotkit.programs.signatures import RATIONALE, Signature, default_of, is_missing
 from cotkit.programs.spans import Piece, pieces_of, size_of, whole_row
 from cotkit.programs.templates import AnswerField, Values, template_of
 
@@ -58,7 +58,7 @@ class Extract(Direct):
     its type allows no None, or if its words are no value of its type, as "tomorrow" is no date.
 
     Args:
-        signature: any that `CoT` takes.
+        signature: any that `CoT` takes. An output for its reasoning is left out.
         instructions: what to do with each row, in place of the signature's own.
         config: options for every request.
     """
@@ -87,6 +87,12 @@ class Extract(Direct):
     def can_show(self, example: Mapping[str, Any]) -> bool:
         """Say whether an example can be a demo: it has every output, and each stands in its row."""
         return _demo(self.signature, example) is not None
+
+    def _with_program_fields(self, signature: Signature) -> Signature:
+        for name, field in signature.output_fields.items():
+            if (name == RATIONALE or field.annotation is dspy.Reasoning) and len(signature.output_fields) > 1:
+                signature = signature.delete(name)
+        return super()._with_program_fields(signature)
 
     def _dialogue(self, call: Call) -> Dialogue:
         template, demos = template_of(call.signature), self._demos(call)
