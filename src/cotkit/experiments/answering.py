@@ -2,17 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from heapq import nlargest
 from itertools import islice
 from numbers import Real
 from typing import Any
 
 import dspy
 
-from cotkit.answers import Outputs, as_json
+from cotkit.answers import Outputs
 from cotkit.data import Task
 from cotkit.errors import ChangedModelError, ModelError, OutageError
 from cotkit.execution.rows import Attempt, StopAfterFailures, cause_of, error_text, run_rows
@@ -20,6 +19,7 @@ from cotkit.experiments.progress import Progress
 from cotkit.experiments.sampling import golds_of
 from cotkit.metrics.similarity import SimilarityMetric
 from cotkit.models import LM
+from cotkit.programs.cascade import likeliest
 from cotkit.programs.module_outputs import REMARK_FIELDS, outputs_in, watching_steps
 from cotkit.records import (
     OutputTypes,
@@ -38,10 +38,10 @@ _MIN_FAILURES_TO_STOP = 4
 _SECONDS_BETWEEN_CHECKS = 120  # Of the weights: the most work that a change of them can cost.
 _FIRST_BATCH = 64
 _SECONDS_A_BATCH = 5  # Batches grow until one takes this long, which is what a kill then loses.
-_LABELS_KEPT = 5
 
 
 Judges = Mapping[str, SimilarityMetric]  # By the output that each grades.
+Predict = Callable[[int], Any]  # Gives the prediction for the example at a position.
 Details = dict[str, Any]  # What a row holds beside its outputs: its status, its rationale and so on.
 
 
@@ -64,20 +64,58 @@ class Answerer:
         log.tidy(drop_failed=True)
         if not waiting:
             return
-        maker = _RowMaker(program, self.task, self.judges)
-        # A server reuses the demos only once it has computed them. The embedded model sees to that itself.
-        alone = int(bool(self.lm and self.lm.source.url) and any(each.demos for each in program.predictors()))
+        total, parameters = len(fresh) + len(failed_before), parameters_of(program)
         in_batches = self.task.is_similarity and not self.lm and hasattr(type(program), "scores")
-        total = len(fresh) + len(failed_before)
+        scores: dict[int, float] = {}
+
+        def predict(position: int) -> Any:
+            if position in scores:
+                return dict.fromkeys(self.task.outputs, scores.pop(position))
+            return program(**inputs_of(self.task.examples[position], parameters))
+
+        rows = _scored_in_batches(program, self.task, waiting, scores) if in_batches else waiting
+        alone = len(waiting) if in_batches else self._first_alone(program)
         with self.writing(log, title, total - len(waiting), total) as keep:
-            run_rows(
-                maker.answer,
-                maker.scored_in_batches(waiting) if in_batches else waiting,
-                lambda attempt: keep(maker.row(attempt)),
-                concurrency=self.concurrency,
-                policy=StopAfterFailures(max(_MIN_FAILURES_TO_STOP, self.concurrency), failed_before),
-                alone=len(waiting) if in_batches else alone,
-            )
+            self._run(predict, rows, keep, failed_before, alone)
+
+    def add(
+        self, log: RowLog, predict: Predict, positions: Sequence[int], title: str, seconds: float = 0
+    ) -> None:
+        """Write a row for each position, in place of any that `log` has. Each has taken `seconds` already."""
+        if not positions:
+            return
+        failed_before = {position for position, failed in log.failures().items() if failed}
+        waiting = sorted(positions, key=failed_before.__contains__)
+        alone = int(bool(self.lm.source.url)) if self.lm else len(waiting)
+        with self.writing(log, title, 0, len(waiting)) as keep:
+
+            def keep_timed(row: Row) -> None:
+                row["seconds"] = round(row["seconds"] + seconds, 6)
+                keep(row)
+
+            self._run(predict, waiting, keep_timed, failed_before, alone)
+
+    def _run(
+        self,
+        predict: Predict,
+        positions: Iterable[int],
+        keep: Callable[[Row], None],
+        asked_before: Collection[int],
+        alone: int,
+    ) -> None:
+        maker = _RowMaker(predict, self.task, self.judges)
+        run_rows(
+            maker.answer,
+            positions,
+            lambda attempt: keep(maker.row(attempt)),
+            concurrency=self.concurrency,
+            policy=StopAfterFailures(max(_MIN_FAILURES_TO_STOP, self.concurrency), asked_before),
+            alone=alone,
+        )
+
+    def _first_alone(self, program: dspy.Module) -> int:
+        """A server reuses the demos only once it has computed them. The embedded model sees to that."""
+        return int(bool(self.lm and self.lm.source.url) and any(each.demos for each in program.predictors()))
 
     @contextmanager
     def writing(self, log: RowLog, title: str, done: int, total: int) -> Iterator[Callable[[Row], None]]:
@@ -127,38 +165,19 @@ class Answerer:
 class _RowMaker:
     """Turns what any program predicts for an example, or how it fails, into a row of the run folder."""
 
-    def __init__(self, program: dspy.Module, task: Task, judges: Judges) -> None:
-        self.program = program
+    def __init__(self, predict: Predict, task: Task, judges: Judges) -> None:
+        self.predict = predict
         self.task = task
         self.judges = judges
-        self._parameters = parameters_of(program)
-        # By position, while a row is under way. Its outputs stay in the row even if a judge then fails.
-        self._scores: dict[int, float] = {}
+        # By position, while a row is under way. They stay in the row even if a judge then fails.
         self._outputs: dict[int, Outputs] = {}
-
-    def scored_in_batches(self, positions: Iterable[int]) -> Iterator[int]:
-        """Yield each position once the program, which needs no language model, has scored its batch."""
-        pairs = {position: tuple(self.task.examples[position].inputs().values()) for position in positions}
-        # An encoder pads each text to the longest beside it.
-        waiting = iter(sorted(pairs, key=lambda position: len(str(pairs[position]))))
-        size = _FIRST_BATCH
-        while batch := list(islice(waiting, size)):
-            began, scores = time.monotonic(), [math.nan] * len(batch)
-            with suppress(Exception):  # A user's scorer can fail in any way, on one pair alone.
-                scores = self.program.scores([pairs[position] for position in batch])
-            size *= 2 if time.monotonic() - began < _SECONDS_A_BATCH else 1
-            for position, score in zip(batch, scores, strict=True):
-                # A pair that gets no score is asked alone, which says why.
-                if score is not None and not math.isnan(score):
-                    self._scores[position] = score
-                yield position
 
     def answer(self, position: int) -> Details:
         example = self.task.examples[position]
         with dspy.context(trace=None):
             try:
                 with watching_steps() as steps:
-                    prediction = self._predict(position)
+                    prediction = self.predict(position)
             except dspy.AdapterParseError as error:
                 return {"status": "no_answer", "reply": str(error.lm_response)}
             outputs, details = _read(prediction, steps, self.task, example.get("choices", ()))
@@ -176,10 +195,25 @@ class _RowMaker:
         golds, choices = golds_of(example, self.task), example.get("choices", ())
         return make_row(position, example.inputs(), outputs, golds, choices, attempt.cost, **details)
 
-    def _predict(self, position: int) -> Any:
-        if position in self._scores:
-            return dict.fromkeys(self.task.outputs, self._scores.pop(position))
-        return self.program(**inputs_of(self.task.examples[position], self._parameters))
+
+def _scored_in_batches(
+    program: dspy.Module, task: Task, positions: Iterable[int], known: dict[int, float]
+) -> Iterator[int]:
+    """Yield each position once the program, which needs no language model, has its score in `known`."""
+    pairs = {position: tuple(task.examples[position].inputs().values()) for position in positions}
+    # An encoder pads each text to the longest beside it.
+    waiting = iter(sorted(pairs, key=lambda position: len(str(pairs[position]))))
+    size = _FIRST_BATCH
+    while batch := list(islice(waiting, size)):
+        began, scores = time.monotonic(), [math.nan] * len(batch)
+        with suppress(Exception):  # A user's scorer can fail in any way, on one pair alone.
+            scores = program.scores([pairs[position] for position in batch])
+        size *= 2 if time.monotonic() - began < _SECONDS_A_BATCH else 1
+        for position, score in zip(batch, scores, strict=True):
+            # A pair that gets no score is asked alone, which says why.
+            if score is not None and not math.isnan(score):
+                known[position] = score
+            yield position
 
 
 def regraded(row: Row, example: dspy.Example, types: OutputTypes, judges: Judges) -> Row:
@@ -232,10 +266,7 @@ def _read(
         "reply": "" if reply == rationale else reply,
         **{name: others.get(name) for name in ("thought", "factors", "cut_off")},
         "confidence": float(confidence) if isinstance(confidence, Real) else None,
-        "probabilities": _likeliest(chances) if isinstance(chances, dict) else None,
+        "probabilities": likeliest(chances) if isinstance(chances, dict) else None,
+        **{name: others.get(name) for name in ("model_probabilities", "spans", "confidences")},
+        "source": "embedding" if others.get("source") == "embedding" else None,
     }
-
-
-def _likeliest(chances: dict[Any, float]) -> dict[str, float]:
-    likeliest = nlargest(_LABELS_KEPT, chances, key=chances.__getitem__)
-    return {str(as_json(label)): round(chances[label], 4) for label in likeliest}

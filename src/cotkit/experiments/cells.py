@@ -7,7 +7,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from cotkit.experiments.job import Job
+from cotkit.experiments.job import Job, build_teleprompter
 from cotkit.experiments.methods import COT, POOL
 from cotkit.experiments.user_code import is_reference
 from cotkit.files import digest
@@ -21,7 +21,7 @@ _LIBRARIES = ("cotkit", "dspy", "mlflow", "scikit-learn", "sentence-transformers
 _DECIDES_A_POOL = ("data_digest", "rows", "labels", "program_digest", *POOL, *COT)
 # Unset, these must part a method neither from the shared pool nor from a folder that does not have them.
 _RECORDED_IF_SET = ("labels", "demo_tokens", "instruction", "grade", "sums")
-_RECORDED_AS_DIGESTS = ("demos", "pattern")
+_NOT_RECORDED = ("demos", "pattern", "budget")  # The first two are there as digests, and a budget may grow.
 
 
 def cell_of(job: Job, student: LM | None, teacher: LM | None, encoders: Identities) -> Cell:
@@ -83,7 +83,7 @@ def recorded_settings(job: Job) -> dict[str, Any]:
     values |= {"instruction": settings.instruction, "grade": job.judges and settings.grade}
     record = {"data_digest": job.task.digest, "rows": len(job.scored), "name": job.entry.name}
     for name, value in values.items():
-        if name not in _RECORDED_AS_DIGESTS and (value or name not in _RECORDED_IF_SET):
+        if name not in _NOT_RECORDED and (value or name not in _RECORDED_IF_SET):
             record[name] = value
     if job.needs_pool:
         record |= {"pool_size": job.pool_size, "protocol": settings.protocol}
@@ -100,6 +100,8 @@ def pool_settings(job: Job) -> dict[str, Any]:
     own = {} if job.entry.program is None else job.code.sources(job.entry.program)
     # The embedder picks the labels that a classifier is shown.
     deciding = _DECIDES_A_POOL if job.method.reasons else (*_DECIDES_A_POOL, "embedder")
+    if "budget" in job.method.settings and (most := build_teleprompter(job).largest_pool):
+        own = own | ({"largest_pool": most} if most < job.pool_size else {})
     return {name: value for name, value in recorded_settings(job).items() if name in deciding} | own
 
 

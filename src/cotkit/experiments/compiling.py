@@ -6,6 +6,7 @@ The pool is drawn into a log of the run folder, from which other jobs and later 
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import median_low
 from typing import Any, NamedTuple
 
@@ -18,8 +19,10 @@ from cotkit.execution import phases
 from cotkit.experiments.answering import Answerer
 from cotkit.experiments.job import Job, build_program, build_teleprompter
 from cotkit.experiments.sampling import example_key, golds_of
+from cotkit.experiments.vectors import stored_vectors
 from cotkit.metrics import answer_match
 from cotkit.models import LM, Cost, metered
+from cotkit.programs.cascade import Cascade, row_text
 from cotkit.programs.classify import Classify
 from cotkit.programs.module_outputs import as_prediction, reasoning_field
 from cotkit.programs.predict import PlainPredict
@@ -29,6 +32,7 @@ from cotkit.records import (
     Renumbering,
     Row,
     RowLog,
+    RunFolder,
     cost_of,
     demo_question,
     example_row_key,
@@ -40,6 +44,7 @@ from cotkit.records import (
     verdict,
 )
 from cotkit.selectors import Pool, Trace
+from cotkit.selectors.cascade import Unlabelled
 from cotkit.selectors.pool import Metric, PoolRow, PoolStore
 from cotkit.selectors.selection import REASON_KEY
 from cotkit.selectors.traces import question_key
@@ -154,7 +159,7 @@ def _read_pool_row(row: Row, question: dspy.Example, job: Job, program: dspy.Mod
 
 
 def compile_job(
-    job: Job, answerer: Answerer, logged: LoggedPool | None
+    job: Job, answerer: Answerer, logged: LoggedPool | None, folder: RunFolder | None = None
 ) -> tuple[dspy.Module, Compilation | None]:
     """Return the job's program with its demos. With no pool, a teleprompter gets the questions themselves."""
     program = build_program(job)
@@ -169,7 +174,7 @@ def compile_job(
         trainset = logged.pool if logged else [_in_own_terms(example, program, job) for example in job.pool]
         with answerer.asking(), phases.reporting(counting), metered() as cost:
             started = time.monotonic()
-            program = _compiled(job, program, trainset, answerer.lm)
+            program = _compiled(job, program, trainset, answerer.lm, folder)
             cost.seconds = time.monotonic() - started
         taught = list(map(example_row_key, job.pool)) if job.sees_labels else []
         compilation = replace(compilation, cost=cost, taught=taught)
@@ -177,6 +182,8 @@ def compile_job(
     demos = _chosen_demos(job, program)
     if answerer.lm and demos:
         _check_context(job, program, answerer.lm)
+    if isinstance(program, Cascade) and job.needs_pool:
+        answerer.progress.say(f"{job.task_label}, {job.label}: {program.blend.note}")
     for selection in list(getattr(program, "selections", {}).values())[:1]:
         compilation = replace(
             compilation, vocabulary=selection.vocabulary, points=selection.points, note=selection.note
@@ -184,10 +191,14 @@ def compile_job(
     return program, replace(compilation, demos=demos) if demos or job.needs_pool else None
 
 
-def _compiled(job: Job, program: dspy.Module, trainset: Any, lm: LM | None) -> dspy.Module:
+def _compiled(
+    job: Job, program: dspy.Module, trainset: Any, lm: LM | None, folder: RunFolder | None
+) -> dspy.Module:
     outages = lm.outages if lm else 0
     try:
-        compiled = build_teleprompter(job).compile(program, trainset=trainset)
+        teleprompter = build_teleprompter(job)
+        table = {"unlabelled": _unlabelled(job, program, folder)} if "budget" in job.method.settings else {}
+        compiled = teleprompter.compile(program, trainset=trainset, **table)
     except Exception as error:
         if isinstance(error, Error) or (job.entry.teleprompter is None and job.settings.pattern is None):
             raise
@@ -201,6 +212,14 @@ def _compiled(job: Job, program: dspy.Module, trainset: Any, lm: LM | None) -> d
             raise ModelError(f"An outage fell in the compile of {job.label}. Repeat the command.")
         lm.verify()
     return compiled
+
+
+def _unlabelled(job: Job, program: dspy.Module, folder: RunFolder | None) -> Unlabelled:
+    parameters, scored = parameters_of(program), set(job.scored)
+    rows = [inputs_of(example, parameters) for example in job.task.examples]
+    others = [row_text(row) for at, row in enumerate(rows) if at not in scored]
+    embed = partial(stored_vectors, folder, embedder=job.settings.embedder) if folder else None
+    return Unlabelled([rows[at] for at in job.scored] or rows, others, embed)
 
 
 def _in_own_terms(example: dspy.Example, program: dspy.Module, job: Job) -> dspy.Example:

@@ -17,6 +17,7 @@ from cotkit.models import redacted_url
 from cotkit.programs import requests_of
 from cotkit.programs.predict import PlainPredict, format_prompt
 from cotkit.records import AutoChoice, Cell, Row, RunFolder, example_row_key, row_key
+from cotkit.selectors.cascade import SMALLEST_SAMPLE
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 
@@ -56,7 +57,13 @@ def make_dry_run(spec: Spec) -> DryRun:
             pool *= shared not in drawn
             drawn.add(shared)
         n = len(job.scored)
-        fewest, most = n * a_row[0] + pool * a_reply[0], n * a_row[1] + (pool + beyond_the_pool) * a_reply[1]
+        least = asked = n
+        if "budget" in job.method.settings:  # The embedder may answer all but a sample.
+            pool = min(pool, build_teleprompter(job).largest_pool or pool)
+            asked = min(n, (job.settings.budget or n + pool) - pool)
+            least = min(asked, SMALLEST_SAMPLE)
+        fewest = least * a_row[0] + pool * a_reply[0]
+        most = asked * a_row[1] + (pool + beyond_the_pool) * a_reply[1]
         seconds = _seconds(job, folder, pool, beyond_the_pool)
         model = job.model.label or named_model(job) or redacted_url(job.settings.url or "")
         cells.append(
@@ -78,6 +85,8 @@ def _seconds(job: Job, folder: RunFolder | None, pool: int, beyond_the_pool: int
             pool = max(pool - len(folder.pool(cell.pool).failures()), 0)
     answered = {row_key(row) for row in stored if row["status"] != "failed"}
     rows = sum(not answered or example_row_key(job.task.examples[at]) not in answered for at in job.scored)
+    if "budget" in job.method.settings and job.settings.budget:
+        rows = min(rows, job.settings.budget - pool)
     if not (rows or pool):
         return 0.0
     # A teacher's speed is not the student's, and a user's teleprompter does not say what it will ask.

@@ -20,8 +20,10 @@ from cotkit.models.cross_encoders import DEFAULT_CROSS_ENCODER, DEFAULT_ENTAILER
 from cotkit.models.lm import DEFAULT_MAX_TOKENS
 from cotkit.programs.classify import is_closed_choice
 from cotkit.programs.cot import Layout
+from cotkit.programs.label_sets import label_set_for
 from cotkit.programs.sums import is_numeric
 from cotkit.selectors import AutoCoT, Baseline, ClassifyPlus, PACoT, PACoTPlus, PACoTSums, PACoTVote, Selector
+from cotkit.selectors.cascade import ClassifyCascade
 from cotkit.selectors.selector import DEFAULT_K
 from cotkit.selectors.trial import DEFAULT_HELD_OUT
 
@@ -69,6 +71,9 @@ class MethodSettings(BaseModel):
     labels: bool = False
     sums: bool = True
     held_out: Whole = DEFAULT_HELD_OUT
+    budget: Count | None = (
+        None  # It alone may change, as it only decides which rows the model is asked about.
+    )
 
 
 # Settings that go together.
@@ -79,6 +84,7 @@ ENCODERS = ("embedder", "cross_encoder", "entailer")
 _K_DEMOS = (*COT, *POOL, "k")
 _PATTERNS = (*_K_DEMOS, "embedder", "keywords", "pattern")
 _CONFIRMED = (*_PATTERNS, "demo_tokens", "labels")
+_LABELLED_DEMOS = (*POOL, "embedder", "demo_tokens", "labels", "k")
 _FACTORS = ("factors", "weights")
 
 
@@ -97,6 +103,11 @@ CHOICES = TaskFamily(
     "choices",
     "one closed choice: labels from --choices, a row's own options, or --kind yes_no",
     lambda task: is_closed_choice(task.signature),
+)
+LABELS = TaskFamily(
+    "labels",
+    "the same labels for every row: from --choices, or --kind yes_no",
+    lambda task: CHOICES.includes(task) and label_set_for(task.signature, {}) is not None,
 )
 NUMBERS = TaskFamily(
     "numbers",
@@ -181,10 +192,18 @@ METHODS: Mapping[str, Method] = {
     ),
     "classify-plus": Method(
         "classify, with demos that it labels itself",
-        (*POOL, "embedder", "demo_tokens", "labels", "k"),
+        _LABELLED_DEMOS,
         _classify,
         ClassifyPlus,
         CHOICES,
+        inferred=("pool_size", "k"),
+    ),
+    "classify-cascade": Method(
+        "Embeddings first, and classify-plus where in doubt",
+        (*_LABELLED_DEMOS, "budget"),
+        _classify,
+        ClassifyCascade,
+        LABELS,
         inferred=("pool_size", "k"),
     ),
     "auto-cot": Method("A short demo from each cluster of questions", (*_K_DEMOS, "embedder"), _cot, AutoCoT),

@@ -83,12 +83,12 @@ def _notebook_bar(title: str, done: int, total: int) -> Iterator[Advance]:
 
 
 def _time_left(seconds: float, finished: int, waiting: int) -> str:
-    return f", about {_duration(seconds * waiting / finished)} left"
+    return f", about {duration(seconds * waiting / finished)} left"
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     """
-    >>> _duration(40), _duration(540), _duration(9000)
+    >>> duration(40), duration(540), duration(9000)
     ('40 s', '9 min', '2.5 h')
     """
     if seconds < 100:

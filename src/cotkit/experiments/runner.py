@@ -12,6 +12,7 @@ import dspy
 
 from cotkit.errors import InputError
 from cotkit.experiments.answering import Answerer
+from cotkit.experiments.cascading import fill_by_cascade
 from cotkit.experiments.cells import Identities, cell_of
 from cotkit.experiments.compiling import LoggedPool, compile_job, draw_logged_pool
 from cotkit.experiments.connections import ENCODER_ROLES, Connections, load_encoders
@@ -21,10 +22,11 @@ from cotkit.experiments.job import Job, build_program, build_teleprompter
 from cotkit.experiments.plan import make_plan
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.spec import Spec, read_spec
-from cotkit.experiments.speeds import remembering_speed
+from cotkit.experiments.speeds import remembering_speed, scoring_program
 from cotkit.experiments.tracking.tracker import Tracker
 from cotkit.files import atomic_write
 from cotkit.models import LM
+from cotkit.programs.cascade import Cascade
 from cotkit.records import Cell, RunFolder, migrations, write_answers_file
 from cotkit.records.input_tables import keep_input_table
 from cotkit.report import Result, read_results, write_report
@@ -144,7 +146,14 @@ def _run_side_by_side(
     programs = [_compiled(each, folder, pools) for each in work]
     for (job, cell, answerer, _), program in zip(work, programs, strict=True):
         with migrations.carrying_on(folder, cell, job.task), remembering_speed(job, folder.rows(cell)):
-            answerer.fill(folder.rows(cell), program, job.scored, f"{cell.task}, {cell.method}")
+            log, title = folder.rows(cell), f"{cell.task}, {cell.method}"
+            if isinstance(program, Cascade):
+                before = log.digest()
+                fill_by_cascade(answerer, folder, log, program, job.scored, title, _budget(job, program))
+                if log.digest() != before:  # A larger budget found work in a cell that was complete.
+                    folder.reused.discard(cell.name)
+            else:
+                answerer.fill(log, program, job.scored, title)
         if job.task.table:
             written = write_answers_file(job.task, cell, folder)
             answers.append(written.path)
@@ -159,11 +168,17 @@ def _run_side_by_side(
     return read_results(folder, [each.cell for each in work])
 
 
+def _budget(job: Job, cascade: Cascade) -> int | None:
+    """Return what the job's budget leaves for its rows. A saved program's pool was some other run's."""
+    budget = job.settings.budget
+    return budget and budget - (cascade.blend.spent if job.needs_pool else 0)
+
+
 def _compiled(work: _Work, folder: RunFolder, pools: _Pools) -> dspy.Module:
     """Return the cell's program with its demos: as the folder has it, or else compiled now and saved."""
     job, cell, answerer, _ = work
     saved = folder.program(cell)
-    if saved.exists() and cell.name in folder.reused:
+    if saved.exists() and cell.name in folder.reused and not isinstance(scoring_program(job), Cascade):
         return build_program(job)  # Nothing is left to ask it.
     load_encoders(job.encoders)
     if (job.needs_pool or job.takes_worked_rows) and saved.exists():
@@ -173,7 +188,7 @@ def _compiled(work: _Work, folder: RunFolder, pools: _Pools) -> dspy.Module:
             program = build_teleprompter(job).shell(program)
         program.load(saved)
         return program
-    program, compilation = compile_job(job, answerer, _pool(job, cell, answerer, folder, pools))
+    program, compilation = compile_job(job, answerer, _pool(job, cell, answerer, folder, pools), folder)
     if compilation:
         folder.record_compilation(cell, compilation)
     with atomic_write(saved) as draft:

@@ -18,13 +18,14 @@ from typing import Any
 import dspy
 
 from cotkit import programs
-from cotkit.answers import outline
+from cotkit.answers import outline, output_types
 from cotkit.data import Task
 from cotkit.errors import InputError
 from cotkit.files import digest
 from cotkit.garbage import collect_as_usual
 from cotkit.metrics import answer_match
 from cotkit.programs import CoT, Direct
+from cotkit.programs.cascade import Cascade
 from cotkit.programs.voting import Voting
 
 _REFERENCE = re.compile(r"(?P<module>[\w.]+?)(?:\.py)?:(?P<name>\w+)")
@@ -142,7 +143,8 @@ def fit_to_task(program: dspy.Module, task: Task, instruction: str | None, label
     is_bare = len(task.outputs) == 1 and all(each.is_bare for each in task.outputs.values())
     for solver in solvers:
         ours, asked = (
-            {name: outline(each.dump()) for name, each in side.outputs.items()} for side in (solver, task)
+            {name: outline(each.dump()) for name, each in output_types(side).items()}
+            for side in (solver.task_signature, task.signature)
         )
         if ours != asked and not is_bare:
             raise InputError(
@@ -161,6 +163,8 @@ def _solvers(program: dspy.Module) -> list[CoT | Direct]:
     """Return the predictors that each do the whole task, which the steps of a user's module do not."""
     if isinstance(program, Voting):
         return [solver for member in program.members for solver in _solvers(member)]
+    if isinstance(program, Cascade):
+        return _solvers(program.program)
     return [program] if isinstance(program, CoT | Direct) else []
 
 

@@ -30,8 +30,8 @@ def stored_vectors(folder: RunFolder, texts: Sequence[str], embedder: str) -> ND
         for start in range(0, len(lacking), _TEXTS_A_FILE):
             batch = lacking[start : start + _TEXTS_A_FILE]
             names, vectors = [keys[text] for text in batch], embed(batch, embedder)
-            with atomic_write(place / f"{digest(names)[:16]}.npz") as draft, draft.open("wb") as file:
-                np.savez(file, keys=np.array(names, dtype=bytes), vectors=vectors)
+            with atomic_write(place / f"{digest(names)[:16]}.npz") as draft, draft.open("wb") as archive:
+                np.savez(archive, keys=np.array(names, dtype=bytes), vectors=vectors)
             known.update(zip(names, vectors, strict=True))
             advance(len(batch))
     return np.array([known[keys[text]] for text in texts])

@@ -4,16 +4,18 @@ import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from heapq import nlargest
-from typing import Any, Self
+from typing import Any, Self, get_type_hints
 
 import dspy
 import numpy as np
 from dspy.predict.parameter import Parameter
+from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from cotkit.answers import AnswerType, Outputs, as_json
 from cotkit.errors import InputError
 from cotkit.files import digest
 from cotkit.models import embed
+from cotkit.programs.label_sets import label_key
 from cotkit.programs.module_outputs import as_prediction, outputs_in, outputs_of, requests_of
 from cotkit.programs.predict import PlainPredict
 from cotkit.programs.probe import Matrix, Probe
@@ -29,11 +31,6 @@ def row_text(inputs: Mapping[str, Any]) -> str:
     """Return what the embedder reads of a row, in whatever order its inputs come."""
     shown = (inputs[name] for name in sorted(inputs) if name != "choices" and inputs[name] is not None)
     return "\n".join([value if type(value) is str else str(as_json(value)) for value in shown])
-
-
-def label_key(label: Any) -> str:
-    """Return the key of a label's probability in stored JSON. No label is blank, so that stands for None."""
-    return "" if label is None else str(as_json(label))
 
 
 def likeliest(chances: Mapping[Any, float]) -> dict[str, float]:
@@ -85,15 +82,19 @@ class Blend(Parameter):
         sampled: the model's probabilities for the rows that the compile asked about, by `text_key`.
         spent: how many other rows the compile asked about, which count against a budget too.
         seconds: that the model took for a row of the sample.
+        changed_at: the probe's confidence in each row of the sample whose answer the model changed.
+        note: says in a sentence how far each of the two is trusted.
     """
 
     probe: Probe | None = None
-    trust: float = 1.0
-    probe_trust: float = 1.0
-    ask_below: float = 1.0
-    sampled: dict[str, dict[str, float]] = field(default_factory=dict)
+    trust: FiniteFloat = 1.0
+    probe_trust: FiniteFloat = 1.0
+    ask_below: FiniteFloat = 1.0
+    sampled: dict[str, dict[str, FiniteFloat]] = field(default_factory=dict)
     spent: int = 0
-    seconds: float = 0.0
+    seconds: FiniteFloat = 0.0
+    changed_at: list[float] = field(default_factory=list)
+    note: str = ""
 
     def combined(self, probe_logits: Matrix, model_logits: Matrix) -> Matrix:
         """Return the logits of rows that both have answered."""
@@ -124,17 +125,15 @@ class Blend(Parameter):
         return vars(self) | {"probe": self.probe and self.probe.dump()}
 
     def load_state(self, state: dict[str, Any]) -> None:
-        probe = part(state, "probe") and Probe.load(state["probe"])
-        numbers = {
-            name: float(part(state, name)) for name in ("trust", "probe_trust", "ask_below", "seconds")
-        }
-        if not np.isfinite(list(numbers.values())).all():
-            raise InputError("The saved program's weights are damaged. Save it again.")
-        sampled = {
-            key: {label: float(chance) for label, chance in chances.items()}
-            for key, chances in part(state, "sampled").items()
-        }
-        vars(self).update(numbers, probe=probe, sampled=sampled, spent=int(part(state, "spent")))
+        plain = {name: hint for name, hint in get_type_hints(Blend).items() if name != "probe"}
+        try:
+            loaded = {
+                name: TypeAdapter(hint).validate_python(part(state, name)) for name, hint in plain.items()
+            }
+        except ValidationError as error:
+            flaw = error.errors()[0]["msg"]
+            raise InputError(f"The saved cascade is damaged ({flaw}). Save it again.") from error
+        self.__dict__.update(loaded, probe=part(state, "probe") and Probe.load(state["probe"]))
 
 
 def text_key(text: str) -> str:
@@ -160,7 +159,7 @@ class Cascade(SavedModule):
                 "Give it a signature with one Literal, Enum or bool."
             )
         [(self._field, self._type)] = self._types.items()
-        self._labels = [self._label(key) for key in self.blend.probe.labels] if self.blend.probe else []
+        self._labels: dict[str, Any] = {}  # By key.
 
     @property
     def outputs(self) -> dict[str, AnswerType]:
@@ -187,9 +186,9 @@ class Cascade(SavedModule):
             return self.without_asking(text, logits)
         return self.with_model(await self.program.acall(*values, **inputs), logits)
 
-    def without_asking(self, text: str, logits: Matrix) -> dspy.Prediction:
+    def without_asking(self, text: str | None, logits: Matrix) -> dspy.Prediction:
         """Return the answer of the probe's `logits`, and of the model too if the row was in the sample."""
-        if (chances := self.blend.sampled.get(text_key(text))) is not None:
+        if text is not None and (chances := self.blend.sampled.get(text_key(text))) is not None:
             return self._blended(logits, chances, {})
         return self._prediction(logits, {"source": "embedding"})
 
@@ -247,21 +246,21 @@ class Cascade(SavedModule):
         multiple = self.blend.is_multilabel
         found = probabilities(logits, multiple)
         values = found.tolist()
-        chances = {self._labels[at]: values[at] for at in np.argsort(-found, kind="stable").tolist()}
+        keys = self.blend.probe.labels if self.blend.probe else ()
+        chances = {self._label(keys[at]): values[at] for at in np.argsort(-found, kind="stable").tolist()}
         answer = [label for label in chances if chances[label] > 0.5] if multiple else next(iter(chances))
         remarks |= {"probabilities": chances, "confidence": float(confidences(found, multiple))}
         return _with_remarks(Outputs(self._types, {self._field: answer}), remarks)
 
     def _label(self, key: str) -> Any:
         """Return the label of a key, in its declared type."""
-        if not key:
-            return None
-        label = self._type.convert([key] if self.blend.is_multilabel else key)
-        if label is None or label == []:
-            raise InputError(
-                f"The cascade has the label {key!r:.60}, and its program has not. Compile it again."
-            )
-        return label[0] if self.blend.is_multilabel else label
+        if key and key not in self._labels:
+            multiple = self.blend.is_multilabel
+            label = self._type.convert([key] if multiple else key)
+            if label is None or label == []:
+                raise InputError(f"The cascade's program has no label {key!r:.60}. Compile it again.")
+            self._labels[key] = label[0] if multiple else label
+        return self._labels.get(key)
 
 
 def _with_remarks(outputs: Outputs, remarks: dict[str, Any]) -> dspy.Prediction:

@@ -230,6 +230,7 @@ class Tally:
             raise InputError(f"Cannot vote on {self.only!r}: the outputs are {names}. Set field= to one.")
         # A user's module can return more than its steps declare.
         others = {name for name in names if not (name in REMARK_FIELDS or REASONING_NAME.search(name))}
+        others -= {name for name, value in (reply or {}).items() if isinstance(value, dspy.Reasoning)}
         known = untyped(others | ({self.only} if self.only else set())) | dict(self.types)
         types = {name: known[name] for name in names if name in known}
         self.ballots.append(outputs_in(reply, types, steps) if reply is not None else Outputs({}))

@@ -32,7 +32,7 @@ def seeded_clusters(vectors: Matrix, name_vectors: Matrix) -> Linear:
     mean = vectors.mean(axis=0)
     rows, names = vectors - mean, _unit(name_vectors - mean)
     near = _neighbours(_unit(rows), len(names))
-    smoothed, centres = _unit(sum(_unit(rows)[each] for each in near.T)), names
+    smoothed, centres = _unit(_unit(rows)[near].sum(axis=1)), names
     for _ in range(_ROUNDS):
         shares = probabilities(_SHARPNESS * smoothed @ centres.T)
         centres = _unit(_unit(shares.T @ smoothed) + _ANCHOR * names)

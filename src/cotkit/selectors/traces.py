@@ -19,8 +19,10 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from cotkit import answers
 from cotkit.answers import ANY, AnswerType, Outputs, as_json
+from cotkit.decisions import plain_value
 from cotkit.errors import InputError
 from cotkit.programs import outputs_in, outputs_of
+from cotkit.programs.label_sets import label_key
 from cotkit.programs.module_outputs import reasoning_field
 from cotkit.programs.signatures import is_required_input
 from cotkit.programs.voting import sampling
@@ -42,7 +44,8 @@ class Trace:
     cut_off: bool = False
     wrong: bool = False  # By a label, which only a user who asks for it lets a pool see.
     borrowed: bool = False  # From a teacher or a file, so the student might answer otherwise.
-    probabilities: dict[str, float] | None = None  # Of a classifier's likeliest labels. It has no rationale.
+    # Of a classifier's likeliest labels, or of an extractor's outputs. Neither has a rationale.
+    probabilities: dict[str, float] | None = None
     absent: Sequence[str] = ()  # The outputs whose None means "there is none". Any other None is unread.
 
     @classmethod
@@ -54,13 +57,19 @@ class Trace:
         # Chat templates drop the thoughts of earlier turns, so a demo keeps only the final part.
         if "thought" not in signature.output_fields:
             rationale = rationale.removeprefix(prediction.get("thought") or "")
-        likeliest = islice((prediction.get("probabilities") or {}).items(), _LIKELIEST)
+        likeliest = islice(
+            (prediction.get("probabilities") or prediction.get("confidences") or {}).items(), _LIKELIEST
+        )
         return cls(
             {name: inputs[name] for name in signature.input_fields if inputs.get(name) is not None},
             answers.trim_run_on(rationale).strip(),
-            {name: prediction.get(name) for name in signature.output_fields if name != reasoning},
+            {
+                name: plain_value(prediction.get(name))
+                for name in signature.output_fields
+                if name != reasoning
+            },
             bool(prediction.get("cut_off")),
-            probabilities=None if reasoning else {str(as_json(label)): chance for label, chance in likeliest},
+            probabilities=None if reasoning else {label_key(label): chance for label, chance in likeliest},
             absent=tuple(outputs_in(prediction, outputs_of(predictor)).absent),
         )
 

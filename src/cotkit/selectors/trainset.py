@@ -8,6 +8,7 @@ import dspy
 
 from cotkit.data import Task
 from cotkit.errors import InputError
+from cotkit.programs.cascade import Cascade
 from cotkit.programs.signatures import is_required_input
 from cotkit.programs.voting import Voting
 
@@ -31,6 +32,8 @@ def parameters_of(program: dspy.Module) -> dict[str, bool]:
     """Return the names of a program's inputs, each with whether it is required."""
     if isinstance(program, Voting):
         return parameters_of(program.members[0])
+    if isinstance(program, Cascade):
+        return parameters_of(program.program)
     declared = inspect.signature(type(program).forward).parameters
     named = {
         name: each.default is each.empty

@@ -1,0 +1,166 @@
+"""Work out, with no gold, how far to trust the embeddings and how far the language model.
+
+A classifier that is fitted to the model's answers learns its mistakes too. So where the table's own clusters
+look sound and the model is unsure of itself, the clusters answer as they are, and both opinions count.
+Otherwise the model has the last word, and a classifier that copies it only saves requests.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cotkit.models.threads import releasing_openmp_threads
+from cotkit.programs.cascade import Blend, Chances, model_matrix, probabilities
+from cotkit.programs.label_sets import LabelSet, label_key, label_vectors
+from cotkit.programs.probe import Matrix, Probe
+from cotkit.selectors.seeded_clusters import Linear, nearest_names, seeded_clusters
+
+_FEWEST_ROWS = 40  # A smaller sample tells too little to take a row from the model.
+_STRUCTURE = (0.2, 0.3)  # The weights of the clusters' logits and of the names'.
+_LEAST_KAPPA = 0.55  # Of the clusters with the model, on its surer half.
+_MOST_BEHIND = 0.12  # The copy, on those rows. Clusters that split a common label fall further behind.
+_SURE = 0.88  # A model that is this sure where it differs from the clusters is probably right there.
+_TRUST = 0.5  # In a model that is not.
+_GOOD_COPY = 0.75  # The share of the model's answers that it gives.
+_COPY_TRUST = 0.25
+_ALWAYS_ASKED = 0.8  # Below this confidence, though the sample may have had no such row.
+_FOLDS = 5
+_RIDGE_SCALE = 10  # Turns the fitted probabilities into logits of about the others' size.
+_WEIGHT_PENALTY, _BIAS_PENALTY = 0.5, 0.5
+
+
+@dataclass(frozen=True)
+class Answered:
+    """The model's answers: to a sample, with its demos, and then to the pool, without."""
+
+    vectors: Matrix  # Of both, in that order.
+    sample: Sequence[Chances]
+    pool: Sequence[Chances]
+
+
+@releasing_openmp_threads()
+def weigh(label_set: LabelSet, embedder: str, vectors: Matrix, answered: Answered) -> Blend:
+    """Return a probe, the weights of the two opinions, and the confidence below which the model is asked."""
+    labels, multiple = tuple(map(label_key, label_set.outcomes)), label_set.multiple
+    count = len(answered.sample)
+    logits = model_matrix(labels, [*answered.sample, *answered.pool], multiple)
+    # None has no name. Its cosine to every row is then 0, so it wins where every label is far.
+    names = np.vstack([label_vectors(label_set.entries, embedder), vectors.mean(axis=0)])[: len(labels)]
+    views = [seeded_clusters(vectors, names), nearest_names(vectors, names)]
+    copy, copied = _copy(views, answered.vectors, probabilities(logits, multiple), count, multiple)
+    alone = Blend(Probe(labels, embedder, *copy, multiple=multiple), probe_trust=0)
+    if count < _FEWEST_ROWS:
+        note = (
+            f"A sample of {count} rows is too small to check the embeddings by, so the model's answers stand."
+        )
+        return _rounded(replace(alone, note=note))
+
+    model, copied = logits[:count], copied[:count]
+    weights, bias = _mixed(views, _STRUCTURE)
+    clustered: Matrix = answered.vectors[:count] @ weights.T + bias
+    if label_set.has_words and not multiple and _should_blend(clustered, copied, model):
+        probe = Probe(labels, embedder, weights, bias, corrections=_lean(model))
+        blend, own = Blend(probe, _TRUST), clustered
+        verdict = "The model is unsure where they differ, so both opinions count"
+    elif _same(copied, model, multiple).mean() >= _GOOD_COPY:
+        blend, own = replace(alone, probe_trust=_COPY_TRUST), copied
+        verdict = "The model is trusted more, and is asked wherever they leave doubt"
+    else:
+        blend, own = alone, copied
+        verdict = "That is too few, so the model's answers stand"
+    changed_at = blend.confidences(own)[~_same(own, blend.combined(own, model), multiple)]
+    agreed = _same(own, model, multiple).mean()
+    note = f"The embeddings gave the model's answer for {agreed:.0%} of a sample of {count} rows. {verdict}."
+    ask_below = _threshold(changed_at, blend.trust) if blend.probe_trust else 1
+    return _rounded(replace(blend, ask_below=ask_below, changed_at=changed_at.round(4).tolist(), note=note))
+
+
+def _should_blend(clustered: Matrix, copied: Matrix, model: Matrix) -> bool:
+    from sklearn.metrics import cohen_kappa_score
+
+    sureness, said = probabilities(model).max(axis=1), model.argmax(axis=1)
+    surer, agree = sureness >= np.median(sureness), clustered.argmax(axis=1) == said
+    if len(set(said[surer])) < 2 or agree.all():
+        return False
+    is_sound = cohen_kappa_score(said[surer], clustered.argmax(axis=1)[surer]) >= _LEAST_KAPPA
+    behind = (copied.argmax(axis=1) == said)[surer].mean() - agree[surer].mean()
+    return bool(is_sound and behind <= _MOST_BEHIND and np.median(sureness[~agree]) < _SURE)
+
+
+def _lean(model: Matrix) -> Matrix:
+    """Return the probe's corrections, which divide the model's probabilities by their means."""
+    corrections = np.zeros((model.shape[1] + 1, model.shape[1]))
+    corrections[-1] = -_TRUST * np.log(probabilities(model).sum(axis=0) + 0.5)
+    return corrections
+
+
+def _threshold(changed_at: Matrix, trust: float) -> float:
+    """Return a confidence above which the model would hardly ever change an answer for the better."""
+    if not len(changed_at):
+        return _ALWAYS_ASKED
+    if trust < 1:
+        return max(float(np.quantile(changed_at, 0.9)), _ALWAYS_ASKED)
+    return max(1 - (1 - float(changed_at.max())) / 2, _ALWAYS_ASKED)
+
+
+def _copy(
+    views: list[Linear], vectors: Matrix, chances: Matrix, count: int, multiple: bool
+) -> tuple[Linear, Matrix]:
+    """Return the mix of the views and a ridge regression that best gives the model's `chances`.
+
+    With it come its logits for those rows, each from a regression that has not seen the row.
+    The mix is fitted to the first `count` rows, if they are enough.
+    """
+    from scipy.optimize import minimize
+    from sklearn.linear_model import Ridge
+    from sklearn.model_selection import KFold, cross_val_predict
+
+    targets = _RIDGE_SCALE * chances
+    ridge, held_out = Ridge().fit(vectors, targets), np.zeros_like(targets)
+    if len(vectors) >= _FOLDS:
+        held_out = cross_val_predict(
+            Ridge(), vectors, targets, cv=KFold(_FOLDS, shuffle=True, random_state=0)
+        )
+    features = np.array(
+        [*(vectors @ weights.T + bias for weights, bias in views), held_out.reshape(targets.shape)]
+    )
+    rows = slice(count if count >= _FEWEST_ROWS else None)
+    prior = np.r_[_STRUCTURE, 0, np.zeros(chances.shape[1])]
+    penalties = np.r_[[_WEIGHT_PENALTY] * len(features), [_BIAS_PENALTY] * chances.shape[1]]
+
+    def logits_of(mix: Matrix) -> Matrix:
+        return np.tensordot(mix[: len(features)], features, 1) + mix[len(features) :]
+
+    def loss(mix: Matrix) -> tuple[float, Matrix]:
+        logits = logits_of(mix)[rows]
+        total = np.logaddexp(0, logits) if multiple else np.logaddexp.reduce(logits, axis=1)
+        errors = probabilities(logits, multiple) - chances[rows]
+        slope = np.r_[(features[:, rows] * errors).sum(axis=(1, 2)), errors.sum(axis=0)]
+        cost = total.sum() - (chances[rows] * logits).sum() + penalties @ (mix - prior) ** 2 / 2
+        return cost, slope + penalties * (mix - prior)
+
+    bounds = [(0, None)] * len(features) + [(None, None)] * chances.shape[1]
+    mix = minimize(loss, prior, jac=True, method="L-BFGS-B", bounds=bounds).x
+    regression = ridge.coef_.reshape(chances.shape[1], -1), ridge.intercept_
+    weights, bias = _mixed([*views, regression], mix[: len(features)])
+    return (weights, bias + mix[len(features) :]), logits_of(mix)
+
+
+def _mixed(views: Sequence[Linear], shares: Sequence[float]) -> Linear:
+    weights, biases = zip(*views, strict=True)
+    return np.tensordot(shares, np.array(weights), 1), np.array(shares) @ np.array(biases)
+
+
+def _same(ours: Matrix, theirs: Matrix, multiple: bool) -> NDArray[np.bool_]:
+    """Say of each row whether two sets of logits give one answer."""
+    return (
+        ((ours > 0) == (theirs > 0)).all(axis=1) if multiple else ours.argmax(axis=1) == theirs.argmax(axis=1)
+    )
+
+
+def _rounded(blend: Blend) -> Blend:
+    """Give the probe the digits that it is saved with, so that it answers the same once it is loaded."""
+    assert blend.probe
+    return replace(blend, probe=Probe.load(blend.probe.dump()))
