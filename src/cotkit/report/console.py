@@ -25,6 +25,7 @@ from cotkit.report.results import Result
 from cotkit.report.tables import (
     ResultTexts,
     TextTable,
+    by_f1_table,
     confusion_table,
     headings,
     mistakes_table,
@@ -105,6 +106,7 @@ def print_results(results: Sequence[Result], console: Console) -> None:
     if all(result.reused for result in results):
         _say(console, _NOTHING_ASKED, wrap=console.is_terminal)
     if not axes:
+        _print_table(by_f1_table("field", results[-1].fields), results[-1].method, console)
         _print_labels(results[-1], console)
 
 
@@ -173,13 +175,14 @@ def _print_labels(result: Result, console: Console) -> None:
         else:
             makers = [mistakes_table, precision_recall_table]
         owner = f"{result.method}, {output}" if len(result.cell.types) > 1 else result.method
-        for table in (make(confusion, _MOST_LABELS) for make in makers):
-            if table.rows:
-                _say(console, f"\n{table.title}: {display.one_line(owner)}", "bold")
-                _print_table(table, console)
+        for make in makers:
+            _print_table(make(confusion, _MOST_LABELS), owner, console)
 
 
-def _print_table(table: TextTable, console: Console) -> None:
+def _print_table(table: TextTable, owner: str, console: Console) -> None:
+    if not table.rows:
+        return
+    _say(console, f"\n{table.title}: {display.one_line(owner)}", "bold")
     rows = [table.header, *table.rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

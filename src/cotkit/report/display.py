@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from cotkit.answers import Outputs, format_answer
+from cotkit.data.examples import input_text
 from cotkit.metrics import Estimate
 from cotkit.metrics.stats import ALPHA
 from cotkit.models import Cost
@@ -15,6 +17,8 @@ from cotkit.records import ChosenDemo, OutputTypes, Row
 _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
+
+_ROOM_FOR_A_SPAN = 100  # Characters, with those around it.
 
 ABSENT, UNREAD = "null", "no answer"
 METRIC_NAMES = {"accuracy": "accuracy", "pearson": "Pearson r"}
@@ -43,6 +47,41 @@ def clipped(text: str, limit: int) -> str:
         return text
     tail = limit // 3
     return f"{text[: limit - tail]} [{len(text) - limit:,} characters left out] {text[len(text) - tail :]}"
+
+
+class Piece(NamedTuple):
+    text: str
+    fields: str = ""  # The outputs that were copied from it.
+
+
+def highlighted(value: object, row: Row, name: str, limit: int) -> list[Piece]:
+    """Cut the value of the input `name` where the row's spans start and end, and make it printable.
+
+    A text beyond `limit` is shortened piece by piece, so that its first spans show wherever they stand.
+
+    >>> row = {"spans": {"guests": [{"input": "message", "start": 4, "end": 8}]}}
+    >>> [tuple(piece) for piece in highlighted("For five.", row, "message", 100)]
+    [('For ', ''), ('five', 'guests'), ('.', '')]
+    """
+    text = value if isinstance(value, str) else input_text(value)
+    first, last = len(text) - len(text.lstrip()), len(text.rstrip())
+    spans = sorted(
+        (span["start"], span["end"], field)
+        for field, own in row.get("spans", {}).items()
+        for span in own
+        if span["input"] == name
+    )
+    if is_long := last - first > limit:
+        del spans[limit // _ROOM_FOR_A_SPAN :]
+    cuts = sorted({first, last, *(at for span in spans for at in span[:2] if first < at < last)})
+    room = limit // (len(cuts) - 1) if is_long else limit
+    return [
+        Piece(
+            clipped(printable(text[start:end]), room),
+            printable(listed(field for opens, closes, field in spans if opens < end and start < closes)),
+        )
+        for start, end in pairwise(cuts)
+    ]
 
 
 def counted(count: int, noun: str) -> str:

@@ -14,7 +14,7 @@ from cotkit.report.aggregates import (
     totals_over_tasks,
     varying_axes,
 )
-from cotkit.report.results import Result
+from cotkit.report.results import Result, SourceScore
 
 _SMALL_SAMPLE = 100
 _MOST_NAMED = 6
@@ -40,7 +40,10 @@ def _details(results: Sequence[Result]) -> Iterator[str]:
         tasks = display.listed(total.tasks, _MOST_NAMED)
         yield f"{qualified(total.method, where)} over {tasks}: {_outcome(total)}."
     for result in results:
-        if result.fields:
+        if result.sources:
+            each = (f"{name} {_share_of(source)}" for name, source in result.sources.items())
+            yield f"{result_name(result, axes)}, source by source: {'; '.join(each)}."
+        if result.fields and len(result.cell.types) > 1:
             each = (f"{name} {display.accuracy(share)}" for name, share in result.fields.items())
             yield f"{result_name(result, axes)}, field by field: {'; '.join(each)}."
         if any(result.annotators):
@@ -76,7 +79,7 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
             f"to retry. The first error, in {result_name(failing[0], axes)}: {error}"
         )
     yield from cut_off_hints(results)
-    if any(result.fields for result in results):
+    if any(result.fields and len(result.cell.types) > 1 for result in results):
         yield "A row is right when all its graded fields are."
     if unseen := {r.baseline for r in results if r.baseline} - {r.method for r in results}:
         yield f"The baseline is {display.listed(sorted(unseen))}, which an earlier command ran."
@@ -88,8 +91,9 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
         )
     yield from _scored_demos(results, axes)
     for result in results:
-        if result.compilation and result.compilation.note:
-            yield f"{result_name(result, axes)} used no demos: {result.compilation.note}."
+        if (compilation := result.compilation) and compilation.note:
+            outcome = "" if compilation.demos or result.sources else " used no demos"
+            yield f"{result_name(result, axes)}{outcome}: {compilation.note.rstrip('.')}."
     if helped := [result for result in results if result.cell.settings.get("labels")]:
         yield f"The pool's labels were shown to {_names(helped, axes)}."
     spent = aggregates.scoring_cost(results)
@@ -177,10 +181,12 @@ def _threshold_sentence(found: Findings) -> str:
 
 def _further_figures(result: Result, axes: list[str]) -> Iterator[str]:
     figures = [
-        f"macro-F1{f' of {output}' if result.fields else ''} {display.percent(f1)}"
+        f"macro-F1{f' of {output}' if len(result.cell.types) > 1 else ''} {display.percent(f1)}"
         for output, confusion in result.labels.items()
         if (f1 := confusion.macro_f1) is not None
     ]
+    if result.micro_f1 is not None:
+        figures.append(f"micro-F1 {display.percent(result.micro_f1)}")
     if result.confidence_auc:
         figures.append(f"area under the confidence's ROC curve {display.decimal(result.confidence_auc)}")
     if figures:
@@ -205,6 +211,15 @@ def _outcome(total: TotalOverTasks) -> str:
         f"against {total.baseline} at {display.accuracy(total.baseline_accuracy)} "
         f"({difference.verdict}){tokens}"
     )
+
+
+def _share_of(source: SourceScore) -> str:
+    parts = [display.counted(source.rows, "row")]
+    if source.accuracy:
+        parts.append(f"{display.accuracy(source.accuracy)} right")
+    if source.rows:
+        parts.append(f"for {_spent(source.cost)}")
+    return ", ".join(parts)
 
 
 def _spent(cost: Cost) -> str:

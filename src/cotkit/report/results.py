@@ -5,11 +5,14 @@ A `Result` holds the figures of one cell, and gives them in the forms that JSON,
 
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 from cotkit import __version__, metrics
+from cotkit.answers import AnswerType
+from cotkit.answers.types import ListOf
 from cotkit.errors import InputError
 from cotkit.files import digest
 from cotkit.metrics import Difference, Estimate
@@ -30,10 +33,11 @@ from cotkit.records import (
 )
 from cotkit.records.manifest import file_hash
 from cotkit.records.reviews import Findings, review_findings
-from cotkit.report.confusion import ConfusionMatrix
+from cotkit.report.confusion import ConfusionMatrix, Matches, micro_f1
 
 _METRIC_NAME = re.compile(r"[\w -]{1,100}")
 _MOST_LABELS_AS_METRICS = 100
+_SOURCES = ("model", "embedding")
 
 # Benchmarks that borrow a question often space and punctuate it anew.
 _TYPOGRAPHY = re.compile(r"[\s,]|\.(?!\d)")
@@ -51,8 +55,29 @@ class GradedRow(NamedTuple):
 
 
 @dataclass(frozen=True)
-class FieldAccuracy(Estimate):
-    graded: int  # The rows that have a gold for this output.
+class FieldScore(Estimate):
+    """An output's accuracy over the `graded` rows, which have a gold for it, and its `Matches.figures`."""
+
+    graded: int
+    golds: int
+    precision: float | None
+    recall: float | None
+    f1: float | None
+
+
+@dataclass(frozen=True)
+class SourceScore:
+    """The rows that the language model was asked for, or those that the embeddings answered alone."""
+
+    rows: int
+    graded: int
+    accuracy: Estimate | None
+    cost: Cost
+
+    @property
+    def figures(self) -> dict[str, float]:
+        accuracy = _with_interval("accuracy", self.accuracy)
+        return {"rows": self.rows, "graded": self.graded} | accuracy | asdict(self.cost)
 
 
 @dataclass(kw_only=True)
@@ -72,7 +97,9 @@ class Result:
     score: float | None = None
     low: float | None = None
     high: float | None = None
-    fields: dict[str, FieldAccuracy] = field(default_factory=dict)  # Where there are several outputs.
+    fields: dict[str, FieldScore] = field(default_factory=dict)  # Of several or optional outputs, or a list.
+    micro_f1: float | None = None  # Over the values of all those.
+    sources: dict[str, SourceScore] = field(default_factory=dict)  # Where embeddings had a say.
     confidence_auc: Estimate | None = None  # The area under the ROC curve, for a right answer.
     review: Findings | None = None  # What a person's marks show.
     undefined: str | None = None  # Why a correlation has no value.
@@ -117,23 +144,18 @@ class Result:
     @property
     def field_figures(self) -> dict[str, float]:
         """The figures that only some results have, under flat names, for a CSV file and for MLflow."""
-        figures = {"macro_f1": self.macro_f1}
+        figures = {"macro_f1": self.macro_f1, "micro_f1": self.micro_f1}
         if self.review:
             found = asdict(self.review).items()
             figures |= {f"review_{name}": float(each) for name, each in found if each is not None}
-        if area := self.confidence_auc:
-            figures |= {
-                "confidence_auc": area.value,
-                "confidence_auc_low": area.low,
-                "confidence_auc_high": area.high,
-            }
-        for name, share in self.fields.items():
-            figures |= {
-                f"field.{name}.accuracy": share.value,
-                f"field.{name}.low": share.low,
-                f"field.{name}.high": share.high,
-            }
+        figures |= _with_interval("confidence_auc", self.confidence_auc)
+        for name, score in self.fields.items():
+            figures[f"field.{name}.accuracy"] = score.value
+            for part in ("low", "high", "precision", "recall", "f1"):
+                figures[f"field.{name}.{part}"] = getattr(score, part)
             figures[f"field.{name}.macro_f1"] = self.labels[name].macro_f1 if name in self.labels else None
+        for name, source in self.sources.items():
+            figures |= {f"source.{name}.{part}": figure for part, figure in source.figures.items()}
         return {name: figure for name, figure in figures.items() if figure is not None}
 
     @property
@@ -157,12 +179,20 @@ class Result:
             output: {label: asdict(score) for label, score in confusion.scores.items()}
             for output, confusion in self.labels.items()
         }
+        figures["sources"] = {name: source.figures for name, source in self.sources.items()}
+        figures["note"] = self.compilation and self.compilation.note
         figures["teacher"] = self.compilation and self.compilation.teacher
         if self.compilation:
             figures["pool"] = asdict(self.compilation.pool_cost)
             figures["selection"] = asdict(self.compilation.cost)
             figures["scored_demos"] = sum(demo.scored for demo in self.compilation.demos)
         return figures
+
+
+def _with_interval(name: str, estimate: Estimate | None) -> dict[str, float]:
+    if estimate is None:
+        return {}
+    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
 
 
 def _metric_name(label: str) -> str:
@@ -222,8 +252,9 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
     result = Result(model=cell.model, task=cell.task, method=cell.method, seed=cell.seed, cell=cell)
     result.compilation, result.reused = folder.compilation(cell), cell.name in folder.reused
     result.review = review_of(folder, cell)
-    types, cost, ratings = cell.types, vars(Cost()), {}
-    by_field: dict[str, list[bool]] = {name: [] for name in types}
+    types, ratings = cell.types, {}
+    by_field = {name: _FieldTally() for name, each in types.items() if len(types) > 1 or _is_sparse(each)}
+    by_source, is_cascade = defaultdict[str, _SourceTally](_SourceTally), False
     result.confusions = {name: empty for name, each in types.items() if (empty := ConfusionMatrix.of(each))}
     confidences, has_other_tasks = {}, any(other.task != cell.task for other in folder.manifest.cells)
     for row in folder.rows(cell):
@@ -232,8 +263,8 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
         result.unanswered += row["status"] not in ("answered", "failed")
         result.cut_off += row.get("cut_off", False)
         result.first_error = result.first_error or row.get("error")
-        for part in cost:
-            cost[part] += row[part]  # type: ignore[literal-required]
+        by_source[row.get("source", "model")].add(row)
+        is_cascade = is_cascade or "source" in row or "model_probabilities" in row
         outputs, golds, grades = row_outputs(row, types), row_golds(row, types), row_grades(row, types)
         for name, confusion in result.confusions.items():
             confusion.add(name, outputs, golds, right=grades.get(name, False))
@@ -243,13 +274,17 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
             result.grades[row["id"]] = GradedRow(question, all(grades.values()))
             if row["status"] == "answered" and "confidence" in row:
                 confidences[row["id"]] = row["confidence"]
-            for name, right in grades.items():
-                by_field[name].append(right)
+            for name in by_field.keys() & grades.keys():
+                by_field[name].add(types[name], outputs.read.get(name), golds.get(name), right=grades[name])
         elif cell.is_similarity and golds:
             result.metric = "pearson"
             [gold], [predicted] = golds.values(), outputs.values.values()
             if predicted is not None:
                 ratings[row["id"]] = _Rating(predicted, gold, row.get("annotators"))
+    cost = {
+        part: sum((each.cost[part] for each in by_source.values()), zero)
+        for part, zero in vars(Cost()).items()
+    }
     result = replace(result, graded=len(result.grades or ratings), **cost)
 
     if result.metric == "accuracy":
@@ -259,8 +294,10 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
         )
     elif result.metric == "pearson":
         _set_correlations(result, [ratings[row_id] for row_id in sorted(ratings)])
-    if len(types) > 1:
-        result.fields = {name: _field_accuracy(grades) for name, grades in by_field.items() if grades}
+    result.fields = {name: each.score() for name, each in by_field.items() if each.grades}
+    result.micro_f1 = micro_f1(each.matches for each in by_field.values())
+    if is_cascade:
+        result.sources = {name: by_source[name].score(result.grades) for name in _SOURCES}
     return _Scored(result, ratings)
 
 
@@ -269,8 +306,39 @@ def _question_hash(row: Row, types: OutputTypes) -> int:
     return hash(tuple(_TYPOGRAPHY.sub("", str(each).casefold()) for each in shown))
 
 
-def _field_accuracy(grades: list[bool]) -> FieldAccuracy:
-    return FieldAccuracy(**vars(metrics.wilson(sum(grades), len(grades))), graded=len(grades))
+def _is_sparse(output: AnswerType) -> bool:
+    """Say whether accuracy alone tells too little of a task's one output. A label has its own table."""
+    return isinstance(output, ListOf) or (output.optional and not ConfusionMatrix.of(output))
+
+
+@dataclass
+class _FieldTally:
+    grades: list[bool] = field(default_factory=list)
+    matches: Matches = field(default_factory=Matches)
+
+    def add(self, output: AnswerType, answer: Any, gold: Any, *, right: bool) -> None:
+        self.grades.append(right)
+        self.matches.add(output, answer, gold, right=right)
+
+    def score(self) -> FieldScore:
+        accuracy = metrics.wilson(sum(self.grades), len(self.grades))
+        return FieldScore(**vars(accuracy), graded=len(self.grades), **self.matches.figures)
+
+
+@dataclass
+class _SourceTally:
+    ids: list[int] = field(default_factory=list)
+    cost: dict[str, Any] = field(default_factory=lambda: vars(Cost()))
+
+    def add(self, row: Row) -> None:
+        self.ids.append(row["id"])
+        for part in self.cost:
+            self.cost[part] += row[part]  # type: ignore[literal-required]
+
+    def score(self, grades: dict[int, GradedRow]) -> SourceScore:
+        right = [grades[row_id].right for row_id in self.ids if row_id in grades]
+        accuracy = metrics.wilson(sum(right), len(right)) if right else None
+        return SourceScore(len(self.ids), len(right), accuracy, Cost(**self.cost))
 
 
 def _set_score(result: Result, score: Estimate | None) -> None:

@@ -6,7 +6,7 @@ Those of a closed choice have a size that does not grow with the number of label
 import json
 import tomllib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.resources import files
@@ -26,15 +26,17 @@ from cotkit.report.aggregates import (
     totals_over_tasks,
     varying_axes,
 )
-from cotkit.report.confusion import ConfusionMatrix
-from cotkit.report.results import Result
+from cotkit.report.confusion import ConfusionMatrix, LabelScore
+from cotkit.report.results import FieldScore, Result
 
 ResultTexts = dict[str, str]  # A result's figures in words, or their headings, by the name of each.
 
 _PAPER_NAMES = {"pa-cot-concat": "pa-cot"}
 _SETTING_CHARACTERS = 200
+_COST = ["requests", "cached", "tokens in", "tokens out", "time"]
 
 _OTHERS, _NO_ANSWER = "(others)", f"({display.UNREAD})"
+_PRECISION_RECALL = ["precision", "recall", "F1"]
 _SHADES = 4
 _HEADING_CHARACTERS = 50  # For all the columns of a matrix. Beyond it they go by number.
 _NAME_CHARACTERS = 60
@@ -145,12 +147,32 @@ def spread_table(group: TaskResults) -> TextTable:
 def fields_table(group: TaskResults) -> TextTable:
     axes = varying_axes(group.results)
     rows = [
-        [name, result_name(result, axes), f"{share.graded:,}", display.accuracy(share)]
+        [name, result_name(result, axes), f"{score.graded:,}", display.accuracy(score), *_percents(score)]
         for name in group.results[0].cell.types
         for result in group.results
-        if (share := result.fields.get(name))
+        if (score := result.fields.get(name))
     ]
-    return TextTable("Field by field", ["field", "method", "n", "accuracy [95% CI]"], rows, 2)
+    header = ["field", "method", "n", "accuracy [95% CI]", *_PRECISION_RECALL]
+    caption = "Precision and recall count values, and each item of a list. Accuracy also counts a right null."
+    return TextTable("Field by field", header, rows, 2, caption)
+
+
+def sources_table(group: TaskResults) -> TextTable:
+    axes = varying_axes(group.results)
+    rows = [
+        [
+            result_name(result, axes),
+            name,
+            f"{source.rows:,}",
+            *([display.accuracy(source.accuracy) if source.accuracy else ""] if group.metric else []),
+            *_cost_texts(source.cost),
+        ]
+        for result in group.results
+        for name, source in result.sources.items()
+    ]
+    header = ["method", "source", "rows", *(["accuracy [95% CI]"] if group.metric else []), *_COST]
+    caption = "The embeddings answered their rows alone. The model tends to get the harder ones."
+    return TextTable("Source by source", header, rows, 2, caption)
 
 
 def confidence_table(group: TaskResults) -> TextTable:
@@ -238,17 +260,13 @@ def cost_table(group: TaskResults) -> TextTable:
     compiled = ((result.method, result.compilation) for result in group.results)
     if users := [method for method, each in compiled if each and (each.pool or each.pool_cost.requests)]:
         caption += f" The pool served {display.listed(users)}, and is counted once."
-    rows = [
-        [name, *(f"{count:,}" for count in _cost_counts(cost)), display.time_taken(cost)]
-        for name, cost in parts
-    ]
-    return TextTable(
-        "Cost", ["", "requests", "cached", "tokens in", "tokens out", "time"], rows, caption=caption
-    )
+    rows = [[name, *_cost_texts(cost)] for name, cost in parts]
+    return TextTable("Cost", ["", *_COST], rows, caption=caption)
 
 
-def _cost_counts(cost: Cost) -> tuple[int, ...]:
-    return cost.requests, cost.cached_requests, cost.prompt_tokens, cost.completion_tokens
+def _cost_texts(cost: Cost) -> list[str]:
+    counts = cost.requests, cost.cached_requests, cost.prompt_tokens, cost.completion_tokens
+    return [*(f"{count:,}" for count in counts), display.time_taken(cost)]
 
 
 def settings_table(group: TaskResults) -> TextTable:
@@ -283,6 +301,8 @@ def _users(users: list[Result], group: TaskResults) -> str:
 
 def confusion_table(confusion: ConfusionMatrix, most: int) -> TextTable:
     """Count the rows by gold and answer, for the `most` labels that are confused most and for the rest."""
+    if confusion.is_multilabel:
+        return TextTable("Confusion matrix", [], [])
     met = [label for label, score in confusion.scores.items() if score.f1 is not None]
     confused = dict.fromkeys(chain(*confusion.mistakes, met))
     shown = met if len(met) <= most else list(islice(confused, most))
@@ -311,14 +331,18 @@ def confusion_table(confusion: ConfusionMatrix, most: int) -> TextTable:
 
 
 def precision_recall_table(confusion: ConfusionMatrix, most: int) -> TextTable:
-    """List each label's precision and recall, the weakest first."""
-    scores = [(label, score) for label, score in confusion.scores.items() if score.f1 is not None]
+    table = by_f1_table("label", confusion.scores)
+    return _part_of(replace(table, rows=table.rows[:most]), len(table.rows), "weakest")
+
+
+def by_f1_table(noun: str, scores: Mapping[str, LabelScore | FieldScore]) -> TextTable:
+    """List the precision and recall of each label or field, the weakest first."""
+    met = [(name, score) for name, score in scores.items() if score.f1 is not None]
     rows = [
-        [_short(label), f"{score.golds:,}", *map(_percent, (score.precision, score.recall, score.f1))]
-        for label, score in sorted(scores, key=lambda each: (each[1].f1, -each[1].golds))[:most]
+        [_short(name), f"{score.golds:,}", *_percents(score)]
+        for name, score in sorted(met, key=lambda each: (each[1].f1, -each[1].golds))
     ]
-    table = TextTable("Precision and recall", ["label", "golds", "precision", "recall", "F1"], rows)
-    return _part_of(table, len(scores), "weakest")
+    return TextTable("Precision and recall", [noun, "golds", *_PRECISION_RECALL], rows)
 
 
 def mistakes_table(confusion: ConfusionMatrix, most: int) -> TextTable:
@@ -329,7 +353,9 @@ def mistakes_table(confusion: ConfusionMatrix, most: int) -> TextTable:
 
 def shares_table(confusion: ConfusionMatrix, most: int) -> TextTable:
     ranked = sorted(confusion.scores.items(), key=lambda each: -each[1].given)
-    rows = [[_short(label), f"{score.given:,}", _percent(score.share)] for label, score in ranked[:most]]
+    rows = [
+        [_short(label), f"{score.given:,}", display.percent(score.share)] for label, score in ranked[:most]
+    ]
     return _part_of(
         TextTable("Shares of the labels", ["label", "rows", "share"], rows), len(ranked), "commonest"
     )
@@ -340,8 +366,10 @@ def _part_of(table: TextTable, labels: int, chosen: str) -> TextTable:
     return replace(table, caption=caption) if labels > len(table.rows) else table
 
 
-def _percent(share: float | None) -> str:
-    return "" if share is None else display.percent(share)
+def _percents(score: LabelScore | FieldScore) -> list[str]:
+    return [
+        "" if share is None else display.percent(share) for share in (score.precision, score.recall, score.f1)
+    ]
 
 
 def _short(label: str) -> str:

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from itertools import pairwise
 from string import ascii_uppercase
 
 from prompt_toolkit import PromptSession, print_formatted_text
@@ -13,19 +14,22 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.validation import ValidationError, Validator
 
-from cotkit.answers.types import Label
+from cotkit.answers import AnswerType, says_none
+from cotkit.answers.types import Label, ListOf
 from cotkit.errors import InputError
 from cotkit.records import Row, row_choices
 from cotkit.report import display
+from cotkit.report.display import Piece
 from cotkit.review.marking import Marking
 from cotkit.review.marks import Judgement, given_verdict
-from cotkit.review.sheets import SheetCellError, shown_inputs, shown_outputs
+from cotkit.review.sheets import SheetCellError, ordered_inputs, shown_outputs
 
 _SOURCE = "terminal"
 _RIGHT, _WRONG, _SKIP, _UNDO, _QUIT = "ynsuq"
 _KEYS = {_RIGHT: "right", _WRONG: "wrong", _SKIP: "skip", _UNDO: "undo", _QUIT: "quit"}
-_DIGITS = "123456789"
+_DIGITS, _NONE = "123456789", "0"
 _CHARACTERS = 4000  # Of one input or output: about a screen.
+_ANSWER, _CORRECTED, _SPAN = "bold ansicyan", "bold ansigreen", "reverse ansicyan"
 
 
 def check_terminal() -> None:
@@ -81,24 +85,40 @@ class _Terminal:
     def mark(self, row: Row, title: str) -> str:
         """Show a row, store what the user says of it, and return the key that they pressed."""
         self._print(f"\n{title}: row {row['id'] + 1}", "", "bold")
-        for name, text in shown_inputs(row, self._marking.cell).items():
-            self._print(f"{name}: ", text, "")
+        for name, value in ordered_inputs(row, self._marking.cell).items():
+            self._print_pieces(f"{name}: ", display.highlighted(value, row, name, _CHARACTERS), "")
         for name, text in shown_outputs(row, self._types).items():
-            self._print(f"{name}: ", text, "bold ansicyan")
-        labels = dict(zip(_DIGITS, self._likely_labels(row), strict=False))
-        if labels:
-            self._print("", "  ".join(f"[{digit}] {label}" for digit, label in labels.items()), "")
+            self._print(f"{name}: ", text, _ANSWER)
 
-        key = self.read_key(_KEYS, digits=labels)
-        if key in labels:
-            self._store(row, labels[key])
-        elif key == _RIGHT:
-            self._store(row, Judgement.RIGHT)
-        elif key == _WRONG:
-            self._store(row, Judgement.WRONG)
-            if values := {name: text for name in self._types if (text := self._read_value(row, name))}:
-                self._store(row, values)
+        key, given = self._read_verdict(row)
+        if key not in (_SKIP, _UNDO, _QUIT):
+            self._store(row, given)
+        if key == _WRONG and (
+            values := {name: text for name in self._types if (text := self._read_value(row, name))}
+        ):
+            self._store(row, values)
         return key
+
+    def _read_verdict(self, row: Row) -> tuple[str, object]:
+        """Return the last key, and what it says. Of a list of labels, a digit adds one or takes it away."""
+        (name, declared), *others = self._types.items()
+        labels = {} if others else dict(zip(_DIGITS, _likely_labels(row, name, declared), strict=False))
+        is_list = bool(labels) and isinstance(declared, ListOf)
+        shown = labels | ({_NONE: "(none)"} if labels and (is_list or declared.optional) else {})
+        if shown:
+            keys = "  ".join(f"[{digit}] {label}" for digit, label in shown.items())
+            self._print("add or remove: " * is_list, keys, "")
+
+        chosen = _given_labels(row, declared)
+        right: object = Judgement.RIGHT
+        while (key := self.read_key(_KEYS, digits=shown)) in labels and is_list:
+            label = labels[key]
+            right = chosen = (
+                [each for each in chosen if each != label] if label in chosen else [*chosen, label]
+            )
+            self._print(f"{name}: ", ", ".join(chosen) or "(none)", _CORRECTED)
+        none = [] if is_list else None
+        return key, {_RIGHT: right, _WRONG: Judgement.WRONG, _NONE: none, **labels}.get(key)
 
     def read_key(self, keys: dict[str, str], opening: str = "", digits: Iterable[str] = ()) -> str:
         taken, bindings = {*keys, *digits}, KeyBindings()
@@ -117,7 +137,7 @@ class _Terminal:
 
     def _read_value(self, row: Row, name: str) -> str:
         """Ask for an output's right value. Of a label, a few letters do."""
-        labels = _LabelCompleter(self._labels(row, name))
+        labels = _LabelCompleter(declared := self._types[name])
 
         def problem(text: str) -> str | None:
             try:
@@ -125,13 +145,14 @@ class _Terminal:
             except SheetCellError as fault:
                 if not labels.names:
                     return fault.problem.partition(". ")[2]
-                fitting = display.listed(labels.fitting(text), 3)
+                fitting = display.listed(labels.fitting(labels.unfinished(text)), 3)
                 return f"Type more, or press Tab: {fitting}." if fitting else "No label has those letters."
             return None
 
         blank = "not known" if len(self._types) == 1 else "as it is"
+        none = "; none: there is none" * (declared.optional or isinstance(declared, ListOf))
         session = PromptSession[str](
-            display.one_line(f"The right {name} (Enter: {blank})") + " > ",
+            display.one_line(f"The right {name} (Enter: {blank}{none})") + " > ",
             completer=labels if labels.names else None,
             validator=_Validator(problem),
             validate_while_typing=False,
@@ -139,42 +160,58 @@ class _Terminal:
         )
         text = session.prompt().strip()
         if text and (label := labels.completed(text)) != text:
-            self._print(f"{name}: ", label, "bold ansigreen")
+            self._print(f"{name}: ", label, _CORRECTED)
             return label
         return text
-
-    def _labels(self, row: Row, name: str) -> list[str]:
-        declared = self._types[name]
-        return list(map(declared.write, declared.values)) if isinstance(declared, Label) else []
-
-    def _likely_labels(self, row: Row) -> Sequence[str]:
-        """Return those that get a key: all, or where they are many, the model's likeliest."""
-        name, *others = self._types
-        if others:
-            return []
-        labels = self._labels(row, name) or list(ascii_uppercase[: len(row_choices(row, self._types))])
-        if len(labels) <= len(_DIGITS):
-            return labels
-        return [label for label in row.get("probabilities", {}) if label in labels]
 
     def _store(self, row: Row, given: object) -> None:
         self._marking.store([(f"row {row['id'] + 1}", row, given)], _SOURCE, drawn=self._drawn)
 
     def _print(self, heading: str, text: str, style: str) -> None:
+        self._print_pieces(heading, [Piece(display.printable(display.clipped(text, _CHARACTERS)))], style)
+
+    def _print_pieces(self, heading: str, pieces: Iterable[Piece], style: str) -> None:
         """Further lines are set in, so that no row's text passes for another field or for the prompt."""
-        shown = display.printable(display.clipped(text, _CHARACTERS)).replace("\n", "\n  ")
-        parts = [(style or "ansibrightblack", display.printable(heading)), (style, shown)]
-        print_formatted_text(FormattedText(parts), output=self._output)
+        parts = [(_SPAN if fields else style, text.replace("\n", "\n  ")) for text, fields in pieces]
+        opening = (style or "ansibrightblack", display.printable(heading))
+        print_formatted_text(FormattedText([opening, *parts]), output=self._output)
+
+
+def _label_type(declared: AnswerType) -> Label | None:
+    item = declared.item if isinstance(declared, ListOf) else declared
+    return item if isinstance(item, Label) else None
+
+
+def _label_names(declared: AnswerType) -> list[str]:
+    return list(map(label.write, label.values)) if (label := _label_type(declared)) else []
+
+
+def _given_labels(row: Row, declared: AnswerType) -> list[str]:
+    """Return those in the row's answer, if that is a list of labels."""
+    label = _label_type(declared)
+    return list(map(label.write, row["answer"])) if label and isinstance(row["answer"], list) else []
+
+
+def _likely_labels(row: Row, name: str, declared: AnswerType) -> Sequence[str]:
+    """Return those that get a key: all, or where they are many, the given ones and the likeliest."""
+    labels = _label_names(declared) or list(ascii_uppercase[: len(row_choices(row, {name: declared}))])
+    if len(labels) <= len(_DIGITS):
+        return labels
+    chances = row.get("probabilities", {})
+    likeliest = sorted(chances.keys() & labels, key=lambda label: (-chances[label], label))
+    return list(dict.fromkeys([*_given_labels(row, declared), *likeliest]))
 
 
 class _LabelCompleter(Completer):
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = names
+    """Completes a label, or each of a list of labels with commas between them."""
+
+    def __init__(self, declared: AnswerType) -> None:
+        self._declared, self.names = declared, _label_names(declared)
 
     def fitting(self, text: str) -> list[str]:
         """Return the labels whose words start with the typed ones, or else those that hold them.
 
-        >>> _LabelCompleter(["card_arrival", "card_linking", "discard"]).fitting("li ca")
+        >>> _LabelCompleter(Label(("card_arrival", "card_linking", "discard"))).fitting("li ca")
         ['card_linking']
         """
         typed = [re.escape(word) for word in re.split(r"[\s_-]+", text.strip())]
@@ -186,13 +223,30 @@ class _LabelCompleter(Completer):
         return []
 
     def completed(self, text: str) -> str:
-        """Return the one label that fits, or else the text."""
-        fitting = self.fitting(text)
-        return fitting[0] if len(fitting) == 1 else text
+        """Return the text with each name in full, where one label alone fits it."""
+        if says_none(text) and (self._declared.optional or isinstance(self._declared, ListOf)):
+            return text
+        fitting = ((self.fitting(name), name) for name in self._typed(text) if name.strip())
+        return ", ".join(labels[0] if len(labels) == 1 else name.strip() for labels, name in fitting)
+
+    def unfinished(self, text: str) -> str:
+        """Return the first name that is not yet a label."""
+        return next(
+            (name for name in self._typed(self.completed(text)) if name.strip() not in self.names), text
+        )
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
-        for name in self.fitting(document.text):
-            yield Completion(name, -document.cursor_position, display=display.one_line(name))
+        last = self._typed(document.text_before_cursor)[-1].lstrip()
+        for name in self.fitting(last):
+            yield Completion(name, -len(last), display=display.one_line(name))
+
+    def _typed(self, text: str) -> list[str]:
+        """A label may hold a comma of its own."""
+        label = _label_type(self._declared)
+        if not (label and isinstance(self._declared, ListOf)):
+            return [text]
+        cuts = [-1, *(comma.start() for comma in re.finditer("[,;]", label.masked(text))), len(text)]
+        return [text[start + 1 : end] for start, end in pairwise(cuts)]
 
 
 class _Validator(Validator):

@@ -35,7 +35,8 @@ def params(result: Result, cells: Sequence[Cell]) -> dict[str, str]:
 
 
 def tags(result: Result) -> dict[str, str]:
-    return {
+    note = result.compilation and result.compilation.note
+    return ({"note": note[:_MAX_PARAM_CHARACTERS]} if note else {}) | {
         "baseline": result.baseline or result.method,
         internals.LOGGED_ARTIFACTS: json.dumps([{"path": _TABLE, "type": "table"}]),
     }

@@ -25,6 +25,7 @@ from cotkit.records import (
 )
 from cotkit.report import display
 from cotkit.report.aggregates import TaskResults
+from cotkit.report.display import Piece
 from cotkit.report.results import Result
 
 # The outputs that were read of a row, and whether it is right, by the row's id.
@@ -50,7 +51,7 @@ class QuotedReply:
 @dataclass(frozen=True)
 class QuotedRow:
     facts: list[str]
-    inputs: list[str]
+    inputs: list[list[Piece]]
     replies: list[QuotedReply]
 
 
@@ -142,16 +143,20 @@ class ListingBuilder:
     def _quote_demo(self, demo: ChosenDemo) -> QuotedRow:
         facts = filter(None, [*display.demo_facts(demo), demo.note, demo.scored and "a scored question"])
         reply = QuotedReply(self._clip(display.answer(demo.answer)), self._clip(demo.rationale), demo.correct)
-        return QuotedRow(list(map(self._clip, facts)), [self._clip(demo.question)], [reply])
+        return QuotedRow(list(map(self._clip, facts)), [[Piece(self._clip(demo.question))]], [reply])
 
     def _quote_row(self, cell: Cell, rows: dict[str | None, Row]) -> QuotedRow:
         first, types = next(iter(rows.values())), cell.types
         facts = [f"id {first['id']}"]
         if golds := row_golds(first, types):
             facts.append(f"gold: {self._clip(display.fields(golds, types))}")
+        method, spanned = next((each for each in reversed(rows.items()) if "spans" in each[1]), (None, first))
+        if method:
+            facts.append(f"highlights by {method}")
         inputs = row_inputs(first)
         shown = [
-            self._clip(f"{name}: {inputs[name]}" if len(inputs) > 1 else inputs[name], len(inputs))
+            [Piece(f"{name}: ")] * (len(inputs) > 1)
+            + display.highlighted(inputs[name], spanned, name, self._characters // len(inputs))
             for name in cell.inputs or inputs
             if name in inputs
         ]
@@ -169,15 +174,19 @@ class ListingBuilder:
             answer.append("cut off")
         if (confidence := row.get("confidence")) is not None:
             answer.append(f"confidence {confidence:.2f}")
+        if source := row.get("source"):
+            answer.append(f"by {source}")
         factors = [
             f"{name}: {display.UNREAD if score is None else display.answer(score)}"
             for name, score in (row.get("factors") or {}).items()
         ]
-        body = "\n\n".join(filter(None, [display.reply(row).strip(), ", ".join(factors)]))
+        sure = ", ".join(f"{name} {each:.2f}" for name, each in row.get("confidences", {}).items())
+        parts = [display.reply(row).strip(), ", ".join(factors), sure and f"Confidence: {sure}"]
+        body = "\n\n".join(filter(None, parts))
         return QuotedReply(self._clip(", ".join(answer)), self._clip(body), verdict(grades), method)
 
-    def _clip(self, words: object, shared_by: int = 1) -> str:
-        return display.clipped(display.printable(str(words).strip()), self._characters // shared_by)
+    def _clip(self, words: object) -> str:
+        return display.clipped(display.printable(str(words).strip()), self._characters)
 
 
 def _least_confident(row: Row) -> tuple[float, int]:

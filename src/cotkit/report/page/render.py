@@ -24,8 +24,8 @@ _MATRIX_LABELS = 12
 _MISTAKES = 10
 _LISTED_LABELS = 100
 
+_WIDE_TABLES = (tables.fields_table, tables.sources_table)
 _TABLES = (
-    tables.fields_table,
     tables.confidence_table,
     tables.spread_table,
     tables.published_table,
@@ -56,6 +56,7 @@ class Section:
     rows: list[tuple[Result, ResultTexts]]
     cautions: list[str]
     score_charts: list[Chart]
+    wide_tables: list[TextTable]
     labels: list[LabelPanel]
     tables: list[TextTable]
     analyses: list[Chart]
@@ -102,7 +103,6 @@ def _section(
 ) -> Section:
     results = group.results
     score_charts, analyses = (figures[place] for place in places(group))
-    made = [make(group) for make in _TABLES]
     return Section(
         anchor=folder_name(group.task, group.model),
         group=group,
@@ -113,7 +113,8 @@ def _section(
         cautions=list(notes.cautions(results)),
         score_charts=score_charts,
         labels=list(_label_panels(group)),
-        tables=[table for table in made if table.rows],
+        wide_tables=[table for make in _WIDE_TABLES if (table := make(group)).rows],
+        tables=[table for make in _TABLES if (table := make(group)).rows],
         analyses=analyses,
         listings=ListingBuilder(folder, group, groups).sections(),
         settings=tables.settings_table(group),
@@ -130,6 +131,8 @@ def _label_panels(group: TaskResults) -> Iterator[LabelPanel]:
             summary = f"{given:,} of {len(confusion.scores):,} labels were given"
             if confusion.macro_f1 is not None:
                 summary = f"macro-F1 {display.percent(confusion.macro_f1)}; {summary}"
+            if confusion.is_multilabel and (score := result.fields.get(output)) and score.f1 is not None:
+                summary = f"micro-F1 {display.percent(score.f1)}; {summary}"
             made = [table for table in _label_tables(confusion) if table.rows]
             yield LabelPanel(result.method, title, summary, made, is_open=result is shown[-1])
 
