@@ -10,8 +10,11 @@ from typing import Literal
 from rich.console import Console
 
 from cotkit.answers import Outputs, answer_type, type_of_kind
+from cotkit.files import digest
+from cotkit.metrics import wilson
 from cotkit.models import Cost
-from cotkit.records import Cell, ChosenDemo, Compilation, RunFolder, make_row
+from cotkit.records import Cell, ChosenDemo, Compilation, RunFolder, make_row, row_inputs
+from cotkit.records.rounds import Round, save_round
 from cotkit.report import print_results, read_results
 
 COST = {"requests": 1, "cached_requests": 0, "prompt_tokens": 100, "completion_tokens": 20, "seconds": 0.5}
@@ -126,6 +129,30 @@ def add(
             if compilations and method in compilations:
                 folder.record_compilation(cell, compilations[method])
     return folder
+
+
+def add_round(path: Path, rows: Sequence[dict], marks: int, right: int, **record) -> RunFolder:
+    """Add a round that the first `marks` rows taught. Of 20 random marks, 10 were right and `right` now are."""
+    first, *earlier = RunFolder.open(path).manifest.cells
+    method, settings = f"{first.method}-round-{len(earlier) + 1}", first.settings | {"improves": first.name}
+    folder = add(path, {method: rows}, kind=first.kind, outputs=first.outputs, settings=settings)
+    scores = {"number": len(earlier) + 1, "marks": marks, "checked": 20, "adopted": right >= 10}
+    for name, share in (("before", wilson(10, 20)), ("after", wilson(right, 20))):
+        scores |= {name: share.value, f"{name}_low": share.low, f"{name}_high": share.high}
+    taught = [digest(row_inputs(row)) for row in rows[:marks]]
+    save_round(folder, folder.manifest.cells[-1], Round(**scores | record, taught=taught))
+    return folder
+
+
+def cascaded(rows: Sequence[dict], asked: int) -> list[dict]:
+    """Give all but the first `asked` rows to the embeddings."""
+    free = dict.fromkeys(COST, 0) | {"seconds": 0.25, "source": "embedding"}
+    return [*rows[:asked], *(row | free for row in rows[asked:])]
+
+
+def span(text: str, value: str, name: str = "message") -> dict:
+    start = text.index(value)
+    return {"input": name, "start": start, "end": start + len(value), "confidence": 0.9}
 
 
 def write_rows(folder: RunFolder, cell: Cell, rows: Iterable[dict]) -> None:

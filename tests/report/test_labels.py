@@ -6,10 +6,13 @@ import json
 import random
 import re
 from dataclasses import replace
+from typing import Literal
 
 import pytest
 from sklearn.metrics import f1_score, precision_score, recall_score, roc_auc_score
+from sklearn.preprocessing import MultiLabelBinarizer
 
+from cotkit.answers import answer_type
 from cotkit.records import AutoChoice
 from cotkit.records.reviews import Findings
 from cotkit.report import one_answer_warnings, read_results
@@ -20,6 +23,8 @@ from tests.report.reading import page_of
 from tests.report.runs import (
     TICKET_CELL,
     add,
+    booking,
+    cell_of,
     compilation,
     label_cell,
     labelled,
@@ -68,6 +73,72 @@ def test_a_few_labels_are_shown_whole_everywhere(tmp_path):
     exports = {name: (tmp_path / f"results.{name}.csv").read_text() for name in ("labels", "confusion")}
     assert "a,0,answer,post,4,0.6666666666666666,2,0.5,1.0," in exports["labels"]
     assert "a,0,answer,bill,,1" in exports["confusion"]
+
+
+def tagged(path, annotation, golds, answers):
+    """An ellipsis is no gold, or no answer."""
+    types = {"tags": answer_type(annotation)}
+    rows = [
+        booking(at, *({} if each is ... else {"tags": each} for each in pair), types)
+        for at, pair in enumerate(zip(answers, golds, strict=True))
+    ]
+    return add(path, {"a": rows}, **cell_of(types))
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_lists_of_labels_have_scikit_learns_figures(tmp_path):
+    rng = random.Random(0)
+    golds, answers = ([rng.sample(TEAMS, rng.randrange(3)) for _ in range(50)] for _ in "ga")
+    folder = tagged(tmp_path, list[Literal[tuple(TEAMS)]], [*golds, ["post"], ...], [*answers, ..., ["bill"]])
+    [result] = read_results(folder)
+    figures = json.loads(json.dumps(result.to_dict()))
+    theirs = [MultiLabelBinarizer().fit_transform(each) for each in ([*golds, ["post"]], [*answers, []])]
+    for part, score in (("precision", precision_score), ("recall", recall_score), ("f1", f1_score)):
+        assert [figures["labels"]["tags"][name][part] for name in TEAMS] == pytest.approx(
+            score(*theirs, average=None)
+        )
+    for mean in ("micro", "macro"):
+        assert figures[f"{mean}_f1"] == pytest.approx(f1_score(*theirs, average=mean))
+    assert figures["labels"]["tags"]["bill"]["share"] == (1 + sum("bill" in each for each in answers)) / 51
+    page, said = page_of(folder), f"micro-F1 {100 * result.micro_f1:.1f}%"
+    assert (said in page.text, said in printed(folder), "Confusion" in page.text) == (True, True, False)
+    assert {row[0] for row in page.one("table", "label").rows()[1:]} == set(TEAMS)
+
+
+def test_none_of_the_labels_is_scored_as_one_more(tmp_path):
+    golds, answers = [None, None, None, "bill", "post"], [None, "bill", ..., None, "post"]
+    folder = tagged(tmp_path, Literal["bill", "post"] | None, golds, answers)
+    assert ["null", "3", "50.0%", "33.3%", "40.0%"] in [line.split() for line in printed(folder).splitlines()]
+
+
+# The type, the golds and the answers; then the values in the golds, the precision and the recall.
+VALUES = {
+    "a right absence is nothing": (str | None, ["Ann", None], ["ann", None], (1, 1, 1)),
+    "invented": (str | None, ["Ann", None], ["Ann", "John"], (1, 1 / 2, 1)),
+    "missed or unread": (int | None, [1, 2, 3, None], [1, None, ..., ...], (3, 1, 1 / 3)),
+    "wrong is both": (int | None, [1, 2], [1, 3], (2, 1 / 2, 1 / 2)),
+    "no gold": (int | None, [1, ...], [1, 3], (1, 1, 1)),
+    "several golds are one value": (str | None, [["Al", "Ann"], ["Bo", "Bob"]], ["Ann", None], (2, 1, 1 / 2)),
+    "nothing anywhere": (str | None, [None], [None], (0, None, None)),
+    "items in any order": (list[str], [["Al", "Bo", "Cy"]], [["bo", "Al"]], (3, 1, 2 / 3)),
+    "an item matches once": (list[int], [[1, 2], []], [[1, 1], [3]], (2, 1 / 3, 1 / 2)),
+    "the first of several lists": (list[int], [[[1, 2], [3]]], [[1]], (2, 1, 1 / 2)),
+    "lists in a list": (list[list[int]], [[[1, 2], [3]]], [[[3]]], (2, 1, 1 / 2)),
+}
+
+
+@pytest.mark.parametrize(("annotation", "golds", "answers", "figures"), VALUES.values(), ids=VALUES)
+def test_a_field_is_scored_by_its_values(tmp_path, annotation, golds, answers, figures):
+    score = read_results(tagged(tmp_path, annotation, golds, answers))[0].fields["tags"]
+    assert (score.golds, score.precision, score.recall) == figures
+
+
+def test_micro_f1_is_over_the_values_of_all_fields(tmp_path):
+    rows = [ticket(0, due=None, tags=["bug"]), ticket(1, status="closed")]
+    folder = add(tmp_path, {"a": rows}, **TICKET_CELL)
+    figures = read_results(folder)[0].field_figures
+    assert (figures["micro_f1"], figures["field.tags.recall"]) == (2 * 5 / (6 + 8), 3 / 4)
+    assert ["due", "2", "100.0%", "50.0%", "66.7%"] in [line.split() for line in printed(folder).splitlines()]
 
 
 def test_a_thousand_labels_fit_and_no_row_is_lost(tmp_path):

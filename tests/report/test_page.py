@@ -127,8 +127,8 @@ def test_pairs(tmp_path):
 def test_several_inputs_and_outputs(tmp_path):
     page = page_of(add(tmp_path, {"a": [ticket(0, status="closed")], "b": [ticket(0)]}, **TICKET_CELL))
     assert page.one("table", "field").rows()[1:3] == [
-        ["status", "a", "1", "0.0% [0.0, 79.3]"],
-        ["status", "b", "1", "100.0% [20.7, 100.0]"],
+        ["status", "a", "1", "0.0% [0.0, 79.3]", *["0.0%"] * 3],
+        ["status", "b", "1", "100.0% [20.7, 100.0]", *["100.0%"] * 3],
     ]
     assert page.one("article", "id 0").text.startswith(
         "id 0 · gold: status: open; due: 2024-03-01; tags: [bug, bill] subject: Ticket 0 id: T-0 "

@@ -32,9 +32,15 @@ def test_a_row_is_right_when_all_its_graded_fields_are(tmp_path):
     folder = add(tmp_path, {"a": rows}, **TICKET_CELL)
     [result] = read_results(folder)
     assert (result.graded, result.score) == (3, 2 / 3)
+    counts = [
+        ("status", 3, 3, (3, 1, 1, 1)),
+        ("due", 1, 2, (2, 1, 1 / 2, 2 / 3)),
+        ("tags", 2, 2, (4, 1, 1, 1)),
+    ]
     assert result.to_dict()["fields"] == {
-        name: vars(wilson(right, graded)) | {"graded": graded}
-        for name, right, graded in [("status", 3, 3), ("due", 1, 2), ("tags", 2, 2)]
+        name: vars(wilson(right, graded))
+        | dict(zip(("graded", "golds", "precision", "recall", "f1"), (graded, *figures), strict=True))
+        for name, right, graded, figures in counts
     }
     assert "field by field: status 100.0% [43.9, 100.0]; due 50.0% [9.5, 90.5]; tags" in printed(folder)
     [row] = csv.DictReader(io.StringIO(export_files([result])["results.csv"].decode()))

@@ -4,10 +4,12 @@ import io
 import os
 import sys
 from pathlib import Path
+from typing import Literal
 
 import pexpect
 import pytest
 
+from cotkit.answers import answer_type
 from cotkit.records import RunFolder
 from cotkit.records.marks import read_marks
 from cotkit.review.marking import Marking
@@ -87,10 +89,11 @@ def test_labels_are_marked_by_keys_and_letters_and_a_kill_loses_none(terminal):
 
 
 def test_typed_values_and_free_text_are_checked_and_quitting_gives_the_verdict(terminal):
-    ids = drawn(
-        [runs.booking(at, {"name": "Ann", "guests": 2}) for at in range(2)], **runs.cell_of(runs.BOOKING)
-    )
+    spans = {"spans": {"guests": [runs.span("Message", "sage")]}}
+    rows = [runs.booking(at, {"name": "Ann", "guests": 2}) | spans for at in range(2)]
+    ids = drawn(rows, **runs.cell_of(runs.BOOKING))
     child = terminal()
+    child.expect(r"Mes\x1b\[[\d;]*7msage\x1b\[0m \d")
     child.expect(KEYS)
     press(child, "nQuincy Young\r", "The right guests")
     press(child, "many\r", "Give the guests as")
@@ -101,6 +104,42 @@ def test_typed_values_and_free_text_are_checked_and_quitting_gives_the_verdict(t
         (False, {"name": "Quincy Young", "guests": 3}),
         (False, {"name": "Ann", "guests": None}),
     ]
+
+
+# The type and the answer; then the keys for each row, with the right answer that they give.
+KINDS = {
+    "none": (
+        Literal["bill", "nonsense"] | None,
+        "bill",
+        {"0": None, "2": "nonsense", "nnone\r": None, "nnon\r": "nonsense"},
+    ),
+    "several": (
+        list[Literal[("bill, late", "post", *INTENTS)]],
+        ["post"],
+        {
+            "y": ["post"],
+            "2y": ["post", "intent_5"],
+            "312y": ["card_arrival", "intent_5"],
+            "0": [],
+            "1y": [],
+            "nsto, bill, late;li ca\r": ["lost_or_stolen_card", "bill, late", "card_linking"],
+            "nnone\r": [],
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize(("annotation", "answer", "marks"), KINDS.values(), ids=KINDS)
+def test_no_label_and_several_are_marked(terminal, annotation, answer, marks):
+    types, chances = {"tags": answer_type(annotation)}, {"card_arrival": 0.2, "intent_5": 0.3, "": 0.1}
+    rows = [runs.booking(at, {"tags": answer}, types=types) for at in range(len(marks))]
+    ids = drawn([row | {"probabilities": chances} for row in rows], **runs.cell_of(types))
+    child = terminal()
+    for number, keys in enumerate(marks, 1):
+        child.expect(f"(?s){number} of {len(marks)}.*{KEYS}")
+        child.send(keys)
+    child.expect("That was the last")
+    assert checks(ids) == [(right == answer, {"tags": right}) for right in marks.values()]
 
 
 def test_with_no_terminal_it_says_so_and_draws_nothing(cli):

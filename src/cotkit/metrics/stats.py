@@ -28,6 +28,10 @@ class Estimate:
     low: float
     high: float
 
+    @staticmethod
+    def of(value: float | None, low: float | None, high: float | None) -> "Estimate | None":
+        return None if value is None or low is None or high is None else Estimate(value, low, high)
+
 
 def wilson(right: int, n: int) -> Estimate:
     """Return the share `right / n` with Wilson's interval, which stays sound at small n and near 0 or 1.

@@ -170,8 +170,12 @@ def row_choices(row: Row, types: OutputTypes) -> Sequence[str]:
 
 def row_grades(row: Row, types: OutputTypes) -> dict[str, bool]:
     """Grade each output that has a gold by today's grader, unless it was judged by meaning."""
-    golds = row_golds(row, types)
-    grades = row_outputs(row, types).grades(golds, row_choices(row, types)) if golds else {}
+    return graded(row, row_outputs(row, types), row_golds(row, types))
+
+
+def graded(row: Row, outputs: Outputs, golds: Mapping[str, Any]) -> dict[str, bool]:
+    """Return `row_grades`, given the row's own outputs and golds."""
+    grades = outputs.grades(golds, row_choices(row, outputs.types)) if golds else {}
     return grades | row.get("judged", {})
 
 

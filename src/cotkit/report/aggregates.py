@@ -9,6 +9,7 @@ from typing import TypeVar
 from cotkit import metrics
 from cotkit.metrics import AccuracyDifference, Estimate
 from cotkit.models import Cost
+from cotkit.records.rounds import Round
 from cotkit.report.results import Result
 
 _Item = TypeVar("_Item")
@@ -186,6 +187,13 @@ def _paired_grades(tasks: list[_WithBaseline]) -> Iterator[tuple[bool, bool]]:
         ]
         yield from ((ours.right, theirs.right) for ours, theirs in fresh)
         seen.update(ours.question for ours, _ in fresh)
+
+
+def round_estimates(record: Round) -> tuple[Estimate | None, Estimate | None]:
+    """Return the accuracy on the random marks before any round, and after this one."""
+    before = record.before, record.before_low, record.before_high
+    after = record.after, record.after_low, record.after_high
+    return Estimate.of(*before), Estimate.of(*after)
 
 
 def scoring_cost(results: Sequence[Result]) -> Cost:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from cotkit.models import Cost
 from cotkit.records.reviews import MOST_MORE_CHECKS, Findings
+from cotkit.records.rounds import Round
 from cotkit.report import aggregates, display
 from cotkit.report.aggregates import (
     TotalOverTasks,
@@ -50,6 +51,8 @@ def _details(results: Sequence[Result]) -> Iterator[str]:
             each = (display.amount(r.value, "pearson") if r else "undefined" for r in result.annotators)
             yield f"{result_name(result, axes)}: r against each annotator is {', '.join(each)}."
         yield from _further_figures(result, axes)
+        if result.round:
+            yield f"{result_name(result, axes)}: {' '.join(round_sentences(result.round))}"
         if result.review:
             yield f"{result_name(result, axes)}, by its review: {' '.join(review_sentences(result.review))}"
     for teacher, pool in aggregates.pool_costs(results).items():
@@ -90,6 +93,11 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
             "the test is stricter, and allows for the number of methods compared."
         )
     yield from _scored_demos(results, axes)
+    if taught := [result for result in results if result.taught]:
+        yield (
+            f"Rows whose marks taught are not in the score of {_names(taught, axes)}. They may be the harder "
+            "ones, so go by the difference from the baseline, which is on the same rows."
+        )
     for result in results:
         if (compilation := result.compilation) and compilation.note:
             outcome = "" if compilation.demos or result.sources else " used no demos"
@@ -154,6 +162,21 @@ def review_sentences(found: Findings) -> list[str]:
             f"If those are all wrong, the accuracy is about {display.percent(found.if_blanks_wrong)}."
         )
     return [headline, " ".join(basis), _threshold_sentence(found)]
+
+
+def round_sentences(record: Round) -> list[str]:
+    """Return a headline for a round of improving, and then what it rests on."""
+    marks, (before, after) = display.counted(record.marks, "mark"), aggregates.round_estimates(record)
+    if not (before and after):
+        return [f"It learned from {marks}.", "None was drawn at random, so the gain is not measured."]
+    basis = (
+        f"On {display.counted(record.checked, 'random mark')}, each scored by a program that did not learn "
+        f"from it: {display.accuracy(before)} before, and {display.accuracy(after)} after."
+    )
+    if not record.adopted:
+        return [f"Learning from {marks} did not help, so the earlier answers stay.", basis]
+    change = f"from {display.percent(before.value)} to {display.percent(after.value)}"
+    return [f"With {marks}, the accuracy went {change}.", basis]
 
 
 def _threshold_sentence(found: Findings) -> str:

@@ -27,12 +27,13 @@ from cotkit.records import (
     folder_name,
     row_choices,
     row_golds,
-    row_grades,
     row_inputs,
     row_outputs,
 )
 from cotkit.records.manifest import file_hash
 from cotkit.records.reviews import Findings, review_findings
+from cotkit.records.rounds import Round, read_round
+from cotkit.records.rows import graded
 from cotkit.report.confusion import ConfusionMatrix, Matches, micro_f1
 
 _METRIC_NAME = re.compile(r"[\w -]{1,100}")
@@ -102,6 +103,8 @@ class Result:
     sources: dict[str, SourceScore] = field(default_factory=dict)  # Where embeddings had a say.
     confidence_auc: Estimate | None = None  # The area under the ROC curve, for a right answer.
     review: Findings | None = None  # What a person's marks show.
+    round: Round | None = None  # For a round of `cotkit improve`, what it learned from and gained.
+    taught: int = 0  # The rows whose golds do not count, as their marks taught that round.
     undefined: str | None = None  # Why a correlation has no value.
     spearman: Estimate | None = None
     annotators: list[Estimate | None] = field(default_factory=list)  # Pearson's r against each.
@@ -123,9 +126,7 @@ class Result:
     @property
     def estimate(self) -> Estimate | None:
         """The score with its interval."""
-        if self.score is None or self.low is None or self.high is None:
-            return None
-        return Estimate(self.score, self.low, self.high)
+        return Estimate.of(self.score, self.low, self.high)
 
     @property
     def all_cut_off(self) -> bool:
@@ -142,12 +143,19 @@ class Result:
         return next((each.macro_f1 for each in self.labels.values() if len(self.cell.types) == 1), None)
 
     @property
+    def round_figures(self) -> dict[str, Any]:
+        found = vars(self.round) if self.round else {}
+        return {name: figure for name, figure in found.items() if name not in ("taught", "format")}
+
+    @property
     def field_figures(self) -> dict[str, float]:
         """The figures that only some results have, under flat names, for a CSV file and for MLflow."""
         figures = {"macro_f1": self.macro_f1, "micro_f1": self.micro_f1}
-        if self.review:
-            found = asdict(self.review).items()
-            figures |= {f"review_{name}": float(each) for name, each in found if each is not None}
+        for part, found in (
+            ("review", vars(self.review) if self.review else {}),
+            ("round", self.round_figures),
+        ):
+            figures |= {f"{part}_{name}": float(each) for name, each in found.items() if each is not None}
         figures |= _with_interval("confidence_auc", self.confidence_auc)
         for name, score in self.fields.items():
             figures[f"field.{name}.accuracy"] = score.value
@@ -180,6 +188,7 @@ class Result:
             for output, confusion in self.labels.items()
         }
         figures["sources"] = {name: source.figures for name, source in self.sources.items()}
+        figures["round"] = self.round_figures or None
         figures["note"] = self.compilation and self.compilation.note
         figures["teacher"] = self.compilation and self.compilation.teacher
         if self.compilation:
@@ -252,6 +261,8 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
     result = Result(model=cell.model, task=cell.task, method=cell.method, seed=cell.seed, cell=cell)
     result.compilation, result.reused = folder.compilation(cell), cell.name in folder.reused
     result.review = review_of(folder, cell)
+    result.round = read_round(folder, cell) if cell.improves else None
+    taught = set(result.round.taught if result.round else ())
     types, ratings = cell.types, {}
     by_field = {name: _FieldTally() for name, each in types.items() if len(types) > 1 or _is_sparse(each)}
     by_source, is_cascade = defaultdict[str, _SourceTally](_SourceTally), False
@@ -264,8 +275,11 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
         result.cut_off += row.get("cut_off", False)
         result.first_error = result.first_error or row.get("error")
         by_source[row.get("source", "model")].add(row)
-        is_cascade = is_cascade or "source" in row or "model_probabilities" in row
-        outputs, golds, grades = row_outputs(row, types), row_golds(row, types), row_grades(row, types)
+        is_cascade = is_cascade or "source" in row or ("model_probabilities" in row and not result.round)
+        outputs, golds = row_outputs(row, types), row_golds(row, types)
+        if golds and taught and digest(row_inputs(row)) in taught:
+            golds, result.taught = {}, result.taught + 1
+        grades = graded(row, outputs, golds) if golds else {}
         for name, confusion in result.confusions.items():
             confusion.add(name, outputs, golds, right=grades.get(name, False))
         if grades:

@@ -157,6 +157,24 @@ def fields_table(group: TaskResults) -> TextTable:
     return TextTable("Field by field", header, rows, 2, caption)
 
 
+def rounds_table(group: TaskResults) -> TextTable:
+    axes = varying_axes(group.results)
+    rows = [
+        [
+            result_name(result, axes),
+            "adopted" if record.adopted else "worse, so not adopted",
+            f"{record.marks:,}",
+            f"{record.checked:,}",
+            *(display.accuracy(each) if each else "" for each in aggregates.round_estimates(record)),
+        ]
+        for result in group.results
+        if (record := result.round)
+    ]
+    header = ["round", "answers", "marks", "of them random", "before [95% CI]", "after [95% CI]"]
+    caption = "On the random marks: before any round, and by programs that did not learn from them."
+    return TextTable("Round by round", header, rows, 2, caption)
+
+
 def sources_table(group: TaskResults) -> TextTable:
     axes = varying_axes(group.results)
     rows = [

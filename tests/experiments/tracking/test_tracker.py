@@ -25,11 +25,11 @@ from cotkit.experiments.tracking import run_data
 from cotkit.experiments.tracking.store import TrackingStore
 from cotkit.experiments.tracking.tracing import traced
 from cotkit.experiments.tracking.tracker import Tracker
-from cotkit.report import read_results
+from cotkit.report import read_results, write_report
 from tests.fake_vllm import Refuses, solver
 from tests.models.test_server import KEY, closed_port
 from tests.questions import sums, write_csv
-from tests.report.runs import TICKET_CELL, add, failed, questions, ticket
+from tests.report.runs import TICKET_CELL, add, add_round, cascaded, compilation, failed, questions, ticket
 from tests.report.test_figures import FOUND
 
 pytestmark = pytest.mark.usefixtures("reported")
@@ -122,6 +122,19 @@ def test_runs_name_their_model_and_score_each_field(client):
     run = client.get_run(result.mlflow_run_id)
     assert run.info.run_name == "a, sums, org/tiny, seed 0"
     assert (run.data.metrics["field.due.accuracy"], run.data.metrics["field.tags.high"]) == (0.5, 1)
+
+
+@pytest.mark.usefixtures("spec")
+def test_sources_and_rounds_are_logged(client):
+    noted = {"a": replace(compilation(), note="It trusts both.")}
+    add(Path("run"), {"a": cascaded(questions(3, 4), 1)}, noted, settings={"data_digest": "0"})
+    folder = add_round(Path("run"), questions(4, 4), 2, 15)
+    write_report(folder, read_results(folder))
+    first, second = (client.get_run(result.mlflow_run_id).data for result in logged({})[1])
+    assert (first.metrics["source.embedding.rows"], first.metrics["source.model.requests"]) == (3, 1)
+    assert first.tags["note"] == "It trusts both."
+    assert (second.metrics["round_marks"], second.metrics["round_after"]) == (2, 0.75)
+    assert "figures/accuracy-against-marks.png" in files(client, first.tags["mlflow.parentRunId"], "figures")
 
 
 def test_the_prompt_of_a_users_own_module_has_each_step():

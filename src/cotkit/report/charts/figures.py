@@ -45,7 +45,11 @@ def _drawn(folder: RunFolder, groups: Sequence[TaskResults], colours: Colours) -
     alone = len(groups) == 1
     for group in groups:
         stats = {method: replies.reply_stats(folder, runs) for method, runs in group.methods.items()}
-        of_scores = [scores.differences(group, colours), scores.score_against_tokens(group, colours)]
+        of_scores = [
+            scores.learning_curves(folder, group, colours),
+            scores.differences(group, colours),
+            scores.score_against_tokens(group, colours),
+        ]
         analyses = [
             replies.answers_given(group, stats, colours),
             replies.share_kept(group, stats, colours),

@@ -7,8 +7,10 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.collections import LineCollection
 
+from cotkit.records import RunFolder
+from cotkit.records.rounds import read_round, rounds_of
 from cotkit.report import display
-from cotkit.report.aggregates import TaskResults, grouped
+from cotkit.report.aggregates import TaskResults, grouped, round_estimates
 from cotkit.report.charts import canvas
 from cotkit.report.charts.canvas import GRID, INK, marker, offsets
 from cotkit.report.charts.chart import COLOURS, Chart, Colours
@@ -68,6 +70,36 @@ def score_against_tokens(group: TaskResults, colours: Colours) -> Chart | None:
     lines = "run from the lowest seed to the highest" if group.several_seeds else "are 95% intervals"
     caption = f"Higher and further left is better. Lines {lines}. The pool's tokens are not counted."
     return canvas.chart(generated, "score-against-tokens", "Score against tokens", caption)
+
+
+def learning_curves(folder: RunFolder, group: TaskResults, colours: Colours) -> Chart | None:
+    """Go by the folder's records, as an earlier round has no result once the data has grown."""
+    curves = {}
+    for cell in (result.cell for result in group.results if not result.cell.improves):
+        records = [read_round(folder, each) for each in rounds_of(folder, cell)]
+        if measured := [record for record in records if record.checked]:
+            curves[cell.method, cell.seed] = measured
+    if not curves:
+        return None
+    axes = canvas.plot("Marks", "Accuracy on the random marks (%)")
+    handles: dict[str, Artist] = {}
+    for (method, seed), rounds in curves.items():
+        estimates = [round_estimates(rounds[-1])[0], *(round_estimates(each)[1] for each in rounds)]
+        value, low, high = 100 * np.array([(e.value, e.low, e.high) for e in estimates if e]).T
+        marks, colour, shape = [0, *(each.marks for each in rounds)], colours[method], marker(method, colours)
+        fills = [colour, *(colour if each.adopted else "white" for each in rounds)]
+        axes.vlines(marks, low, high, colour, linewidth=1.3)
+        (handles[group.title(method, seed)],) = axes.plot(
+            marks, value, shape + ":", color=colour, markersize=6
+        )
+        axes.scatter(marks, value, 36, fills, marker=shape, edgecolors=colour, zorder=3)
+    axes.locator_params(axis="x", integer=True)
+    canvas.legend(axes, handles)
+    caption = (
+        "A dot is a round, with its 95% interval, and is hollow if its answers were worse and not adopted. "
+        "Once the line is flat, more marks teach little."
+    )
+    return canvas.chart(axes, "accuracy-against-marks", "Accuracy against marks", caption)
 
 
 def annotators(group: TaskResults, colours: Colours) -> Chart | None:

@@ -228,6 +228,8 @@ def disagreements(method: Outcomes, baseline: Outcomes, types: OutputTypes) -> D
         if row_id not in baseline:
             continue
         theirs, was_right = baseline[row_id]
+        if (right is None) != (was_right is None):
+            continue  # Its mark taught one of the two.
         if right != was_right:
             gaps["gained" if right else "lost"][row_id] = 0
         elif not right and (found := _gap(ours, theirs, types, graded=right is not None)):

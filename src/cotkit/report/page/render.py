@@ -10,6 +10,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from cotkit.records import RunFolder, folder_name
+from cotkit.records.rounds import latest_round
 from cotkit.report import display, notes, tables
 from cotkit.report.aggregates import TaskResults, group_by_task, grouped
 from cotkit.report.charts.chart import Chart, method_colours
@@ -24,7 +25,7 @@ _MATRIX_LABELS = 12
 _MISTAKES = 10
 _LISTED_LABELS = 100
 
-_WIDE_TABLES = (tables.fields_table, tables.sources_table)
+_WIDE_TABLES = (tables.rounds_table, tables.fields_table, tables.sources_table)
 _TABLES = (
     tables.confidence_table,
     tables.spread_table,
@@ -75,7 +76,9 @@ def render(folder: RunFolder, results: Sequence[Result], exports: dict[str, byte
     # Results may be one run's share of a folder, so a cell that has none is not always unfinished.
     reported = {result.cell.name for result in results}
     cells = folder.manifest.cells
-    absent = [(cell, len(folder.rows(cell).by_id())) for cell in cells if cell.name not in reported]
+    # A round that a later one has replaced is not carried on when the data grows.
+    due = [cell for cell in cells if not cell.improves or cell == latest_round(folder, cell)]
+    absent = [(cell, len(folder.rows(cell).by_id())) for cell in due if cell.name not in reported]
     style = _read("page.css")
     return (
         _environment()

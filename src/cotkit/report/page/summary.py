@@ -13,7 +13,7 @@ from typing import Literal
 
 from cotkit.report import display
 from cotkit.report.aggregates import TaskResults, result_name, varying_axes
-from cotkit.report.notes import one_answer_warnings, review_sentences
+from cotkit.report.notes import one_answer_warnings, review_sentences, round_sentences
 from cotkit.report.results import Result
 
 _ARROWS = {frozenset({"better"}): "▲", frozenset({"worse"}): "▼"}
@@ -70,6 +70,9 @@ def _unscored(group: TaskResults) -> Takeaway:
     if len(group.results) == 1 and (review := group.results[0].review):
         headline, *evidence = review_sentences(review)
         return Takeaway(headline.removesuffix("."), " ".join(evidence), "clear")
+    if rounds := [result.round for result in group.results if result.round and result.round.checked]:
+        headline, evidence = round_sentences(rounds[-1])
+        return Takeaway(headline.removesuffix("."), evidence)
     answered = [result.n - result.failed - result.unanswered for result in group.results]
     who = "Each method" if len(group.methods) > 1 else group.results[0].method
     count = ("at least " if len(set(answered)) > 1 else "") + f"{min(answered):,}"
