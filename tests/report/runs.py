@@ -132,7 +132,7 @@ def add(
 
 
 def add_round(path: Path, rows: Sequence[dict], marks: int, right: int, **record) -> RunFolder:
-    """Add a round that the first `marks` rows taught. Of 20 random marks, 10 were right and `right` now are."""
+    """Add a round that the first `marks` rows taught. Of 20 random marks, 10 were right, and now `right`."""
     first, *earlier = RunFolder.open(path).manifest.cells
     method, settings = f"{first.method}-round-{len(earlier) + 1}", first.settings | {"improves": first.name}
     folder = add(path, {method: rows}, kind=first.kind, outputs=first.outputs, settings=settings)

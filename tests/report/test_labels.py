@@ -123,7 +123,7 @@ VALUES = {
     "items in any order": (list[str], [["Al", "Bo", "Cy"]], [["bo", "Al"]], (3, 1, 2 / 3)),
     "an item matches once": (list[int], [[1, 2], []], [[1, 1], [3]], (2, 1 / 3, 1 / 2)),
     "the first of several lists": (list[int], [[[1, 2], [3]]], [[1]], (2, 1, 1 / 2)),
-    "lists in a list": (list[list[int]], [[[1, 2], [3]]], [[[3]]], (2, 1, 1 / 2)),
+    "lists in a list": (list[list[int]], [[[1, 2], [3]]], [[[3], [4]]], (2, 1 / 2, 1 / 2)),
 }
 
 

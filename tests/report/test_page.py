@@ -130,6 +130,7 @@ def test_several_inputs_and_outputs(tmp_path):
         ["status", "a", "1", "0.0% [0.0, 79.3]", *["0.0%"] * 3],
         ["status", "b", "1", "100.0% [20.7, 100.0]", *["100.0%"] * 3],
     ]
+    assert "Micro-F1 over all fields: a 75.0%; b 100.0%." in page.text
     assert page.one("article", "id 0").text.startswith(
         "id 0 · gold: status: open; due: 2024-03-01; tags: [bug, bill] subject: Ticket 0 id: T-0 "
         "a: status: closed; due: 2024-03-01; tags: [bill, bug], wrong in status"

@@ -89,10 +89,6 @@ class ConfusionMatrix:
             return None
         return cls(output, [_name(item, value) for value in (*values, *[None] * item.optional)])
 
-    @property
-    def is_multilabel(self) -> bool:
-        return isinstance(self.output, ListOf)
-
     def add(self, name: str, outputs: Outputs, golds: Mapping[str, Any], *, right: bool) -> None:
         """Count a row's output. Of several golds, it has the one that it was given, or else the first."""
         given = self._labels(outputs.read[name]) if name in outputs.read else None
@@ -100,7 +96,7 @@ class ConfusionMatrix:
         self.counts[gold, given] += 1
 
     def _labels(self, value: Any) -> _Labels:
-        if not self.is_multilabel:
+        if not self.output.is_multilabel:
             return (_name(self.output, value),)
         return tuple(_name(_item(self.output), each) for each in _values(self.output, value))
 
@@ -133,7 +129,7 @@ class ConfusionMatrix:
     @property
     def graded(self) -> dict[tuple[str, str | None], int]:
         """The counts of the rows that have a gold, the largest first. Lists of labels make no matrix."""
-        counts = () if self.is_multilabel else self.counts.most_common()
+        counts = () if self.output.is_multilabel else self.counts.most_common()
         return {(gold[0], answer[0] if answer else None): n for (gold, answer), n in counts if gold}
 
     @property

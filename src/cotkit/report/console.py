@@ -19,6 +19,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from cotkit.records import ChosenDemo, Row, RunFolder, row_inputs, row_outputs
+from cotkit.records.rows import row_at
 from cotkit.report import display, notes
 from cotkit.report.aggregates import coordinates, grouped, varying_axes
 from cotkit.report.results import Result
@@ -223,9 +224,10 @@ def print_preview(folder: RunFolder, result: Result, console: Console) -> None:
         _print_preview_lines(console, f"Demos of {result.method} ({len(lines)} of {len(demos)})", lines)
 
     log = folder.rows(result.cell)
-    ranked = sorted((-row.get("confidence", -inf), row["id"]) for row in log if row["status"] == "answered")
-    index = log.by_id()
-    if rows := [index[row_id] for _, row_id in _evenly_spaced(ranked, _PREVIEW_ANSWERS)]:
+    answered = ((offset, row) for offset, _, row in log.located() if row["status"] == "answered")
+    if ranked := sorted((-row.get("confidence", -inf), offset) for offset, row in answered):
+        with log.path.open("rb") as file:
+            rows = [row_at(file, offset) for _, offset in _evenly_spaced(ranked, _PREVIEW_ANSWERS)]
         order = ", from the most confident to the least" if "confidence" in rows[0] else ""
         _print_preview_lines(
             console, f"Answers of {result.method}{order}", [_preview_cells(row, result) for row in rows]

@@ -167,14 +167,18 @@ def review_sentences(found: Findings) -> list[str]:
 def round_sentences(record: Round) -> list[str]:
     """Return a headline for a round of improving, and then what it rests on."""
     marks, (before, after) = display.counted(record.marks, "mark"), aggregates.round_estimates(record)
+    kept = f"Learning from {marks} did not help, so the earlier answers stay."
     if not (before and after):
-        return [f"It learned from {marks}.", "None was drawn at random, so the gain is not measured."]
+        headline = f"It learned from {marks}." if record.adopted else kept
+        return [headline, "None was drawn at random, so the gain is not known. cotkit review draws some."]
     basis = (
         f"On {display.counted(record.checked, 'random mark')}, each scored by a program that did not learn "
         f"from it: {display.accuracy(before)} before, and {display.accuracy(after)} after."
     )
+    if record.unknown:
+        basis += f" The interval allows for {display.counted(record.unknown, 'answer')} that no mark judges."
     if not record.adopted:
-        return [f"Learning from {marks} did not help, so the earlier answers stay.", basis]
+        return [kept, basis]
     change = f"from {display.percent(before.value)} to {display.percent(after.value)}"
     return [f"With {marks}, the accuracy went {change}.", basis]
 

@@ -275,7 +275,7 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
         result.cut_off += row.get("cut_off", False)
         result.first_error = result.first_error or row.get("error")
         by_source[row.get("source", "model")].add(row)
-        is_cascade = is_cascade or "source" in row or ("model_probabilities" in row and not result.round)
+        is_cascade = is_cascade or "source" in row or "model_probabilities" in row
         outputs, golds = row_outputs(row, types), row_golds(row, types)
         if golds and taught and digest(row_inputs(row)) in taught:
             golds, result.taught = {}, result.taught + 1
@@ -310,7 +310,7 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
         _set_correlations(result, [ratings[row_id] for row_id in sorted(ratings)])
     result.fields = {name: each.score() for name, each in by_field.items() if each.grades}
     result.micro_f1 = micro_f1(each.matches for each in by_field.values())
-    if is_cascade:
+    if is_cascade and not result.round:  # A round asks neither source.
         result.sources = {name: by_source[name].score(result.grades) for name in _SOURCES}
     return _Scored(result, ratings)
 

@@ -154,6 +154,10 @@ def fields_table(group: TaskResults) -> TextTable:
     ]
     header = ["field", "method", "n", "accuracy [95% CI]", *_PRECISION_RECALL]
     caption = "Precision and recall count values, and each item of a list. Accuracy also counts a right null."
+    overall = [(result, f1) for result in group.results if (f1 := result.micro_f1) is not None]
+    if overall and len(group.results[0].cell.types) > 1:
+        each = (f"{result_name(result, axes)} {display.percent(f1)}" for result, f1 in overall)
+        caption += f" Micro-F1 over all fields: {'; '.join(each)}."
     return TextTable("Field by field", header, rows, 2, caption)
 
 
@@ -319,7 +323,7 @@ def _users(users: list[Result], group: TaskResults) -> str:
 
 def confusion_table(confusion: ConfusionMatrix, most: int) -> TextTable:
     """Count the rows by gold and answer, for the `most` labels that are confused most and for the rest."""
-    if confusion.is_multilabel:
+    if confusion.output.is_multilabel:
         return TextTable("Confusion matrix", [], [])
     met = [label for label, score in confusion.scores.items() if score.f1 is not None]
     confused = dict.fromkeys(chain(*confusion.mistakes, met))

@@ -14,7 +14,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.validation import ValidationError, Validator
 
-from cotkit.answers import AnswerType, says_none
+from cotkit.answers import AnswerType
 from cotkit.answers.types import Label, ListOf
 from cotkit.errors import InputError
 from cotkit.records import Row, row_choices
@@ -103,8 +103,8 @@ class _Terminal:
         """Return the last key, and what it says. Of a list of labels, a digit adds one or takes it away."""
         (name, declared), *others = self._types.items()
         labels = {} if others else dict(zip(_DIGITS, _likely_labels(row, name, declared), strict=False))
-        is_list = bool(labels) and isinstance(declared, ListOf)
-        shown = labels | ({_NONE: "(none)"} if labels and (is_list or declared.optional) else {})
+        is_list = declared.is_multilabel
+        shown = labels | ({_NONE: "(none)"} if labels and _may_be_none(declared) else {})
         if shown:
             keys = "  ".join(f"[{digit}] {label}" for digit, label in shown.items())
             self._print("add or remove: " * is_list, keys, "")
@@ -150,7 +150,7 @@ class _Terminal:
             return None
 
         blank = "not known" if len(self._types) == 1 else "as it is"
-        none = "; none: there is none" * (declared.optional or isinstance(declared, ListOf))
+        none = "; none: there is none" * _may_be_none(declared)
         session = PromptSession[str](
             display.one_line(f"The right {name} (Enter: {blank}{none})") + " > ",
             completer=labels if labels.names else None,
@@ -175,6 +175,10 @@ class _Terminal:
         parts = [(_SPAN if fields else style, text.replace("\n", "\n  ")) for text, fields in pieces]
         opening = (style or "ansibrightblack", display.printable(heading))
         print_formatted_text(FormattedText([opening, *parts]), output=self._output)
+
+
+def _may_be_none(declared: AnswerType) -> bool:
+    return declared.optional or isinstance(declared, ListOf)
 
 
 def _label_type(declared: AnswerType) -> Label | None:
@@ -224,7 +228,7 @@ class _LabelCompleter(Completer):
 
     def completed(self, text: str) -> str:
         """Return the text with each name in full, where one label alone fits it."""
-        if says_none(text) and (self._declared.optional or isinstance(self._declared, ListOf)):
+        if text.casefold() in ("none", display.ABSENT) and _may_be_none(self._declared):
             return text
         fitting = ((self.fitting(name), name) for name in self._typed(text) if name.strip())
         return ", ".join(labels[0] if len(labels) == 1 else name.strip() for labels, name in fitting)

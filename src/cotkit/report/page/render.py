@@ -134,7 +134,11 @@ def _label_panels(group: TaskResults) -> Iterator[LabelPanel]:
             summary = f"{given:,} of {len(confusion.scores):,} labels were given"
             if confusion.macro_f1 is not None:
                 summary = f"macro-F1 {display.percent(confusion.macro_f1)}; {summary}"
-            if confusion.is_multilabel and (score := result.fields.get(output)) and score.f1 is not None:
+            if (
+                confusion.output.is_multilabel
+                and (score := result.fields.get(output))
+                and score.f1 is not None
+            ):
                 summary = f"micro-F1 {display.percent(score.f1)}; {summary}"
             made = [table for table in _label_tables(confusion) if table.rows]
             yield LabelPanel(result.method, title, summary, made, is_open=result is shown[-1])
