@@ -19,6 +19,7 @@ def test_the_rows_that_taught_are_in_no_score(tmp_path):
     assert (result.graded, result.score, result.difference.n, result.difference.gained) == (6, 0.5, 6, 3)
     assert "Rows whose marks taught are not in the score of a-round-1." in printed(folder)
     assert page_of(folder).one("summary", "a-round-1 against").text.endswith(" 3 gained")
+    assert page_of(add_round(tmp_path, questions(7, 10), 10, 15)).one("p", "a-round-1 leads")
     assert result.round.taught[0] not in json.dumps(result.to_dict())
 
 

@@ -5,7 +5,6 @@ A `Result` holds the figures of one cell, and gives them in the forms that JSON,
 
 import logging
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
@@ -38,7 +37,6 @@ from cotkit.report.confusion import ConfusionMatrix, Matches, micro_f1
 
 _METRIC_NAME = re.compile(r"[\w -]{1,100}")
 _MOST_LABELS_AS_METRICS = 100
-_SOURCES = ("model", "embedding")
 
 # Benchmarks that borrow a question often space and punctuate it anew.
 _TYPOGRAPHY = re.compile(r"[\s,]|\.(?!\d)")
@@ -151,10 +149,8 @@ class Result:
     def field_figures(self) -> dict[str, float]:
         """The figures that only some results have, under flat names, for a CSV file and for MLflow."""
         figures = {"macro_f1": self.macro_f1, "micro_f1": self.micro_f1}
-        for part, found in (
-            ("review", vars(self.review) if self.review else {}),
-            ("round", self.round_figures),
-        ):
+        records = {"review": vars(self.review) if self.review else {}, "round": self.round_figures}
+        for part, found in records.items():
             figures |= {f"{part}_{name}": float(each) for name, each in found.items() if each is not None}
         figures |= _with_interval("confidence_auc", self.confidence_auc)
         for name, score in self.fields.items():
@@ -265,7 +261,7 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
     taught = set(result.round.taught if result.round else ())
     types, ratings = cell.types, {}
     by_field = {name: _FieldTally() for name, each in types.items() if len(types) > 1 or _is_sparse(each)}
-    by_source, is_cascade = defaultdict[str, _SourceTally](_SourceTally), False
+    by_source, is_cascade = {"model": _SourceTally(), "embedding": _SourceTally()}, False
     result.confusions = {name: empty for name, each in types.items() if (empty := ConfusionMatrix.of(each))}
     confidences, has_other_tasks = {}, any(other.task != cell.task for other in folder.manifest.cells)
     for row in folder.rows(cell):
@@ -295,11 +291,10 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
             [gold], [predicted] = golds.values(), outputs.values.values()
             if predicted is not None:
                 ratings[row["id"]] = _Rating(predicted, gold, row.get("annotators"))
-    cost = {
-        part: sum((each.cost[part] for each in by_source.values()), zero)
-        for part, zero in vars(Cost()).items()
-    }
-    result = replace(result, graded=len(result.grades or ratings), **cost)
+    sources, cost = {name: each.score(result.grades) for name, each in by_source.items()}, Cost()
+    for source in sources.values():
+        cost.add(source.cost)
+    result = replace(result, graded=len(result.grades or ratings), **vars(cost))
 
     if result.metric == "accuracy":
         _set_score(result, metrics.wilson(sum(row.right for row in result.grades.values()), result.graded))
@@ -311,7 +306,7 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
     result.fields = {name: each.score() for name, each in by_field.items() if each.grades}
     result.micro_f1 = micro_f1(each.matches for each in by_field.values())
     if is_cascade and not result.round:  # A round asks neither source.
-        result.sources = {name: by_source[name].score(result.grades) for name in _SOURCES}
+        result.sources = sources
     return _Scored(result, ratings)
 
 

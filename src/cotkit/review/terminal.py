@@ -93,10 +93,10 @@ class _Terminal:
         key, given = self._read_verdict(row)
         if key not in (_SKIP, _UNDO, _QUIT):
             self._store(row, given)
-        if key == _WRONG and (
-            values := {name: text for name in self._types if (text := self._read_value(row, name))}
-        ):
-            self._store(row, values)
+        if key == _WRONG:
+            values = {name: text for name in self._types if (text := self._read_value(row, name))}
+            if values:
+                self._store(row, values)
         return key
 
     def _read_verdict(self, row: Row) -> tuple[str, object]:
@@ -109,16 +109,17 @@ class _Terminal:
             keys = "  ".join(f"[{digit}] {label}" for digit, label in shown.items())
             self._print("add or remove: " * is_list, keys, "")
 
+        meanings: dict[str, object] = {_RIGHT: Judgement.RIGHT, _WRONG: Judgement.WRONG, **labels}
+        meanings[_NONE] = [] if is_list else None
         chosen = _given_labels(row, declared)
-        right: object = Judgement.RIGHT
         while (key := self.read_key(_KEYS, digits=shown)) in labels and is_list:
-            label = labels[key]
-            right = chosen = (
-                [each for each in chosen if each != label] if label in chosen else [*chosen, label]
-            )
+            if labels[key] in chosen:
+                chosen.remove(labels[key])
+            else:
+                chosen.append(labels[key])
+            meanings[_RIGHT] = chosen
             self._print(f"{name}: ", ", ".join(chosen) or "(none)", _CORRECTED)
-        none = [] if is_list else None
-        return key, {_RIGHT: right, _WRONG: Judgement.WRONG, _NONE: none, **labels}.get(key)
+        return key, meanings.get(key)
 
     def read_key(self, keys: dict[str, str], opening: str = "", digits: Iterable[str] = ()) -> str:
         taken, bindings = {*keys, *digits}, KeyBindings()
@@ -235,9 +236,8 @@ class _LabelCompleter(Completer):
 
     def unfinished(self, text: str) -> str:
         """Return the first name that is not yet a label."""
-        return next(
-            (name for name in self._typed(self.completed(text)) if name.strip() not in self.names), text
-        )
+        typed = self._typed(self.completed(text))
+        return next((name for name in typed if name.strip() not in self.names), text)
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         last = self._typed(document.text_before_cursor)[-1].lstrip()

@@ -71,8 +71,8 @@ def _unscored(group: TaskResults) -> Takeaway:
         headline, *evidence = review_sentences(review)
         return Takeaway(headline.removesuffix("."), " ".join(evidence), "clear")
     if rounds := [result.round for result in group.results if result.round and result.round.checked]:
-        headline, evidence = round_sentences(rounds[-1])
-        return Takeaway(headline.removesuffix("."), evidence)
+        headline, basis = round_sentences(rounds[-1])
+        return Takeaway(headline.removesuffix("."), basis)
     answered = [result.n - result.failed - result.unanswered for result in group.results]
     who = "Each method" if len(group.methods) > 1 else group.results[0].method
     count = ("at least " if len(set(answered)) > 1 else "") + f"{min(answered):,}"
