@@ -25,14 +25,14 @@ def test_each_source_has_its_rows_cost_and_accuracy(tmp_path):
 
 
 ONE_SOURCE = {
-    "the model": (unlabelled(2, model_probabilities={"2": 1}), "240 tokens and 1.0 s; embedding 0 rows."),
+    "the model": (unlabelled(2), "240 tokens and 1.0 s; embedding 0 rows."),
     "embeddings": (cascaded(unlabelled(2), 0), "model 0 rows; embedding 2 rows, for 0.5 s."),
 }
 
 
 @pytest.mark.parametrize(("rows", "said"), ONE_SOURCE.values(), ids=ONE_SOURCE)
 def test_a_source_may_have_no_rows(tmp_path, rows, said):
-    assert said in printed(add(tmp_path, {"a": rows}))
+    assert said in printed(add(tmp_path, {"classify-cascade": rows}))
 
 
 NOTES = {

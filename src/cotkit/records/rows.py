@@ -34,7 +34,7 @@ class Span(TypedDict):
     input: str
     start: int
     end: int
-    confidence: float
+    confidence: float | None
 
 
 class Row(TypedDict):

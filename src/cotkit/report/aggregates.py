@@ -205,6 +205,10 @@ def selection_cost(results: Sequence[Result]) -> Cost:
     return _sum_costs(result.compilation.cost for result in results if result.compilation)
 
 
+def selection_name(results: Sequence[Result]) -> str:
+    return "selecting demos" + " and weighing the sources" * any(result.sources for result in results)
+
+
 def pool_costs(results: Sequence[Result]) -> dict[str | None, Cost]:
     """Return what the pools took, by their teacher or None. Each counts once, however many drew on it."""
     compiled = [(c.pool or r.cell.name, c) for r in results if (c := r.compilation)]

@@ -59,7 +59,7 @@ def _details(results: Sequence[Result]) -> Iterator[str]:
         if pool.requests:
             yield f"Apart from the table, answering the pool{display.taught_by(teacher)} took {_spent(pool)}."
     if (selection := aggregates.selection_cost(results)).requests or selection.seconds >= 0.05:
-        yield f"Apart from the table, selecting demos took {_spent(selection)}."
+        yield f"Apart from the table, {aggregates.selection_name(results)} took {_spent(selection)}."
 
 
 def cautions(results: Sequence[Result]) -> Iterator[str]:

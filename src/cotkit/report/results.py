@@ -37,6 +37,7 @@ from cotkit.report.confusion import ConfusionMatrix, Matches, micro_f1
 
 _METRIC_NAME = re.compile(r"[\w -]{1,100}")
 _MOST_LABELS_AS_METRICS = 100
+_CASCADE = "classify-cascade"  # Its sources are listed even where the model answered every row.
 
 # Benchmarks that borrow a question often space and punctuate it anew.
 _TYPOGRAPHY = re.compile(r"[\s,]|\.(?!\d)")
@@ -98,7 +99,7 @@ class Result:
     high: float | None = None
     fields: dict[str, FieldScore] = field(default_factory=dict)  # Of several or optional outputs, or a list.
     micro_f1: float | None = None  # Over the values of all those.
-    sources: dict[str, SourceScore] = field(default_factory=dict)  # Where embeddings had a say.
+    sources: dict[str, SourceScore] = field(default_factory=dict)  # Of a cascade.
     confidence_auc: Estimate | None = None  # The area under the ROC curve, for a right answer.
     review: Findings | None = None  # What a person's marks show.
     round: Round | None = None  # For a round of `cotkit improve`, what it learned from and gained.
@@ -261,7 +262,7 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
     taught = set(result.round.taught if result.round else ())
     types, ratings = cell.types, {}
     by_field = {name: _FieldTally() for name, each in types.items() if len(types) > 1 or _is_sparse(each)}
-    by_source, is_cascade = {"model": _SourceTally(), "embedding": _SourceTally()}, False
+    by_source = {"model": _SourceTally(), "embedding": _SourceTally()}
     result.confusions = {name: empty for name, each in types.items() if (empty := ConfusionMatrix.of(each))}
     confidences, has_other_tasks = {}, any(other.task != cell.task for other in folder.manifest.cells)
     for row in folder.rows(cell):
@@ -271,7 +272,6 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
         result.cut_off += row.get("cut_off", False)
         result.first_error = result.first_error or row.get("error")
         by_source[row.get("source", "model")].add(row)
-        is_cascade = is_cascade or "source" in row or "model_probabilities" in row
         outputs, golds = row_outputs(row, types), row_golds(row, types)
         if golds and taught and digest(row_inputs(row)) in taught:
             golds, result.taught = {}, result.taught + 1
@@ -305,6 +305,7 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
         _set_correlations(result, [ratings[row_id] for row_id in sorted(ratings)])
     result.fields = {name: each.score() for name, each in by_field.items() if each.grades}
     result.micro_f1 = micro_f1(each.matches for each in by_field.values())
+    is_cascade = sources["embedding"].rows or _CASCADE == (cell.auto.method if cell.auto else cell.method)
     if is_cascade and not result.round:  # A round asks neither source.
         result.sources = sources
     return _Scored(result, ratings)

@@ -274,7 +274,7 @@ def cost_table(group: TaskResults) -> TextTable:
             (f"Answering the pool{display.taught_by(teacher)}", cost)
             for teacher, cost in aggregates.pool_costs(group.results).items()
         ),
-        ("Selecting demos", aggregates.selection_cost(group.results)),
+        (aggregates.selection_name(group.results).capitalize(), aggregates.selection_cost(group.results)),
     ]
     parts += [(name, cost) for name, cost in apart if cost != Cost()]
     seeds = ", over all seeds" if group.several_seeds else ""

@@ -148,6 +148,13 @@ def test_the_prompt_of_a_users_own_module_has_each_step():
     ]
 
 
+def test_a_word_that_a_probe_weighs_is_no_step():
+    folder, step = add(Path("run"), {"a": questions(1, 1)}), cotkit.CoT("number")
+    state = {"program": step.dump_state(), "probe": {"terms": {"signature": "0.5 -0.5"}}}
+    folder.program(cell := folder.manifest.cells[0]).write_text(json.dumps(state))
+    assert run_data.prompt(folder, cell) == step.prompt("{question}")
+
+
 @pytest.mark.usefixtures("spec")
 def test_work_that_is_no_cell_has_one_run(client):
     Path("found.csv").write_text("a")

@@ -105,7 +105,7 @@ def _prompts(state: Any, name: str, options: dict[str, Any]) -> Iterator[tuple[s
     if isinstance(state, list):
         for number, each in enumerate(state):
             yield from _prompts(each, f"{name}[{number}]", options)
-    elif isinstance(state, dict) and "signature" not in state:
+    elif isinstance(state, dict) and not isinstance(state.get("signature"), dict):  # It may be a row's word.
         for key, each in state.items():
             yield from _prompts(each, f"{name}.{key}".lstrip("."), options)
     elif isinstance(state, dict) and HEADER in state:
