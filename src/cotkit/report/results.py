@@ -305,7 +305,7 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
         _set_correlations(result, [ratings[row_id] for row_id in sorted(ratings)])
     result.fields = {name: each.score() for name, each in by_field.items() if each.grades}
     result.micro_f1 = micro_f1(each.matches for each in by_field.values())
-    is_cascade = sources["embedding"].rows or _CASCADE == (cell.auto.method if cell.auto else cell.method)
+    is_cascade = sources["embedding"].rows or (cell.auto.method if cell.auto else cell.method) == _CASCADE
     if is_cascade and not result.round:  # A round asks neither source.
         result.sources = sources
     return _Scored(result, ratings)
