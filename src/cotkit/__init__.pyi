@@ -29,6 +29,7 @@ from .programs import Cascade as Cascade
 from .programs import Classify as Classify
 from .programs import CoT as CoT
 from .programs import CoTSTS as CoTSTS
+from .programs import Extract as Extract
 from .programs import FusedSTS as FusedSTS
 from .programs import SelfConsistency as SelfConsistency
 from .programs import SoftSTS as SoftSTS
@@ -38,7 +39,9 @@ from .programs import connect as connect
 from .programs import load as load
 from .selectors import AutoCoT as AutoCoT
 from .selectors import Calibrate as Calibrate
+from .selectors import ClassifyCascade as ClassifyCascade
 from .selectors import ClassifyPlus as ClassifyPlus
+from .selectors import ExtractPlus as ExtractPlus
 from .selectors import PACoT as PACoT
 from .selectors import PACoTPlus as PACoTPlus
 from .selectors import PACoTSums as PACoTSums

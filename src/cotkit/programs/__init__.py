@@ -1,9 +1,10 @@
-"""DSPy modules: chain of thought, classification, sums, sentence similarity, and voting."""
+"""DSPy modules: chain of thought, classification, extraction, sums, sentence similarity, and voting."""
 
 from cotkit.programs.cascade import Cascade
 from cotkit.programs.classify import Classify, is_closed_choice
 from cotkit.programs.cot import CoT, Direct
 from cotkit.programs.decision_lm import connect
+from cotkit.programs.extract import Extract
 from cotkit.programs.module_outputs import outputs_in, outputs_of, requests_of
 from cotkit.programs.saving import load
 from cotkit.programs.soft_sts import FusedSTS, SoftSTS
@@ -21,6 +22,7 @@ __all__ = [
     "CoTSTS",
     "Direct",
     "EmbeddingSTS",
+    "Extract",
     "FusedSTS",
     "STSPlus",
     "SelfConsistency",

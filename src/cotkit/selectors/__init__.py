@@ -2,7 +2,9 @@
 
 from cotkit.selectors import phases
 from cotkit.selectors.calibration import Calibrate
+from cotkit.selectors.cascade import ClassifyCascade
 from cotkit.selectors.classify_plus import ClassifyPlus
+from cotkit.selectors.extract_plus import ExtractPlus
 from cotkit.selectors.pa_cot import AutoCoT, Baseline, PACoT
 from cotkit.selectors.pa_cot_plus import PACoTPlus, PACoTSums, PACoTVote
 from cotkit.selectors.patterns import count_steps, find_vocabulary, operators
@@ -16,7 +18,9 @@ __all__ = [
     "Baseline",
     "Calibrate",
     "Choice",
+    "ClassifyCascade",
     "ClassifyPlus",
+    "ExtractPlus",
     "PACoT",
     "PACoTPlus",
     "PACoTSums",
