@@ -29,7 +29,7 @@ _MOST_REQUESTS = 12
 _MOST_NEARNESS = 100
 _ALL_CHECKED = 8
 _MISSES = 2
-_NO_LABEL = re.compile(r"\b(?:none|neither)\b", re.IGNORECASE)
+_NO_LABEL = re.compile(r"\b(?:none|null|neither)\b", re.IGNORECASE)
 _SPARE_TOKENS = 16  # For the words around a label.
 
 

@@ -184,3 +184,16 @@ def test_a_type_that_cannot_be_read_is_named(annotation, message):
     signature = dspy.Signature({"q": (str, dspy.InputField()), "x": (annotation, dspy.OutputField())})
     with pytest.raises(cotkit.InputError, match=message):
         output_types(signature)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "answer", "gold", "right"),
+    [
+        (list[int], [3], [[1, 2], [3]], True),
+        (list[int], [], [[1], []], True),
+        (list[list[int]], [[3]], [[1, 2], [3]], False),
+        (list[list[int]], [[3]], [[[1, 2]], [[3]]], True),
+    ],
+)
+def test_only_a_deeper_list_is_several_golds(annotation, answer, gold, right):
+    assert answer_type(annotation).matches(answer, gold) is right

@@ -93,8 +93,10 @@ class ListOf(CompoundType):
         return self.optional and (value == "" or self._is_nothing(value))
 
     def matches(self, answer: Any, gold: Any) -> bool:
-        lists_golds = gold and isinstance(gold, list | tuple) and all(isinstance(each, list) for each in gold)
-        return self.same(answer, gold) or bool(lists_golds and super().matches(answer, gold))
+        own, item = 1, self.item
+        while isinstance(item, ListOf):
+            own, item = own + 1, item.item
+        return self.same(answer, gold) or (_depth(gold) > own and super().matches(answer, gold))
 
     def dump(self) -> dict[str, Any]:
         more = {"rules": self.rules.dump(), "optional_items": self.item.optional}
@@ -156,6 +158,11 @@ class ListOf(CompoundType):
             ours is theirs or self.item.same(ours, theirs) for ours, theirs in zip(answer, other, strict=True)
         )
         return len(answer) == len(other) and all(alike)
+
+
+def _depth(value: Any) -> int:
+    """Return how many lists lie within each other, throughout a value."""
+    return 1 + min(map(_depth, value), default=0) if isinstance(value, list | tuple) else 0
 
 
 _CUT = r"""(?P<strong>[ ]?[;|][ ]?) (?:and[ ])?
