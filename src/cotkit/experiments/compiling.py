@@ -24,6 +24,7 @@ from cotkit.metrics import answer_match
 from cotkit.models import LM, Cost, metered
 from cotkit.programs.cascade import Cascade, row_text
 from cotkit.programs.classify import Classify
+from cotkit.programs.extract import Extract
 from cotkit.programs.module_outputs import as_prediction, reasoning_field
 from cotkit.programs.predict import PlainPredict
 from cotkit.records import (
@@ -233,7 +234,7 @@ def _chosen_demos(job: Job, program: dspy.Module) -> list[ChosenDemo]:
         (Trace.of_call(predictor, reasoning, demo, demo), demo.get(REASON_KEY) or {})
         for predictor, reasoning in fields
         for demo in predictor.demos
-        if demo.get(reasoning) or isinstance(predictor, Classify)
+        if demo.get(reasoning) or isinstance(predictor, Classify | Extract)
     ]
     if not traces:
         return []

@@ -20,10 +20,12 @@ from cotkit.models.cross_encoders import DEFAULT_CROSS_ENCODER, DEFAULT_ENTAILER
 from cotkit.models.lm import DEFAULT_MAX_TOKENS
 from cotkit.programs.classify import is_closed_choice
 from cotkit.programs.cot import Layout
+from cotkit.programs.extract import Extract
 from cotkit.programs.label_sets import label_set_for
 from cotkit.programs.sums import is_numeric
 from cotkit.selectors import AutoCoT, Baseline, ClassifyPlus, PACoT, PACoTPlus, PACoTSums, PACoTVote, Selector
 from cotkit.selectors.cascade import ClassifyCascade
+from cotkit.selectors.extract_plus import ExtractPlus
 from cotkit.selectors.selector import DEFAULT_K
 from cotkit.selectors.trial import DEFAULT_HELD_OUT
 
@@ -204,6 +206,13 @@ METHODS: Mapping[str, Method] = {
         _classify,
         ClassifyCascade,
         LABELS,
+        inferred=("pool_size", "k"),
+    ),
+    "extract": Method(
+        "Copy each value from the row, with its span",
+        (*SAMPLING, *POOL, "demo_tokens", "labels", "k"),
+        lambda _, signature: Extract(signature),
+        ExtractPlus,
         inferred=("pool_size", "k"),
     ),
     "auto-cot": Method("A short demo from each cluster of questions", (*_K_DEMOS, "embedder"), _cot, AutoCoT),

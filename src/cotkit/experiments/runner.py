@@ -19,7 +19,7 @@ from cotkit.experiments.connections import ENCODER_ROLES, Connections, load_enco
 from cotkit.experiments.final_table import write_final_table
 from cotkit.experiments.following import change_over
 from cotkit.experiments.job import Job, build_program, build_teleprompter
-from cotkit.experiments.plan import make_plan
+from cotkit.experiments.plan import after_trials, make_plan
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.spec import Spec, read_spec
 from cotkit.experiments.speeds import remembering_speed, scoring_program
@@ -75,6 +75,7 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
     with Connections(plan.precisions) as connections, ExitStack() as stack:
         for job in plan.jobs:
             connections.connect(job)
+        plan = after_trials(plan, spec, connections, progress)
         folder = stack.enter_context(RunFolder.writing(plan.folder, spec.name or plan.folder.name))
         work = [_prepare(job, connections, encoders, progress) for job in plan.jobs]
         _admit(folder, spec, work, progress)

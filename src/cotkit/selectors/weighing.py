@@ -18,11 +18,12 @@ from cotkit.programs.probe import Matrix, Probe
 from cotkit.selectors.seeded_clusters import Linear, nearest_names, seeded_clusters
 
 _FEWEST_ROWS = 40  # A smaller sample tells too little to take a row from the model.
-_STRUCTURE = (0.2, 0.3)  # The weights of the clusters' logits and of the names'.
-_LEAST_KAPPA = 0.55  # Of the clusters with the model, on its surer half.
-_MOST_BEHIND = 0.12  # The copy, on those rows. Clusters that split a common label fall further behind.
+_STRUCTURE = (0.2, 0.15)  # The weights of the clusters' logits and of the names'.
+_LEAST_KAPPA = 0.5  # Of the clusters with the model, on its surer half.
+_COMMON, _LEAST_RECALL = 0.3, 0.85  # A label with this share of that half must keep this much of it.
 _SURE = 0.88  # A model that is this sure where it differs from the clusters is probably right there.
-_TRUST = 0.5  # In a model that is not.
+_TRUST = 0.4  # In a model that is not.
+_SHARPNESS = (0.5, 4.0)
 _GOOD_COPY = 0.75  # The share of the model's answers that it gives.
 _COPY_TRUST = 0.25
 _ALWAYS_ASKED = 0.8  # Below this confidence, though the sample may have had no such row.
@@ -60,9 +61,10 @@ def weigh(label_set: LabelSet, embedder: str, vectors: Matrix, answered: Answere
     model, copied = logits[:count], copied[:count]
     weights, bias = _mixed(views, _STRUCTURE)
     clustered: Matrix = answered.vectors[:count] @ weights.T + bias
-    if label_set.has_words and not multiple and _should_blend(clustered, copied, model):
-        probe = Probe(labels, embedder, weights, bias, corrections=_lean(model))
-        blend, own = Blend(probe, _TRUST), clustered
+    if label_set.has_words and not multiple and _are_sound(clustered, model) and _is_unsure(clustered, model):
+        factor = _sharpness(clustered, model)
+        probe = Probe(labels, embedder, factor * weights, factor * bias)
+        blend, own = Blend(probe, _TRUST, 1 / factor), factor * clustered
         verdict = "The model is unsure where they differ, so both opinions count"
     elif _same(copied, model, multiple).mean() >= _GOOD_COPY:
         blend, own = replace(alone, probe_trust=_COPY_TRUST), copied
@@ -77,23 +79,45 @@ def weigh(label_set: LabelSet, embedder: str, vectors: Matrix, answered: Answere
     return _rounded(replace(blend, ask_below=ask_below, changed_at=changed_at.round(4).tolist(), note=note))
 
 
-def _should_blend(clustered: Matrix, copied: Matrix, model: Matrix) -> bool:
+def _are_sound(clustered: Matrix, model: Matrix) -> bool:
+    """Say whether the clusters agree with the model's surer answers, and split none of its common labels."""
     from sklearn.metrics import cohen_kappa_score
 
-    sureness, said = probabilities(model).max(axis=1), model.argmax(axis=1)
-    surer, agree = sureness >= np.median(sureness), clustered.argmax(axis=1) == said
-    if len(set(said[surer])) < 2 or agree.all():
+    surer = _surer_half(model)
+    said, found = model[surer].argmax(axis=1), clustered[surer].argmax(axis=1)
+    counts = np.bincount(said)
+    recalls = [
+        np.mean(found[said == label] == label) for label in np.flatnonzero(counts >= _COMMON * len(said))
+    ]
+    if counts.max() == len(said) or min(recalls, default=1) < _LEAST_RECALL:
         return False
-    is_sound = cohen_kappa_score(said[surer], clustered.argmax(axis=1)[surer]) >= _LEAST_KAPPA
-    behind = (copied.argmax(axis=1) == said)[surer].mean() - agree[surer].mean()
-    return bool(is_sound and behind <= _MOST_BEHIND and np.median(sureness[~agree]) < _SURE)
+    return bool(cohen_kappa_score(said, found) >= _LEAST_KAPPA)
 
 
-def _lean(model: Matrix) -> Matrix:
-    """Return the probe's corrections, which divide the model's probabilities by their means."""
-    corrections = np.zeros((model.shape[1] + 1, model.shape[1]))
-    corrections[-1] = -_TRUST * np.log(probabilities(model).sum(axis=0) + 0.5)
-    return corrections
+def _is_unsure(clustered: Matrix, model: Matrix) -> bool:
+    """A strong model agrees with the clusters no more often than a weak one, but is sure where it differs."""
+    differing = model[~_same(clustered, model, False)]
+    return bool(len(differing) and np.median(probabilities(differing).max(axis=1)) < _SURE)
+
+
+def _sharpness(clustered: Matrix, model: Matrix) -> float:
+    """Return the factor at which these logits best foretell the model's surer answers."""
+    from scipy.optimize import minimize_scalar
+
+    surer = _surer_half(model)
+    own, said = clustered[surer], model[surer].argmax(axis=1)
+
+    def loss(factor: float) -> float:
+        return float(
+            np.mean(np.logaddexp.reduce(factor * own, axis=1) - factor * own[np.arange(len(own)), said])
+        )
+
+    return float(minimize_scalar(loss, bounds=_SHARPNESS, method="bounded").x)
+
+
+def _surer_half(model: Matrix) -> NDArray[np.bool_]:
+    sureness = probabilities(model).max(axis=1)
+    return sureness >= np.median(sureness)
 
 
 def _threshold(changed_at: Matrix, trust: float) -> float:
