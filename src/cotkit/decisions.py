@@ -174,6 +174,10 @@ class DecidingAdapter:
 
 def decisions_of(predictor: Any) -> dict[str, Decision]:
     """Return a predictor's decisions by output: those that it declares, and those that `ReAnchor` tunes."""
+    import dspy
+
+    if not isinstance(predictor, dspy.Predict):
+        return {}
     outputs = predictor.signature.output_fields.items()
     found = {name: Decision.of(field, tuned=name in predictor.fields) for name, field in outputs}
     return {name: decision for name, decision in found.items() if decision}
@@ -199,13 +203,13 @@ def decided(predictor: Any, evidence: Mapping[str, Any]) -> Any:
     return outputs[name]
 
 
-def stated(field: FieldInfo, label: Any, confidence: float) -> Any:
+def stated(field: FieldInfo, label: Any, confidence: float | None) -> Any:
     """Return a label that was read from words in its output's type, with no probabilities."""
     declared: Any = field.annotation
     if not _is_decision_type(declared):
         return label
     level = {"level": int(label)} if "level" in declared.model_fields else {}
-    return declared(value=label, confidence=confidence, **level)
+    return declared(value=label, confidence=confidence or 0.0, **level)
 
 
 def load_tuning(predictor: Any, state: Mapping[str, Any]) -> None:
@@ -233,10 +237,7 @@ class TakesDecisionRequests:
         from dspy.adapters.types.decision import decision_type
 
         predictor = (dspy.settings.caller_modules or [None])[-1]
-        is_plain = isinstance(predictor, dspy.Predict) and not isinstance(
-            dspy.settings.adapter, DecidingAdapter
-        )
-        if not (is_plain and decisions_of(predictor)):
+        if isinstance(dspy.settings.adapter, DecidingAdapter) or not decisions_of(predictor):
             return False
         signature = predictor.signature
         has_media = any(

@@ -8,8 +8,6 @@ from cotkit.models.identity import differences
 from cotkit.models.lm import DEFAULT_MODEL, LM
 from cotkit.models.request_options import TEMPLATE_OPTIONS, check_options
 
-connect = LM.connect
-
 __all__ = [
     "DEFAULT_EMBEDDER",
     "DEFAULT_MODEL",
@@ -18,7 +16,6 @@ __all__ = [
     "Cost",
     "PrefillError",
     "check_options",
-    "connect",
     "cosine",
     "differences",
     "embed",

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar, Self
 
@@ -120,23 +119,7 @@ class PlainPredict(SavedModule, dspy.Predict):
         return PlainAdapter(self._typed_dialogue, refine_advice(self.signature))
 
     def _typed_dialogue(self, call: Call) -> Dialogue:
-        """Hold the dialogue, and turn the label of each output that is one of DSPy's decisions into that."""
-        outputs = yield from self._dialogue(call)
-        for name, decision in decisions.decisions_of(self).items():
-            if name in outputs.read:
-                outputs = self._decided(outputs, name, decision)
-        return outputs
-
-    def _decided(self, outputs: Outputs, name: str, decision: decisions.Decision) -> Outputs:
-        label, remarks = outputs.read[name], outputs.remarks
-        # Beside a `reply`, they only stand in for a label that was read from words.
-        if (probabilities := remarks.get("probabilities")) and "reply" not in remarks:
-            value = decisions.decided(self, decision.evidence(label, probabilities))
-            if "confidence" in remarks:
-                remarks = remarks | {"confidence": probabilities[decisions.plain_value(value)]}
-        else:
-            value = decisions.stated(self.signature.fields[name], label, remarks.get("confidence") or 0.0)
-        return replace(outputs, read=outputs.read | {name: value}, remarks=remarks)
+        return with_decision_types(self, (yield from self._dialogue(call)))
 
     def _chat(
         self, call: Call, turns: Iterable[tuple[str, str]], question: str, field_description: str = ""
@@ -178,6 +161,23 @@ class PlainPredict(SavedModule, dspy.Predict):
         program.demos = [dspy.Example(dict(demo)) for demo in part(state, "demos")]
         decisions.load_tuning(program, state)
         return program
+
+
+def with_decision_types(program: dspy.Module, outputs: Outputs) -> Outputs:
+    """Return the outputs with each label in its declared type, where that is one of DSPy's decisions."""
+    read, remarks = dict(outputs.read), dict(outputs.remarks)
+    # Beside a `reply`, they only stand in for a label that was read from words.
+    probabilities = None if "reply" in remarks else remarks.get("probabilities")
+    for name, decision in decisions.decisions_of(program).items():
+        if name in read and probabilities:
+            read[name] = decisions.decided(program, decision.evidence(read[name], probabilities))
+            if "confidence" in remarks:
+                remarks["confidence"] = probabilities[decisions.plain_value(read[name])]
+        elif name in read:
+            read[name] = decisions.stated(
+                program.signature.fields[name], read[name], remarks.get("confidence")
+            )
+    return Outputs(outputs.types, read, remarks)
 
 
 def format_prompt(prompt: Any) -> str:
