@@ -28,10 +28,9 @@ def model(lines):
     """Copy the name for `Extract`, and end the reasoning of `CoT` with `lines`."""
 
     def reply(body):
-        asked = body["messages"][-1]["content"]
         if is_copying(body) or asks_if_present(body):
             return quoting(lambda row: {"name": row.split()[0]})(body)
-        n = int(re.search(r"Ann(\d+)", asked)[1])
+        n = int(re.findall(r"Ann(\d+)", str(body["messages"]))[-1])
         return "Hm.\n" + lines.format(name=f"Ann{n}", count=n + 2, total=7 * (n + 2), row=ROWS[n]["message"])
 
     return reply
