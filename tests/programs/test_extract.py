@@ -274,6 +274,8 @@ HELD = {
     "signs": ('a\\b "c"\x01 王😀', str, 'a\\b "c"\x01 王😀', True),
     "a line break": ("4 Mill Rd\nLeeds", str, "4 Mill Rd, Leeds", True),
     "a number": ("Pay $1,200 now.", float, "$1,200", True),
+    "a bare number": ("Pay for five.", int, 5, True),
+    "another number": ("Pay for five.", int, 4, False),
     "a word for a number": ("Pay $1,200 now.", float, "now", False),
     "records": ("tea 2", list[Line], [{"product": "tea", "count": "2", "note": None}] * 2, True),
     "a record made up": ("tea 2", list[Line], [{"product": "pie", "count": "2", "note": None}], False),

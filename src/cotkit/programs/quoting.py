@@ -15,7 +15,7 @@ from dspy.adapters import Prompt
 from dspy.lm15 import Message
 
 from cotkit.answers import AnswerType, as_json
-from cotkit.answers.types import Label, ListOf, YesNo
+from cotkit.answers.types import Label, ListOf, Number, YesNo
 from cotkit.answers.types.compound import find_json
 from cotkit.programs.adapter import Reply
 from cotkit.programs.presence import quoted_lines
@@ -127,9 +127,7 @@ def grammar_for(
 
     vLLM, llama.cpp and llguidance all read GBNF. A field that is neither `absent` nor `stated` may be null.
     """
-    numbers = dict.fromkeys(
-        _literal(_json(passage.text[start:end])) for passage in piece for start, end in passage.numbers
-    )
+    numbers = dict.fromkeys(map(_literal, _numbers(piece)))
 
     def value(answer_type: AnswerType) -> str:
         if isinstance(answer_type, ListOf):
@@ -155,6 +153,15 @@ def grammar_for(
     if numbers:
         rules.append(f"number ::= {' | '.join(numbers)}")
     return "\n".join([*rules, *_quote_rules(piece)])
+
+
+def _numbers(piece: Piece) -> Iterator[str]:
+    """Yield each as a quote, and bare, as a model often begins one."""
+    for passage in piece:
+        for start, end in passage.numbers:
+            yield _json(passage.text[start:end])
+            if (value := Number().convert(passage.text[start:end])) is not None:
+                yield from (each for each in (_json(value), f"{value:.2f}") if float(each) == value)
 
 
 def _quote_rules(piece: Piece) -> Iterator[str]:
