@@ -103,7 +103,7 @@ class Extract(Direct):
             candidates += yield from self._candidates(call, demos, piece, replies)
         findings = ground(_copied_fields(call.signature), candidates)
         for field, classifier in _classifiers(call.signature).items():
-            findings[field.name] = yield from self._decided(call, field, classifier, pieces)
+            findings[field.name] = yield from self._classified(call, field, classifier, pieces)
 
         read = template.assemble({name: each.value for name, each in findings.items() if each.is_read})
         of_output = {
@@ -167,7 +167,7 @@ class Extract(Direct):
         odds = yield from ask_if_present(field, shown(piece), instruction, scored=scored, wording=STATED)
         return odds + _ODDS_IF_REQUIRED * (not field.optional and not field.type.is_compound)
 
-    def _decided(
+    def _classified(
         self, call: Call, field: AnswerField, classifier: Classify, pieces: Sequence[Piece]
     ) -> Generator[Ask, Reply, Finding]:
         """Classify each piece. Any label or Yes outweighs None or No, and then the surest piece decides."""

@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 
 from cotkit.answers import ANY, AnswerType, Outputs, answer_type, takes_none
 from cotkit.answers.types import Text
+from cotkit.decisions import plain_annotation, plain_value
 from cotkit.errors import InputError
 from cotkit.programs.signatures import is_missing
 
@@ -84,7 +85,8 @@ def outputs_in(
     Where nothing declares them, any field may be one. Where a user's module only passes a None on, the
     predictions of its `steps` tell whether that was unread.
     """
-    fields, own = dict(prediction.items()), getattr(prediction, _OUTPUTS, None)
+    fields = {name: plain_value(value) for name, value in prediction.items()}
+    own = getattr(prediction, _OUTPUTS, None)
     signature = getattr(getattr(prediction, "completions", None), "signature", None)
     if declared is None and own:
         declared = own.types
@@ -151,7 +153,7 @@ def _types_of(signature: Any) -> dict[str, AnswerType]:
 def _type_of(field: FieldInfo) -> AnswerType:
     """DSPy's default type is str, which says nothing of what the answer is."""
     with suppress(InputError, RecursionError):
-        declared = answer_type(field.annotation, field.metadata)
+        declared = answer_type(plain_annotation(field), field.metadata)
         if declared.optional or not isinstance(declared, Text):
             return declared
     return replace(ANY, optional=takes_none(field))
