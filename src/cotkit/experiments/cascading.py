@@ -33,6 +33,7 @@ def fill_by_cascade(
     `budget` is the most rows that the model answers in this log, those of earlier commands included.
     """
     blend, examples = cascade.blend, answerer.task.examples
+    log.tidy()  # A kill may have left a row's answer from the embedder beside that from the model.
     sources = {row["id"]: row.get("source", "model") for row in log if row["status"] != "failed"}
     if not (waiting := [at for at in positions if sources.get(at) != "model"]):
         return

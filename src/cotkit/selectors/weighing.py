@@ -21,12 +21,15 @@ _FEWEST_ROWS = 40  # A smaller sample tells too little to take a row from the mo
 _STRUCTURE = (0.2, 0.15)  # The weights of the clusters' logits and of the names'.
 _LEAST_KAPPA = 0.5  # Of the clusters with the model, on its surer half.
 _COMMON, _LEAST_RECALL = 0.3, 0.85  # A label with this share of that half must keep this much of it.
-_SURE = 0.88  # A model that is this sure where it differs from the clusters is probably right there.
-_TRUST = 0.4  # In a model that is not.
+_SURE = 0.88
+_MOST_SURE = 0.08  # The share of the sample on which the model may be sure that the clusters are wrong.
+_TRUST = 0.4  # In the model, beside sound clusters.
 _SHARPNESS = (0.5, 4.0)
-_GOOD_COPY = 0.75  # The share of the model's answers that it gives.
+_GOOD_COPY = 0.78  # The share of the model's answers that it gives.
 _COPY_TRUST = 0.25
-_ALWAYS_ASKED = 0.8  # Below this confidence, though the sample may have had no such row.
+_CHANGES_FORGONE = 0.01  # The share of all rows. Some are the model's mistakes, so less is lost.
+# Below these confidences the model is always asked, as the sample may have had few such rows.
+_CLUSTERS_IN_DOUBT, _COPY_IN_DOUBT = 0.85, 0.98
 _FOLDS = 5
 _RIDGE_SCALE = 10  # Turns the fitted probabilities into logits of about the others' size.
 _WEIGHT_PENALTY, _BIAS_PENALTY = 0.5, 0.5
@@ -64,10 +67,10 @@ def weigh(label_set: LabelSet, embedder: str, vectors: Matrix, answered: Answere
     if label_set.has_words and not multiple and _are_sound(clustered, model) and _is_unsure(clustered, model):
         factor = _sharpness(clustered, model)
         probe = Probe(labels, embedder, factor * weights, factor * bias)
-        blend, own = Blend(probe, _TRUST, 1 / factor), factor * clustered
+        blend, own = Blend(probe, _TRUST, 1 / factor, _CLUSTERS_IN_DOUBT), factor * clustered
         verdict = "The model is unsure where they differ, so both opinions count"
     elif _same(copied, model, multiple).mean() >= _GOOD_COPY:
-        blend, own = replace(alone, probe_trust=_COPY_TRUST), copied
+        blend, own = replace(alone, probe_trust=_COPY_TRUST, ask_below=_COPY_IN_DOUBT), copied
         verdict = "The model is trusted more, and is asked wherever they leave doubt"
     else:
         blend, own = alone, copied
@@ -75,7 +78,7 @@ def weigh(label_set: LabelSet, embedder: str, vectors: Matrix, answered: Answere
     changed_at = blend.confidences(own)[~_same(own, blend.combined(own, model), multiple)]
     agreed = _same(own, model, multiple).mean()
     note = f"The embeddings gave the model's answer for {agreed:.0%} of a sample of {count} rows. {verdict}."
-    ask_below = _threshold(changed_at, blend.trust) if blend.probe_trust else 1
+    ask_below = _threshold(changed_at, int(_CHANGES_FORGONE * count), blend.ask_below)
     return _rounded(replace(blend, ask_below=ask_below, changed_at=changed_at.round(4).tolist(), note=note))
 
 
@@ -96,8 +99,8 @@ def _are_sound(clustered: Matrix, model: Matrix) -> bool:
 
 def _is_unsure(clustered: Matrix, model: Matrix) -> bool:
     """A strong model agrees with the clusters no more often than a weak one, but is sure where it differs."""
-    differing = model[~_same(clustered, model, False)]
-    return bool(len(differing) and np.median(probabilities(differing).max(axis=1)) < _SURE)
+    sure = probabilities(model[~_same(clustered, model, False)]).max(axis=1) >= _SURE
+    return bool(sure.sum() < min(len(sure) / 2, _MOST_SURE * len(model)))
 
 
 def _sharpness(clustered: Matrix, model: Matrix) -> float:
@@ -120,13 +123,9 @@ def _surer_half(model: Matrix) -> NDArray[np.bool_]:
     return sureness >= np.median(sureness)
 
 
-def _threshold(changed_at: Matrix, trust: float) -> float:
-    """Return a confidence above which the model would hardly ever change an answer for the better."""
-    if not len(changed_at):
-        return _ALWAYS_ASKED
-    if trust < 1:
-        return max(float(np.quantile(changed_at, 0.9)), _ALWAYS_ASKED)
-    return max(1 - (1 - float(changed_at.max())) / 2, _ALWAYS_ASKED)
+def _threshold(changed_at: Matrix, allowed: int, least: float) -> float:
+    """Return a confidence above which the model changed no more answers of the sample than `allowed`."""
+    return float(np.sort(np.r_[changed_at, [least] * (allowed + 1)])[-allowed - 1])
 
 
 def _copy(
