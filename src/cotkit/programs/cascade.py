@@ -17,7 +17,7 @@ from cotkit.files import digest
 from cotkit.models import embed
 from cotkit.programs.label_sets import label_key
 from cotkit.programs.module_outputs import as_prediction, outputs_in, outputs_of, requests_of
-from cotkit.programs.predict import PlainPredict
+from cotkit.programs.predict import PlainPredict, with_decision_types
 from cotkit.programs.probe import Matrix, Probe
 from cotkit.programs.saving import HEADER, SavedModule, from_state, loaded_like, part
 
@@ -197,7 +197,7 @@ class Cascade(SavedModule):
         outputs = outputs_in(said, self._types)
         if logits is not None and self.blend.probe_trust:
             return self._blended(logits, self.chances_in(said), outputs.remarks)
-        return _with_remarks(outputs, {"source": "model"})
+        return self._with_remarks(outputs, {"source": "model"})
 
     def chances_in(self, said: dspy.Prediction) -> dict[str, float] | None:
         """Return the program's probabilities as a row stores them, or else certainty of its bare answer."""
@@ -250,7 +250,7 @@ class Cascade(SavedModule):
         chances = {self._label(keys[at]): values[at] for at in np.argsort(-found, kind="stable").tolist()}
         answer = [label for label in chances if chances[label] > 0.5] if multiple else next(iter(chances))
         remarks |= {"probabilities": chances, "confidence": float(confidences(found, multiple))}
-        return _with_remarks(Outputs(self._types, {self._field: answer}), remarks)
+        return self._with_remarks(Outputs(self._types, {self._field: answer}), remarks)
 
     def _label(self, key: str) -> Any:
         """Return the label of a key, in its declared type."""
@@ -262,6 +262,6 @@ class Cascade(SavedModule):
             self._labels[key] = label[0] if multiple else label
         return self._labels.get(key)
 
-
-def _with_remarks(outputs: Outputs, remarks: dict[str, Any]) -> dspy.Prediction:
-    return as_prediction(replace(outputs, remarks=outputs.remarks | remarks))
+    def _with_remarks(self, outputs: Outputs, remarks: dict[str, Any]) -> dspy.Prediction:
+        outputs = replace(outputs, remarks=outputs.remarks | remarks)
+        return as_prediction(with_decision_types(self.program, outputs))

@@ -23,30 +23,47 @@ _SHRINKAGE = 3  # Of the covariance, towards a sphere.
 _LEAST = 1e-6
 
 
-def seeded_clusters(vectors: Matrix, name_vectors: Matrix) -> Linear:
-    """Return a linear classifier of the clusters: soft k-means, and then a discriminant analysis of that.
+class Clusters:
+    """A table's rows with their neighbours, so that clusters can grow from one set of seeds after another.
 
     scikit-learn's k-means and discriminant analysis take neither soft labels nor anchored centres.
     """
-    vectors = vectors[:: len(vectors) // (MOST_ROWS + 1) + 1]
-    mean = vectors.mean(axis=0)
-    rows, names = vectors - mean, _unit(name_vectors - mean)
-    near = _neighbours(_unit(rows), len(names))
-    smoothed, centres = _unit(_unit(rows)[near].sum(axis=1)), names
-    for _ in range(_ROUNDS):
-        shares = probabilities(_SHARPNESS * smoothed @ centres.T)
-        centres = _unit(_unit(shares.T @ smoothed) + _ANCHOR * names)
-    logits = _SHARPNESS * smoothed @ centres.T
-    for _ in range(_REFITS):
-        weights, bias = _discriminant(rows, probabilities(logits))
-        logits = (rows @ weights.T + bias)[near].mean(axis=1)
-    return weights, bias - weights @ mean
+
+    def __init__(self, vectors: Matrix, labels: int) -> None:
+        self.mean = vectors.mean(axis=0)
+        self._rows = vectors - self.mean
+        self._near = _neighbours(unit(self._rows), labels)
+        self._smoothed = unit(unit(self._rows)[self._near].sum(axis=1))
+
+    def centres(self, seeds: Matrix) -> Matrix:
+        """Return the centres of soft k-means. They and the `seeds` are unit vectors from the rows' mean."""
+        centres = seeds
+        for _ in range(_ROUNDS):
+            centres = unit(unit(self.shares(centres).T @ self._smoothed) + _ANCHOR * seeds)
+        return centres
+
+    def shares(self, centres: Matrix) -> Matrix:
+        """Return how far each row belongs to each centre."""
+        return probabilities(_SHARPNESS * (self._smoothed @ centres.T))
+
+    def discriminant(self, centres: Matrix) -> Linear:
+        shares = self.shares(centres)
+        for _ in range(_REFITS):
+            weights, bias = _discriminant(self._rows, shares)
+            shares = probabilities((self._rows @ weights.T + bias)[self._near].mean(axis=1))
+        return weights, bias - weights @ self.mean
+
+
+def seeded_clusters(vectors: Matrix, name_vectors: Matrix) -> Linear:
+    """Return a linear classifier of the clusters: soft k-means, and then a discriminant analysis of that."""
+    clusters = Clusters(vectors[:: len(vectors) // (MOST_ROWS + 1) + 1], len(name_vectors))
+    return clusters.discriminant(clusters.centres(unit(name_vectors - clusters.mean)))
 
 
 def nearest_names(vectors: Matrix, name_vectors: Matrix) -> Linear:
     """Return a linear classifier by the cosine to each name, less what that name has with every row."""
     mean = vectors.mean(axis=0)
-    weights = _SHARPNESS * _unit(name_vectors - mean)
+    weights = _SHARPNESS * unit(name_vectors - mean)
     return weights, -weights @ mean
 
 
@@ -67,5 +84,5 @@ def _discriminant(rows: Matrix, shares: Matrix) -> Linear:
     return weights, -0.5 * (weights * means).sum(axis=1)
 
 
-def _unit(vectors: Matrix) -> Matrix:
+def unit(vectors: Matrix) -> Matrix:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(_LEAST)
