@@ -19,7 +19,7 @@ from cotkit.programs.classify import Classify
 from cotkit.programs.label_sets import LabelSet, label_key, label_set_for
 from cotkit.programs.probe import Matrix
 from cotkit.programs.validation import check_count
-from cotkit.selectors.classify_plus import ClassifyPlus, TrustNearness, TryOrders
+from cotkit.selectors.classify_plus import ClassifyPlus, TryOrders
 from cotkit.selectors.pool import Pool
 from cotkit.selectors.seeded_clusters import MOST_ROWS
 from cotkit.selectors.trainset import Item, gold_names, inputs_of, items_of, parameters_of
@@ -59,11 +59,8 @@ class ClassifyCascade(ClassifyPlus):
         if budget is not None:
             check_count("budget", budget, 1, "Give a number of rows, or leave it out.")
         self.budget = budget
-        # The probe knows more than a label's nearness, and would count it twice.
-        unwanted: list[type] = [TrustNearness]
         if budget and budget < 2 * SMALLEST_SAMPLE + TryOrders().most_replies(self.k, SMALLEST_SAMPLE):
-            unwanted.append(TryOrders)
-        self.steps = [step for step in self.steps if type(step) not in unwanted]
+            self.steps = [step for step in self.steps if not isinstance(step, TryOrders)]
 
     @property
     def largest_pool(self) -> int | None:

@@ -22,7 +22,7 @@ _STRUCTURE = (0.2, 0.15)  # The weights of the clusters' logits and of the names
 _LEAST_KAPPA = 0.5  # Of the clusters with the model, on its surer half.
 _COMMON, _LEAST_RECALL = 0.3, 0.85  # A label with this share of that half must keep this much of it.
 _SURE = 0.88
-_MOST_SURE = 0.08  # The share of the sample on which the model may be sure that the clusters are wrong.
+_MOST_SURE = 0.08  # The share of the sample that counts as few rows.
 _TRUST = 0.4  # In the model, beside sound clusters.
 _SHARPNESS = (0.5, 4.0)
 _GOOD_COPY = 0.78  # The share of the model's answers that it gives.
@@ -64,7 +64,8 @@ def weigh(label_set: LabelSet, embedder: str, vectors: Matrix, answered: Answere
     model, copied = logits[:count], copied[:count]
     weights, bias = _mixed(views, _STRUCTURE)
     clustered: Matrix = answered.vectors[:count] @ weights.T + bias
-    if label_set.has_words and not multiple and _are_sound(clustered, model) and _is_unsure(clustered, model):
+    is_plain = label_set.has_words and not (multiple or label_set.optional)
+    if is_plain and _are_sound(clustered, model) and _is_unsure(clustered, model):
         factor = _sharpness(clustered, model)
         probe = Probe(labels, embedder, factor * weights, factor * bias)
         blend, own = Blend(probe, _TRUST, 1 / factor, _CLUSTERS_IN_DOUBT), factor * clustered
@@ -98,9 +99,12 @@ def _are_sound(clustered: Matrix, model: Matrix) -> bool:
 
 
 def _is_unsure(clustered: Matrix, model: Matrix) -> bool:
-    """A strong model agrees with the clusters no more often than a weak one, but is sure where it differs."""
+    """A strong model agrees with the clusters no more often than a weak one, but is sure where it differs.
+
+    So it may be sure of a third of those rows, or of half if they are few.
+    """
     sure = probabilities(model[~_same(clustered, model, False)]).max(axis=1) >= _SURE
-    return bool(sure.sum() < min(len(sure) / 2, _MOST_SURE * len(model)))
+    return bool(sure.sum() < np.clip(_MOST_SURE * len(model), len(sure) / 3, len(sure) / 2))
 
 
 def _sharpness(clustered: Matrix, model: Matrix) -> float:
