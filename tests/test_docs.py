@@ -11,6 +11,7 @@ import cotkit
 from cotkit.experiments import dry_run
 from cotkit.experiments.methods import METHODS
 from cotkit.experiments.spec import read_spec
+from tests.fake_vllm import solver
 from tests.questions import sums, write_csv
 
 ROOT = Path(__file__).parents[1]
@@ -21,10 +22,17 @@ def blocks(name, language):
     return re.findall(rf"```{language}\n(.*?)```", PAGES[name].read_text(encoding="utf-8"), re.DOTALL)
 
 
+def solver_or_triager(body):
+    """A decision of DSPy's fails without a label, where cotkit's own programs give None."""
+    labels = {"Team:": " billing", "Urgent:": " Yes", "Severity:": " minor"}
+    return labels.get(body["messages"][-1]["content"]) or solver(body)
+
+
 @pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "python")])
 def test_python_examples_run(name, server, no_global_model, monkeypatch):
     monkeypatch.setattr(cotkit, "connect", partial(cotkit.connect, url=server.url), raising=False)
     monkeypatch.setattr(mlflow, "set_tracking_uri", lambda uri: None)  # It would outlive the test.
+    server.reply = solver_or_triager
     write_csv("questions.csv", sums(12))
     names = {}
     exec("\n".join(blocks(name, "python")), names)

@@ -108,7 +108,8 @@ def small_run(monkeypatch):
     lm.backend.close()
 
 
-def test_a_real_model_runs_the_pipeline(script, small_run, monkeypatch):
+def test_a_real_model_runs_the_pipeline_and_routes_to_a_solver(script, small_run, monkeypatch):
+    """One test, so that the second example has the replies of its pool from the cache."""
     few = cotkit.load_task(
         [{"question": f"Ann has {n} pens and buys 2. How many now?", "answer": n + 2} for n in range(3, 10)]
     )
@@ -116,6 +117,15 @@ def test_a_real_model_runs_the_pipeline(script, small_run, monkeypatch):
     assert script("pipeline.py", ())[0] == "3 demos"
     demos = json.loads(Path("pipeline.json").read_text())["solve"]["demos"]
     assert all(demo["rationale"] and isinstance(demo["answer"], int | float) for demo in demos)
+
+    problem, fact = (line.split(maxsplit=2) for line in script("route_to_a_solver.py", ())[-2:])
+    assert (problem[0], problem[2].isdigit(), fact[0], "Paris" in fact[2]) == (
+        "arithmetic",
+        True,
+        "trivia",
+        True,
+    )
+    assert 0 < float(fact[1]) < float(problem[1]) <= 1
 
 
 def test_a_real_model_scores_own_factors(script, small_run):

@@ -13,9 +13,9 @@ from copy import deepcopy
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache, lru_cache
+from math import isclose
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from cotkit.errors import InputError
@@ -32,8 +32,8 @@ _INPUT_HEADING = re.compile(r"^\d+\. `(\w+)` \(.*?\): ?", re.MULTILINE)
 class Decision:
     """The question that one of DSPy's types asks.
 
-    >>> from dspy.experimental import Score
     >>> import dspy
+    >>> from dspy.experimental import Score
     >>> signature = dspy.make_signature({"grade": (Score["poor", "good"], dspy.OutputField())})
     >>> list(Decision.of(signature.fields["grade"]).annotation)
     [<Level.poor: 0>, <Level.good: 1>]
@@ -85,15 +85,15 @@ class Decision:
     def evidence(self, label: Any, probabilities: Probabilities | None) -> dict[str, Any]:
         """Return what DSPy makes a decision from.
 
-        A label that was read from words, with no probabilities, is twice as likely as each other. A Score
-        is a mean, which that would pull to the middle, so there the level has all the probability.
+        A label that was read from words is twice as likely as each other, as `Classify` has it. A Score is a
+        mean, which that would pull to the middle, so there such a level has all the probability.
         """
-        chances = probabilities or {
-            each: (1 + (each == label)) / (len(self.values) + 1) for each in self.values
-        }
+        from_words = {each: (1 + (each == label)) / (len(self.values) + 1) for each in self.values}
+        chances = probabilities or from_words
         if self.kind == "noul":
             return {"noul": chances[True]}
-        shares = {label: 1.0} if self.kind == "score" and not probabilities else chances
+        is_from_words = all(isclose(chances.get(each, 0), from_words[each]) for each in self.values)
+        shares = {label: 1.0} if self.kind == "score" and is_from_words else chances
         return {
             "probabilities": {str(each): shares.get(each, 0.0) for each in self.values},
             "confidence": max(chances.values()),
@@ -194,9 +194,8 @@ def decided(predictor: Any, evidence: Mapping[str, Any]) -> Any:
 
     [name] = predictor.signature.output_fields
     # DSPy insists on a question, though none is sent from here.
-    state = DecisionState(
-        predictor.signature, {name: predictor.fields.get(name, {}) | {"instructions": name}}
-    )
+    tuning = predictor.fields.get(name, {}) | {"instructions": name}
+    state = DecisionState(predictor.signature, {name: tuning})
     adapter = DecisionAdapter(lambda _lm, **_request: [{name: evidence}], state, system_one=False)
     with dspy.context(send_stream=None):
         [outputs] = adapter(None, {}, predictor.signature, [], {})
@@ -265,9 +264,8 @@ class DecisionRequest:
         """Read what an LM was called with, if that is a decision request."""
         from dspy.lm15 import DataPart, Request
 
-        if not (
-            isinstance(request, Request) and (asked := (request.config.extensions or {}).get("questions"))
-        ):
+        extensions = request.config.extensions if isinstance(request, Request) else None
+        if not (asked := (extensions or {}).get("questions")):
             return None
         if not isinstance(part := request.messages[0].parts[0], DataPart):
             raise InputError("An input is no text. Declare its type, such as dspy.Image, in the signature.")
@@ -298,9 +296,7 @@ def decision_response(model: str, evidence: Mapping[str, Any]) -> Any:
 
 
 def _is_decision_type(annotation: Any) -> bool:
-    if not (
-        isinstance(annotation, type) and issubclass(annotation, BaseModel) and hasattr(annotation, "criteria")
-    ):
+    if not (isinstance(annotation, type) and hasattr(annotation, "criteria")):
         return False
     from dspy.experimental import Choice, Noul, Score
 

@@ -45,17 +45,15 @@ class DecisionLM(TakesDecisionRequests, LM):
         for (name, decision), prediction in zip(request.decisions.items(), predictions, strict=True):
             outputs = outputs_in(prediction)
             if outputs.unread:
-                signature = prediction.completions.signature
-                raise dspy.AdapterParseError("cotkit", signature, prediction.reply, f"No label for {name!r}.")
+                signature, reply = prediction.completions.signature, prediction.get("reply", "")
+                raise dspy.AdapterParseError("cotkit", signature, reply, f"No label for {name!r}.")
             if prediction.probabilities is None:
                 warn_once(
                     f"{self.model} gives no log-probabilities, so decisions are read from its words, and "
                     "their probabilities only say which label it wrote."
                 )
             [label] = outputs.read.values()
-            evidence[name] = decision.evidence(
-                label, None if "reply" in prediction else prediction.probabilities
-            )
+            evidence[name] = decision.evidence(label, prediction.probabilities)
         return decision_response(self.model, evidence)
 
 

@@ -166,8 +166,7 @@ class PlainPredict(SavedModule, dspy.Predict):
 def with_decision_types(program: dspy.Module, outputs: Outputs) -> Outputs:
     """Return the outputs with each label in its declared type, where that is one of DSPy's decisions."""
     read, remarks = dict(outputs.read), dict(outputs.remarks)
-    # Beside a `reply`, they only stand in for a label that was read from words.
-    probabilities = None if "reply" in remarks else remarks.get("probabilities")
+    probabilities = remarks.get("probabilities")
     for name, decision in decisions.decisions_of(program).items():
         if name in read and probabilities:
             read[name] = decisions.decided(program, decision.evidence(read[name], probabilities))
