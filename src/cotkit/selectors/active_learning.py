@@ -16,7 +16,7 @@ from cotkit.selectors.stacking import RightLabels, Stacked, Stacker
 _CANDIDATES = 1500
 _MOST_COVERING = 200  # Any further rows come in the order of their doubt.
 _NARROWNESS = 3  # The power of the cosine, so that a row stands only for those that are much like it.
-_UNMARKED_SHARE = 0.5  # Of the average label's doubt, added for a label that has no mark.
+_UNMARKED_SHARE = 0.25  # Of all the doubt, added to the rows that may have a label with no mark.
 
 
 def rows_to_mark(
@@ -30,7 +30,7 @@ def rows_to_mark(
     # A label that no row is likely to have gets little, or it would be looked for without end.
     claims = chances[:, [label not in reached for label in stacker.labels]] ** 2
     shares = (claims / (claims.sum(axis=0) + 1)).sum(axis=1)
-    worth = doubt + _UNMARKED_SHARE * doubt.sum() / len(stacker.labels) * shares
+    worth = doubt + _UNMARKED_SHARE * doubt.sum() * shares / max(claims.shape[1], 1)
 
     order = np.argsort(-worth, kind="stable")
     best, vectors = order[:_CANDIDATES], stacker.features.vectors
