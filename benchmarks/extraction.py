@@ -41,7 +41,7 @@ Rows = dict[int, dict[str, Any]]  # As they are stored, by their position in the
 
 
 class LangExtract(dspy.Module):
-    """LangExtract with its own prompt, parser and aligner, on the run's model. Unaligned values are dropped."""
+    """LangExtract's own prompt, parser and aligner, on the run's model. Unaligned values are dropped."""
 
     def __init__(self, signature: type[dspy.Signature]) -> None:
         self.task = dspy.Predict(signature)  # Never called. A run connects no model to a program without one.
