@@ -20,7 +20,7 @@ from cotkit.programs.extract import Extract
 from cotkit.programs.quoting import grammar_for
 from cotkit.programs.spans import pieces_of, size_of, whole_row
 from cotkit.programs.templates import AnswerField
-from tests.fake_vllm import Refuses, Says
+from tests.fake_vllm import Refuses, Says, asked
 from tests.programs.quoting_model import is_copying, quoting, row_in
 from tests.programs.replies import asks_if_present
 
@@ -123,20 +123,20 @@ VALUES = {
 }
 
 
-@pytest.mark.parametrize("chance", [0.99, None], ids=["scored", "with no log-probabilities"])
 @pytest.mark.parametrize(("annotation", "text", "said", "value"), VALUES.values(), ids=VALUES)
-def test_values(server, lm, chance, annotation, text, said, value):
-    server.reply = quoting({"found": said}, chance=chance)
+def test_values(server, lm, annotation, text, said, value):
+    server.reply = quoting({"found": said})
     prediction = extractor(found=annotation)(bare(text))
     assert outputs_in(prediction).read.get("found", UNREAD) == value
     assert marked(bare(text), prediction.spans["found"]) == text
-    if value is not UNREAD and chance and server.requests:
+    if value is not UNREAD:
         assert 0 < prediction.confidence == prediction.confidences["found"] <= 1
 
 
 REPLIES = {
     "in a fence": ('Sure:\n```json\n{"Name": "Ann"}\n```', "Ann"),
     "after a thought": ('<think>Maybe {"name": "Bo"}.</think>{"name": "Ann"}', "Ann"),
+    "made up": ('{"name": "John"}', None),
     "a null left out": ("{}", None),
     "prose": ("I cannot tell.", UNREAD),
     "cut off": (Says('{"name": "Ann', "length"), UNREAD),
@@ -182,7 +182,7 @@ SHARING = {
         "Total: [9]\nSubtotal: 9",
     ),
     "a place for each": ("9 and 9", 0.9, "[9] and 9", "9 and [9]"),
-    "one place, in doubt": ("It is 9", 0.55, "It is [9]", "It is 9"),
+    "one place, in doubt": ("It is 9", 0.7, "It is [9]", "It is 9"),
     "one place, and sure of both": ("It is 9", 0.99, "It is [9]", "It is [9]"),
 }
 
@@ -195,12 +195,26 @@ def test_two_fields_with_one_value(server, lm, text, stated, subtotal, total):
 
 
 def test_each_value_has_its_own_confidence_and_input(server, lm):
-    server.reply = quoting({"name": "Ann Marie de la Cruz", "code": "X1"}, chance=0.9)
+    model = quoting({"name": "Ann Marie de la Cruz", "code": "X1"})
+    server.reply = lambda body: quoting("", 0.7)(body) if asked(body).endswith("name?") else model(body)
     program = Extract("subject, body: list[str], note: str | None -> name, code")
     prediction = asyncio.run(program.acall(subject="Re: X1", body=["Hi", "Ann Marie de la Cruz"], note=None))
     places = {name: [span["input"], span["start"]] for name, [span] in prediction.spans.items()}
     assert places == {"name": ["body", 3], "code": ["subject", 4]}
     assert prediction.confidences["name"] < prediction.confidences["code"] < 1
+
+
+@pytest.mark.parametrize(
+    ("stated", "chance", "name"), [(0.7, 0.9, "Ann"), (0.7, 0.3, None), (0.99, 0.3, "Ann")]
+)
+def test_unlikely_words_need_a_firm_yes(server, lm, stated, chance, name):
+    server.reply = quoting({"name": "Ann"}, stated, chance)
+    assert extractor(name=str | None)("Ann.").name == name
+
+
+def test_neither_yes_nor_no_leaves_it_to_the_copy(server, lm):
+    server.reply = lambda body: '{"name": "Ann"}'
+    assert Extract("text -> why: dspy.Reasoning, name")("Ann.").name == "Ann"
 
 
 def test_a_label_and_a_verdict_are_classified(server, lm):
@@ -254,11 +268,9 @@ def test_pieces_fit_and_leave_nothing_out(subject, body, size):
     assert all(size_of(piece) <= size for piece in pieces)
 
 
-def allows(text, annotation, reply, **known):
+def allows(text, annotation, reply, **stated):
     field = AnswerField("found", answer_type(annotation), True, "")
-    grammar = grammar_for(
-        [field], whole_row({"text": text}), known.get("absent", ()), known.get("stated", ())
-    )
+    grammar = grammar_for([field], whole_row({"text": text}), stated)
     matcher = LLMatcher(LLTokenizer("byte"), grammar_from("grammar", grammar), log_level=0)
     assert not matcher.is_error()
     written = json.dumps({"found": reply}, ensure_ascii=False)
@@ -290,7 +302,7 @@ def test_the_grammar(text, annotation, reply, allowed):
 
 
 def test_the_grammar_follows_the_closed_question():
-    known = [{}, {"absent": ["found"]}, {"stated": ["found"]}]
+    known = [{}, {"found": False}, {"found": True}]
     allowed = [[allows("Ann", str, reply, **each) for reply in ("Ann", None)] for each in known]
     assert allowed == [[True, True], [False, True], [True, False]]
 
@@ -314,5 +326,8 @@ def test_with_demos_only_a_copied_value_or_an_unshown_field_is_asked_about(serve
     program = extractor(name=str | None, city=str | None, job=str | None)
     program.demos = [dspy.Example(text="Ann of Leeds", name="Ann", city="Leeds", job=None)]
     assert program("I am Bo.").name == "Bo"
-    asked = [is_copying(body) or body["messages"][-1]["content"].split()[-1] for body in server.requests]
-    assert asked == ["job?", True, "name?"]
+    assert [is_copying(body) or asked(body).split()[-1] for body in server.requests] == [
+        "job?",
+        True,
+        "name?",
+    ]

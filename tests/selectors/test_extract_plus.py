@@ -8,7 +8,8 @@ import pytest
 import cotkit
 from cotkit.programs.extract import Extract
 from cotkit.selectors.extract_plus import ExtractPlus, with_marks
-from tests.programs.quoting_model import quoting
+from tests.fake_vllm import asked
+from tests.programs.quoting_model import quoting, row_in
 
 SIGNATURE = "message -> name: str | None, city: str | None"
 NAMED = [f"I am Ann{n}." for n in range(12)]
@@ -21,13 +22,15 @@ def said(row):
     return {"name": name and name[0], "city": "Leeds" if "Leeds" in row else None}
 
 
-def stated(row):
-    return 0.02 if row in EMPTY else 0.45 if row == DOUBTFUL else 0.98
+def model(body):
+    row, field = row_in(body), asked(body).split()[-1].rstrip("?")
+    stated = 0.53 if row == DOUBTFUL else 0.98 if said(row).get(field) else 0.02
+    return quoting(said, stated)(body)
 
 
 @pytest.fixture
 def compiled(server, lm):
-    server.reply = quoting(said, stated)
+    server.reply = model
     return ExtractPlus(k=6).compile(Extract(SIGNATURE), trainset=[*NAMED, *EMPTY, DOUBTFUL, NESTED, RARE])
 
 
@@ -43,7 +46,7 @@ def test_sure_rows_of_each_output_and_of_none(compiled):
 
 
 def test_rows_that_state_nothing_are_no_demos_alone(server, lm):
-    server.reply = quoting(said, stated)
+    server.reply = model
     assert ExtractPlus().compile(Extract(SIGNATURE), trainset=EMPTY).demos == []
 
 
@@ -53,10 +56,10 @@ def test_it_needs_an_extract():
 
 
 def test_a_mark_replaces_its_own_demo_of_that_row(compiled, server):
-    asked = len(server.requests)
+    before = len(server.requests)
     marks = [{"message": RARE, "name": "leeds", "city": None}, {"message": "Hi.", "name": "Bo", "city": None}]
     taught = with_marks(compiled, marks)
-    assert messages(taught) == messages(compiled) and len(server.requests) == asked
+    assert messages(taught) == messages(compiled) and len(server.requests) == before
     assert '{"name": "Leeds", "city": null}' in taught.prompt("Hello.")
     assert '{"name": null, "city": "Leeds"}' in compiled.prompt("Hello.")
 

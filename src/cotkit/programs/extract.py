@@ -15,7 +15,8 @@ from cotkit.models import LM
 from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, Reply, request_for
 from cotkit.programs.classify import Classify, is_closed_choice
 from cotkit.programs.cot import Direct
-from cotkit.programs.grounding import Candidate, Finding, ground, is_null
+from cotkit.programs.grounding import LEAST_CONFIDENCE, Candidate, Finding, ground, is_null
+from cotkit.programs.logprobs import chance_of
 from cotkit.programs.predict import format_prompt, warn_once
 from cotkit.programs.presence import STATED, ask_if_present
 from cotkit.programs.quoting import (
@@ -33,8 +34,6 @@ from cotkit.programs.signatures import RATIONALE, Signature, default_of, is_miss
 from cotkit.programs.spans import Piece, pieces_of, size_of, whole_row
 from cotkit.programs.templates import AnswerField, Values, template_of
 
-# Log-odds that the row states a field. Between the two, the model may copy a value or write null.
-_ABSENT_BELOW, _STATED_FROM = -0.5, 0.0
 _ODDS_IF_REQUIRED = 1.5  # A type that allows no None is the user's word that the row has a value.
 
 # In bytes. In a longer text a model overlooks more, and the grammar is slow to compile.
@@ -142,12 +141,14 @@ class Extract(Direct):
         for field in fields:
             if is_copied(field.type) and all(each[field.name] in (None, []) for each in demos.values()):
                 odds[field.name] = yield from self._odds_of(call, field, piece)
-        absent = {name for name in odds if odds[name] < _ABSENT_BELOW}
-        stated = {name for name in odds if odds[name] > _STATED_FROM}
+        stated = {
+            name: chance_of(each) >= LEAST_CONFIDENCE for name, each in odds.items() if each is not None
+        }
+        absent = {name for name in stated if not stated[name]}
 
         quotes: dict[str, Any] | None = {}
         if len(absent) < len(fields):
-            grammar = grammar_for(fields, piece, absent, stated)
+            grammar = grammar_for(fields, piece, stated)
             replies.append(
                 (yield replace(self._copying(call, demos, piece), constraint={"grammar": grammar}))
             )
@@ -160,12 +161,14 @@ class Extract(Direct):
             candidates.append(Candidate(field, piece, said, odds.get(field.name)))
         return candidates
 
-    def _odds_of(self, call: Call, field: AnswerField, piece: Piece) -> Generator[Ask, Reply, float]:
+    def _odds_of(self, call: Call, field: AnswerField, piece: Piece) -> Generator[Ask, Reply, float | None]:
+        """Return the log-odds that a piece states a field, or None if the model said neither Yes nor No."""
         if field.type.is_number and not any(passage.numbers for passage in piece):
             return -math.inf
         instruction, scored = self._instruction(call), self._is_scored
         odds = yield from ask_if_present(field, shown(piece), instruction, scored=scored, wording=STATED)
-        return odds + _ODDS_IF_REQUIRED * (not field.optional and not field.type.is_compound)
+        is_required = not (field.optional or field.type.is_compound)
+        return odds + _ODDS_IF_REQUIRED * is_required if odds else None
 
     def _classified(
         self, call: Call, field: AnswerField, classifier: Classify, pieces: Sequence[Piece]

@@ -18,8 +18,9 @@ from cotkit.programs.quoting import Quote, Quotes, is_copied, key_of
 from cotkit.programs.spans import Mention, Piece, Span
 from cotkit.programs.templates import AnswerField
 
-_LEAST_CONFIDENCE = 0.15
-_SURE_ENOUGH_TO_SHARE = 0.6  # As a city lies within its address, or a total is the subtotal.
+LEAST_CONFIDENCE = 0.56  # Of a value that is kept.
+_SURE_ENOUGH_TO_SHARE = 0.9  # As a city lies within its address, or a total is the subtotal.
+_LEAST_CHANCE = 1e-12
 _HEADING = 40  # The characters before a value in which its field's name is looked for.
 
 
@@ -30,16 +31,17 @@ class Candidate:
     field: AnswerField
     piece: Piece
     said: Quotes | None
-    odds: float | None  # The log-odds that the piece states the field, if that was asked.
+    odds: float | None  # The log-odds that the piece states the field, if the model has said.
 
     def confidence(self, quote: Quote) -> float | None:
-        if quote.chance is None:
-            return None
-        if self.odds is None:
+        """The odds of a value are those that it is stated, times the chance of its words."""
+        if quote.chance is None or self.odds is None:
             return quote.chance
-        return chance_of(self.odds if quote.text else -self.odds) * quote.chance
+        odds = self.odds if quote.text else -self.odds
+        return chance_of(odds + math.log(max(quote.chance, _LEAST_CHANCE)))
 
     def is_likely(self, confidence: float | None, least: float) -> bool:
+        """With no log-probabilities, only a No to the closed question speaks against a value."""
         return (self.odds or 0) >= 0 if confidence is None else confidence >= least
 
 
@@ -154,7 +156,7 @@ class _Places:
         wanted, is_likely = item.candidate.field, item.candidate.is_likely
         if not is_copied(item.type):
             return item.value is not None
-        if not (item.spans and is_likely(item.confidence, _LEAST_CONFIDENCE)):
+        if not (item.spans and is_likely(item.confidence, LEAST_CONFIDENCE)):
             return False
         if item.value is None and not item.is_unread:
             return False

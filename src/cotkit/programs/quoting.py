@@ -6,9 +6,10 @@ Here are its prompt, the grammar that holds it to the row, and its reader.
 import json
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 from dspy.adapters import Prompt
@@ -48,7 +49,7 @@ Turn = tuple[str, str]  # A row as it is shown, and the reply to it.
 
 @dataclass(frozen=True, eq=False)
 class Quote:
-    """What the model wrote for one value, or None for null. `chance` is its probability, if that is known."""
+    """What the model wrote for one value, or None for null. `chance` is that of its first token, if known."""
 
     text: str | None
     chance: float | None = None
@@ -120,12 +121,10 @@ def demo_turn(fields: Sequence[AnswerField], values: Values, row: Piece) -> Turn
     return "\n".join(quoted_lines(shown(row))), _json(reply)
 
 
-def grammar_for(
-    fields: Sequence[AnswerField], piece: Piece, absent: Collection[str], stated: Collection[str]
-) -> str:
+def grammar_for(fields: Sequence[AnswerField], piece: Piece, stated: Mapping[str, bool]) -> str:
     """Return the GBNF of a reply that quotes nothing but `piece`. Its size grows as the text's does.
 
-    vLLM, llama.cpp and llguidance all read GBNF. A field that is neither `absent` nor `stated` may be null.
+    vLLM, llama.cpp and llguidance all read GBNF. `stated` says of some fields whether they have a value.
     """
     numbers = dict.fromkeys(map(_literal, _numbers(piece)))
 
@@ -144,9 +143,9 @@ def grammar_for(
         return f"({value(answer_type)} | {_nothing(answer_type)})"
 
     def entry(field: AnswerField) -> str:
-        if field.name in absent:
-            return _nothing(field.type)
-        return value(field.type) if field.name in stated else nullable(field.type)
+        if field.name not in stated:
+            return nullable(field.type)
+        return value(field.type) if stated[field.name] else _nothing(field.type)
 
     root = _object({field.name: entry(field) for field in fields})
     rules = [f"root ::= {root}"]
@@ -231,13 +230,12 @@ def _count_scalars(value: Any) -> int:
 
 
 def _chances(reply: Reply) -> list[float]:
-    """Return the probability of each value in the reply's object, up to its closing quotation mark."""
+    """Return the probability of each value's first token, by which the model chose where to copy from.
+
+    The rest follows from that, but for where it ends, which says nothing of whether the value is right.
+    """
     written = "".join(each.token for each in reply.logprobs)
-    edges = pairwise([0, *accumulate(len(each.token) for each in reply.logprobs)])
-    tokens = [(first, last, each.logprob) for (first, last), each in zip(edges, reply.logprobs, strict=True)]
+    ends = list(accumulate(len(each.token) for each in reply.logprobs))
     values = _SCALAR.finditer(written, written.find("{"), written.rfind("}"))
-    spans = [(value.start(), value.end() - value[0].endswith('"')) for value in values if not value["key"]]
-    return [
-        math.exp(sum(logprob for first, last, logprob in tokens if first < end and start < last))
-        for start, end in spans
-    ]
+    starts = [value.start() + value[0].startswith('"') for value in values if not value["key"]]
+    return [math.exp(reply.logprobs[bisect_right(ends, start)].logprob) for start in starts]

@@ -29,7 +29,7 @@ from cotkit.selectors.traces import Reasoner, Trace
 _POOL_SIZE = 64
 _USUAL_DEMOS, _MOST_MARKS = 16, 40
 _USUAL_BYTES, _MOST_BYTES = 4000, 6000  # Of all their inputs, so that long rows give fewer demos.
-_LEAST_CONFIDENCE = 0.4
+_LEAST_CONFIDENCE = 0.5
 _NOTHING = ("states nothing",)
 
 
