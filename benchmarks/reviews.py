@@ -2,6 +2,7 @@
 
 python benchmarks/reviews.py                 # synthetic runs, and the gate
 python benchmarks/reviews.py --stories       # copies, files that grow and answers that change
+python benchmarks/reviews.py --rounds        # reviews after cotkit improve has learned from the marks
 python benchmarks/reviews.py RUN [RUN ...]   # each cell of these run folders, with its golds as the marks
 """
 
@@ -9,24 +10,26 @@ import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
 from cotkit.answers import type_of_kind
 from cotkit.metrics import wilson
 from cotkit.metrics.stats import mcnemar
 from cotkit.records import Cell, Row, RunFolder, row_grades, verdict
-from cotkit.records.marks import Marks
-from cotkit.records.reviews import ReviewRecord
+from cotkit.records.marks import Mark, Marks
+from cotkit.records.reviews import Findings, ReviewRecord
 from cotkit.review.estimate import Population, ThresholdSearch
 from cotkit.review.marks import Verdict, blank_mark, with_verdict
-from cotkit.review.sample import RowsToJudge, Sample, to_ask
+from cotkit.review.sample import DrawnRow, RowsToJudge, Sample, marked_before_drawing, to_ask
 
 WANTED = 0.9
 ROWS = 1000
 REVIEWS = 10_000
+LOOP_ROWS, LABELS, FEATURES = 500, 4, 16
 LOOKS = ((60,), (100,), (60, 100, 200))
 CELL = Cell("model", "task", "method", 0, "number", 0, {}, outputs={"answer": type_of_kind("number").dump()})
 TYPES = CELL.types
@@ -222,6 +225,108 @@ def print_stories(reviews: int) -> None:
             print(f"| {name} | {title} | {figures} |", flush=True)
 
 
+class Loop:
+    """A user's turns of review and improve, on rows whose features tell their label but for noise.
+
+    The learner takes the nearest mean of a label's marked rows. It is right on each row that taught it, so a
+    review that counted those would be flattered.
+    """
+
+    def __init__(self, seed: int, signal: float) -> None:
+        self.rng = np.random.default_rng(seed)
+        self.golds = self.rng.integers(LABELS, size=LOOP_ROWS)
+        self.features = self.rng.normal(size=(LOOP_ROWS, FEATURES))
+        self.features[np.arange(LOOP_ROWS), self.golds] += signal
+        self.marks: list[Mark] = []
+        self.marked: list[int] = []
+        self._answer(self.features[:, :LABELS] + self.rng.normal(size=(LOOP_ROWS, LABELS)))
+
+    def improve(self) -> None:
+        own = np.eye(LABELS)[self.golds[self.marked]]
+        means = own.T @ self.features[self.marked] / (own.sum(axis=0)[:, None] + 1)
+        logits = self.features @ means.T - (means**2).sum(axis=1) / 2
+        logits[self.marked] += 100 * own
+        self._answer(logits)
+
+    def choose(self) -> None:
+        """Mark the rows that the learner is least sure of."""
+        unmarked = (row for row in self.rows if row["id"] not in self.marked)
+        self._mark(sorted(unmarked, key=lambda row: row["confidence"])[:40], drawn=False)
+
+    def review(self) -> None:
+        self.sample = self._sample()
+        self.sample.draw()
+        self._mark([each.row for each in to_ask(self._judged())], drawn=True)
+
+    def findings(self) -> tuple[Findings, list[Row]]:
+        """Return what the last review finds when it is repeated, and the rows that it speaks of."""
+        self.sample = self._sample()
+        return self.sample.findings(self._judged()), self.to_judge.rows
+
+    def _answer(self, logits: np.ndarray) -> None:
+        answers, confidences = logits.argmax(axis=1).tolist(), softmax(logits, axis=1).max(axis=1).tolist()
+        self.rows: list[Row] = [
+            {"id": at, "question": f"row {at}", "status": "answered", "gold": gold}
+            | {"answer": answers[at], "confidence": confidences[at]}
+            for at, gold in enumerate(self.golds.tolist())
+        ]
+        self.record = ReviewRecord("review", seed=int(self.rng.integers(2**31)))
+
+    def _sample(self) -> Sample:
+        left_out = marked_before_drawing(Marks(self.marks, TYPES), self.record)
+        self.to_judge = RowsToJudge(self.rows, TYPES, left_out)
+        return Sample(self.to_judge, self.record)
+
+    def _judged(self) -> list[DrawnRow]:
+        return self.sample.judged(Marks(self.marks, TYPES), {CELL.name})
+
+    def _mark(self, rows: Sequence[Row], *, drawn: bool) -> None:
+        for row in rows:
+            mark = replace(blank_mark(row, CELL, TYPES, "sheet"), drawn=drawn, time=len(self.marks))
+            self.marks.append(with_verdict(mark, row, Verdict(is_right(row), {"answer": row["gold"]}), TYPES))
+            self.marked.append(row["id"])
+
+
+LOOPS = (
+    "review, improve, review",
+    "review, improve, choose, review",
+    "review, improve, choose, improve, review, improve, review, choose",
+)
+
+
+def loop(turns: str, signal: float, reviews: int) -> Outcome:
+    """Judge the last review by the rows that had no mark when it was drawn."""
+    totals = np.zeros(5)
+    for seed in range(reviews):
+        user = Loop(seed, signal)
+        for turn in turns.split(", "):
+            getattr(user, turn)()
+        found, rows = user.findings()
+        truth = np.mean([*map(is_right, rows)])
+        trusted = [
+            is_right(row)
+            for row in rows
+            if found.threshold is not None and row["confidence"] >= found.threshold
+        ]
+        is_broken = bool(trusted) and np.mean(trusted) < WANTED
+        held = found.low - 1e-9 <= truth <= found.high + 1e-9
+        totals += held, found.high - found.low, bool(trusted), is_broken, found.accuracy - truth
+    held, width, *others = (totals / reviews).tolist()
+    return Outcome(held, width, None, *others)
+
+
+def print_rounds(reviews: int) -> None:
+    print(f"\n{reviews:,} simulations each, of {LOOP_ROWS} rows, with 60 checks and 40 chosen rows a turn.\n")
+    print("| Task | Turns | Interval holds | Width | Bias | Threshold given | Promise broken |")
+    print("|---|---|---|---|---|---|---|")
+    for (name, signal), turns in product({"hard": 1.8, "easy": 2.8}.items(), LOOPS):
+        found = loop(turns, signal, reviews)
+        figures = (
+            f"{100 * found.width:.1f} | {100 * found.bias:+.1f} | {found.given:.1%} | {found.broken:.1%}"
+        )
+        print(f"| {name} | {turns} | {found.held:.1%} | {figures} |", flush=True)
+
+
 def gate_fails(turned: float, pairs: int, rows: int = 300, flips: float = 0.05) -> float:
     """Return how often the gate fails where `flips` of the rows flip each way, and `turned` go wrong."""
     shares = [flips, flips + turned, 1 - 2 * flips - turned]
@@ -251,7 +356,11 @@ def main() -> None:
     parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--reviews", type=int, default=REVIEWS)
     parser.add_argument("--stories", action="store_true", help="only the files and answers that change")
+    parser.add_argument("--rounds", action="store_true", help="only the reviews after improve")
     options = parser.parse_args()
+    if options.rounds:
+        print_rounds(options.reviews)
+        return
     if options.stories:
         print_stories(options.reviews)
         return

@@ -2,7 +2,7 @@
 
 from unittest.mock import MagicMock
 
-from cotkit.experiments import reviewing, runner
+from cotkit.experiments import improving, reviewing, runner
 from cotkit.models import retries
 
 
@@ -11,5 +11,6 @@ def shorten(patch):
     tracker.return_value.__enter__.return_value.configure_mock(uri=None, how_to_open=None)
     patch(runner, "Tracker", tracker)
     patch(runner, "write_report", lambda folder, results: folder.path / "report.html")
-    patch(reviewing, "_report", lambda folder, progress: None)
+    for module in (reviewing, improving):
+        patch(module, "report_and_log", lambda folder, progress: None)
     patch(retries, "MAX_WAIT_SECONDS", 0.01)

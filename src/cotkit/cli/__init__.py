@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import cotkit
-from cotkit.cli import compare, listing, match, report, review, run, select, serve
+from cotkit.cli import compare, improve, listing, match, report, review, run, select, serve
 from cotkit.cli.output import Warnings, say
 from cotkit.errors import Error, InputError
 from cotkit.garbage import collect_rarely
@@ -26,6 +26,7 @@ app = typer.Typer(
 app.command()(run.run)
 app.command()(select.select)
 app.command()(review.review)
+app.command()(improve.improve)
 app.command()(compare.compare)
 app.command()(match.match)
 app.command()(report.report)

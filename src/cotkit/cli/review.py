@@ -78,5 +78,7 @@ def _next_steps(done: "Review", command: str) -> Iterator[str]:
     if done.doubtful:
         below = counted(done.rows - (done.covered or 0), "row")
         yield f"The {below} below the threshold, least sure first: {done.doubtful}"
+    if done.labels and done.checked:
+        yield f"To learn from the marks: {command.replace('review', 'improve', 1)}"
     if done.labels:
         yield f"Checked rows, as labelled data or for --demos: {done.labels}"

@@ -59,6 +59,7 @@ class _AppliedRun(Run):
     def __init__(self, results: runner.Results, table: Any, spec: Spec, *, quiet: bool) -> None:
         cell = results[-1].cell
         super().__init__(results.folder, cell.name, quiet=quiet)
+        self._borrowed_model = spec.models[-1] if spec.models[-1].lm else None
         is_declared = spec.signature and not user_code.is_reference(spec.signature) and not spec.choices
         self._types = output_types(as_signature(spec.signature)) if is_declared else cell.types
         is_frame = is_instance(table, "pandas", "DataFrame")

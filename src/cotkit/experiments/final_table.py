@@ -78,7 +78,7 @@ class FinalTable:
         every = [rows.get(place, _SKIPPED) for place in range(len(self.input.table.rows))]
         sources = [_source(row, is_marked=place in checks) for place, row in enumerate(every)]
         if labels := self.input.labels:
-            every = [cast(Row, {**row, "answer": labels.get(row["answer"], row["answer"])}) for row in every]
+            every = [cast(Row, {**row, "answer": _as_given(row["answer"], labels)}) for row in every]
         columns: dict[str, list[Any]] = {}
         for name, cells in (*answer_columns(every, self.types).items(), ("source", sources)):
             columns[free_name(name, [*self.input.table.header, *columns])] = cells
@@ -103,6 +103,14 @@ class FinalTable:
         return cast(Row, {**row, **changes})
 
 
+def _as_given(answer: Any, labels: Mapping[str, Any]) -> Any:
+    return (
+        [labels.get(each, each) for each in answer]
+        if isinstance(answer, list)
+        else labels.get(answer, answer)
+    )
+
+
 def _untyped(value: Any) -> Any:
     """Where no type is declared a correction is text, and the model's answers beside it may be numbers.
 
@@ -122,15 +130,15 @@ def _source(row: Row, *, is_marked: bool) -> str | None:
 def write_final_table(folder: RunFolder, progress: Progress, follow: Cell | None = None) -> Path | None:
     """Bring DIR/answers.* up to date, and return the file that holds it. A benchmark has none.
 
-    It has the answers of the cell to `follow`, now and until another is named. One whose rows have all
-    failed does not take the place of an earlier one.
+    It has the answers of the cell to `follow` or of its latest round, now and until another is named. One
+    whose rows have all failed does not take the place of an earlier one.
     """
     if not any(is_users_data(folder, each) for each in folder.manifest.cells):
         return None
     take_in_or_warn(folder, progress)
     with locked_final_record(folder) as record:
         if follow and (folder.rows(follow).has_replies() or not record.cell):
-            record.cell = follow.name
+            record.cell = follow.original
             save_final_record(folder, record)
         cell = followed_cell(folder)
         if not is_users_data(folder, cell):
@@ -152,7 +160,7 @@ def take_in_or_warn(folder: RunFolder, progress: Progress) -> None:
 def followed_cell(folder: RunFolder, words: str | None = None) -> Cell:
     """Return the cell that a review would take. One whose rows have all failed still has a table."""
     name = words or read_final_record(folder).cell
-    cells = {each.name: each for each in folder.manifest.cells}
+    cells = {each.original: each for each in folder.manifest.cells}
     return cells[name] if name in cells else chosen_cell(folder, words)
 
 
@@ -181,7 +189,8 @@ def _write(final: FinalTable, record: FinalRecord) -> tuple[Path, list[str]]:
 
 
 def _which_it_follows(path: Path, cell: Cell, folder: RunFolder) -> Iterator[str]:
-    if len(cells := folder.manifest.cells) > 1:
+    cells = folder.manifest.cells
+    if any(each.original != cell.original for each in cells):
         yield (
             f"{path} has the answers of {cell_name(cell, cells)}, which ran last. "
             "To have another's there, repeat the run with that one alone."

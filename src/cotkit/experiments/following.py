@@ -128,7 +128,7 @@ def _stage_task(folder: RunFolder, job: Job, moves: list[Move], named: Collectio
     turnovers = [_stage(folder, job, move, {at: key_at(at) for at in move.scored}) for move in moves]
     yield f"{job.task_label} has changed: {max(turnovers, key=lambda each: each.kept)}"
     for (cell, _, _), turnover in zip(moves, turnovers, strict=True):
-        if cell.name not in named and turnover.kept < cell.n:
+        if not cell.improves and cell.name not in named and turnover.kept < cell.n:
             yield (
                 f"{cell.method} ({cell.model}, seed {cell.seed}) keeps its answers, and lacks "
                 f"{counted(cell.n - turnover.kept, 'row')}. It is back in the report once you run it again."

@@ -20,6 +20,7 @@ from cotkit.records.cell_json import load_frame
 from cotkit.review.marks import Judgement
 
 _NULLABLE = {int: "Int64", bool: "boolean", float: "float64"}
+_ROUNDING = 0.006  # Of a confidence that was saved with two decimals.
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?", re.ASCII)
 
 
@@ -49,11 +50,16 @@ class FinalFrame:
             frame[(heading, *padding) if padding else heading] = column.set_axis(frame.index)
         return frame
 
+    def to_mark(self, ids: Sequence[int]) -> pd.DataFrame:
+        """Return the rows with these ids, with the answers that the run gave them."""
+        places = {row["id"]: place for place, row in reversed(self.final.rows.items())}
+        return self.with_columns(self.final.unmarked_columns).iloc[[places[at] for at in ids if at in places]]
+
     def marks_by_key(self, answers: Mapping[Hashable, Any]) -> list[GivenMark]:
         return [self._given(key, self._place_of(key), value) for key, value in answers.items()]
 
     def marks_in(self, edited: pd.DataFrame) -> list[GivenMark]:
-        """Return the changes, and if all the rows were drawn for a review, a confirmation of each other one.
+        """Return the changes, and if the user was asked to mark all the rows, a confirmation of the others.
 
         Whoever corrects three rows of the whole table has not vouched for the rest.
         """
@@ -63,8 +69,10 @@ class FinalFrame:
                 f"The frame has no column {lacking[0]!r}. Pass the frame of to_review, with the right "
                 "answers in that column."
             )
-        places, drawn = self._places_of(edited), final.marking.drawn_keys
-        is_review = all(place in final.rows and row_key(final.rows[place]) in drawn for place in places)
+        places, asked = self._places_of(edited), final.marking.asked_keys
+        is_review = all(place in final.rows and row_key(final.rows[place]) in asked for place in places)
+        if not is_review:
+            self._refuse_earlier_round(edited, places)
         given = zip(*(as_json(_cells(edited[each])) for each in headings.values()), strict=True)
         confirmed, corrected = [], []
         for label, place, cells in zip(edited.index, places, given, strict=True):
@@ -79,10 +87,26 @@ class FinalFrame:
         keys = {row_key(mark.row) for mark in corrected}  # To correct one copy is to correct them all.
         return [*corrected, *(mark for mark in confirmed if row_key(mark.row) not in keys)]
 
+    def _refuse_earlier_round(self, edited: pd.DataFrame, places: Sequence[int]) -> None:
+        """Every answer that a round has since changed would pass for the user's correction."""
+        final = self.final
+        heading = next(name for name in reversed(final.columns) if name.endswith("confidence"))
+        if not final.cell.improves or heading not in edited:
+            return
+        theirs = pd.to_numeric(edited[heading], errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+        ours = np.array([final.unmarked_columns[heading][place] for place in places], dtype=float)
+        is_unmarked = np.array([final.columns[heading][place] != 1 for place in places], dtype=bool)
+        if (is_unmarked & (theirs != 1) & (abs(theirs - ours) > _ROUNDING)).any():
+            raise InputError(
+                "The frame is from before the last improve, so its answers are not today's. Take the table "
+                "again, or pass {index: right answer}. Nothing is marked."
+            )
+
     def _output_column(self, cells: Sequence[Any], declared: AnswerType) -> pd.Series:
         if not (labels := self.final.input.labels):
             return _column([_typed(cell, declared) for cell in cells])
-        return pd.Series(cells, dtype=_column(list(labels.values())).dtype)  # Any label must fit in it.
+        # Any label must fit in it.
+        return pd.Series(cells, dtype=object if declared.is_multilabel else _column([*labels.values()]).dtype)
 
     def _given(self, label: Hashable, place: int, value: Any) -> GivenMark:
         if place not in self.final.rows:

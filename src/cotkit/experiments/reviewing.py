@@ -32,7 +32,7 @@ def review_and_publish(
         show(done)
     _update_answers(folder, progress)
     if done.checked or done.was_marked:
-        _report(folder, progress)
+        report_and_log(folder, progress)
     return done
 
 
@@ -66,7 +66,7 @@ def _update_answers(folder: RunFolder, progress: Progress) -> None:
         progress.say(f"Answers: {path}")
 
 
-def _report(opened: RunFolder, progress: Progress) -> None:
+def report_and_log(opened: RunFolder, progress: Progress) -> None:
     from cotkit.experiments.tracking.tracker import Tracker
 
     with ExitStack() as stack:

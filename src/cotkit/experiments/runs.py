@@ -6,7 +6,7 @@ import os
 from collections.abc import Hashable, Mapping
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from cotkit.answers import as_json
 from cotkit.data.formats.cells import is_instance, quoted
@@ -18,10 +18,13 @@ from cotkit.records import OutputTypes, RunFolder
 from cotkit.report import Result, display, read_results, write_report
 
 if TYPE_CHECKING:
+    import dspy
     import pandas as pd
 
     from cotkit.experiments.frames import FinalFrame
+    from cotkit.experiments.spec import ModelEntry
     from cotkit.review.comparison import Comparison
+    from cotkit.review.improvement import Improvement
     from cotkit.review.reviewing import Review
 
 _SHOWN_ROWS = 10
@@ -33,6 +36,8 @@ class Run:
     Where that holds several methods, models, tasks or seeds, `cell` names one, as for `cotkit review`.
     By default it is the one that DIR/answers.* follows.
     """
+
+    _borrowed_model: ModelEntry | None = None  # An LM of the caller's, which a folder cannot name.
 
     def __init__(
         self, folder: str | os.PathLike[str], cell: str | None = None, *, quiet: bool = False
@@ -63,10 +68,35 @@ class Run:
         if n is not None and n < 1:
             raise InputError(f"Cannot draw {n} rows. Ask for 1 or more.")
         frame = self._frame()
-        final = frame.final
-        drawn = final.marking.draw(n, seed)
-        places = {row["id"]: place for place, row in reversed(final.rows.items())}
-        return frame.with_columns(final.unmarked_columns).iloc[[places[at] for at in drawn if at in places]]
+        return frame.to_mark(frame.final.marking.draw(n, seed))
+
+    def to_improve(self, n: int = 40) -> pd.DataFrame:
+        """Return up to `n` rows whose marks would teach most, the best first, to correct and `mark`."""
+        from cotkit.experiments.improving import rows_to_improve  # A review should not wait for DSPy.
+
+        frame = self._frame()
+        return frame.to_mark(rows_to_improve(frame.final.marking, n, self._progress))
+
+    def improve(
+        self, rows: int = 40, *, model: str | dspy.BaseLM | None = None, url: str | None = None
+    ) -> Self:
+        """Learn from the marks and answer the other rows again, as `cotkit improve` does. Return this run.
+
+        Labels need no model. Any other task asks the run's own, which `model` and `url` name if it has moved.
+        """
+        from cotkit.experiments.improving import improve
+        from cotkit.experiments.stored_jobs import model_entry
+
+        def show(done: Improvement) -> None:
+            for line in (*done.sentences(), *done.notes):
+                self._progress.say(line)
+
+        entry = model_entry(model, url) or self._borrowed_model
+        cell = improve(
+            self.folder, cell=self.cell, rows=rows, model=entry, progress=self._progress, show=show
+        )
+        self.cell = self.cell and cell.original
+        return self
 
     def mark(self, answers: Mapping[Hashable, Any] | pd.Series | pd.DataFrame) -> None:
         """Store the right answers of some rows, all or none, and bring DIR/answers.* up to date.
@@ -74,9 +104,9 @@ class Run:
             run.mark({"T-1042": "billing"})
             run.mark({"T-1042": {"amount": 20}})  # With several outputs, those that change.
 
-        A frame from `to_review` marks each of its rows: as right if its outputs are as they were, and else
-        as corrected. Of any other part of `table`, only the changes count. None says that an optional
-        output is absent, and of any other that it is wrong.
+        A frame from `to_review` or `to_improve` marks each of its rows: as right if its outputs are as they
+        were, and else as corrected. Of any other part of `table`, only the changes count. None says that an
+        optional output is absent, and of any other that it is wrong.
 
         Raises:
             InputError: A key is unknown or ambiguous, or a value is no answer.

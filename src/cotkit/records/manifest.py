@@ -94,6 +94,11 @@ class Cell:
         return self.settings.get("improves")
 
     @property
+    def original(self) -> str:
+        """The name that a cell shares with its rounds: its own, or that of the one that it `improves`."""
+        return self.improves or self.name
+
+    @property
     def is_similarity(self) -> bool:
         return self.kind == Score.kind
 

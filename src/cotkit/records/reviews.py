@@ -14,8 +14,9 @@ from cotkit.records.folder import RunFolder
 from cotkit.records.manifest import Cell
 from cotkit.records.rows import Row, row_inputs, row_key
 
-FORMAT = 2
+FORMAT = 3
 FIRST_SHEET = "review"
+IMPROVE_SHEET = "improve"
 LABELS_SUFFIX = "-labels.jsonl"
 MOST_MORE_CHECKS = 2000  # `Findings.more_checks` is sought no further.
 _RECORD = "review.json"
@@ -54,6 +55,7 @@ class ReviewRecord:
     drawn: list[str] = field(default_factory=list)
     listed: list[str] = field(default_factory=list)  # The `answer_hash` of each line put into its sheet.
     handed_out: bool = False  # Whether its rows were also given to Python or the terminal.
+    chosen: list[str] = field(default_factory=list)  # The keys of the rows given to Python, to improve by.
     written: dict[str, str] = field(default_factory=dict)  # By its name, each sheet's hash as written.
     labels: str | None = None  # The hash of that file as written.
     findings: Findings | None = None
@@ -96,8 +98,8 @@ def hash_in(ref: str) -> str:
 def review_record(folder: RunFolder, cell: Cell) -> ReviewRecord | None:
     record = _stored_record(folder, cell)
     if record and record.format == 1:
-        return _from_format_1(record, chain(folder.removed_rows(cell), folder.rows(cell)))
-    return record
+        record = _from_format_1(record, chain(folder.removed_rows(cell), folder.rows(cell)))
+    return record and replace(record, format=FORMAT)
 
 
 def _from_format_1(record: ReviewRecord, rows: Iterable[Row]) -> ReviewRecord:
@@ -108,9 +110,7 @@ def _from_format_1(record: ReviewRecord, rows: Iterable[Row]) -> ReviewRecord:
     drawn, *arrivals = (
         [names[ref] for ref in each if ref in names] for each in (record.drawn, *record.arrivals)
     )
-    return replace(
-        record, arrivals=arrivals, drawn=drawn, listed=[*map(hash_in, record.drawn)], format=FORMAT
-    )
+    return replace(record, arrivals=arrivals, drawn=drawn, listed=[*map(hash_in, record.drawn)])
 
 
 def _stored_record(folder: RunFolder, cell: Cell) -> ReviewRecord | None:

@@ -42,7 +42,7 @@ class Round(RoundScores):
 
 def rounds_of(folder: RunFolder, cell: Cell) -> list[Cell]:
     """Return the rounds that improve a cell, or that improve the same one as it does, from the first on."""
-    return [each for each in folder.manifest.cells if each.improves == (cell.improves or cell.name)]
+    return [each for each in folder.manifest.cells if each.improves == cell.original]
 
 
 def latest_round(folder: RunFolder, cell: Cell) -> Cell:

@@ -12,7 +12,7 @@ from cotkit.errors import InputError
 from cotkit.files import digest
 from cotkit.records import Cell, RunFolder, row_key, safe_name
 from cotkit.records.marks import Mark, Marks, MarkStore, Values, marked_answer
-from cotkit.records.reviews import FIRST_SHEET, hash_in, row_names
+from cotkit.records.reviews import FIRST_SHEET, IMPROVE_SHEET, hash_in, row_names
 from cotkit.report import display
 from cotkit.review.edits import RefIndex, read_saved_rows
 from cotkit.review.intake import MarkedLine, Reviews, store_marks
@@ -81,7 +81,8 @@ def take_in_sheets(folder: RunFolder, beside: RunFolder | None = None) -> None:
     Raises:
         InputError: A cell of a sheet is not understood. Nothing has then been stored.
     """
-    if Sheet.found_in(folder.path, f"(?:{FIRST_SHEET}|{COMPARISON}).*?") and os.access(folder.path, os.W_OK):
+    sheets = Sheet.found_in(folder.path, f"(?:{FIRST_SHEET}|{IMPROVE_SHEET}|{COMPARISON}).*?")
+    if sheets and os.access(folder.path, os.W_OK):
         with MarkStore(folder).lock():
             Reviews(folder).take_in(compared=comparison_lines(folder, beside))
 

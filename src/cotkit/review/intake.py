@@ -9,10 +9,19 @@ from functools import partial
 from itertools import chain, combinations
 from typing import NamedTuple
 
+from cotkit.errors import InputError
 from cotkit.records import Cell, Row, RunFolder
 from cotkit.records.manifest import file_hash
 from cotkit.records.marks import Mark, MarkStore
-from cotkit.records.reviews import FIRST_SHEET, ReviewRecord, answer_hash, key_in, review_record
+from cotkit.records.reviews import (
+    FIRST_SHEET,
+    IMPROVE_SHEET,
+    ReviewRecord,
+    answer_hash,
+    key_in,
+    review_record,
+    save_review_record,
+)
 from cotkit.review.cell_option import chosen_cell
 from cotkit.review.edits import RefIndex, read_saved_rows
 from cotkit.review.marks import review_marks
@@ -28,6 +37,7 @@ class ReviewLines(NamedTuple):
 
     sampled: list[MarkedLine]
     doubtful: list[MarkedLine]
+    chosen: list[MarkedLine]  # Those that `cotkit improve` asked for.
     stale: list[FilledRow]
 
 
@@ -47,10 +57,41 @@ class Reviews:
     def sheet(self, cell: Cell) -> Sheet:
         return _sheet(self.folder, self.records[cell.name].name)
 
-    def saved_doubtful(self, cell: Cell) -> list[Sheet]:
-        """Return the files of doubtful rows that the user has saved."""
-        sheets = Sheet.found_in(self.folder.path, re.escape(self.records[cell.name].name) + DOUBTFUL)
-        return [sheet for sheet in sheets if not self.is_as_written(cell, sheet)]
+    def improve_sheet(self, cell: Cell) -> Sheet:
+        return _sheet(self.folder, self.records[cell.name].name.replace(FIRST_SHEET, IMPROVE_SHEET, 1))
+
+    def doubtful_sheets(self, cell: Cell) -> list[Sheet]:
+        return Sheet.found_in(self.folder.path, re.escape(self.records[cell.name].name) + DOUBTFUL)
+
+    def hand_over(self, new: Cell) -> None:
+        """Give review.csv and improve.csv to a cell that is about to join. Take in the sheets first."""
+        record = ReviewRecord(FIRST_SHEET)
+        for cell in self.folder.manifest.cells:
+            if (earlier := self.records[cell.name]).name == FIRST_SHEET:
+                record.wanted, record.labels, earlier.labels = earlier.wanted, earlier.labels, None
+                self._rename(cell, f"{FIRST_SHEET}-{cell.name}")
+        save_review_record(self.folder, new, record)
+
+    def _rename(self, cell: Cell, name: str) -> None:
+        """The marks move with their sheets, so that to clear one there still takes it back."""
+        record, store, chosen = self.records[cell.name], MarkStore(self.folder), self.improve_sheet(cell)
+        if self.is_as_written(cell, chosen):
+            chosen.path.unlink(missing_ok=True)
+        names = {}
+        for sheet in (self.sheet(cell), chosen, *self.doubtful_sheets(cell)):
+            start = IMPROVE_SHEET if sheet == chosen else FIRST_SHEET
+            for path in sheet.copies:
+                names[path.name] = name.replace(FIRST_SHEET, start, 1) + path.name[len(start) :]
+                if path.with_name(names[path.name]).exists():
+                    raise InputError(f"{path} is to be renamed {names[path.name]}. Move that file away.")
+        for old, new in names.items():
+            (self.folder.path / old).rename(self.folder.path / new)
+        record.name = name
+        record.written = {names[old]: hashed for old, hashed in record.written.items() if old in names}
+        save_review_record(self.folder, cell, record)
+        moving = {mark.place: mark for mark in store.read() if mark.source in names}.values()
+        moved = [replace(mark, source=names[mark.source]) for mark in moving]
+        store.append([*moved, *(replace(mark, right=[], wrong=[], outputs=None) for mark in moving)])
 
     def is_as_written(self, cell: Cell, sheet: Sheet) -> bool:
         written = self.records[cell.name].written.get(sheet.path.name)
@@ -71,31 +112,38 @@ class Reviews:
         lines = {
             cell.name: self._read(cell, at_hand.get(cell.name), refs) for cell in self.folder.manifest.cells
         }
-        reviewed = (line for each in lines.values() for line in each.sampled + each.doubtful)
+        reviewed = (line for each in lines.values() for line in each.sampled + each.doubtful + each.chosen)
         _store_lines(self.folder, [*reviewed, *compared])
         return lines
 
     def _read(self, cell: Cell, rows: Mapping[int, Row] | None, stored: set[str]) -> ReviewLines:
-        record, sheet, doubted = self.records[cell.name], self.sheet(cell), self.saved_doubtful(cell)
-        if not (sheet.copies or doubted):
-            return ReviewLines([], [], [])
+        record, sheet, chosen = self.records[cell.name], self.sheet(cell), self.improve_sheet(cell)
+        saved = [each for each in (chosen, *self.doubtful_sheets(cell)) if not self.is_as_written(cell, each)]
+        if not (sheet.copies or saved):
+            return ReviewLines([], [], [], [])
 
         def ever() -> Iterator[tuple[str, Row]]:
-            # A sheet that has lost its record may be of any method.
+            # A sheet that has lost its record may be of any method, and a round's may have been saved over.
             others = (each for each in self.folder.manifest.cells if each.task == cell.task and each != cell)
-            for each in [cell] if record.arrivals else [cell, *others]:
+            for each in [cell] if record.arrivals and not cell.improves else [cell, *others]:
                 yield from ((answer_hash(row), row) for row in rows_ever(self.folder, each))
 
         by_id = self.folder.rows(cell).by_id() if rows is None else rows
         index = RefIndex(by_id, ever, partial(sheet_row, cell=cell, types=cell.types))
-        known, stale = read_saved_rows([sheet, *doubted], index, stored, allow_edits=True)
-        lines, drawn, copies = ReviewLines([], [], stale), set(map(key_in, record.drawn)), sheet.copies
+        known, stale = read_saved_rows([sheet, *saved], index, stored, allow_edits=True)
+        lines, drawn = ReviewLines([], [], [], stale), set(map(key_in, record.drawn))
+        copies, is_lost, of_chosen = sheet.copies, has_lost_its_record(cell, record), chosen.copies
         for filled, mark in review_marks(known, cell):
             if filled.file in copies:
-                lines.sampled.append((filled, replace(mark, drawn=mark.key in drawn or not record.arrivals)))
+                lines.sampled.append((filled, replace(mark, drawn=mark.key in drawn or is_lost)))
             else:
-                lines.doubtful.append((filled, mark))
+                (lines.chosen if filled.file in of_chosen else lines.doubtful).append((filled, mark))
         return lines
+
+
+def has_lost_its_record(cell: Cell, record: ReviewRecord) -> bool:
+    """Say whether a sheet's lines were drawn, though no draw is recorded. In a round's, they are older."""
+    return not (record.arrivals or cell.improves)
 
 
 def rows_ever(folder: RunFolder, cell: Cell) -> Iterator[Row]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from cotkit.answers import format_answer
 from cotkit.errors import InputError
-from cotkit.records import Cell, RunFolder
-from cotkit.records.marks import Marks, MarkStore, read_marks, tasks_like
+from cotkit.records import Cell, OutputTypes, RunFolder
+from cotkit.records.marks import Mark, Marks, MarkStore, read_marks, tasks_like
 from cotkit.records.reviews import FIRST_SHEET, LABELS_SUFFIX
 from cotkit.report import display
 from cotkit.review.cell_option import chosen_cell
@@ -20,15 +20,20 @@ def labelled_examples(marks: Marks) -> list[dict[str, Any]]:
     """Return one for each row and its copies. Corrected and confirmed ones take turns, for demos."""
     groups: dict[bool, list[dict[str, Any]]] = {False: [], True: []}
     for mark in sorted(filter(None, map(marks.answered_by, marks)), key=lambda each: each.ref):
-        if label := mark.label(marks.types):
-            stated = (
-                f"The {name} is {display.ABSENT if value is None else format_answer(value)}."
-                for name, value in label.items()
-            )
-            example = mark.inputs | label
-            rationale = example.get("rationale", mark.rationale or " ".join(stated))
-            groups[bool(mark.right)].append(example | {"rationale": rationale})
+        if mark.label(marks.types):
+            groups[bool(mark.right)].append(labelled_example(mark, marks.types))
     return list(filter(None, chain.from_iterable(zip_longest(*groups.values()))))
+
+
+def labelled_example(mark: Mark, types: OutputTypes) -> dict[str, Any]:
+    """Return the row of a mark that has a label. With no reasoning of the model's, it states the outputs."""
+    label = mark.label(types) or {}
+    stated = (
+        f"The {name} is {display.ABSENT if value is None else format_answer(value)}."
+        for name, value in label.items()
+    )
+    example = mark.inputs | label
+    return example | {"rationale": example.get("rationale", mark.rationale or " ".join(stated))}
 
 
 def is_of_a_review(path: Path) -> bool:

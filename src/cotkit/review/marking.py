@@ -1,6 +1,6 @@
 """Draw rows of a cell and mark them by their ids, as Python and the terminal do."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
@@ -10,9 +10,10 @@ from cotkit.files import digest, read_json
 from cotkit.records import Cell, Row, RowLog, RunFolder, row_key
 from cotkit.records.marks import Marks, MarkStore, marked_answer, read_marks, tasks_like
 from cotkit.records.reviews import key_in, save_review_record
-from cotkit.review.intake import ReviewLines, Reviews, store_marks
+from cotkit.records.rounds import read_round
+from cotkit.review.intake import ReviewLines, Reviews, has_lost_its_record, store_marks
 from cotkit.review.marks import blank_mark, given_verdict, with_verdict
-from cotkit.review.sample import DrawnRow, RowsToJudge, Sample, to_ask
+from cotkit.review.sample import DrawnRow, RowsToJudge, Sample, marked_before_drawing, to_ask
 from cotkit.review.sheets import SheetCellError, raise_cell_errors
 
 _BULKY = ("thought", "reply", "traces")
@@ -29,20 +30,37 @@ class Marking:
         self.rows = latest_rows(folder.rows(cell))
         tasks = tasks_like(folder, cell)
         # Which marks became demos depends on what they said, so a cell that they taught needs a fresh sample.
-        self.sharing = {
+        self.sharing = {cell.name} | {
             each.name
             for each in folder.manifest.cells
             if each.task in tasks and each.settings.get(_GIVEN_DEMOS) == cell.settings.get(_GIVEN_DEMOS)
+            if not (each.improves or cell.improves)
         }
 
     @cached_property
     def to_judge(self) -> RowsToJudge:
-        return RowsToJudge(self.rows.values(), self.cell.types, taught_inputs(self.folder, self.cell))
+        """A round is judged on the rows that had no mark, be that one that it has yet to learn from."""
+        left_out = taught_inputs(self.folder, self.cell)
+        if self.cell.improves:
+            left_out |= marked_before_drawing(self.marks(), Reviews(self.folder).records[self.cell.name])
+        return RowsToJudge(self.rows.values(), self.cell.types, left_out)
 
     @property
     def drawn_keys(self) -> set[str]:
         """Those of the rows in its random sample, marked or not."""
         return set(map(key_in, self.sample(Reviews(self.folder)).record.drawn))
+
+    @property
+    def asked_keys(self) -> set[str]:
+        """Those of the rows that were drawn, or were given to `hand_out`."""
+        return self.drawn_keys.union(Reviews(self.folder).records[self.cell.name].chosen)
+
+    def hand_out(self, rows: Iterable[Row]) -> None:
+        """Record that the user is asked to mark some rows that were not drawn."""
+        with MarkStore(self.folder).lock():
+            record = Reviews(self.folder, self.cell).records[self.cell.name]
+            record.chosen = list(dict.fromkeys([*record.chosen, *map(row_key, rows)]))
+            save_review_record(self.folder, self.cell, record)
 
     def marks(self) -> Marks:
         return read_marks(self.folder, self.cell)
@@ -138,7 +156,7 @@ class Marking:
                     record.seed, record.wanted, record.size = other.seed, other.wanted, other.size
                 record.arrivals, record.drawn = other.arrivals, other.drawn
         sample = Sample(self.to_judge, record)
-        if lines and lines.sampled and not record.arrivals:
+        if lines and lines.sampled and has_lost_its_record(self.cell, record):
             sample.recover(list({filled.ref: mark.key for filled, mark in lines.sampled}.values()))
         return sample
 
@@ -161,7 +179,9 @@ def latest_rows(log: RowLog) -> dict[int, Row]:
 
 
 def taught_inputs(folder: RunFolder, cell: Cell) -> set[str]:
-    """Return the digest of the inputs of each demo that the user gave a cell."""
+    """Return the digest of the inputs of each demo that the user gave a cell, or mark that taught it."""
+    if cell.improves:
+        return set(read_round(folder, cell).taught)
     if _GIVEN_DEMOS not in cell.settings:
         return set()
     demos = read_json(folder.program(cell), "a saved program").get("demos", ())

@@ -160,7 +160,7 @@ class Pairing:
             if missing := sum(not run.has_answer(pair[side]) for pair in self.pairs):
                 yield f"{name} has no answer to {display.counted(missing, 'row')}."
         if taught := self.shared - len(self.pairs):
-            yield f"Left out: {display.counted(taught, 'row')} that a run was shown as demos."
+            yield f"Left out: {display.counted(taught, 'row')} that taught one of the runs."
         if not self.a.by_meaning:
             yield "Only one run was graded by meaning, so here neither is."
         if changed := sum(_has_golds(a) and _has_golds(b) and _golds(a) != _golds(b) for a, b in self.pairs):

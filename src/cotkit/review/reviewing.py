@@ -94,7 +94,7 @@ def review(
         deleted = set() if has_grown or is_untouched else absent.keys() & record.listed
         added = {hashed: row for hashed, row in absent.items() if hashed not in deleted}
         if is_untouched:
-            _write_anew(reviews, marking, [*asked.values()], like=drawn[0].row)
+            write_anew(reviews, chosen, sheet, [*asked.values()], like=drawn[0].row)
         else:
             sheet.add([sheet_row(row, chosen, marks.types).line() for row in added.values()])
         record.listed = list(dict.fromkeys([*record.listed, *added]))
@@ -110,7 +110,7 @@ def review(
     needless = [] if is_untouched else [line for line, _ in lines.sampled if hash_in(line.ref) not in in_use]
     notes = [
         *_cell_notes(marking, cell),
-        *_sample_notes(drawn, found, marks),
+        *_sample_notes(drawn, found, has_marks=bool(marks) and not chosen.improves),
         *sheet.unread_notes([each.name for each in folder.manifest.cells if each != chosen]),
         *note_on(needless, "Marked elsewhere or gone, so no mark is needed"),
         *_sheet_notes(sheet, lines, marks, gone=len(deleted), added=len(added)),
@@ -127,14 +127,13 @@ def review(
     )
 
 
-def _write_anew(reviews: Reviews, marking: Marking, rows: Sequence[Row], like: Row) -> None:
+def write_anew(reviews: Reviews, cell: Cell, sheet: Sheet, rows: Sequence[Row], like: Row) -> None:
     """Until the user saves the sheet, it has no line of a row that was marked elsewhere, or is gone."""
-    cell, types = marking.cell, marking.cell.types
+    types = cell.types
     lines = [sheet_row(row, cell, types).line() for row in rows]
     content = as_csv(lines) if lines else headings_as_csv(sheet_row(like, cell, types).line())
-    path = reviews.sheet(cell).path
-    _write_or_remove(path, content)
-    reviews.records[cell.name].written[path.name] = sha256(content).hexdigest()
+    _write_or_remove(sheet.path, content)
+    reviews.records[cell.name].written[sheet.path.name] = sha256(content).hexdigest()
 
 
 def _labels_file(reviews: Reviews, cell: Cell, examples: Sequence[Mapping[str, Any]]) -> tuple[Path, bytes]:
@@ -200,11 +199,14 @@ def _cell_notes(marking: Marking, words: str | None) -> Iterator[str]:
     if len(marking.rows) < cell.n:
         yield f"The run has {len(marking.rows):,} of its {cell.n:,} rows so far. Only those count."
     if taught := len(marking.rows) - len(marking.to_judge.rows):
-        yield f"Left out: {display.counted(taught, 'row')} that the run was shown as demos."
+        why = (
+            "you had marked. This review is of the others" if cell.improves else "the run was shown as demos"
+        )
+        yield f"Left out: {display.counted(taught, 'row')} that {why}."
 
 
-def _sample_notes(drawn: Sequence[DrawnRow], found: Findings, marks: Marks) -> Iterator[str]:
-    if marks and not counted_rows(drawn):
+def _sample_notes(drawn: Sequence[DrawnRow], found: Findings, *, has_marks: bool) -> Iterator[str]:
+    if has_marks and not counted_rows(drawn):
         yield "The marks so far are kept, but only those on rows drawn at random speak for the others."
     if found.fresh_checks:
         yield f"The new rows need {display.counted(found.fresh_checks, 'fresh check')}."
@@ -224,7 +226,7 @@ def _sheet_notes(sheet: Sheet, lines: ReviewLines, marks: Marks, *, gone: int, a
     if added and (others := [path.name for path in sheet.copies if path != sheet.path]):
         yield f"The new rows are not in {others[0]}. Copy them into it, or mark them where they are."
 
-    every = lines.sampled + lines.doubtful
+    every = lines.sampled + lines.doubtful + lines.chosen
     edited = [filled for filled, mark in every if filled.edits and mark.wrong]
     yield from note_on(edited, "Changed in the answer's own cell, so wrong and corrected")
     partial = [

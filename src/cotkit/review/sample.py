@@ -36,6 +36,15 @@ class RowsToJudge:
         self.answered = dict(zip(row_names(map(row_key, answered)), answered, strict=True))  # By their names.
 
 
+def marked_before_drawing(marks: Marks, record: ReviewRecord) -> set[str]:
+    """Return the digest of the inputs of each row that had a mark before the review could draw it.
+
+    A mark that came later leaves its row in, or the sample would no longer be one of the rows that are left.
+    """
+    arrived = {key_in(name) for names in record.arrivals for name in names}
+    return {digest(marks.history(key)[0].inputs) for key in marks if key not in arrived}
+
+
 class DrawnRow(NamedTuple):
     name: str
     row: Row

@@ -1,0 +1,226 @@
+"""`improve`: learn from a run's marks, and record the new answers as a round.
+
+A round is a cell of its own, made from the original cell and all the marks so far. Its answer to a marked row
+comes from a program that did not learn from that mark, so no score of its rows is flattered.
+"""
+
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+from cotkit.errors import InputError
+from cotkit.experiments import demo_rounds, label_rounds
+from cotkit.experiments.answering import Answerer
+from cotkit.experiments.connections import Connections
+from cotkit.experiments.final_table import write_final_table
+from cotkit.experiments.job import Job
+from cotkit.experiments.progress import Progress
+from cotkit.experiments.reviewing import report_and_log
+from cotkit.experiments.spec import ModelEntry
+from cotkit.experiments.stored_jobs import remember_model
+from cotkit.files import digest, write_bytes
+from cotkit.models import Cost
+from cotkit.programs import load
+from cotkit.records import Cell, Row, RunFolder
+from cotkit.records.marks import Marks, MarkStore
+from cotkit.records.rounds import (
+    Round,
+    improved_cell,
+    latest_round,
+    read_round,
+    rounds_of,
+    save_round,
+)
+from cotkit.report import display
+from cotkit.review.cell_option import chosen_cell
+from cotkit.review.disagreements import take_in_sheets
+from cotkit.review.improvement import Improvement, is_worse, random_checks, round_scores, write_improve_sheet
+from cotkit.review.intake import Reviews
+from cotkit.review.marking import Marking, latest_rows, taught_inputs
+
+DEFAULT_ROWS = 40
+_MARKS_TO_A_FIT = 5  # In the terminal. A fit takes seconds on a large table.
+
+
+class Learner(Protocol):
+    """Learns from the marks on one cell. `held_out` comes first, and `save` only if those answers will do."""
+
+    def completed(self, marks: Marks) -> Marks:
+        """Return the marks with whatever else follows from them."""
+
+    def held_out(self, marks: Marks, new: Cell) -> Mapping[int, Row]:
+        """Learn, and return each marked row by its id, answered without its own mark."""
+
+    def save(self, marks: Marks, new: Cell) -> None:
+        """Write the program that has learned, and its answer to every row."""
+
+    def rows_to_mark(self, marks: Marks, count: int, skip: Collection[int] = ()) -> list[Row]:
+        """Return the rows that would teach most, the best first, each with today's best guess."""
+
+
+def improve(
+    path: Path,
+    *,
+    cell: str | None = None,
+    rows: int = DEFAULT_ROWS,
+    model: ModelEntry | None = None,
+    interactive: bool = False,
+    progress: Progress | None = None,
+    show: Callable[[Improvement], None],
+) -> Cell:
+    """Add a round unless the marks are those of the last, and list `rows` to mark next. Return its cell.
+
+    `show` is given the outcome as soon as it is known, as MLflow takes seconds to open.
+    """
+    progress = progress or Progress()
+    _check_count(rows)
+    opened = RunFolder.open(path)
+    with (
+        RunFolder.writing(path, opened.manifest.name) as folder,
+        Connections(folder.precisions()) as connections,
+    ):
+        take_in_sheets(folder)
+        original = Marking(folder, improved_cell(folder, chosen_cell(folder, cell)))
+        learner = _learner(original, progress, connections, model)
+        if interactive:
+            _mark_interactively(original, learner, rows)
+        marks = learner.completed(original.marks())
+        notes = list(_notes_on(marks, folder))
+        latest = latest_round(folder, original.cell)
+        if latest.settings.get("marks_digest") == _marks_digest(marks):
+            notes.append("There are no new marks, so there is no new round.")
+        else:
+            latest = _add_round(original, learner, marks)
+        marking = Marking(folder, latest)
+        ids = [row["id"] for row in learner.rows_to_mark(marks, rows) if row["id"] in marking.rows]
+        sheet, of_the_sheet = write_improve_sheet(marking, ids)
+        record, program = read_round(folder, latest), folder.program(latest)
+        show(Improvement(latest, record, sheet, len(ids), program, [*notes, *of_the_sheet]))
+        if answers := write_final_table(folder, progress, follow=latest):
+            progress.say(f"Answers: {answers}")
+    report_and_log(folder, progress)
+    return latest
+
+
+def rows_to_improve(marking: Marking, count: int, progress: Progress) -> list[int]:
+    """Return the ids of the rows that would teach most, and record that they are asked for."""
+    _check_count(count)
+    folder, cell = marking.folder, marking.cell
+    original = Marking(folder, improved_cell(folder, cell)) if cell.improves else marking
+    learner = _learner(original, progress, Connections(), None)
+    marking.hand_out(rows := learner.rows_to_mark(learner.completed(marking.marks()), count))
+    return [row["id"] for row in rows]
+
+
+def carry_on(folder: RunFolder, cell: Cell, job: Job, answerer: Answerer) -> None:
+    """Give the rounds of a cell that has just run its new rows. Only the one that counts asks the model."""
+    remember_model(folder, cell, job)
+    if not (rounds := rounds_of(folder, cell)):
+        return
+    adopted = [each for each in rounds if read_round(folder, each).adopted]
+    labels, source = label_rounds.labels_of(folder, cell), cell
+    for each in rounds:
+        source = each if each in adopted else source
+        if each != source:
+            _copy_answers(folder, source, each)
+        elif labels:
+            label_rounds.carry_on(folder, cell, each, labels)
+        elif each == adopted[-1]:
+            answerer.fill(
+                folder.rows(each), load(folder.program(each)), job.scored, f"{each.task}, {each.method}"
+            )
+    answerer.progress.say(
+        f"These results are the run's own. The final answers are those of {rounds[-1].method}, which has "
+        "learned from your marks."
+    )
+
+
+def _learner(
+    original: Marking, progress: Progress, connections: Connections, model: ModelEntry | None
+) -> Learner:
+    if labels := label_rounds.labels_of(original.folder, original.cell):
+        return label_rounds.LabelLearner(original, labels, progress)
+    return demo_rounds.DemoLearner(original, connections, model, progress)
+
+
+def _check_count(rows: int) -> None:
+    if rows < 1:
+        raise InputError(f"Cannot choose {rows} rows. Ask for 1 or more.")
+
+
+def _notes_on(marks: Marks, folder: RunFolder) -> Iterator[str]:
+    known = sum(marks.answered_by(key) is not None for key in marks)
+    if not known:
+        raise InputError(
+            f"{folder.path} has no mark that gives a right answer, so there is nothing to learn from. Run "
+            f"cotkit review {folder.path}, and mark its rows: y, or the right answer under 'correction'."
+        )
+    if bare := len(marks) - known:
+        yield f"Marked wrong with no right answer, which would teach more: {display.counted(bare, 'row')}."
+
+
+def _marks_digest(marks: Marks) -> str:
+    return digest({key: sorted(mark.content for mark in marks.standing(key)) for key in marks})
+
+
+def _add_round(original: Marking, learner: Learner, marks: Marks) -> Cell:
+    folder, cell = original.folder, original.cell
+    latest, number = latest_round(folder, cell), len(rounds_of(folder, cell)) + 1
+    own = {"improves": cell.name, "round": number, "marks_digest": _marks_digest(marks)}
+    new = replace(
+        cell, method=f"{cell.method}-round-{number}", settings=cell.settings | own, pool=None, auto=None
+    )
+
+    held_out = learner.held_out(marks, new)
+    checks = [at for at in random_checks(original) if at in held_out]
+    earlier = latest_rows(folder.rows(latest)) if latest.improves else original.rows
+    # Rows that the user chose show no accuracy, but they do show harm.
+    judged = checks or [row["id"] for row in original.to_judge.rows if row["id"] in held_out]
+    adopted = not is_worse(marks, judged, held_out, original=original.rows, latest=earlier)
+    if adopted:
+        learner.save(marks, new)
+    else:
+        _copy_answers(folder, latest, new)
+        write_bytes(folder.program(new), folder.program(latest).read_bytes())
+    # Even where they were not adopted, the marks have chosen between two sets of answers.
+    taught = taught_inputs(folder, latest) | {digest(marks.history(key)[0].inputs) for key in marks}
+    scores = round_scores(marks, checks, original.rows, held_out)
+    save_round(
+        folder,
+        new,
+        Round(**vars(scores), number=number, marks=len(marks), adopted=adopted, taught=sorted(taught)),
+    )
+
+    take_in_sheets(folder)  # One may have been saved while the model answered.
+    with MarkStore(folder).lock():
+        Reviews(folder).hand_over(new)
+        folder.manifest.update([new])
+        folder.save()
+    shutil.rmtree(demo_rounds.drafts_of(folder, new), ignore_errors=True)
+    return new
+
+
+def _copy_answers(folder: RunFolder, source: Cell, to: Cell) -> None:
+    folder.rows(to).write(row | vars(Cost()) for row in folder.rows(source))  # type: ignore[misc]
+
+
+def _mark_interactively(original: Marking, learner: Learner, count: int) -> None:
+    """Ask for `count` marks in the terminal, and learn from those so far before choosing the next few."""
+    from cotkit.review.terminal import check_terminal, mark_in_terminal
+
+    check_terminal()
+    marking = Marking(original.folder, latest_round(original.folder, original.cell))
+
+    def coming() -> Iterator[int]:
+        shown: list[int] = []
+        while wanted := min(_MARKS_TO_A_FIT, count - len(shown)):
+            if not (rows := learner.rows_to_mark(learner.completed(marking.marks()), wanted, shown)):
+                return
+            for row in rows:
+                shown.append(row["id"])
+                marking.rows[row["id"]] = row
+                yield row["id"]
+
+    mark_in_terminal(marking, coming(), count)
