@@ -50,6 +50,7 @@ class LangExtract(dspy.Module):
         import langextract as lx
         from langextract.core.base_model import BaseLanguageModel
         from langextract.core.types import ScoredOutput
+        from langextract.prompt_validation import PromptValidationLevel
 
         lm, signature = dspy.settings.lm, self.task.signature
 
@@ -66,6 +67,8 @@ class LangExtract(dspy.Module):
         ]
         description = "\n".join([signature.instructions, *fields])
         options = {"model": Model(), "use_schema_constraints": False, "show_progress": False}
+        # Its check of the examples fails on one that has no value.
+        options["prompt_validation_level"] = PromptValidationLevel.OFF
         found = lx.extract(message, description, examples, **options).extractions
         values = {
             each.extraction_class: each.extraction_text for each in reversed(found) if each.char_interval

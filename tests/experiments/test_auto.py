@@ -28,6 +28,11 @@ TASKS = {
         {"name": rows("Refund {}."), "choices": "billing,sales", "limit": 15},
         "classify",
     ),
+    "labels, for many rows": ({"name": rows("Refund {}.") * 10, "choices": "a,b"}, "classify-cascade"),
+    "labels, with a budget": (
+        {"name": rows("Refund {}."), "choices": "a,b", "budget": 5},
+        "classify-cascade",
+    ),
     "options in words": ({"name": rows("Where does {} sleep?", choices=["bed", "sea"])}, "classify-plus"),
     "options, for few rows": ({"name": rows("Where is {}?", choices=["bed", "sea"])[:15]}, "classify"),
     "options that are amounts": ({"name": rows(SUM, choices=["7", "17", "none"])}, "pa-cot-plus"),

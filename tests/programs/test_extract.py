@@ -63,6 +63,8 @@ VALUES = {
     "part of a number": (str | None, "It is 12.50 now.", "12", None),
     "a denial": (str | None, "Hello.", "There is no value in the text.", None),
     "a form's N/A": (str | None, "Phone: N/A", "N/A", None),
+    "a form's dash": (str | None, "Phone: -", "-", None),
+    "a currency": (str | None, "Pay [€]5.", "€", "€"),
     "another case and spacing": (str | None, "At [6pm], please.", "6 PM", "6pm"),
     "the exact spelling first": (str | None, "may I ask for [May]?", "May", "May"),
     "accents dropped": (str | None, "To [Zoë Müller].", "Zoe Muller", "Zoë Müller"),
@@ -77,13 +79,18 @@ VALUES = {
     "against a pattern": (Annotated[str, Field(pattern=r"^\d+$")], "Order AB.", "AB", UNREAD),
     "a number in words": (int | None, "Table for [five].", "five", 5),
     "given in digits": (int | None, "Table for [five].", 5, 5),
-    "with its unit": (int | None, "We are [5 people].", "5 people", 5),
+    "with its unit": (int | None, "We are [5] people.", "5 people", 5),
     "glued to its unit": (int | None, "It weighs [12kg].", "12", 12),
     "a number made up": (int | None, "Table for five.", 4, None),
     "no number at all": (int | None, "Table, please.", "Table", None),
     "an amount": (float | None, "Pay [$1,200.50] now.", 1200.5, 1200.5),
     "its sign": (float | None, "Balance: [-$40].", "40", -40.0),
     "its magnitude": (float | None, "It raised [3 million].", "3", 3e6),
+    "after a letter": (int | None, "Tea x[3]", "x3", 3),
+    "after an abbreviation": (float | None, "Pay Rs.[500].", 500, 500.0),
+    "in groups": (float | None, "Payez [1 200,50] €.", "1 200,50", 1200.5),
+    "a column before another": (int | None, "Tea [3] 150.00", "3", 3),
+    "a column after another": (float | None, "Tea 3 [150.00]", "150.00", 150.0),
     "two numbers": (int | None, "For 2 or 3.", "2 or 3", UNREAD),
     "not whole": (int | None, "For 2.5 hours.", "2.5", UNREAD),
     "a date": (date | None, "Due before [3 May 2025].", "3 May 2025", date(2025, 5, 3)),
@@ -151,6 +158,15 @@ def test_replies_of_a_server_that_cannot_be_held(serve, said, value):
     assert outputs_in(prediction).read.get("name", UNREAD) == value
     assert not any("structured_outputs" in body for body in server.requests)
     assert value is UNREAD or prediction.confidence is None
+
+
+@pytest.mark.parametrize(
+    ("items", "read"), [('"a", "b", "c', {}), ('"a", "b", ' * 4 + '"a', {"codes": ["a", "b"]})]
+)
+def test_a_list_that_is_cut_off_counts_only_if_it_went_in_circles(server, lm, items, read):
+    server.reply = quoting(Says(f'{{"name": "Ann", "codes": [{items}', "length"))
+    prediction = extractor(codes=list[str], name=str)("Ann has a, b, c and d.")
+    assert (outputs_in(prediction).read, prediction.cut_off) == ({"name": "Ann"} | read, True)
 
 
 def test_a_server_that_refuses_the_grammar_is_asked_without(server, lm):

@@ -19,6 +19,7 @@ from cotkit.answers.types import Label, ListOf
 from cotkit.data import Task, instruction_of
 from cotkit.execution.rows import ask_each
 from cotkit.experiments.job import Job
+from cotkit.experiments.methods import LABELS
 from cotkit.experiments.sampling import example_key, pool_examples
 from cotkit.experiments.spec import Settings
 from cotkit.programs import CoT, is_closed_choice
@@ -29,6 +30,7 @@ from cotkit.records import AutoChoice
 from cotkit.selectors import count_steps
 
 _FEWEST_FOR_DEMOS = 16  # Fewer rows make too small a pool, or would not repay the drawing of one.
+_FEWEST_TO_EMBED = 200  # Fewer rows show the embeddings too little of the table's structure.
 _ROWS_READ = 200
 _CHARACTERS_READ = 2000
 _WORDS_A_FIGURE = 20  # Word problems have a figure this often. Prose that mentions some does not.
@@ -48,6 +50,8 @@ def choose_method(task: Task, settings: Settings, *, alone: bool, selecting: boo
         return AutoChoice("sts-plus", "the rows are pairs of sentences")
     if settings.demos and alone:
         return AutoChoice("classify" if rows.need_no_working else "manual", "demos are given")
+    if settings.budget and LABELS.includes(task):
+        return AutoChoice("classify-cascade", "the command gives a budget")
     choice = _by_answer(rows)
     plain, with_demos = (
         ("classify", "classify-plus") if rows.need_no_working else ("zero-shot", "pa-cot-plus")
@@ -56,6 +60,10 @@ def choose_method(task: Task, settings: Settings, *, alone: bool, selecting: boo
         return AutoChoice(with_demos, "the command asks for a pool") if choice.method == plain else choice
     if choice.method != plain and has_too_few_rows(task, settings):
         return AutoChoice(plain, f"fewer than {_FEWEST_FOR_DEMOS} rows are too few to pick demos for")
+    if rows.have_labels and min(len(task.examples), settings.limit or _FEWEST_TO_EMBED) >= _FEWEST_TO_EMBED:
+        return AutoChoice(
+            "classify-cascade", "the answer is one of a fixed list of labels, and the rows are many"
+        )
     return choice
 
 

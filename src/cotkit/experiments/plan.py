@@ -21,7 +21,7 @@ from cotkit.experiments.methods import AUTO, COT, ENCODERS, METHODS, POOL, SAMPL
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.sampling import golds_of, scored_positions
 from cotkit.experiments.spec import MethodEntry, Settings, Spec, TaskEntry
-from cotkit.programs import load
+from cotkit.programs import Cascade, load
 from cotkit.records import AutoChoice, Cell, Manifest, RunFolder, migrations
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
@@ -322,6 +322,8 @@ def _settings_used(job: Job) -> set[str]:
     names = {*job.method.settings, *SAMPLING}  # The model takes its sampling from any job.
     if job.needs_pool:
         names.update(POOL)
+    if isinstance(build_program(job), Cascade):  # A saved one, too.
+        names.add("budget")
     if job.judges:
         names.update(ENCODERS)
     if job.takes_worked_rows:

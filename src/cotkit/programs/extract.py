@@ -10,6 +10,7 @@ from typing import Any
 import dspy
 
 from cotkit.answers import Outputs
+from cotkit.answers.types import ListOf
 from cotkit.data.examples import input_text
 from cotkit.models import LM
 from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, Reply, request_for
@@ -21,11 +22,11 @@ from cotkit.programs.predict import format_prompt, warn_once
 from cotkit.programs.presence import STATED, ask_if_present
 from cotkit.programs.quoting import (
     Quote,
+    Quotes,
     Turn,
     demo_turn,
     grammar_for,
     is_copied,
-    key_of,
     prompt_for,
     read_quotes,
     shown,
@@ -146,16 +147,16 @@ class Extract(Direct):
         }
         absent = {name for name in stated if not stated[name]}
 
-        quotes: dict[str, Any] | None = {}
+        quotes: dict[str, Quotes] = {}
         if len(absent) < len(fields):
             grammar = grammar_for(fields, piece, stated)
             replies.append(
                 (yield replace(self._copying(call, demos, piece), constraint={"grammar": grammar}))
             )
-            quotes = read_quotes(replies[-1])
+            quotes = read_quotes(replies[-1], fields)
         candidates = []
         for field in fields:
-            said = Quote(None, 1.0) if field.name in absent else _said_of(field, quotes)
+            said = Quote(None, 1.0) if field.name in absent else quotes.get(field.name)
             if is_copied(field.type) and field.name not in odds and said and not is_null(said):
                 odds[field.name] = yield from self._odds_of(call, field, piece)
             candidates.append(Candidate(field, piece, said, odds.get(field.name)))
@@ -243,22 +244,15 @@ def row_of(signature: Signature, inputs: Mapping[str, Any]) -> Piece:
 
 
 def _demo(signature: Signature, example: Mapping[str, Any]) -> tuple[Turn, Values] | None:
-    values = template_of(signature).demo_values(example)
-    turn = values and demo_turn(_copied_fields(signature), values, row_of(signature, example))
+    values, row = template_of(signature).demo_values(example), row_of(signature, example)
+    turn = demo_turn(_copied_fields(signature), values, row) if values and row else None
     return (turn, values) if values and turn else None
 
 
-def _said_of(field: AnswerField, quotes: Any) -> Any:
-    """Return what a reply gives for a field. A free model may nest "address.city", or omit a null."""
-    if quotes is None or key_of(field.name) in quotes:
-        return quotes and quotes[key_of(field.name)]
-    for key in field.name.split("."):
-        quotes = quotes.get(key_of(key), Quote(None)) if isinstance(quotes, dict) else Quote(None)
-    return quotes
-
-
 def _copied_fields(signature: Signature) -> list[AnswerField]:
-    return [field for field in template_of(signature).fields if field not in _classifiers(signature)]
+    """Lists come last, so that one that runs out of tokens takes no other field with it."""
+    fields = [field for field in template_of(signature).fields if field not in _classifiers(signature)]
+    return sorted(fields, key=lambda field: isinstance(field.type, ListOf))
 
 
 @lru_cache(maxsize=256)

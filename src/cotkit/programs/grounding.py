@@ -103,7 +103,7 @@ def ground(fields: Sequence[AnswerField], candidates: Sequence[Candidate]) -> di
     unread = {each.field.name for each in candidates if each.said is None}
     return {
         each.name: Finding(None, 0.0, is_read=False)
-        if each.name in unread
+        if each.name in unread and (isinstance(each.type, ListOf) or not kept[each.name])
         else _finding(each, kept[each.name], doubts[each.name])
         for each in fields
     }
@@ -213,7 +213,7 @@ class _Places:
 
 
 def _copied(said: Quotes | None, answer_type: AnswerType) -> Iterator[tuple[Quote, AnswerType]]:
-    """Yield each quote that should stand in the row, with its type. "N/A" on a form is no value."""
+    """Yield each quote that should stand in the row, with its type."""
     if said is None or is_null(said) or not is_copied(answer_type):
         return
     if isinstance(answer_type, ListOf):
@@ -222,8 +222,13 @@ def _copied(said: Quotes | None, answer_type: AnswerType) -> Iterator[tuple[Quot
     elif isinstance(said, dict):
         for name, part in answer_type.parts.items():
             yield from _copied(said.get(key_of(name)), part)
-    elif isinstance(said, Quote) and not answer_type.parts and not answer_type.is_absent(said.text):
+    elif isinstance(said, Quote) and not (answer_type.parts or _is_nothing(said.text or "", answer_type)):
         yield said, answer_type
+
+
+def _is_nothing(text: str, answer_type: AnswerType) -> bool:
+    """A form has "N/A" or a dash where there is no value."""
+    return answer_type.is_absent(text) or not text.strip(" -–—.,;:?!")
 
 
 def _value(said: Quotes | None, answer_type: AnswerType, mentions: Mapping[Quote, Mention]) -> Any:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+import json_repair
 from dspy.adapters import Prompt
 from dspy.lm15 import Message
 
@@ -42,7 +43,8 @@ _EXAMPLES = [
 ]
 # A quote may run to between one and two times this many tokens. Thousands would overflow llguidance's stack.
 _BLOCK = 100
-_SCALAR = re.compile(r'(?P<key>"(?:[^"\\]|\\.)*+"\s*:)|"(?:[^"\\]|\\.)*+"|\[\s*\]|[-\w.+]+')
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_SCALAR = re.compile(rf"(?P<key>{_STRING.pattern}\s*:)|{_STRING.pattern}|\[\s*\]|[-\w.+]+")
 
 Turn = tuple[str, str]  # A row as it is shown, and the reply to it.
 
@@ -149,7 +151,7 @@ def grammar_for(fields: Sequence[AnswerField], piece: Piece, stated: Mapping[str
 
     root = _object({field.name: entry(field) for field in fields})
     rules = [f"root ::= {root}"]
-    if numbers:
+    if "number" in _STRING.sub("", root):
         rules.append(f"number ::= {' | '.join(numbers)}")
     return "\n".join([*rules, *_quote_rules(piece)])
 
@@ -201,13 +203,13 @@ def _json(value: Any) -> str:
 _literal = _json  # GBNF writes a string as JSON does.
 
 
-def read_quotes(reply: Reply) -> dict[str, Quotes] | None:
-    """Return the object in a reply, with its keys in lower case, or None if it has none that is whole."""
+def read_quotes(reply: Reply, fields: Sequence[AnswerField]) -> dict[str, Quotes]:
+    """Return what a reply gives for each field, unless that cannot be read. One that it omits is null."""
     found = find_json(reply.text, "{")
-    if not isinstance(found, dict):
-        return None
+    if is_cut := not isinstance(found, dict):
+        found = _before_the_cut(reply.text) if reply.cut_off else {}
     chances = _chances(reply)
-    chance_of_each = iter(chances if len(chances) == _count_scalars(found) else ())
+    chance_of_each = iter(chances if is_cut or len(chances) == _count_scalars(found) else ())
 
     def quotes(value: Any) -> Any:
         if isinstance(value, dict):
@@ -216,7 +218,28 @@ def read_quotes(reply: Reply) -> dict[str, Quotes] | None:
             return list(map(quotes, value))
         return Quote(None if value in (None, []) else str(value), next(chance_of_each, None))
 
-    return {key_of(name): quotes(each) for name, each in found.items()}
+    given = quotes(found)
+    said = {field.name: _looked_up(field.name, given) for field in fields}
+    return {name: each or Quote(None) for name, each in said.items() if each or not is_cut}
+
+
+def _before_the_cut(text: str) -> dict[str, Any]:
+    """Return the fields that were finished, and a list that was only going round in circles."""
+    found = json_repair.loads(text[text.find("{") :])
+    if not (isinstance(found, dict) and found):
+        return {}
+    name, last = found.popitem()
+    is_looping = isinstance(last, list) and 2 * len(set(map(_json, last))) < len(last)
+    return found | {name: last[:-1]} if is_looping else found
+
+
+def _looked_up(name: str, given: Any) -> Any:
+    """A model that is not held to the grammar may nest "address.city"."""
+    if key_of(name) in given:
+        return given[key_of(name)]
+    for key in name.split("."):
+        given = given.get(key_of(key)) if isinstance(given, dict) else None
+    return given
 
 
 def key_of(name: str) -> str:
@@ -236,6 +259,8 @@ def _chances(reply: Reply) -> list[float]:
     """
     written = "".join(each.token for each in reply.logprobs)
     ends = list(accumulate(len(each.token) for each in reply.logprobs))
-    values = _SCALAR.finditer(written, written.find("{"), written.rfind("}"))
+    values = _SCALAR.finditer(
+        written, written.find("{"), len(written) if reply.cut_off else written.rfind("}")
+    )
     starts = [value.start() + value[0].startswith('"') for value in values if not value["key"]]
     return [math.exp(reply.logprobs[bisect_right(ends, start)].logprob) for start in starts]

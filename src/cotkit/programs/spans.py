@@ -22,6 +22,9 @@ _TOKEN = regex.compile(
 )
 # What changes a number's value, though it is not among its digits.
 _SIGNED = regex.compile(r"(?r)(?:(?<![\w)%-])[-−])?\p{Sc}? ?")
+_SUFFIX = regex.compile(r"[A-Za-z]{1,2}\b|")  # As in 1.2M.
+_PREFIX = regex.compile(r"(?<!\d)\p{L}\.?(?=\d)")  # It would hide the numbers of x3 and Rs.500.
+_GROUP_GAP = regex.compile(r"(?<=\d) (?=\d{3})")
 _OVERLAP = 0.15  # Of a piece, which the next one reads again.
 
 
@@ -68,16 +71,15 @@ class Passage:
         ('Ann', -1200)
         """
         places = self._exact(quote) or self._loose(quote)
-        if not (answer_type.is_number or isinstance(answer_type, DateTime)):
+        if (whole := self._parsable(answer_type)) is None:
             return [self._mention(start, end, answer_type) for start, end in places]
-        whole = self.numbers if answer_type.is_number else self._dates
         found = []
         for start, end in places:
-            inside = [each for each in whole if each[0] < end and start < each[1]]
-            if len(inside) == 1:
-                [(first, last)] = inside
-                found.append(self._mention(min(start, first), max(end, last), answer_type))
-            elif inside or not answer_type.is_number:  # As "2 or 3" and "tomorrow" are stated, and no value.
+            inside = [(first, last) for first, last in whole if first < end and start < last]
+            if inside and inside[-1][1] <= inside[0][1]:
+                first, last = inside[-1] if len(inside) == 2 else inside[0]  # One group, or the whole number.
+                found.append(self._mention(first, last, answer_type))
+            elif inside or not answer_type.is_number:  # "2 or 3" and "tomorrow" are stated, and are no value.
                 found.append(Mention(self._span(start, end), None))
         return found or self.find_value(answer_type.convert(quote), answer_type)
 
@@ -85,9 +87,8 @@ class Passage:
         """Return each place that gives this value, as "five" gives 5."""
         if value is None:
             return []
-        if not (answer_type.is_number or isinstance(answer_type, DateTime)):
+        if (places := self._parsable(answer_type)) is None:
             return self.find(answer_type.write(value), answer_type)
-        places = self.numbers if answer_type.is_number else self._dates
         mentions = (self._mention(start, end, answer_type) for start, end in places)
         return [each for each in mentions if each.value == value]
 
@@ -139,13 +140,26 @@ class Passage:
 
     @cached_property
     def numbers(self) -> list[tuple[int, int]]:
-        """Where each starts and ends, with its sign and its currency."""
+        """Where each starts and ends, with its sign and its currency.
+
+        "3 150" is one number in French, and two in a table. Its groups follow it.
+        """
         found = []
-        for numeral in numerals(self.text):
-            start = _SIGNED.match(self.text, 0, numeral.start).start()
-            rest = regex.match(r"[A-Za-z]{1,2}\b|", self.text[numeral.end : numeral.end + 3])  # As in 1.2M.
-            found.append((start + self.text[start].isspace(), numeral.end + rest.end()))
+        for numeral in numerals(_PREFIX.sub(lambda prefix: " " * len(prefix[0]), self.text)):
+            if numeral.value is not None:
+                start = _SIGNED.match(self.text, 0, numeral.start).start()
+                start += self.text[start].isspace()
+                end = _SUFFIX.match(self.text, numeral.end).end()
+                gaps = [gap.start() for gap in _GROUP_GAP.finditer(self.text, start, end)]
+                groups = zip([start, *(gap + 1 for gap in gaps)], [*gaps, end], strict=True)
+                found += [(start, end), *(groups if gaps else ())]
         return found
+
+    def _parsable(self, answer_type: AnswerType) -> list[tuple[int, int]] | None:
+        """Return the places that a number or a date can be read from, and None for any other type."""
+        if isinstance(answer_type, DateTime):
+            return self._dates
+        return self.numbers if answer_type.is_number else None
 
     @cached_property
     def _dates(self) -> list[tuple[int, int]]:
