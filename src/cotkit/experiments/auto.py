@@ -60,7 +60,8 @@ def choose_method(task: Task, settings: Settings, *, alone: bool, selecting: boo
         return AutoChoice(with_demos, "the command asks for a pool") if choice.method == plain else choice
     if choice.method != plain and has_too_few_rows(task, settings):
         return AutoChoice(plain, f"fewer than {_FEWEST_FOR_DEMOS} rows are too few to pick demos for")
-    if rows.have_labels and min(len(task.examples), settings.limit or _FEWEST_TO_EMBED) >= _FEWEST_TO_EMBED:
+    are_many = min(len(task.examples), settings.limit or _FEWEST_TO_EMBED) >= _FEWEST_TO_EMBED
+    if rows.have_labels and rows.need_no_working and are_many:
         return AutoChoice(
             "classify-cascade", "the answer is one of a fixed list of labels, and the rows are many"
         )
