@@ -36,6 +36,7 @@ from cotkit.selectors.trainset import inputs_of, parameters_of
 
 _MIN_FAILURES_TO_STOP = 4
 _SECONDS_BETWEEN_CHECKS = 120  # Of the weights: the most work that a change of them can cost.
+_BY_NAME = ("model_probabilities", "spans", "confidences")  # Remarks with an entry for each label or output.
 _FIRST_BATCH = 64
 _SECONDS_A_BATCH = 5  # Batches grow until one takes this long, which is what a kill then loses.
 
@@ -267,6 +268,6 @@ def _read(
         **{name: others.get(name) for name in ("thought", "factors", "cut_off")},
         "confidence": float(confidence) if isinstance(confidence, Real) else None,
         "probabilities": likeliest(chances) if isinstance(chances, dict) else None,
-        **{name: others.get(name) for name in ("model_probabilities", "spans", "confidences")},
+        **{name: others[name] for name in _BY_NAME if isinstance(others.get(name), dict)},
         "source": "embedding" if others.get("source") == "embedding" else None,
     }
