@@ -115,6 +115,7 @@ def scale(options: Namespace) -> Table:
             lines = (json.dumps({"text": f"{rng.choice(texts)} #{row}"}) for row in range(rows))
             (Path(name) / "rows.jsonl").write_text("\n".join(lines))
             command = [*COTKIT, "run", "rows.jsonl", *CLASSIFY[2:], "--url", url, "--budget", str(BUDGET)]
+            command += ["--method", METHODS[1]]
             ours, bare = (measured(each, Path(name)) for each in (command, [sys.executable, "-c", alone]))
         seconds = [f"{each.cpu_seconds:.0f}" for each in (ours, bare)]
         yield (

@@ -6,6 +6,7 @@ the calling thread alone, and a program that has set its own threading keeps it.
 """
 
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -77,7 +78,7 @@ def releasing_openmp_threads() -> Iterator[None]:
     try:
         yield
     finally:
-        for pause in _pauses():
+        for pause in _pauses() if "torch" in sys.modules else ():  # With no torch, there is no such model.
             pause(_OMP_PAUSE_SOFT)
 
 

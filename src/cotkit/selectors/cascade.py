@@ -21,13 +21,13 @@ from cotkit.programs.probe import Matrix
 from cotkit.programs.validation import check_count
 from cotkit.selectors.classify_plus import ClassifyPlus, TryOrders
 from cotkit.selectors.pool import Pool
-from cotkit.selectors.seeded_clusters import MOST_ROWS
 from cotkit.selectors.trainset import Item, gold_names, inputs_of, items_of, parameters_of
 from cotkit.selectors.weighing import Answered, weigh
 
 SMALLEST_SAMPLE, _LARGEST_SAMPLE = 100, 300
 _ROWS_A_SAMPLED_ONE = 20
 _POOL_SHARE = 0.4  # Of a budget.
+_MOST_CLUSTERED = 10_000  # More add nothing, and finding neighbours takes the square of their number.
 _OTHERS_A_ROW = 40  # So that a trial on a few rows of a large file does not wait for its embeddings.
 
 
@@ -125,7 +125,7 @@ class ClassifyCascade(ClassifyPlus):
         pooled = {text: chances for text, chances in _pool_answers(pool).items() if text not in sample}
 
         others = sorted(set(unlabelled.other_texts), key=self._lot)[: _OTHERS_A_ROW * len(rows)]
-        learned = list(dict.fromkeys([*sample, *pooled, *rows, *others]))[:MOST_ROWS]
+        learned = list(dict.fromkeys([*sample, *pooled, *rows, *others]))[:_MOST_CLUSTERED]
         vectors = embedded(learned)
         answered = Answered(
             vectors[: len(sample) + len(pooled)], list(sample.values()), list(pooled.values())
@@ -169,5 +169,5 @@ def _within(budget: int, blend: Blend, texts: list[str]) -> Blend:
         return blend
     logits = blend.probe.logits(unasked, embed(unasked, blend.probe.embedder))
     # The margin allows for a row's embedding alone, which differs in its last digits from that in a batch.
-    first_left_out = float(np.sort(blend.confidences(logits))[left]) - 1e-4
+    first_left_out = float(np.sort(blend.confidences(logits))[left]) - 1e-5
     return replace(blend, ask_below=min(blend.ask_below, first_left_out))

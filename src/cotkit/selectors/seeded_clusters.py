@@ -11,8 +11,6 @@ from cotkit.programs.probe import Matrix
 
 Linear = tuple[Matrix, Matrix]  # Weights and bias: the logits are `vectors @ weights.T + bias`.
 
-MOST_ROWS = 10_000  # More add nothing, and finding neighbours takes the square of their number.
-
 _MOST_NEIGHBOURS = 10
 _ROWS_A_NEIGHBOUR = 8  # Of a label's rows. With more, a small cluster would melt into the next.
 _SHARPNESS = 20  # Log-odds for a whole unit of cosine.
@@ -56,7 +54,7 @@ class Clusters:
 
 def seeded_clusters(vectors: Matrix, name_vectors: Matrix) -> Linear:
     """Return a linear classifier of the clusters: soft k-means, and then a discriminant analysis of that."""
-    clusters = Clusters(vectors[:: len(vectors) // (MOST_ROWS + 1) + 1], len(name_vectors))
+    clusters = Clusters(vectors, len(name_vectors))
     return clusters.discriminant(clusters.centres(unit(name_vectors - clusters.mean)))
 
 

@@ -15,6 +15,7 @@ from cotkit.models.threads import releasing_openmp_threads
 from cotkit.programs.cascade import Blend, Chances, model_matrix, probabilities
 from cotkit.programs.label_sets import LabelSet, label_key, label_vectors
 from cotkit.programs.probe import Matrix, Probe
+from cotkit.selectors.mixing import Prior, fit_mix
 from cotkit.selectors.seeded_clusters import Linear, nearest_names, seeded_clusters
 
 _FEWEST_ROWS = 40  # A smaller sample tells too little to take a row from the model.
@@ -32,7 +33,7 @@ _CHANGES_FORGONE = 0.01  # The share of all rows. Some are the model's mistakes,
 _CLUSTERS_IN_DOUBT, _COPY_IN_DOUBT = 0.85, 0.98
 _FOLDS = 5
 _RIDGE_SCALE = 10  # Turns the fitted probabilities into logits of about the others' size.
-_WEIGHT_PENALTY, _BIAS_PENALTY = 0.5, 0.5
+_SPREAD = 2**0.5  # Of the prior of the copy's weights and biases.
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,6 @@ def _copy(
     With it come its logits for those rows, each from a regression that has not seen the row.
     The mix is fitted to the first `count` rows, if they are enough.
     """
-    from scipy.optimize import minimize
     from sklearn.linear_model import Ridge
     from sklearn.model_selection import KFold, cross_val_predict
 
@@ -154,25 +154,14 @@ def _copy(
         [*(vectors @ weights.T + bias for weights, bias in views), held_out.reshape(targets.shape)]
     )
     rows = slice(count if count >= _FEWEST_ROWS else None)
-    prior = np.r_[_STRUCTURE, 0, np.zeros(chances.shape[1])]
-    penalties = np.r_[[_WEIGHT_PENALTY] * len(features), [_BIAS_PENALTY] * chances.shape[1]]
-
-    def logits_of(mix: Matrix) -> Matrix:
-        return np.tensordot(mix[: len(features)], features, 1) + mix[len(features) :]
-
-    def loss(mix: Matrix) -> tuple[float, Matrix]:
-        logits = logits_of(mix)[rows]
-        total = np.logaddexp(0, logits) if multiple else np.logaddexp.reduce(logits, axis=1)
-        errors = probabilities(logits, multiple) - chances[rows]
-        slope = np.r_[(features[:, rows] * errors).sum(axis=(1, 2)), errors.sum(axis=0)]
-        cost = total.sum() - (chances[rows] * logits).sum() + penalties @ (mix - prior) ** 2 / 2
-        return cost, slope + penalties * (mix - prior)
-
-    bounds = [(0, None)] * len(features) + [(None, None)] * chances.shape[1]
-    mix = minimize(loss, prior, jac=True, method="L-BFGS-B", bounds=bounds).x
+    priors = [Prior(mean, _SPREAD) for mean in (*_STRUCTURE, 0)]
+    constant = np.full((len(chances[rows]), 1), _SPREAD)
+    shares, [offsets] = fit_mix(
+        features[:, rows], chances[rows], priors, covariates=constant, multiple=multiple
+    )
     regression = ridge.coef_.reshape(chances.shape[1], -1), ridge.intercept_
-    weights, bias = _mixed([*views, regression], mix[: len(features)])
-    return (weights, bias + mix[len(features) :]), logits_of(mix)
+    weights, bias = _mixed([*views, regression], shares.tolist())
+    return (weights, bias + _SPREAD * offsets), np.tensordot(shares, features, 1) + _SPREAD * offsets
 
 
 def _mixed(views: Sequence[Linear], shares: Sequence[float]) -> Linear:
