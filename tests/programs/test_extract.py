@@ -247,6 +247,11 @@ def test_a_label_and_a_verdict_are_classified(server, lm):
     assert prediction.spans["team"] == []
 
 
+def test_a_blank_row_has_no_labels(lm):
+    prediction = extractor(tags=list[Literal["a", "b"]], team=Literal["a", "b"] | None, urgent=bool)("")
+    assert outputs_in(prediction).read == {"tags": [], "team": None}
+
+
 @pytest.mark.parametrize("context", [1500, None])
 def test_a_long_text_is_read_in_pieces(serve, context):
     def said(row):

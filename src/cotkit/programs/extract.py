@@ -1,7 +1,7 @@
 """Copy each output from the row, so that no value can be made up."""
 
 import math
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache
@@ -16,7 +16,7 @@ from cotkit.models import LM
 from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, Reply, request_for
 from cotkit.programs.classify import Classify, is_closed_choice
 from cotkit.programs.cot import Direct
-from cotkit.programs.grounding import LEAST_CONFIDENCE, Candidate, Finding, ground, is_null
+from cotkit.programs.grounding import LEAST_CONFIDENCE, UNREAD, Candidate, Finding, ground, is_null
 from cotkit.programs.logprobs import chance_of
 from cotkit.programs.predict import format_prompt, warn_once
 from cotkit.programs.presence import STATED, ask_if_present
@@ -190,7 +190,7 @@ class Extract(Direct):
             if not outputs.unread:
                 findings.append(Finding(outputs.read[output], outputs.remarks.get("confidence")))
         if not findings:
-            return Finding(None, 1.0, is_read=field.optional and not pieces)
+            return UNREAD if pieces else Finding.of_nothing(field, 1.0)
         if field.type.is_compound:
             labels = [label for each in findings for label in each.value or ()]
             return replace(findings[0], value=field.type.convert(labels) if labels else findings[0].value)
@@ -255,16 +255,16 @@ def _copied_fields(signature: Signature) -> list[AnswerField]:
     return sorted(fields, key=lambda field: isinstance(field.type, ListOf))
 
 
-@lru_cache(maxsize=256)
-def _classifiers(signature: Any) -> dict[AnswerField, Classify]:
+def _make_classifiers(signature: Signature) -> dict[AnswerField, Classify]:
     """Return a `Classify` for each field that one can decide."""
-    return {field: Classify(alone) for field, alone in _each_alone(signature) if is_closed_choice(alone)}
+    template, classifiers = template_of(signature), {}
+    for field in (each for each in template.fields if not is_copied(each.type)):
+        annotation = field.type.annotation | None if field.optional else field.type.annotation
+        output = annotation, dspy.OutputField(desc=field.description)
+        alone = dspy.make_signature(template.inputs | {field.name.replace(".", "_"): output})
+        if is_closed_choice(alone):
+            classifiers[field] = Classify(alone)
+    return classifiers
 
 
-def _each_alone(signature: Signature) -> Iterator[tuple[AnswerField, Signature]]:
-    template = template_of(signature)
-    for field in template.fields:
-        if not is_copied(field.type):
-            annotation = field.type.annotation | None if field.optional else field.type.annotation
-            output = annotation, dspy.OutputField(desc=field.description)
-            yield field, dspy.make_signature(template.inputs | {field.name.replace(".", "_"): output})
+_classifiers: Callable[[Any], dict[AnswerField, Classify]] = lru_cache(maxsize=256)(_make_classifiers)

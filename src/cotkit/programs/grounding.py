@@ -54,6 +54,15 @@ class Finding:
     spans: list[dict[str, Any]] = field(default_factory=list)
     is_read: bool = True
 
+    @classmethod
+    def of_nothing(cls, wanted: AnswerField, confidence: float | None) -> "Finding":
+        """Return None or an empty list. Where the type allows neither, that is no answer."""
+        value = wanted.type.convert([]) if isinstance(wanted.type, ListOf) and not wanted.optional else None
+        return cls(value, confidence, is_read=wanted.optional or value is not None)
+
+
+UNREAD = Finding(None, 0.0, is_read=False)
+
 
 @dataclass(frozen=True)
 class _Item:
@@ -102,7 +111,7 @@ def ground(fields: Sequence[AnswerField], candidates: Sequence[Candidate]) -> di
             doubts[candidate.field.name].append(candidate.confidence(candidate.said))
     unread = {each.field.name for each in candidates if each.said is None}
     return {
-        each.name: Finding(None, 0.0, is_read=False)
+        each.name: UNREAD
         if each.name in unread and (isinstance(each.type, ListOf) or not kept[each.name])
         else _finding(each, kept[each.name], doubts[each.name])
         for each in fields
@@ -125,10 +134,9 @@ def _items(candidate: Candidate) -> Iterator[_Item]:
 
 def _finding(wanted: AnswerField, items: list[_Item], doubts: list[float | None]) -> Finding:
     """`doubts` has the confidence in each null, and in each quote's being dropped."""
-    is_list = isinstance(wanted.type, ListOf)
     if not items:
-        value = wanted.type.convert([]) if is_list and not wanted.optional else None
-        return Finding(value, _least(doubts), is_read=wanted.optional or value is not None)
+        return Finding.of_nothing(wanted, _least(doubts))
+    is_list = isinstance(wanted.type, ListOf)
     items = sorted(items, key=lambda item: min(item.spans, default=()))
     value = wanted.type.rules.validate([item.value for item in items]) if is_list else items[0].value
     spans = [

@@ -17,7 +17,7 @@ from dspy.adapters import Prompt
 from dspy.lm15 import Message
 
 from cotkit.answers import AnswerType, as_json
-from cotkit.answers.types import Label, ListOf, Number, YesNo
+from cotkit.answers.types import Bool, Label, ListOf, Number, YesNo
 from cotkit.answers.types.compound import find_json
 from cotkit.programs.adapter import Reply
 from cotkit.programs.presence import quoted_lines
@@ -92,7 +92,9 @@ def prompt_for(
 
 def _entry(name: str, answer_type: AnswerType, note: str | None, indent: str = "") -> str:
     item = answer_type.item if isinstance(answer_type, ListOf) else answer_type
-    hints = ["a list"] * (item is not answer_type) + [item.hint] * (not (is_copied(item) or item.parts))
+    hints = ["a list"] if item is not answer_type else []
+    if isinstance(item, Label | YesNo):
+        hints.append("true or false" if isinstance(item, Bool) else item.hint)
     hint = f" ({'; '.join(hints)})" if hints else ""
     parts = [
         _entry(part, each, item.annotation.model_fields[part].description, f"{indent}  ")
