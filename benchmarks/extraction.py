@@ -12,7 +12,6 @@ import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from statistics import mean
 from typing import Any
 
 import dspy
@@ -143,10 +142,17 @@ def summary(name: str, rows: Rows, ours: Rows) -> str:
     ]
     values = [(value, row) for row in rows.values() for value in _stated(row["answer"]).values()]
     strays = sum(value.casefold() not in row["inputs"]["message"].casefold() for value, row in values)
-    fresh = [row["seconds"] for row in rows.values() if not row["cached_requests"]]
     scores = [f"{each.value:.1f} ({each.low:.1f} to {each.high:.1f})" for each in estimates]
-    cells = [name, len(rows), *scores, f"{strays} of {len(values)}", f"{mean(fresh):.1f}" if fresh else ""]
+    cells = [name, len(rows), *scores, f"{strays} of {len(values)}", _seconds_a_row(rows)]
     return f"| {' | '.join(map(str, cells))} |"
+
+
+def _seconds_a_row(rows: Rows) -> str:
+    """After a stop, a few replies come from the cache, and are allowed for. With many, there is no time."""
+    seconds, requests, cached = (
+        sum(row[key] for row in rows.values()) for key in ("seconds", "requests", "cached_requests")
+    )
+    return f"{seconds / len(rows) / (1 - cached / requests):.1f}" if cached < requests / 4 else ""
 
 
 def _stated(values: dict[str, Any] | None) -> dict[str, str]:

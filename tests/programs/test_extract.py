@@ -342,13 +342,17 @@ def test_demos_quote_their_rows_and_are_saved(server, lm):
     assert '[{"product": "teas", "count": "two", "note": null}]' in prompt
 
 
-def test_with_demos_only_a_copied_value_or_an_unshown_field_is_asked_about(server, lm):
-    server.reply = quoting({"name": "Bo", "city": None, "job": None})
-    program = extractor(name=str | None, city=str | None, job=str | None)
-    program.demos = [dspy.Example(text="Ann of Leeds", name="Ann", city="Leeds", job=None)]
-    assert program("I am Bo.").name == "Bo"
-    assert [is_copying(body) or asked(body).split()[-1] for body in server.requests] == [
-        "job?",
-        True,
-        "name?",
-    ]
+# Whether the demo is the model's own, the chance of Yes, and the name.
+OVERRULED = {
+    "a user's demo, and a doubtful No": (False, 0.3, "Bo"),
+    "a firm No": (False, 0.05, None),
+    "its own demo": (True, 0.3, None),
+}
+
+
+@pytest.mark.parametrize(("augmented", "stated", "name"), OVERRULED.values(), ids=OVERRULED)
+def test_demos_overrule_a_no(server, lm, augmented, stated, name):
+    server.reply = quoting({"name": "Bo", "city": "York"}, stated)
+    program = extractor(name=str | None, city=str | None)
+    program.demos = [dspy.Example(text="I am Ann.", name="Ann", city=None, augmented=augmented)]
+    assert outputs_in(program("Bo of York.")).read == {"name": name, "city": None}

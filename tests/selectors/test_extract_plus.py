@@ -24,7 +24,7 @@ def said(row):
 
 def model(body):
     row, field = row_in(body), asked(body).split()[-1].rstrip("?")
-    stated = 0.53 if row == DOUBTFUL else 0.98 if said(row).get(field) else 0.02
+    stated = 0.65 if row == DOUBTFUL else 0.98 if said(row).get(field) else 0.02
     return quoting(said, stated)(body)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import dspy
 
@@ -16,8 +16,7 @@ from cotkit.models import LM
 from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, Reply, request_for
 from cotkit.programs.classify import Classify, is_closed_choice
 from cotkit.programs.cot import Direct
-from cotkit.programs.grounding import LEAST_CONFIDENCE, UNREAD, Candidate, Finding, ground, is_null
-from cotkit.programs.logprobs import chance_of
+from cotkit.programs.grounding import ENOUGH_ODDS, UNREAD, Candidate, Finding, ground, is_null
 from cotkit.programs.predict import format_prompt, warn_once
 from cotkit.programs.presence import STATED, ask_if_present
 from cotkit.programs.quoting import (
@@ -33,13 +32,19 @@ from cotkit.programs.quoting import (
 )
 from cotkit.programs.signatures import RATIONALE, Signature, default_of, is_missing
 from cotkit.programs.spans import Piece, pieces_of, size_of, whole_row
-from cotkit.programs.templates import AnswerField, Values, template_of
+from cotkit.programs.templates import AnswerField, template_of
 
 _ODDS_IF_REQUIRED = 1.5  # A type that allows no None is the user's word that the row has a value.
+_ODDS_IF_VOLUNTEERED = 2.0  # Behind demos, a model that may write null seldom fills a field wrongly.
 
 # In bytes. In a longer text a model overlooks more, and the grammar is slow to compile.
 _LARGEST_PIECE, _SMALLEST_PIECE = 6000, 200
 _QUESTION_TOKENS = 700  # Of the closed question, with its examples.
+
+
+class _Demo(NamedTuple):
+    turn: Turn
+    taught: list[str]  # The fields to which a user has given a value.
 
 
 class Extract(Direct):
@@ -71,7 +76,7 @@ class Extract(Direct):
         copied = len(_copied_fields(self.signature))
         deciding = [each.requests for each in _classifiers(self.signature).values()]
         fewest, most = sum(fewest for fewest, _ in deciding), sum(most for _, most in deciding)
-        return fewest + bool(copied), most + bool(copied) + copied
+        return fewest + copied, most + copied + bool(copied)
 
     def prompt(self, *positional: Any, **inputs: Any) -> str:
         """Return the request that copies the values, as text."""
@@ -130,37 +135,31 @@ class Extract(Direct):
         return Outputs(template.outputs, read, beside)
 
     def _candidates(
-        self, call: Call, demos: Mapping[Turn, Values], piece: Piece, replies: list[Reply]
+        self, call: Call, demos: Sequence[_Demo], piece: Piece, replies: list[Reply]
     ) -> Generator[Ask, Reply, list[Candidate]]:
         """Return what the model copies from a piece for each field, with the odds that the piece states it.
 
-        A model fills every field that no demo has shown it. So those are asked about first. The others
-        are asked about only if it gives them a value, which takes far fewer requests.
+        The closed question settles whether there is a value: left to itself, a small model fills every
+        field, or behind demos overlooks a third. Only a user's own demos may lead it to overrule a No.
         """
         fields = _copied_fields(call.signature)
-        odds = {}
-        for field in fields:
-            if is_copied(field.type) and all(each[field.name] in (None, []) for each in demos.values()):
-                odds[field.name] = yield from self._odds_of(call, field, piece)
-        stated = {
-            name: chance_of(each) >= LEAST_CONFIDENCE for name, each in odds.items() if each is not None
-        }
-        absent = {name for name in stated if not stated[name]}
+        odds, stated = {}, {}
+        for field in (each for each in fields if is_copied(each.type)):
+            if (own := (yield from self._odds_of(call, field, piece))) is None:
+                continue
+            odds[field.name] = own
+            is_taught = any(field.name in demo.taught for demo in demos)
+            if not (is_taught and ENOUGH_ODDS - _ODDS_IF_VOLUNTEERED <= own < ENOUGH_ODDS):
+                stated[field.name] = own >= ENOUGH_ODDS
 
-        quotes: dict[str, Quotes] = {}
-        if len(absent) < len(fields):
-            grammar = grammar_for(fields, piece, stated)
-            replies.append(
-                (yield replace(self._copying(call, demos, piece), constraint={"grammar": grammar}))
-            )
-            quotes = read_quotes(replies[-1], fields)
-        candidates = []
-        for field in fields:
-            said = Quote(None, 1.0) if field.name in absent else quotes.get(field.name)
-            if is_copied(field.type) and field.name not in odds and said and not is_null(said):
-                odds[field.name] = yield from self._odds_of(call, field, piece)
-            candidates.append(Candidate(field, piece, said, odds.get(field.name)))
-        return candidates
+        quotes: dict[str, Quotes] = {name: Quote(None, 1.0) for name in stated if not stated[name]}
+        if len(quotes) < len(fields):
+            constraint = {"grammar": grammar_for(fields, piece, stated)}
+            replies.append((yield replace(self._copying(call, demos, piece), constraint=constraint)))
+            quotes = read_quotes(replies[-1], fields) | quotes
+        for name in odds.keys() - stated.keys():
+            odds[name] += _ODDS_IF_VOLUNTEERED * (name in quotes and not is_null(quotes[name]))
+        return [Candidate(each, piece, quotes.get(each.name), odds.get(each.name)) for each in fields]
 
     def _odds_of(self, call: Call, field: AnswerField, piece: Piece) -> Generator[Ask, Reply, float | None]:
         """Return the log-odds that a piece states a field, or None if the model said neither Yes nor No."""
@@ -196,8 +195,10 @@ class Extract(Direct):
             return replace(findings[0], value=field.type.convert(labels) if labels else findings[0].value)
         return max(findings, key=lambda each: (each.value not in (None, False, "no"), each.confidence or 0))
 
-    def _copying(self, call: Call, demos: Mapping[Turn, Values], piece: Piece) -> Ask:
-        prompt = prompt_for(_copied_fields(call.signature), self._instruction(call), list(demos), piece)
+    def _copying(self, call: Call, demos: Sequence[_Demo], piece: Piece) -> Ask:
+        prompt = prompt_for(
+            _copied_fields(call.signature), self._instruction(call), [demo.turn for demo in demos], piece
+        )
         return Ask(prompt, vllm_options=NO_THINKING)
 
     @property
@@ -208,7 +209,7 @@ class Extract(Direct):
     def _instruction(self, call: Call) -> str:
         return "" if call.signature.instructions == self.INSTRUCTIONS else call.signature.instructions
 
-    def _demos(self, call: Call) -> dict[Turn, Values]:
+    def _demos(self, call: Call) -> list[_Demo]:
         complete = self._shown_demos(template_of(call.signature), call)
         demos = list(filter(None, (_demo(call.signature, each) for each in complete)))
         if len(demos) < len(complete):
@@ -216,9 +217,9 @@ class Extract(Direct):
             warn_once(
                 f"Left out {left_out} of {len(complete)} demos that have a value that is not in their row."
             )
-        return dict(demos)
+        return demos
 
-    def _pieces(self, call: Call, demos: Mapping[Turn, Values]) -> list[Piece]:
+    def _pieces(self, call: Call, demos: Sequence[_Demo]) -> list[Piece]:
         row, lm = row_of(call.signature, call.inputs), self.lm or dspy.settings.lm
         if not (isinstance(lm, LM) and lm.backend.context_length):
             return pieces_of(row, _LARGEST_PIECE)
@@ -243,10 +244,12 @@ def row_of(signature: Signature, inputs: Mapping[str, Any]) -> Piece:
     )
 
 
-def _demo(signature: Signature, example: Mapping[str, Any]) -> tuple[Turn, Values] | None:
+def _demo(signature: Signature, example: Mapping[str, Any]) -> _Demo | None:
     values, row = template_of(signature).demo_values(example), row_of(signature, example)
-    turn = demo_turn(_copied_fields(signature), values, row) if values and row else None
-    return (turn, values) if values and turn else None
+    if not (values and row and (turn := demo_turn(_copied_fields(signature), values, row))):
+        return None
+    stated = [name for name, value in values.items() if value not in (None, [])]
+    return _Demo(turn, [] if example.get("augmented") else stated)  # DSPy's mark of a model's own demo.
 
 
 def _copied_fields(signature: Signature) -> list[AnswerField]:

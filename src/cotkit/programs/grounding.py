@@ -18,8 +18,8 @@ from cotkit.programs.quoting import Quote, Quotes, is_copied, key_of
 from cotkit.programs.spans import Mention, Piece, Span
 from cotkit.programs.templates import AnswerField
 
-LEAST_CONFIDENCE = 0.56  # Of a value that is kept.
-_SURE_ENOUGH_TO_SHARE = 0.9  # As a city lies within its address, or a total is the subtotal.
+ENOUGH_ODDS = 0.25  # The log-odds of a value that is kept.
+_ODDS_TO_SHARE = 2.2  # As a city lies within its address, or a total is the subtotal.
 _LEAST_CHANCE = 1e-12
 _HEADING = 40  # The characters before a value in which its field's name is looked for.
 
@@ -40,9 +40,9 @@ class Candidate:
         odds = self.odds if quote.text else -self.odds
         return chance_of(odds + math.log(max(quote.chance, _LEAST_CHANCE)))
 
-    def is_likely(self, confidence: float | None, least: float) -> bool:
+    def is_likely(self, confidence: float | None, least_odds: float) -> bool:
         """With no log-probabilities, only a No to the closed question speaks against a value."""
-        return (self.odds or 0) >= 0 if confidence is None else confidence >= least
+        return (self.odds or 0) >= 0 if confidence is None else confidence >= chance_of(least_odds)
 
 
 @dataclass(frozen=True)
@@ -164,7 +164,7 @@ class _Places:
         wanted, is_likely = item.candidate.field, item.candidate.is_likely
         if not is_copied(item.type):
             return item.value is not None
-        if not (item.spans and is_likely(item.confidence, LEAST_CONFIDENCE)):
+        if not (item.spans and is_likely(item.confidence, ENOUGH_ODDS)):
             return False
         if item.value is None and not item.is_unread:
             return False
@@ -172,7 +172,7 @@ class _Places:
         own = [[each for each in held if each.candidate.field is wanted] for held in holders]
         if all(own) or any(each.value == item.value for held in own for each in held):
             return False
-        return not all(holders) or is_likely(item.confidence, _SURE_ENOUGH_TO_SHARE)
+        return not all(holders) or is_likely(item.confidence, _ODDS_TO_SHARE)
 
     def nearest(self, item: _Item) -> dict[Quote, Mention]:
         """Choose among places with the same words: a free one, and for a record those side by side."""

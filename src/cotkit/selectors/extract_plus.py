@@ -4,6 +4,7 @@ Whatever the demos do, a small model does more. Behind doubtful ones it copies d
 of them state something it finds something in every row.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ from cotkit.selectors.traces import Reasoner, Trace
 _POOL_SIZE = 64
 _USUAL_DEMOS, _MOST_MARKS = 16, 40
 _USUAL_BYTES, _MOST_BYTES = 4000, 6000  # Of all their inputs, so that long rows give fewer demos.
-_LEAST_CONFIDENCE = 0.5
+_LEAST_CONFIDENCE = 0.7  # Of each value in a demo.
 _NOTHING = ("states nothing",)
 
 
@@ -109,12 +110,13 @@ def with_marks(program: Extract, marked: Sequence[Mapping[str, Any]], *, seed: i
 
 
 def _confidence(trace: Trace) -> float:
-    """Return that of its least sure output. A server with no log-probabilities casts no doubt."""
-    return min((trace.probabilities or {}).values(), default=1.0)
+    return math.prod((trace.probabilities or {}).values())
 
 
 def _is_sure(trace: Trace) -> bool:
-    return _confidence(trace) >= _LEAST_CONFIDENCE
+    """A server with no log-probabilities casts no doubt."""
+    stated = [name for name, value in trace.outputs.items() if value not in (None, [])]
+    return all((trace.probabilities or {}).get(name, 1) >= _LEAST_CONFIDENCE for name in stated)
 
 
 def _is_clear(trace: Trace, extractor: Extract) -> bool:
