@@ -4,31 +4,49 @@ import math
 import re
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, Self
 
 import dspy
 from dspy.adapters import Prompt
 
 from cotkit import answers
-from cotkit.answers import AnswerType, Outputs
+from cotkit.answers import Outputs
 from cotkit.answers.types import Label, ListOf, MultipleChoice, YesNo
 from cotkit.errors import InputError
 from cotkit.models import DEFAULT_EMBEDDER, LM
 from cotkit.programs import signatures
 from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, Reply
 from cotkit.programs.cot import Direct
-from cotkit.programs.label_checks import check_prompt
-from cotkit.programs.label_sets import SHORTLIST_SIZE, LabelSet, cosines, label_set_for, nearest
+from cotkit.programs.label_checks import (
+    MISSES,
+    MOST_ALL_CHECKED,
+    Chances,
+    FitQuestion,
+    fit_prompt,
+    one_or_none,
+    several,
+)
+from cotkit.programs.label_sets import (
+    SHORTLIST_SIZE,
+    LabelSet,
+    cosines,
+    label_set_for,
+    label_type,
+    nearest,
+    nearest_other,
+)
 from cotkit.programs.label_tree import Branch, LabelTree, ranked
-from cotkit.programs.logprobs import WITH_LOGPROBS, ask_yes_or_no, chance_of
+from cotkit.programs.logprobs import WITH_LOGPROBS, ask_yes_or_no
+from cotkit.programs.saving import HEADER
 from cotkit.programs.signatures import Signature
 from cotkit.programs.templates import template_of
 
 _MOST_REQUESTS = 12
 _MOST_NEARNESS = 100
-_ALL_CHECKED = 8
-_MISSES = 2
+# A label that the model passes over is never checked, so the embedder helps to find those worth a question.
+_NEARNESS_WITH_NONE, _NEARNESS_OF_SEVERAL = 10, 20
+_NEARNESS_OF_A_FIT = 5
 _NO_LABEL = re.compile(r"\b(?:none|null|neither)\b", re.IGNORECASE)
 _SPARE_TOKENS = 16  # For the words around a label.
 
@@ -43,20 +61,11 @@ def is_closed_choice(signature: Signature) -> bool:
     if others or output.name not in signature.output_fields:
         return False
     is_lettered = isinstance(output.type, MultipleChoice | YesNo) and not output.optional
-    return is_lettered or isinstance(_one_of(output.type), Label)
-
-
-def _one_of(declared: AnswerType) -> AnswerType:
-    """Return the type of a plain list's items, or else the type itself."""
-    if isinstance(declared, ListOf) and not (
-        declared.optional or declared.item.optional or declared.rules.items
-    ):
-        return declared.item
-    return declared
+    return is_lettered or isinstance(label_type(output.type), Label)
 
 
 class Classify(Direct):
-    """Choose one label by its probability, with no reasoning.
+    """Choose a label by its probability, with no reasoning.
 
     >>> print(Classify("ticket -> team: Literal['billing', 'sales']").prompt("Refund me."))
     [system]
@@ -70,14 +79,20 @@ class Classify(Direct):
 
     A prediction has the output in its declared type, `probabilities` for every label with the likeliest
     first, and the greatest of them as `confidence`. Both are None if the server has no log-probabilities.
+    Where the output may be None, so may a key. In a list each label has a probability of its own, and
+    `confidence` is that of the whole list.
 
     Args:
-        signature: one output, which is a `Literal`, an `Enum` or a `bool`. For any other, each call gives
+        signature: one output, which is a `Literal`, an `Enum` or a `bool`; a `Literal` or an `Enum` may be
+            optional, or the items of a list. For any other, each call gives
             `choices=[...]`: a `str` is then one of them, and the answer to a bare question is its letter.
         instructions: what to do with each row, in place of the signature's own.
         embedder: finds the labels to show for a row, when there are too many to list.
         nearness: the log-odds that a label gains for a whole unit of cosine between it and the row.
             `ClassifyPlus` sets it where a long list of labels is better read with the embedder's help.
+            By default it is 0 for one label, 10 if there may be none, and 20 for a list.
+        midpoint: for none or several, the cosine from which nearness speaks for a label's fit, and below
+            which against it. `ClassifyPlus` sets it. Without one, the model alone says what fits.
         config: options for every request.
     """
 
@@ -89,15 +104,23 @@ class Classify(Direct):
         signature: Signature | str | None = None,
         *,
         embedder: str = DEFAULT_EMBEDDER,
-        nearness: float = 0,
+        nearness: float | None = None,
+        midpoint: float | None = None,
         **config: Any,
     ) -> None:
         super().__init__(signature, **config)
+        output, *others = self.outputs.values()
+        if nearness is None:
+            is_list = isinstance(output, ListOf)
+            nearness = _NEARNESS_OF_SEVERAL if is_list else _NEARNESS_WITH_NONE if output.optional else 0
         if not (isinstance(nearness, int | float) and 0 <= nearness <= _MOST_NEARNESS):
             raise InputError(f"nearness is {nearness!r}. Give a number from 0 to {_MOST_NEARNESS}.")
+        if not (midpoint is None or (isinstance(midpoint, int | float) and -1 <= midpoint <= 1)):
+            raise InputError(f"midpoint is {midpoint!r}. Give a cosine, from -1 to 1.")
         self.embedder = embedder
         self.nearness = nearness
-        takes_choices = [_one_of(each).is_free_text for each in self.outputs.values()] == [True]
+        self.midpoint = midpoint
+        takes_choices = label_type(output).is_free_text and not others
         if not (is_closed_choice(self.signature) or takes_choices):
             raise InputError(
                 f"Classify needs one output that holds labels, and {self.task_signature.signature} has not. "
@@ -111,12 +134,17 @@ class Classify(Direct):
         labels = label_set_for(self.signature, {})
         starts = [name[:3].casefold() for name in labels.values] if labels else []
         # A second request follows a quote or a bracket that the model puts first.
-        return 1, 2 if len(set(starts)) == len(starts) else _MOST_REQUESTS
+        choosing = 2 if len(set(starts)) == len(starts) else _MOST_REQUESTS
+        if not (labels and labels.multiple):
+            return (2, choosing + 1) if labels and labels.optional else (1, choosing)
+        if len(starts) <= MOST_ALL_CHECKED:
+            return len(starts), len(starts)
+        return 1 + MISSES, choosing + min(len(starts), SHORTLIST_SIZE)
 
     @property
     def needs_embedder(self) -> bool:
         labels = label_set_for(self.signature, {})
-        return bool(self.nearness or (labels and (labels.is_long or labels.multiple)))
+        return bool(self.nearness or self.midpoint is not None or (labels and labels.is_long))
 
     def label_set(self, row: Mapping[str, Any]) -> LabelSet:
         """Return the labels that a row chooses among."""
@@ -132,99 +160,102 @@ class Classify(Direct):
         options = super()._with_program_fields(signatures.from_arguments(None, None)).fields["choices"]
         return own if "choices" in own.fields else own.append("choices", options, options.annotation)
 
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | ({} if self.midpoint is None else {"midpoint": self.midpoint})
+
+    @classmethod
+    def _build(cls, settings: dict[str, Any], state: dict[str, Any], like: Any) -> Self:
+        return super()._build(settings | {"midpoint": state[HEADER]["settings"].get("midpoint")}, state, like)
+
     def _dialogue(self, call: Call) -> Dialogue:
         labels = _required_labels(call.signature, call.inputs)
+        row = _Row(call, labels, self.embedder)
         if labels.multiple:
-            reading = yield from self._several(call, labels)
+            reading = yield from self._several(row)
         else:
-            reading = yield from self._one(call, labels)
-            if labels.optional:
-                reading = yield from self._one_or_none(call, labels, reading)
+            reading = yield from (self._one_or_none(row) if labels.optional else self._one(row))
         types, read = template_of(call.signature).outputs, {}
         remarks: dict[str, Any] = {"probabilities": None, "confidence": None} | reading.remarks
         if reading.chances:
-            value, remarks["confidence"] = labels.decide(reading.chances)
-            read = dict.fromkeys(types, value)
-            remarks["probabilities"] = reading.chances if reading.is_scored else None
-            remarks["confidence"] = remarks["confidence"] if reading.is_scored else None
+            answer, confidence = labels.decide(reading.chances)
+            read = dict.fromkeys(types, answer)
+            if reading.is_scored:
+                remarks |= {"probabilities": reading.chances, "confidence": confidence}
         # A field of the user's keeps its name.
         beside = {key: each for key, each in remarks.items() if key not in call.signature.fields}
         return Outputs(types, read, beside)
 
-    def _one(self, call: Call, labels: LabelSet) -> Generator[Ask, Reply, "_Reading"]:
-        requests = self._label_requests(call, labels)
-        lm = self.lm or dspy.settings.lm
-        tree = (yield from _explore(requests)) if getattr(lm, "gives_logprobs", True) else None
+    @property
+    def _is_scored(self) -> bool:
+        return getattr(self.lm or dspy.settings.lm, "gives_logprobs", True)
+
+    def _one(self, row: "_Row") -> Generator[Ask, Reply, "_Reading"]:
+        labels, requests = row.labels, self._label_requests(row.call, row.labels)
+        tree = (yield from _explore(requests)) if self._is_scored else None
         if tree and not tree.is_a_guess:
-            return _Reading(labels.by_value(self._with_nearness(tree.probabilities(), call, labels)))
+            return _Reading(self._with_nearness(labels.by_value(tree.probabilities()), row))
         # A constraint would only pick the greatest of the shares that were too small to count.
         reply = yield requests.unconstrained() if tree else requests.constrained()
-        if tree and getattr(lm, "continues", False) and not reply.thought:
+        if tree and getattr(self.lm or dspy.settings.lm, "continues", False) and not reply.thought:
             reply = (yield requests.constrained()) if labels.type.read_after_cue(reply) is None else reply
         name = labels.name_of(labels.type.read_after_cue(reply))
         remarks = {"reply": reply.text, "cut_off": reply.cut_off and not name}
         return _Reading(labels.by_value(_barely_ahead(name, labels)) if name else {}, bool(tree), remarks)
 
-    def _one_or_none(
-        self, call: Call, labels: LabelSet, one: "_Reading"
-    ) -> Generator[Ask, Reply, "_Reading"]:
-        """None stands to the likeliest label as No does to Yes, when the model is asked if that applies."""
-        if not one.chances:
-            has_none = _NO_LABEL.search(one.remarks["reply"])
-            return _Reading({None: 1.0}, False, one.remarks | {"cut_off": False}) if has_none else one
-        likeliest, chance = next(iter(one.chances.items()))
-        log_odds = yield from self._check(call, labels, likeliest)
-        if log_odds is None:
-            return _Reading({}, remarks=one.remarks)
-        applies = chance_of(log_odds)
-        chances = {label: each * applies for label, each in one.chances.items()} | {
-            None: chance * (1 - applies)
-        }
-        return _Reading(ranked(chances), one.is_scored and math.isfinite(log_odds), one.remarks)
+    def _one_or_none(self, row: "_Row") -> Generator[Ask, Reply, "_Reading"]:
+        one = yield from self._one(row)
+        if not one.chances and (one.remarks["cut_off"] or _NO_LABEL.search(one.remarks["reply"])):
+            return one if one.remarks["cut_off"] else _Reading({None: 1.0}, False, one.remarks)
+        shares = one.chances or self._shares_in_words(one.remarks["reply"], row)
+        chances, is_scored = yield from one_or_none(shares, partial(self._check, row))
+        return _Reading(chances, one.is_scored and is_scored, one.remarks)
 
-    def _several(self, call: Call, labels: LabelSet) -> Generator[Ask, Reply, "_Reading"]:
-        """Ask about each label. Of many, ask about the likeliest first, until a few in a row do not apply."""
-        are_many = len(labels.values) > _ALL_CHECKED
-        shares = dict.fromkeys(labels.outcomes, 1.0)
-        if are_many:
-            shares |= (yield from self._one(call, labels)).chances
-            shares = self._nearer(shares, call, labels)
-        found: dict[Any, float] = {}
-        for label in islice(shares, SHORTLIST_SIZE):
-            if (log_odds := (yield from self._check(call, labels, label))) is None:
-                return _Reading({})
-            found[label] = log_odds
-            latest = list(found.values())[-_MISSES:]
-            if are_many and len(latest) == _MISSES and max(latest) <= 0:
-                break
-        least = min(0, *found.values())
-        rest = {each: least + math.log(shares[each] / shares[label]) for each in shares}
-        chances = {each: chance_of(log_odds) for each, log_odds in (rest | found).items()}
-        in_order = dict(sorted(chances.items(), key=lambda each: -each[1]))
-        return _Reading(in_order, all(map(math.isfinite, found.values())))
+    def _several(self, row: "_Row") -> Generator[Ask, Reply, "_Reading"]:
+        shares = dict.fromkeys(row.labels.outcomes, 1.0)
+        if len(shares) > MOST_ALL_CHECKED:
+            one = yield from self._one(row)
+            shares = self._shares_in_words(one.remarks["reply"], row) if one.remarks else one.chances
+        return _Reading(*(yield from several(shares, partial(self._check, row))))
 
-    def _nearer(self, shares: dict[Any, float], call: Call, labels: LabelSet) -> dict[Any, float]:
-        text = "\n".join(_input_texts(call.signature, call.inputs).values())
-        near = zip(labels.values.values(), cosines(text, labels.entries, self.embedder).tolist(), strict=True)
-        return ranked({label: shares[label] * math.exp(10 * cosine) for label, cosine in near})
+    def _shares_in_words(self, reply: str, row: "_Row") -> Chances:
+        """Put the labels that a reply names first, and then the nearest."""
+        even = ranked(dict.fromkeys(row.labels.values.values(), 1.0))
+        named = dict.fromkeys(row.labels.mentioned_in(reply), 1.0)
+        return ranked(named | self._with_nearness(even, row) | named)
 
-    def _check(self, call: Call, labels: LabelSet, label: Any) -> Generator[Ask, Reply, float | None]:
-        entries = dict(zip(labels.values.values(), labels.entries, strict=True))
-        task = "" if call.signature.instructions == self.INSTRUCTIONS else call.signature.instructions
-        prompt = check_prompt(task, [], _row_lines(call.signature, call.inputs, labels), entries[label])
-        scored = getattr(self.lm or dspy.settings.lm, "gives_logprobs", True)
-        return (yield from ask_yes_or_no(prompt, scored=scored))
+    def _with_nearness(self, shares: Chances, row: "_Row") -> Chances:
+        if not (self.nearness and row.labels.has_words):
+            return shares
+        return ranked(
+            {label: shares[label] * math.exp(self.nearness * row.cosines[label]) for label in row.cosines}
+        )
 
-    def _with_nearness(self, found: dict[str, float], call: Call, labels: LabelSet) -> dict[str, float]:
-        if not (self.nearness and labels.has_words):
-            return found
-        text = "\n".join(_input_texts(call.signature, call.inputs).values())
-        near = zip(labels.values, cosines(text, labels.entries, self.embedder).tolist(), strict=True)
-        return ranked({name: found[name] * math.exp(self.nearness * cosine) for name, cosine in near})
+    def _check(self, row: "_Row", label: Any) -> Generator[Ask, Reply, float | None]:
+        """Return the log-odds that a label fits the row."""
+        signature = row.call.signature
+        instructions = "" if signature.instructions == self.INSTRUCTIONS else signature.instructions
+
+        def question(inputs: Mapping[str, Any], labels: LabelSet, name: str) -> FitQuestion:
+            task = "\n".join(filter(None, [instructions, *_notes(signature, labels)]))
+            return FitQuestion(
+                task, _row_lines(signature, inputs, labels), name, labels.described.get(name, "")
+            )
+
+        demos = []
+        for demo, own, names in self._labelled_demos(row.call):
+            # The model's own answers would only confirm its habits.
+            if not demo.get("augmented"):
+                rival = nearest_other(_text(signature, demo), own, names, self.embedder)
+                demos += [(question(demo, own, name), name in names) for name in (*names, *rival)]
+        prompt = fit_prompt(demos, question(row.call.inputs, row.labels, row.labels.type.write(label)))
+        log_odds = yield from ask_yes_or_no(prompt, scored=self._is_scored)
+        if log_odds is None or self.midpoint is None:
+            return log_odds
+        return log_odds + _NEARNESS_OF_A_FIT * (row.cosines[label] - self.midpoint)
 
     def _label_requests(self, call: Call, labels: LabelSet) -> "_LabelRequests":
         [output] = template_of(call.signature).outputs
-        demos = list(self._labelled_demos(call, output))
+        demos = [(demo, own, names[0]) for demo, own, names in self._labelled_demos(call) if names]
         # A list that every turn would repeat stands once, in the prefix that all rows share.
         is_shared = labels.has_words and not labels.is_long
         is_shared = is_shared and all(own.values.keys() == labels.values.keys() for _, own, _ in demos)
@@ -244,22 +275,35 @@ class Classify(Direct):
         afresh = self._chat(call, [(f"{asked}\n{cue}", name) for asked, name in turns], question, system)
         return _LabelRequests(cue, continued, afresh, labels, call.config)
 
-    def _labelled_demos(self, call: Call, output: str) -> Iterator[tuple[Any, LabelSet, str]]:
-        """Yield each demo that has one of its labels, with its label set and that label's name."""
+    def _labelled_demos(self, call: Call) -> Iterator[tuple[Any, LabelSet, list[str]]]:
+        """Yield each demo that has an answer, with its label set and the names of the labels in that."""
+        [output] = template_of(call.signature).outputs
         named = {}
         for demo in call.demos:
             labels = label_set_for(call.signature, demo) or label_set_for(call.signature, call.inputs)
-            if labels and (name := labels.name_of(demo.get(output))):
-                named[id(demo)] = demo, labels, name
+            if labels and output in demo and (names := labels.names_of(demo[output])) is not None:
+                named[id(demo)] = demo, labels, names
         for demo in self._complete_demos(call, [output], lambda demo: id(demo) in named):
             yield named[id(demo)]
+
+
+@dataclass(frozen=True)
+class _Row:
+    call: Call
+    labels: LabelSet
+    embedder: str
+
+    @cached_property
+    def cosines(self) -> dict[Any, float]:
+        found = cosines(_text(self.call.signature, self.call.inputs), self.labels.entries, self.embedder)
+        return dict(zip(self.labels.values.values(), found.tolist(), strict=True))
 
 
 @dataclass(frozen=True)
 class _Reading:
     """What the replies so far say of a row."""
 
-    chances: dict[Any, float]  # Of each outcome, the likeliest first. With none, there is no answer.
+    chances: Chances  # With none, there is no answer.
     is_scored: bool = True  # If not, they were read from words, and only tell the answer.
     remarks: dict[str, Any] = field(default_factory=dict)
 
@@ -329,14 +373,19 @@ def _required_labels(signature: Signature, row: Mapping[str, Any]) -> LabelSet:
 
 
 def _field_description(signature: Signature, labels: LabelSet, *, lists: bool) -> str:
+    request = f"Reply with one of these labels:{labels.listed()}" if lists else f"Reply with {labels.wanted}."
+    return "\n".join([*_notes(signature, labels), request])
+
+
+def _notes(signature: Signature, labels: LabelSet) -> list[str]:
+    """Return what the signature says of its inputs, and of its output as a whole."""
     inputs = template_of(signature).inputs.items()
     notes = [
         f"{info.title or _titled(name)}: {note}"
         for name, info in inputs
         if (note := signatures.description(info))
     ]
-    request = f"Reply with one of these labels:{labels.listed()}" if lists else f"Reply with {labels.wanted}."
-    return "\n".join(filter(None, [*notes, labels.note, request]))
+    return [*notes, labels.note] if labels.note else notes
 
 
 def _row_lines(signature: Signature, row: Mapping[str, Any], labels: LabelSet) -> str:
@@ -348,6 +397,11 @@ def _row_lines(signature: Signature, row: Mapping[str, Any], labels: LabelSet) -
     if options and not answers.listed_choices("\n".join(lines[-1:])):
         lines += [f"{letter}. {option}" for letter, option in zip(labels.values, options, strict=True)]
     return "\n".join(lines) or "(blank)"
+
+
+def _text(signature: Signature, row: Mapping[str, Any]) -> str:
+    """Return what the embedder reads of a row."""
+    return "\n".join(_input_texts(signature, row).values())
 
 
 def _input_texts(signature: Signature, row: Mapping[str, Any]) -> dict[str, str]:

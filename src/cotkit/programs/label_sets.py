@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,11 @@ class LabelSet:
     note: str = ""  # What the output's description says of no one label.
     optional: bool = False
     multiple: bool = False
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether a row gets a label only if the model, asked about it alone, says that it fits."""
+        return self.optional or self.multiple
 
     @property
     def outcomes(self) -> list[Any]:
@@ -107,6 +112,12 @@ class LabelSet:
         labels = ListOf(self.type).convert(value)
         return None if labels is None else [self._names[label] for label in labels]
 
+    def mentioned_in(self, text: str) -> list[Any]:
+        """Return the labels that a reply in words names, in its order."""
+        assert isinstance(self.type, Label)
+        named = (self.type.named(mention[0]) for mention in self.type.mentions(text))
+        return [label for label in named if label is not None]
+
     @cached_property
     def _names(self) -> dict[Any, str]:
         return {value: name for name, value in self.values.items()}
@@ -128,7 +139,7 @@ def label_set_for(signature: Any, row: Mapping[str, Any]) -> LabelSet | None:
     choices = [str(choice) for choice in given] or template.choices(row)
     if not choices:
         return None
-    if not isinstance(_label_type(output), Text) and len(choices) <= len(ascii_uppercase):
+    if not isinstance(label_type(output.type), Text) and len(choices) <= len(ascii_uppercase):
         letters = ascii_uppercase[: len(choices)]
         return LabelSet(
             MultipleChoice(tuple(choices)), dict(zip(letters, letters, strict=True)), note=output.description
@@ -139,16 +150,22 @@ def label_set_for(signature: Any, row: Mapping[str, Any]) -> LabelSet | None:
 @lru_cache(maxsize=256)
 def _declared_labels(signature: Any) -> LabelSet | None:
     [output] = template_of(signature).fields
+    if isinstance(labels := label_type(output.type), Label):
+        return _of_labels(labels, output)
     if isinstance(output.type, YesNo):
         return LabelSet(
             output.type, {name: output.type.convert(name) for name in ("Yes", "No")}, note=output.description
         )
-    labels = _label_type(output)
-    return _of_labels(labels, output) if isinstance(labels, Label) else None
+    return None
 
 
-def _label_type(output: AnswerField) -> AnswerType:
-    return output.type.item if isinstance(output.type, ListOf) else output.type
+def label_type(declared: AnswerType) -> AnswerType:
+    """Return the type of one label of an output: that of a plain list's items, or else its own."""
+    if isinstance(declared, ListOf):
+        is_plain = not (declared.optional or declared.item.optional or declared.rules.items)
+        return declared.item if is_plain else declared
+    is_literal = declared.optional and declared.annotation == YesNo.python_type
+    return Label(get_args(declared.annotation), optional=True) if is_literal else declared
 
 
 def _narrowed(label_set: LabelSet, choices: Sequence[Any], output: AnswerField) -> LabelSet:
@@ -200,6 +217,16 @@ def nearest(text: str, entries: Sequence[str], count: int, embedder: str) -> lis
     alike = (spellings @ speller.transform([text]).T).toarray().ravel()
     closeness = cosines(text, entries, embedder) + alike
     return np.argsort(-closeness.round(4), kind="stable")[:count].tolist()
+
+
+def nearest_other(text: str, labels: LabelSet, names: Sequence[str], embedder: str) -> list[str]:
+    """Return the name of the label nearest to a demo that is not among its own `names`, if there is one."""
+    in_order = list(labels.values)
+    nearest_first = _nearest_first(text, tuple(labels.entries), len(names) + 1, embedder)
+    return [in_order[at] for at in nearest_first if in_order[at] not in names][:1]
+
+
+_nearest_first = lru_cache(maxsize=1024)(nearest)  # Every row has the same demos.
 
 
 @lru_cache(maxsize=8)

@@ -41,6 +41,8 @@ _CANDIDATES_PER_DEMO = 2
 _LEAST_AGREEMENT = 0.2  # Four times what chance gives, or more.
 # In a smaller pool, a rare label may have no row, and then gets a wrong demo.
 _SMALLEST_POOL, _LARGEST_POOL, _POOL_PER_LABEL = 100, 400, 4
+_POOL_OF_SEVERAL = 40  # Each row costs several requests, and demos only help to order the labels.
+_MIDPOINT_QUANTILE = 0.75
 
 _LEAST_CHANCE = 1e-4
 _LEAN = 0.75  # The power of a label's mean probability by which it is divided.
@@ -82,6 +84,7 @@ class ClassifyPlus(Selector):
         self.steps = [
             Filter(needs_k=False),
             TrustNearness(embedder),
+            FindMidpoint(embedder),
             GroupByLabel(k, embedder),
             Pick(),
             Shuffle(),
@@ -93,6 +96,8 @@ class ClassifyPlus(Selector):
     def pool_size(signature: Signature) -> int:
         """Return how many rows are enough to find demos for a signature's labels."""
         label_set = label_set_for(signature, {})
+        if label_set and label_set.multiple:
+            return _POOL_OF_SEVERAL
         labels = len(label_set.values) if label_set else 0
         return min(max(_POOL_PER_LABEL * labels, _SMALLEST_POOL), _LARGEST_POOL)
 
@@ -139,7 +144,10 @@ class TrustNearness(Step):
     def __call__(self, draft: Draft) -> None:
         classifier = draft.reasoner.predictor
         label_set = label_set_for(classifier.signature, {})
-        if not (label_set and len(label_set.values) > SHORTLIST_SIZE and draft.traces):
+        if (
+            not (label_set and len(label_set.values) > SHORTLIST_SIZE and draft.traces)
+            or label_set.is_checked
+        ):
             return
         traces, names = draft.traces[:_LARGEST_POOL], list(label_set.values)
         vectors = embed([trace.question for trace in traces], self.embedder)
@@ -149,6 +157,27 @@ class TrustNearness(Step):
         ]
         if mean(agreed) >= _LEAST_AGREEMENT:
             classifier.embedder, classifier.nearness = self.embedder, classifier.nearness or _NEARNESS
+
+
+@dataclass(frozen=True)
+class FindMidpoint(Step):
+    """For none or several, find how near to a row a label must be for that to speak for it.
+
+    No one cosine would suit every embedder and task. A row's second nearest label is mostly a near miss.
+    """
+
+    embedder: str
+
+    def __call__(self, draft: Draft) -> None:
+        classifier = draft.reasoner.predictor
+        label_set = label_set_for(classifier.signature, {})
+        if not (label_set and label_set.is_checked and classifier.nearness):
+            return
+        texts = [trace.question for trace in draft.traces[:_LARGEST_POOL]]
+        if len(label_set.values) > 1 and len(texts) >= _FEWEST_ROWS:
+            cosines = embed(texts, self.embedder) @ label_vectors(label_set.entries, self.embedder).T
+            midpoint = np.quantile(np.sort(cosines)[:, -2], _MIDPOINT_QUANTILE)
+            classifier.embedder, classifier.midpoint = self.embedder, round(float(midpoint), 3)
 
 
 @dataclass(frozen=True)
@@ -164,6 +193,10 @@ class GroupByLabel(Step):
         if not traces:
             losses = draft.pool.losses(draft.name) or "it was never called with text"
             raise InputError(f"No row of the pool gave {draft.title} a label ({losses}). Give other rows.")
+        # A demo shows which label to choose, and never that there is none.
+        draft.traces = traces = [trace for trace in traces if trace.answer not in (None, [])]
+        if not traces:
+            return
         label_sets = [draft.reasoner.predictor.label_set(trace.inputs) for trace in traces]
         vectors = embed([trace.question for trace in traces], self.embedder)
         names, support = zip(*_relabelled(traces, label_sets, vectors, self.embedder), strict=True)
@@ -179,12 +212,15 @@ class GroupByLabel(Step):
         ]
         [output] = draft.reasoner.types
         draft.traces = [
-            trace
-            if label_set.multiple or trace.absent
-            else replace(trace, outputs={output: label_set.values[name]})
+            replace(trace, outputs={output: _led_by(label_set.values[name], trace.answer, label_set)})
             for trace, label_set, name in zip(traces, label_sets, names, strict=True)
         ]
         draft.descriptions = [(name,) for name in names]
+
+
+def _led_by(label: Any, answer: Any, label_set: LabelSet) -> Any:
+    """Return the answer of a demo for this label. Of a list, a prompt shows the first."""
+    return list(dict.fromkeys([label, *answer])) if label_set.multiple else label
 
 
 def _relabelled(
@@ -206,9 +242,10 @@ def _relabelled(
         support = (support + _NEIGHBOURS_SAY * _mean_of_neighbours(support, vectors)) * (chances > 0)
     labels = []
     for trace, label_set, row in zip(traces, label_sets, _normalized(support), strict=True):
-        # A teacher knows better than the correction, which then only ranks its rows.
-        name = (trace.borrowed and label_set.name_of(trace.answer)) or names[row.argmax()]
-        labels.append((name, round(float(row[names.index(name)]), 6)))
+        # A teacher or a check knows better than the correction, which then only ranks its rows.
+        kept = (trace.borrowed or label_set.is_checked) and label_set.names_of(trace.answer)
+        at = max(map(names.index, kept), key=row.__getitem__) if kept else row.argmax()
+        labels.append((names[at], round(float(row[at]), 6)))
     return labels
 
 
@@ -282,7 +319,8 @@ class Shuffle(Step):
 class TryOrders(Step):
     """Keep the order under which other rows of the pool are likeliest to get the labels that it gave them.
 
-    Only for labels in words does the pool know better than the model. A long list is too slow to try.
+    Only for labels in words does the pool know better than the model. A long list is too slow to try,
+    and so are labels that are checked.
     Where one label dominates, an order can cost tens of points, so more are tried, on more rows.
     """
 
@@ -291,7 +329,7 @@ class TryOrders(Step):
         label_set = label_set_for(reasoner.predictor.signature, {})
         if not (label_set and label_set.has_words and len(label_set.values) <= SHORTLIST_SIZE):
             return
-        if label_set.optional or label_set.multiple:
+        if label_set.is_checked:
             return
         first, second, *_ = *sorted(Counter(trace.answer for trace in draft.traces).values())[::-1], 0
         is_skewed = first >= _DOMINANCE * second
