@@ -1,5 +1,4 @@
 import asyncio
-from contextlib import ExitStack
 from enum import Enum
 from typing import Literal
 
@@ -30,20 +29,6 @@ def routing(annotation, desc=None):
 
 def among(*labels):
     return Classify(routing(Literal[labels]))
-
-
-@pytest.fixture
-def model(serve):
-    """Return a function that sets a fake model for the rest of the test, and gives its server."""
-    with ExitStack() as contexts:
-
-        def start(reply, **options):
-            server = serve(reply, **options)
-            lm = cotkit.connect(url=server.url, num_retries=0, cache=False)
-            contexts.enter_context(dspy.context(lm=lm))
-            return server
-
-        yield start
 
 
 SHARED_START = {" card_arrival": 0.25, " card_linking": 0.2, " card_fee": 0.15, " refund": 0.4}

@@ -12,7 +12,7 @@ from cotkit.errors import InputError
 from cotkit.programs import outputs_in
 from cotkit.programs.classify import Classify
 from tests.programs.label_model import LabelModel
-from tests.programs.test_classify import Team, model, routing  # noqa: F401
+from tests.programs.test_classify import Team, routing
 
 FEW = ("soup", "tennis", "rain")
 MANY = (*FEW, "bread", "golf", "snow", "piano", "tulip", "tractor", "law", "art", "tax")
@@ -117,6 +117,15 @@ def test_a_users_demos_show_what_fits_and_the_nearest_label_that_does_not(model)
         "No",
         'Task: Tag it.\nTicket: Hello.\nDoes it fit the label "soup"?',
     ]
+
+
+def test_demos_are_measured_in_the_checks_which_repeat_them(model):
+    server = model(LabelModel(reader))
+    program = Classify(routing(Literal[FEW] | None))
+    program.demos = [dspy.Example(ticket="Such rain! " * 50, label="rain")]
+    program("Hello.")
+    longest = max(map(server.counted, server.requests))
+    assert program.prompt_tokens(dspy.settings.lm, ticket="Hello.") == longest
 
 
 POOL = [form.format(word) for word in (*FEW, "Bob", "Ann") for form in ("{}", "So {}!", "No {}.", "Why {}?")]

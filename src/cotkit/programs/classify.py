@@ -16,7 +16,7 @@ from cotkit.answers.types import Label, ListOf, MultipleChoice, YesNo
 from cotkit.errors import InputError
 from cotkit.models import DEFAULT_EMBEDDER, LM
 from cotkit.programs import signatures
-from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, Reply
+from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, Reply, request_for
 from cotkit.programs.cot import Direct
 from cotkit.programs.label_checks import (
     MISSES,
@@ -83,9 +83,9 @@ class Classify(Direct):
     `confidence` is that of the whole list.
 
     Args:
-        signature: one output, which is a `Literal`, an `Enum` or a `bool`; a `Literal` or an `Enum` may be
-            optional, or the items of a list. For any other, each call gives
-            `choices=[...]`: a `str` is then one of them, and the answer to a bare question is its letter.
+        signature: one output: a `Literal` or an `Enum`, perhaps optional or in a list, or a `bool`. For any
+            other, each call gives `choices=[...]`: a `str` is then one of them, and the answer to a bare
+            question is its letter.
         instructions: what to do with each row, in place of the signature's own.
         embedder: finds the labels to show for a row, when there are too many to list.
         nearness: the log-odds that a label gains for a whole unit of cosine between it and the row.
@@ -151,9 +151,15 @@ class Classify(Direct):
         return _required_labels(self.signature, row)
 
     def prompt_tokens(self, lm: LM, /, **inputs: Any) -> int | None:
+        """A check shows a demo once for each label, so it may be longer than the first request."""
         if not label_set_for(self.signature, inputs):  # A blank row, by which a selector measures the demos.
             inputs["choices"] = list(self.label_set(self.demos[0]).values) if self.demos else ["A", "B"]
-        return super().prompt_tokens(lm, **inputs)
+        first, labels = super().prompt_tokens(lm, **inputs), self.label_set(inputs)
+        call = Call(self.signature, self.demos, inputs, self.config)
+        if not (first and labels.is_checked and (demos := list(self._fit_demos(call)))):
+            return first
+        check = fit_prompt(demos, self._fit_question(call, inputs, labels, next(iter(labels.values))))
+        return max(first, lm.count_tokens(request_for(lm, Ask(check), self.config)) or 0)
 
     def _with_program_fields(self, signature: Signature) -> Signature:
         own = super()._with_program_fields(signature)
@@ -204,8 +210,10 @@ class Classify(Direct):
 
     def _one_or_none(self, row: "_Row") -> Generator[Ask, Reply, "_Reading"]:
         one = yield from self._one(row)
-        if not one.chances and (one.remarks["cut_off"] or _NO_LABEL.search(one.remarks["reply"])):
-            return one if one.remarks["cut_off"] else _Reading({None: 1.0}, False, one.remarks)
+        if one.remarks.get("cut_off"):
+            return one
+        if not one.chances and _NO_LABEL.search(one.remarks["reply"]):
+            return _Reading({None: 1.0}, False, one.remarks)
         shares = one.chances or self._shares_in_words(one.remarks["reply"], row)
         chances, is_scored = yield from one_or_none(shares, partial(self._check, row))
         return _Reading(chances, one.is_scored and is_scored, one.remarks)
@@ -232,26 +240,27 @@ class Classify(Direct):
 
     def _check(self, row: "_Row", label: Any) -> Generator[Ask, Reply, float | None]:
         """Return the log-odds that a label fits the row."""
-        signature = row.call.signature
-        instructions = "" if signature.instructions == self.INSTRUCTIONS else signature.instructions
-
-        def question(inputs: Mapping[str, Any], labels: LabelSet, name: str) -> FitQuestion:
-            task = "\n".join(filter(None, [instructions, *_notes(signature, labels)]))
-            return FitQuestion(
-                task, _row_lines(signature, inputs, labels), name, labels.described.get(name, "")
-            )
-
-        demos = []
-        for demo, own, names in self._labelled_demos(row.call):
-            # The model's own answers would only confirm its habits.
-            if not demo.get("augmented"):
-                rival = nearest_other(_text(signature, demo), own, names, self.embedder)
-                demos += [(question(demo, own, name), name in names) for name in (*names, *rival)]
-        prompt = fit_prompt(demos, question(row.call.inputs, row.labels, row.labels.type.write(label)))
+        question = self._fit_question(row.call, row.call.inputs, row.labels, row.labels.type.write(label))
+        prompt = fit_prompt(self._fit_demos(row.call), question)
         log_odds = yield from ask_yes_or_no(prompt, scored=self._is_scored)
         if log_odds is None or self.midpoint is None:
             return log_odds
         return log_odds + _NEARNESS_OF_A_FIT * (row.cosines[label] - self.midpoint)
+
+    def _fit_question(self, call: Call, row: Mapping[str, Any], labels: LabelSet, name: str) -> FitQuestion:
+        own = [] if call.signature.instructions == self.INSTRUCTIONS else [call.signature.instructions]
+        task = "\n".join([*own, *_notes(call.signature, labels)])
+        return FitQuestion(
+            task, _row_lines(call.signature, row, labels), name, labels.described.get(name, "")
+        )
+
+    def _fit_demos(self, call: Call) -> Iterator[tuple[FitQuestion, bool]]:
+        """Yield what the user's own demos tell. The model's own answers would only confirm its habits."""
+        for demo, labels, names in self._labelled_demos(call):
+            if not demo.get("augmented"):
+                rival = nearest_other(_text(call.signature, demo), labels, names, self.embedder)
+                for name in (*names, *rival):
+                    yield self._fit_question(call, demo, labels, name), name in names
 
     def _label_requests(self, call: Call, labels: LabelSet) -> "_LabelRequests":
         [output] = template_of(call.signature).outputs
@@ -305,7 +314,7 @@ class _Reading:
 
     chances: Chances  # With none, there is no answer.
     is_scored: bool = True  # If not, they were read from words, and only tell the answer.
-    remarks: dict[str, Any] = field(default_factory=dict)
+    remarks: dict[str, Any] = field(default_factory=dict)  # Only of a reply in words.
 
 
 @dataclass(frozen=True)

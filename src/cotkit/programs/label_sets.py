@@ -139,7 +139,7 @@ def label_set_for(signature: Any, row: Mapping[str, Any]) -> LabelSet | None:
     choices = [str(choice) for choice in given] or template.choices(row)
     if not choices:
         return None
-    if not isinstance(label_type(output.type), Text) and len(choices) <= len(ascii_uppercase):
+    if not isinstance(output.type, Text | ListOf) and len(choices) <= len(ascii_uppercase):
         letters = ascii_uppercase[: len(choices)]
         return LabelSet(
             MultipleChoice(tuple(choices)), dict(zip(letters, letters, strict=True)), note=output.description
