@@ -18,6 +18,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import dspy
 import numpy as np
@@ -29,7 +30,7 @@ from cotkit.experiments.sampling import pool_examples
 from cotkit.experiments.spec import read_spec
 from cotkit.experiments.vectors import stored_vectors
 from cotkit.metrics.stats import Estimate, bootstrap
-from cotkit.programs.cascade import Cascade, row_text
+from cotkit.programs.cascade import Blend, Cascade, row_text
 from cotkit.programs.label_sets import label_vectors
 from cotkit.records import RUNS, RunFolder
 from cotkit.report import Result, display
@@ -42,6 +43,13 @@ DRAWN, CHOSEN = 60, 40
 SEEDS = range(5)
 
 Columns = dict[str, np.ndarray]  # For each way of answering, the share of seeds in which each row is right.
+
+
+class Asked(NamedTuple):
+    rows: list[dspy.Example]
+    texts: list[str]
+    vectors: np.ndarray
+    said: list[dspy.Prediction]
 
 
 class Trial:
@@ -60,25 +68,23 @@ class Trial:
         self.table = pool_examples(self.task, every, pool + TABLE_ROWS, 0, top_up=False)[pool:]
 
     def improved(self) -> Columns:
-        texts, vectors = self._embedded(self.scored)
-        said = self._said(self.scored)
+        scored, answered = self._asked(self.scored), self._asked(self.table[:ANSWERED_ROWS])
+        start, before = self.cascade.blend, self._right(self.cascade.blend, answered)
+        golds = np.array([start.probe.labels.index(row.answer) for row in self.table])
 
-        def grades(marked: list[int]) -> list[bool]:
-            learned = self._stacker.fit(self._marks(marked)).blend
-            kept = {name: getattr(self.cascade.blend, name) for name in ("ask_below", "sampled")}
-            cascade = Cascade(self.cascade.program, replace(learned, **kept))
-            # What `cascade(**inputs)` does, with each row embedded and asked about once for all the seeds.
-            predictions = [
-                cascade.with_model(reply, logits)
-                if cascade.blend.asks(text, logits)
-                else cascade.without_asking(text, logits)
-                for text, logits, reply in zip(texts, learned.probe.logits(texts, vectors), said, strict=True)
-            ]
-            return [ours.answer == row.answer for ours, row in zip(predictions, self.scored, strict=True)]
+        def grades(seed: int, marked: list[int]) -> np.ndarray:
+            stacked, checks = self._stacker.fit(self._marks(marked)), _drawn(seed)
+            after = stacked.probabilities.argmax(axis=1) == golds
+            if after[checks].sum() < before[checks].sum():  # `improve` then keeps the earlier answers.
+                print(f"{self.name}, seed {seed}: the round of {len(marked)} marks is not adopted.")
+                return _grades(self.start)
+            return self._right(
+                replace(stacked.blend, ask_below=start.ask_below, sampled=start.sampled), scored
+            )
 
         return {
-            f"{DRAWN} marks": np.mean([grades(_drawn(seed)) for seed in SEEDS], axis=0),
-            f"{DRAWN + CHOSEN} marks": np.mean([grades(self.marked(seed)) for seed in SEEDS], axis=0),
+            f"{DRAWN} marks": np.mean([grades(seed, _drawn(seed)) for seed in SEEDS], axis=0),
+            f"{DRAWN + CHOSEN} marks": np.mean([grades(seed, self.marked(seed)) for seed in SEEDS], axis=0),
         }
 
     def setfit(self) -> Columns:
@@ -125,6 +131,25 @@ class Trial:
 
     def _said(self, rows: list[dspy.Example]) -> list[dspy.Prediction]:
         return parallel_map(lambda row: self.cascade.program(**row.inputs()), rows)
+
+    def _asked(self, rows: list[dspy.Example]) -> Asked:
+        return Asked(rows, *self._embedded(rows), self._said(rows))
+
+    def _right(self, blend: Blend, asked: Asked) -> np.ndarray:
+        """Do as a call of the cascade does, but with each row embedded and asked about once for all seeds."""
+        cascade, all_logits = (
+            Cascade(self.cascade.program, blend),
+            blend.probe.logits(asked.texts, asked.vectors),
+        )
+        predictions = [
+            cascade.with_model(said, logits)
+            if blend.asks(text, logits)
+            else cascade.without_asking(text, logits)
+            for text, logits, said in zip(asked.texts, all_logits, asked.said, strict=True)
+        ]
+        return np.array(
+            [ours.answer == row.answer for ours, row in zip(predictions, asked.rows, strict=True)]
+        )
 
     def _run(self, part: str, method: str | dict[str, object]) -> Result:
         out = self.out / f"{self.name}-{part}"

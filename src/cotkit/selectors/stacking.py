@@ -123,13 +123,14 @@ class Stacker:
     def _experts(self, rows: Positions, targets: Matrix) -> dict[str, Expert]:
         features = self.features
         centres = self._clusters.centres(unit(targets.T @ unit(features.vectors[rows]) + self._names))
-        cases = 2 if self.multiple else len(self.labels)
-        shares = (targets.sum(axis=0) + _IMAGINED_MARKS) / (len(rows) + cases * _IMAGINED_MARKS)
+        rows_a_use = len(self.labels) * (len(rows) + 1) / (int(targets.sum()) + 1)  # Of the average label.
+        shares = (targets.sum(axis=0) + _IMAGINED_MARKS) / (len(rows) + rows_a_use * _IMAGINED_MARKS)
+        odds = shares / (1 - shares).clip(0.01) if self.multiple else shares
         return {
             "clusters from the marks": features.expert(vectors=centres.T),
             "terms of those clusters": features.telling_terms(self._sample, self._clusters.shares(centres)),
             "regression on the marks": features.ridge(rows, targets, _MARKS_PENALTY),
-            "frequencies": features.expert(bias=np.log(shares / (1 - shares if self.multiple else 1))),
+            "frequencies": features.expert(bias=np.log(odds)),
         }
 
     def _stacked(
