@@ -1,7 +1,7 @@
 """Measure what 100 marks teach a run of label-sets, beside SetFit and beside the same marks as demos.
 
     python benchmarks/improving.py
-    pip install --no-deps --target PEERS setfit==1.2.0 evaluate
+    pip install --no-deps --target PEERS setfit==1.2.0 accelerate evaluate
     PYTHONPATH=PEERS python benchmarks/improving.py setfit demos
 
 The start is classify-cascade. The user's table is 3,000 development rows (274 for emotion), of which the
