@@ -29,6 +29,7 @@ from cotkit.execution.parallel import parallel_map
 from cotkit.experiments.sampling import pool_examples
 from cotkit.experiments.spec import read_spec
 from cotkit.experiments.vectors import stored_vectors
+from cotkit.files import digest, read_json, write_json
 from cotkit.metrics.stats import Estimate, bootstrap
 from cotkit.programs.cascade import Blend, Cascade, row_text
 from cotkit.programs.label_sets import label_vectors
@@ -90,13 +91,13 @@ class Trial:
     def setfit(self) -> Columns:
         from setfit_answers import answers
 
-        taught = [self.table[at] for at in self.marked(0)]
-        labels = answers(
-            self.cascade.embedder, {row.text: row.answer for row in taught}, [row.text for row in self.scored]
-        )
-        return {
-            "SetFit": np.array([ours == row.answer for ours, row in zip(labels, self.scored, strict=True)])
-        }
+        marks = {self.table[at].text: self.table[at].answer for at in self.marked(0)}
+        memory = self.out / f"{self.name}-setfit-{digest(list(marks.items()))[:8]}.json"
+        if not memory.exists():
+            texts = [row.text for row in self.scored]
+            write_json(memory, dict(zip(texts, answers(self.cascade.embedder, marks, texts), strict=True)))
+        labels = read_json(memory, "SetFit's answers")
+        return {"SetFit": np.array([labels[row.text] == row.answer for row in self.scored])}
 
     def demos(self) -> Columns:
         path = self.out / f"{self.name}-marks.csv"
