@@ -105,7 +105,7 @@ def test_a_users_demos_show_what_fits_and_the_nearest_label_that_does_not(model)
     program.demos = [
         dspy.Example(ticket="Broth on a stormy day.", label=["soup"]),
         dspy.Example(ticket="A racket.", label=[]),
-        dspy.Example(ticket="The model's own.", label=["soup"], augmented=True),
+        dspy.Example(ticket="The model's own.", label=["soup"], self_labelled=True),
     ]
     program("Hello.")
     assert [message["content"] for message in server.requests[0]["messages"][-7:]] == [
@@ -130,14 +130,14 @@ def test_demos_are_measured_in_the_checks_which_repeat_them(model):
 
 POOL = [form.format(word) for word in (*FEW, "Bob", "Ann") for form in ("{}", "So {}!", "No {}.", "Why {}?")]
 COMPILED = {
-    "none": (Literal[FEW] | None, "rain", None),
-    "several": (list[Literal[FEW]], ["rain"], []),
-    "several of many": (list[Literal[MANY]], ["rain"], []),
+    "none": (Literal[FEW] | None, "rain", None, FEW),
+    "several": (list[Literal[FEW]], ["rain"], [], ()),
+    "several of many": (list[Literal[MANY]], ["rain"], [], FEW),
 }
 
 
-@pytest.mark.parametrize(("annotation", "near", "far"), COMPILED.values(), ids=COMPILED)
-def test_once_compiled_nearness_settles_what_the_model_doubts(model, annotation, near, far):
+@pytest.mark.parametrize(("annotation", "near", "far", "shown"), COMPILED.values(), ids=COMPILED)
+def test_once_compiled_nearness_settles_what_the_model_doubts(model, annotation, near, far, shown):
     def doubting(body):
         is_new = re.search("drizzle|Invoice", body["messages"][-1]["content"])
         return {"Yes": 0.55, "No": 0.45} if checked(body) and is_new else reader(body)
@@ -147,8 +147,17 @@ def test_once_compiled_nearness_settles_what_the_model_doubts(model, annotation,
     loaded = cotkit.load("program.json")
     names = {demo.ticket: loaded.label_set({}).names_of(demo.label) for demo in loaded.demos}
     assert all(name in ticket for ticket, [name] in names.items())
-    assert {name for [name] in names.values()} == set(FEW)
+    assert {name for [name] in names.values()} == set(shown)
     assert (loaded("drizzle").label, loaded("Invoice 2291 is overdue.").label) == (near, far)
+
+
+@pytest.mark.parametrize("taught", [True, False])
+@pytest.mark.parametrize("annotation", [Literal[FEW] | None, list[Literal[FEW]], list[Literal[MANY]]])
+def test_only_a_teachers_demos_reach_the_checks(model, annotation, taught):
+    server = model(LabelModel(reader))
+    teacher = dspy.settings.lm if taught else None
+    cotkit.ClassifyPlus().compile(Classify(routing(annotation)), trainset=POOL[:2], teacher=teacher)("Hello.")
+    assert ("So soup!" in str(server.requests[-1])) is taught
 
 
 @pytest.mark.parametrize("annotation", [Literal[FEW] | None, list[Literal[FEW]]])

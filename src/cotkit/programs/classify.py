@@ -21,6 +21,7 @@ from cotkit.programs.cot import Direct
 from cotkit.programs.label_checks import (
     MISSES,
     MOST_ALL_CHECKED,
+    SELF_LABELLED,
     Chances,
     FitQuestion,
     fit_prompt,
@@ -255,9 +256,9 @@ class Classify(Direct):
         )
 
     def _fit_demos(self, call: Call) -> Iterator[tuple[FitQuestion, bool]]:
-        """Yield what the user's own demos tell. The model's own answers would only confirm its habits."""
+        """Yield a Yes for each label of a demo, and a No for the nearest of the others."""
         for demo, labels, names in self._labelled_demos(call):
-            if not demo.get("augmented"):
+            if not demo.get(SELF_LABELLED):
                 rival = nearest_other(_text(call.signature, demo), labels, names, self.embedder)
                 for name in (*names, *rival):
                     yield self._fit_question(call, demo, labels, name), name in names

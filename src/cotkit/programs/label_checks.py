@@ -18,6 +18,8 @@ from cotkit.programs.logprobs import chance_of
 
 MOST_ALL_CHECKED = 8  # Of more labels, only the likeliest are.
 MISSES = 2  # In a row, after which the less likely labels are not asked about.
+# Set in a demo that no one else has confirmed. In a check it would only harden the model's own habits.
+SELF_LABELLED = "self_labelled"
 
 # Log-odds. Half of the examples say Yes, and fewer than half of a task's labels fit a row.
 _PRIOR_OF_SEVERAL = -0.5

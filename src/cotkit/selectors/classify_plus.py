@@ -24,6 +24,7 @@ from cotkit.execution.rows import ask_each
 from cotkit.models import DEFAULT_EMBEDDER, embed
 from cotkit.models.threads import releasing_openmp_threads
 from cotkit.programs.classify import Classify
+from cotkit.programs.label_checks import MOST_ALL_CHECKED, SELF_LABELLED
 from cotkit.programs.label_sets import SHORTLIST_SIZE, LabelSet, label_key, label_set_for, label_vectors
 from cotkit.programs.signatures import Signature
 from cotkit.selectors.clustering import Vectors
@@ -88,6 +89,7 @@ class ClassifyPlus(Selector):
             GroupByLabel(k, embedder),
             Pick(),
             Shuffle(),
+            KeepOutOfChecks(),
             LimitTokens(demo_tokens),
             TryOrders(),
         ]
@@ -314,6 +316,21 @@ class Shuffle(Step):
         choices = {id(choice.trace): choice for choice in draft.selection.choices}
         traces = shuffled((choice.trace for choice in choices.values()), draft.seed)
         draft.choose([choices[id(trace)] for trace in traces])
+
+
+class KeepOutOfChecks(Step):
+    """Mark the demos that the model labelled itself. A row that needs only checks would be shown none."""
+
+    def __call__(self, draft: Draft) -> None:
+        classifier, choices = draft.reasoner.predictor, draft.selection.choices
+        if not choices or choices[0].trace.borrowed:
+            return
+        label_set = classifier.label_set(choices[0].trace.inputs)
+        if label_set.multiple and len(label_set.values) <= MOST_ALL_CHECKED:
+            draft.choose([], "No demos, as each of so few labels is checked. Give your own, or a teacher.")
+        elif label_set.is_checked:
+            for demo in classifier.demos:
+                demo[SELF_LABELLED] = True
 
 
 class TryOrders(Step):
