@@ -130,6 +130,14 @@ def test_a_field_that_a_booking_does_not_state_is_an_absent_gold():
     assert len(stated) == 639 and all(gold in message for gold, message in stated)
 
 
+def test_a_hotel_message_has_a_list_of_described_intents():
+    task = benchmark("nlupp_hotels", "dev")
+    assert answers(task)[:2] == [[], ["why", "spa", "wrong_notworking_notshowing"]]
+    intents = task.outputs["answer"].item.values
+    assert len(intents) == len(task.signature.fields["answer"].json_schema_extra["desc"].splitlines()) == 40
+    assert {intent for gold in answers(benchmark("nlupp_hotels")) for intent in gold} <= set(intents)
+
+
 def test_ag_news_loses_its_escapes():
     assert "second team of rocketeers competing for the $10 million" in benchmark("ag_news").examples[0].text
 

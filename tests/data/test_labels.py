@@ -230,7 +230,7 @@ def test_a_gold_may_be_none_or_several(load, options, cell, gold):
 
 
 def test_a_column_for_each_label_is_one_gold(load):
-    content = "text,Price,service,food\nFirst.,1,0,x\nSecond.,0,,0\nThird.,maybe,0,0\n"
+    content = "text,food,service,Price\nFirst.,1.00,0,x\nSecond.,0,,0\nThird.,maybe,0,0\n"
     task = load("r.csv", content, choices=TAGS, multiple=True)
     assert answers(task) == [["price", "food"], [], None]
     assert task.signature.signature == "question -> answer"

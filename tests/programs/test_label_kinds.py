@@ -13,6 +13,7 @@ from cotkit.programs import outputs_in
 from cotkit.programs.classify import Classify
 from tests.programs.label_model import LabelModel
 from tests.programs.test_classify import Team, routing
+from tests.questions import write_csv
 
 FEW = ("soup", "tennis", "rain")
 MANY = (*FEW, "bread", "golf", "snow", "piano", "tulip", "tractor", "law", "art", "tax")
@@ -169,3 +170,12 @@ def test_a_pool_that_fits_no_label_gives_no_demos(model, annotation):
 def test_a_midpoint_is_a_cosine():
     with pytest.raises(InputError, match="from -1 to 1"):
         Classify(routing(Team | None), midpoint=40)
+
+
+@pytest.mark.parametrize("option", ["--allow-none", "--multiple"])
+def test_from_a_file_to_its_score(cli, serve, option):
+    rows = [{"ticket": text, "tags": "".join(filter(text.__contains__, FEW))} for text in POOL]
+    url = serve(LabelModel(reader)).url
+    line = f"run {write_csv('tickets.csv', rows)} --choices {','.join(FEW)} {option} --url {url} --json"
+    [result] = cli(line, "--signature", "ticket -> tags").json
+    assert (result["method"], result["graded"], result["score"]) == ("classify-plus", len(POOL), 1)

@@ -139,8 +139,8 @@ def golds_in(column: Column, declared: AnswerType = ANY) -> list[list[object]]:
 def with_absent(golds: Golds, columns: Mapping[str, Column], types: Mapping[str, AnswerType]) -> Golds:
     """Return the golds, with `ABSENT` where an optional output's cell says that there is none.
 
-    Such a cell gives a list of labels the empty list.
     An empty column has no golds. Nor has a row whose cells are all empty, if one of them is required.
+    A list of labels counts as optional, and has the empty list in place of `ABSENT`.
     """
     columns = {name: column for name, column in columns.items() if column.filled}
     optional = [name for name in columns if types[name].optional or types[name].is_multilabel]

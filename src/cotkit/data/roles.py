@@ -258,15 +258,13 @@ def _ticked_labels(flags: dict[str, Column]) -> Column:
             )
         return list(compress(flags, ticks))
 
-    columns = flags.values()
-    return Column(
-        (", ".join(each.name for each in columns),), list(map(ticked, *(each.cells for each in columns)))
-    )
+    heading = ", ".join(each.name for each in flags.values())
+    return Column((heading,), list(map(ticked, *(each.cells for each in flags.values()))))
 
 
 def _tick(cell: object) -> bool | None:
     text = cell_text(cell).casefold()
-    return text in _TICKS or (bool(text) and truth(text))
+    return text in _TICKS or (bool(text) and truth(values_by_decimal_mark(text).get(".", text)))
 
 
 def _take_scored_golds(roles: Roles, options: LoadOptions) -> None:
@@ -403,8 +401,9 @@ class _ColumnFinder:
             return {}
         free = (each for each in self.columns(self.table.header) if not any(map(each.overlaps, shown)))
         flags = {label: each for each in free if (label := self._labels.named(each.name))}
-        is_whole = len(flags) == len(self._labels.values)
-        return flags if is_whole and any(each.filled for each in flags.values()) else {}
+        if len(flags) < len(self._labels.values) or not any(each.filled for each in flags.values()):
+            return {}
+        return {label: flags[label] for label in self._labels.values}
 
     def first_free(self, names: Iterable[str | None], others: Iterable[Column] = ()) -> Column | None:
         """Return the first of these columns that has no other role. An empty one hides no filled one."""

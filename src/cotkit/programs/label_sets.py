@@ -100,17 +100,12 @@ class LabelSet:
 
     def names_of(self, value: Any) -> list[str] | None:
         """Return the names of all the labels in an answer, or None if it is no answer of this kind."""
-        if not self.multiple:
-            name = self.name_of(value)
-            return (
-                [name]
-                if name
-                else []
-                if replace(self.type, optional=self.optional).is_absent(value)
-                else None
-            )
-        labels = ListOf(self.type).convert(value)
-        return None if labels is None else [self._names[label] for label in labels]
+        if self.multiple:
+            labels = ListOf(self.type).convert(value)
+            return None if labels is None else [self._names[label] for label in labels]
+        if name := self.name_of(value):
+            return [name]
+        return [] if replace(self.type, optional=self.optional).is_absent(value) else None
 
     def mentioned_in(self, text: str) -> list[Any]:
         """Return the labels that a reply in words names, in its order."""
