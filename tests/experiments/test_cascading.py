@@ -45,7 +45,7 @@ def test_a_larger_budget_carries_on_with_the_least_sure_rows(cli, server, line):
     [folder] = Path("cotkit-runs").iterdir()
     assert len(server.requests) == 200
     assert "The budget leaves" in outcome.err
-    before = {row["inputs"]["text"]: row for row in rows_of("classify-cascade", folder)}
+    before = {row["question"]: row for row in rows_of("classify-cascade", folder)}
     waiting = sorted((row["confidence"], text) for text, row in before.items() if "source" in row)
 
     server.requests.clear()
