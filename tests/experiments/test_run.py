@@ -8,6 +8,7 @@ import pytest
 
 import cotkit
 from cotkit.experiments.methods import METHODS
+from cotkit.experiments.spec import read_spec
 from cotkit.programs import EmbeddingSTS
 from tests.experiments.reading_runs import rows_of
 from tests.fake_vllm import Refuses, Says, asked, solver
@@ -326,3 +327,9 @@ def test_no_file_is_replaced_while_open_as_windows_forbids_that(cli, server, dat
         assert cli(line).status == 0
     assert "rows.jsonl" in {path.name for path in replaced}
     assert [path for path, was_open in replaced.items() if was_open] == []
+
+
+def test_a_listed_spec_is_one_to_copy(cli):
+    Path("mine.toml").write_text(cli("list Label-Sets").out)
+    assert read_spec("mine.toml").tasks == read_spec("label-sets").tasks
+    assert "Did you mean 'label-sets'?" in cli("list label-set").err
