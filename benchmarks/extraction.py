@@ -55,7 +55,7 @@ class LangExtract(dspy.Module):
 
         class Model(BaseLanguageModel):
             def infer(self, batch_prompts: list[str], **_: Any) -> Iterator[list[ScoredOutput]]:
-                return ([ScoredOutput(1.0, lm(prompt)[0].text)] for prompt in batch_prompts)
+                return ([ScoredOutput(1.0, lm(prompt)[0])] for prompt in batch_prompts)
 
         fields = [
             f"{name}: {field.json_schema_extra['desc']}" for name, field in signature.output_fields.items()

@@ -2,6 +2,8 @@
 
 import json
 import re
+import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -89,3 +91,17 @@ def test_a_run_records_demos_and_spans_and_shows_no_gold(server):
     assert span["confidence"] == first["confidences"]["name"] == first["confidence"]
     [demos] = Path("run").rglob("demos.json")
     assert len(json.loads(demos.read_text())["demos"]) == 2 and "SECRET" not in str(server.requests)
+
+
+def test_the_example(server, no_global_model, monkeypatch, capsys):
+    def said(row):
+        return {
+            "number": "".join(re.findall(r"[A-Z8]+-\d{3,}", row)),
+            "lines": [{"product": "reams", "quantity": 6}],
+        }
+
+    server.reply = quoting(said)
+    monkeypatch.setattr(sys, "argv", ["example", server.url])
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "invoices_to_table.py"))
+    printed = capsys.readouterr().out
+    assert "NT-2291" in printed and "[Line(product='reams', quantity=6)] ['reams', 'six']" in printed

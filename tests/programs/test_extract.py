@@ -123,6 +123,12 @@ VALUES = {
             Line(product="tea", count=2),
         ],
     ),
+    "the nearest spelling of a count": (
+        list[Line],
+        "Order 2\n[two] [teas]",
+        [{"product": "teas", "count": "2"}],
+        [Line(product="teas", count=2)],
+    ),
     "a record, nested": (Guest, "[Ann] is here.", {"name": "Ann", "age": 30}, Guest(name="Ann", age=None)),
     "a record made up": (Guest | None, "Hello.", {"name": "John", "age": 30}, None),
     "a verdict that may be absent": (bool | None, "It is paid.", True, True),
@@ -308,6 +314,7 @@ HELD = {
     "a line break": ("4 Mill Rd\nLeeds", str, "4 Mill Rd, Leeds", True),
     "a number": ("Pay $1,200 now.", float, "$1,200", True),
     "a bare number": ("Pay for five.", int, 5, True),
+    "in digits": ("Pay for five.", int, "5", True),
     "another number": ("Pay for five.", int, 4, False),
     "a word for a number": ("Pay $1,200 now.", float, "now", False),
     "records": ("tea 2", list[Line], [{"product": "tea", "count": "2", "note": None}] * 2, True),
@@ -356,3 +363,18 @@ def test_demos_overrule_a_no(server, lm, augmented, stated, name):
     program = extractor(name=str | None, city=str | None)
     program.demos = [dspy.Example(text="I am Ann.", name="Ann", city=None, augmented=augmented)]
     assert outputs_in(program("Bo of York.")).read == {"name": name, "city": None}
+
+
+@pytest.mark.parametrize(("other", "name"), [(0.0001, "Bo"), (0.05, None)], ids=["decisive", "never sure"])
+def test_a_mild_no_is_a_doubt_from_a_model_that_can_be_firm(server, lm, other, name):
+    server.reply = lambda body: quoting({"name": "Bo"}, other if asked(body).endswith("city?") else 0.1)(body)
+    assert extractor(name=str | None, city=str | None)("I am Bo.").name == name
+
+
+@pytest.mark.parametrize(("stated", "is_offered"), [(0.65, True), (0.9, False)])
+def test_behind_demos_a_mild_yes_leaves_null_open(server, lm, stated, is_offered):
+    server.reply = quoting({"name": "Bo"}, stated)
+    program = extractor(name=str | None)
+    program.demos = [dspy.Example(text="I am Ann.", name="Ann", augmented=True)]
+    assert program("I am Bo.").name == "Bo"
+    assert ('"null"' in server.requests[-1]["structured_outputs"]["grammar"]) is is_offered

@@ -35,7 +35,9 @@ from cotkit.programs.spans import Piece, pieces_of, size_of, whole_row
 from cotkit.programs.templates import AnswerField, template_of
 
 _ODDS_IF_REQUIRED = 1.5  # A type that allows no None is the user's word that the row has a value.
-_ODDS_IF_VOLUNTEERED = 2.0  # Behind demos, a model that may write null seldom fills a field wrongly.
+# How far the log-odds may be below or above `ENOUGH_ODDS`, and still leave a doubt.
+_BELOW_IF_TAUGHT, _MOST_BELOW, _ABOVE_IF_SHOWN = 2.0, 4.0, 0.75
+_FIRM_NO = -5.0  # A model that goes beyond this for one field has seen something where its No is mild.
 
 # In bytes. In a longer text a model overlooks more, and the grammar is slow to compile.
 _LARGEST_PIECE, _SMALLEST_PIECE = 6000, 200
@@ -44,7 +46,8 @@ _QUESTION_TOKENS = 700  # Of the closed question, with its examples.
 
 class _Demo(NamedTuple):
     turn: Turn
-    taught: list[str]  # The fields to which a user has given a value.
+    stated: list[str]  # The fields that have a value.
+    is_own: bool  # The model wrote it, so it knows no better than the model.
 
 
 class Extract(Direct):
@@ -139,26 +142,28 @@ class Extract(Direct):
     ) -> Generator[Ask, Reply, list[Candidate]]:
         """Return what the model copies from a piece for each field, with the odds that the piece states it.
 
-        The closed question settles whether there is a value: left to itself, a small model fills every
-        field, or behind demos overlooks a third. Only a user's own demos may lead it to overrule a No.
+        The closed question settles whether there is a value, unless it leaves a doubt. Left to itself, a
+        small model fills every field, or behind demos overlooks a third of them.
         """
-        fields = _copied_fields(call.signature)
-        odds, stated = {}, {}
+        fields, odds = _copied_fields(call.signature), {}
         for field in (each for each in fields if is_copied(each.type)):
-            if (own := (yield from self._odds_of(call, field, piece))) is None:
-                continue
-            odds[field.name] = own
-            is_taught = any(field.name in demo.taught for demo in demos)
-            if not (is_taught and ENOUGH_ODDS - _ODDS_IF_VOLUNTEERED <= own < ENOUGH_ODDS):
-                stated[field.name] = own >= ENOUGH_ODDS
+            if (own := (yield from self._odds_of(call, field, piece))) is not None:
+                odds[field.name] = own
+        doubts = {name: _doubt(name, odds, demos) for name in odds}
+        stated = {
+            name: odds[name] >= ENOUGH_ODDS
+            for name, (below, above) in doubts.items()
+            if not -below <= odds[name] - ENOUGH_ODDS < above
+        }
 
         quotes: dict[str, Quotes] = {name: Quote(None, 1.0) for name in stated if not stated[name]}
         if len(quotes) < len(fields):
             constraint = {"grammar": grammar_for(fields, piece, stated)}
             replies.append((yield replace(self._copying(call, demos, piece), constraint=constraint)))
             quotes = read_quotes(replies[-1], fields) | quotes
-        for name in odds.keys() - stated.keys():
-            odds[name] += _ODDS_IF_VOLUNTEERED * (name in quotes and not is_null(quotes[name]))
+        for name in (odds.keys() & quotes.keys()) - stated.keys():
+            if not is_null(quotes[name]):  # It could have written null, and so has answered the doubt.
+                odds[name] += doubts[name][0]
         return [Candidate(each, piece, quotes.get(each.name), odds.get(each.name)) for each in fields]
 
     def _odds_of(self, call: Call, field: AnswerField, piece: Piece) -> Generator[Ask, Reply, float | None]:
@@ -249,7 +254,15 @@ def _demo(signature: Signature, example: Mapping[str, Any]) -> _Demo | None:
     if not (values and row and (turn := demo_turn(_copied_fields(signature), values, row))):
         return None
     stated = [name for name, value in values.items() if value not in (None, [])]
-    return _Demo(turn, [] if example.get("augmented") else stated)  # DSPy's mark of a model's own demo.
+    return _Demo(turn, stated, is_own=bool(example.get("augmented")))
+
+
+def _doubt(name: str, odds: Mapping[str, float], demos: Sequence[_Demo]) -> tuple[float, float]:
+    """Return how far below and above enough odds the model may itself choose between a value and null."""
+    showing = [demo for demo in demos if name in demo.stated]
+    taught = 0 if all(demo.is_own for demo in showing) else _BELOW_IF_TAUGHT
+    firmness = _FIRM_NO - min(filter(math.isfinite, odds.values()), default=0)
+    return min(max(taught, firmness), _MOST_BELOW), _ABOVE_IF_SHOWN if showing else 0
 
 
 def _copied_fields(signature: Signature) -> list[AnswerField]:

@@ -159,12 +159,13 @@ def grammar_for(fields: Sequence[AnswerField], piece: Piece, stated: Mapping[str
 
 
 def _numbers(piece: Piece) -> Iterator[str]:
-    """Yield each as a quote, and bare, as a model often begins one."""
+    """Yield each as it stands, and in digits. Denied the 2 of "two", a model would go on to 2025."""
     for passage in piece:
         for start, end in passage.numbers:
             yield _json(passage.text[start:end])
             if (value := Number().convert(passage.text[start:end])) is not None:
-                yield from (each for each in (_json(value), f"{value:.2f}") if float(each) == value)
+                for digits in (each for each in (_json(value), f"{value:.2f}") if float(each) == value):
+                    yield from (digits, _json(digits))
 
 
 def _quote_rules(piece: Piece) -> Iterator[str]:

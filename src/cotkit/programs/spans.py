@@ -81,7 +81,8 @@ class Passage:
                 found.append(self._mention(first, last, answer_type))
             elif inside or not answer_type.is_number:  # "2 or 3" and "tomorrow" are stated, and are no value.
                 found.append(Mention(self._span(start, end), None))
-        return found or self.find_value(answer_type.convert(quote), answer_type)
+        respelt = self.find_value(answer_type.convert(quote), answer_type)
+        return found + [each for each in respelt if each not in found]
 
     def find_value(self, value: Any, answer_type: AnswerType) -> list[Mention]:
         """Return each place that gives this value, as "five" gives 5."""
