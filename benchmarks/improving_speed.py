@@ -34,7 +34,7 @@ def second_round(rows: int, count: int, url: str) -> Done:
     }
     with TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "rows.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in golds))
+        (folder / "rows.jsonl").write_text("".join(json.dumps({"question": text}) + "\n" for text in golds))
         task = [
             "rows.jsonl",
             "--method",
@@ -58,7 +58,7 @@ def mark(sheet: Path, golds: dict[str, str]) -> None:
     with sheet.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, list(lines[0]))
         writer.writeheader()
-        writer.writerows(line | {"correction": golds[line["text"]]} for line in lines)
+        writer.writerows(line | {"correction": golds[line["question"]]} for line in lines)
 
 
 def main() -> None:
