@@ -129,6 +129,12 @@ VALUES = {
         [{"product": "teas", "count": "2"}],
         [Line(product="teas", count=2)],
     ),
+    "one span for two parts": (
+        list[Line],
+        "[2] [teas]",
+        [{"product": "teas", "count": "2", "note": "teas"}],
+        [Line(product="teas", count=2)],
+    ),
     "a record, nested": (Guest, "[Ann] is here.", {"name": "Ann", "age": 30}, Guest(name="Ann", age=None)),
     "a record made up": (Guest | None, "Hello.", {"name": "John", "age": 30}, None),
     "a verdict that may be absent": (bool | None, "It is paid.", True, True),
@@ -204,7 +210,7 @@ SHARING = {
         "Total: [9]\nSubtotal: 9",
     ),
     "a place for each": ("9 and 9", 0.9, "[9] and 9", "9 and [9]"),
-    "one place, in doubt": ("It is 9", 0.7, "It is [9]", "It is 9"),
+    "one place, in doubt": ("It is 9", 0.95, "It is [9]", "It is 9"),
     "one place, and sure of both": ("It is 9", 0.99, "It is [9]", "It is [9]"),
 }
 
@@ -214,6 +220,12 @@ def test_two_fields_with_one_value(server, lm, text, stated, subtotal, total):
     server.reply = quoting({"subtotal": "9", "total": "9"}, stated)
     spans = extractor(subtotal=int | None, total=int | None)(text).spans
     assert [marked(text, spans[name]) for name in ("subtotal", "total")] == [subtotal, total]
+
+
+@pytest.mark.parametrize(("stated", "city"), [(0.95, "Leeds"), (0.8, None)])
+def test_a_sure_value_may_lie_within_another(server, lm, stated, city):
+    server.reply = quoting({"address": "4 Mill Rd, Leeds", "city": "Leeds"}, stated)
+    assert extractor(address=str | None, city=str | None)("To 4 Mill Rd, Leeds.").city == city
 
 
 def test_each_value_has_its_own_confidence_and_input(server, lm):

@@ -19,7 +19,8 @@ from cotkit.programs.spans import Mention, Piece, Span
 from cotkit.programs.templates import AnswerField
 
 ENOUGH_ODDS = 0.25  # The log-odds of a value that is kept.
-_ODDS_TO_SHARE = 2.2  # As a city lies within its address, or a total is the subtotal.
+# Of a value that overlaps another, as a city does its address, and of one that has the very same span.
+_ODDS_TO_OVERLAP, _ODDS_TO_SHARE = 2.2, 4.0
 _LEAST_CHANCE = 1e-12
 _HEADING = 40  # The characters before a value in which its field's name is looked for.
 
@@ -164,29 +165,24 @@ class _Places:
         wanted, is_likely = item.candidate.field, item.candidate.is_likely
         if not is_copied(item.type):
             return item.value is not None
-        if not (item.spans and is_likely(item.confidence, ENOUGH_ODDS)):
-            return False
-        if item.value is None and not item.is_unread:
+        if not item.spans or (item.value is None and not item.is_unread):
             return False
         holders = [self._holders(span) for span in item.spans]
         own = [[each for each in held if each.candidate.field is wanted] for held in holders]
         if all(own) or any(each.value == item.value for held in own for each in held):
             return False
-        return not all(holders) or is_likely(item.confidence, _ODDS_TO_SHARE)
+        taken = [span for held in holders for each in held for span in each.spans]
+        return is_likely(item.confidence, min(_odds_to_take(span, taken) for span in item.spans))
 
     def nearest(self, item: _Item) -> dict[Quote, Mention]:
         """Choose among places with the same words: a free one, and for a record those side by side."""
         piece = {passage.input: passage for passage in item.candidate.piece}
         wanted = item.candidate.field
         cues = set(re.findall(r"[^\W_]{4,}", f"{wanted.name} {wanted.description}".casefold()))
+        types = dict(_copied(item.said, item.type))
         found = {
-            quote: mentions
-            for quote, own in _copied(item.said, item.type)
-            if (
-                mentions := [
-                    each for passage in piece.values() for each in passage.find(quote.text or "", own)
-                ]
-            )
+            quote: [each for passage in piece.values() for each in passage.find(quote.text or "", own)]
+            for quote, own in types.items()
         }
 
         def is_unheaded(span: Span) -> bool:
@@ -200,24 +196,34 @@ class _Places:
             between = piece[span.input].quoted(Span(span.input, *sorted([span.start, anchor.start])))
             return between.count("\n"), bool(self._holders(span)), len(between)
 
+        def rank(mention: Mention) -> tuple[float, ...]:
+            if not spans:
+                return bool(self._holders(mention.span)), is_unheaded(mention.span)
+            return any(map(mention.span.overlaps, spans)), *distance(mention.span, spans[0])
+
         chosen: dict[Quote, Mention] = {}
+        spans: list[Span] = []
         for quote in sorted(found, key=lambda quote: (self._are_taken(found[quote]), len(found[quote]))):
-            spans = [each.span for each in chosen.values()]
-            chosen[quote] = min(
-                found[quote],
-                key=lambda each: (
-                    (any(map(each.span.overlaps, spans)), *distance(each.span, spans[0]))
-                    if spans
-                    else (bool(self._holders(each.span)), is_unheaded(each.span))
-                ),
-            )
-        return {quote: chosen[quote] for quote in found}
+            if not (mention := min(found[quote], key=rank, default=None)):
+                continue
+            # An optional part must earn its place, as a field does. A required one stands with its record.
+            confidence, least_odds = item.candidate.confidence(quote), _odds_to_take(mention.span, spans)
+            if not types[quote].optional or item.candidate.is_likely(confidence, least_odds):
+                chosen[quote] = mention
+                spans.append(mention.span)
+        return {quote: chosen[quote] for quote in found if quote in chosen}
 
     def _are_taken(self, mentions: list[Mention]) -> bool:
         return all(self._holders(each.span) for each in mentions)
 
     def _holders(self, span: Span) -> list[_Item]:
         return [item for at in range(span.start, span.end) for item in self._items.get((span.input, at), ())]
+
+
+def _odds_to_take(span: Span, taken: Sequence[Span]) -> float:
+    if span in taken:
+        return _ODDS_TO_SHARE
+    return _ODDS_TO_OVERLAP if any(map(span.overlaps, taken)) else ENOUGH_ODDS
 
 
 def _copied(said: Quotes | None, answer_type: AnswerType) -> Iterator[tuple[Quote, AnswerType]]:
