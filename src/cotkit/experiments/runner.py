@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import dspy
 
 from cotkit.errors import InputError
+from cotkit.experiments import improving
 from cotkit.experiments.answering import Answerer
 from cotkit.experiments.cascading import fill_by_cascade
 from cotkit.experiments.cells import Identities, cell_of
@@ -155,6 +156,7 @@ def _run_side_by_side(
                     folder.reused.discard(cell.name)
             else:
                 answerer.fill(log, program, job.scored, title)
+        improving.carry_on(folder, cell, job, answerer)
         if job.task.table:
             written = write_answers_file(job.task, cell, folder)
             answers.append(written.path)
