@@ -39,7 +39,7 @@ def main(data_dir: Path | None) -> None:
         [(*each.inputs().values(), each.answer) for each in examples], columns=["text", "gold"]
     )
     labels = [LABELS[0], *rows.gold.unique()]  # The server says that one.
-    found: dict[int, list[tuple[float, int]]] = {size: [] for size in SIZES}
+    times: dict[int, list[float]] = {size: [] for size in SIZES}
     with server() as url, TemporaryDirectory() as scratch:
         for size in SIZES:
             prepare(
@@ -48,14 +48,10 @@ def main(data_dir: Path | None) -> None:
         for size in SIZES * TURNS:
             folder = Path(scratch, str(size))
             shutil.copytree(folder / "run", folder / "turn")
-            done = measured([*COTKIT, "improve", "turn"], folder)
-            found[size].append((done.cpu_seconds, done.peak_bytes))
+            times[size].append(measured([*COTKIT, "improve", "turn"], folder).cpu_seconds)
             shutil.rmtree(folder / "turn")
-    times = {size: [seconds for seconds, _ in turns] for size, turns in found.items()}
-    for size, turns in found.items():
-        print(
-            f"{size:,} rows: {spread(times[size], '.1f')} s, {max(peak for _, peak in turns) / 2**20:.0f} MiB"
-        )
+    for size, seconds in times.items():
+        print(f"{size:,} rows: {spread(seconds, '.1f')} s")
     small, large = (median(each) for each in times.values())
     print(f"Beyond start-up: {large - small:.1f} s, or {large / small:.2f} times the small table's time.")
 

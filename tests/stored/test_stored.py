@@ -13,6 +13,7 @@ from cotkit.records import RunFolder
 from cotkit.report import read_results
 from tests.experiments.reading_runs import read_csv
 from tests.fake_vllm import solver
+from tests.programs.quoting_model import quoting
 from tests.questions import questions, write_csv
 from tests.stored.absent_replies import booking
 
@@ -56,6 +57,12 @@ def test_a_folder_with_no_labels_keeps_the_kind_that_it_was_told(cli, server):
         "number",
         "A: The answer (arabic numerals) is",
     )
+
+
+def test_a_saved_extractor_has_its_types_and_demos(lm, server):
+    server.reply = quoting({"name": "Lee", "guests": "five"})
+    found = cotkit.load(Path(__file__).with_name("extractor.json"))(message="A table for five, under Lee.")
+    assert (found.name, found.guests, "Okafor" in str(server.requests[-1])) == ("Lee", 5, True)
 
 
 def halving(body):

@@ -46,12 +46,10 @@ class DemoLearner:
         folds = {key: place % _FOLDS for place, key in enumerate(sorted(marks))}
         fold_of = {at: folds.get(row_key(row)) for at, row in self._rows.items()}
         for fold in range(_FOLDS):
-            others = Marks(
-                (m for key in marks if folds[key] != fold for m in marks.history(key)), marks.types
-            )
+            others = [mark for key in marks if folds[key] != fold for mark in marks.history(key)]
             ids = [at for at in self._rows if fold_of[at] == fold]
             title = f"marked rows, part {fold + 1} of {_FOLDS}"
-            self._fill(self._draft(new, fold), self._taught(others), ids, title)
+            self._fill(self._draft(new, fold), self._taught(Marks(others, marks.types)), ids, title)
         return {row["id"]: row for fold in range(_FOLDS) for row in self._draft(new, fold)}
 
     def save(self, marks: Marks, new: Cell) -> None:
@@ -97,11 +95,8 @@ class DemoLearner:
     def _cost(self) -> str:
         fewest, most = (len(self._rows) * each for each in requests_of(self._program))
         timed = [row["seconds"] for row in self._rows.values() if row["requests"] > row["cached_requests"]]
-        time = (
-            f", or about {display.duration(fmean(timed) * len(self._rows))} at the run's speed"
-            if timed
-            else ""
-        )
+        seconds = fmean(timed or [0]) * len(self._rows)
+        time = f", or about {display.duration(seconds)} at the run's speed" if seconds else ""
         return (
             f"To answer {display.counted(len(self._rows), 'row')} again takes {fewest:,}"
             f"{f' to {most:,}' * (most > fewest)} requests{time}. The marked rows go first, and the others "

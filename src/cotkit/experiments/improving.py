@@ -25,14 +25,7 @@ from cotkit.models import Cost
 from cotkit.programs import load
 from cotkit.records import Cell, Row, RunFolder
 from cotkit.records.marks import Marks, MarkStore
-from cotkit.records.rounds import (
-    Round,
-    improved_cell,
-    latest_round,
-    read_round,
-    rounds_of,
-    save_round,
-)
+from cotkit.records.rounds import Round, improved_cell, latest_round, read_round, rounds_of, save_round
 from cotkit.report import display
 from cotkit.review.cell_option import chosen_cell
 from cotkit.review.disagreements import take_in_sheets
@@ -40,7 +33,6 @@ from cotkit.review.improvement import Improvement, is_worse, random_checks, roun
 from cotkit.review.intake import Reviews
 from cotkit.review.marking import Marking, latest_rows, taught_inputs
 
-DEFAULT_ROWS = 40
 _MARKS_TO_A_FIT = 5  # In the terminal. A fit takes seconds on a large table.
 
 
@@ -63,9 +55,9 @@ class Learner(Protocol):
 def improve(
     path: Path,
     *,
-    cell: str | None = None,
-    rows: int = DEFAULT_ROWS,
-    model: ModelEntry | None = None,
+    cell: str | None,
+    rows: int,
+    model: ModelEntry | None,
     interactive: bool = False,
     progress: Progress | None = None,
     show: Callable[[Improvement], None],
@@ -128,13 +120,9 @@ def carry_on(folder: RunFolder, cell: Cell, job: Job, answerer: Answerer) -> Non
         elif labels:
             label_rounds.carry_on(folder, cell, each, labels)
         elif each == adopted[-1]:
-            answerer.fill(
-                folder.rows(each), load(folder.program(each)), job.scored, f"{each.task}, {each.method}"
-            )
-    answerer.progress.say(
-        f"These results are the run's own. The final answers are those of {rounds[-1].method}, which has "
-        "learned from your marks."
-    )
+            program = load(folder.program(each))
+            answerer.fill(folder.rows(each), program, job.scored, f"{each.task}, {each.method}")
+    answerer.progress.say(f"What cotkit improve has learned is kept: {rounds[-1].method} has every row too.")
 
 
 def _learner(
@@ -187,11 +175,8 @@ def _add_round(original: Marking, learner: Learner, marks: Marks) -> Cell:
     # Even where they were not adopted, the marks have chosen between two sets of answers.
     taught = taught_inputs(folder, latest) | {digest(marks.history(key)[0].inputs) for key in marks}
     scores = round_scores(marks, checks, original.rows, held_out)
-    save_round(
-        folder,
-        new,
-        Round(**vars(scores), number=number, marks=len(marks), adopted=adopted, taught=sorted(taught)),
-    )
+    record = Round(**vars(scores), number=number, marks=len(marks), adopted=adopted, taught=sorted(taught))
+    save_round(folder, new, record)
 
     take_in_sheets(folder)  # One may have been saved while the model answered.
     with MarkStore(folder).lock():
