@@ -5,6 +5,7 @@ most of the rows, and mean little where labels are moods or verdicts, so `select
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cotkit.programs.cascade import probabilities
 from cotkit.programs.probe import Matrix
@@ -65,7 +66,7 @@ def nearest_names(vectors: Matrix, name_vectors: Matrix) -> Linear:
     return weights, -weights @ mean
 
 
-def _neighbours(rows: Matrix, labels: int) -> Matrix:
+def _neighbours(rows: Matrix, labels: int) -> NDArray[np.intp]:
     """Return the positions of each row itself and of those nearest to it."""
     from sklearn.neighbors import NearestNeighbors
 
