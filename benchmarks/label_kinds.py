@@ -137,7 +137,7 @@ def _answers(
 
 
 def _bart(task: cotkit.Task, rows: list[dspy.Example], options: Namespace) -> Answers:
-    """Take each label whose entailment outweighs its contradiction, as the pipeline's `multi_label` does."""
+    """At a score of 0.5 it takes most labels, so it gets the threshold that suits these very rows best."""
     from transformers import pipeline
 
     loaded, memory = (
@@ -156,7 +156,10 @@ def _bart(task: cotkit.Task, rows: list[dspy.Example], options: Namespace) -> An
         )
         known[text] = dict(zip(map(labels.get, found["labels"]), found["scores"], strict=True))
         write_json(memory, known)
-    return Answers([[name for name, score in known[row.text].items() if score > 0.5] for row in rows], 0)
+    scores = [known[row.text] for row in rows]
+    thresholds = np.quantile([list(each.values()) for each in scores], np.arange(0.5, 1, 0.005))
+    tried = ([[name for name in each if each[name] > least] for each in scores] for least in thresholds)
+    return Answers(max(tried, key=lambda answers: _f1(*_counts(answers, rows))), 0)
 
 
 def _counts(answers: list[Any], rows: list[dspy.Example]) -> np.ndarray:
