@@ -83,6 +83,21 @@ def test_a_grown_file_and_a_saved_cascade_keep_to_the_budget(cli, server, line):
     assert "about 20 min. To finish sooner, stop and lower --budget" in outcome.err
 
 
+SMALL = {
+    "a budget of one row": (3, "", 1),
+    "more demos than the pool has rows": (40, "--k 8", 10),
+    "one row": (1, "", 5),
+}
+
+
+@pytest.mark.parametrize(("rows", "options", "budget"), SMALL.values(), ids=SMALL)
+def test_the_smallest_budgets_still_label_every_row(cli, server, rows, options, budget):
+    server.reply = model(weak)
+    line = f"run {write_csv('few.csv', ROWS[:rows])} --choices {','.join(LABELS)} --url {server.url}"
+    [result] = cli(f"{line} {options}", "--budget", budget, "--json").json
+    assert (result["n"], result["unanswered"], len(server.requests) <= budget) == (rows, 0, True)
+
+
 def test_a_budget_needs_labels(cli, server):
     outcome = cli(f"run sample --budget 5 --url {server.url}")
     assert outcome.status

@@ -53,7 +53,8 @@ def test_every_method_runs(cli, server, reported):
     line = (
         f"run sample sample-pairs --url {server.url} --limit 4 --pool-size 9 --k 2 --demos demos.csv --json"
     ) + " --out run"
-    names = [name for name, method in METHODS.items() if method.family.name != "choices"]
+    names = [name for name, method in METHODS.items() if method.family.name not in ("choices", "labels")]
+    names.remove("extract")  # A sum does not stand in its question, so it rightly finds none.
     results = cli(line, "--method", ",".join(names)).json
     assert [(result["method"], result["n"], result["unanswered"]) for result in results] == [
         (name, 4, 0) for name in names
