@@ -73,9 +73,8 @@ class MethodSettings(BaseModel):
     labels: bool = False
     sums: bool = True
     held_out: Whole = DEFAULT_HELD_OUT
-    budget: Count | None = (
-        None  # It alone may change, as it only decides which rows the model is asked about.
-    )
+    # It alone may change, as it only decides which rows the model is asked about.
+    budget: Count | None = None
 
 
 # Settings that go together.

@@ -97,7 +97,7 @@ class _Typed(PlainPredict):
         """Return, for each optional field, the log-odds that the row has a value for it."""
         template, log_odds = template_of(call.signature), {}
         row = {name.replace("_", " "): text for name, text in template.input_texts(call.inputs).items()}
-        instruction = "" if call.signature.instructions == self.INSTRUCTIONS else call.signature.instructions
+        instruction = self._instruction(call)
         for field in filter(needs_presence_check, template.fields):
             # A plain `dspy.LM` may refuse to give log-probabilities, and would not be asked again without.
             scored = getattr(self.lm or dspy.settings.lm, "gives_logprobs", False)

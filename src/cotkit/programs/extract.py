@@ -211,9 +211,6 @@ class Extract(Direct):
         """A plain `dspy.LM` may refuse to give log-probabilities, and would not be asked again without."""
         return getattr(self.lm or dspy.settings.lm, "gives_logprobs", False)
 
-    def _instruction(self, call: Call) -> str:
-        return "" if call.signature.instructions == self.INSTRUCTIONS else call.signature.instructions
-
     def _demos(self, call: Call) -> list[_Demo]:
         complete = self._shown_demos(template_of(call.signature), call)
         demos = list(filter(None, (_demo(call.signature, each) for each in complete)))

@@ -121,6 +121,10 @@ class PlainPredict(SavedModule, dspy.Predict):
     def _typed_dialogue(self, call: Call) -> Dialogue:
         return with_decision_types(self, (yield from self._dialogue(call)))
 
+    def _instruction(self, call: Call) -> str:
+        """Return the user's or an optimizer's instructions, and nothing for the program's own."""
+        return "" if call.signature.instructions == self.INSTRUCTIONS else call.signature.instructions
+
     def _chat(
         self, call: Call, turns: Iterable[tuple[str, str]], question: str, field_description: str = ""
     ) -> Prompt:
@@ -128,10 +132,7 @@ class PlainPredict(SavedModule, dspy.Predict):
         messages = [
             message for asked, said in turns for message in (Message.user(asked), Message.assistant(said))
         ]
-        instructions = call.signature.instructions
-        system = "\n\n".join(
-            filter(None, [instructions != self.INSTRUCTIONS and instructions, field_description])
-        )
+        system = "\n\n".join(filter(None, [self._instruction(call), field_description]))
         return Prompt((*messages, Message.user(question)), system or None)
 
     def _complete_demos(

@@ -29,7 +29,7 @@ from cotkit.programs.label_sets import SHORTLIST_SIZE, LabelSet, label_key, labe
 from cotkit.programs.signatures import Signature
 from cotkit.selectors.clustering import Vectors
 from cotkit.selectors.pool import Pool
-from cotkit.selectors.selector import Selector
+from cotkit.selectors.selector import DirectSelector
 from cotkit.selectors.steps import Draft, Filter, LimitTokens, Pick, Step
 from cotkit.selectors.traces import Reasoner, Trace, question_key, shuffled
 from cotkit.selectors.trainset import Item, gold_names, inputs_of, parameters_of
@@ -56,7 +56,7 @@ _FEWEST_ROWS, _MOST_ROWS = 16, 48
 _DOMINANCE = 2  # Times as many rows as the next label has.
 
 
-class ClassifyPlus(Selector):
+class ClassifyPlus(DirectSelector):
     """Have a `Classify` label a pool, and pick confident, varied demos for each label. No gold is used.
 
         router = cotkit.ClassifyPlus().compile(cotkit.Classify(Route), trainset=tickets)
@@ -70,6 +70,7 @@ class ClassifyPlus(Selector):
         options: `seed` and `concurrency`.
     """
 
+    SERVED = Classify
     UNSERVED = "it is no Classify. PACoTPlus picks the demos of steps that reason."
 
     def __init__(
@@ -102,17 +103,6 @@ class ClassifyPlus(Selector):
             return _POOL_OF_SEVERAL
         labels = len(label_set.values) if label_set else 0
         return min(max(_POOL_PER_LABEL * labels, _SMALLEST_POOL), _LARGEST_POOL)
-
-    def reasoners(self, program: dspy.Module) -> dict[str, Reasoner]:
-        steps = program.named_predictors()
-        return {name: Reasoner(step, "") for name, step in steps if isinstance(step, Classify)}
-
-    def check(self, student: dspy.Module) -> None:
-        if not self.reasoners(student):
-            raise InputError(
-                f"ClassifyPlus picks demos for cotkit.Classify, and this {type(student).__name__} has none. "
-                "Use cotkit.Classify(signature), or PACoTPlus for a program that reasons."
-            )
 
     def worth_asking(self, student: dspy.Module, items: list[Item]) -> list[Item]:
         """With many labels, each takes in turn the row nearest to it. Half a pool then reaches as many."""

@@ -16,14 +16,13 @@ from typing import Any
 import dspy
 
 from cotkit.answers import as_json
-from cotkit.errors import InputError
 from cotkit.programs.extract import Extract, row_of
 from cotkit.programs.quoting import is_copied
 from cotkit.programs.signatures import Signature
 from cotkit.programs.spans import size_of
 from cotkit.selectors.classify_plus import Shuffle
 from cotkit.selectors.clustering import Description
-from cotkit.selectors.selector import Selector
+from cotkit.selectors.selector import DirectSelector
 from cotkit.selectors.steps import Draft, Filter, LimitTokens, Pick, Step
 from cotkit.selectors.traces import Reasoner, Trace
 
@@ -34,7 +33,7 @@ _LEAST_CONFIDENCE = 0.7  # Of each value in a demo.
 _NOTHING = ("states nothing",)
 
 
-class ExtractPlus(Selector):
+class ExtractPlus(DirectSelector):
     """Have an `Extract` read a pool, and pick sure demos of each output, and of rows that state none.
 
         extractor = cotkit.ExtractPlus().compile(cotkit.Extract(Booking), trainset=messages)
@@ -47,6 +46,7 @@ class ExtractPlus(Selector):
         options: `seed` and `concurrency`.
     """
 
+    SERVED = Extract
     UNSERVED = "it is no Extract. PACoTPlus picks the demos of steps that reason."
 
     def __init__(self, k: int | None = None, *, demo_tokens: int | None = None, **options: Any) -> None:
@@ -56,17 +56,6 @@ class ExtractPlus(Selector):
     @staticmethod
     def pool_size(signature: Signature) -> int:
         return _POOL_SIZE
-
-    def reasoners(self, program: dspy.Module) -> dict[str, Reasoner]:
-        steps = program.named_predictors()
-        return {name: Reasoner(step, "") for name, step in steps if isinstance(step, Extract)}
-
-    def check(self, student: dspy.Module) -> None:
-        if not self.reasoners(student):
-            raise InputError(
-                f"ExtractPlus picks demos for cotkit.Extract, and this {type(student).__name__} has none. "
-                "Use cotkit.Extract(signature), or PACoTPlus for a program that reasons."
-            )
 
 
 @dataclass(frozen=True)

@@ -182,6 +182,24 @@ class Selector(Teleprompter):
         return self.draw(writer, items).borrowed()
 
 
+class DirectSelector(Selector):
+    """Picks the demos of one of cotkit's programs that answer with no reasoning."""
+
+    SERVED: ClassVar[type[dspy.Predict]]
+
+    def reasoners(self, program: dspy.Module) -> dict[str, Reasoner]:
+        steps = program.named_predictors()
+        return {name: Reasoner(step, "") for name, step in steps if isinstance(step, self.SERVED)}
+
+    def check(self, student: dspy.Module) -> None:
+        if not self.reasoners(student):
+            served = self.SERVED.__name__
+            raise InputError(
+                f"{served}Plus picks demos for cotkit.{served}, and this {type(student).__name__} has none. "
+                f"Use cotkit.{served}(signature), or PACoTPlus for a program that reasons."
+            )
+
+
 @dataclass(frozen=True)
 class _Select(Step):
     selector: Selector

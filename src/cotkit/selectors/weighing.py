@@ -65,7 +65,7 @@ def weigh(label_set: LabelSet, embedder: str, vectors: Matrix, answered: Answere
     model, copied = logits[:count], copied[:count]
     weights, bias = _mixed(views, _STRUCTURE)
     clustered: Matrix = answered.vectors[:count] @ weights.T + bias
-    is_plain = label_set.has_words and not (multiple or label_set.optional)
+    is_plain = label_set.has_words and not label_set.is_checked
     if is_plain and _are_sound(clustered, model) and _is_unsure(clustered, model):
         factor = _sharpness(clustered, model)
         probe = Probe(labels, embedder, factor * weights, factor * bias)
