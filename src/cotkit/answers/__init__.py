@@ -10,6 +10,7 @@ from cotkit.answers.outputs import Outputs
 from cotkit.answers.readers import (
     KINDS,
     Kind,
+    check_kind,
     kind_of_replies,
     read_answer,
     read_continuation,
@@ -40,6 +41,7 @@ __all__ = [
     "Outputs",
     "answer_type",
     "as_json",
+    "check_kind",
     "false_equations",
     "final_part",
     "format_answer",

@@ -1,7 +1,6 @@
 """DSPy metrics, and the intervals and paired tests that say how far to trust them."""
 
-from cotkit.metrics.grading import answer_match
-from cotkit.metrics.similarity import SimilarityMetric
+from cotkit.metrics.grading import SimilarityMetric, answer_match
 from cotkit.metrics.stats import (
     AccuracyDifference,
     Difference,

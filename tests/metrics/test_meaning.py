@@ -2,7 +2,7 @@ import dspy
 import pytest
 
 import cotkit
-from cotkit.metrics.similarity import SimilarityMetric
+from cotkit.metrics import SimilarityMetric
 from cotkit.programs import EmbeddingSTS
 
 REFUNDS = ("How long do refunds take?", "Refunds are issued within 14 days.")
