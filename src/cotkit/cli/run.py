@@ -19,6 +19,7 @@ def run(
     context: Context,
     targets: Annotated[list[str], Target],
     program: Annotated[Path | None, Option(help="A saved program, in place of a method.")] = None,
+    baseline: Annotated[str | None, Option(help="The method to compare with. [default: the first]")] = None,
     out: Annotated[Path | None, Option(help="The run folder. [default: one under cotkit-runs]")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the grid, its cost and a prompt.")] = False,
     as_json: Json = False,

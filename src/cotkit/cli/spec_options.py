@@ -1,7 +1,6 @@
 """The options that `run` and `select` share, and the spec that they make."""
 
 import inspect
-import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -14,7 +13,10 @@ from cotkit.errors import InputError
 if TYPE_CHECKING:
     from cotkit.experiments.spec import Spec
 
-Target = Argument(help="A task from `cotkit list`, a file, a Hub data set, or a spec.", show_default=False)
+Target = Argument(
+    help="A task from `cotkit list`, a file, a Hub data set, or a spec. Tasks after a spec run alone.",
+    show_default=False,
+)
 
 
 def _option(kind: Any, about: str, *flag: str, metavar: str | None = None) -> Any:
@@ -38,7 +40,9 @@ _OPTIONS = {
     "limit": _option(int, "Score a seeded sample of this many rows. [default: all]"),
     "seed": _option(list[str], "The seed, or several with commas. [default: 0]", metavar="N"),
     "method": _option(
-        list[str], "Names from `cotkit list`. [default: auto; for select, pa-cot]", metavar="A,B"
+        list[str],
+        "Names from `cotkit list` or the spec, or MODULE:SELECTOR. [default: auto; for select, pa-cot]",
+        metavar="A,B",
     ),
     "budget": _option(int, "The most rows for the language model. The embedder labels the rest."),
     "pool_size": _option(int, "The questions to pick demos from. [default: 128]"),
@@ -82,11 +86,11 @@ def takes_spec_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def spec_of(targets: list[str], options: dict[str, Any]) -> "Spec":
     """Return the spec that the targets name or make up, with the options in force over it."""
-    from cotkit.experiments.spec import Spec, is_spec, read_spec
+    from cotkit.experiments.spec import Spec, is_spec, read_spec, with_absolute_paths
 
     saved = [{"program": Path(options["program"]).absolute()}] if options.get("program") else []
     listed: dict[str, Any] = {
-        "methods": [*_split(options["method"]), *saved],
+        "methods": [*(options["method"] or ()), *saved],
         "models": [options["model"]] if options["model"] else [],
         "seeds": _split(options["seed"]),
         "input": _split(options["input"]),
@@ -96,16 +100,14 @@ def spec_of(targets: list[str], options: dict[str, Any]) -> "Spec":
     given: dict[str, Any] = options | {name: values or None for name, values in listed.items()}
     given["cache"] = False if options["no_cache"] else None
     given = {name: value for name, value in given.items() if name in Spec.model_fields and value is not None}
-    # A spec's paths start from its own folder, and those of options from here.
-    paths = ["data_dir", "demos", "out"]
-    if os.path.isfile(given.get("choices", "")):  # noqa: PTH113  (Path.is_file raises for a long name)
-        paths.append("choices")
-    given |= {name: Path(given[name]).absolute() for name in paths if name in given}
-    if not any(map(is_spec, targets)):
-        return Spec(tasks=targets).with_options(**given)
-    if len(targets) > 1:
-        raise InputError("A spec runs alone. Add the other targets to its tasks, or run them apart.")
-    return read_spec(targets[0]).with_options(**given)
+    given = with_absolute_paths(given)
+    specs = [target for target in targets if is_spec(target)]
+    tasks = [target for target in targets if not is_spec(target)]
+    if not specs:
+        return Spec(tasks=tasks).with_options(**given)
+    if len(specs) > 1:
+        raise InputError(f"{specs[0]} and {specs[1]} are both specs. Run them one at a time.")
+    return read_spec(specs[0]).with_options(**given | ({"tasks": tasks} if tasks else {}))
 
 
 def _split(options: list[str] | None) -> list[str]:

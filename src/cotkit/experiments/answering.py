@@ -17,7 +17,7 @@ from cotkit.errors import ChangedModelError, ModelError, OutageError
 from cotkit.execution.rows import Attempt, StopAfterFailures, cause_of, error_text, run_rows
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.sampling import golds_of
-from cotkit.metrics.similarity import SimilarityMetric
+from cotkit.metrics import SimilarityMetric
 from cotkit.models import LM
 from cotkit.programs.cascade import likeliest
 from cotkit.programs.module_outputs import REMARK_FIELDS, outputs_in, watching_steps

@@ -41,7 +41,7 @@ def cell_of(job: Job, student: LM | None, teacher: LM | None, encoders: Identiti
         writer, written = teacher.source.name, {"model_weights": teacher.source.weights, "thinking": None}
         served = served | {"teacher": writer}
     pool = None
-    if job.method.selector:
+    if job.selector:
         # A pool follows its questions as the data changes, but not the labels that it was checked by.
         began = job.began if job.began and not job.sees_labels else {}
         decided_by = digest(pool_settings(job) | began | written)
@@ -79,7 +79,7 @@ def origin_of(job: Job) -> Origin | None:
 def recorded_settings(job: Job) -> dict[str, Any]:
     """Return the settings that decide the job's replies, as plain data."""
     settings = job.settings
-    values = job.method.values(settings)
+    values = job.method_settings
     values |= {"instruction": settings.instruction, "grade": job.judges and settings.grade}
     record = {"data_digest": job.task.digest, "rows": len(job.scored), "name": job.entry.name}
     for name, value in values.items():
@@ -102,7 +102,10 @@ def pool_settings(job: Job) -> dict[str, Any]:
     deciding = _DECIDES_A_POOL if job.method.reasons else (*_DECIDES_A_POOL, "embedder")
     if "budget" in job.method.settings and (most := build_teleprompter(job).largest_pool):
         own = own | ({"largest_pool": most} if most < job.pool_size else {})
-    return {name: value for name, value in recorded_settings(job).items() if name in deciding} | own
+    settings = {name: value for name, value in recorded_settings(job).items() if name in deciding}
+    if not job.sees_labels:
+        settings.pop("labels", None)  # A user's teleprompter records it either way.
+    return settings | own
 
 
 def _user_code(job: Job) -> dict[str, Any]:

@@ -203,9 +203,13 @@ def _compiled(
     except Exception as error:
         if isinstance(error, Error) or (job.entry.teleprompter is None and job.settings.pattern is None):
             raise
+        remedy = (
+            "Mend it, and repeat the command"
+            if job.selector
+            else "If it needs the pool's labels, set labels = true"
+        )
         raise InputError(
-            f"Your code failed to compile {job.label}: {type(error).__name__}: {error}. "
-            "If it needs the pool's labels, set labels = true."
+            f"Your code failed to compile {job.label}: {type(error).__name__}: {error}. {remedy}."
         ) from error
     if lm:
         # DSPy's own optimizers take a failed request for a wrong answer, and carry on.

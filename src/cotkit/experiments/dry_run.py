@@ -50,8 +50,8 @@ def make_dry_run(spec: Spec) -> DryRun:
     for job in plan.jobs:
         a_reply, a_row = requests_of(build_program(job)), requests_of(scoring_program(job))
         pool, beyond_the_pool = len(job.pool), 0
-        if job.method.selector:
-            beyond_the_pool = build_teleprompter(job).most_replies(pool)
+        if job.selector:
+            beyond_the_pool = job.selector.most_replies(pool)
             writer = (job.settings.teacher, job.settings.teacher_url) if job.is_taught else id(job.model)
             shared = (writer, job.task_label, job.seed, digest(pool_settings(job)))
             pool *= shared not in drawn
@@ -90,7 +90,7 @@ def _seconds(job: Job, folder: RunFolder | None, pool: int, beyond_the_pool: int
     if not (rows or pool):
         return 0.0
     # A teacher's speed is not the student's, and a user's teleprompter does not say what it will ask.
-    if (pool and (job.is_taught or job.entry.teleprompter)) or not (speed := seconds_a_request(job, stored)):
+    if (pool and (job.is_taught or not job.selector)) or not (speed := seconds_a_request(job, stored)):
         return None
     a_reply, a_row = requests_of(build_program(job))[0], requests_of(scoring_program(job))[0]
     return round(speed * (rows * a_row + (pool + beyond_the_pool) * a_reply), 3)

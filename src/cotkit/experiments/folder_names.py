@@ -6,7 +6,7 @@ known by its settings and by the rows that it still shares.
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import count
@@ -41,12 +41,13 @@ _NEVER_IN_A_NAME = {"concurrency", "timeout", "retries", "pattern", "signature",
 _ROWS_READ = 1000  # Of a folder, to tell how many of its rows a table has.
 
 
-def folder_path(spec: Spec, jobs: Sequence[Job]) -> Path:
+def folder_path(spec: Spec, jobs: Callable[[], Sequence[Job]]) -> Path:
+    """The jobs are made only if they must be, as that loads every task of the spec."""
     if spec.out:
         return spec.base / spec.out
     if spec.name:
         return RUNS / safe_name(spec.name)
-    search, found = _Search(spec, jobs), {}
+    search, found = _Search(spec, jobs()), {}
     for path in RUNS.glob(f"{search.stem}_*"):
         with suppress(InputError):  # Whatever cannot be opened is not this command's.
             if shared := search.shared_rows(folder := RunFolder.open(path)):

@@ -11,11 +11,13 @@ from cotkit import selectors
 from cotkit.data import TASKS, Task
 from cotkit.data.task import make_example
 from cotkit.experiments import manual_demos, sampling
-from cotkit.experiments.methods import COT, ENCODERS, POOL, Method
+from cotkit.experiments.methods import COT, ENCODERS, METHODS, POOL, Method
 from cotkit.experiments.spec import MethodEntry, ModelEntry, Settings
 from cotkit.experiments.user_code import UserCode, fit_to_task
-from cotkit.metrics.similarity import SimilarityMetric
+from cotkit.metrics import SimilarityMetric
+from cotkit.programs import CoT
 from cotkit.records import AutoChoice
+from cotkit.selectors import Selector
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,23 @@ class Job:
         drawn = sampling.pool_examples(self.task, self.scored, self.pool_size, self.seed, paper=paper)
         return [make_example(dict(each.inputs().items()), choices=each.get("choices")) for each in drawn]
 
+    @cached_property
+    def selector(self) -> Selector | None:
+        """Its teleprompter, if that picks from a pool which the folder keeps and other jobs may share."""
+        teleprompter = build_teleprompter(self) if self.needs_pool else None
+        if self.method.selector:
+            return teleprompter
+        picks_rationales = isinstance(teleprompter, Selector) and teleprompter.reasoners(CoT())
+        return teleprompter if picks_rationales and self.method is METHODS["zero-shot"] else None
+
+    @property
+    def method_settings(self) -> dict[str, Any]:
+        """Those that its method takes. A user's class of selector takes `k`, where that is named."""
+        values = self.method.values(self.settings)
+        if "k" in self.settings.given() and self.code.selector_takes(self.entry.teleprompter, "k"):
+            values["k"] = self.settings.k
+        return values
+
     @property
     def benchmark(self) -> str | None:
         built_in = self.task.table is None and self.task.name in TASKS
@@ -63,7 +82,7 @@ class Job:
 
     @property
     def is_taught(self) -> bool:
-        return self.settings.has_teacher and self.method.selector is not None
+        return self.settings.has_teacher and self.selector is not None
 
     @property
     def sees_labels(self) -> bool:
@@ -98,7 +117,9 @@ def build_teleprompter(job: Job) -> Any:
     """Return the method's selector, or else the user's own teleprompter."""
     settings = job.settings
     if job.method.selector is None:
-        return job.code.teleprompter(job.entry.teleprompter, labels=settings.labels)
+        offered = {"seed": job.seed, "concurrency": settings.concurrency}
+        offered |= {"k": settings.k} if "k" in job.method_settings else {}
+        return job.code.teleprompter(job.entry.teleprompter, offered, labels=settings.labels)
     of_the_pool = ("labels", *POOL, *COT)
     options = {name: value for name, value in job.method.values(settings).items() if name not in of_the_pool}
     if "keywords" in options and not settings.keywords:

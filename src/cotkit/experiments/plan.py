@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from cotkit.execution import phases
 from cotkit.experiments import auto, following, user_code
 from cotkit.experiments.connections import Connections
 from cotkit.experiments.folder_names import folder_path
-from cotkit.experiments.job import Job, build_program, build_teleprompter, prepared
+from cotkit.experiments.job import Job, build_program, prepared
 from cotkit.experiments.methods import AUTO, COT, ENCODERS, METHODS, POOL, SAMPLING, Method
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.sampling import golds_of, scored_positions
@@ -32,21 +33,24 @@ class Plan:
     folder: Path
     precisions: dict[str, str]  # In which the folder's embedded models began.
     on_trial: list[Job]  # Those for which `auto` may yet take `extract`.
+    names_model: bool  # The jobs ask none, but belong in one table with the spec's others that do.
 
 
 def make_plan(spec: Spec, progress: Progress) -> Plan:
     """Return what a run carries out, and a dry run shows. It says what the model will see."""
     afresh = make_jobs(spec)
-    path = folder_path(spec, afresh)
+    jobs_of_whole = cache(lambda: make_jobs(spec.whole) if spec.is_part else afresh)
+    path = folder_path(spec.whole, jobs_of_whole)
     folder = RunFolder.open(path) if RunFolder.is_at(path) else RunFolder(path, Manifest(path.name))
     precisions = folder.precisions()
-    if len(spec.tasks) == 1 and not spec.tasks[0].label:
+    if len(spec.tasks) == len(spec.whole.tasks) == 1 and not spec.tasks[0].label:
         label = following.label_as_begun(folder, afresh[0])
         afresh = [replace(job, task_label=label) for job in afresh]
     following.follow(folder, afresh)
     jobs = [_resumed(_with_table_as_begun(job, folder), spec, folder.manifest) for job in afresh]
 
     cells = folder.manifest.cells
+    _check_baseline(spec, [*afresh, *jobs], cells)
     check_settings(spec, jobs, progress, cells)
     compiled = {(cell.task, cell.method, cell.seed) for cell in cells if folder.program(cell).exists()}
     for job in jobs:
@@ -64,7 +68,10 @@ def make_plan(spec: Spec, progress: Progress) -> Plan:
     )
     for task_label, name in dict.fromkeys((job.task_label, job.entry.name) for job in passed_over):
         progress.say(f"{path} keeps that choice for {task_label}. In a new folder, auto would take {name}.")
-    return Plan(jobs, path, precisions, on_trial)
+    names_model = not any(job.needs_model for job in afresh) and any(
+        job.needs_model for job in jobs_of_whole()
+    )
+    return Plan(jobs, path, precisions, on_trial, names_model)
 
 
 def after_trials(plan: Plan, spec: Spec, connections: Connections, progress: Progress) -> Plan:
@@ -111,7 +118,7 @@ def make_jobs(spec: Spec, *, selecting: bool = False) -> list[Job]:
     code = user_code.UserCode(spec.base)
     tasks = [(entry, _load_task(spec, entry, code)) for entry in spec.tasks]
     _refuse_duplicates("task", [entry.label or task.name for entry, task in tasks])
-    _refuse_misfits(named, [task for _, task in tasks])
+    _refuse_misfits(spec, named, [task for _, task in tasks])
 
     jobs = []
     for model in spec.models:
@@ -126,7 +133,7 @@ def make_jobs(spec: Spec, *, selecting: bool = False) -> list[Job]:
                     choice = None
                     if method is None:
                         choice = auto.choose_method(
-                            task, settings, alone=len(named) == 1, selecting=selecting
+                            task, settings, alone=not spec.compares_methods, selecting=selecting
                         )
                         entry, label, method = _as_chosen(entry, choice, spec)
                     jobs.append(
@@ -145,33 +152,31 @@ def make_jobs(spec: Spec, *, selecting: bool = False) -> list[Job]:
                             file,
                         )
                     )
-    _refuse_unused(spec, named, jobs)
+    _refuse_unused(spec, jobs)
     return [prepared(job) for job in jobs]
 
 
 def _look_up(entry: MethodEntry) -> _Named:
-    own = [each for each in (entry.program, entry.teleprompter) if each is not None]
-    name = (entry.name or "").strip().lower().replace("_", "-")
+    own, name = entry.own_code, entry.method
     if not name and not own:
         raise InputError(
             "A method has no name. Give it one from `cotkit list`, or a program or teleprompter."
         )
     if own and name not in METHODS:
-        label = entry.label or entry.name or "+".join(map(user_code.title, own))
-        return _Named(entry, label, METHODS["zero-shot"])
+        return _Named(entry, entry.title, METHODS["zero-shot"])
     if name == AUTO:
-        return _Named(entry, entry.label or AUTO, None)
+        return _Named(entry, entry.title, None)
     method = _method_named(name)
     if method.selector and entry.teleprompter is not None:
         raise InputError(
             f"The method {name} is a teleprompter already. Remove its name, or your teleprompter."
         )
-    return _Named(entry.model_copy(update={"name": name}), entry.label or name, method)
+    return _Named(entry.model_copy(update={"name": name}), entry.title, method)
 
 
 def _as_chosen(entry: MethodEntry, choice: AutoChoice, spec: Spec) -> tuple[MethodEntry, str, Method]:
     """Beside other methods it goes by the name `auto`, as it may take one of them, or differ by task."""
-    label = entry.label or (AUTO if len(spec.methods) > 1 else choice.method)
+    label = entry.label or (AUTO if spec.compares_methods else choice.method)
     return entry.model_copy(update={"name": choice.method}), label, _method_named(choice.method)
 
 
@@ -217,14 +222,18 @@ def _load_task(spec: Spec, entry: TaskEntry, code: user_code.UserCode) -> Task:
 
 
 def _saved_signature(spec: Spec) -> Any:
-    saved = (load(spec.base / entry.program) for entry in spec.methods if user_code.is_file(entry.program))
+    entries = (*spec.whole.methods, *spec.methods)
+    saved = (load(spec.base / entry.program) for entry in entries if user_code.is_file(entry.program))
     return next(filter(None, map(user_code.signature_brought_by, saved)), None)
 
 
-def _refuse_misfits(named: list[_Named], tasks: list[Task]) -> None:
-    """Each method must fit some task, and each task some method."""
+def _refuse_misfits(spec: Spec, named: list[_Named], tasks: list[Task]) -> None:
+    """Each method must fit some task, and each task some method. In a part of a spec, only what is picked."""
     idle = [(each, tasks[0]) for each in named if not any(map(each.fits, tasks))]
     undone = [(named[0], task) for task in tasks if not any(each.fits(task) for each in named)]
+    if spec.is_part:
+        idle = idle if "methods" in spec.options else []
+        undone = undone if "tasks" in spec.options else []
     for (_, label, method), task in (*idle, *undone):
         assert method is not None
         suited = ", ".join(name for name, each in METHODS.items() if each.family.includes(task))
@@ -242,17 +251,25 @@ def _refuse_duplicates(what: str, labels: list[str]) -> None:
             )
 
 
-def _refuse_unused(spec: Spec, named: list[_Named], jobs: list[Job]) -> None:
-    """Labels, a teacher and a baseline must each be of use to some job."""
-    if spec.labels and not any(job.sees_labels for job in jobs):
+def _refuse_unused(spec: Spec, jobs: list[Job]) -> None:
+    """Labels and a teacher must each be of use to some job. A spec's own may be for another part of it."""
+    asked = spec.options if spec.is_part else spec.keys_set
+    if spec.labels and "labels" in asked and not any(job.sees_labels for job in jobs):
         users = ", ".join(_methods_taking("labels"))
         raise InputError(f"No method here can use labels. Drop labels, or choose from: {users}.")
-    if any(job.settings.has_teacher for job in jobs) and not any(job.is_taught for job in jobs):
+    has_teacher = asked & {"teacher", "teacher_url"} and any(job.settings.has_teacher for job in jobs)
+    if has_teacher and not any(job.is_taught for job in jobs):
         raise InputError(
             "No method here has a pool for the teacher to write. "
             "Drop the teacher, or choose a method that picks demos, such as pa-cot-plus."
         )
-    labels = dict.fromkeys([*(each.label for each in named), *(job.label for job in jobs)])
+
+
+def _check_baseline(spec: Spec, jobs: list[Job], cells: Sequence[Cell]) -> None:
+    entries = (*spec.whole.methods, *spec.methods) or [MethodEntry(name=AUTO)]
+    labels = dict.fromkeys(
+        [*(each.title for each in entries), *(job.label for job in jobs), *(cell.method for cell in cells)]
+    )
     if spec.baseline and spec.baseline not in labels:
         raise unknown("baseline", spec.baseline, labels)
 
@@ -286,7 +303,7 @@ def _earlier_choice(job: Job, spec: Spec, manifest: Manifest) -> AutoChoice | No
     """Return what `auto` chose for the job in this folder, whatever it would choose today."""
     alike = [cell for cell in manifest.cells if _is_asked_alike(cell, job)]
     choice = next((cell.auto for cell in alike if cell.auto), None)
-    if choice or len(spec.methods) > 1:
+    if choice or spec.compares_methods:
         return choice
     few_rows = auto.has_too_few_rows(job.task, job.settings)
     return migrations.unrecorded_choice(manifest, alike, job.task, few_rows=few_rows)
@@ -312,6 +329,8 @@ def check_settings(spec: Spec, jobs: list[Job], progress: Progress, cells: Seque
             if name not in spec.options:
                 progress.say(f"No method here ({running}) takes the spec's {name}, so it does nothing.")
                 continue
+            if spec.is_part and any(entry.method in users for entry in spec.whole.methods):
+                continue  # Every part of a spec may be run with the options of the whole.
             raise InputError(
                 f"No method here ({running}) takes --{name.replace('_', '-')}. "
                 f"Leave it out, or choose from: {', '.join(users)}."
@@ -319,7 +338,7 @@ def check_settings(spec: Spec, jobs: list[Job], progress: Progress, cells: Seque
 
 
 def _settings_used(job: Job) -> set[str]:
-    names = {*job.method.settings, *SAMPLING}  # The model takes its sampling from any job.
+    names = {*job.method_settings, *SAMPLING}  # The model takes its sampling from any job.
     if job.needs_pool:
         names.update(POOL)
     if isinstance(build_program(job), Cascade):  # A saved one, too.
@@ -354,10 +373,8 @@ def check_job(job: Job) -> None:
             f"{job.task_label} has no answer in free text to grade by meaning. "
             "Drop --grade, or add --kind text."
         )
-    if job.needs_pool:
-        teleprompter = build_teleprompter(job)
-        if job.method.selector:
-            teleprompter.check(program)
+    if job.selector:
+        job.selector.check(program)
 
 
 def check_pool(job: Job) -> None:
@@ -368,11 +385,11 @@ def check_pool(job: Job) -> None:
         raise InputError(
             f"Every row of {job.task_label} is scored, so none is left to learn labels from. Set --limit."
         )
-    if job.method.selector and job.method.reasons and len(job.pool) < job.settings.k:
+    if job.selector and job.method.reasons and len(job.pool) < job.selector.k:
         more = "Raise --pool-size" if len(job.pool) == job.settings.pool_size else "Add questions"
         raise InputError(
             f"The pool of {job.task_label} has {len(job.pool)} questions, "
-            f"too few for k={job.settings.k} demos. {more}, or lower --k."
+            f"too few for k={job.selector.k} demos. {more}, or lower --k."
         )
 
 

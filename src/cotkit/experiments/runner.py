@@ -19,10 +19,10 @@ from cotkit.experiments.compiling import LoggedPool, compile_job, draw_logged_po
 from cotkit.experiments.connections import ENCODER_ROLES, Connections, load_encoders
 from cotkit.experiments.final_table import write_final_table
 from cotkit.experiments.following import change_over
-from cotkit.experiments.job import Job, build_program, build_teleprompter
+from cotkit.experiments.job import Job, build_program
 from cotkit.experiments.plan import after_trials, make_plan
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.spec import Spec, read_spec
+from cotkit.experiments.spec import Spec, read_spec, with_absolute_paths
 from cotkit.experiments.speeds import remembering_speed, scoring_program
 from cotkit.experiments.tracking.tracker import Tracker
 from cotkit.files import atomic_write
@@ -57,15 +57,22 @@ class _Work(NamedTuple):
 _Pools = dict[str, LoggedPool]  # By name, as jobs share them.
 
 
-def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool = False) -> Results:
+def run(
+    spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool = False, **options: Any
+) -> Results:
     """Run an experiment, or carry on with it, and return its results.
 
         results = cotkit.run(cotkit.Spec(tasks=["sample"], methods=["zero-shot", "pa-cot"], limit=20))
+        results = cotkit.run("pa-cot-main", tasks="aqua", methods=["pa-cot", MySelector], limit=100)
 
     `spec` is a `Spec`, a dict of its keys, a TOML file, or the name of a spec that ships with cotkit.
+    `options` are keys of a spec, and outrank it. `tasks` and `methods` run only those, each with the settings
+    and the label that the spec has for it, into the folder of the whole spec.
     """
     if not isinstance(spec, Spec):
         spec = Spec(**spec) if isinstance(spec, Mapping) else read_spec(spec)
+    if options := {name: value for name, value in options.items() if value is not None}:
+        spec = spec.with_options(**with_absolute_paths(options))
     progress = Progress(quiet=quiet)
     plan = make_plan(spec, progress)
     named = {encoder for job in plan.jobs for encoder in job.encoders.items()}
@@ -75,7 +82,7 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, quiet: bool 
     results.folder, results.answers = plan.folder, []
     with Connections(plan.precisions) as connections, ExitStack() as stack:
         for job in plan.jobs:
-            connections.connect(job)
+            connections.connect(replace(job, needs_model=True) if plan.names_model else job)
         plan = after_trials(plan, spec, connections, progress)
         folder = stack.enter_context(RunFolder.writing(plan.folder, spec.name or plan.folder.name))
         work = [_prepare(job, connections, encoders, progress) for job in plan.jobs]
@@ -119,6 +126,8 @@ def _admit(folder: RunFolder, spec: Spec, work: list[_Work], progress: Progress)
     # A method that is added alone is compared with the baseline that the folder has.
     if spec.baseline or len({cell.method for cell in cells}) > 1:
         folder.manifest.baseline = spec.baseline or cells[0].method
+    elif spec.is_part and spec.whole.methods and not folder.manifest.baseline:
+        folder.manifest.baseline = spec.whole.methods[0].title
     folder.admit(cells)
     for job, cell, _, _ in work:
         if job.has_own_demos and job.settings.demos:
@@ -187,8 +196,8 @@ def _compiled(work: _Work, folder: RunFolder, pools: _Pools) -> dspy.Module:
     if (job.needs_pool or job.takes_worked_rows) and saved.exists():
         # The rest of the rows must get the demos that the first ones had.
         program = build_program(job)
-        if job.method.selector:
-            program = build_teleprompter(job).shell(program)
+        if job.selector:
+            program = job.selector.shell(program)
         program.load(saved)
         return program
     program, compilation = compile_job(job, answerer, _pool(job, cell, answerer, folder, pools), folder)

@@ -5,7 +5,7 @@ A spec is made in Python, or read from a TOML file: the user's, or one that ship
 
 import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -14,7 +14,8 @@ from pydantic import BaseModel, BeforeValidator, Field, PrivateAttr, ValidationE
 from cotkit.data import read_text_file
 from cotkit.errors import InputError, unknown
 from cotkit.execution.parallel import DEFAULT_CONCURRENCY
-from cotkit.experiments.methods import Amount, Count, MethodSettings, Whole
+from cotkit.experiments import user_code
+from cotkit.experiments.methods import METHODS, Amount, Count, MethodSettings, Whole
 from cotkit.models.lm import DEFAULT_RETRIES, DEFAULT_TIMEOUT, LM
 
 FORMAT = 1
@@ -29,6 +30,16 @@ def _listed(value: Any) -> Any:
 
 def _entries(value: Any) -> Any:
     return [each if isinstance(each, dict | BaseModel) else {"name": each} for each in _listed(value)]
+
+
+def _method_entries(value: Any) -> Any:
+    """A teleprompter, or its "module:name", may stand in the place of a method's name."""
+    return _entries(
+        [
+            {"teleprompter": each} if user_code.is_reference(each) or hasattr(each, "compile") else each
+            for each in _listed(value)
+        ]
+    )
 
 
 def _names(value: Any) -> Any:
@@ -49,8 +60,11 @@ class Layer(MethodSettings):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping):
-            return given
+        return cls._by_key(given) if isinstance(given, Mapping) else given
+
+    @classmethod
+    def _by_key(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A key may be spelt as its option is, such as pool-size or seed."""
         settings = {}
         for written, value in given.items():
             key = str(written).strip().lower().replace("-", "_")
@@ -139,6 +153,22 @@ class MethodEntry(Layer):
     program: Any = None  # A saved program's path, "module:attribute", or the object itself.
     teleprompter: Any = None
 
+    @property
+    def method(self) -> str:
+        """Its name, as the table of methods would spell it."""
+        return _spelt(self.name or "")
+
+    @property
+    def own_code(self) -> list[Any]:
+        return [each for each in (self.program, self.teleprompter) if each is not None]
+
+    @property
+    def title(self) -> str:
+        """What results call it."""
+        if self.own_code and self.method not in METHODS:
+            return self.label or self.name or "+".join(map(user_code.title, self.own_code))
+        return self.label or self.method
+
 
 class Spec(Settings):
     """An experiment, with the same keys as its TOML file.
@@ -153,13 +183,14 @@ class Spec(Settings):
         [ModelEntry()]
     )
     tasks: Annotated[list[TaskEntry], BeforeValidator(_entries), Field(min_length=1)]
-    methods: Annotated[list[MethodEntry], BeforeValidator(_entries)] = Field([])
+    methods: Annotated[list[MethodEntry], BeforeValidator(_method_entries)] = Field([])
     seeds: Annotated[list[Seed], BeforeValidator(_listed), Field(min_length=1)] = Field([0])
     baseline: str | None = None
     out: Path | None = None
     tracing: bool = False
     base: Path = Path()  # Where relative paths start from: the folder of the spec's file.
     _options: frozenset[str] = PrivateAttr(frozenset())
+    _whole: "Spec | None" = PrivateAttr(None)
 
     def __init__(self, /, **settings: Any) -> None:
         try:
@@ -169,16 +200,76 @@ class Spec(Settings):
 
     def overridden(self, **settings: Any) -> Self:
         """Return this spec with `settings` in force everywhere, whatever its entries say."""
-        kept = _without(self.given(), settings)
+        kept = self.given()
+        outranked = settings.keys() & Settings.model_fields.keys()
         for axis in kept.keys() & _AXES:
-            kept[axis] = [_without(entry.given(), settings) for entry in kept[axis]]
-        return type(self)(**kept, **settings)
+            kept[axis] = [
+                {name: value for name, value in entry.given().items() if name not in outranked}
+                for entry in kept[axis]
+            ]
+        return type(self)(**kept | settings)
 
-    def with_options(self, **options: Any) -> Self:
-        """Return this spec overridden by a command line, whose options must each be of some use."""
-        spec = self.overridden(**options)
+    def with_options(self, **given: Any) -> Self:
+        """Return this spec overridden by a command or a call, whose options must each be of some use.
+
+        `tasks` and `methods` take the spec's own entries where they name some, by label or else by name.
+        """
+        options = self._by_key(given)
+        picks = {axis: options[axis] for axis in ("tasks", "methods") if axis in options}
+        spec = whole = self.overridden(**{name: options[name] for name in options if name not in picks})
+        if "tasks" in picks:
+            tasks = [entry for name in _listed(picks["tasks"]) for entry in whole._tasks_named(name)]
+            spec = spec.overridden(tasks=tasks)
+        if "methods" in picks:
+            methods = [entry for name in _listed(picks["methods"]) for entry in whole._methods_named(name)]
+            spec = spec.overridden(methods=methods)
+            whole = whole if self.methods else whole.overridden(methods=methods)
         spec._options = frozenset(options)
+        spec._whole = whole if "tasks" in picks or ("methods" in picks and self.methods) else None
         return spec
+
+    def _tasks_named(self, name: Any) -> list[Any]:
+        if not isinstance(name, str | os.PathLike):
+            return [name]
+
+        def is_named(entry: TaskEntry) -> bool:
+            if not isinstance(entry.name, str | os.PathLike):
+                return False
+            is_its_file = os.path.realpath(self.base / entry.name) == os.path.realpath(name)
+            return is_its_file or _spelt(name) in (_spelt(entry.name), _spelt(Path(entry.name).stem))
+
+        labelled = [entry for entry in self.tasks if entry.label == name]
+        named = list(filter(is_named, self.tasks))
+        unlabelled = [entry for entry in named if not entry.label]
+        # A spec's paths start from its own folder, and this one from here.
+        is_elsewhere = self.base != Path() and os.path.exists(name)  # noqa: PTH110
+        return labelled or unlabelled or named or [Path(name).absolute() if is_elsewhere else name]
+
+    def _methods_named(self, name: Any) -> Iterator[Any]:
+        """Commas part several names, unless they belong to a label."""
+        if not isinstance(name, str):
+            yield name
+        elif titled := [entry for entry in self.methods if _spelt(entry.title) == _spelt(name)]:
+            yield from titled
+        elif "," in name:
+            for part in name.split(","):
+                yield from self._methods_named(part)
+        elif name := name.strip():
+            named = [each for each in self.methods if each.method == _spelt(name) or name in each.own_code]
+            yield from named or _listed(name)
+
+    @property
+    def is_part(self) -> bool:
+        """Whether options have picked its tasks or methods in place of those of a `whole` spec."""
+        return self._whole is not None
+
+    @property
+    def whole(self) -> "Spec":
+        return self._whole or self
+
+    @property
+    def compares_methods(self) -> bool:
+        return len(self.methods) > 1 or len(self.whole.methods) > 1
 
     @property
     def options(self) -> frozenset[str]:
@@ -191,8 +282,20 @@ class Spec(Settings):
         return {key for layer in layers for key, value in layer.given().items() if key != "name" and value}
 
 
-def _without(given: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    return {name: value for name, value in given.items() if name not in names}
+def _spelt(name: Any) -> str:
+    return str(name).strip().lower().replace("_", "-")
+
+
+def with_absolute_paths(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A spec's paths start from its own folder, and those of options from the working folder."""
+    paths = {"data_dir", "demos", "out"}
+    choices = options.get("choices")
+    if isinstance(choices, str | os.PathLike) and os.path.isfile(choices):  # noqa: PTH113
+        paths.add("choices")
+    return {
+        name: Path(value).expanduser().absolute() if name in paths else value
+        for name, value in options.items()
+    }
 
 
 def _explained(error: ValidationError) -> str:

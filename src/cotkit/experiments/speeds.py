@@ -9,7 +9,7 @@ from typing import NamedTuple
 import dspy
 
 from cotkit.errors import InputError
-from cotkit.experiments.job import Job, build_program, build_teleprompter
+from cotkit.experiments.job import Job, build_program
 from cotkit.files import cache_dir, digest, read_json, write_json
 from cotkit.models import DEFAULT_MODEL
 from cotkit.programs import requests_of
@@ -82,4 +82,4 @@ def named_model(job: Job) -> str | None:
 def scoring_program(job: Job) -> dspy.Module:
     """Return the program that answers the scored rows, without its demos."""
     program = build_program(job)
-    return build_teleprompter(job).shell(program) if job.method.selector else program
+    return job.selector.shell(program) if job.selector else program

@@ -8,7 +8,7 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
@@ -27,6 +27,7 @@ from cotkit.metrics import answer_match
 from cotkit.programs import CoT, Direct
 from cotkit.programs.cascade import Cascade
 from cotkit.programs.voting import Voting
+from cotkit.selectors import Selector
 
 _REFERENCE = re.compile(r"(?P<module>[\w.]+?)(?:\.py)?:(?P<name>\w+)")
 _PLAIN = (str, int, float, list, tuple)
@@ -69,10 +70,19 @@ class UserCode:
     def takes_signature(self, reference: Any) -> bool:
         return not is_file(reference) and _takes(self.find(reference), "signature")
 
-    def teleprompter(self, reference: Any, *, labels: bool) -> Any:
+    def selector_takes(self, reference: Any, argument: str) -> bool:
+        """Say whether `reference` is a subclass of `Selector` that can be given the argument."""
+        found = self.find(reference)
+        if not (inspect.isclass(found) and issubclass(found, Selector)):
+            return False
+        return _takes(found, argument) or inspect.getfullargspec(found.__init__).varkw is not None
+
+    def teleprompter(self, reference: Any, options: Mapping[str, Any], *, labels: bool) -> Any:
+        """A class of selector is given those of the `options` that it takes. An instance keeps its own."""
         found = self.find(reference)
         if inspect.isclass(found) or not hasattr(found, "compile"):
-            offered = {"metric": answer_match} if labels and _takes(found, "metric") else {}
+            offered = {name: value for name, value in options.items() if self.selector_takes(found, name)}
+            offered |= {"metric": answer_match} if labels and _takes(found, "metric") else {}
             found = _made(found, reference, **offered)
         if not hasattr(found, "compile"):
             raise InputError(f"The teleprompter {reference} has no compile method. Name a DSPy teleprompter.")
