@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from cotkit.data import TASKS, load_task
-from cotkit.data.catalog import Download, Split
+from cotkit.data.benchmarks import Download, Split
 from cotkit.errors import InputError
 from tests.data.helpers import answers
 

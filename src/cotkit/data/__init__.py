@@ -1,6 +1,6 @@
 """Tasks: the benchmarks, the bundled samples and users' own data, all in one form."""
 
-from cotkit.data.catalog import TASKS
+from cotkit.data.benchmarks import TASKS
 from cotkit.data.formats.delimited import as_spreadsheet_text
 from cotkit.data.formats.encoding import read_text_file
 from cotkit.data.formats.registry import write_table

@@ -1,4 +1,7 @@
-"""Read each built-in task's published file, and mend what is wrong with its form."""
+"""The built-in tasks of catalog.toml: fetch each one's published files, and read them as examples.
+
+A reader tidies the texts and spells the labels as words. It never changes a gold.
+"""
 
 from __future__ import annotations
 
@@ -7,24 +10,28 @@ import hashlib
 import html
 import io
 import json
+import logging
 import re
-from collections.abc import Callable, Iterator
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from statistics import fmean
 from string import ascii_uppercase
 from typing import TYPE_CHECKING, Any, Literal
 
-from cotkit.answers import type_of_kind, with_choices
+from cotkit.answers import Kind, type_of_kind, with_choices
 from cotkit.answers.numerals import int_if_whole
-from cotkit.data.catalog import TASKS, Download, Split, TaskInfo, benchmark_file
 from cotkit.data.labels import Labels
 from cotkit.data.task import ABSENT, Task, make_example, new_signature, signature_for
-from cotkit.errors import unknown
+from cotkit.errors import InputError, unknown
+from cotkit.files import cache_dir
 
 if TYPE_CHECKING:
     import dspy
 
+_TIMEOUT_SECONDS = 30
 _SPACE_BEFORE_PUNCTUATION = re.compile(r" +(?=(?:[.,;:?!]|'s)(?:\s|$))")
 _HALVES = {None: slice(None), "even": slice(0, None, 2), "odd": slice(1, None, 2)}
 _TOPICS = {"1": "world", "2": "sports", "3": "business", "4": "science and technology"}
@@ -39,6 +46,64 @@ _ANSWER_TYPES = {
 }
 
 
+@dataclass(frozen=True)
+class Download:
+    """One published file, pinned by commit and by content."""
+
+    url: str
+    sha256: str
+
+    @property
+    def filename(self) -> str:
+        return self.url.rpartition("/")[2]
+
+
+@dataclass(frozen=True)
+class Split:
+    """The rows of one published file, or of several."""
+
+    files: tuple[Download, ...]
+    pool: str | None = None  # The split that gives the pool. By default the unscored rows do.
+    half: Literal["even", "odd"] | None = None
+    without: str | None = None  # A task whose questions are left out.
+
+
+@dataclass(frozen=True)
+class TaskInfo:
+    """What is known of a built-in task without loading it. One with no splits ships in the package."""
+
+    kind: Kind | Literal["label", "list", "similarity", "fields"]
+    rows: int  # In the test split.
+    description: str
+    credit: str
+    licence: str
+    splits: Mapping[str, Split] = field(default_factory=dict)
+    keywords: tuple[str, ...] = ()
+    scale: tuple[float, float] | None = None
+    instruction: str | None = None
+    folder: str | None = None  # Where its files lie, if not under the task's name.
+    outputs: Mapping[str, str] = field(default_factory=dict)  # Optional texts, with their descriptions.
+    labels: Download | None = None  # The file that describes the labels, where an answer lists several.
+
+
+def _task_info(entry: dict[str, Any]) -> TaskInfo:
+    source, hashes = entry.pop("source", ""), entry.pop("sha256", {})
+    downloads = {file: Download(f"{source}/{file}", sha256) for file, sha256 in hashes.items()}
+    labels = downloads.get(entry.pop("labels", None))
+    splits = {
+        name: Split(tuple(downloads[file] for file in split.pop("files")), **split)
+        for name, split in entry.pop("splits", {}).items()
+    }
+    facts: dict[str, Any] = {
+        key: tuple(each) if isinstance(each, list) else each for key, each in entry.items()
+    }
+    return TaskInfo(splits=splits, labels=labels, **facts)
+
+
+_CATALOG = tomllib.loads((files("cotkit.data") / "catalog.toml").read_text(encoding="utf-8"))
+TASKS: Mapping[str, TaskInfo] = {name: _task_info(entry) for name, entry in _CATALOG.items()}
+
+
 def load_builtin(name: str, split: str | None, data_dir: Path | None) -> Task:
     """Return the task `name` of `TASKS`. Its examples are the test split, unless `split` names another."""
     info = TASKS[name]
@@ -47,7 +112,8 @@ def load_builtin(name: str, split: str | None, data_dir: Path | None) -> Task:
         raise unknown(f"split of {name}", chosen, splits)
 
     def text_of(file: Download) -> str:
-        path = benchmark_file(info.folder or name, file, data_dir)
+        place = Path(info.folder or name, file.filename)
+        path = _fetched(file, place) if data_dir is None else _verified(file, data_dir / place)
         return path.read_text(encoding="latin-1" if name == "trec" else "utf-8")
 
     def read(split: Split) -> list[dspy.Example]:
@@ -64,24 +130,67 @@ def load_builtin(name: str, split: str | None, data_dir: Path | None) -> Task:
     return Task(name, _signature(info, examples, intents), examples, train, info.keywords, info.scale)
 
 
+def _fetched(download: Download, place: Path) -> Path:
+    """Return the file's path in the cache. It is downloaded if it is missing or has another sha256."""
+    import pooch
+
+    path = cache_dir() / "benchmarks" / place
+    pooch.get_logger().setLevel(logging.WARNING)
+    downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
+    try:
+        pooch.retrieve(
+            download.url, f"sha256:{download.sha256}", path.name, path.parent, downloader=downloader
+        )
+        return path
+    except ValueError:
+        cause = "what arrived does not have the expected sha256"
+    except OSError as error:  # The errors of `requests` are OSErrors too.
+        response = getattr(error, "response", None)
+        cause = error.strerror or (
+            "the connection failed" if response is None else f"HTTP {response.status_code}"
+        )
+    raise InputError(
+        f"Cannot download {download.url} ({cause}). Fetch it some other way and save it as {path}, "
+        f"or as DIR/{place.as_posix()} and pass --data-dir DIR."
+    )
+
+
+def _verified(download: Download, path: Path) -> Path:
+    import pooch
+
+    try:
+        sha256 = pooch.file_hash(path)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Save {download.url} there, "
+            "or leave out --data-dir to download it."
+        ) from error
+    if sha256 != download.sha256:
+        raise InputError(
+            f"{path} is not the published file: its sha256 should be {download.sha256}. Replace it with "
+            f"{download.url}, or pass your own data by its path instead of a task's name."
+        )
+    return path
+
+
 def _signature(info: TaskInfo, examples: list[dspy.Example], listed: Labels | None) -> type[dspy.Signature]:
     if info.instruction is None:
         return signature_for(info.kind)
-    titles = {name: None if name == "question" else name.title() for name in examples[0].inputs()}
-    if listed:
-        signature = new_signature(titles, {"answer": listed.annotation})
-        return signature.with_updated_fields("answer", desc=listed.description).with_instructions(
-            info.instruction
-        )
+    outputs: dict[str, Any]
     if info.outputs:
-        signature = new_signature(titles, dict.fromkeys(info.outputs, str | None))
-        for name, description in info.outputs.items():
-            signature = signature.with_updated_fields(name, desc=description)
-        return signature.with_instructions(info.instruction)
-    # Every split holds every label. In the alphabet's order, they tell nothing of how common each is.
-    labels = sorted({example.answer for example in examples})
-    annotation: Any = Literal[tuple(labels)] if info.kind == "label" else type_of_kind(info.kind).annotation
-    return new_signature(titles, {"answer": annotation}).with_instructions(info.instruction)
+        outputs = dict.fromkeys(info.outputs, str | None)
+    elif listed:
+        outputs = {"answer": listed.annotation}
+    elif info.kind == "label":
+        # Every split holds every label. In the alphabet's order, they tell nothing of how common each is.
+        outputs = {"answer": Literal[tuple(sorted({example.answer for example in examples}))]}
+    else:
+        outputs = {"answer": type_of_kind(info.kind).annotation}
+    titles = {name: None if name == "question" else name.title() for name in examples[0].inputs()}
+    signature = new_signature(titles, outputs)
+    for name, description in ({"answer": listed.description} if listed else info.outputs).items():
+        signature = signature.with_updated_fields(name, desc=description)
+    return signature.with_instructions(info.instruction)
 
 
 def _bare(example: dspy.Example) -> str:
@@ -121,6 +230,7 @@ def _svamp(text: str) -> Iterator[dspy.Example]:
 
 
 def _aqua(text: str) -> Iterator[dspy.Example]:
+    # An option repeats in 7 test rows, and in 4 of them it is the gold.
     for row in map(json.loads, _lines(text)):
         options = [
             re.sub(rf"^(?:{letter}\))+", "", option).strip()
@@ -135,14 +245,13 @@ def _coin(text: str) -> Iterator[dspy.Example]:
 
 
 def _date(text: str) -> Iterator[dspy.Example]:
+    # By date arithmetic (model-labelled), the golds of rows 99-107, 297-305, 322 and 333-341 are wrong.
     for position, row in enumerate(json.loads(text)["examples"]):
         # The gold is nearly always listed first. Unlike random.shuffle, an order by hash is the same in
         # every version of Python.
-        keys = {
-            option: hashlib.sha256(f"{position} {option}".encode()).digest()
-            for option in row["target_scores"]
-        }
-        yield _bigbench(row["input"], sorted(keys, key=keys.__getitem__), row["target_scores"])
+        scores = row["target_scores"]
+        keys = {option: hashlib.sha256(f"{position} {option}".encode()).digest() for option in scores}
+        yield _bigbench(row["input"], sorted(keys, key=keys.__getitem__), scores)
 
 
 def _tracking(text: str) -> Iterator[dspy.Example]:

@@ -7,14 +7,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from cotkit.answers import answer_type, listed_choices, output_types, takes_none, type_of_kind, with_choices
-from cotkit.data.formats.cells import Fault, cell_text, fault_in, most
+from cotkit.data.formats.cells import Fault, cell_text, fault_in, input_text, most
 from cotkit.data.formats.table import Column, Table
 from cotkit.data.golds import Golds, placeholders, read_golds, read_letters, read_scores, with_absent
-from cotkit.data.load_summary import load_summary
+from cotkit.data.load_summary import RowErrors, load_summary
 from cotkit.data.multiple_choice import RowChoices, choice_named, read_choices
 from cotkit.data.options import LoadOptions
 from cotkit.data.roles import Roles, assign_roles
-from cotkit.data.row_errors import RowErrors
 from cotkit.data.task import Task, instruction_of, make_example, new_signature, signature_for
 from cotkit.data.values import typed_values
 from cotkit.errors import InputError
@@ -68,15 +67,8 @@ def table_task(name: str, table: Table, options: LoadOptions) -> Task:
     )
 
 
-def input_text(cell: object) -> str:
-    """Return a cell as a model should see it: a list of passages one below the other, an object as JSON."""
-    if isinstance(cell, list | tuple) and not any(isinstance(part, dict | list | tuple) for part in cell):
-        return "\n".join(filter(None, map(cell_text, cell)))
-    return cell_text(cell)
-
-
 def _read_inputs(roles: Roles, options: LoadOptions, errors: RowErrors) -> dict[str, list[Any]]:
-    """Return each input's value in every row of the table. Beside a filled one, an input may be empty."""
+    """Return each input's value in every row. An input but the question may be empty, if another is not."""
     table, first = errors.table, next(iter(roles.inputs.values()))
     texts = {name: [input_text(cell) for cell in column.cells] for name, column in roles.inputs.items()}
     rows = list(zip(*texts.values(), strict=True))
@@ -112,7 +104,7 @@ def _typed_input(name: str, field: Any, column: Column, table: Table) -> list[An
 
 
 def _total_rows(table: Table, inputs: list[tuple[str, ...]]) -> list[Fault | None]:
-    """Mark the rows at the foot of a sheet whose first word is one such as Total, and which ask nothing."""
+    """Return a fault for each row at the foot of a sheet whose first words are "Total" or the like."""
     found: list[Fault | None] = [None] * len(inputs)
     for at in range(len(inputs) - 1, 0, -1) if table.unit == "row" else ():
         texts = [*inputs[at], *map(cell_text, table.rows[at].values())]

@@ -22,9 +22,9 @@ from cotkit.data.formats.cells import (
 )
 from cotkit.data.formats.table import Column
 from cotkit.data.labels import Labels
+from cotkit.data.load_summary import RowErrors
 from cotkit.data.multiple_choice import RowChoices, by_position, choice_letters
 from cotkit.data.roles import Roles
-from cotkit.data.row_errors import RowErrors
 from cotkit.data.task import ABSENT
 from cotkit.data.values import is_absent, is_placeholder, typed_values
 
@@ -52,7 +52,11 @@ _UNNUMBERED = Fault(
 def read_golds(
     output: str, declared: AnswerType, roles: Roles, errors: RowErrors, labels: Labels | None = None
 ) -> tuple[AnswerType, list[Any]]:
-    """Return an output's type, which its golds tell if it is ANY, and those golds."""
+    """Return an output's type and its golds. If the type is ANY, the golds may tell a narrower one.
+
+    A class number means a label only where something says which: the user, the labels' file, their names
+    or the column's. The order in which labels are listed does not.
+    """
     if output not in roles.golds:
         return declared, [None] * len(errors.kept)
     column = roles.golds[output].only(errors.kept)
@@ -61,18 +65,13 @@ def read_golds(
     rows = [[cell] for cell in column.cells] if declared.is_compound else golds_in(column, declared)
     declared, usual = _infer_type(rows) if declared == ANY else (declared, declared)
     if declared != usual:
-        rows = [[*row, *(int(cell_text(gold)) for gold in row if _is_zero_padded(gold))] for row in rows]
-    numbered = labels.numbered if labels and labels.numbered else _flag_labels(column, declared)
-    cells = [
-        gold if roles.count_from else numbered.get(cell_text(gold), gold) for row in rows for gold in row
-    ]
-    values = typed_values(cells, usual, errors.table.separator)
-    if declared != usual:
-        values = [
-            cell if isinstance(value, Fault) or _is_zero_padded(cell) else value
-            for cell, value in zip(cells, values, strict=True)
-        ]
-    elif isinstance(declared, Label) and (roles.count_from or _are_class_numbers(values, declared)):
+        return declared, errors.check_golds(column, _mixed_golds(rows, usual, errors.table.separator), output)
+    cells = [gold for row in rows for gold in row]
+    if not roles.count_from:
+        numbered = labels.numbered if labels and labels.numbered else _flag_labels(column, declared)
+        cells = [numbered.get(cell_text(gold), gold) for gold in cells]
+    values = typed_values(cells, declared, errors.table.separator)
+    if isinstance(declared, Label) and (roles.count_from or _are_class_numbers(values, declared)):
         indices = by_position([(cell_text(cell), len(declared.values)) for cell in cells], roles.count_from)
         if not (roles.count_from or (labels and labels.in_order)):
             indices = [None if index is None else _UNNUMBERED for index in indices]
@@ -102,7 +101,7 @@ def read_letters(choices: list[RowChoices], roles: Roles, errors: RowErrors) -> 
 
 
 def read_scores(roles: Roles, errors: RowErrors) -> tuple[list[object], list[object]]:
-    """Return each pair's score, which is its annotators' mean if it has no other, and theirs."""
+    """Return each pair's score, and its annotators' scores. With no score of its own, it gets their mean."""
     scored = type_of_kind("similarity")
     scores = read_golds("score", scored, roles, errors)[1]
     columns = [column.only(errors.kept) for column in roles.annotators]
@@ -125,7 +124,7 @@ def golds_in(column: Column, declared: AnswerType = ANY) -> list[list[object]]:
     """
     rows = map_cells(_golds_in_cell, column.cells)
     texts = [cell_text(gold) for row in rows for gold in row]
-    # This is how test splits hide their labels.
+    # A column of -1 is how test splits hide their labels.
     are_hidden = set(texts) == {"-1"} and (len(texts) > 1 or heading_key(column.name) == "label")
     if are_hidden and not (declared.is_number and declared.is_bare):
         return [[] for _ in rows]
@@ -139,8 +138,8 @@ def golds_in(column: Column, declared: AnswerType = ANY) -> list[list[object]]:
 def with_absent(golds: Golds, columns: Mapping[str, Column], types: Mapping[str, AnswerType]) -> Golds:
     """Return the golds, with `ABSENT` where an optional output's cell says that there is none.
 
-    An empty column has no golds. Nor has a row whose cells are all empty, if one of them is required.
-    A list of labels counts as optional, and has the empty list in place of `ABSENT`.
+    An empty column has no golds. A row whose golds are all empty is unlabelled if any output is required.
+    A list of labels counts as optional, and gets the empty list in place of `ABSENT`.
     """
     columns = {name: column for name, column in columns.items() if column.filled}
     optional = [name for name in columns if types[name].optional or types[name].is_multilabel]
@@ -181,7 +180,7 @@ def _is_word_for_no_value(cell: object) -> bool:
 
 
 def _infer_type(rows: list[list[object]]) -> tuple[AnswerType, AnswerType]:
-    """Return the type of the answers, and that of most golds: a real answer of another type makes it ANY.
+    """Return the answer's type, and the type of most golds. The first is ANY if the golds are mixed.
 
     >>> [_infer_type([["1,000"], ["2.5"], [odd]])[0].kind for odd in ("7", "fourty", "2√3", "007")]
     ['number', 'number', 'any', 'any']
@@ -204,12 +203,21 @@ def _infer_type(rows: list[list[object]]) -> tuple[AnswerType, AnswerType]:
     return ANY if real else type_of_kind(kind), type_of_kind(kind)
 
 
+def _mixed_golds(rows: list[list[object]], usual: AnswerType, separator: str) -> list[object]:
+    """Return each row's golds in the usual type, but as they are written where they do not fit it."""
+    rows = [[*row, *(int(cell_text(gold)) for gold in row if _is_zero_padded(gold))] for row in rows]
+    cells = [gold for row in rows for gold in row]
+    typed = zip(cells, typed_values(cells, usual, separator), strict=True)
+    values = (cell if isinstance(value, Fault) or _is_zero_padded(cell) else value for cell, value in typed)
+    return _by_row(rows, values)
+
+
 def _is_zero_padded(gold: object) -> bool:
     return isinstance(gold, str) and bool(_ZERO_PADDED.fullmatch(cell_text(gold)))
 
 
 def _by_row(rows: Sequence[Sequence[object]], values: Iterable[object]) -> list[object]:
-    """Deal the golds' values back to their rows: None, a value, a list of several, or else a fault."""
+    """Group the golds' values by row again. A row gets None, a value, a list of several, or a fault."""
     remaining = iter(values)
     golds: list[object] = []
     for row in rows:

@@ -1,7 +1,7 @@
 """The labels that a user gives a whole task to choose among, in a list or in a file.
 
-A file is first read into rows of cells, whether it is a list, a sheet or JSON. Each cell is then told to
-be a heading, a label, its description or its number.
+A file is first read into rows of cells, whether it is a list, a sheet or JSON. Each cell is then taken for
+a heading, a label, its description or its class number. A list may have bullets, numbers and # comments.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ from cotkit.data.formats.cells import (
 )
 from cotkit.data.formats.delimited import NO_SEPARATOR, read_delimited
 from cotkit.data.formats.encoding import read_text_file, unwrapped
-from cotkit.data.formats.options import ReadOptions
+from cotkit.data.formats.header import ReadOptions
 from cotkit.data.formats.registry import FORMATS, read_file
 from cotkit.data.formats.table import Table
 from cotkit.errors import InputError
@@ -149,7 +149,7 @@ def _numbers_in_names(names: list[str]) -> dict[str, str]:
     return dict(zip(numbers, names, strict=True)) if set(numbers) in runs else {}
 
 
-class _Line(NamedTuple):
+class _LabelRow(NamedTuple):
     place: str  # As in "teams.csv, row 3".
     cells: list[str]
 
@@ -157,7 +157,7 @@ class _Line(NamedTuple):
 class _LabelFile(NamedTuple):
     """A file's rows. In JSON a cell is exact, and the keys of records are a first row."""
 
-    rows: list[_Line]
+    rows: list[_LabelRow]
     form: Literal["list", "sheet", "json", "records"]
     separator: str = ","
     remarks: Sequence[str] = ()
@@ -179,7 +179,7 @@ def _read_rows(path: Path) -> _LabelFile:
             raise InputError(
                 f"{path} has the sheets {quoted_list(table.sheets)}. Save the labels' sheet alone."
             )
-        headings = [_Line(str(path), list(table.header))] if table.headed else []
+        headings = [_LabelRow(str(path), list(table.header))] if table.headed else []
         rows = (
             row
             for row in _table_rows(table)
@@ -210,7 +210,7 @@ def _read_rows(path: Path) -> _LabelFile:
 
 
 def _separator(lines: list[str], path: Path) -> str:
-    """Return what parts the cells of a line. A mark within a description, or a list's label, is none."""
+    """Return the file's separator. A mark within a description, or within a list's label, is not one."""
     marks = [found[1] if (found := _FIRST_MARK.match(line)) else "" for line in lines]
     counts = Counter(mark[0] for mark in marks if mark and mark[0] in "\t,;|")
     if not counts:
@@ -234,7 +234,7 @@ def _separator(lines: list[str], path: Path) -> str:
     return separator
 
 
-def _table_rows(table: Table) -> list[_Line]:
+def _table_rows(table: Table) -> list[_LabelRow]:
     rows = []
     for number, record in zip(table.numbers, table.rows, strict=True):
         place = f"{table.origin}, row {number}"
@@ -243,7 +243,7 @@ def _table_rows(table: Table) -> list[_Line]:
                 raise InputError(f"{place}: {fault.problem}")
             if isinstance(cell, BadlyQuoted):
                 raise InputError(f"{place}: {cell.PROBLEM}")
-        rows.append(_Line(place, [cell_text(cell) for cell in record.values()]))
+        rows.append(_LabelRow(place, [cell_text(cell) for cell in record.values()]))
     return rows
 
 
@@ -270,7 +270,7 @@ def _json_rows(parsed: object, origin: str) -> _LabelFile:
         names = list(dict.fromkeys(name for record in records for name in record))
         items = [names, *([record.get(name) for name in names] for record in records)]
     cells = (list(map(cell_text, item if isinstance(item, list | tuple) else [item])) for item in items)
-    return _LabelFile([_Line(origin, row) for row in cells if any(row)], "records" if keyed else "json")
+    return _LabelFile([_LabelRow(origin, row) for row in cells if any(row)], "records" if keyed else "json")
 
 
 def _holds_objects(part: object) -> bool:
@@ -281,7 +281,7 @@ def _read_entries(path: Path) -> tuple[list[_Entry], list[str]]:
     """Return a file's labels, and remarks on what else it holds. A cell that is not understood is refused."""
     rows, form, separator, said = _read_rows(path)
     used = sorted({at for row in rows for at, cell in enumerate(row.cells) if cell})
-    rows = [_Line(place, [cells[at] if at < len(cells) else "" for at in used]) for place, cells in rows]
+    rows = [_LabelRow(place, [cells[at] if at < len(cells) else "" for at in used]) for place, cells in rows]
     if len(rows) == 1 and form in ("list", "sheet") and heading_key(rows[0].cells[-1]) not in _LATER_HEADINGS:
         return [_Entry(rows[0].place, _unquoted(cell)) for cell in rows[0].cells], []
     is_json = form in ("json", "records")
@@ -305,8 +305,11 @@ def _read_entries(path: Path) -> tuple[list[_Entry], list[str]]:
     return entries, remarks + ([f"Its notes in {quoted_list(notes)} are left out."] if notes else [])
 
 
-def _first_label_row(rows: list[_Line], form: str, stem: str) -> int:
-    """Return the position of the first row below any title and headings."""
+def _first_label_row(rows: list[_LabelRow], form: str, stem: str) -> int:
+    """Return the position of the first row below any title and headings.
+
+    An unusual heading that is written like the labels below it is taken for one of them.
+    """
     filled = [[cell for cell in row.cells if cell] for row in rows]
     wide = next((at for at, cells in enumerate(filled) if len(cells) > 1), None)
     if wide is not None:
@@ -354,7 +357,7 @@ def _could_be_headings(first: list[str], others: list[list[str]], stem: str) -> 
     return is_unlike and name.split()[0].istitle()
 
 
-def _list_entries(rows: list[_Line]) -> list[_Entry]:
+def _list_entries(rows: list[_LabelRow]) -> list[_Entry]:
     """Read lines such as "billing: charges", perhaps with bullets or numbers."""
     lines = [row.cells[0] for row in rows]
     marks = [_BULLETED.fullmatch(line) for line in lines]
@@ -375,8 +378,14 @@ def _list_entries(rows: list[_Line]) -> list[_Entry]:
     return whole if len({each.name for each in entries}) < len(entries) else entries
 
 
-def _table_entries(rows: list[_Line], headings: list[str], separator: str) -> tuple[list[_Entry], list[str]]:
-    """Return the labels in a table, and the headings of its columns of notes."""
+def _table_entries(
+    rows: list[_LabelRow], headings: list[str], separator: str
+) -> tuple[list[_Entry], list[str]]:
+    """Return the labels in a table, and the headings of its columns of notes.
+
+    A column's heading, or else its content, says whether it holds the labels, their descriptions or their
+    class numbers. Any other column is a note if it has a heading, and is refused if it has none.
+    """
     keys = list(map(heading_key, headings))
     columns = {at: cells for at in range(len(keys)) if any(cells := [row.cells[at] for row in rows])}
     numeric = [at for at, cells in columns.items() if _are_numbers(cells)]
@@ -414,7 +423,7 @@ def _described_in_place(entries: list[_Entry]) -> list[_Entry]:
     """Beside its number, a label's cell may hold its description too."""
     if any(each.description for each in entries):
         return entries
-    listed = _list_entries([_Line(each.place, [each.name]) for each in entries])
+    listed = _list_entries([_LabelRow(each.place, [each.name]) for each in entries])
     return [new._replace(number=old.number) for old, new in zip(entries, listed, strict=True)]
 
 

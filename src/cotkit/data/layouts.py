@@ -1,10 +1,10 @@
 """What columns are usually called, the layouts of public sets that call them something else, and chats."""
 
-from string import ascii_lowercase
+from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 
-from cotkit.data.formats.cells import cell_text, parse_literal, values_in
-from cotkit.data.formats.table import Column
+from cotkit.data.formats.cells import cell_text, heading_key, most, parse_literal, reads_as_text, values_in
+from cotkit.data.formats.table import Column, Table
 
 PAIR = ("sentence1", "sentence2")
 # In order of preference, and in the form that `heading_key` gives.
@@ -102,8 +102,37 @@ LAYOUTS = {
 }
 
 
+def layout_of(table: Table, no_header: bool) -> Layout:
+    """Return the table's layout, which is empty if it has no known one."""
+    keys = set(map(heading_key, table.header.values()))
+
+    def fits(layout: Layout) -> bool:
+        drops_question = "question" in keys and not any("question" in name for name in layout.inputs)
+        found = (
+            heading_key(name) in keys or ("." in name and table.find_column(name)) for name in layout.columns
+        )
+        return not (layout.inputs and drops_question) and all(found)
+
+    return _positional_layout(table) if no_header else next(filter(fits, LAYOUTS.values()), Layout())
+
+
+def _positional_layout(table: Table) -> Layout:
+    """Return the layout of a table with no header, if it is MMLU's or MGSM's."""
+    if len(table.header) < 2:
+        return Layout()
+    first, *choices, last = table.header
+    golds = [cell_text(row.get(last)) for row in table.rows]
+    if choices:
+        letters = set(ascii_uppercase[: len(choices)])
+        fits = len(choices) > 1 and most(gold in letters for gold in golds)
+    else:
+        are_questions = most(reads_as_text(row.get(first)) for row in table.rows)
+        fits = are_questions and not most(map(reads_as_text, golds))
+    return Layout((first,), last, tuple(choices)) if fits else Layout()
+
+
 class Chat(NamedTuple):
-    """`instruction` is the system message, if every row has the same. Other ones stay with their rows."""
+    """A system message that all rows share is the instruction, and a row's last reply is its gold."""
 
     instruction: str | None
     asked: Column

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, get_args
 
 from cotkit.answers import KINDS
 from cotkit.answers.types import Label
-from cotkit.data.benchmarks import load_builtin
-from cotkit.data.catalog import TASKS
+from cotkit.data.benchmarks import TASKS, load_builtin
 from cotkit.data.examples import table_task
 from cotkit.data.formats.registry import FORMATS, read_file
 from cotkit.data.formats.table import Table

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from cotkit.data.formats.cells import heading_key, most, quoted, reads_as_number
-from cotkit.data.formats.options import ReadOptions
+from cotkit.data.formats.header import ReadOptions
 from cotkit.data.formats.table import LONE_COLUMN, Table
 from cotkit.data.labels import Labels
 from cotkit.data.layouts import BACKGROUND, COUNTED_FROM, LAYOUTS, PAIR, ROLES, USUAL_NAMES
@@ -53,7 +53,7 @@ class LoadOptions(ReadOptions):
     instruction: str | None = None
     labels: Labels | None = None
     signature: type[dspy.Signature] | None = None
-    unprompted: bool = False  # No model is asked about the rows, so none can give a label away.
+    unprompted: bool = False  # No model will see the rows, so a label within a line does no harm.
 
     part_keys = frozenset([*USUAL_NAMES["answer"], *USUAL_NAMES["choices"], *BACKGROUND])
     value_keys = USUAL_NAMES["choices"]
@@ -95,7 +95,7 @@ class LoadOptions(ReadOptions):
         return isinstance(heading, str) and heading_key(heading) in self._known
 
     def count_known(self, headings: Iterable[object]) -> int:
-        """A header must name an input.
+        """Count the known names in a row. A row that names no input is no header, and counts 0.
 
         >>> [LoadOptions().count_known(row) for row in (["ID", "Question ", "ANSWER"], ["Quiz 3", "answer"])]
         [2, 0]
@@ -109,7 +109,7 @@ class LoadOptions(ReadOptions):
         return any(names and names <= found for names in [self.named_headings, *_USUAL_INPUTS])
 
     def guess_header(self, rows: Sequence[Sequence[Any]], in_memory: bool) -> Sequence[str]:
-        """Two texts and perhaps a score are a pair: always in Python, and in a file if they read so."""
+        """Take two texts and perhaps a score for a pair. In a file, they must also look like one."""
         if self.no_header or self.input or self.states_task or self.kind not in (None, "similarity"):
             return ()
         if not all(len(row) in (2, 3) and all(isinstance(cell, str) for cell in row[:2]) for row in rows):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress, takewhile
 from string import ascii_uppercase
 from typing import Any
@@ -19,6 +19,7 @@ from cotkit.data.formats.cells import (
     heading_key,
     is_name,
     listed_in,
+    map_cells,
     most,
     parse_literal,
     quoted,
@@ -28,22 +29,21 @@ from cotkit.data.formats.cells import (
     values_in,
 )
 from cotkit.data.formats.json_files import list_paths
-from cotkit.data.formats.table import Column, Table, find_column, named_column
+from cotkit.data.formats.table import Column, Table
 from cotkit.data.layouts import (
     BACKGROUND,
     CHOICE_SERIES,
     COUNTED_FROM,
     GOLD_BESIDE,
-    LAYOUTS,
     PAIR,
     USUAL_NAMES,
-    Layout,
+    layout_of,
     read_chat,
 )
 from cotkit.data.multiple_choice import RowChoices, read_choices
 from cotkit.data.options import LoadOptions
 from cotkit.data.task import field_name
-from cotkit.data.values import typed_values
+from cotkit.data.values import label_named, typed_values
 from cotkit.errors import InputError
 
 _SAMPLE_ROWS = 1000
@@ -155,13 +155,10 @@ def _pair_roles(finder: _ColumnFinder) -> Roles:
         raise InputError(f"A pair has two sentences, and --input names {len(finder.given)}. Name two.")
     sentences = finder.given or [finder.require(role) for role in PAIR]
     score = finder.find(finder.gold_role or "score")
-    annotators = (
-        name for name, heading in finder.table.header.items() if _ANNOTATOR.fullmatch(heading_key(heading))
-    )
+    headings = finder.table.header.items()
+    annotators = finder.columns(name for name, text in headings if _ANNOTATOR.fullmatch(heading_key(text)))
     golds = {"score": score} if score else {}
-    return Roles(
-        dict(zip(PAIR, sentences, strict=True)), golds, pairs=True, annotators=finder.columns(annotators)
-    )
+    return Roles(dict(zip(PAIR, sentences, strict=True)), golds, pairs=True, annotators=annotators)
 
 
 def _question_roles(finder: _ColumnFinder) -> Roles:
@@ -227,9 +224,11 @@ def _choice_columns(finder: _ColumnFinder) -> list[Column]:
 
 
 def _gold_column(finder: _ColumnFinder, shown: list[Column]) -> Column | None:
+    """Return the column that was named, else one with a usual name, else the only one that holds labels."""
     if finder.gold_role:
         return finder.find(finder.gold_role)
-    beside = [name for name, others in GOLD_BESIDE.items() if finder.keys & others]
+    keys = set(map(heading_key, finder.table.header.values()))
+    beside = [name for name, others in GOLD_BESIDE.items() if keys & others]
     gold = finder.first_free([finder.layout.gold, *USUAL_NAMES["answer"], *beside], shown)
     # A reference is either the source of the answer, or what a system's answer is checked against.
     is_doubtful = gold and heading_key(gold.name) in ("answer", "output")
@@ -241,8 +240,7 @@ def _gold_column(finder: _ColumnFinder, shown: list[Column]) -> Column | None:
         )
     if gold or not finder.options.labels:
         return gold
-    free = (each for each in finder.columns(finder.table.header) if not any(map(each.overlaps, shown)))
-    labelled = [column for column in free if finder.holds_labels(column)]
+    labelled = [column for column in finder.apart_from(shown) if finder.holds_labels(column)]
     return labelled[0] if len(labelled) == 1 else None
 
 
@@ -294,7 +292,7 @@ def _by_field(columns: list[Column], last: str | None = None) -> dict[str, Colum
 
 
 def _words_of(column: Column) -> Column | None:
-    """Return a column that was not asked for by name, without the other keys of any objects in it."""
+    """Return a column with only the words of any objects in it, as other keys may give the gold away."""
     if not any(isinstance(cell, dict | list | tuple) for cell in column.cells) or read_chat(column):
         return column
     values = [values_in(cell) for cell in column.cells]
@@ -309,7 +307,7 @@ def _between_semicolons(cell: object) -> object:
 
 
 class _ColumnFinder:
-    """Finds a role's column: from the user's word, else a known layout, else the role's usual names.
+    """Finds a role's column: the one that the user named, else a known layout's, else a usual name.
 
     Attributes:
         given: The columns of --input.
@@ -320,8 +318,7 @@ class _ColumnFinder:
 
     def __init__(self, table: Table, options: LoadOptions) -> None:
         self.table, self.options = table, options
-        self.keys = set(map(heading_key, table.header.values()))
-        self.given = [named_column(table, name, "--input") for name in options.input]
+        self.given = [table.named_column(name, "--input") for name in options.input]
         by_position = [each for each, name in zip(self.given, options.input, strict=True) if name.isdigit()]
         if table.headed and (data := [each.name for each in by_position if reads_as_text(each.name)]):
             raise InputError(
@@ -329,12 +326,11 @@ class _ColumnFinder:
                 "If not, give --input the column's name."
             )
         self.named = {role: self._named(role, name) for role, name in options.columns.items()}
-        # Among several outputs, to say how a column counts leaves it to the output of its name.
+        # With several outputs, answer_from_0=NAME only says how NAME counts. The output NAME still takes it.
         counted = COUNTED_FROM if options.signature and len(options.signature.output_fields) > 1 else ()
         self.taken = [each for role in self.named.keys() - counted for each in self.named[role]]
         self.remarks: list[str] = []
-        known = filter(self._fits, LAYOUTS.values())
-        self.layout = _positional_layout(table) if options.no_header else next(known, Layout())
+        self.layout = layout_of(table, options.no_header)
 
     @property
     def gold_role(self) -> str | None:
@@ -372,16 +368,10 @@ class _ColumnFinder:
             return column
         if role in self.named or not self.options.states_task or self._starts_with_data():
             return self.require(role)
-        golds = {
-            *USUAL_NAMES["answer"],
-            *USUAL_NAMES["rationale"],
-            *(heading_key(each.name) for each in outputs),
-        }
-        others = (each for each in self.columns(self.table.header) if not any(map(each.overlaps, self.taken)))
-        free = [
-            each for each in others if heading_key(each.name) not in golds and not self.holds_labels(each)
-        ]
-        found = _free_texts(free)
+        golds = [*USUAL_NAMES["answer"], *USUAL_NAMES["rationale"]]
+        golds += [heading_key(each.name) for each in outputs]
+        others = (each for each in self.apart_from(self.taken) if heading_key(each.name) not in golds)
+        found = _free_texts([each for each in others if not self.holds_labels(each)])
         if len(found) != 1:
             return self.require(role)
         self.remarks.append(f"{quoted(found[0].name)} is the one column of free text, so it is the input.")
@@ -391,7 +381,7 @@ class _ColumnFinder:
         """Whether most of a column's cells are among the user's labels. Any that say "none" are left out."""
         labels = self.options.labels
         if not (labels and (labels.allow_none or labels.multiple)):
-            return most(self._labels.named(cell_text(cell)) for cell in column.filled)
+            return most(map_cells(partial(label_named, self._labels), column.filled))
         values = typed_values(column.filled[:_SAMPLE_ROWS], answer_type(labels.annotation), ",")
         return most(not isinstance(value, Fault) for value in values if value)
 
@@ -399,8 +389,7 @@ class _ColumnFinder:
         """Return each label's own column, if a row may have several labels and every one has a column."""
         if not (self.options.labels and self.options.labels.multiple):
             return {}
-        free = (each for each in self.columns(self.table.header) if not any(map(each.overlaps, shown)))
-        flags = {label: each for each in free if (label := self._labels.named(each.name))}
+        flags = {label: each for each in self.apart_from(shown) if (label := self._labels.named(each.name))}
         if len(flags) < len(self._labels.values) or not any(each.filled for each in flags.values()):
             return {}
         return {label: flags[label] for label in self._labels.values}
@@ -410,7 +399,7 @@ class _ColumnFinder:
         taken = {column.path for column in [*self.taken, *others]}
         empty = None
         for name in filter(None, names):
-            if (column := find_column(self.table, name)) and column.path not in taken:
+            if (column := self.table.find_column(name)) and column.path not in taken:
                 if column.filled:
                     return column
                 empty = empty or column
@@ -418,7 +407,11 @@ class _ColumnFinder:
 
     def columns(self, names: Iterable[str]) -> list[Column]:
         """Return columns that the table is known to have."""
-        return [named_column(self.table, name, "--column") for name in names]
+        return [self.table.named_column(name, "--column") for name in names]
+
+    def apart_from(self, others: list[Column]) -> list[Column]:
+        """Return the table's columns that neither are nor hold any of `others`."""
+        return [each for each in self.table.columns() if not any(map(each.overlaps, others))]
 
     def refusal(self, problem: str) -> InputError:
         """Return the error for a table whose inputs are not found, as they may be in nested rows."""
@@ -431,8 +424,8 @@ class _ColumnFinder:
         return Label(tuple(self.options.labels.described if self.options.labels else ()))
 
     def _starts_with_data(self) -> bool:
-        """Whether the header could be a row. A form's headings are questions, but one stands over dates."""
-        columns = self.columns(self.table.header) if self.table.headed else []
+        """Whether the header could be a row. A form's headings read so too, but one stands above dates."""
+        columns = self.table.columns() if self.table.headed else []
         if any(
             values_by_decimal_mark(each.name) or each.name in each.cells[:_SAMPLE_ROWS] for each in columns
         ):
@@ -445,14 +438,7 @@ class _ColumnFinder:
     def _named(self, role: str, name: str) -> list[Column]:
         several = role == "choices" and name not in self.table.header
         names = map(str.strip, name.split(",")) if several else [name]
-        return [named_column(self.table, each, f"--column {role}=") for each in names if each]
-
-    def _fits(self, layout: Layout) -> bool:
-        drops_question = "question" in self.keys and not any("question" in name for name in layout.inputs)
-        return not (layout.inputs and drops_question) and all(
-            heading_key(name) in self.keys or ("." in name and find_column(self.table, name))
-            for name in layout.columns
-        )
+        return [self.table.named_column(each, f"--column {role}=") for each in names if each]
 
 
 def _free_texts(columns: list[Column]) -> list[Column]:
@@ -466,18 +452,3 @@ def _free_texts(columns: list[Column]) -> list[Column]:
     varied = [(each, texts) for each, texts in worded if 4 * len(set(texts)) > len(texts)]
     sentences = [each for each, texts in varied if 3 * sum(map(reads_as_text, texts)) > len(texts)]
     return sentences or [each for each, texts in varied if most(map(_PHRASE.search, texts))]
-
-
-def _positional_layout(table: Table) -> Layout:
-    """Return the layout of a table with no header, if it is MMLU's or MGSM's."""
-    if len(table.header) < 2:
-        return Layout()
-    first, *choices, last = table.header
-    golds = [cell_text(row.get(last)) for row in table.rows]
-    if choices:
-        letters = set(ascii_uppercase[: len(choices)])
-        fits = len(choices) > 1 and most(gold in letters for gold in golds)
-    else:
-        are_questions = most(reads_as_text(row.get(first)) for row in table.rows)
-        fits = are_questions and not most(map(reads_as_text, golds))
-    return Layout((first,), last, tuple(choices)) if fits else Layout()

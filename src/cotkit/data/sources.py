@@ -1,7 +1,6 @@
 """Make a table of data that is no file: a list, a DataFrame, or a Hugging Face data set."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from cotkit.data.formats import limits
@@ -17,11 +16,7 @@ _PREFERRED_SPLITS = ("test", "validation", "dev")
 _SAMPLE_ROWS = 100
 
 
-@dataclass
-class ObjectTable(Table):
-    """The table of a pandas object, which a final table gives back whole."""
-
-    frame: Any = field(default=None, repr=False)
+ObjectTable = Table
 
 
 def object_table(source: object, options: LoadOptions) -> Table:
@@ -40,29 +35,27 @@ def object_table(source: object, options: LoadOptions) -> Table:
         return _series_table(source, options)
     is_one_row = isinstance(source, Mapping | bytes) or is_instance(source, "dspy", "Example")
     if isinstance(source, Iterable) and not is_one_row:
-        return _list_table(Table("the list", unit="item"), source, options)
+        table = Table("the list", unit="item")
+        return fill_from_records(table, enumerate(source, 1), options, in_memory=True)
     raise InputError(
         f"Cannot make a task of a {type(source).__name__}. Pass a task's name, a path, a Hub id, "
         "a Dataset, a DataFrame or a list of rows."
     )
 
 
-def _list_table(table: Table, items: Iterable[object], options: LoadOptions) -> Table:
-    return fill_from_records(table, enumerate(items, 1), options, in_memory=True)
-
-
 def _series_table(series: Any, options: LoadOptions) -> Table:
     """Whatever a Series of texts is called, it is the input."""
     name = LONE_COLUMN if series.name is None else series.name
-    table = ObjectTable("the Series", unit="item", frame=series.to_frame(name))
-    _list_table(table, series.astype(object).where(series.notna(), None), options)
+    table = Table("the Series", unit="item", frame=series.to_frame(name))
+    cells = series.astype(object).where(series.notna(), None)
+    fill_from_records(table, enumerate(cells, 1), options, in_memory=True)
     if list(table.header) == [LONE_COLUMN]:
         table.header[LONE_COLUMN] = str(name)
     return table
 
 
 def _frame_table(frame: Any) -> Table:
-    table = ObjectTable("the DataFrame", frame=frame)
+    table = Table("the DataFrame", frame=frame)
     if len(frame) > limits.MAX_ROWS:
         raise limits.too_large(table.origin, limits.MAX_ROWS, "rows", "Pass a part of it.")
     names = [table.add_column(str(heading)) for heading in frame.columns]
@@ -75,7 +68,7 @@ def _frame_table(frame: Any) -> Table:
 
 
 def read_hub(name: str, config: str | None, options: LoadOptions) -> Table:
-    """Return one split of the data set `name` as a table."""
+    """Return one split of a data set. All of it is downloaded, and the limits then apply to that split."""
     import datasets
 
     options.refuse(f"The data set {name} is not a text file", "encoding")

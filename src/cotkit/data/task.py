@@ -23,7 +23,7 @@ from cotkit.files import digest
 if TYPE_CHECKING:
     import dspy
 
-# The gold of an optional output that a row does not state, where None is the lack of a gold.
+# The gold which says that an optional output has no value. While golds are read, None means "no gold".
 ABSENT = object()
 # What an example holds beside its inputs, and what a program takes beside them.
 _RESERVED = {"answer", "choices", "rationale", "annotators", "confidence", "self", "config", "demos", "lm"}
@@ -45,7 +45,7 @@ class Task:
         options: What the user said of the table.
         table_rows: The position in `table.rows` of each example.
         understood: What was made of the source, in lines for its user.
-        placeholders: By example, the golds that are words for no value, such as "null", as they were read.
+        placeholders: By example, the words such as "null" that stood for absent golds. `digest` needs them.
     """
 
     name: str
@@ -76,11 +76,6 @@ class Task:
         """Whether its rows are pairs of sentences to score."""
         return all(each.is_score for each in self.outputs.values())
 
-    @property
-    def labelled(self) -> bool:
-        """Whether any example has a gold."""
-        return any(name in example for example in self.examples for name in self.outputs)
-
     @cached_property
     def digest(self) -> str:
         """A sha256 of the signature, the examples and the train split, whatever format they were saved in."""
@@ -90,7 +85,7 @@ class Task:
                 name: each for name, each in example.items() if each is not None or name not in self.outputs
             }
 
-        # It is of what the cells say, not of what that means: an empty one counts as no cell.
+        # Stored runs know their data by this, so it covers the cells as written. An empty one is left out.
         scored = [cells(each) | dict(self.placeholders.get(at, {})) for at, each in enumerate(self.examples)]
         return digest([scored, list(map(cells, self.train)), *_digest_parts(self.signature)])
 
@@ -172,7 +167,7 @@ def _types_named_in(text: str) -> dict[str, Any]:
             for name in re.findall(r"\w+", text)
             if isinstance(scope.get(name), type | ModuleType)
         }
-    # Some caller has the module of this name, which is only meant before a dot.
+    # A caller may have imported the module `datetime`. With no dot after it, the name means the class.
     return {"date": date} | found | ({} if "datetime." in text else {"datetime": datetime})
 
 

@@ -1,6 +1,7 @@
 """Give a column's cells a declared type. Unlike a model's reply, a cell must be the value and no more."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import partial
 
@@ -19,7 +20,7 @@ _NO_LABEL = re.compile(
 )
 _UNDECIDED = Fault("'?' does not say whether there is a value. Write the value, or null.")
 _PIECE = re.compile(r"\w+(?:['’-]\w+)*|\S")
-_BETWEEN_LABELS = re.compile(r"""and|[-#,;|/+&.•"'\[\]{}]""")
+_BETWEEN_LABELS = re.compile(r"""and|[-#,;|/+&.。、•"'\[\]{}]""")
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d{1,3}[.)])\s+")
 
 
@@ -44,6 +45,18 @@ def is_absent(cell: object, declared: AnswerType = ANY) -> bool:
     return text not in ("?", "Na", "Nan") and (is_placeholder(text) or text == "[]" or says_none(text))
 
 
+def label_named(declared: Label, cell: object) -> object:
+    """Return the label that a cell names, even in full-width letters or before a full stop.
+
+    >>> [label_named(Label(("food", "misc.")), cell) for cell in ("Food.", "ｆｏｏｄ", "misc.", "no food")]
+    ['food', 'food', 'misc.', None]
+    """
+    text = cell_text(cell)
+    if (label := declared.named(text)) is not None:
+        return label
+    return declared.named(unicodedata.normalize("NFKC", text).rstrip(".。"))
+
+
 def typed_values(cells: Sequence[object], declared: AnswerType, separator: str) -> list[object]:
     """Return each cell's value, None where it has none, or its fault. `separator` is the file's."""
     values = _values(cells, declared, separator)
@@ -53,7 +66,7 @@ def typed_values(cells: Sequence[object], declared: AnswerType, separator: str) 
 
     def optional(cell: object, value: object) -> object:
         text = cell_text(cell)
-        is_label = isinstance(labels, Label) and labels.named(text) is not None
+        is_label = isinstance(labels, Label) and label_named(labels, text) is not None
         if is_label or fault_in(cell) or (text, value) == ("[]", []):
             return value
         return _UNDECIDED if text == "?" else None if is_absent(cell, declared) else value
@@ -105,10 +118,10 @@ def _mismatch(cell: object, declared: AnswerType) -> Fault:
 
 
 def _numbers(cells: Sequence[object], separator: str) -> list[int | float | Fault | None]:
-    """A cell such as 1,250 takes the decimal mark that the other cells show.
+    """Read numbers. An ambiguous one, such as 1,250, takes the decimal mark that the other cells show.
 
-    If they show none, it is a point, except in a file with semicolons: those come from countries of either
-    habit.
+    If they show none, the mark is a point. But it is a fault if they show both, or if they show none and the
+    file has semicolons, as such files come from countries of either habit.
     """
     found = map_cells(lambda cell: values_by_decimal_mark(cell_text(cell), units=True), cells)
     for position, cell in enumerate(cells):
@@ -131,11 +144,11 @@ def _numbers(cells: Sequence[object], separator: str) -> list[int | float | Faul
 
 
 def _labels(cells: Sequence[object], declared: Label) -> list[object]:
-    # Of just yes and no, true and 1 mean the yes, whichever is listed first.
+    # If the labels are yes and no, then true and 1 mean yes, whichever is listed first.
     verdicts = {truth(declared.write(value)): value for value in declared.values}
     verdicts = verdicts if len(declared.values) == 2 and set(verdicts) == {True, False} else {}
-    named = ((declared.named(text), text) for text in map(cell_text, cells))
-    return [verdicts.get(truth(text)) if label is None else label for label, text in named]
+    named = zip(map_cells(partial(label_named, declared), cells), cells, strict=True)
+    return [verdicts.get(truth(cell_text(cell))) if label is None else label for label, cell in named]
 
 
 def _lists(cells: Sequence[object], declared: ListOf) -> list[object]:
@@ -150,10 +163,13 @@ def _items(cell: object, declared: ListOf, longest: int) -> object:
         return declared.convert(cell)
     lines = [_BULLET.sub("", line) for line in cell_text(cell).split("\n") if line.strip()]
     if isinstance(declared.item, Label):
-        is_empty = not is_placeholder(cell) or cell_text(cell).casefold() == "none"
-        labels = _labels_in("\n".join(lines), declared.item, longest)
-        is_empty = is_empty and (declared.convert(cell) == [] or is_absent(cell, declared))
-        return labels or ([] if is_empty else None)
+        text = "\n".join(lines)
+        for spelling in (text, unicodedata.normalize("NFKC", text)):
+            if labels := _labels_in(spelling, declared.item, longest):
+                return labels
+        if is_placeholder(cell) and cell_text(cell).casefold() != "none":
+            return None  # It may be no gold at all. `with_absent` decides.
+        return [] if declared.convert(cell) == [] or is_absent(cell, declared) else None
     return declared.convert(lines if len(lines) > 1 else cell)
 
 

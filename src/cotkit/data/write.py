@@ -25,12 +25,6 @@ def write_answers(task: Task, answers: Mapping[int, Mapping[str, object]], path:
             input already has is prefixed with `cotkit_`.
         path: Where to write, in the format that its suffix names. It is replaced whole or not at all.
     """
-    table, new_columns = _joined(task, answers)
-    write_table(table, Path(path), computed=new_columns, source=task.table)
-
-
-def _joined(task: Task, answers: Mapping[int, Mapping[str, object]]) -> tuple[Table, list[str]]:
-    """Return the rows with their answers, and the names of the columns that hold those."""
     source = task.table
     own = source.rows if source else [dict(example.items()) for example in task.examples]
     header = dict(source.header) if source else {name: name for row in own for name in row}
@@ -53,4 +47,4 @@ def _joined(task: Task, answers: Mapping[int, Mapping[str, object]]) -> tuple[Ta
     }
     no_examples = set(range(len(own))).difference(places)
     rows = [own[place] | added.get(place, {}) for place in sorted(no_examples.union(added))]
-    return Table(task.name, header=header, rows=rows), list(new_names.values())
+    write_table(Table(task.name, header=header, rows=rows), path, computed=new_names.values(), source=source)

@@ -1,12 +1,13 @@
 """Run a match of files: fill its folder, write its results, and mirror them in MLflow."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cotkit.data import Table, write_table
+from cotkit.data.formats.table import free_name
 from cotkit.errors import InputError
 from cotkit.execution.phases import reporting
 from cotkit.experiments.connections import ENCODER_ROLES
@@ -14,7 +15,6 @@ from cotkit.experiments.progress import Progress
 from cotkit.experiments.tracking.tracker import Tracker
 from cotkit.files import digest
 from cotkit.matching import Match, Matcher, Side
-from cotkit.matching.results import groups_table, pairs_table
 from cotkit.programs.sts_plus import STSPlus
 from cotkit.records import RUNS, RunFolder, safe_name, write_unless_edited
 from cotkit.records.match_folder import StoredWork
@@ -61,9 +61,9 @@ def run_match(
             progress.say(f"{len(work.scores):,} pairs are already scored in {path}.")
         with Tracker(folder, progress) as tracker, reporting(progress.counting):
             found = MatchResult(matcher.pairs(), None if right else matcher.groups(), matcher.threshold)
-            sheets = {"matches": pairs_table(found.pairs, left.table, (right or left).table)}
+            sheets = {"matches": _pairs_table(found.pairs, left.table, (right or left).table)}
             if found.groups is not None:
-                sheets["groups"] = groups_table(found.groups, left.table)
+                sheets["groups"] = _groups_table(found.groups, left.table)
             found.files = {name: _write(name, sheet, folder, progress) for name, sheet in sheets.items()}
 
             params = _params(matcher, sides) | names
@@ -72,6 +72,31 @@ def run_match(
             tracker.finish()
     found.mlflow_ui = tracker.how_to_open
     return found
+
+
+def _pairs_table(pairs: Sequence[Match], left: Table, right: Table) -> Table:
+    """Return a row for each pair: its row numbers and score, then the columns of both its rows."""
+    names = [*Match._fields, *(f"left_{name}" for name in left.header)]
+    names += [f"right_{name}" for name in right.header]
+    lefts, rights = _cells_by_row(left), _cells_by_row(right)
+    return _table_like(left, names, [[*pair, *lefts[pair.left], *rights[pair.right]] for pair in pairs])
+
+
+def _groups_table(groups: Sequence[Sequence[int]], source: Table) -> Table:
+    """Return a row for each member: the number of its group's first row and its own, then its columns."""
+    names = [free_name("group", source.header), free_name("row", source.header), *source.header]
+    cells = _cells_by_row(source)
+    return _table_like(source, names, [[rows[0], row, *cells[row]] for rows in groups for row in rows])
+
+
+def _cells_by_row(table: Table) -> dict[int, list[object]]:
+    return {at: list(map(row.get, table.header)) for at, row in zip(table.positions, table.rows, strict=True)}
+
+
+def _table_like(source: Table, names: list[str], rows: list[list[object]]) -> Table:
+    header = {name: name for name in names}
+    records = [dict(zip(names, row, strict=True)) for row in rows]
+    return Table(source.origin, suffix=source.suffix, separator=source.separator, header=header, rows=records)
 
 
 def _write(name: str, sheet: Table, folder: RunFolder, progress: Progress) -> Path:

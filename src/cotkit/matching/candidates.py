@@ -11,27 +11,42 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cotkit.execution.phases import phase
-from cotkit.matching.cache import WorkCache
 from cotkit.models import embed
 from cotkit.models.threads import releasing_openmp_threads
+
+Pair = tuple[int, int]  # Two positions among the distinct texts.
+Scores = dict[Pair, float | None]  # None where the scorer could not tell.
 
 _NEIGHBOUR = np.dtype([("text", np.int32), ("cosine", np.float32)])
 _TEXTS_A_PART = 1024  # What a kill can lose.
 _PRODUCTS_A_BLOCK = 2**25  # 128 MiB, however many texts there are.
 
 
+class WorkCache:
+    """Keeps the scores in memory, and no arrays. A subclass that stores both lets a match resume."""
+
+    def __init__(self) -> None:
+        self.scores: Scores = {}
+
+    def keep_scores(self, scores: Scores) -> None:
+        self.scores |= scores
+
+    def array(self, name: str) -> NDArray[Any] | None:
+        return None
+
+    def keep_array(self, name: str, array: NDArray[Any]) -> None:
+        pass
+
+
 def embed_texts(texts: Sequence[str], embedder: str, work: WorkCache) -> NDArray[np.float32]:
     """Return a unit vector for each text."""
     # Texts of like length share a part, so that little of a batch is padding.
     order = np.argsort([len(text) for text in texts], kind="stable")
-    vectors = _in_parts(
-        "vectors",
-        "embedding texts",
-        len(texts),
-        lambda part: embed([texts[at] for at in order[part]], embedder),
-        work,
-    )
-    return vectors[np.argsort(order)]
+
+    def compute(part: slice) -> NDArray[np.float32]:
+        return embed([texts[at] for at in order[part]], embedder)
+
+    return _in_parts("vectors", "embedding texts", len(texts), compute, work)[np.argsort(order)]
 
 
 def nearest(
@@ -44,13 +59,11 @@ def nearest(
     [[2, 0]]
     """
     count = min(count, len(corpus))
-    return _in_parts(
-        f"nearest{count}",
-        "finding candidates",
-        len(queries),
-        lambda part: _search(queries[part], corpus, count),
-        work,
-    )
+
+    def compute(part: slice) -> NDArray[Any]:
+        return _search(queries[part], corpus, count)
+
+    return _in_parts(f"nearest{count}", "finding candidates", len(queries), compute, work)
 
 
 @releasing_openmp_threads()

@@ -2,18 +2,18 @@
 
 import logging
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from bisect import bisect
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 from cotkit.data.formats.cells import quoted
 from cotkit.errors import InputError
 from cotkit.execution.phases import phase
-from cotkit.matching.cache import Pair, WorkCache
-from cotkit.matching.candidates import embed_texts, nearest
+from cotkit.matching.candidates import Pair, WorkCache, embed_texts, nearest
 from cotkit.matching.mismatches import differ_in_model_number, is_placeholder_text
-from cotkit.matching.results import Links, Match, group_texts, pairs_between, pairs_within
 from cotkit.matching.sides import read_sides
 from cotkit.models import DEFAULT_EMBEDDER
 from cotkit.programs.soft_sts import EMBEDDING
@@ -27,6 +27,14 @@ _PAIRS_A_BATCH = 32
 _DECIMALS = 3
 
 logger = logging.getLogger(__name__)
+
+
+class Match(NamedTuple):
+    """Two rows that mean the same, counted from 0."""
+
+    left: int
+    right: int
+    score: float
 
 
 def match(
@@ -91,17 +99,33 @@ class Matcher:
         self._right = self._left if right is None else self._rows_of_texts(right)
 
     def pairs(self) -> list[Match]:
+        """Give each left row its `top` best matches. In one list, these are later rows: no pair repeats."""
+        pairs = [
+            Match(row, *partner)
+            for text in self._links
+            for row in self._left[text]
+            for partner in islice(self._partners(text, after=row if self._alone else -1), self.top)
+        ]
         if self._alone:
-            return pairs_within(self._links, self._left, self.top)
-        return pairs_between(self._links, self._left, self._right, self.top)
+            # A row that is in no pair yet, as its matches all lie before it, still gets the best of them.
+            paired = {row for pair in pairs for row in (pair.left, pair.right)}
+            for text, linked in self._links.items():
+                best, score = next(iter(linked.items()))
+                unpaired = (row for row in self._left[text] if row not in paired)
+                pairs += [Match(self._left[best][0], row, score) for row in unpaired]
+        return sorted(pairs, key=lambda pair: (pair.left, -pair.score, pair.right))
 
     def groups(self) -> list[list[int]]:
-        """Return the rows of each group in a list that is matched with itself."""
-        links, groups = self._links, []
-        with phase("grouping texts", len(links)) as advance:
-            for texts in group_texts(links, self._same_as):
-                groups.append(sorted(row for text in texts for row in self._left[text]))
-                advance(len(texts))
+        """Return the rows of each group in a list that is matched with itself. Each row matches the first."""
+        groups: list[list[int]] = []
+        ungrouped = set(self._links)
+        with phase("grouping texts", len(ungrouped)) as advance:
+            for first in sorted(ungrouped):
+                if first in ungrouped:
+                    texts = self._group(first, ungrouped)
+                    ungrouped.difference_update(texts)
+                    groups.append(sorted(row for text in texts for row in self._left[text]))
+                    advance(len(texts))
         return [rows for rows in groups if len(rows) > 1]
 
     @cached_property
@@ -127,7 +151,8 @@ class Matcher:
         return sorted(filter(empty.isdisjoint, pairs))
 
     @cached_property
-    def _links(self) -> Links:
+    def _links(self) -> dict[int, dict[int, float]]:
+        """For each text, those that match it and their scores, best first."""
         unscored = self._unscored(self.proposed)
         with phase("scoring pairs", len(unscored)) as advance:
             for start in range(0, len(unscored), _PAIRS_A_BATCH):
@@ -141,6 +166,23 @@ class Matcher:
             if self._alone:
                 links.setdefault(other, {})[text] = score
         return links
+
+    def _partners(self, text: int, after: int) -> Iterator[tuple[int, float]]:
+        for other, score in self._links[text].items():
+            rows = self._right[other]
+            yield from ((rows[at], score) for at in range(bisect(rows, after), len(rows)))
+
+    def _group(self, first: int, ungrouped: set[int]) -> list[int]:
+        """Return `first` and the texts that match it. Links only say where to look, so chains do not count.
+
+        Each link leads to one more score at most, so the work grows no faster than the links.
+        """
+        group, joined, asked = [first], [first], {first}
+        while reached := (ungrouped & {other for text in joined for other in self._links[text]}) - asked:
+            asked |= reached
+            joined = self._same_as(first, sorted(reached))
+            group += joined
+        return group
 
     def _same_as(self, first: int, others: list[int]) -> list[int]:
         pairs = {other: self._pair(first, other) for other in others}
@@ -167,6 +209,7 @@ class Matcher:
     def _passing(self, pair: Pair) -> float | None:
         if (score := self.work.scores[pair]) is None or score < self.threshold:
             return None
+        # "Ink 305XL" is on the subject of "Ink 305", but is another thing.
         if _is_on_our_scale(self.scorer) and differ_in_model_number(*(self._texts[text] for text in pair)):
             score = min(score, SAME_SUBJECT)
         return score if score >= self.threshold else None

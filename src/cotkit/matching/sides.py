@@ -12,7 +12,7 @@ from typing import Any
 from cotkit.answers import type_of_kind
 from cotkit.data.formats.cells import Fault, cell_text, heading_key, quoted, quoted_list, reads_as_text
 from cotkit.data.formats.registry import read_file
-from cotkit.data.formats.table import Column, Table, named_column
+from cotkit.data.formats.table import Column, Table
 from cotkit.data.layouts import USUAL_NAMES
 from cotkit.data.options import LoadOptions, column_names
 from cotkit.data.sources import object_table
@@ -66,7 +66,7 @@ def _read_side(source: object, options: Mapping[str, Any], option: str, preferre
     table.check_readable()
     if not table.rows:
         return Side(table, [], {})
-    columns = [named_column(table, name, option) for name in names]
+    columns = [table.named_column(name, option) for name in names]
     columns = columns or [_text_column(table, option, preferred)]
     values = [typed_values(column.cells, type_of_kind("text"), table.separator) for column in columns]
     texts, faults = {}, dict(table.unread)
@@ -75,9 +75,8 @@ def _read_side(source: object, options: Mapping[str, Any], option: str, preferre
             if isinstance(cell, Fault):
                 faults.setdefault(at, f"{table.place(at, column.name)}: {cell.problem}")
         if at not in faults and any(cells):
-            texts[table.positions[at]] = " ".join(
-                word for cell in cells if cell for word in str(cell).split()
-            )
+            words = (word for cell in cells if cell for word in str(cell).split())
+            texts[table.positions[at]] = " ".join(words)
     if faults:
         more = f", as are {len(faults) - 1:,} more" if len(faults) > 1 else ""
         logger.warning("%s It is left unmatched%s.", faults[min(faults)], more)
@@ -95,7 +94,7 @@ def _read_table(source: object, options: LoadOptions) -> Table:
 
 def _text_column(table: Table, option: str, preferred: Sequence[str]) -> Column:
     """Return the column with a usual name for a text, or with a preferred name, or with the most words."""
-    columns = [named_column(table, name, option) for name in table.header]
+    columns = table.columns()
     names = [*USUAL_NAMES["question"], *map(heading_key, preferred if table.headed else ())]
     named = [
         each for name in names for each in columns if heading_key(each.name) == name and any(_wordiness(each))

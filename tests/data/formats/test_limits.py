@@ -108,5 +108,5 @@ def test_the_header_is_sought_below_the_stated_number_of_rows(load):
 def test_the_longest_cells_take_little_time(piece):
     cell = piece * (limits.MAX_CELL_CHARS // len(piece))
     start = time.process_time()
-    assert load_task([{"question": cell, "answer": cell}]).labelled
+    assert "answer" in load_task([{"question": cell, "answer": cell}]).examples[0]
     assert time.process_time() - start < 2

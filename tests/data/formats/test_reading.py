@@ -64,7 +64,7 @@ LABELLED = {
 @pytest.mark.parametrize(("name", "content"), LABELLED.values(), ids=LABELLED)
 def test_every_way_of_saving_gives_the_same_task(load, name, content):
     task = load(name, content)
-    assert (task.kind, task.labelled, fields(task)) == ("number", True, ROWS)
+    assert (task.kind, fields(task)) == ("number", ROWS)
     assert task.digest == load("clean.csv", CSV).digest
 
 
@@ -88,7 +88,7 @@ UNLABELLED = {
 @pytest.mark.parametrize(("name", "content"), UNLABELLED.values(), ids=UNLABELLED)
 def test_questions_without_labels(load, name, content):
     task = load(name, content)
-    assert (task.kind, task.labelled) == (None, False)
+    assert (task.kind, any("answer" in each for each in task.examples)) == (None, False)
     assert fields(task) == [{"question": FIRST}, {"question": SECOND}]
 
 

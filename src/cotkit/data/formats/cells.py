@@ -7,7 +7,7 @@ import reprlib
 import sys
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -101,6 +101,13 @@ def cell_text(cell: object) -> str:
     return str(cell)
 
 
+def input_text(cell: object) -> str:
+    """Return a cell as a model should see it: a list of passages one below the other, an object as JSON."""
+    if isinstance(cell, list | tuple) and not any(isinstance(part, dict | list | tuple) for part in cell):
+        return "\n".join(filter(None, map(cell_text, cell)))
+    return cell_text(cell)
+
+
 def from_numpy(cell: Any) -> object:
     """Turn NumPy's arrays and scalars into Python's."""
     return cell.tolist() if hasattr(cell, "tolist") else cell
@@ -164,7 +171,7 @@ def values_in(cell: object) -> list[object] | None:
 
 
 def listed_in(cell: object) -> list[object] | None:
-    """Return `values_in` a cell, which may print them. "[0, 1]" and "{ }" are not such lists, but text."""
+    """Like `values_in`, but also read a printed list of texts. "[0, 1]" and "{ }" stay text."""
     parsed = parse_literal(cell) if isinstance(cell, str) and _PRINTED_LIST.match(cell) else cell
     values = values_in(parsed)
     return [cell] if values is None and parsed is not cell else values
@@ -215,7 +222,9 @@ def quoted(cell: object) -> str:
 
 
 def quoted_list(names: Iterable[str], most: int = 12) -> str:
-    """Return names for a message."""
-    names = list(names)
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(quoted, names[:most])) + rest
+    return first_few(list(map(quoted, names)), most)
+
+
+def first_few(items: Sequence[str], most: int) -> str:
+    """Return a list for a message, as in "a, b and 3 more"."""
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")

@@ -14,9 +14,15 @@ from typing import NamedTuple
 
 from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.data.formats import limits
-from cotkit.data.formats.cells import BadlyQuoted, cell_text, is_name, most
-from cotkit.data.formats.header import NumberedRow, fill_from_grid, fill_from_lines, filled_rows, find_header
-from cotkit.data.formats.options import ReadOptions
+from cotkit.data.formats.cells import BadlyQuoted, cell_text, first_few, is_name, most
+from cotkit.data.formats.header import (
+    NumberedRow,
+    ReadOptions,
+    fill_from_grid,
+    fill_from_lines,
+    filled_rows,
+    find_header,
+)
 from cotkit.data.formats.table import LONE_COLUMN, Table
 from cotkit.errors import InputError
 
@@ -35,20 +41,20 @@ _DECIMAL_COMMA = re.compile(r"-?\d+,\d{1,2}")
 _DECIMAL_POINT = re.compile(r"-?\d+\.\d+")
 
 
-class _Dialect(NamedTuple):
+class _CsvDialect(NamedTuple):
     """A separator, and what the first rows look like when they are split at it."""
 
     separator: str
-    known: int
+    known: int  # How many of the header's names are known.
     width: int
-    even: bool
-    padded: bool
+    even: bool  # Whether the rows are as wide as the header.
+    padded: bool  # Whether a space follows each separator.
 
 
 def read_delimited(text: str, path: Path, options: ReadOptions, separator: str | None = None) -> Table:
     """Read a table with this separator, or else with whichever makes sense of its header."""
     origin, suffix = str(path), path.suffix.lower()
-    dialect = _dialect(text[:_HEAD_CHARS], separator, options) if separator else _best_dialect(text, options)
+    dialect = _dialect(text, separator, options) if separator else _best_dialect(text, options)
     tabbed = dialect.separator == "\t" or (dialect.separator == NO_SEPARATOR and suffix == ".tsv")
     separator = dialect.separator.replace(NO_SEPARATOR, ",")
     table = Table(origin, suffix=".tsv" if tabbed else ".csv", separator=separator)
@@ -96,13 +102,13 @@ def read_txt(text: str, path: Path, options: ReadOptions) -> Table:
     return fill_from_lines(table, chain(first, rows), options)
 
 
-def _best_dialect(text: str, options: ReadOptions) -> _Dialect:
+def _best_dialect(text: str, options: ReadOptions) -> _CsvDialect:
     """Try each separator on the header.
 
     `csv.Sniffer` only counts them: it fails below a title and on a lone column, and may take decimal
     commas for the separator.
     """
-    dialects = (_dialect(text[:_HEAD_CHARS], separator, options) for separator in _SEPARATORS)
+    dialects = (_dialect(text, separator, options) for separator in _SEPARATORS)
     # Without a known name, only a separator that splits the rows alike is believed. Prose has no tabs.
     return max(
         dialects,
@@ -114,8 +120,8 @@ def _best_dialect(text: str, options: ReadOptions) -> _Dialect:
     )
 
 
-def _dialect(text: str, separator: str, options: ReadOptions) -> _Dialect:
-    rows = filled_rows(csv.reader(io.StringIO(text, newline=""), delimiter=separator))
+def _dialect(text: str, separator: str, options: ReadOptions) -> _CsvDialect:
+    rows = filled_rows(csv.reader(io.StringIO(text[:_HEAD_CHARS], newline=""), delimiter=separator))
     head: list[NumberedRow] = []
     # The rows above a faulty one still show the separator, with which the fault is then reported.
     with suppress(csv.Error):
@@ -126,7 +132,7 @@ def _dialect(text: str, separator: str, options: ReadOptions) -> _Dialect:
     lenient = (
         options.no_header or separator == "\t" or (not known and len(alike) > 2 and all(map(is_name, header)))
     )
-    return _Dialect(
+    return _CsvDialect(
         separator,
         known,
         width=len(header),
@@ -135,7 +141,7 @@ def _dialect(text: str, separator: str, options: ReadOptions) -> _Dialect:
     )
 
 
-def _quotes_are_text(text: str, origin: str, dialect: _Dialect) -> bool:
+def _quotes_are_text(text: str, origin: str, dialect: _CsvDialect) -> bool:
     """Spreadsheets quote the cells of a TSV file, but most programs write quotation marks there as text."""
     try:
         shape = [
@@ -150,7 +156,7 @@ def _quotes_are_text(text: str, origin: str, dialect: _Dialect) -> bool:
     return 0 in shape or (shape != plain and len(set(plain)) == 1 and dialect.width > 1)
 
 
-def _rows(text: str, origin: str, dialect: _Dialect, quoted: bool) -> Iterator[list[str]]:
+def _rows(text: str, origin: str, dialect: _CsvDialect, quoted: bool) -> Iterator[list[str]]:
     lines = io.StringIO(text, newline="")
     reader = csv.reader(
         lines,
@@ -175,10 +181,10 @@ def _rows(text: str, origin: str, dialect: _Dialect, quoted: bool) -> Iterator[l
 
 
 def _split_at_stray_quotes(rows: Iterator[list[str]], table: Table, separator: str) -> Iterator[list[str]]:
-    """Yield the rows, with those apart again that a cell has swallowed.
+    """Yield the rows, and split any cell that two stray quotation marks have made of several rows.
 
-    Such a file is valid CSV, so only its content tells. Where the lines of a cell make whole rows, they
-    are parted if they read like the sound rows, and else the cell is named.
+    Such a file is valid CSV, so only its content shows the slip. If the lines of a cell make whole rows
+    that read like the other rows, they are taken for rows. Otherwise the cell is kept, with a remark.
     """
     head = list(islice(rows, _SAMPLE_ROWS))
     sound = [row for row in head if row and not any(map(_LINE_END.search, row))]
@@ -201,12 +207,12 @@ def _split_at_stray_quotes(rows: Iterator[list[str]], table: Table, separator: s
         yield from lines
     if split:
         table.remarks.append(
-            f"Rows {_first_few(split)} lie between stray quotation marks, and are read as rows. "
+            f"Rows {first_few(split, 5)} lie between stray quotation marks, and are read as rows. "
             "If they are one cell, save the file as .xlsx."
         )
     if kept:
         table.remarks.append(
-            f"In row {_first_few(kept)}, a quoted cell has lines that could be rows, and is read as one "
+            f"In row {first_few(kept, 5)}, a quoted cell has lines that could be rows, and is read as one "
             "cell. If they are rows, delete the quotation mark that opens it."
         )
 
@@ -243,20 +249,9 @@ def _sort_of(cell: str) -> str | None:
     return None if not cell.startswith(" ") and values_by_decimal_mark(cell) else cell
 
 
-def _first_few(places: list[str]) -> str:
-    return ", ".join(places[:5]) + (f" and {len(places) - 5:,} more" if len(places) > 5 else "")
-
-
-def write_csv(table: Table, path: Path) -> None:
-    """Write with semicolons if the table had them, and else with commas."""
-    _write(table, path, ";" if table.separator == ";" else ",")
-
-
-def write_tsv(table: Table, path: Path) -> None:
-    _write(table, path, "\t")
-
-
-def _write(table: Table, path: Path, separator: str) -> None:
+def write_delimited(table: Table, path: Path) -> None:
+    """Write a .tsv file with tabs, and a .csv file with commas, or with semicolons if the table had them."""
+    separator = "\t" if path.suffix.lower() == ".tsv" else ";" if table.separator == ";" else ","
     # Without the byte-order mark, Excel reads UTF-8 as its local code page.
     with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
         csv.writer(file, delimiter=separator).writerows(map(as_spreadsheet_text, row) for row in table.grid())

@@ -1,12 +1,9 @@
 """Turn a file's bytes into text."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 from cotkit.data.formats import limits
-from cotkit.data.formats.options import ReadOptions
-from cotkit.data.formats.table import Table
 from cotkit.errors import InputError
 
 _NAME_IT = "name its encoding, as in --encoding utf-8 (for text with colour codes) or --encoding mac_roman"
@@ -58,18 +55,3 @@ def unwrapped(text: str) -> str:
     text = text.replace("\0", "").lstrip("\ufeff").removesuffix("\x1a")
     block = _CODE_BLOCK.fullmatch(text)
     return block[1] if block else text
-
-
-def text_reader(parse: Callable[[str, Path, ReadOptions], Table]) -> Callable[[Path, ReadOptions], Table]:
-    """Return a reader of files for a parser of their text."""
-
-    def read(path: Path, options: ReadOptions) -> Table:
-        text, encoding = decode_file(path, options.encoding)
-        text = unwrapped(text)
-        table = parse(text, path, options)
-        if not (options.encoding or text.isascii() or encoding.startswith("utf")):
-            remark = f"The text is read as {encoding}. If its letters come out wrong, pass --encoding."
-            table.remarks.insert(0, remark)
-        return table
-
-    return read

@@ -15,8 +15,7 @@ from typing import Any
 
 from cotkit.data.formats import limits
 from cotkit.data.formats.cells import ErrorCell, Percentage, cell_text, is_blank, quoted_list
-from cotkit.data.formats.header import fill_from_grid, filled_rows, find_header, first_rows
-from cotkit.data.formats.options import ReadOptions
+from cotkit.data.formats.header import ReadOptions, fill_from_grid, filled_rows, find_header, first_rows
 from cotkit.data.formats.table import Table
 from cotkit.errors import InputError, unknown
 
@@ -33,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Table:
-    """Read the sheet that was asked for, or else the one with a header that we know."""
+    """Read the sheet of --split, or else the one with a known header. A formula gives its saved value."""
     try:
         with warnings.catch_warnings(), ExitStack() as stack:
             # openpyxl warns of styles and extensions that it drops. We read only values.

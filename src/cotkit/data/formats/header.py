@@ -1,10 +1,11 @@
-"""Find the header among a source's rows, and fill a table with those below it."""
+"""Find a source's header by the names that the caller expects, and fill a table with the rows below it."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, islice, takewhile
 from statistics import mode
-from typing import Any
+from typing import Any, ClassVar
 
 from cotkit.answers import says_none
 from cotkit.data.formats import limits
@@ -21,7 +22,6 @@ from cotkit.data.formats.cells import (
     quoted,
     reads_as_text,
 )
-from cotkit.data.formats.options import ReadOptions
 from cotkit.data.formats.table import LONE_COLUMN, Table
 from cotkit.errors import InputError
 
@@ -34,6 +34,62 @@ _SURVEY_HEADING = re.compile(r"""{["']ImportId["']:|Open-Ended Response$""")
 _SURVEY_COLUMNS = {"startdate", "enddate", "recordeddate", "responseid"}
 _FIGURES = re.compile(r"\W*\d[\W\d]*(?:T[\W\d]+Z?|[AP]M)?")  # A number, a date or a time.
 _SECOND_HEADER = "it reads as a second row of headings. If it is data, move it further down."
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The user's options, and what the caller expects to find.
+
+    A file seldom says which row is its header, or which list holds its rows, so readers look for names
+    that the caller knows. This class knows none. A subclass supplies them, in the form of `heading_key`.
+
+    Attributes:
+        input, columns: The columns that the user has picked. Readers only ask whether there are any.
+        part_keys: JSON keys, such as "answers", whose lists of records belong to one row and are not rows.
+        value_keys: JSON keys, such as "choices", whose lists of plain values belong to one row.
+        shared_keys: Keys of a whole JSON document, such as "context", that each of its rows gets.
+    """
+
+    split: str | None = None
+    no_header: bool = False
+    encoding: str | None = None
+    input: tuple[str, ...] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)
+
+    part_keys: ClassVar[Container[str]] = ()
+    value_keys: ClassVar[Container[str]] = ()
+    shared_keys: ClassVar[Container[str]] = ()
+
+    def refuse(self, reason: str, *options: str) -> None:
+        """Raise if one of these options, which cannot be applied, was given."""
+        for option in options:
+            if getattr(self, option):
+                flag = option.replace("columns", "column").replace("_", "-")
+                raise InputError(f"{reason}. Leave out --{flag}.")
+
+    @property
+    def named_headings(self) -> set[str]:
+        """The headings that the user has named, which mark the header beyond doubt."""
+        return set()
+
+    def is_known(self, heading: object) -> bool:
+        """Whether a cell is the name of a column."""
+        return False
+
+    def count_known(self, headings: Iterable[object]) -> int:
+        """Count the known names in a row, or return 0 if it lacks those that a header must have."""
+        return 0
+
+    def is_row(self, keys: Iterable[object]) -> bool:
+        """Whether a record with these keys is a row."""
+        return False
+
+    def guess_header(self, rows: Sequence[Sequence[Any]], in_memory: bool) -> Sequence[str]:
+        """Return the headings for lists of cells that have none, or () to have their columns numbered."""
+        return ()
+
+    def check_lines(self, table: Table) -> None:
+        """Raise if a file that has no header, and one text to a line, should not be read so."""
 
 
 def filled_rows(rows: Iterable[Sequence[object]]) -> Iterator[NumberedRow]:
@@ -67,14 +123,18 @@ def find_header(head: list[NumberedRow], options: ReadOptions) -> tuple[int, int
     is_all_known = below < len(head) and known[below] == widths[below]
     if is_all_known and (known[below] > known[best] or widths[best] == 1):
         best = below
-    # A header of unknown names beats such a title, or its answers would be read as part of the questions.
+    # Below such a title, take a header even of unknown names. Else its answers would join the questions.
     elif widths[best] == 1 and not options.named_headings:
         best = _unknown_header(head, below) or best
     return best, max(known)
 
 
 def fill_from_grid(table: Table, rows: Iterator[NumberedRow], options: ReadOptions) -> Table:
-    """Fill `table` with the rows below the header, and return it."""
+    """Fill `table` with the rows below the header, and return it.
+
+    The further headings of a Qualtrics or SurveyMonkey export are skipped. Any other row that looks like a
+    second header is kept, but marked as unread, and so is a row that has too many cells.
+    """
     head = first_rows(rows)
     if not head:
         return table
@@ -211,7 +271,8 @@ def _is_data(head: list[NumberedRow], at: int, options: ReadOptions) -> bool:
     before = map(cell_text, takewhile(lambda cell: not options.is_known(cell), cells))
     if any(len(text.split()) >= _SENTENCE_WORDS or (text.endswith("?") and " " in text) for text in before):
         return True
-    # The table began above it. One such row may be a title, if this one has several known names.
+    # Rows as wide just above show that the table began earlier. But if this row has several known names,
+    # a single one is taken for a title.
     above = [each for each, row in head[:at] if each >= number - 2 and _width(row) >= len(cells)]
     return number - 1 in above and (len(above) > 1 or options.count_known(cells) == 1)
 

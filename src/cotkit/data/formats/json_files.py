@@ -1,7 +1,6 @@
 """JSON and JSON Lines. Either may turn up under the other's suffix, and rows may lie deep within it."""
 
 import json
-import math
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import chain, islice
@@ -10,8 +9,7 @@ from typing import Any
 
 from cotkit.data.formats import limits
 from cotkit.data.formats.cells import Fault, cell_text, heading_key, quoted, quoted_list
-from cotkit.data.formats.header import fill_from_records
-from cotkit.data.formats.options import ReadOptions
+from cotkit.data.formats.header import ReadOptions, fill_from_records
 from cotkit.data.formats.table import LONE_COLUMN, Table
 from cotkit.errors import InputError, unknown
 
@@ -29,13 +27,19 @@ def read_json(text: str, path: Path, options: ReadOptions) -> Table:
     whole = len(values) == 1 and isinstance(values[0][1], dict | list)
     document = values[0][1] if whole else [value for _, value in values]
     table = Table(origin, unit="item", suffix=".jsonl")
-    split = options.split or _only_path(document, origin, options)
-    if split is not None:
-        return fill_from_records(table, enumerate(_rows_at(document, split, table, options), 1), options)
-    if whole:
-        return fill_from_records(table, enumerate(_rows(document, origin, options), 1), options)
-    table.unit = "line"
-    return fill_from_records(table, values, options)
+    splits = _splits(document, options)
+    if len(splits) > 1 and not options.split:
+        raise InputError(
+            f"{origin} holds several lists: {quoted_list(splits)}. Choose one with --split NAME."
+        )
+    if options.split or splits:
+        rows = _rows_at(document, options.split or splits[0], splits, table, options)
+    elif whole:
+        rows = _rows(document, origin, options)
+    else:
+        table.unit = "line"
+        return fill_from_records(table, values, options)
+    return fill_from_records(table, enumerate(rows, 1), options)
 
 
 def _values(text: str, origin: str) -> Iterator[tuple[int, Any]]:
@@ -90,22 +94,13 @@ def _splits(document: Any, options: ReadOptions) -> list[str]:
     paths = _record_paths(document, options)
     if paths or not isinstance(document, dict) or _is_row(document, options) or _is_pandas_split(document):
         return paths
-    return [
-        name
-        for name, part in document.items()
-        if isinstance(part, list) and heading_key(name) not in options.value_keys
-    ]
+    lists = (name for name, part in document.items() if isinstance(part, list))
+    return [name for name in lists if heading_key(name) not in options.value_keys]
 
 
-def _only_path(document: Any, origin: str, options: ReadOptions) -> str | None:
-    paths = _splits(document, options)
-    if len(paths) > 1:
-        raise InputError(f"{origin} holds several lists: {quoted_list(paths)}. Choose one with --split NAME.")
-    return next(iter(paths), None)
-
-
-def _rows_at(document: Any, path: str, table: Table, options: ReadOptions) -> Iterable[Any]:
-    splits = _splits(document, options)
+def _rows_at(
+    document: Any, path: str, splits: list[str], table: Table, options: ReadOptions
+) -> Iterable[Any]:
     # The last step is enough, where only one path ends in it.
     ending = [each for each in splits if each.endswith(f".{path}")]
     path = ending[0] if len(ending) == 1 and path not in splits else path
@@ -115,15 +110,11 @@ def _rows_at(document: Any, path: str, table: Table, options: ReadOptions) -> It
         if splits:
             raise unknown(f"split of {table.origin}", path, splits)
         raise InputError(f"{table.origin} has no splits, and nothing at {path!r}. Leave out --split.")
-    top = (path, path.partition(".")[0])
-    beside = (
-        [name for name in document if name not in top and heading_key(name) not in options.shared_keys]
-        if isinstance(document, dict)
-        else []
-    )
-    table.remarks.append(
-        f"The rows are those under {quoted(path)}{f', without {quoted_list(beside)}' if beside else ''}."
-    )
+    used = (path, path.partition(".")[0])
+    keys = document if isinstance(document, dict) else ()
+    beside = [name for name in keys if name not in used and heading_key(name) not in options.shared_keys]
+    without = f", without {quoted_list(beside)}" if beside else ""
+    table.remarks.append(f"The rows are those under {quoted(path)}{without}.")
     broken = [item for item in document if isinstance(item, Fault)] if isinstance(document, list) else []
     return chain(first, rows, broken)
 
@@ -172,9 +163,8 @@ def _record_paths(document: Any, options: ReadOptions) -> list[str]:
     for path, records, within_list in _lists(document, options.part_keys):
         # Within a row, a "text" may as well be that of an option, an entity or a source.
         named = ({k: v for k, v in each.items() if k != "text" or not within_list} for each in records)
-        if not any(path[: len(outer)] == outer for outer in found) and any(
-            _is_row(each, options) for each in named
-        ):
+        is_outermost = not any(path[: len(outer)] == outer for outer in found)
+        if is_outermost and any(_is_row(each, options) for each in named):
             found.append(path)
         if len(found) > _MOST_PATHS:
             break
@@ -186,17 +176,16 @@ def list_paths(document: Any, options: ReadOptions) -> list[str]:
     return list(dict.fromkeys(".".join(path) for path, _, _ in _lists(document, options.part_keys) if path))
 
 
-def _is_row(record: Any, options: ReadOptions) -> bool:
+def _is_row(record: dict[str, Any], options: ReadOptions) -> bool:
     """Whether this record is a row itself, and does not only list rows."""
-    if not isinstance(record, dict):
-        return False
-    return options.is_row(name for name, part in record.items() if not _lists_rows(part, options))
+    own = (name for name, part in record.items() if not any(map(options.is_row, _first_records(part))))
+    return options.is_row(own)
 
 
 def _records_at(document: Any, path: str, shared: Container[str]) -> Iterator[Any]:
     """Yield the items at `path`, each with the fields of the records that it lies in.
 
-    The rest of a whole document describes it, and only its `shared` keys are a part of each row.
+    Of the fields at the top of a document, which mostly describe the file, a row gets only the `shared`.
 
     >>> list(_records_at([{"context": "Oxholm", "qas": [{"question": "Why?"}]}], "qas", ["context"]))
     [{'context': 'Oxholm', 'question': 'Why?'}]
@@ -223,7 +212,7 @@ def _records(
             name: part
             for name, part in value.items()
             if name != steps[0]
-            and (not _lists_records(part) if shared is None else heading_key(name) in shared)
+            and (not _first_records(part) if shared is None else heading_key(name) in shared)
         }
         for name in value if steps[0] == "*" else filter(value.__contains__, steps[:1]):
             yield from _records(value[name], steps[1:], around if steps[0] == "*" else {**around, **fields})
@@ -233,8 +222,7 @@ def _lists(
     value: Any, parts: Container[str], path: tuple[str, ...] = (), within_list: bool = False
 ) -> Iterator[tuple[tuple[str, ...], list[Any], bool]]:
     """Yield each list's path and first records, before the lists within those, but none under `parts`."""
-    if _lists_records(value):
-        records = [item for item in value[:_SAMPLE_ITEMS] if isinstance(item, dict)]
+    if records := _first_records(value):
         yield path, records, within_list
         for record in records:
             yield from _lists(record, parts, path, within_list=True)
@@ -244,14 +232,8 @@ def _lists(
                 yield from _lists(part, parts, (*path, str(name)), within_list)
 
 
-def _lists_records(part: Any) -> bool:
-    return isinstance(part, list) and any(isinstance(item, dict) for item in part[:_SAMPLE_ITEMS])
-
-
-def _lists_rows(part: Any, options: ReadOptions) -> bool:
-    return _lists_records(part) and any(
-        options.is_row(item) for item in part[:_SAMPLE_ITEMS] if isinstance(item, dict)
-    )
+def _first_records(part: Any) -> list[dict[str, Any]]:
+    return [item for item in part[:_SAMPLE_ITEMS] if isinstance(item, dict)] if isinstance(part, list) else []
 
 
 def write_jsonl(table: Table, path: Path) -> None:
@@ -260,13 +242,6 @@ def write_jsonl(table: Table, path: Path) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
         for row in table.rows:
             line = encode(row)
-            file.write((encode(_finite(row)) if "NaN" in line or "Infinity" in line else line) + "\n")
-
-
-def _finite(value: object) -> object:
-    """Replace NaN and the infinities, which JSON cannot hold, with None."""
-    if isinstance(value, dict):
-        return {key: _finite(part) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(part) for part in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+            if "NaN" in line or "Infinity" in line:  # JSON cannot hold these numbers, so they become null.
+                line = encode(json.loads(line, parse_constant=lambda _: None))
+            file.write(line + "\n")

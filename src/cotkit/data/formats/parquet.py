@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cotkit.data.formats import limits
-from cotkit.data.formats.options import ReadOptions
+from cotkit.data.formats.header import ReadOptions
 from cotkit.data.formats.table import Table
 from cotkit.errors import InputError
 

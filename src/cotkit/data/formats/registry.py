@@ -1,15 +1,15 @@
-"""The table of file formats. A new format is a file in this folder, and an entry in `FORMATS`."""
+"""Read and write users' files. A new format is a file in this folder, and an entry in `FORMATS`."""
 
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
 from cotkit.data.formats import limits
-from cotkit.data.formats.delimited import in_dialect_of, read_delimited, read_txt, write_csv, write_tsv
-from cotkit.data.formats.encoding import text_reader
+from cotkit.data.formats.delimited import in_dialect_of, read_delimited, read_txt, write_delimited
+from cotkit.data.formats.encoding import decode_file, unwrapped
 from cotkit.data.formats.excel import read_workbook, write_workbook
+from cotkit.data.formats.header import ReadOptions
 from cotkit.data.formats.json_files import read_json, write_jsonl
-from cotkit.data.formats.options import ReadOptions
 from cotkit.data.formats.parquet import read_parquet
 from cotkit.data.formats.table import Table
 from cotkit.errors import InputError
@@ -33,15 +33,30 @@ class Format(NamedTuple):
     names_columns: bool = False
 
 
+def _text_reader(parse: Callable[[str, Path, ReadOptions], Table]) -> Callable[[Path, ReadOptions], Table]:
+    """Return a reader of files for a parser of their text."""
+
+    def read(path: Path, options: ReadOptions) -> Table:
+        text, encoding = decode_file(path, options.encoding)
+        text = unwrapped(text)
+        table = parse(text, path, options)
+        if not (options.encoding or text.isascii() or encoding.startswith("utf")):
+            remark = f"The text is read as {encoding}. If its letters come out wrong, pass --encoding."
+            table.remarks.insert(0, remark)
+        return table
+
+    return read
+
+
 FORMATS = {
-    ".csv": Format(text_reader(read_delimited), write_csv),
-    ".tsv": Format(text_reader(read_delimited), write_tsv),
-    ".json": Format(text_reader(read_json), has_splits=True),
-    ".jsonl": Format(text_reader(read_json), write_jsonl, has_splits=True),
-    ".ndjson": Format(text_reader(read_json), has_splits=True),
+    ".csv": Format(_text_reader(read_delimited), write_delimited),
+    ".tsv": Format(_text_reader(read_delimited), write_delimited),
+    ".json": Format(_text_reader(read_json), has_splits=True),
+    ".jsonl": Format(_text_reader(read_json), write_jsonl, has_splits=True),
+    ".ndjson": Format(_text_reader(read_json), has_splits=True),
     ".parquet": Format(read_parquet, is_binary=True, names_columns=True),
     ".xlsx": Format(read_workbook, write_workbook, is_binary=True, has_splits=True),
-    ".txt": Format(text_reader(read_txt)),
+    ".txt": Format(_text_reader(read_txt)),
 }
 
 
@@ -65,8 +80,8 @@ def write_table(
 ) -> None:
     """Write a table in the format that the suffix names. The file is replaced whole or not at all.
 
-    A CSV file takes the dialect of `source`, also in the `computed` columns. By default the table is its
-    own source.
+    A CSV file takes the separator of `source`, and its `computed` columns take that source's decimal mark.
+    By default the table is its own source.
     """
     suffix = path.suffix.lower()
     writers = {name: each.write for name, each in FORMATS.items() if each.write}

@@ -13,6 +13,36 @@ from cotkit.errors import InputError
 LONE_COLUMN = "question"
 
 
+@dataclass(frozen=True)
+class Column:
+    """A cell for each row. `path` is a column of the table, and then the keys that lead into its cells."""
+
+    path: tuple[str, ...]
+    cells: Sequence[object]
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
+
+    @property
+    def title(self) -> str:
+        """What a prompt calls it."""
+        words = " ".join(self.path[-1].replace("_", " ").split())
+        return words[:1].upper() + words[1:]
+
+    @cached_property
+    def filled(self) -> list[object]:
+        return [cell for cell in self.cells if not is_blank(cell) and cell != []]
+
+    def only(self, positions: Iterable[int]) -> "Column":
+        """Return the column with these rows alone."""
+        return Column(self.path, [self.cells[position] for position in positions])
+
+    def overlaps(self, other: "Column") -> bool:
+        """Whether one of the two is, or holds, the other."""
+        return all(mine == theirs for mine, theirs in zip(self.path, other.path, strict=False))
+
+
 @dataclass
 class Table:
     """Rows of untouched cells.
@@ -32,6 +62,7 @@ class Table:
         unread: By position, what is wrong with each row that could not be parted into its cells.
         remarks: What the user should know of how the source was read.
         sheets: A workbook's filled sheets, where none was asked for.
+        frame: The DataFrame that the rows came from, which the final table gives back whole.
     """
 
     origin: str
@@ -48,6 +79,7 @@ class Table:
     unread: dict[int, str] = field(default_factory=dict, repr=False)
     remarks: list[str] = field(default_factory=list, repr=False)
     sheets: list[str] = field(default_factory=list, repr=False)
+    frame: Any = field(default=None, repr=False)
     _names: dict[object, str] = field(default_factory=dict, repr=False)
     _cells: int = field(default=0, repr=False)
     _chars: int = field(default=0, repr=False)
@@ -107,6 +139,43 @@ class Table:
         if 2 * len(self.unread) > len(self.rows):
             raise InputError(next(iter(self.unread.values())))
 
+    def column(self, name: str) -> Column:
+        return Column((name,), [row.get(name) for row in self.rows])
+
+    def columns(self) -> list[Column]:
+        return list(map(self.column, self.header))
+
+    def find_column(self, name: str) -> Column | None:
+        """Return the column with this heading, whatever its case and punctuation, or at this dotted path."""
+        key = heading_key(name)
+        twins = [each for each, heading in self.header.items() if key and heading_key(heading) == key]
+        if len(twins) > 1 and (name not in twins or name == key):
+            raise InputError(
+                f"{self.origin} has several columns that could be the {name}: {quoted_list(twins)}. "
+                "Rename all but one, or give its position with --input or --column."
+            )
+        if name in self.header or twins:
+            return self.column(name if name in self.header else twins[0])
+        parent, _, step = name.rpartition(".")
+        if not parent or not (outer := self.find_column(parent)):
+            return None
+        inner = Column((*outer.path, step), [_inside(parse_literal(cell), step) for cell in outer.cells])
+        return inner if inner.filled else None
+
+    def named_column(self, name: str, option: str) -> Column:
+        """Return the column that the user named, perhaps by its position from 1, or say which there are."""
+        names = list(self.header)
+        if name in names:
+            return self.column(name)
+        if name.isdecimal() and len(name) < 5 and 1 <= int(name) <= len(names):
+            return self.column(names[int(name) - 1])
+        if column := self.find_column(name):
+            return column
+        raise InputError(
+            f"{self.origin} has no column {name!r}. Its columns are {quoted_list(names)}. "
+            f"Give {option} one of them, a dotted path into one, or a position from 1."
+        )
+
     def grid(self) -> Iterator[Iterable[object]]:
         """Yield the headings, and then the cells of each row."""
         yield self.header.values()
@@ -132,70 +201,6 @@ class Table:
         return size
 
 
-@dataclass(frozen=True)
-class Column:
-    """A cell for each row. `path` is a column of the table, and then the keys that lead into its cells."""
-
-    path: tuple[str, ...]
-    cells: Sequence[object]
-
-    @property
-    def name(self) -> str:
-        return ".".join(self.path)
-
-    @property
-    def title(self) -> str:
-        """What a prompt calls it."""
-        words = " ".join(self.path[-1].replace("_", " ").split())
-        return words[:1].upper() + words[1:]
-
-    @cached_property
-    def filled(self) -> list[object]:
-        return [cell for cell in self.cells if not is_blank(cell) and cell != []]
-
-    def only(self, positions: Iterable[int]) -> "Column":
-        """Return the column with these rows alone."""
-        return Column(self.path, [self.cells[position] for position in positions])
-
-    def overlaps(self, other: "Column") -> bool:
-        """Whether one of the two is, or holds, the other."""
-        return all(mine == theirs for mine, theirs in zip(self.path, other.path, strict=False))
-
-
-def find_column(table: Table, name: str) -> Column | None:
-    """Return the column with this heading, whatever its case and punctuation, or at this dotted path."""
-    twins = [
-        each for each, heading in table.header.items() if heading_key(heading) == heading_key(name) != ""
-    ]
-    if len(twins) > 1 and (name not in twins or name == heading_key(name)):
-        raise InputError(
-            f"{table.origin} has several columns that could be the {name}: {quoted_list(twins)}. "
-            "Rename all but one, or give its position with --input or --column."
-        )
-    if name in table.header or twins:
-        return _whole(table, name if name in table.header else twins[0])
-    parent, _, step = name.rpartition(".")
-    if not parent or not (outer := find_column(table, parent)):
-        return None
-    inner = Column((*outer.path, step), [_inside(parse_literal(cell), step) for cell in outer.cells])
-    return inner if inner.filled else None
-
-
-def named_column(table: Table, name: str, option: str) -> Column:
-    """Return the column that the user named, perhaps by its position from 1, or say which there are."""
-    names = list(table.header)
-    if name in names:
-        return _whole(table, name)
-    if name.isdecimal() and len(name) < 5 and 1 <= int(name) <= len(names):
-        return _whole(table, names[int(name) - 1])
-    if column := find_column(table, name):
-        return column
-    raise InputError(
-        f"{table.origin} has no column {name!r}. Its columns are {quoted_list(names)}. "
-        f"Give {option} one of them, a dotted path into one, or a position from 1."
-    )
-
-
 def free_name(name: str, headings: Iterable[str]) -> str:
     """Return the name for a column that cotkit adds beside a user's own.
 
@@ -206,10 +211,6 @@ def free_name(name: str, headings: Iterable[str]) -> str:
     while name.casefold() in taken:
         name = f"cotkit_{name}"
     return name
-
-
-def _whole(table: Table, name: str) -> Column:
-    return Column((name,), [row.get(name) for row in table.rows])
 
 
 def _inside(cell: object, step: str) -> object:
