@@ -50,10 +50,11 @@ def load_task(
         source: A name from `TASKS`, a path, a Hub id (`owner/name` or `owner/name:config`), a Dataset,
             a DataFrame, a Task, or a list of questions, records, examples or sentence pairs.
         data_dir: A folder that holds benchmarks as `<task>/<file>`, in place of a download.
-        kind: number, choice, yes_no, text or similarity. By default it is inferred.
+        kind: number, choice, yes_no, text or similarity. By default two sentence columns mean similarity,
+            options mean choice, and else most of the golds decide. If they cannot, each reply tells its own.
         columns: The column for each role or field whose name is not a usual one: `{"question": "Frage"}`.
         split: A split of a benchmark or a Hub data set, a workbook's sheet, or a dotted path in JSON.
-        instruction: What to do with each row.
+        instruction: What to do with each row. Pairs are then a task like any other, not one of similarity.
         input: The columns that the model sees, by name, dotted path or position from 1.
         choices: The labels to choose among, or a file that lists them.
         allow_none: A row may have none of the `choices`.

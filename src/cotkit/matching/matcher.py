@@ -57,7 +57,8 @@ def match(
             With no `right`, the left is matched with itself, and a pair has its earlier row on the left.
         threshold: the least score of a match. By default `SAME_MEANING`, on the scale from 0 to 4.
         top: the most matches for a left row.
-        scorer: a program that gives two sentences a `score`. By default `STSPlus()`.
+        scorer: a program that gives two sentences a `score`. By default `STSPlus()`. One that scores
+            on another scale needs a `threshold`.
         candidates: how many of a row's nearest texts are scored. By default 5, or 2 more than `top`.
         input: the columns to compare, if there are several. By default the likeliest one.
         right_input: the same for `right`, where they differ.
