@@ -72,22 +72,14 @@ _HEAD_IT = "Head the columns label, description and, for class numbers, number."
 
 @dataclass(frozen=True)
 class Labels:
-    """Each label as its user spelt it, with its description or "".
+    """What --choices, --allow-none and --multiple say."""
 
-    Attributes:
-        numbered: The labels by their class numbers, where those are stated.
-        in_order: Whether they are known to be listed in the order of their class numbers.
-        remarks: What the user should know of how their file was read.
-        allow_none: Whether a row may have none of them.
-        multiple: Whether a row has a list of them, which may be empty.
-    """
-
-    described: dict[str, str]
-    numbered: dict[str, str] = field(default_factory=dict)
-    in_order: bool = False
-    remarks: list[str] = field(default_factory=list)
+    described: dict[str, str]  # Each label as its user spelt it, with its description or "".
+    numbered: dict[str, str] = field(default_factory=dict)  # By their class numbers, where those are stated.
+    in_order: bool = False  # Whether they are known to be listed in the order of their class numbers.
+    remarks: list[str] = field(default_factory=list)  # What the user should know of how their file was read.
     allow_none: bool = False
-    multiple: bool = False
+    multiple: bool = False  # Whether a row has a list of them, which may be empty.
 
     @property
     def annotation(self) -> Any:

@@ -51,23 +51,14 @@ _SPEAKERS = {"human": "user", "gpt": "assistant", "model": "assistant", "develop
 
 
 class Layout(NamedTuple):
-    """The columns of a public set. A table has its layout if it has all but, perhaps, the gold.
+    """The columns of a public set. A table has its layout if it has all but, perhaps, the gold."""
 
-    Attributes:
-        inputs: What the model sees, in order.
-        gold: The right answer, if its name is not a usual one.
-        choices: One column that lists them, or a column for each.
-        first: The position of the first option, where the gold is a position.
-        also_right: Further right answers, as a list or between semicolons.
-        beside: Columns that only tell the layout from others.
-    """
-
-    inputs: tuple[str, ...] = ()
-    gold: str | None = None
-    choices: tuple[str, ...] = ()
-    first: int | None = None
-    also_right: str | None = None
-    beside: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()  # What the model sees, in order.
+    gold: str | None = None  # The right answer, if its name is not a usual one.
+    choices: tuple[str, ...] = ()  # One column that lists them, or a column for each.
+    first: int | None = None  # The position of the first option, where the gold is a position.
+    also_right: str | None = None  # Further right answers, as a list or between semicolons.
+    beside: tuple[str, ...] = ()  # Columns that only tell the layout from others.
 
     @property
     def columns(self) -> tuple[str, ...]:

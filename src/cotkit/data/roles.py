@@ -56,27 +56,18 @@ _ANNOTATOR = re.compile(r"(?:annotator|rater)(?:\d+|[a-z])")
 
 @dataclass
 class Roles:
-    """The columns of a task. `inputs` and `golds` are keyed by the names of the signature's fields.
-
-    Attributes:
-        choices: One column that lists each row's options, or a column for each option.
-        count_from: Where golds that are positions may start, the likelier first. Empty if nothing tells.
-        annotators: For pairs, the columns of one annotator's scores each.
-        instruction: One that the table itself gives.
-        merged: Columns whose cells have gone into others.
-        remarks: What the user should know of how a column got its role.
-    """
+    """The columns of a task. `inputs` and `golds` are keyed by the names of the signature's fields."""
 
     inputs: dict[str, Column] = field(default_factory=dict)
     golds: dict[str, Column] = field(default_factory=dict)
     pairs: bool = False
-    choices: list[Column] = field(default_factory=list)
-    count_from: tuple[int, ...] = ()
+    choices: list[Column] = field(default_factory=list)  # One that lists a row's options, or one for each.
+    count_from: tuple[int, ...] = ()  # Where golds that are positions may start, the likelier first.
     rationale: Column | None = None
-    annotators: list[Column] = field(default_factory=list)
-    instruction: str | None = None
-    merged: list[Column] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)
+    annotators: list[Column] = field(default_factory=list)  # For pairs, each annotator's scores.
+    instruction: str | None = None  # One that the table itself gives.
+    merged: list[Column] = field(default_factory=list)  # Columns whose cells have gone into others.
+    remarks: list[str] = field(default_factory=list)  # What the user should know of how a role was given.
 
     @property
     def columns(self) -> list[Column]:
@@ -307,24 +298,18 @@ def _between_semicolons(cell: object) -> object:
 
 
 class _ColumnFinder:
-    """Finds a role's column: the one that the user named, else a known layout's, else a usual name.
-
-    Attributes:
-        given: The columns of --input.
-        named: The columns of --column, by role.
-        layout: The table's layout, which is empty if it has no known one.
-        remarks: What the user should know of how a column was found.
-    """
+    """Finds a role's column: the one that the user named, else a known layout's, else a usual name."""
 
     def __init__(self, table: Table, options: LoadOptions) -> None:
         self.table, self.options = table, options
-        self.given = [table.named_column(name, "--input") for name in options.input]
+        self.given = [table.named_column(name, "--input") for name in options.input]  # Those of --input.
         by_position = [each for each, name in zip(self.given, options.input, strict=True) if name.isdigit()]
         if table.headed and (data := [each.name for each in by_position if reads_as_text(each.name)]):
             raise InputError(
                 f"{table.origin}: the heading {quoted(data[0])} reads as data. If it is, pass --no-header. "
                 "If not, give --input the column's name."
             )
+        # The columns of --column, by role.
         self.named = {role: self._named(role, name) for role, name in options.columns.items()}
         # With several outputs, answer_from_0=NAME only says how NAME counts. The output NAME still takes it.
         counted = COUNTED_FROM if options.signature and len(options.signature.output_fields) > 1 else ()

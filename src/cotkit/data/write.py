@@ -17,13 +17,8 @@ def answers_suffix(task: Task) -> str:
 def write_answers(task: Task, answers: Mapping[int, Mapping[str, object]], path: Path) -> None:
     """Write the answered rows in the input's order: its own columns, then the new ones.
 
-    Rows that are no examples, such as a total, keep their place.
-
-    Args:
-        task: The task that was answered.
-        answers: The new columns for each example, by its position in `task.examples`. A name that the
-            input already has is prefixed with `cotkit_`.
-        path: Where to write, in the format that its suffix names. It is replaced whole or not at all.
+    `answers` has the new columns of each example, by its position in `task.examples`. A name that the input
+    already has gets the prefix `cotkit_`. Rows that are no examples, such as a total, keep their place.
     """
     source = task.table
     own = source.rows if source else [dict(example.items()) for example in task.examples]

@@ -17,20 +17,13 @@ from cotkit.files import atomic_write
 
 
 class Format(NamedTuple):
-    """How files with one suffix are read and, perhaps, written.
+    """How files with one suffix are read and, perhaps, written."""
 
-    Attributes:
-        read: Returns a file's table, whose `suffix` names a format that can be written.
-        is_binary: Whether --encoding is refused.
-        has_splits: Whether a file can hold several tables, for --split to choose among.
-        names_columns: Whether its first row is never a header, so that --no-header is refused.
-    """
-
-    read: Callable[[Path, ReadOptions], Table]
+    read: Callable[[Path, ReadOptions], Table]  # Its table's `suffix` names a format that can be written.
     write: Callable[[Table, Path], None] | None = None
-    is_binary: bool = False
-    has_splits: bool = False
-    names_columns: bool = False
+    is_binary: bool = False  # If so, --encoding is refused.
+    has_splits: bool = False  # Whether a file can hold several tables, for --split to choose among.
+    names_columns: bool = False  # If so, no row is a header, and --no-header is refused.
 
 
 def _text_reader(parse: Callable[[str, Path, ReadOptions], Table]) -> Callable[[Path, ReadOptions], Table]:

@@ -43,46 +43,29 @@ class Column:
         return all(mine == theirs for mine, theirs in zip(self.path, other.path, strict=False))
 
 
-@dataclass
+@dataclass(repr=False)
 class Table:
-    """Rows of untouched cells.
+    """Rows of untouched cells. Blank rows are left out, but `positions` and `length` count them."""
 
-    Attributes:
-        origin: What messages call the source, such as the file's path.
-        unit: What messages call one row: "row", "line" or "item".
-        suffix: The format that answers for this source are best written in.
-        separator: The separator of a delimited file.
-        header: Each column's unique name, mapped to its heading as written, which may be blank or repeat.
-        rows: The cells by column name. A row need not have every column.
-        numbers: Each row's number in the source, counted from 1 as an editor shows it.
-        positions: Each row's place below the header, from 0. Empty rows are left out, but counted.
-        length: How many positions there are, with the blank rows at the end.
-        empty_lines: The positions of a file's lines that are no rows, not even blank ones.
-        headed: Whether the source named its columns.
-        unread: By position, what is wrong with each row that could not be parted into its cells.
-        remarks: What the user should know of how the source was read.
-        sheets: A workbook's filled sheets, where none was asked for.
-        frame: The DataFrame that the rows came from, which the final table gives back whole.
-    """
-
-    origin: str
-    unit: str = "row"
-    suffix: str = ".csv"
+    origin: str  # What messages call the source, such as the file's path.
+    unit: str = "row"  # What messages call one row: "row", "line" or "item".
+    suffix: str = ".csv"  # The format that answers for this source are best written in.
     separator: str = ","
+    # Each column's unique name, mapped to its heading as written, which may be blank or repeat.
     header: dict[str, str] = field(default_factory=dict)
-    rows: list[dict[str, object]] = field(default_factory=list, repr=False)
-    numbers: list[int] = field(default_factory=list, repr=False)
-    positions: list[int] = field(default_factory=list, repr=False)
-    length: int = 0
-    empty_lines: set[int] = field(default_factory=set, repr=False)
-    headed: bool = True
-    unread: dict[int, str] = field(default_factory=dict, repr=False)
-    remarks: list[str] = field(default_factory=list, repr=False)
-    sheets: list[str] = field(default_factory=list, repr=False)
-    frame: Any = field(default=None, repr=False)
-    _names: dict[object, str] = field(default_factory=dict, repr=False)
-    _cells: int = field(default=0, repr=False)
-    _chars: int = field(default=0, repr=False)
+    rows: list[dict[str, object]] = field(default_factory=list)  # A row need not have every column.
+    numbers: list[int] = field(default_factory=list)  # Each row's number from 1, as an editor shows it.
+    positions: list[int] = field(default_factory=list)  # Each row's place below the header, from 0.
+    length: int = 0  # How many positions there are, with the blank rows at the end.
+    empty_lines: set[int] = field(default_factory=set)  # Positions that hold no row, not even a blank one.
+    headed: bool = True  # Whether the source named its columns.
+    unread: dict[int, str] = field(default_factory=dict)  # By index in `rows`, why a row cannot be read.
+    remarks: list[str] = field(default_factory=list)  # What the user should know of how it was read.
+    sheets: list[str] = field(default_factory=list)  # A workbook's filled sheets, where none was asked for.
+    frame: Any = None  # The DataFrame that the rows came from, which the final table gives back whole.
+    _names: dict[object, str] = field(default_factory=dict)
+    _cells: int = 0
+    _chars: int = 0
 
     def add_column(self, heading: str) -> str:
         """Add a column and return its unique name."""
