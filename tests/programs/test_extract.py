@@ -187,6 +187,14 @@ def test_a_server_that_refuses_the_grammar_is_asked_without(server, lm):
     assert extractor(name=str)("Ann.").name == "Ann"
 
 
+def test_a_model_given_at_the_call_is_treated_as_a_configured_one(server):
+    server.reply = quoting({"name": "Ann"})
+    lm, program = cotkit.connect(url=server.url), extractor(name=str)
+    with dspy.context(lm=lm):
+        configured = program("Ann.")
+    assert program("Ann.", lm=lm).confidence == configured.confidence > 0
+
+
 def test_llama_cpp_gets_the_grammar(serve):
     server = serve(quoting({"name": "Ann"}), owner="llamacpp")
     with dspy.context(lm=cotkit.connect(url=server.url)):
@@ -359,6 +367,8 @@ def test_demos_quote_their_rows_and_are_saved(server, lm):
     assert prompt == program.prompt("Hello.") and "Made up" not in prompt
     assert '{"guests": "Five", "day": "3 May 2025", "lines": []}' in prompt
     assert '[{"product": "teas", "count": "two", "note": null}]' in prompt
+    program.demos[1].lines[0].product = "two teas"
+    assert '"product": "two teas"' in program.prompt("Hello.")
 
 
 # Whether the demo is the model's own, the chance of Yes, and the name.

@@ -7,8 +7,7 @@ from cotkit.programs.decision_lm import connect
 from cotkit.programs.extract import Extract
 from cotkit.programs.module_outputs import outputs_in, outputs_of, requests_of
 from cotkit.programs.saving import load
-from cotkit.programs.soft_sts import FusedSTS, SoftSTS
-from cotkit.programs.sts import TOP_SCORE, CoTSTS, StandardSTS, ZeroShotCoTSTS
+from cotkit.programs.sts import TOP_SCORE, CoTSTS, FusedSTS, SoftSTS, StandardSTS, ZeroShotCoTSTS
 from cotkit.programs.sts_plus import SAME_MEANING, EmbeddingSTS, STSPlus
 from cotkit.programs.sums import Sums
 from cotkit.programs.voting import SelfConsistency, Vote

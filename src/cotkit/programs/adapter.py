@@ -9,9 +9,10 @@ code that leans on how DSPy does those stays in this module.
 """
 
 import logging
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
@@ -32,6 +33,7 @@ from cotkit.models.lm import DEFAULT_MAX_TOKENS
 from cotkit.programs.signatures import RATIONALE
 
 _Options = dict[str, Any]  # Of a request, such as `temperature`.
+Turn = tuple[str, str]  # What the user asked, and what the model said.
 
 # A plain `dspy.LM` sends neither, and the server would then sample as it likes.
 _SAMPLING = {"temperature": 0.0, "max_tokens": DEFAULT_MAX_TOKENS}
@@ -49,6 +51,23 @@ class Call:
     demos: list[Any]
     inputs: dict[str, Any]
     config: _Options = field(default_factory=dict)
+    lm: Any = None
+
+    @property
+    def gives_logprobs(self) -> bool:
+        """A plain `dspy.LM` may refuse to give log-probabilities, and would not be asked again without."""
+        return getattr(self.lm, "gives_logprobs", False)
+
+
+def chat(turns: Iterable[Turn], question: str, *system: str) -> Prompt:
+    """Lay out demos as turns before the question, so that all requests share them as a prefix."""
+    messages = [message for turn in turns for message in _messages(*turn)]
+    return Prompt((*messages, Message.user(question)), "\n\n".join(filter(None, system)) or None)
+
+
+@lru_cache(maxsize=1024)
+def _messages(asked: str, said: str) -> tuple[Message, Message]:
+    return Message.user(asked), Message.assistant(said)
 
 
 @dataclass(frozen=True)
@@ -61,7 +80,7 @@ class Ask:
     vllm_options: _Options = field(default_factory=dict)  # Left out where they would be refused.
     constraint: dict[str, Any] | None = None  # Sent where the model can be held to it.
     fallback: "Ask | None" = None  # What to ask where a message cannot be continued.
-    free_if_embedded: bool = False  # As the published results of a paper's method were made.
+    free_if_embedded: bool = False  # The embedded model gets no constraint, as in the published results.
 
     def followed_by(self, words: str, limits: _Options, constraint: dict[str, Any] | None = None) -> "Ask":
         """Return the request that has the model go on from `words`, within `limits` if it can."""
@@ -110,7 +129,7 @@ class Reply(Continuation):
         def goes_on(words: str) -> bool:
             return bool(sent.prefill) and words.startswith((" ", ":", ","))
 
-        # A reasoning parser files all as thought until a closing tag, which a steered reply never has.
+        # A reasoning parser takes all for thought until a closing tag, which a steered reply never has.
         if (ask.prefill or ask.constraint) and not said.strip() and (goes_on(apart) or not cut_off):
             said, apart = apart, ""
         thought, text = split_thought(said)
@@ -152,7 +171,7 @@ class PlainAdapter(DecidingAdapter, dspy.Adapter):
         self, lm: dspy.BaseLM, lm_kwargs: _Options, signature: Any, demos: list[Any], inputs: dict[str, Any]
     ) -> list[dict[str, Any]]:
         listeners = _StreamListeners(signature)
-        requests, response = self._requests(lm, lm_kwargs, Call(signature, demos, inputs)), None
+        requests, response = self._requests(Call(signature, demos, inputs, lm_kwargs, lm)), None
         while arguments := requests.send(response):
             with listeners.streaming():
                 try:
@@ -167,7 +186,7 @@ class PlainAdapter(DecidingAdapter, dspy.Adapter):
         self, lm: dspy.BaseLM, lm_kwargs: _Options, signature: Any, demos: list[Any], inputs: dict[str, Any]
     ) -> list[dict[str, Any]]:
         listeners = _StreamListeners(signature)
-        requests, response = self._requests(lm, lm_kwargs, Call(signature, demos, inputs)), None
+        requests, response = self._requests(Call(signature, demos, inputs, lm_kwargs, lm)), None
         while arguments := requests.send(response):
             with listeners.streaming():
                 try:
@@ -182,15 +201,15 @@ class PlainAdapter(DecidingAdapter, dspy.Adapter):
     def _completions(self) -> list[dict[str, Any]]:
         return [each.remarks | each.values for each in self.outputs]
 
-    def _requests(self, lm: dspy.BaseLM, lm_kwargs: _Options, call: Call) -> Generator[Any, Any, None]:
+    def _requests(self, call: Call) -> Generator[Any, Any, None]:
         """Yield the arguments of each call of the model, and at last None. It is sent each response."""
-        for options in _samples(lm, lm_kwargs):
+        for options in _samples(call.lm, call.config):
             dialogue = self._dialogue(replace(call, config=options))
             try:
                 ask = next(dialogue)
                 while True:
                     advised = ask.with_hint(self._advice) if self._advice else ask
-                    sent, response = yield from _exchange(lm, advised, options)
+                    sent, response = yield from _exchange(call.lm, advised, options)
                     ask = dialogue.send(Reply.of(response, ask, sent))
             except StopIteration as finished:
                 self.outputs.append(finished.value)
@@ -200,7 +219,10 @@ class PlainAdapter(DecidingAdapter, dspy.Adapter):
 def _exchange(
     lm: dspy.BaseLM, ask: Ask, options: _Options
 ) -> Generator[dict[str, Any], Response | RequestError, tuple[Ask, Response]]:
-    """Return the nearest to `ask` that the model takes, and its response. The user's `options` all stay."""
+    """Send `ask`, with less of what cotkit added each time it is refused. The user's `options` all stay.
+
+    Return the request that the model took, and its response.
+    """
     ask = _supported_by(lm, ask)
     for left_out in _omissions(ask):
         sent = _without(ask, left_out)
@@ -242,8 +264,9 @@ def _only_thought(response: Response | RequestError, sent: Ask) -> bool:
     return bool(reply.thought) and not reply.text and response.usage.output_tokens == limit
 
 
-def request_for(lm: dspy.BaseLM, ask: Ask, options: _Options) -> Request:
-    return _request(lm, _supported_by(lm, ask), options)
+def count_tokens(call: Call, ask: Ask) -> int | None:
+    """Return the length of a request's prompt, or None if the server cannot count."""
+    return call.lm.count_tokens(_request(call.lm, _supported_by(call.lm, ask), call.config))
 
 
 def _request(lm: dspy.BaseLM, ask: Ask, options: _Options) -> Request:

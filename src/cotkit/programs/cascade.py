@@ -19,7 +19,7 @@ from cotkit.programs.label_sets import label_key
 from cotkit.programs.module_outputs import as_prediction, outputs_in, outputs_of, requests_of
 from cotkit.programs.predict import PlainPredict, with_decision_types
 from cotkit.programs.probe import Matrix, Probe
-from cotkit.programs.saving import HEADER, SavedModule, from_state, loaded_like, part
+from cotkit.programs.saving import SavedModule, from_state, part
 
 Chances = Mapping[str, float]  # By `label_key`.
 
@@ -38,6 +38,11 @@ def likeliest(chances: Mapping[Any, float]) -> dict[str, float]:
     count = max(_LABELS_KEPT, sum(chance >= 0.5 for chance in chances.values()))
     kept = nlargest(count, chances, key=chances.__getitem__)
     return {label_key(label): round(chances[label], 4) for label in kept}
+
+
+def as_certain(answer: Any) -> dict[str, float]:
+    """Return the probabilities of a bare answer: 1 for its label, or for each label of its list."""
+    return dict.fromkeys(map(label_key, answer if isinstance(answer, list) else [answer]), 1.0)
 
 
 def model_matrix(labels: Sequence[str], answers: Iterable[Chances | None], multiple: bool = False) -> Matrix:
@@ -204,24 +209,17 @@ class Cascade(SavedModule):
         outputs = outputs_in(said, self._types)
         if isinstance(chances := outputs.remarks.get("probabilities"), Mapping):
             return likeliest(chances)
-        if outputs.unread:
-            return None
-        answer = self._type.convert(outputs.read[self._field])
-        return dict.fromkeys(map(label_key, answer if isinstance(answer, list) else [answer]), 1.0)
+        return None if outputs.unread else as_certain(self._type.convert(outputs.read[self._field]))
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
-        header = super().dump_state(json_mode)[HEADER]
-        return {
-            HEADER: header,
-            "program": self.program.dump_state(json_mode),
-            "blend": self.blend.dump_state(),
-        }
+        parts = {"program": self.program.dump_state(json_mode), "blend": self.blend.dump_state()}
+        return self._header() | parts
 
     @classmethod
     def _build(cls, settings: dict[str, Any], state: dict[str, Any], like: Any) -> Self:
         blend, saved = Blend(), part(state, "program")
         blend.load_state(part(state, "blend"))
-        return cls(from_state(saved) if like is None else loaded_like(like.program, saved), blend)
+        return cls(from_state(saved, like and like.program), blend)
 
     def _screened(self, values: Sequence[Any], inputs: Mapping[str, Any]) -> tuple[str, Matrix | None]:
         """Return a row's text, and the probe's logits unless they would be of no use."""

@@ -2,32 +2,20 @@
 
 import math
 import re
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any, Self
-
-import dspy
-from dspy.adapters import Prompt
+from functools import cached_property
+from itertools import islice
+from typing import Any, ClassVar, NamedTuple
 
 from cotkit import answers
-from cotkit.answers import Outputs
 from cotkit.answers.types import Label, ListOf, MultipleChoice, YesNo
 from cotkit.errors import InputError
 from cotkit.models import DEFAULT_EMBEDDER, LM
 from cotkit.programs import signatures
-from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, Reply, request_for
+from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, Reply, Turn, chat, count_tokens
+from cotkit.programs.closed_questions import WITH_LOGPROBS, ask_yes_or_no, chance_of, fit_prompt, fit_question
 from cotkit.programs.cot import Direct
-from cotkit.programs.label_checks import (
-    MISSES,
-    MOST_ALL_CHECKED,
-    SELF_LABELLED,
-    Chances,
-    FitQuestion,
-    fit_prompt,
-    one_or_none,
-    several,
-)
 from cotkit.programs.label_sets import (
     SHORTLIST_SIZE,
     LabelSet,
@@ -38,10 +26,15 @@ from cotkit.programs.label_sets import (
     nearest_other,
 )
 from cotkit.programs.label_tree import Branch, LabelTree, ranked
-from cotkit.programs.logprobs import WITH_LOGPROBS, ask_yes_or_no
-from cotkit.programs.saving import HEADER
 from cotkit.programs.signatures import Signature
 from cotkit.programs.templates import template_of
+
+# Set in a demo that no one else has confirmed. In a check it would only harden the model's own habits.
+SELF_LABELLED = "self_labelled"
+MOST_ALL_CHECKED = 8  # Of more labels, the likeliest are checked until `_MISSES` in a row do not fit.
+_MISSES = 2
+# Log-odds. Half of a check's examples say Yes, and fewer than half of a task's labels fit a row.
+_PRIOR_OF_SEVERAL = -0.5
 
 _MOST_REQUESTS = 12
 _MOST_NEARNESS = 100
@@ -55,6 +48,7 @@ _SPARE_TOKENS = 16  # For the words around a label.
 def is_closed_choice(signature: Signature) -> bool:
     """Say whether a signature's one output is a label or None, several, a row's option, or yes or no.
 
+    >>> import dspy
     >>> [is_closed_choice(dspy.Signature(f"text -> {each}")) for each in ("spam: bool", "topic", "a, b")]
     [True, False, False]
     """
@@ -83,6 +77,8 @@ class Classify(Direct):
     Where the output may be None, so may a key. In a list each label has a probability of its own, and
     `confidence` is that of the whole list.
 
+    For none or several, the model is also asked of one label at a time whether it fits. That is a check.
+
     Args:
         signature: one output: a `Literal` or an `Enum`, perhaps optional or in a list, or a `bool`. For any
             other, each call gives `choices=[...]`: a `str` is then one of them, and the answer to a bare
@@ -99,6 +95,7 @@ class Classify(Direct):
 
     INSTRUCTIONS = "Choose the label that fits best."
     SETTINGS = ("embedder", "nearness")
+    OPTIONAL_SETTINGS: ClassVar = {"midpoint": None}
 
     def __init__(
         self,
@@ -140,7 +137,7 @@ class Classify(Direct):
             return (2, choosing + 1) if labels and labels.optional else (1, choosing)
         if len(starts) <= MOST_ALL_CHECKED:
             return len(starts), len(starts)
-        return 1 + MISSES, choosing + min(len(starts), SHORTLIST_SIZE)
+        return 1 + _MISSES, choosing + min(len(starts), SHORTLIST_SIZE)
 
     @property
     def needs_embedder(self) -> bool:
@@ -155,84 +152,101 @@ class Classify(Direct):
         """A check shows a demo once for each label, so it may be longer than the first request."""
         if not label_set_for(self.signature, inputs):  # A blank row, by which a selector measures the demos.
             inputs["choices"] = list(self.label_set(self.demos[0]).values) if self.demos else ["A", "B"]
-        first, labels = super().prompt_tokens(lm, **inputs), self.label_set(inputs)
-        call = Call(self.signature, self.demos, inputs, self.config)
-        if not (first and labels.is_checked and (demos := list(self._fit_demos(call)))):
+        first = super().prompt_tokens(lm, **inputs)
+        row = self._row(Call(self.signature, self.demos, inputs, self.config, lm))
+        if not (first and row.labels.is_checked and row.check_turns):
             return first
-        check = fit_prompt(demos, self._fit_question(call, inputs, labels, next(iter(labels.values))))
-        return max(first, lm.count_tokens(request_for(lm, Ask(check), self.config)) or 0)
+        check = fit_prompt(row.check_turns, row.check(inputs, row.labels, next(iter(row.labels.values))))
+        return max(first, count_tokens(row.call, Ask(check)) or 0)
 
     def _with_program_fields(self, signature: Signature) -> Signature:
+        """Any call may give `choices`, as that of a bare question may."""
         own = super()._with_program_fields(signature)
         options = super()._with_program_fields(signatures.from_arguments(None, None)).fields["choices"]
         return own if "choices" in own.fields else own.append("choices", options, options.annotation)
 
-    def _settings(self) -> dict[str, Any]:
-        return super()._settings() | ({} if self.midpoint is None else {"midpoint": self.midpoint})
-
-    @classmethod
-    def _build(cls, settings: dict[str, Any], state: dict[str, Any], like: Any) -> Self:
-        return super()._build(settings | {"midpoint": state[HEADER]["settings"].get("midpoint")}, state, like)
+    def _row(self, call: Call) -> "_Row":
+        labels, [output] = _required_labels(call.signature, call.inputs), template_of(call.signature).outputs
+        labelled = {}
+        for demo in call.demos:
+            own = label_set_for(call.signature, demo) or labels
+            if output in demo and (names := own.names_of(demo[output])) is not None:
+                labelled[id(demo)] = _Demo(demo, own, names)
+        complete = self._complete_demos(call, [output], lambda demo: id(demo) in labelled)
+        demos = [labelled[id(demo)] for demo in complete]
+        return _Row(call, labels, demos, self._instruction(call), self.embedder)
 
     def _dialogue(self, call: Call) -> Dialogue:
-        labels = _required_labels(call.signature, call.inputs)
-        row = _Row(call, labels, self.embedder)
-        if labels.multiple:
+        row, template = self._row(call), template_of(call.signature)
+        if row.labels.multiple:
             reading = yield from self._several(row)
         else:
-            reading = yield from (self._one_or_none(row) if labels.optional else self._one(row))
-        types, read = template_of(call.signature).outputs, {}
-        remarks: dict[str, Any] = {"probabilities": None, "confidence": None} | reading.remarks
+            reading = yield from (self._one_or_none(row) if row.labels.optional else self._one(row))
+        read, remarks = {}, {"probabilities": None, "confidence": None} | reading.remarks
         if reading.chances:
-            answer, confidence = labels.decide(reading.chances)
-            read = dict.fromkeys(types, answer)
+            answer, confidence = row.labels.decide(reading.chances)
+            read = dict.fromkeys(template.outputs, answer)
             if reading.is_scored:
                 remarks |= {"probabilities": reading.chances, "confidence": confidence}
-        # A field of the user's keeps its name.
-        beside = {key: each for key, each in remarks.items() if key not in call.signature.fields}
-        return Outputs(types, read, beside)
-
-    @property
-    def _is_scored(self) -> bool:
-        return getattr(self.lm or dspy.settings.lm, "gives_logprobs", True)
+        return template.result(read, **remarks)
 
     def _one(self, row: "_Row") -> Generator[Ask, Reply, "_Reading"]:
-        labels, requests = row.labels, self._label_requests(row.call, row.labels)
-        tree = (yield from _explore(requests)) if self._is_scored else None
+        """Read the labels' probabilities, or else the label that the model gives in words."""
+        labels, requests = row.labels, _LabelRequests(row)
+        tree = (yield from requests.explore()) if row.is_scored else None
         if tree and not tree.is_a_guess:
             return _Reading(self._with_nearness(labels.by_value(tree.probabilities()), row))
         # A constraint would only pick the greatest of the shares that were too small to count.
         reply = yield requests.unconstrained() if tree else requests.constrained()
-        if tree and getattr(self.lm or dspy.settings.lm, "continues", False) and not reply.thought:
+        if tree and getattr(row.call.lm, "continues", False) and not reply.thought:
             reply = (yield requests.constrained()) if labels.type.read_after_cue(reply) is None else reply
         name = labels.name_of(labels.type.read_after_cue(reply))
         remarks = {"reply": reply.text, "cut_off": reply.cut_off and not name}
         return _Reading(labels.by_value(_barely_ahead(name, labels)) if name else {}, bool(tree), remarks)
 
     def _one_or_none(self, row: "_Row") -> Generator[Ask, Reply, "_Reading"]:
+        """Check the likeliest label. The chance of None is to that label's as the chance of No is to Yes."""
         one = yield from self._one(row)
         if one.remarks.get("cut_off"):
             return one
         if not one.chances and _NO_LABEL.search(one.remarks["reply"]):
             return _Reading({None: 1.0}, False, one.remarks)
         shares = one.chances or self._shares_in_words(one.remarks["reply"], row)
-        chances, is_scored = yield from one_or_none(shares, partial(self._check, row))
-        return _Reading(chances, one.is_scored and is_scored, one.remarks)
+        likeliest = next(iter(shares))
+        if (log_odds := (yield from self._check(row, likeliest))) is None:
+            return _Reading({}, False, one.remarks)
+        chances = {label: share * chance_of(log_odds) for label, share in shares.items()}
+        chances[None] = shares[likeliest] * chance_of(-log_odds)
+        return _Reading(ranked(chances), one.is_scored and math.isfinite(log_odds), one.remarks)
 
     def _several(self, row: "_Row") -> Generator[Ask, Reply, "_Reading"]:
+        """Check the labels in turn, to give each a chance of its own."""
         shares = dict.fromkeys(row.labels.outcomes, 1.0)
         if len(shares) > MOST_ALL_CHECKED:
             one = yield from self._one(row)
             shares = self._shares_in_words(one.remarks["reply"], row) if one.remarks else one.chances
-        return _Reading(*(yield from several(shares, partial(self._check, row))))
+        checked: dict[Any, float] = {}
+        misses = 0
+        for label in islice(shares, SHORTLIST_SIZE):
+            if (log_odds := (yield from self._check(row, label))) is None:
+                return _Reading({}, False)
+            checked[label] = log_odds + _PRIOR_OF_SEVERAL
+            misses = 0 if checked[label] > 0 else misses + 1
+            if misses == _MISSES and len(shares) > MOST_ALL_CHECKED:
+                break
+        # An unchecked label gets the lowest odds that were found, lowered further in proportion to its share.
+        least, last = min(_PRIOR_OF_SEVERAL, *checked.values()), min(map(shares.__getitem__, checked))
+        every = {label: least + math.log(min(share / last, 1)) for label, share in shares.items()} | checked
+        chances = {label: chance_of(every[label]) for label in sorted(every, key=lambda label: -every[label])}
+        return _Reading(chances, all(map(math.isfinite, checked.values())))
 
-    def _shares_in_words(self, reply: str, row: "_Row") -> Chances:
+    def _shares_in_words(self, reply: str, row: "_Row") -> dict[Any, float]:
         """Put the labels that a reply names first, and then the nearest."""
         even = ranked(dict.fromkeys(row.labels.values.values(), 1.0))
         named = dict.fromkeys(row.labels.mentioned_in(reply), 1.0)
         return ranked(named | self._with_nearness(even, row) | named)
 
-    def _with_nearness(self, shares: Chances, row: "_Row") -> Chances:
+    def _with_nearness(self, shares: dict[Any, float], row: "_Row") -> dict[Any, float]:
         if not (self.nearness and row.labels.has_words):
             return shares
         return ranked(
@@ -241,130 +255,148 @@ class Classify(Direct):
 
     def _check(self, row: "_Row", label: Any) -> Generator[Ask, Reply, float | None]:
         """Return the log-odds that a label fits the row."""
-        question = self._fit_question(row.call, row.call.inputs, row.labels, row.labels.type.write(label))
-        prompt = fit_prompt(self._fit_demos(row.call), question)
-        log_odds = yield from ask_yes_or_no(prompt, scored=self._is_scored)
+        question = row.check(row.call.inputs, row.labels, row.labels.type.write(label))
+        log_odds = yield from ask_yes_or_no(fit_prompt(row.check_turns, question), scored=row.is_scored)
         if log_odds is None or self.midpoint is None:
             return log_odds
         return log_odds + _NEARNESS_OF_A_FIT * (row.cosines[label] - self.midpoint)
-
-    def _fit_question(self, call: Call, row: Mapping[str, Any], labels: LabelSet, name: str) -> FitQuestion:
-        own = [] if call.signature.instructions == self.INSTRUCTIONS else [call.signature.instructions]
-        task = "\n".join([*own, *_notes(call.signature, labels)])
-        return FitQuestion(
-            task, _row_lines(call.signature, row, labels), name, labels.described.get(name, "")
-        )
-
-    def _fit_demos(self, call: Call) -> Iterator[tuple[FitQuestion, bool]]:
-        """Yield a Yes for each label of a demo, and a No for the nearest of the others."""
-        for demo, labels, names in self._labelled_demos(call):
-            if not demo.get(SELF_LABELLED):
-                rival = nearest_other(_text(call.signature, demo), labels, names, self.embedder)
-                for name in (*names, *rival):
-                    yield self._fit_question(call, demo, labels, name), name in names
-
-    def _label_requests(self, call: Call, labels: LabelSet) -> "_LabelRequests":
-        [output] = template_of(call.signature).outputs
-        demos = [(demo, own, names[0]) for demo, own, names in self._labelled_demos(call) if names]
-        # A list that every turn would repeat stands once, in the prefix that all rows share.
-        is_shared = labels.has_words and not labels.is_long
-        is_shared = is_shared and all(own.values.keys() == labels.values.keys() for _, own, _ in demos)
-
-        def turn(row: Mapping[str, Any], own: LabelSet) -> str:
-            lines = _row_lines(call.signature, row, own)
-            if not own.has_words or is_shared or (own.is_long and row is not call.inputs):
-                return lines
-            likely = nearest(lines, own.entries, SHORTLIST_SIZE, self.embedder) if own.is_long else None
-            return f"Labels:{own.listed(likely)}\n\n{lines}"
-
-        cue = "Label:" if output == "answer" and labels.has_words else f"{_titled(output)}:"
-        turns = [(turn(demo, own), name) for demo, own, name in demos]
-        question = turn(call.inputs, labels)
-        system = _field_description(call.signature, labels, lists=is_shared)
-        continued = self._chat(call, [(asked, f"{cue} {name}") for asked, name in turns], question, system)
-        afresh = self._chat(call, [(f"{asked}\n{cue}", name) for asked, name in turns], question, system)
-        return _LabelRequests(cue, continued, afresh, labels, call.config)
-
-    def _labelled_demos(self, call: Call) -> Iterator[tuple[Any, LabelSet, list[str]]]:
-        """Yield each demo that has an answer, with its label set and the names of the labels in that."""
-        [output] = template_of(call.signature).outputs
-        named = {}
-        for demo in call.demos:
-            labels = label_set_for(call.signature, demo) or label_set_for(call.signature, call.inputs)
-            if labels and output in demo and (names := labels.names_of(demo[output])) is not None:
-                named[id(demo)] = demo, labels, names
-        for demo in self._complete_demos(call, [output], lambda demo: id(demo) in named):
-            yield named[id(demo)]
-
-
-@dataclass(frozen=True)
-class _Row:
-    call: Call
-    labels: LabelSet
-    embedder: str
-
-    @cached_property
-    def cosines(self) -> dict[Any, float]:
-        found = cosines(_text(self.call.signature, self.call.inputs), self.labels.entries, self.embedder)
-        return dict(zip(self.labels.values.values(), found.tolist(), strict=True))
 
 
 @dataclass(frozen=True)
 class _Reading:
     """What the replies so far say of a row."""
 
-    chances: Chances  # With none, there is no answer.
+    chances: dict[Any, float]  # By label, the likeliest first. With none, there is no answer.
     is_scored: bool = True  # If not, they were read from words, and only tell the answer.
     remarks: dict[str, Any] = field(default_factory=dict)  # Only of a reply in words.
 
 
+class _Demo(NamedTuple):
+    example: Any
+    labels: LabelSet  # Those that it chose among.
+    names: list[str]  # Of the labels in its answer.
+
+
 @dataclass(frozen=True)
-class _LabelRequests:
-    """The requests for one row. Where no message can be continued, the cue ends the user's turn."""
+class _Row:
+    """A row to label, and how the model and the embedder are shown it and the demos."""
 
-    cue: str
-    continued: Prompt
-    afresh: Prompt
+    call: Call
     labels: LabelSet
-    config: dict[str, Any]  # The program's own options, which outrank these.
+    demos: list[_Demo]
+    instruction: str
+    embedder: str
 
-    def scoring(self, branch: Branch, tokens: int) -> Ask:
-        begun = branch.written.strip()
-        hint = f'The label starts with "{begun}".\n' if any(map(str.isalnum, begun)) else ""
-        whole = WITH_LOGPROBS | self._room_for_a_label | self.config
-        afresh = Ask(self.afresh, whole, hint + self.cue, NO_THINKING).without_prefill()
-        options = WITH_LOGPROBS | {"max_tokens": tokens} | self.config
-        return Ask(self.continued, options, self.cue + branch.written, NO_THINKING, fallback=afresh)
+    @property
+    def is_scored(self) -> bool:
+        """Labels are read from log-probabilities, so even a plain `dspy.LM` is asked for them."""
+        return getattr(self.call.lm, "gives_logprobs", True)
+
+    @cached_property
+    def cosines(self) -> dict[Any, float]:
+        found = cosines(self._embedded_text(self.call.inputs), self.labels.entries, self.embedder)
+        return dict(zip(self.labels.values.values(), found.tolist(), strict=True))
+
+    @cached_property
+    def check_turns(self) -> list[Turn]:
+        """A Yes for each label of a demo, and a No for the nearest of the others."""
+        turns = []
+        for example, labels, names in self.demos:
+            if not example.get(SELF_LABELLED):
+                rival = nearest_other(self._embedded_text(example), labels, names, self.embedder)
+                turns += [(self.check(example, labels, name), "Yes") for name in names]
+                turns += [(self.check(example, labels, name), "No") for name in rival]
+        return turns
+
+    def check(self, inputs: Mapping[str, Any], labels: LabelSet, name: str) -> str:
+        task = "\n".join(filter(None, [self.instruction, *self.notes(labels)]))
+        return fit_question(task, self.lines(inputs, labels), name, labels.described.get(name, ""))
+
+    def notes(self, labels: LabelSet) -> list[str]:
+        """Return what the signature says of its inputs, and of its output as a whole."""
+        inputs = template_of(self.call.signature).inputs.items()
+        described = ((info.title or _titled(name), signatures.description(info)) for name, info in inputs)
+        notes = [f"{title}: {note}" for title, note in described if note]
+        return [*notes, labels.note] if labels.note else notes
+
+    def lines(self, inputs: Mapping[str, Any], labels: LabelSet) -> str:
+        """Return the inputs, a line each, then the question and any options that it does not list."""
+        fields, shown = template_of(self.call.signature).inputs, self._texts(inputs)
+        names = sorted(shown, key=lambda name: name == "question")
+        lines = [f"{fields[name].title or _titled(name)}: {shown[name]}" for name in names if shown[name]]
+        options: Sequence[str] = labels.type.choices if isinstance(labels.type, MultipleChoice) else ()
+        if options and not answers.listed_choices("\n".join(lines[-1:])):
+            lines += [f"{letter}. {option}" for letter, option in zip(labels.values, options, strict=True)]
+        return "\n".join(lines) or "(blank)"
+
+    def _embedded_text(self, inputs: Mapping[str, Any]) -> str:
+        return "\n".join(self._texts(inputs).values())
+
+    def _texts(self, inputs: Mapping[str, Any]) -> dict[str, str]:
+        texts = template_of(self.call.signature).input_texts(inputs)
+        return {name: text for name, text in texts.items() if name != "choices"}
+
+
+class _LabelRequests:
+    """Asks for a row's label. Where no message can be continued, the cue ends the user's turn instead."""
+
+    def __init__(self, row: _Row) -> None:
+        labels, [output] = row.labels, template_of(row.call.signature).outputs
+        demos = [demo for demo in row.demos if demo.names]
+        # A list that every turn would repeat stands once, in the prefix that all rows share.
+        is_shared = labels.has_words and not labels.is_long
+        is_shared = is_shared and all(demo.labels.values.keys() == labels.values.keys() for demo in demos)
+
+        def turn(inputs: Mapping[str, Any], own: LabelSet) -> str:
+            lines = row.lines(inputs, own)
+            if not own.has_words or is_shared or (own.is_long and inputs is not row.call.inputs):
+                return lines
+            likely = nearest(lines, own.entries, SHORTLIST_SIZE, row.embedder) if own.is_long else None
+            return f"Labels:{own.listed(likely)}\n\n{lines}"
+
+        cue = "Label:" if output == "answer" and labels.has_words else f"{_titled(output)}:"
+        turns = [(turn(demo.example, demo.labels), demo.names[0]) for demo in demos]
+        question = turn(row.call.inputs, labels)
+        wanted = f"one of these labels:{labels.listed()}" if is_shared else f"{labels.wanted}."
+        system = row.instruction, "\n".join([*row.notes(labels), f"Reply with {wanted}"])
+        self._continued = chat([(asked, f"{cue} {name}") for asked, name in turns], question, *system)
+        self._afresh = chat([(f"{asked}\n{cue}", name) for asked, name in turns], question, *system)
+        self._cue = cue
+        self._names = tuple(labels.values)
+        self._config = row.call.config  # The program's own options, which outrank those here.
+        # No token is shorter than a byte.
+        self._room = {"max_tokens": _SPARE_TOKENS + max(len(name.encode()) for name in self._names)}
+
+    def explore(self) -> Generator[Ask, Reply, LabelTree | None]:
+        """Ask about the labels' branches, and return their tree, or None if the server gives no chances."""
+        tree = LabelTree(self._names)
+        for asked in range(_MOST_REQUESTS):
+            if not (branch := tree.take()):
+                break
+            ask = self._scoring(branch, tree.tokens_to_part(branch))
+            reply = yield ask
+            if not (asked or reply.logprobs):
+                return None
+            if tree.is_ignored(branch, reply):
+                reply = yield ask.without_prefill()
+            tree.follow(branch, reply)
+        return tree
 
     def unconstrained(self) -> Ask:
         """Ask with room for a model that thinks first."""
-        return Ask(self.afresh, prefill=self.cue, vllm_options=NO_THINKING).without_prefill()
+        return Ask(self._afresh, prefill=self._cue, vllm_options=NO_THINKING).without_prefill()
 
     def constrained(self) -> Ask:
-        constraint = Label(tuple(self.labels.values)).constraint
-        limits = NO_THINKING | self._room_for_a_label
-        return Ask(self.continued, self.config, self.cue, limits, constraint, self.unconstrained())
+        limits, constraint = NO_THINKING | self._room, Label(self._names).constraint
+        return Ask(self._continued, self._config, self._cue, limits, constraint, self.unconstrained())
 
-    @property
-    def _room_for_a_label(self) -> dict[str, Any]:
-        # No token is shorter than a byte.
-        return {"max_tokens": _SPARE_TOKENS + max(len(name.encode()) for name in self.labels.values)}
-
-
-def _explore(requests: _LabelRequests) -> Generator[Ask, Reply, LabelTree | None]:
-    """Ask about the labels' branches, and return their tree, or None if the server gives no chances."""
-    tree = LabelTree(list(requests.labels.values))
-    for asked in range(_MOST_REQUESTS):
-        if not (branch := tree.take()):
-            break
-        ask = requests.scoring(branch, tree.tokens_to_part(branch))
-        reply = yield ask
-        if not (asked or reply.logprobs):
-            return None
-        if tree.is_ignored(branch, reply):
-            reply = yield ask.without_prefill()
-        tree.follow(branch, reply)
-    return tree
+    def _scoring(self, branch: Branch, tokens: int) -> Ask:
+        begun = branch.written.strip()
+        hint = f'The label starts with "{begun}".\n' if any(map(str.isalnum, begun)) else ""
+        whole = WITH_LOGPROBS | self._room | self._config
+        afresh = Ask(self._afresh, whole, hint + self._cue, NO_THINKING).without_prefill()
+        options = WITH_LOGPROBS | {"max_tokens": tokens} | self._config
+        return Ask(self._continued, options, self._cue + branch.written, NO_THINKING, fallback=afresh)
 
 
 def _barely_ahead(name: str, labels: LabelSet) -> dict[str, float]:
@@ -380,42 +412,6 @@ def _required_labels(signature: Signature, row: Mapping[str, Any]) -> LabelSet:
         f"Classify has no labels to choose {', '.join(signature.output_fields)} from. "
         "Pass choices=[...], or declare the output as a Literal, an Enum or a bool."
     )
-
-
-def _field_description(signature: Signature, labels: LabelSet, *, lists: bool) -> str:
-    request = f"Reply with one of these labels:{labels.listed()}" if lists else f"Reply with {labels.wanted}."
-    return "\n".join([*_notes(signature, labels), request])
-
-
-def _notes(signature: Signature, labels: LabelSet) -> list[str]:
-    """Return what the signature says of its inputs, and of its output as a whole."""
-    inputs = template_of(signature).inputs.items()
-    notes = [
-        f"{info.title or _titled(name)}: {note}"
-        for name, info in inputs
-        if (note := signatures.description(info))
-    ]
-    return [*notes, labels.note] if labels.note else notes
-
-
-def _row_lines(signature: Signature, row: Mapping[str, Any], labels: LabelSet) -> str:
-    """Return a row's inputs, a line each, then the question and any options that it does not list."""
-    inputs, shown = template_of(signature).inputs, _input_texts(signature, row)
-    names = sorted(shown, key=lambda name: name == "question")
-    lines = [f"{inputs[name].title or _titled(name)}: {shown[name]}" for name in names if shown[name]]
-    options: Sequence[str] = labels.type.choices if isinstance(labels.type, MultipleChoice) else ()
-    if options and not answers.listed_choices("\n".join(lines[-1:])):
-        lines += [f"{letter}. {option}" for letter, option in zip(labels.values, options, strict=True)]
-    return "\n".join(lines) or "(blank)"
-
-
-def _text(signature: Signature, row: Mapping[str, Any]) -> str:
-    """Return what the embedder reads of a row."""
-    return "\n".join(_input_texts(signature, row).values())
-
-
-def _input_texts(signature: Signature, row: Mapping[str, Any]) -> dict[str, str]:
-    return {name: text for name, text in template_of(signature).input_texts(row).items() if name != "choices"}
 
 
 def _titled(name: str) -> str:

@@ -1,43 +1,42 @@
 """Copy each output from the row, so that no value can be made up."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Generator, Mapping, Sequence
-from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import dspy
 
-from cotkit.answers import Outputs
+from cotkit.answers import as_json
 from cotkit.answers.types import ListOf
 from cotkit.data.examples import input_text
 from cotkit.models import LM
-from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, Reply, request_for
+from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, Reply, Turn, count_tokens
 from cotkit.programs.classify import Classify, is_closed_choice
+from cotkit.programs.closed_questions import IS_STATED, ask_yes_or_no
 from cotkit.programs.cot import Direct
 from cotkit.programs.grounding import ENOUGH_ODDS, UNREAD, Candidate, Finding, ground, is_null
 from cotkit.programs.predict import format_prompt, warn_once
-from cotkit.programs.presence import STATED, ask_if_present
 from cotkit.programs.quoting import (
     Quote,
     Quotes,
-    Turn,
     demo_turn,
     grammar_for,
     is_copied,
     prompt_for,
     read_quotes,
-    shown,
+    texts_of,
 )
 from cotkit.programs.signatures import RATIONALE, Signature, default_of, is_missing
 from cotkit.programs.spans import Piece, pieces_of, size_of, whole_row
-from cotkit.programs.templates import AnswerField, template_of
+from cotkit.programs.templates import AnswerField, Values, template_of
 
 _ODDS_IF_REQUIRED = 1.5  # A type that allows no None is the user's word that the row has a value.
 # How far the log-odds may be below or above `ENOUGH_ODDS`, and still leave a doubt.
 _BELOW_IF_TAUGHT, _MOST_BELOW, _ABOVE_IF_SHOWN = 2.0, 4.0, 0.75
-_FIRM_NO = -5.0  # A model that goes beyond this for one field has seen something where its No is mild.
+_FIRM_NO = -5.0  # If a model is firmer than this on one field, its mild No on another is a doubt.
 
 # In bytes. In a longer text a model overlooks more, and the grammar is slow to compile.
 _LARGEST_PIECE, _SMALLEST_PIECE = 6000, 200
@@ -48,6 +47,15 @@ class _Demo(NamedTuple):
     turn: Turn
     stated: list[str]  # The fields that have a value.
     is_own: bool  # The model wrote it, so it knows no better than the model.
+
+
+@dataclass(frozen=True)
+class _Example:
+    """A row and its values as the key of a cache, which knows them by how they are `written`."""
+
+    written: str
+    row: Piece = dataclasses.field(compare=False)
+    values: Values = dataclasses.field(compare=False)
 
 
 class Extract(Direct):
@@ -64,6 +72,10 @@ class Extract(Direct):
     A prediction also has `confidences` for each output, and their product as `confidence`. There are none
     if the server gives no log-probabilities. An output is unread, and not absent, if the row lacks it and
     its type allows no None, or if its words are no value of its type, as "tomorrow" is no date.
+    Numbers and months in words are read in English only. An item of a list that lacks a required part is
+    left out, and a list that runs past `max_tokens` is unread.
+
+    A long row is read in overlapping pieces. A single value comes from the surest, and a list from all.
 
     Args:
         signature: any that `CoT` takes. An output for its reasoning is left out.
@@ -89,8 +101,8 @@ class Extract(Direct):
 
     def prompt_tokens(self, lm: LM, /, **inputs: Any) -> int | None:
         """Return the length of that request without the row, which is cut to fit beside it."""
-        call = Call(self.signature, self.demos, inputs, self.config)
-        return lm.count_tokens(request_for(lm, self._copying(call, self._demos(call), []), self.config))
+        call = Call(self.signature, self.demos, inputs, self.config, lm)
+        return count_tokens(call, self._copying(call, self._demos(call), []))
 
     def can_show(self, example: Mapping[str, Any]) -> bool:
         """Say whether an example can be a demo: it has every output, and each stands in its row."""
@@ -111,31 +123,24 @@ class Extract(Direct):
             candidates += yield from self._candidates(call, demos, piece, replies)
         findings = ground(_copied_fields(call.signature), candidates)
         for field, classifier in _classifiers(call.signature).items():
-            findings[field.name] = yield from self._classified(call, field, classifier, pieces)
+            findings[field.name] = yield from _classified(call, field, classifier, pieces)
 
         read = template.assemble({name: each.value for name, each in findings.items() if each.is_read})
-        of_output = {
-            name: [each for field, each in findings.items() if field.partition(".")[0] == name]
-            for name in template.outputs
-        }
-        confidences = {
-            name: round(math.prod(each.confidence or 0 for each in own), 4) if name in read else 0.0
-            for name, own in of_output.items()
-        }
-        is_scored = self._is_scored and all(each.confidence is not None for each in findings.values())
-        remarks = {
-            "spans": {
-                name: [span for each in own for span in each.spans if name in read]
-                for name, own in of_output.items()
-            },
-            "confidences": confidences if is_scored else None,
-            "confidence": round(math.prod(confidences.values()), 4) if is_scored else None,
-            "cut_off": any(reply.cut_off for reply in replies),
-            "reply": "\n".join(reply.text for reply in replies),
-        }
-        # A field of the user's keeps its name.
-        beside = {name: each for name, each in remarks.items() if name not in call.signature.fields}
-        return Outputs(template.outputs, read, beside)
+        spans: dict[str, list[Any]] = {name: [] for name in template.outputs}
+        confidences = dict.fromkeys(template.outputs, 0.0)
+        for output in read:
+            own = [each for name, each in findings.items() if name.partition(".")[0] == output]
+            spans[output] = [span for each in own for span in each.spans]
+            confidences[output] = round(math.prod(each.confidence or 0 for each in own), 4)
+        is_scored = call.gives_logprobs and all(each.confidence is not None for each in findings.values())
+        return template.result(
+            read,
+            spans=spans,
+            confidences=confidences if is_scored else None,
+            confidence=round(math.prod(confidences.values()), 4) if is_scored else None,
+            cut_off=any(reply.cut_off for reply in replies),
+            reply="\n".join(reply.text for reply in replies),
+        )
 
     def _candidates(
         self, call: Call, demos: Sequence[_Demo], piece: Piece, replies: list[Reply]
@@ -170,66 +175,32 @@ class Extract(Direct):
         """Return the log-odds that a piece states a field, or None if the model said neither Yes nor No."""
         if field.type.is_number and not any(passage.numbers for passage in piece):
             return -math.inf
-        instruction, scored = self._instruction(call), self._is_scored
-        odds = yield from ask_if_present(field, shown(piece), instruction, scored=scored, wording=STATED)
+        prompt = IS_STATED.prompt(field, texts_of(piece), self._instruction(call))
+        odds = yield from ask_yes_or_no(prompt, scored=call.gives_logprobs)
         is_required = not (field.optional or field.type.is_compound)
         return odds + _ODDS_IF_REQUIRED * is_required if odds else None
 
-    def _classified(
-        self, call: Call, field: AnswerField, classifier: Classify, pieces: Sequence[Piece]
-    ) -> Generator[Ask, Reply, Finding]:
-        """Classify each piece. Any label or Yes outweighs None or No, and then the surest piece decides."""
-        classifier, template = copy(classifier), template_of(call.signature)
-        classifier.lm = self.lm
-        [output] = classifier.outputs
-        labelled = ((demo, template.demo_values(demo)) for demo in call.demos)
-        demos = [{**demo, output: values[field.name]} for demo, values in labelled if values]
-        signature = classifier.signature.with_instructions(self._instruction(call) or classifier.INSTRUCTIONS)
-        findings = []
-        for piece in pieces:
-            texts = dict.fromkeys(template.inputs, "") | {passage.input: passage.text for passage in piece}
-            outputs = yield from classifier._dialogue(
-                Call(signature, demos, call.inputs | texts, call.config)
-            )
-            if not outputs.unread:
-                findings.append(Finding(outputs.read[output], outputs.remarks.get("confidence")))
-        if not findings:
-            return UNREAD if pieces else Finding.of_nothing(field, 1.0)
-        if field.type.is_compound:
-            labels = [label for each in findings for label in each.value or ()]
-            return replace(findings[0], value=field.type.convert(labels) if labels else findings[0].value)
-        return max(findings, key=lambda each: (each.value not in (None, False, "no"), each.confidence or 0))
-
     def _copying(self, call: Call, demos: Sequence[_Demo], piece: Piece) -> Ask:
-        prompt = prompt_for(
-            _copied_fields(call.signature), self._instruction(call), [demo.turn for demo in demos], piece
-        )
-        return Ask(prompt, vllm_options=NO_THINKING)
-
-    @property
-    def _is_scored(self) -> bool:
-        """A plain `dspy.LM` may refuse to give log-probabilities, and would not be asked again without."""
-        return getattr(self.lm or dspy.settings.lm, "gives_logprobs", False)
+        fields, turns = _copied_fields(call.signature), [demo.turn for demo in demos]
+        return Ask(prompt_for(fields, self._instruction(call), turns, piece), vllm_options=NO_THINKING)
 
     def _demos(self, call: Call) -> list[_Demo]:
         complete = self._shown_demos(template_of(call.signature), call)
         demos = list(filter(None, (_demo(call.signature, each) for each in complete)))
-        if len(demos) < len(complete):
-            left_out = len(complete) - len(demos)
-            warn_once(
-                f"Left out {left_out} of {len(complete)} demos that have a value that is not in their row."
-            )
+        if lost := len(complete) - len(demos):
+            warn_once(f"Left out {lost} of {len(complete)} demos that have a value that is not in their row.")
         return demos
 
     def _pieces(self, call: Call, demos: Sequence[_Demo]) -> list[Piece]:
-        row, lm = row_of(call.signature, call.inputs), self.lm or dspy.settings.lm
+        """Cut the row so that each piece fits the model's context, beside the demos and the reply."""
+        row, lm = row_of(call.signature, call.inputs), call.lm
         if not (isinstance(lm, LM) and lm.backend.context_length):
             return pieces_of(row, _LARGEST_PIECE)
         blank = self._copying(call, demos, [])
         room = lm.backend.context_length - ((lm.kwargs | call.config).get("max_tokens") or 0)
         tokens = len(format_prompt(blank.prompt).encode())
         if max(tokens, _QUESTION_TOKENS) + size_of(row) > room:  # Counting may take a request.
-            tokens = lm.count_tokens(request_for(lm, blank, call.config)) or tokens // 2
+            tokens = count_tokens(call, blank) or tokens // 2
         size = min(room - max(tokens, _QUESTION_TOKENS), _LARGEST_PIECE)
         return pieces_of(row, max(size, _SMALLEST_PIECE))
 
@@ -237,25 +208,51 @@ class Extract(Direct):
 def row_of(signature: Signature, inputs: Mapping[str, Any]) -> Piece:
     """Return the texts in which a row's values are looked for."""
     given = {name: inputs.get(name, default_of(info)) for name, info in template_of(signature).inputs.items()}
-    return whole_row(
-        {
-            name: value if isinstance(value, str) else input_text(value)
-            for name, value in given.items()
-            if not is_missing(value)
-        }
-    )
+    shown = ((name, value) for name, value in given.items() if not is_missing(value))
+    return whole_row({name: value if isinstance(value, str) else input_text(value) for name, value in shown})
 
 
-def _demo(signature: Signature, example: Mapping[str, Any]) -> _Demo | None:
+def _classified(
+    call: Call, field: AnswerField, classifier: Classify, pieces: Sequence[Piece]
+) -> Generator[Ask, Reply, Finding]:
+    """Classify each piece. Any label or Yes outweighs None or No, and then the surest piece decides."""
+    template, [output] = template_of(call.signature), classifier.outputs
+    labelled = ((demo, template.demo_values(demo)) for demo in call.demos)
+    demos = [{**demo, output: values[field.name]} for demo, values in labelled if values]
+    findings = []
+    for piece in pieces:
+        inputs = call.inputs | dict.fromkeys(template.inputs, "") | texts_of(piece)
+        own = replace(call, signature=classifier.signature, demos=demos, inputs=inputs)
+        outputs = yield from classifier._dialogue(own)
+        if not outputs.unread:
+            findings.append(Finding(outputs.read[output], outputs.remarks.get("confidence")))
+    if not findings:
+        return UNREAD if pieces else Finding.of_nothing(field, 1.0)
+    if field.type.is_compound:
+        labels = [label for each in findings for label in each.value or ()]
+        return replace(findings[0], value=field.type.convert(labels) if labels else findings[0].value)
+    return max(findings, key=lambda each: (each.value not in (None, False, "no"), each.confidence or 0))
+
+
+def _demo(signature: Any, example: Mapping[str, Any]) -> _Demo | None:
     values, row = template_of(signature).demo_values(example), row_of(signature, example)
-    if not (values and row and (turn := demo_turn(_copied_fields(signature), values, row))):
+    turn = values and row and _turn(signature, _Example(repr((row, as_json(values))), row, values))
+    if not (values and turn):
         return None
     stated = [name for name, value in values.items() if value not in (None, [])]
     return _Demo(turn, stated, is_own=bool(example.get("augmented")))
 
 
+@lru_cache(maxsize=128)  # Every row has the same demos, and finding their values is slow.
+def _turn(signature: Any, example: _Example) -> Turn | None:
+    return demo_turn(_copied_fields(signature), example.values, example.row)
+
+
 def _doubt(name: str, odds: Mapping[str, float], demos: Sequence[_Demo]) -> tuple[float, float]:
-    """Return how far below and above enough odds the model may itself choose between a value and null."""
+    """Return how far below and above `ENOUGH_ODDS` the closed question leaves a field in doubt.
+
+    Within that range the grammar allows both a value and null, so the model chooses as it copies.
+    """
     showing = [demo for demo in demos if name in demo.stated]
     taught = 0 if all(demo.is_own for demo in showing) else _BELOW_IF_TAUGHT
     firmness = _FIRM_NO - min(filter(math.isfinite, odds.values()), default=0)
@@ -271,12 +268,13 @@ def _copied_fields(signature: Signature) -> list[AnswerField]:
 def _make_classifiers(signature: Signature) -> dict[AnswerField, Classify]:
     """Return a `Classify` for each field that one can decide."""
     template, classifiers = template_of(signature), {}
+    instruction = None if signature.instructions == Extract.INSTRUCTIONS else signature.instructions
     for field in (each for each in template.fields if not is_copied(each.type)):
         annotation = field.type.annotation | None if field.optional else field.type.annotation
         output = annotation, dspy.OutputField(desc=field.description)
         alone = dspy.make_signature(template.inputs | {field.name.replace(".", "_"): output})
         if is_closed_choice(alone):
-            classifiers[field] = Classify(alone)
+            classifiers[field] = Classify(alone, instructions=instruction)
     return classifiers
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from cotkit.answers import AnswerType
 from cotkit.answers.types import ListOf
-from cotkit.programs.logprobs import chance_of
+from cotkit.programs.closed_questions import chance_of
 from cotkit.programs.quoting import Quote, Quotes, is_copied, key_of
 from cotkit.programs.spans import Mention, Piece, Span
 from cotkit.programs.templates import AnswerField
@@ -48,7 +48,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Finding:
-    """A field's value. It is absent if that is None, and unread unless it `is_read`."""
+    """What was found for a field. If it `is_read`, a value of None means absent."""
 
     value: Any
     confidence: float | None
@@ -101,7 +101,7 @@ def ground(fields: Sequence[AnswerField], candidates: Sequence[Candidate]) -> di
     places = _Places()
     for item in sorted(items, key=lambda item: -(item.confidence or 0)):
         name, is_list = item.candidate.field.name, isinstance(item.candidate.field.type, ListOf)
-        item = replace(item, mentions=places.nearest(item))
+        item = replace(item, mentions=places.locate(item))
         if (is_list or not kept[name]) and places.admits(item):
             places.take(item)
             kept[name].append(item)
@@ -174,8 +174,12 @@ class _Places:
         taken = [span for held in holders for each in held for span in each.spans]
         return is_likely(item.confidence, min(_odds_to_take(span, taken) for span in item.spans))
 
-    def nearest(self, item: _Item) -> dict[Quote, Mention]:
-        """Choose among places with the same words: a free one, and for a record those side by side."""
+    def locate(self, item: _Item) -> dict[Quote, Mention]:
+        """Choose a place for each of an item's quotes, where the row has the same words more than once.
+
+        A free place is preferred, and then one that follows the field's name. A record's later parts are
+        taken from the same line as its first, and as near to it as can be.
+        """
         piece = {passage.input: passage for passage in item.candidate.piece}
         wanted = item.candidate.field
         cues = set(re.findall(r"[^\W_]{4,}", f"{wanted.name} {wanted.description}".casefold()))
@@ -203,6 +207,7 @@ class _Places:
 
         chosen: dict[Quote, Mention] = {}
         spans: list[Span] = []
+        # The quote with the fewest places to choose from anchors the others.
         for quote in sorted(found, key=lambda quote: (self._are_taken(found[quote]), len(found[quote]))):
             if not (mention := min(found[quote], key=rank, default=None)):
                 continue

@@ -39,7 +39,7 @@ class LabelSet:
 
     @property
     def is_checked(self) -> bool:
-        """Whether a row gets a label only if the model, asked about it alone, says that it fits."""
+        """Whether a row gets a label only after a check: a yes-or-no question on whether that label fits."""
         return self.optional or self.multiple
 
     @property
@@ -119,7 +119,7 @@ class LabelSet:
 
 
 def label_key(label: Any) -> str:
-    """Return what a label's probability is stored under. That is blank for None, as no label is."""
+    """Return the key under which a label's probability is stored. None has "", as no label can be blank."""
     return "" if label is None else str(as_json(label))
 
 
@@ -135,10 +135,8 @@ def label_set_for(signature: Any, row: Mapping[str, Any]) -> LabelSet | None:
     if not choices:
         return None
     if not isinstance(output.type, Text | ListOf) and len(choices) <= len(ascii_uppercase):
-        letters = ascii_uppercase[: len(choices)]
-        return LabelSet(
-            MultipleChoice(tuple(choices)), dict(zip(letters, letters, strict=True)), note=output.description
-        )
+        values = {letter: letter for letter in ascii_uppercase[: len(choices)]}
+        return LabelSet(MultipleChoice(tuple(choices)), values, note=output.description)
     return _of_labels(Label(tuple(dict.fromkeys(choices))), output)
 
 
@@ -148,9 +146,8 @@ def _declared_labels(signature: Any) -> LabelSet | None:
     if isinstance(labels := label_type(output.type), Label):
         return _of_labels(labels, output)
     if isinstance(output.type, YesNo):
-        return LabelSet(
-            output.type, {name: output.type.convert(name) for name in ("Yes", "No")}, note=output.description
-        )
+        values = {name: output.type.convert(name) for name in ("Yes", "No")}
+        return LabelSet(output.type, values, note=output.description)
     return None
 
 

@@ -51,9 +51,8 @@ class LabelTree:
         self._spellings = _spellings_of(tuple(labels))
         self._settled = dict.fromkeys(labels, 0.0)
         self._guessed = dict.fromkeys(labels, _LEAST_CHANCE)  # For the tokens that were not listed.
-        self._open = {
-            "": Branch("", 1.0, self._spellings.labels)
-        }  # By key, so that " card" and "Card" are one.
+        # By the key of what is written, so that " card" and "Card" are one branch.
+        self._open = {"": Branch("", 1.0, self._spellings.labels)}
         self._begun = 0.0  # The chance that the model starts on any label.
         self._unanswered = 0.0  # That of the likeliest branch whose reply told nothing.
 
@@ -137,6 +136,7 @@ class LabelTree:
         return replace(reply, text=said, logprobs=reply.logprobs[before:]) if start >= 0 else None
 
     def _walk(self, branch: Branch, reply: Reply) -> None:
+        """Divide a branch at each token of its reply, for as long as the reply stays among open branches."""
         for chosen, listed in _steps(reply):
             self._divide(branch, listed)
             written = branch.written + chosen
@@ -149,6 +149,7 @@ class LabelTree:
             self._divide(branch, {_END: 1.0})
 
     def _divide(self, branch: Branch, listed: Mapping[str, float]) -> None:
+        """Share out a branch's chance among its next tokens. A label with no listed token gets a guess."""
         readable = _readable(listed)
         unlisted = set(branch.labels)
         for token, chance in readable.items():
@@ -175,6 +176,7 @@ class LabelTree:
             self._open[key] = branch
 
     def _is_vague(self, branch: Branch) -> bool:
+        """Say whether all that is written is a quote, a space or a word such as "The"."""
         key = self._spellings.key(branch.written)
         return not key or (key in _OPENERS and key != self._spellings.keys[branch.labels[0]])
 

@@ -1,19 +1,9 @@
-"""What the log-probabilities of a reply tell: how confident the model was, and the odds of Yes against No."""
+"""How confident a model was, by the log-probabilities of its replies."""
 
 import math
-import re
-from collections.abc import Generator
 from dataclasses import dataclass, field
 
-from dspy.adapters import Prompt
-
-from cotkit.programs.adapter import NO_THINKING, Ask, Reply
-
-WITH_LOGPROBS = {"temperature": 0.0, "logprobs": True, "top_logprobs": 20}
-ONE_TOKEN = {"max_tokens": 1} | WITH_LOGPROBS
-ODDS_OF_A_WORD = {"yes": math.inf, "no": -math.inf}
-# Of Yes and No together. Even SmolLM2-135M-Instruct gives them more than half.
-_LEAST_CHANCE = 0.25
+from cotkit.programs.adapter import Reply
 
 
 @dataclass
@@ -50,44 +40,3 @@ class NegativeLogLikelihood:
             return None
         total = sum(filter(None, self.totals))
         return round(self.midpoint / (self.midpoint + total), 4) if answered else 0.0
-
-
-def ask_yes_or_no(prompt: Prompt, *, scored: bool) -> Generator[Ask, Reply, float | None]:
-    """Return the log-odds of Yes: infinite if they were read from a word, and None if it was neither."""
-    reply = yield Ask(prompt, ONE_TOKEN if scored else {}, vllm_options=NO_THINKING)
-    if (log_odds := log_odds_of_yes(reply)) is not None:
-        return log_odds
-    if scored and (lists_alternatives(reply) or is_thinking(reply)):
-        reply = yield Ask(prompt, vllm_options=NO_THINKING)  # With room for a model that thinks first.
-    return ODDS_OF_A_WORD.get(re.split(r"[.,!\n]", reply.text.lower())[0].strip("* "))
-
-
-def chance_of(log_odds: float) -> float:
-    return 1 / (1 + math.exp(-log_odds))
-
-
-def is_thinking(reply: Reply) -> bool:
-    # A reasoning parser may file a lone Yes or No as a thought.
-    has_thought = reply.opens_a_thought or reply.thought.lower() not in ("", *ODDS_OF_A_WORD)
-    return has_thought or (reply.cut_off and not (reply.text or reply.logprobs))
-
-
-def lists_alternatives(reply: Reply) -> bool:
-    return bool(reply.logprobs and reply.logprobs[0].top)
-
-
-def log_odds_of_yes(reply: Reply) -> float | None:
-    """Return None when the model would say something else: the odds of two unlikely words are noise."""
-    if is_thinking(reply) or not lists_alternatives(reply):
-        return None
-    likeliest = reply.logprobs[0].top
-    yes, no = (
-        sum(math.exp(top.logprob) for top in likeliest if top.token.strip(" \n▁Ġ").lower() == word)
-        for word in ("yes", "no")
-    )
-    if yes + no < _LEAST_CHANCE:
-        return None
-    # A word that is not listed is at most as likely as what the list leaves over, or its last entry.
-    chances = [math.exp(top.logprob) for top in likeliest]
-    unlisted = max(min(*chances, 1 - sum(chances)), 1e-12)
-    return math.log(yes or unlisted) - math.log(no or unlisted)

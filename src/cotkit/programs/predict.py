@@ -8,13 +8,12 @@ from typing import Any, ClassVar, Self
 import dspy
 from dspy.adapters import Prompt
 from dspy.clients.requests import CLIENT_KEYS
-from dspy.lm15 import Message
 
 from cotkit import decisions
 from cotkit.answers import AnswerType, Outputs, as_json
 from cotkit.errors import InputError
 from cotkit.models import LM, check_options
-from cotkit.programs.adapter import Call, Dialogue, PlainAdapter, refine_advice, request_for
+from cotkit.programs.adapter import Call, Dialogue, PlainAdapter, Turn, chat, count_tokens, refine_advice
 from cotkit.programs.module_outputs import attach_outputs
 from cotkit.programs.saving import SavedModule, part
 from cotkit.programs.signatures import Signature, distinct, is_missing, is_required_input, picklable
@@ -60,7 +59,7 @@ class PlainPredict(SavedModule, dspy.Predict):
 
     @property
     def requests(self) -> tuple[int, int]:
-        """The fewest and the most that one call makes."""
+        """The fewest and the most requests that one call makes."""
         return 1, 1
 
     def __call__(self, *positional: Any, **inputs: Any) -> dspy.Prediction:
@@ -84,8 +83,8 @@ class PlainPredict(SavedModule, dspy.Predict):
 
     def prompt_tokens(self, lm: LM, /, **inputs: Any) -> int | None:
         """Return the length of the first request for these inputs, or None if the server cannot count."""
-        ask = next(self._dialogue(Call(self.signature, self.demos, inputs, self.config)))
-        return lm.count_tokens(request_for(lm, ask, self.config))
+        call = Call(self.signature, self.demos, inputs, self.config, lm)
+        return count_tokens(call, next(self._dialogue(call)))
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
         state = super().dump_state(json_mode)
@@ -125,15 +124,8 @@ class PlainPredict(SavedModule, dspy.Predict):
         """Return the user's or an optimizer's instructions, and nothing for the program's own."""
         return "" if call.signature.instructions == self.INSTRUCTIONS else call.signature.instructions
 
-    def _chat(
-        self, call: Call, turns: Iterable[tuple[str, str]], question: str, field_description: str = ""
-    ) -> Prompt:
-        """Lay out demos as turns before the question, so that all requests share them as a prefix."""
-        messages = [
-            message for asked, said in turns for message in (Message.user(asked), Message.assistant(said))
-        ]
-        system = "\n\n".join(filter(None, [self._instruction(call), field_description]))
-        return Prompt((*messages, Message.user(question)), system or None)
+    def _chat(self, call: Call, turns: Iterable[Turn], question: str, field_description: str = "") -> Prompt:
+        return chat(turns, question, self._instruction(call), field_description)
 
     def _complete_demos(
         self, call: Call, labels: Sequence[str], is_complete: Callable[[Mapping[str, Any]], bool]

@@ -14,13 +14,12 @@ from typing import Any
 
 import json_repair
 from dspy.adapters import Prompt
-from dspy.lm15 import Message
 
 from cotkit.answers import AnswerType, as_json
 from cotkit.answers.types import Bool, Label, ListOf, Number, YesNo
 from cotkit.answers.types.compound import find_json
-from cotkit.programs.adapter import Reply
-from cotkit.programs.presence import quoted_lines
+from cotkit.programs.adapter import Reply, Turn, chat
+from cotkit.programs.closed_questions import quoted_row
 from cotkit.programs.spans import Passage, Piece
 from cotkit.programs.templates import AnswerField, Values
 
@@ -46,8 +45,6 @@ _BLOCK = 100
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _SCALAR = re.compile(rf"(?P<key>{_STRING.pattern}\s*:)|{_STRING.pattern}|\[\s*\]|[-\w.+]+")
 
-Turn = tuple[str, str]  # A row as it is shown, and the reply to it.
-
 
 @dataclass(frozen=True, eq=False)
 class Quote:
@@ -69,25 +66,18 @@ def is_copied(answer_type: AnswerType) -> bool:
     return not isinstance(answer_type, Label | YesNo)
 
 
-def shown(piece: Piece) -> dict[str, str]:
-    return {passage.input.replace("_", " "): passage.text for passage in piece}
+def texts_of(piece: Piece) -> dict[str, str]:
+    return {passage.input: passage.text for passage in piece}
 
 
 def prompt_for(
     fields: Sequence[AnswerField], instruction: str, demos: Sequence[Turn], piece: Piece
 ) -> Prompt:
-    """All that comes before the row is the same for every row."""
+    """Return the prompt that asks for quotes. All that comes before the row is the same for every row."""
     entries = [_entry(field.name, field.type, field.description) for field in fields]
     task = "\n".join(filter(None, [instruction, "Fields:", *entries]))
-    row = "\n".join(quoted_lines(shown(piece)))
-    messages = [
-        message
-        for asked, said in demos or _EXAMPLES
-        for message in (Message.user(asked), Message.assistant(said))
-    ]
-    if demos:
-        return Prompt((*messages, Message.user(row)), f"{_RULES}\n\n{task}")
-    return Prompt((*messages, Message.user(f"{task}\n\n{row}")), _RULES)
+    row = quoted_row(texts_of(piece))
+    return chat(demos, row, _RULES, task) if demos else chat(_EXAMPLES, f"{task}\n\n{row}", _RULES)
 
 
 def _entry(name: str, answer_type: AnswerType, note: str | None, indent: str = "") -> str:
@@ -122,7 +112,7 @@ def demo_turn(fields: Sequence[AnswerField], values: Values, row: Piece) -> Turn
         reply = {field.name: quoted(values[field.name], field.type) for field in fields}
     except LookupError:
         return None
-    return "\n".join(quoted_lines(shown(row))), _json(reply)
+    return quoted_row(texts_of(row)), _json(reply)
 
 
 def grammar_for(fields: Sequence[AnswerField], piece: Piece, stated: Mapping[str, bool]) -> str:
@@ -159,7 +149,7 @@ def grammar_for(fields: Sequence[AnswerField], piece: Piece, stated: Mapping[str
 
 
 def _numbers(piece: Piece) -> Iterator[str]:
-    """Yield each as it stands, and in digits. Denied the 2 of "two", a model would go on to 2025."""
+    """Yield each number as it stands, and in digits. A model denied the 2 of "two" would go on to 2025."""
     for passage in piece:
         for start, end in passage.numbers:
             yield _json(passage.text[start:end])
@@ -169,7 +159,7 @@ def _numbers(piece: Piece) -> Iterator[str]:
 
 
 def _quote_rules(piece: Piece) -> Iterator[str]:
-    """Give each token a rule, which may go on to that of the next. A later token's comes first."""
+    """Give each token a rule that may go on to the next token's, and define each rule before its use."""
     starts = []
     blocks = [(passage, first) for passage in piece for first in range(0, len(passage.tokens), _BLOCK)]
     for block, (passage, first) in enumerate(blocks):
@@ -212,6 +202,7 @@ def read_quotes(reply: Reply, fields: Sequence[AnswerField]) -> dict[str, Quotes
     if is_cut := not isinstance(found, dict):
         found = _before_the_cut(reply.text) if reply.cut_off else {}
     chances = _chances(reply)
+    # They are matched to the values by order, so they are of use only if they are as many.
     chance_of_each = iter(chances if is_cut or len(chances) == _count_scalars(found) else ())
 
     def quotes(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Save programs as plain JSON that says what they are, so that they load with no other code."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -16,10 +17,12 @@ HEADER = "cotkit"
 class SavedModule(dspy.Module):
     """A module whose settings are saved beside DSPy's state.
 
-    Each name in `SETTINGS` is both an argument of the constructor and an attribute.
+    Each name in `SETTINGS` is both an argument of the constructor and an attribute. So is each of
+    `OPTIONAL_SETTINGS`, which a file has only where it differs from the default that is given there.
     """
 
     SETTINGS: ClassVar[tuple[str, ...]] = ()
+    OPTIONAL_SETTINGS: ClassVar[Mapping[str, Any]] = {}
     _classes: ClassVar[dict[str, type["SavedModule"]]] = {}
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -28,8 +31,7 @@ class SavedModule(dspy.Module):
             SavedModule._classes[cls.__name__] = cls
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
-        header = {"format": FORMAT, "program": type(self).__name__, "settings": self._settings()}
-        return {HEADER: header, **super().dump_state(json_mode)}
+        return self._header() | super().dump_state(json_mode)
 
     def load_state(self, state: dict[str, Any], *, allow_unsafe_lm_state: bool = False) -> Self:
         """Take over a saved state. If a part is missing or wrong, nothing changes."""
@@ -47,15 +49,21 @@ class SavedModule(dspy.Module):
     def load(self, path: str | os.PathLike[str], **_unused: Any) -> None:
         self.load_state(read_json(Path(path), "a saved program"))
 
+    def _header(self) -> dict[str, Any]:
+        return {HEADER: {"format": FORMAT, "program": type(self).__name__, "settings": self._settings()}}
+
     def _settings(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.SETTINGS}
+        changed = [name for name, default in self.OPTIONAL_SETTINGS.items() if getattr(self, name) != default]
+        return {name: getattr(self, name) for name in (*self.SETTINGS, *changed)}
 
     @classmethod
     def _restored(cls, state: dict[str, Any], like: "SavedModule | None" = None) -> Self:
         header = part(state, HEADER)
         check_format(part(header, "format"), FORMAT, "The saved program")
-        settings = {name: part(part(header, "settings"), name) for name in cls.SETTINGS}
+        saved = part(header, "settings")
         try:
+            settings = {name: part(saved, name) for name in cls.SETTINGS}
+            settings |= {name: saved.get(name, default) for name, default in cls.OPTIONAL_SETTINGS.items()}
             return cls._build(settings, state, like)
         except InputError:
             raise
@@ -78,27 +86,26 @@ def load(path: str | os.PathLike[str]) -> dspy.Module:
 
 
 def from_state(state: dict[str, Any], like: dspy.Module | None = None) -> dspy.Module:
-    """Return the program of a state, with the user's classes from `like` if that is of its family."""
-    if HEADER not in state:
+    """Return the program of a state. It keeps the models of `like`, and the user's classes if it is its kin.
+
+    The state of a user's own module does not say what that is, so it is loaded into a copy of `like`.
+    """
+    if HEADER in state:
+        name = str(part(state[HEADER], "program"))
+        if name not in SavedModule._classes:
+            raise unknown("program", name, SavedModule._classes)
+        saved = SavedModule._classes[name]
+        is_kin = isinstance(like, SavedModule) and (isinstance(like, saved) or issubclass(saved, type(like)))
+        program = saved._restored(state, like if is_kin else None)
+    elif like is None:
         raise InputError(
             f"It lacks the part {HEADER!r}, so it is not one of cotkit's own programs. "
             "Build your program in Python and call its load method."
         )
-    name = str(part(state[HEADER], "program"))
-    if name not in SavedModule._classes:
-        raise unknown("program", name, SavedModule._classes)
-    program = SavedModule._classes[name]
-    is_kin = isinstance(like, SavedModule) and (isinstance(like, program) or issubclass(program, type(like)))
-    return program._restored(state, like if is_kin else None)
-
-
-def loaded_like(shell: dspy.Module, state: dict[str, Any]) -> dspy.Module:
-    """Return a state as a copy of `shell`, which may be a user's own module."""
-    if HEADER in state:
-        return with_models(from_state(state, shell), shell)
-    program = shell.deepcopy()
-    program.load_state(state)
-    return with_models(program, shell)
+    else:
+        program = like.deepcopy()
+        program.load_state(state)
+    return program if like is None else with_models(program, like)
 
 
 def with_models(loaded: dspy.Module, shell: dspy.Module) -> dspy.Module:

@@ -9,8 +9,7 @@ import dspy
 from pydantic.fields import FieldInfo
 
 from cotkit import decisions
-from cotkit.answers import as_json, load_type, outline, output_types, takes_none, type_of_kind
-from cotkit.answers.readers import check_kind
+from cotkit.answers import as_json, check_kind, load_type, outline, output_types, takes_none, type_of_kind
 from cotkit.answers.types import Text
 from cotkit.data import as_signature, instruction_of, signature_for
 from cotkit.errors import InputError

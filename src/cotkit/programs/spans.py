@@ -1,7 +1,7 @@
 """Find where a value stands in a row's text, and cut a long row into pieces that know where they stand."""
 
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -26,6 +26,8 @@ _SUFFIX = regex.compile(r"[A-Za-z]{1,2}\b|")  # As in 1.2M.
 _PREFIX = regex.compile(r"(?<!\d)\p{L}\.?(?=\d)")  # It would hide the numbers of x3 and Rs.500.
 _GROUP_GAP = regex.compile(r"(?<=\d) (?=\d{3})")
 _OVERLAP = 0.15  # Of a piece, which the next one reads again.
+
+_Place = tuple[int, int]  # Where something starts and ends in a passage.
 
 
 class Span(NamedTuple):
@@ -55,8 +57,8 @@ class Passage:
     offset: int = 0
 
     @cached_property
-    def tokens(self) -> list[tuple[int, int]]:
-        """Where each starts and ends. A span never parts one."""
+    def tokens(self) -> list[_Place]:
+        """Where each word, number or sign stands. A span never parts one."""
         return [found.span() for found in _TOKEN.finditer(self.text)]
 
     def quoted(self, span: Span) -> str:
@@ -70,7 +72,7 @@ class Passage:
         >>> passage.find("ANN", answer_type(str))[0].value, passage.find("1,200", answer_type(int))[0].value
         ('Ann', -1200)
         """
-        places = self._exact(quote) or self._loose(quote)
+        places = self._as_written.find(quote) or self._as_folded.find(quote)
         if (whole := self._parsable(answer_type)) is None:
             return [self._mention(start, end, answer_type) for start, end in places]
         found = []
@@ -117,33 +119,21 @@ class Passage:
 
         return max(range(token, token - reach - 1, -1), key=strength)
 
-    def _exact(self, quote: str) -> list[tuple[int, int]]:
-        """Find the same characters, whatever white space is between them."""
-        return self._aligned("".join(quote.split()), self._as_written)
-
-    def _loose(self, quote: str) -> list[tuple[int, int]]:
-        """Find the same letters and digits, whatever their case and accents."""
-        return self._aligned("".join(map(_folded, _TOKEN.findall(quote))), self._as_folded)
-
-    @staticmethod
-    def _aligned(wanted: str, index: "_Index") -> list[tuple[int, int]]:
-        found = regex.finditer(regex.escape(wanted), index.text, overlapped=True) if wanted else ()
-        edges = [(index.starts.get(each.start()), index.ends.get(each.end())) for each in found]
-        return [(start, end) for start, end in edges if start is not None and end is not None]
-
     @cached_property
     def _as_written(self) -> "_Index":
-        return _Index.of({each: "".join(self.text[slice(*each)].split()) for each in self.tokens})
+        """Finds the same characters, whatever white space is between them."""
+        return _Index(self, lambda token: "".join(token.split()))
 
     @cached_property
     def _as_folded(self) -> "_Index":
-        return _Index.of({each: _folded(self.text[slice(*each)]) for each in self.tokens})
+        """Finds the same letters and digits, whatever their case and accents."""
+        return _Index(self, _folded)
 
     @cached_property
-    def numbers(self) -> list[tuple[int, int]]:
-        """Where each starts and ends, with its sign and its currency.
+    def numbers(self) -> list[_Place]:
+        """Where each number stands, with its sign and its currency.
 
-        "3 150" is one number in French, and two in a table. Its groups follow it.
+        "3 150" is one number in French, and two in a table. So the whole is listed, and then each group.
         """
         found = []
         for numeral in numerals(_PREFIX.sub(lambda prefix: " " * len(prefix[0]), self.text)):
@@ -156,14 +146,14 @@ class Passage:
                 found += [(start, end), *(groups if gaps else ())]
         return found
 
-    def _parsable(self, answer_type: AnswerType) -> list[tuple[int, int]] | None:
+    def _parsable(self, answer_type: AnswerType) -> list[_Place] | None:
         """Return the places that a number or a date can be read from, and None for any other type."""
         if isinstance(answer_type, DateTime):
             return self._dates
         return self.numbers if answer_type.is_number else None
 
     @cached_property
-    def _dates(self) -> list[tuple[int, int]]:
+    def _dates(self) -> list[_Place]:
         return list(date_spans(self.text))
 
     def _mention(self, start: int, end: int, answer_type: AnswerType) -> Mention:
@@ -173,22 +163,24 @@ class Passage:
         return Span(self.input, self.offset + start, self.offset + end)
 
 
-class _Index(NamedTuple):
-    """Tokens that are run together, with the place in the passage at which each starts and ends."""
+class _Index:
+    """A passage's tokens, each respelt by `spell` and all run together, in which to look for a quote."""
 
-    text: str
-    starts: dict[int, int]
-    ends: dict[int, int]
+    def __init__(self, passage: Passage, spell: Callable[[str], str]) -> None:
+        self._spell = spell
+        spelt = {token: text for token in passage.tokens if (text := spell(passage.text[slice(*token)]))}
+        edges = [0, *accumulate(map(len, spelt.values()))]
+        self._text = "".join(spelt.values())
+        # From a position in that text to the same in the passage.
+        self._starts = {at: start for at, (start, _) in zip(edges, spelt, strict=False)}
+        self._ends = {at: end for at, (_, end) in zip(edges[1:], spelt, strict=True)}
 
-    @classmethod
-    def of(cls, spellings: Mapping[tuple[int, int], str]) -> "_Index":
-        starts, ends, length = {}, {}, 0
-        for (start, end), spelling in spellings.items():
-            if spelling:
-                starts[length] = start
-                length += len(spelling)
-                ends[length] = end
-        return cls("".join(spellings.values()), starts, ends)
+    def find(self, quote: str) -> list[_Place]:
+        """Return each run of whole tokens that is spelt as the quote is."""
+        wanted = "".join(map(self._spell, _TOKEN.findall(quote)))
+        found = regex.finditer(regex.escape(wanted), self._text, overlapped=True) if wanted else ()
+        edges = [(self._starts.get(each.start()), self._ends.get(each.end())) for each in found]
+        return [(start, end) for start, end in edges if start is not None and end is not None]
 
 
 Piece = list[Passage]  # As much of a row as one prompt shows.

@@ -1,6 +1,7 @@
-"""Semantic textual similarity: the three prompts of CoT-STS (Hussain et al., 2023), and what scorers share.
+"""Semantic textual similarity from a language model.
 
-The prompts are reconstructed from the paper's description.
+`StandardSTS`, `ZeroShotCoTSTS` and `CoTSTS` are the three prompts of Hussain et al. (2023), reconstructed
+from the paper's description. `SoftSTS` and `FusedSTS` ask yes-or-no questions, which suit small models.
 """
 
 import math
@@ -10,19 +11,36 @@ from types import MappingProxyType
 from typing import Any, ClassVar, TypedDict
 
 import dspy
+from dspy.adapters import Prompt
 
 from cotkit.answers import AnswerType, Outputs, read_factor_scores, read_score, type_of_kind
 from cotkit.answers.replies import whole_sentences
-from cotkit.errors import InputError, unknown
-from cotkit.programs.adapter import Ask, Call, Dialogue
-from cotkit.programs.predict import PlainPredict
+from cotkit.answers.types import YesNo
+from cotkit.errors import InputError, ModelError, unknown
+from cotkit.models.embedder import DEFAULT_EMBEDDER, cosine
+from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, chat
+from cotkit.programs.closed_questions import (
+    ODDS_OF_A_WORD,
+    ONE_TOKEN,
+    is_thinking,
+    lists_alternatives,
+    log_odds_of_yes,
+)
+from cotkit.programs.predict import PlainPredict, warn_once
 
+EMBEDDING = "embedding"
 TOP_SCORE = 4.0
 SCORE: Mapping[str, AnswerType] = {"score": type_of_kind("similarity")}
 
 _SCALE = "from 0 (unrelated) to 4 (the same meaning)"
 _SCORE_CUE = "Therefore, on the scale from 0 to 4, the similarity score is"
 _SCORE_TOKENS = 16
+_YES_OR_NO = "Compare the two sentences. Answer Yes or No."
+
+# Set on STS-B dev with SmolLM2-1.7B-Instruct, which leans to No and is seldom sure. `Calibrate` refits.
+_NEUTRAL_LOG_ODDS = -1.2
+_SHARPNESS = 2.0
+_COSINE_TO_FACTORS = 1.5
 
 # Built-in factors by name, or a question for each name (None keeps the built-in question).
 Factors = Iterable[str] | Mapping[str, str | None]
@@ -74,6 +92,15 @@ class PairScorer(PlainPredict):
         return self._complete_demos(
             call, ["score"], lambda demo: demo.get(needed) not in (None, "") and demo["score"] is not None
         )
+
+    def _prompt(self, call: Call, question: str, turns: Iterable[tuple[Any, str]], how: str = "") -> Prompt:
+        """`turns` has each demo and the reply to it. A pair comes first, so that its questions share it."""
+
+        def asked(pair: Any) -> str:
+            return f"Sentence 1: {pair['sentence1']}\nSentence 2: {pair['sentence2']}\n{question}"
+
+        system = " ".join(filter(None, [self._instruction(call), how]))
+        return chat([(asked(demo), said) for demo, said in turns], asked(call.inputs), system)
 
 
 class FactorScorer(PairScorer):
@@ -140,13 +167,9 @@ class StandardSTS(PairScorer):
         super().__init__(ScorePair, **config)
 
     def _dialogue(self, call: Call) -> Dialogue:
-        def question(pair: Any) -> str:
-            return (
-                f"{show_pair(pair)}\nScore how similar the two sentences are, {_SCALE}. Give only the score."
-            )
-
-        turns = [(question(demo), f"{demo['score']:g}") for demo in self._scored_demos(call)]
-        prompt = self._chat(call, turns, question(call.inputs))
+        question = f"Score how similar the two sentences are, {_SCALE}. Give only the score."
+        turns = [(demo, f"{demo['score']:g}") for demo in self._scored_demos(call)]
+        prompt = self._prompt(call, question, turns)
         reply = yield Ask(prompt, constraint={"regex": r"[0-3](\.[0-9])?|4"}, free_if_embedded=True)
         return scored(read_score(reply.text), cut_off=reply.cut_off, reply=reply.text)
 
@@ -164,16 +187,10 @@ class ZeroShotCoTSTS(PairScorer):
         return 2, 2
 
     def _dialogue(self, call: Call) -> Dialogue:
-        def question(pair: Any) -> str:
-            return (
-                f"{show_pair(pair)}\nHow similar are the two sentences, {_SCALE}? Let's think step by step."
-            )
-
-        turns = [
-            (question(demo), f"{demo['rationale']}\n{_SCORE_CUE} {demo['score']:g}.")
-            for demo in self._scored_demos(call, "rationale")
-        ]
-        prompt = self._chat(call, turns, question(call.inputs))
+        question = f"How similar are the two sentences, {_SCALE}? Let's think step by step."
+        demos = self._scored_demos(call, "rationale")
+        turns = [(demo, f"{demo['rationale']}\n{_SCORE_CUE} {demo['score']:g}.") for demo in demos]
+        prompt = self._prompt(call, question, turns)
         reply = yield Ask(prompt)
         if not reply.text or reply.cut_off:
             return scored(None, rationale=reply.text, cut_off=reply.cut_off, reply=reply.text)
@@ -209,14 +226,17 @@ class CoTSTS(FactorScorer):
     )
 
     def _dialogue(self, call: Call) -> Dialogue:
+        question = (
+            "Compare the two sentences in each of these respects, from 0 (nothing alike) to 4 (the same).\n"
+            f"{_lines(self.factors)}\n"
+            "Give the scores with no explanation, in this form:\n"
+            f"{_lines(dict.fromkeys(self.factors, '<score>'))}"
+        )
         turns = [
-            (
-                self._question(demo),
-                self._lines({name: f"{score or 0:g}" for name, score in demo["factors"].items()}),
-            )
+            (demo, _lines({name: f"{score or 0:g}" for name, score in demo["factors"].items()}))
             for demo in self._scored_demos(call, "factors")
         ]
-        prompt = self._chat(call, turns, self._question(call.inputs))
+        prompt = self._prompt(call, question, turns)
         shape = "\n".join(f"{_literal(name.capitalize())}: [0-4]" for name in self.factors)
         reply = yield Ask(prompt, constraint={"regex": shape}, free_if_embedded=True)
         scores = read_factor_scores(reply.text, tuple(self.factors))
@@ -226,18 +246,81 @@ class CoTSTS(FactorScorer):
         score = self.combine(scores) if scores else None
         return scored(score, factors=scores, cut_off=reply.cut_off, reply=reply.text)
 
-    def _question(self, pair: Any) -> str:
-        return (
-            f"{show_pair(pair)}\n"
-            "Compare the two sentences in each of these respects, from 0 (nothing alike) to 4 (the same).\n"
-            f"{self._lines(self.factors)}\n"
-            "Give the scores with no explanation, in this form:\n"
-            f"{self._lines(dict.fromkeys(self.factors, '<score>'))}"
-        )
 
-    @staticmethod
-    def _lines(entries: dict[str, str]) -> str:
-        return "\n".join(f"{name.capitalize()}: {entry}" for name, entry in entries.items())
+class SoftSTS(FactorScorer):
+    """Ask one yes-or-no question for each factor, and score it by the odds of Yes against No.
+
+    It takes `factors` and `weights` as `CoTSTS` does; a factor of your own needs a yes-or-no question.
+    A model that must think first answers in words, and each factor is then 0 or 4.
+    """
+
+    QUESTIONS = MappingProxyType(
+        {
+            "theme": "Do the two sentences have the same theme?",
+            "objects": "Do the two sentences involve the same objects?",
+            "activities": "Do the two sentences describe the same activities?",
+            "other": "Do the two sentences give the same details?",
+        }
+    )
+
+    @property
+    def requests(self) -> tuple[int, int]:
+        return len(self.factors), len(self.factors)
+
+    def _dialogue(self, call: Call) -> Dialogue:
+        demos = self._scored_demos(call, "factors")
+        scores: dict[str, float | None] = {}
+        for name, question in self.factors.items():
+            turns = [(demo, _yes_or_no(demo["factors"].get(name))) for demo in demos]
+            prompt = self._prompt(call, question, turns, _YES_OR_NO)
+            first = yield Ask(prompt, ONE_TOKEN | call.config, vllm_options=NO_THINKING)
+            if not (lists_alternatives(first) or is_thinking(first)):
+                raise ModelError(
+                    "The server sent no log-probabilities, which cot-sts-soft and cot-sts-fused need. "
+                    "Use vLLM or the embedded model, or the method cot-sts."
+                )
+            log_odds = log_odds_of_yes(first)
+            if log_odds is None:  # With room for a model that thinks first.
+                reply = yield Ask(prompt, vllm_options=NO_THINKING)
+                log_odds = ODDS_OF_A_WORD.get(YesNo().read_after_cue(reply))
+            if log_odds is None:
+                opening = first.logprobs[0].token if first.logprobs else first.text
+                warn_once(
+                    f"A pair has no score: the model's reply starts with {opening!r}, and comes to no Yes or "
+                    "No. Raise --max-tokens for a model that thinks, or use the method cot-sts."
+                )
+                return scored(None, factors=None, reply=reply.text)
+            scores[name] = TOP_SCORE * _logistic(_SHARPNESS * (log_odds - _NEUTRAL_LOG_ODDS))
+        scores |= self._more_scores(call.inputs)
+        return scored(self.combine(scores), factors=scores, reply="")
+
+    def _more_scores(self, pair: dict[str, Any]) -> dict[str, float]:
+        return {}
+
+
+class FusedSTS(SoftSTS):
+    """`SoftSTS` with one more factor, "embedding": the cosine similarity of the two sentences."""
+
+    SETTINGS = (*SoftSTS.SETTINGS, "embedder")
+
+    def __init__(
+        self,
+        factors: Factors | None = None,
+        weights: Mapping[str, float] | None = None,
+        *,
+        embedder: str = DEFAULT_EMBEDDER,
+        **config: Any,
+    ) -> None:
+        super().__init__(factors, weights, **config)
+        if EMBEDDING in self.factors:
+            raise InputError(f"The name {EMBEDDING!r} is taken by the cosine. Give your factor another.")
+        self.embedder = embedder
+
+    def _default_weights(self) -> dict[str, float]:
+        return super()._default_weights() | {EMBEDDING: _COSINE_TO_FACTORS * len(self.factors)}
+
+    def _more_scores(self, pair: dict[str, Any]) -> dict[str, float]:
+        return {EMBEDDING: cosine_score(cosine(pair["sentence1"], pair["sentence2"], self.embedder))}
 
 
 def on_fitted_line(fit: Calibration, scores: Mapping[str, float | None]) -> float:
@@ -245,8 +328,8 @@ def on_fitted_line(fit: Calibration, scores: Mapping[str, float | None]) -> floa
     return min(max(value, fit["low"]), fit["high"])
 
 
-def show_pair(fields: Any) -> str:
-    return f"Sentence 1: {fields['sentence1']}\nSentence 2: {fields['sentence2']}"
+def _lines(entries: Mapping[str, str]) -> str:
+    return "\n".join(f"{name.capitalize()}: {entry}" for name, entry in entries.items())
 
 
 def scored(score: float | None, **remarks: Any) -> Outputs:
@@ -260,3 +343,11 @@ def cosine_score(cosine: float) -> float:
 def _literal(text: str) -> str:
     """Escape for vLLM's regex engines, which unlike Python's refuse an escaped space."""
     return re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", text)
+
+
+def _logistic(value: float) -> float:
+    return (1 + math.tanh(value / 2)) / 2
+
+
+def _yes_or_no(score: float | None) -> str:
+    return "Yes" if (score or 0) >= TOP_SCORE / 2 else "No"

@@ -22,8 +22,16 @@ from cotkit.models.cross_encoders import (
 from cotkit.models.embedder import DEFAULT_EMBEDDER, TextPair, cosines, embed, unreadable_error
 from cotkit.programs.module_outputs import as_prediction
 from cotkit.programs.saving import SavedModule
-from cotkit.programs.soft_sts import EMBEDDING, SoftSTS
-from cotkit.programs.sts import SCORE, TOP_SCORE, Calibration, cosine_score, on_fitted_line, scored
+from cotkit.programs.sts import (
+    EMBEDDING,
+    SCORE,
+    TOP_SCORE,
+    Calibration,
+    SoftSTS,
+    cosine_score,
+    on_fitted_line,
+    scored,
+)
 
 CROSS_ENCODER, ENTAILMENT, CONTRADICTION = "cross_encoder", "entailment", "contradiction"
 
@@ -77,7 +85,9 @@ class EmbeddingSTS(SavedModule):
 class STSPlus(EmbeddingSTS):
     """Score how alike two texts are in meaning, from 0 to 4. From `SAME_MEANING` up, they say the same.
 
-    Unlike a cosine it sees "not", as it reads entailment in both directions.
+    Unlike a cosine it sees "not", as it reads entailment in both directions. A contradiction brings a
+    higher score down to `SAME_SUBJECT`. A long text is compared sentence by sentence, each with the nearest
+    of the other text, so the order of its sentences does not count. The score is the same in either order.
 
         cotkit.STSPlus()("Admins can delete projects.", "Admins cannot delete projects.").score
 

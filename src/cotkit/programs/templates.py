@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from cotkit import answers
-from cotkit.answers import AnswerType, as_json
+from cotkit.answers import AnswerType, Outputs, as_json
 from cotkit.decisions import with_criteria
 from cotkit.programs.signatures import RATIONALE, Signature, default_of, description, is_missing, shown_inputs
 
@@ -125,6 +125,11 @@ class PromptTemplate:
     def assemble(self, values: Values) -> dict[str, Any]:
         """Return the outputs whose fields have all been read, in their declared types."""
         return _assemble("", self.outputs, values)
+
+    def result(self, read: dict[str, Any], **remarks: Any) -> Outputs:
+        """Return the outputs with their remarks. A remark gives way to a user's field of its name."""
+        taken = {*self.inputs, *self.outputs}
+        return Outputs(self.outputs, read, {name: remarks[name] for name in remarks if name not in taken})
 
 
 template_of: Callable[[Any], PromptTemplate] = lru_cache(maxsize=256)(PromptTemplate)

@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from statistics import fmean
-from typing import Any, Self
+from types import SimpleNamespace
+from typing import Any, ClassVar, Self
 from zlib import crc32
 
 import dspy
@@ -24,7 +25,7 @@ from cotkit.programs.module_outputs import (
     untyped,
     watching_steps,
 )
-from cotkit.programs.saving import HEADER, SavedModule, from_state, loaded_like, part, with_models
+from cotkit.programs.saving import HEADER, SavedModule, from_state, part, with_models
 from cotkit.programs.validation import check_count, refuse_unknown_options
 
 
@@ -72,31 +73,28 @@ class Voting(SavedModule):
     def forward(self, *values: Any, **inputs: Any) -> dspy.Prediction:
         tally = self._tally()
         while not tally.settled:
-            reply = None
-            with (
-                self._voter(len(tally.ballots)) as voter,
-                watching_steps() as steps,
-                suppress(dspy.AdapterParseError),
-            ):
-                reply = voter(*values, **inputs)
-            tally.count(reply, steps)
+            with self._next_turn(tally) as turn:
+                turn.reply = turn.voter(*values, **inputs)
         return as_prediction(tally.outcome())
 
     async def aforward(self, *values: Any, **inputs: Any) -> dspy.Prediction:
         tally = self._tally()
         while not tally.settled:
-            reply = None
-            with (
-                self._voter(len(tally.ballots)) as voter,
-                watching_steps() as steps,
-                suppress(dspy.AdapterParseError),
-            ):
-                if hasattr(voter, "aforward"):
-                    reply = await voter.acall(*values, **inputs)
+            with self._next_turn(tally) as turn:
+                if hasattr(turn.voter, "aforward"):
+                    turn.reply = await turn.voter.acall(*values, **inputs)
                 else:
-                    reply = await asyncio.to_thread(voter, *values, **inputs)
-            tally.count(reply, steps)
+                    turn.reply = await asyncio.to_thread(turn.voter, *values, **inputs)
         return as_prediction(tally.outcome())
+
+    @contextmanager
+    def _next_turn(self, tally: "Tally") -> Iterator[SimpleNamespace]:
+        """Yield the next `voter`, and afterwards count the `reply` that the block has set, if any."""
+        with self._voter(len(tally.ballots)) as voter, watching_steps() as steps:
+            turn = SimpleNamespace(voter=voter, reply=None)
+            with suppress(dspy.AdapterParseError):
+                yield turn
+        tally.count(turn.reply, steps)
 
     def _tally(self) -> "Tally":
         rules = SecondOpinions if self.second_opinions else Tally
@@ -164,6 +162,7 @@ class Vote(Voting):
     """
 
     SETTINGS = ("lead", "field")
+    OPTIONAL_SETTINGS: ClassVar = {"second_opinions": False}
 
     def __init__(
         self,
@@ -190,19 +189,12 @@ class Vote(Voting):
         return self.voters
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
-        header = super().dump_state(json_mode)[HEADER]
-        return {HEADER: header, "voters": [voter.dump_state(json_mode) for voter in self.voters]}
-
-    def _settings(self) -> dict[str, Any]:
-        return super()._settings() | ({"second_opinions": True} if self.second_opinions else {})
+        return self._header() | {"voters": [voter.dump_state(json_mode) for voter in self.voters]}
 
     @classmethod
     def _build(cls, settings: dict[str, Any], state: dict[str, Any], like: Any) -> Self:
         states = part(state, "voters")
-        settings = settings | {"second_opinions": state[HEADER]["settings"].get("second_opinions", False)}
-        if like is None:
-            return cls([from_state(voter) for voter in states], **settings)
-        shells = like.voters
+        shells = [None] * len(states) if like is None else like.voters
         # One program, however often it is listed, stands for any number of its own class.
         are_ours = all(HEADER in voter for voter in states)
         if len(shells) != len(states) and (are_ours or len(set(map(id, shells))) == 1):
@@ -211,7 +203,7 @@ class Vote(Voting):
             raise InputError(
                 f"The saved vote has {len(states)} voters, and this one {len(shells)}. Give it as many."
             )
-        return cls(list(map(loaded_like, shells, states)), **settings)
+        return cls(list(map(from_state, states, shells)), **settings)
 
 
 @dataclass
@@ -303,7 +295,7 @@ class SecondOpinions(Tally):
         return in_words or seconded or super().settled
 
     def _confidence(self, group: list[int]) -> float:
-        """Count the last of the agreeing votes as only so much of one, which ranks rows of the same count."""
+        """The last agreeing vote counts as the voters' mean confidence, which ranks rows with equal votes."""
         own = [self.ballots[at].remarks.get("confidence") for at in group]
         known = [each for each in own if isinstance(each, float)]
         return round((len(group) - 1 + fmean(known or [1])) / len(self.ballots), 4) if group else 0.0
