@@ -1,13 +1,13 @@
-"""The types of answer: how each is asked for, read out of a reply, written and compared.
-
-`types` has a class for each, and `readers` the rules for prose that the plain ones rest on.
-"""
+"""The types of answer: how each is asked for, read out of a reply, written and compared."""
 
 from cotkit.answers.arithmetic import false_equations
-from cotkit.answers.equivalence import format_answer, same_answer
+from cotkit.answers.equivalence import format_answer
 from cotkit.answers.markers import Answer
-from cotkit.answers.outputs import Outputs
-from cotkit.answers.readers import (
+from cotkit.answers.outputs import Outputs, output_types
+from cotkit.answers.replies import final_part, says_none, split_thought, trim_run_on, without_stop
+from cotkit.answers.types.base import AnswerType, answer_type, as_json, load_type, outline, takes_none
+from cotkit.answers.types.kinds import (
+    ANY,
     KINDS,
     Kind,
     check_kind,
@@ -15,22 +15,12 @@ from cotkit.answers.readers import (
     read_answer,
     read_continuation,
     read_marked_answer,
-)
-from cotkit.answers.readers.multiple_choice import is_guess, listed_choices, with_choices
-from cotkit.answers.readers.scores import read_factor_scores, read_score
-from cotkit.answers.readers.yes_no import truth
-from cotkit.answers.replies import final_part, says_none, split_thought, trim_run_on, without_stop
-from cotkit.answers.types import (
-    ANY,
-    AnswerType,
-    answer_type,
-    as_json,
-    load_type,
-    outline,
-    output_types,
-    takes_none,
+    same_answer,
     type_of_kind,
 )
+from cotkit.answers.types.multiple_choice import is_guess, listed_choices, with_choices
+from cotkit.answers.types.score import read_factor_scores, read_score
+from cotkit.answers.types.yes_no import truth
 
 __all__ = [
     "ANY",

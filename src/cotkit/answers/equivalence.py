@@ -11,8 +11,6 @@ from functools import lru_cache
 from cotkit.answers.markers import Answer
 from cotkit.answers.markup import plain, with_carets
 from cotkit.answers.numerals import as_number, numeral_at
-from cotkit.answers.readers import Kind, check_kind, read_answer
-from cotkit.answers.readers.yes_no import truth
 
 # A value with this many significant digits is a non-terminating one, cut short by a float or a person.
 _ENDLESS = 10
@@ -21,26 +19,6 @@ _MIN_DECIMALS = 2
 # Not 007, which is a code, nor 2,5, which may be a list.
 _ONE_NUMBER = re.compile(r"[-+]?(?!0\d)(?:\d{1,3}(?:,\d{3})+|\d*)(?:\.\d+)?|-?(?:\d+ )?\d+ ?/ ?\d+")
 _SOLVED_FOR = re.compile(r"^[a-z] [=∈] (?!.*=)")
-
-
-def same_answer(answer: Answer | None, gold: Answer | None, kind: Kind) -> bool:
-    """Say whether `answer` is right. None never is.
-
-    >>> same_answer("1,000", 1000.0, "number"), same_answer(0.667, 2 / 3, "number")
-    (True, True)
-    >>> same_answer(0.7, 2 / 3, "number"), same_answer(12.3, 12.34, "number")
-    (False, False)
-    """
-    check_kind(kind)
-    if answer is None or gold is None:
-        return False
-    if kind == "number":
-        first, second = _number(answer), _number(gold)
-        return first is not None and second is not None and _same_number(first, second)
-    answer, gold = unwrapped(format_answer(answer)), unwrapped(format_answer(gold))
-    if kind == "yes_no" and (verdict := truth(answer)) is not None:
-        return verdict is truth(gold)
-    return bool(answer) and (same_words(answer, gold) or _same_maths(answer, gold))
 
 
 def format_answer(answer: Answer) -> str:
@@ -54,14 +32,15 @@ def format_answer(answer: Answer) -> str:
     return format(Decimal(str(answer + 0.0)), "f").removesuffix(".0")  # adding 0.0 drops the sign of -0.0
 
 
-def _number(value: Answer) -> Fraction | None:
-    number = read_answer(f"The answer is {value}", "number") if isinstance(value, str) else value
-    if number is None or isinstance(number, str) or (isinstance(number, float) and not math.isfinite(number)):
-        return None
-    return Fraction(number) if isinstance(number, int) else Fraction(str(number))
+def same_number(given: float, expected: float) -> bool:
+    """Compare by value. A non-terminating gold also equals its rounding to two or more decimals.
 
-
-def _same_number(answer: Fraction, gold: Fraction) -> bool:
+    >>> same_number(0.667, 2 / 3), same_number(0.7, 2 / 3), same_number(12.3, 12.34)
+    (True, False, False)
+    """
+    if any(isinstance(each, float) and not math.isfinite(each) for each in (given, expected)):
+        return False
+    answer, gold = (Fraction(each if isinstance(each, int) else str(each)) for each in (given, expected))
     if answer.denominator == gold.denominator == 1 or max(abs(answer), abs(gold)) > 10**15:
         return answer == gold
     # Floating-point noise, as in a gold of 0.30000000000000004, is not a difference.
@@ -76,6 +55,12 @@ def _rounds(exact: Fraction, to: Fraction) -> bool:
     endless = len(exact_digits.digits) >= _ENDLESS and -int(exact_digits.exponent) > 2 * _MIN_DECIMALS
     precise = to.denominator > 1 and abs(to) * 10**decimals >= 10  # 0.01 says too little of 0.0133...
     return endless and precise and abs(exact - to) <= Fraction(1, 2 * 10**decimals)
+
+
+def same_text(answer: str, gold: str) -> bool:
+    """Say whether two texts are the same words, or the same formula. Dates must be spelt alike."""
+    answer, gold = unwrapped(answer), unwrapped(gold)
+    return bool(answer) and (same_words(answer, gold) or _same_maths(answer, gold))
 
 
 @lru_cache(maxsize=4096)
@@ -134,6 +119,7 @@ def same_words(first: str, second: str) -> bool:
     """Say whether two texts are the same words, whatever their case, spacing, articles and accents.
 
     A letter may lack its accent, but two accents differ. Only Latin letters can go without one.
+    That makes "año" equal to "ano", which is the price of accepting "jalapeno" for "jalapeño".
 
     >>> same_words("the Bogota_river", "Bogotá River"), same_words("má", "mà"), same_words("мой", "мои")
     (True, False, False)
@@ -196,8 +182,8 @@ _Terms = list[str]
 def _normalized_formula(text: str) -> str | None:
     r"""Return the one spelling of a formula, or None when `text` is words.
 
-    It may come in LaTeX, in Unicode or in ASCII. Nothing is computed, since "2-1" and "3-2" may be scores,
-    and "ab" and "ba" words.
+    It may come in LaTeX, in Unicode or in ASCII. Nothing is computed or simplified, since "2-1" and "3-2"
+    may be scores, and "ab" and "ba" words.
 
     >>> _normalized_formula(r"$\dfrac{1 + \sqrt2}{2}$") == _normalized_formula("(√2+1)/2")
     True

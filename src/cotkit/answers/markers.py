@@ -74,8 +74,6 @@ _WORKS_ON = re.compile(r"(?!.*(?:check|verif|confirm))(?=[^\n]*\d)[^\n]*\n.*=", 
 _BARE_VALUE = re.compile(r" ?(?:\W{0,3}\d.*|\S+|\W+)\s*")
 
 Style = Literal["value", "label", "phrase"]
-
-
 Answer = int | float | str
 
 

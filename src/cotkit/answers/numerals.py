@@ -42,7 +42,8 @@ _SPELLED = rf"""
 """
 _LONE_WORD = re.compile(rf"(?:the )?(half|{'|'.join(_ORDINALS)})(?: (?:day|week|month|year|place))?\W*$")
 
-
+# How far to either side of a number its context is read.
+NEAR = 40
 # Beyond this a float overflows, and the digits come from a model stuck in a loop.
 _MAX_DIGITS = 300
 
@@ -82,6 +83,9 @@ class Numeral:
     end: int
     spelled: bool
 
+    def words_before(self, text: str) -> str:
+        return text[max(0, self.start - NEAR) : self.start]
+
 
 def numerals(text: str) -> Iterator[Numeral]:
     """Yield the numbers of a text that went through `plain`.
@@ -119,9 +123,8 @@ def as_number(value: Fraction) -> int | float:
 
 def int_if_whole(number: float) -> int | float:
     """Return a whole number as an int, so that 39.0 and 39 are the same label."""
-    return (
-        int(number) if isinstance(number, float) and number.is_integer() and abs(number) < 2**53 else number
-    )
+    is_whole = isinstance(number, float) and number.is_integer() and abs(number) < 2**53
+    return int(number) if is_whole else number
 
 
 def _numeral(match: re.Match[str]) -> Numeral:

@@ -1,17 +1,18 @@
-"""The shape of a prediction: what was read, what could not be, and what was said beside it."""
+"""A signature's outputs: their types, and which of them a prediction could read."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from cotkit.answers.types import AnswerType, Score
+from cotkit.answers.types import AnswerType, answer_type
+from cotkit.decisions import plain_annotation
+from cotkit.errors import InputError
 
 
 @dataclass(frozen=True)
 class Outputs:
     """An output is a value, or absent ("there is none"), or unread. Only the last is no answer.
 
-    >>> from cotkit.answers import answer_type
     >>> outputs = Outputs(dict.fromkeys(["guests", "table"], answer_type(int | None)), {"guests": None})
     >>> outputs.values, outputs.absent, outputs.unread
     ({'guests': None, 'table': None}, ['guests'], ['table'])
@@ -63,8 +64,26 @@ class Outputs:
         """Say of each output that has a gold whether it is right. None is a gold for an optional one."""
         grades = {}
         for name, each in self.types.items():
-            if golds.get(name) is not None and not isinstance(each, Score):
+            if golds.get(name) is not None and not each.is_score:
                 grades[name] = each.among(choices).matches(self.read.get(name), golds[name])
             elif each.optional and name in golds:
                 grades[name] = name in self.absent
         return grades
+
+
+def output_types(signature: Any) -> dict[str, AnswerType]:
+    """Return the type of each output of a DSPy signature."""
+    import dspy
+
+    if not signature.output_fields:
+        raise InputError(f"The signature {signature.__name__} has no output. Add a dspy.OutputField().")
+    types = {}
+    for name, output in signature.output_fields.items():
+        try:
+            annotation = str if output.annotation is dspy.Reasoning else plain_annotation(output)
+            types[name] = answer_type(annotation, output.metadata)
+        except InputError as error:
+            raise InputError(f"The output {name!r}: {error}") from None
+        except RecursionError:
+            raise InputError(f"The output {name!r} is of a model that holds itself. Flatten it.") from None
+    return types

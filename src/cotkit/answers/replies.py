@@ -18,7 +18,7 @@ _NEW_TURN = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
-_CONCLUDED = re.compile(r"answer(?: is\b|\**:)|\\boxed|#### ?-?\d|\btherefore\b|= ?\$?\d", re.IGNORECASE)
+_HAS_RESULT = re.compile(r"answer(?: is\b|\**:)|\\boxed|#### ?-?\d|\btherefore\b|= ?\$?\d", re.IGNORECASE)
 
 _SENTENCE_END = re.compile(
     r"""
@@ -79,6 +79,8 @@ _LOOSE_END = re.compile(
     re.VERBOSE,
 )
 
+CONCLUSION = re.compile(r"=|\b(?:so|therefore|thus|hence|in total|altogether)\b", re.IGNORECASE)
+
 _CUE = r"let(?:['’]s|[ ]us|[ ]me)[ ]think(?:[ ][a-z]{2,7}){0,2}?[ -]step[ -]by[ -]step"
 _ECHO = re.compile(rf"{_CUE}[\W_]*$", re.VERBOSE | re.IGNORECASE)
 _PREAMBLE = re.compile(
@@ -135,7 +137,7 @@ def trim_run_on(text: str) -> str:
     if ":" not in text:  # Each new turn has one, and most replies need no search.
         return text
     opening = len(text) - len(text.lstrip())
-    concluded = _CONCLUDED.search(text)
+    concluded = _HAS_RESULT.search(text)
     for turn in _NEW_TURN.finditer(text):
         start = turn.start()
         # "Question:" also heads a restatement of the task, so it counts only after a result.
@@ -159,6 +161,10 @@ def sentences(text: str) -> list[str]:
 def first_sentence(text: str) -> str:
     """Return the first of `sentences`, or an empty string."""
     return next(iter(sentences(text)), "")
+
+
+def last_sentence(text: str) -> str:
+    return "".join(sentences(text)[-1:])
 
 
 def whole_sentences(text: str) -> str:
@@ -195,6 +201,11 @@ def is_working(text: str) -> bool:
     """Say whether `text` is several sentences, of which the first is more than a value."""
     first, *rest = sentences(text) or [""]
     return has_preamble(text) or bool(rest and _STATEMENT.match(first))
+
+
+def concludes(sentence: str) -> bool:
+    """Say whether a sentence draws a result, as opposed to stating a fact."""
+    return bool(CONCLUSION.search(sentence) or re.search(r"\b(?:remains?|left)\W*$", sentence))
 
 
 def refuses(text: str) -> bool:

@@ -1,20 +1,15 @@
-"""One object for each type of answer. A new type is a file here, whose import below makes it known."""
+"""A file for each type of answer, with its rules for reading. Importing the file here makes it known."""
 
-from cotkit.answers.types.base import (
-    AnswerType,
-    answer_type,
-    as_json,
-    load_type,
-    outline,
-    output_types,
-    takes_none,
-)
+from cotkit.answers.types.base import AnswerType, answer_type
+from cotkit.answers.types.compound import ListOf, Record
 from cotkit.answers.types.dates import Date, DateTime
+from cotkit.answers.types.kinds import ANY
 from cotkit.answers.types.label import Label
-from cotkit.answers.types.lists import ListOf
-from cotkit.answers.types.record import Record
-from cotkit.answers.types.scalars import Bool, Float, Integer, MultipleChoice, Number, Score, Text, YesNo
-from cotkit.answers.types.untyped import ANY, type_of_kind
+from cotkit.answers.types.multiple_choice import MultipleChoice
+from cotkit.answers.types.number import Float, Integer, Number
+from cotkit.answers.types.score import Score
+from cotkit.answers.types.text import Text
+from cotkit.answers.types.yes_no import Bool, YesNo
 
 __all__ = [
     "ANY",
@@ -33,10 +28,4 @@ __all__ = [
     "Text",
     "YesNo",
     "answer_type",
-    "as_json",
-    "load_type",
-    "outline",
-    "output_types",
-    "takes_none",
-    "type_of_kind",
 ]

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import or_
 from types import NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Self, Union, get_args, get_origin
@@ -12,22 +12,34 @@ from typing import Annotated, Any, ClassVar, Self, Union, get_args, get_origin
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from cotkit.answers.markers import decided, last_marked
+from cotkit.answers.equivalence import format_answer
+from cotkit.answers.markers import (
+    MAX_ANSWER_LENGTH,
+    Answer,
+    Marker,
+    Reading,
+    decided,
+    find_markers,
+    last_marked,
+)
 from cotkit.answers.replies import (
     Continuation,
+    concludes,
+    ends_with_cue,
     final_part,
     first_sentence,
+    has_preamble,
     is_working,
+    last_sentence,
     says_none,
     sentences,
     whole_sentences,
 )
 from cotkit.answers.types.field_constraints import FieldConstraints
-from cotkit.decisions import plain_annotation
 from cotkit.errors import InputError, unknown
 
-FEW_WORDS = 3  # As many as a value takes with its unit.
-_SHORT_TOKENS, LONG_TOKENS = 32, 256  # For the reply to a cue.
+FEW_WORDS = 3  # A value and its unit take at most this many.
+_SHORT_TOKENS, LONG_TOKENS = 32, 256  # Token limits for the reply to a cue.
 
 _TYPES: dict[str, type["AnswerType"]] = {}
 _NO_RULES = FieldConstraints()
@@ -38,7 +50,7 @@ class AnswerType:
     """Gives the cue for an output, reads it, writes it, and says when two are equal.
 
     A subclass names its `kind` and `python_type`, and implements `convert` and `_read_start`.
-    What cannot be read is None: no method guesses, and none raises.
+    A value that is not understood whole is None: no method guesses, and none raises.
     """
 
     kind: ClassVar[str]
@@ -119,10 +131,10 @@ class AnswerType:
     def read(self, reply: str) -> Any:
         """Return the value that a whole reply marks, or else concludes with."""
         text = final_part(reply)
-        reading, closing = self._last_marked(text), "".join(sentences(text)[-1:])
-        return decided(
-            self._read_start(closing) if reading is None and not closing.endswith("?") else reading
-        )
+        reading, closing = self._last_marked(text), last_sentence(text)
+        if reading is None and not closing.endswith("?"):
+            reading = self._read_start(closing)
+        return decided(reading)
 
     def read_marked(self, reply: str) -> Any:
         """Return the value only if the reply marks it outright, as with "the answer is"."""
@@ -133,11 +145,8 @@ class AnswerType:
         text = final_part(words)
         if self.is_absent(text):
             return None
-        if (
-            re.match(r"\s*[A-Z]", words)
-            and is_working(text)
-            and not self._is_only_a_value(first_sentence(text))
-        ):
+        starts_afresh = re.match(r"\s*[A-Z]", words) and is_working(text)
+        if starts_afresh and not self._is_only_a_value(first_sentence(text)):
             return self.read(text)
         reading = self._read_start(text)
         return decided(self._last_marked(text) if reading is None else reading)
@@ -241,6 +250,94 @@ class AnswerType:
         return bool(answer == other)
 
 
+@dataclass(frozen=True)
+class ScalarType(AnswerType):
+    """A type with its own rules for prose: a number, an option's letter, yes or no, or free text.
+
+    In place of `_read_start`, a subclass implements `reading_at` and `_read_unmarked`.
+    """
+
+    is_bare = True
+
+    def read(self, reply: str) -> Any:
+        reading, rest = last_marked(final_part(self._preprocess(reply)), self._marked)
+        return self._cast(decided(self._unmarked(rest) if reading is None else reading))
+
+    def read_marked(self, reply: str) -> Any:
+        return self._cast(super().read_marked(self._preprocess(reply)))
+
+    def read_continuation(self, words: str) -> Any:
+        if self.is_absent(words):
+            return None
+        words = self._preprocess(words)
+        return self._cast(decided(self._read_on(words, final_part(words))))
+
+    def reading_at(self, marker: Marker) -> Reading:
+        """Return the answer that a marker points at: UNDECIDED for a hedge, and None if there is none."""
+        raise NotImplementedError
+
+    def convert(self, value: Any) -> Any:
+        return self.read(str(value)) if isinstance(value := as_json(value), Answer) else None
+
+    def write(self, value: Any) -> str:
+        return format_answer(value)
+
+    def _read_unmarked(self, text: str) -> Reading:
+        """Return the answer that a text without a marker concludes with."""
+        raise NotImplementedError
+
+    def _preprocess(self, text: str) -> str:
+        """Return the text without what looks like a value, but is none for this type."""
+        return text
+
+    def _cast(self, reading: Any) -> Any:
+        """Return what was read, in the declared type."""
+        return self.rules.validate(reading)
+
+    def _read_on(self, words: str, text: str) -> Reading:
+        """Read the `words` after a cue, whose final part is `text`."""
+        # A chat model may start afresh, and then its own marker says more than the cue does.
+        first = first_sentence(text[:MAX_ANSWER_LENGTH])
+        restated = any(find_markers(first)) or ends_with_cue(first)
+        opening = None if restated else self._marked(Marker(text[:MAX_ANSWER_LENGTH], "phrase"))
+        goes_on = re.match(r" [^A-Z]", words) and not has_preamble(text)
+        if opening is not None and (goes_on or not is_working(text)):
+            return opening
+        if (marked := self._last_marked(text)) is not None:
+            return marked
+        if opening is None and not (self.is_free_text and has_preamble(text)):
+            opening = self._unmarked(first)
+        return self._concluded(text, opening)
+
+    def _concluded(self, text: str, opening: Reading) -> Reading:
+        """Read a reply whose first sentence may state a given, and whose last may have been cut off."""
+        first, *later = sentences(text) or [""]
+        if not later:
+            return opening
+        ended = later[-1].rstrip("*$").endswith((".", "!"))
+        draws_result = ended and concludes(later[-1])
+        if self.is_free_text:  # The answer itself may run to several sentences.
+            return None if draws_result else opening
+        if (closing := self._unmarked(later[-1])) is not None:
+            return closing if closing == opening or draws_result else None
+        return None if self._works_on(first, later, ended) or ends_with_cue(text) else opening
+
+    def _works_on(self, first: str, later: list[str], ended: bool) -> bool:
+        """Say whether the later sentences show that the first was only a step, though they give no answer."""
+        return False
+
+    def _last_marked(self, text: str) -> Any:
+        return last_marked(text, self._marked)[0]
+
+    # The same words follow a marker again and again, both in a model's loop and across a pool.
+    @lru_cache(maxsize=4096)  # noqa: B019
+    def _marked(self, marker: Marker) -> Reading:
+        return self.reading_at(marker) if marker.text.strip() else None
+
+    def _unmarked(self, text: str) -> Reading:
+        return None if ends_with_cue(text) else self._read_unmarked(text)
+
+
 def answer_type(annotation: Any, metadata: Sequence[Any] = ()) -> AnswerType:
     """Return the type of answer that an annotation declares.
 
@@ -265,24 +362,6 @@ def answer_type(annotation: Any, metadata: Sequence[Any] = ()) -> AnswerType:
     )
 
 
-def output_types(signature: Any) -> dict[str, AnswerType]:
-    """Return the type of each output of a DSPy signature."""
-    import dspy
-
-    if not signature.output_fields:
-        raise InputError(f"The signature {signature.__name__} has no output. Add a dspy.OutputField().")
-    types = {}
-    for name, field in signature.output_fields.items():
-        try:
-            annotation = str if field.annotation is dspy.Reasoning else plain_annotation(field)
-            types[name] = answer_type(annotation, field.metadata)
-        except InputError as error:
-            raise InputError(f"The output {name!r}: {error}") from None
-        except RecursionError:
-            raise InputError(f"The output {name!r} is of a model that holds itself. Flatten it.") from None
-    return types
-
-
 def takes_none(field: FieldInfo) -> bool:
     return any(each is None or each is NoneType for each in get_args(field.annotation))
 
@@ -297,7 +376,7 @@ def load_type(dumped: Mapping[str, Any]) -> AnswerType:
 
 
 def outline(dumped: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a dumped type without what only says which values it lets through. It names the same task.
+    """Return a dumped type without its constraints. Two types with one outline belong to the same task.
 
     >>> outline(answer_type(list[str | None]).dump())
     {'kind': 'list', 'item': {'kind': 'text'}}

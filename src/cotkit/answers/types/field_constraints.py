@@ -39,6 +39,9 @@ _REGULAR = re.compile(
 class FieldConstraints:
     """Bounds, lengths, a pattern and the like. A value that breaks one is unread.
 
+    A prompt states them all. Only a pattern constrains the reply as it is written, since a length or a bound
+    would cut the value to fit.
+
     >>> rules = FieldConstraints.of([Field(max_length=3)], LENGTHS)
     >>> rules.validate("abc"), rules.validate("abcd"), rules.describe("characters")
     ('abc', None, ['at most 3 characters'])
@@ -78,7 +81,7 @@ class FieldConstraints:
         """Return the value as Pydantic accepts it, or None if it breaks a rule."""
         if value is None or not self.items:
             return value
-        # An int may be held to a bound that is none.
+        # An int may have a bound such as 0.5, which Pydantic takes only for a float.
         is_float = type(value) is int and any(isinstance(at, float) for _, at in self.items)
         python_type: type = float if is_float else type(value)
         with suppress(ValidationError):

@@ -13,7 +13,7 @@ from cotkit.answers.equivalence import same_words, unwrapped
 from cotkit.answers.markers import MAX_ANSWER_LENGTH, UNDECIDED
 from cotkit.answers.replies import first_sentence, refuses, says_none
 from cotkit.answers.types.base import AnswerType, as_json
-from cotkit.answers.types.scalars import YesNo
+from cotkit.answers.types.yes_no import YesNo
 from cotkit.decisions import stored_label
 
 _MOST_IN_A_CUE = 6
@@ -58,7 +58,7 @@ class Label(AnswerType):
 
     @property
     def constraint(self) -> dict[str, Any]:
-        """A label that starts another may end as the model likes, or the longer one would always win."""
+        """A stop may follow a label that is the start of another. Otherwise the longer would always win."""
         names = [_name(value) for value in self.values]
         starts = [name for name, after in pairwise(sorted(names)) if after.startswith(name)]
         return {
@@ -72,7 +72,7 @@ class Label(AnswerType):
 
     @property
     def schema(self) -> dict[str, Any]:
-        """A prompt gives an Enum's numbers by name, and a demo by value."""
+        """Both spellings are allowed, since a prompt shows an Enum's names and a demo shows its values."""
         names = [_name(value) for value in self.values if isinstance(value, Enum)]
         return {"enum": list(dict.fromkeys([*names, *map(as_json, self.values)]))}
 
@@ -82,7 +82,7 @@ class Label(AnswerType):
         return super().is_absent(value) and not (opening and says_none(opening[0]))
 
     def cue(self, name: str = "answer") -> str:
-        """A long list stands once, in the prefix that all rows share."""
+        """A long list of labels is left out, as the prompt has it in the prefix that all rows share."""
         return super().cue(name) if len(self.values) <= _MOST_IN_A_CUE else f"the {name.replace('_', ' ')} is"
 
     def convert(self, value: Any) -> Any:

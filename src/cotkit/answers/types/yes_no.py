@@ -1,10 +1,14 @@
-"""Decide whether a reply says yes or no."""
+"""Yes or no: its types, and which of the two a reply says."""
 
 import re
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
 
 from cotkit.answers.markers import UNDECIDED, Marker, Reading
 from cotkit.answers.markup import plain
 from cotkit.answers.replies import first_sentence, refuses
+from cotkit.answers.types.base import ScalarType, as_json
+from cotkit.decisions import stored_label
 
 _FLAGS = re.VERBOSE | re.IGNORECASE | re.MULTILINE
 # A spreadsheet saves TRUE and FALSE in its user's language.
@@ -46,24 +50,50 @@ def truth(word: object) -> bool | None:
     return _TRUTH.get(str(word).casefold().strip().removesuffix(".0").rstrip("."))
 
 
-def marked_yes_no(marker: Marker) -> Reading:
-    """Return the yes or no that a marker points at. True and false count as those."""
-    sentence = first_sentence(plain(marker.text))
-    if _BOTH.search(sentence[:30]) or _NO_VERDICT.match(sentence):
-        return UNDECIDED
-    if verdict := _OPENING.match(sentence) or _CONCLUDING.search(sentence):
-        return _said(verdict)
-    return UNDECIDED if refuses(sentence) else None
+@dataclass(frozen=True)
+class YesNo(ScalarType):
+    """True and false count as yes and no."""
+
+    kind = "yes_no"
+    python_type: ClassVar[Any] = Literal["yes", "no"]
+    noun = "Yes or No"
+    schema: ClassVar[dict[str, Any]] = {"enum": ["yes", "no"]}
+
+    def reading_at(self, marker: Marker) -> Reading:
+        sentence = first_sentence(plain(marker.text))
+        if _BOTH.search(sentence[:30]) or _NO_VERDICT.match(sentence):
+            return UNDECIDED
+        if verdict := _OPENING.match(sentence) or _CONCLUDING.search(sentence):
+            return _said(verdict)
+        return UNDECIDED if refuses(sentence) else None
+
+    def convert(self, value: Any) -> Any:
+        said = truth(stored_label(as_json(value)))
+        return super().convert(value) if said is None else self._cast("yes" if said else "no")
+
+    def _read_unmarked(self, text: str) -> Reading:
+        """Return the verdict that a reply without a marker concludes with, opens with, or gives last."""
+        text = _BOTH.sub("either", plain(text))
+        concluding = list(_CONCLUDING.finditer(text))
+        if verdict := concluding[-1] if concluding else _OPENING.match(text):
+            return _said(verdict)
+        verdicts = list(_ANYWHERE.finditer(text))
+        return _said(verdicts[-1]) if verdicts and not refuses(text) else None
 
 
-def unmarked_yes_no(text: str) -> Reading:
-    """Return the verdict that a reply without a marker concludes with, opens with, or gives last."""
-    text = _BOTH.sub("either", plain(text))
-    concluding = list(_CONCLUDING.finditer(text))
-    if verdict := concluding[-1] if concluding else _OPENING.match(text):
-        return _said(verdict)
-    verdicts = list(_ANYWHERE.finditer(text))
-    return _said(verdicts[-1]) if verdicts and not refuses(text) else None
+@dataclass(frozen=True)
+class Bool(YesNo):
+    kind = "bool"
+    is_bare = False
+    python_type = bool
+    schema: ClassVar[dict[str, Any]] = {"type": "boolean"}
+    constraint: ClassVar[dict[str, Any]] = {"choice": [" Yes", " No"]}
+
+    def write(self, value: Any) -> str:
+        return "Yes" if truth(value) else "No"
+
+    def _cast(self, reading: Any) -> Any:
+        return reading and reading == "yes"
 
 
 def _said(verdict: re.Match[str]) -> str:

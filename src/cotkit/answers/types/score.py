@@ -1,12 +1,15 @@
-"""Read similarity scores from 0 to 4 out of a reply: one for each factor, or one overall."""
+"""Similarity scores: their type, and how to read scores from 0 to 4 out of a reply, by factor or overall."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import fmean
+from typing import Annotated, Any
 
 from cotkit.answers.markup import plain
 from cotkit.answers.numerals import SMALL_NUMBERS
 from cotkit.answers.replies import final_part, refuses
+from cotkit.answers.types.number import Number
 
 _FACTORS = ("theme", "objects", "activities", "other")
 _TOP = 4
@@ -76,12 +79,31 @@ _HEADS = re.compile(
 _OPENS_CLAUSE = re.compile(r"""(?:^|[\n.,;|{(]|\d)[^\w\n]{0,8}(?:[a-z]{1,15}[ ]){0,6}\Z""", re.IGNORECASE)
 
 
+@dataclass(frozen=True)
+class Score(Number):
+    """How alike two sentences are. It is judged by its correlation with the golds, and is never "right"."""
+
+    kind = "similarity"
+    is_score = True
+    is_number = is_bare = False
+    rule_names = ()
+
+    @property
+    def annotation(self) -> Any:
+        return Annotated[float, self]
+
+    def _cast(self, reading: Any) -> Any:
+        return None if reading is None else float(reading)
+
+
 class _UnusableError(Exception):
     """A score is out of range, vague or on another scale, which spoils the whole reply."""
 
 
 def read_factor_scores(text: str, factors: Sequence[str] = _FACTORS) -> dict[str, float | None] | None:
     """Return each factor's score, with None for a factor left out, or None for an unusable reply.
+
+    Scores may stand in lines, a table, JSON, tags or prose. The model's own average is ignored.
 
     >>> read_factor_scores("Theme: 3/4, objects: 2/4, activities: 4/4, other: N/A")
     {'theme': 3.0, 'objects': 2.0, 'activities': 4.0, 'other': None}
@@ -189,9 +211,7 @@ def _names(factors: Sequence[str]) -> re.Pattern[str]:
         words = "[ -]?".join(map(re.escape, re.split(r"[\s_-]+", factor.strip())))
         synonyms = _SYNONYMS.get(factor.lower())
         # A synonym gives way to a factor of the user's that has it as its name.
-        if synonyms and any(
-            re.fullmatch(synonyms, name, re.IGNORECASE) for name in factors if name != factor
-        ):
+        if synonyms and any(re.fullmatch(synonyms, name, re.I) for name in factors if name != factor):
             synonyms = None
         groups.append(f"(?P<factor{index}>{synonyms or words + 's?'})")
     return re.compile(rf"(?<!\w)(?:{'|'.join([*groups, _SUMMARY])})(?!\w)", re.IGNORECASE)

@@ -1,17 +1,22 @@
-"""Decide which of the numbers in a reply is its answer.
+"""Numbers: their types, and which of the numbers in a reply is its answer.
 
-The first half picks a number. The second reads the words around it, since a bound or a part of a sum, a list,
-a range or a name is no answer.
+After the types come the rules that pick a number. The rest read the words around it, since a bound or
+a part of a sum, a list or a range is no answer.
 """
 
 import re
+import sys
+from dataclasses import dataclass
 from fractions import Fraction
 from itertools import takewhile
+from typing import Any, ClassVar, Self
 
-from cotkit.answers.markers import UNDECIDED, Marker, Reading
-from cotkit.answers.markup import plain
+from cotkit.answers.equivalence import same_number
+from cotkit.answers.markers import MAX_ANSWER_LENGTH, UNDECIDED, Marker, Reading
+from cotkit.answers.markup import CURRENCY, plain, with_magnitudes
 from cotkit.answers.numerals import (
     MAGNITUDES,
+    NEAR,
     VAGUE_MAGNITUDE,
     Numeral,
     as_number,
@@ -19,11 +24,20 @@ from cotkit.answers.numerals import (
     numeral_at,
     numerals,
 )
-from cotkit.answers.replies import breaks_off, first_sentence, refuses, sentences
+from cotkit.answers.replies import (
+    CONCLUSION,
+    breaks_off,
+    concludes,
+    first_sentence,
+    opens_with_denial,
+    refuses,
+    says_none,
+    sentences,
+)
+from cotkit.answers.types.base import ScalarType
+from cotkit.answers.types.field_constraints import BOUNDS
 
 _FLAGS = re.VERBOSE | re.IGNORECASE
-# How far to either side of a number its context is read.
-_NEAR = 40
 # A longer sentence comes from a loop.
 _LONGEST_SENTENCE = 2000
 # In the middle of a longer reply, a number word is only a word.
@@ -58,6 +72,8 @@ _MISSING_FACT = re.compile(
         (?! .{0,120} (?:\bso\b|assum|otherwise|=) )""",
     _FLAGS,
 )
+# An equation with no full stop, then more numbers: the model works the problem out again.
+_WORKING = re.compile(r"[:\s]*+[^=\n]*+=[^\n]*[^.\s] *+\n\s*+[^\d\n]*+\d")
 
 _BOLD = re.compile(r"\*\*([^*\n]{1,80})\*\*")
 _LIST_NUMBER = re.compile(
@@ -74,7 +90,6 @@ _AFTERTHOUGHT = re.compile(
         (?= [*]{0,2}[:,.] | [ ](?:by|this|it|(?:the|our|my)[ ](?:answer|result|work))\b )""",
     _FLAGS | re.MULTILINE,
 )
-_CONCLUSION = re.compile(r"= | \b(?:so|therefore|thus|hence|in[ ]total|altogether)\b", _FLAGS)
 _REJECTED = re.compile(r"(?: \bnot | n't | instead[ ]of | rather[ ]than | \bstep )[ ](?:be[ ])?$", _FLAGS)
 _PRONOUN = re.compile(
     r"\b(?:no|each|every|this|that|which|the|any)[ ]one\b | \bone[ ](?:of|can|could)\b", _FLAGS
@@ -86,68 +101,167 @@ _CIRCUMSTANCE = re.compile(
 )
 
 
-def marked_number(marker: Marker) -> Reading:
-    """Return the number that a marker points at."""
-    text = plain(marker.text)
-    sentence = re.sub(r"(?i)^\W*minus ", "-", first_sentence(text))
-    start = _skip_filler(sentence, 0)
-    if (word := lone_word_value(sentence[start:])) is not None:
-        return as_number(word)
-    if _NO_VALUE.match(sentence, start):
-        return UNDECIDED
-    if (bound := _OPENS_BOUND.match(sentence, start)) and (limit := numeral_at(sentence, bound.end())):
-        # The model may yet narrow it down.
-        return None if _NARROWED.search(text.partition(sentence[: limit.end])[2]) else UNDECIDED
-    if marker.style == "value" and _NO_NUMBER_IN_A_BOX.search(marker.text):
-        return UNDECIDED
-    if (lead := numeral_at(sentence, start)) and not _PRONOUN.match(sentence, start):
-        # In "Answer: 3 * 4 = 12. Then 12 + 5 = 17" the label heads the working.
-        goes_on = "=" in sentence and "=" in _before_afterthought(text).partition(sentence)[2]
-        return None if marker.style == "label" and goes_on else _led_by(lead, _REASON.split(sentence)[0])
-    if refuses(sentence):
-        return UNDECIDED
-    if marker.style == "value" or (re.match(r"\W*that\b", sentence) and len(list(numerals(sentence))) == 1):
-        return unmarked_number(sentence)
-    if marker.style == "label":
-        # With more than a sentence after it, "Answer:" heads the working and marks nothing.
-        paragraph = marker.text.strip("* \n").partition("\n\n")[0]
-        return unmarked_number(paragraph) if len(sentences(_before_afterthought(paragraph))) == 1 else None
-    result = _result(sentence)
-    return _value(result, sentence) if result else None
+@dataclass(frozen=True)
+class Number(ScalarType):
+    """An int where the value is whole, and otherwise a float. The cue is that of Kojima et al. (2022).
 
+    Nothing is computed or converted: 15% is 15, and "12 + 7", "3:45" and "6 feet 2 inches" are unread.
+    """
 
-def unmarked_number(text: str) -> Reading:
-    """Return the number that a reply without a marker concludes with."""
-    text = _before_afterthought(_LIST_NUMBER.sub("", text))
-    if breaks_off(text):
-        return UNDECIDED
-    parts = sentences(text)
-    has_digits = any(map(str.isdigit, "".join(parts)))
-    for index in reversed(range(len(parts))):
-        sentence = _ASIDE.sub("", plain(parts[index]))
-        if len(sentence) > _LONGEST_SENTENCE or refuses(sentence) or _MISSING_FACT.search(sentence):
+    kind = "number"
+    is_number = True
+    python_type: ClassVar[Any] = int | float
+    noun = "arabic numerals"
+    rule_names: ClassVar[tuple[str, ...]] = (*BOUNDS, "multiple_of")
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return {"type": "number"}  # Not "integer", which would make 2 of 2.5.
+
+    def read_continuation(self, words: str) -> Any:
+        is_denied = self.optional and self.is_number and opens_with_denial(words)
+        return None if is_denied else super().read_continuation(words)
+
+    def reading_at(self, marker: Marker) -> Reading:
+        text = plain(marker.text)
+        sentence = re.sub(r"(?i)^\W*minus ", "-", first_sentence(text))
+        start = _skip_filler(sentence, 0)
+        if (word := lone_word_value(sentence[start:])) is not None:
+            return as_number(word)
+        if _NO_VALUE.match(sentence, start):
             return UNDECIDED
-        closes = index == len(parts) - 1 or len(text) <= _SHORT_REPLY
-        if found := _candidates(sentence, words=concludes(sentence) or (closes and not has_digits)):
-            if sentence.endswith("?") or _still_refuses(parts[: index + 1]):
+        if (bound := _OPENS_BOUND.match(sentence, start)) and (limit := numeral_at(sentence, bound.end())):
+            # The model may yet narrow it down.
+            return None if _NARROWED.search(text.partition(sentence[: limit.end])[2]) else UNDECIDED
+        if marker.style == "value" and _NO_NUMBER_IN_A_BOX.search(marker.text):
+            return UNDECIDED
+        if (lead := numeral_at(sentence, start)) and not _PRONOUN.match(sentence, start):
+            # In "Answer: 3 * 4 = 12. Then 12 + 5 = 17" the label heads the working.
+            goes_on = "=" in sentence and "=" in _before_afterthought(text).partition(sentence)[2]
+            return None if marker.style == "label" and goes_on else _led_by(lead, _REASON.split(sentence)[0])
+        if refuses(sentence):
+            return UNDECIDED
+        is_clause = re.match(r"\W*that\b", sentence)
+        if marker.style == "value" or (is_clause and len(list(numerals(sentence))) == 1):
+            return self._read_unmarked(sentence)
+        if marker.style == "label":
+            # With more than a sentence after it, "Answer:" heads the working and marks nothing.
+            paragraph = marker.text.strip("* \n").partition("\n\n")[0]
+            is_one_sentence = len(sentences(_before_afterthought(paragraph))) == 1
+            return self._read_unmarked(paragraph) if is_one_sentence else None
+        result = _result(sentence)
+        return _value(result, sentence) if result else None
+
+    def convert(self, value: Any) -> Any:
+        if not isinstance(value, int | float):
+            return super().convert(value)
+        is_usable = not isinstance(value, bool) and abs(value) <= sys.float_info.max
+        return self._cast(value) if is_usable else None
+
+    def _read_unmarked(self, text: str) -> Reading:
+        text = _before_afterthought(_LIST_NUMBER.sub("", text))
+        if breaks_off(text):
+            return UNDECIDED
+        parts = sentences(text)
+        has_digits = any(map(str.isdigit, "".join(parts)))
+        for index in reversed(range(len(parts))):
+            sentence = _ASIDE.sub("", plain(parts[index]))
+            if len(sentence) > _LONGEST_SENTENCE or refuses(sentence) or _MISSING_FACT.search(sentence):
                 return UNDECIDED
-            chosen = _pick(found, sentence, parts[index], parts[max(0, index - 3) : index])
-            return _value(chosen, sentence)
-    return None
+            closes = index == len(parts) - 1 or len(text) <= _SHORT_REPLY
+            if found := _candidates(sentence, words=concludes(sentence) or (closes and not has_digits)):
+                if sentence.endswith("?") or _still_refuses(parts[: index + 1]):
+                    return UNDECIDED
+                chosen = _pick(found, sentence, parts[index], parts[max(0, index - 3) : index])
+                return _value(chosen, sentence)
+        return None
+
+    def _read_on(self, words: str, text: str) -> Reading:
+        starts_again = _WORKING.match(text[:MAX_ANSWER_LENGTH])
+        return Number().read(text) if starts_again else super()._read_on(words, text)
+
+    def _works_on(self, first: str, later: list[str], ended: bool) -> bool:
+        return any(numerals(plain(" ".join(later)))) or not (ended or concludes(first))
+
+    def _equal(self, answer: Any, other: Any) -> bool:
+        return same_number(answer, other)
 
 
-def concludes(sentence: str) -> bool:
-    """Say whether a sentence draws a result, as opposed to stating a fact."""
-    return bool(_CONCLUSION.search(sentence) or re.search(r"\b(?:remains?|left)\W*$", sentence))
+_OPENING = r"""(?:^|(?<=:)|(?<=\bis)) [ *"]{0,4}"""
+_CONTINENTAL = r"(?:€|\bR\$|(?<![A-Za-z])(?:EUR|euros?|[Kk]r|[SND][EOK]K|Rp)\b\.?)"
+_DIGITS = r"\d(?:[.,]?\d)*+"
+_POINTED = r"(?<![\d.,]) [1-9]\d{0,2}\.\d{3} (?![.,]?\d)"
+# In a word problem these have one meaning, and in a document they have two.
+_DOUBTFUL = rf"""
+      {_OPENING} (?:{CURRENCY}[ ]?)? \( {CURRENCY}?[ ]? \d[\d.,'’\s]{{0,20}} (?:{CURRENCY}|[a-z]+ion)? \)
+        (?![ ]?[-+*/×=])                                               # an accountant's minus?
+    | {_OPENING} [-–][ ] {CURRENCY}? {_DIGITS} | \bCR[ ] {CURRENCY}? {_DIGITS}     # a bullet, or a minus?
+    | {_CONTINENTAL}\s? {_POINTED} | {_POINTED} (?=\s?{_CONTINENTAL})  # thousands?
+    | (?<![\w.,]) {_DIGITS} (?:[ ]?[MB]|T|(?=[ ]\((?:in[ ])?(?:thousand|[mb]illion)))\b  # a magnitude?
+    | (?<![\w.,]) (?: \d++ (?:[ ](?:\d\d?|\d{{4,}})(?![\d/]))++ | \d{{4,}}+ [ ]\d{{3}} ) (?:[ ]\d++)*+
+"""
+# It stands in for a doubtful number. It has no value, so neither it nor another number is taken.
+_VALUELESS = " 0/0"
+
+
+@dataclass(frozen=True)
+class _StrictNumber(Number):
+    """A number of a declared type. It is read more strictly than the answer to a word problem.
+
+    One whose sign or size is in doubt is unread, such as (45), "45 CR", "1.2 M" or "1.234 €".
+    """
+
+    is_bare = False
+    doubtful: ClassVar[re.Pattern[str]] = re.compile(_DOUBTFUL, re.VERBOSE)
+
+    @property
+    def constraint(self) -> dict[str, Any]:
+        """Only the start is constrained. A model that may not end a number as it likes adds more digits."""
+        return {"regex": r" [-−(]?([$€£¥₹]-?)?[0-9][^\n]*\n?"}
+
+    def dump(self) -> dict[str, Any]:
+        rules = self.rules.dump()
+        bounds = {name: rules.pop(name, None) for name in BOUNDS}
+        return {"kind": self.kind} | bounds | ({"rules": rules} if rules else {})
+
+    @classmethod
+    def _load(cls, state: dict[str, Any]) -> Self:
+        return cls()
+
+    def _preprocess(self, text: str) -> str:
+        if says_none(text) and "\n" not in text.strip():
+            return ""
+        return self.doubtful.sub(_VALUELESS, with_magnitudes(text))
+
+
+@dataclass(frozen=True)
+class Integer(_StrictNumber):
+    kind = "int"
+    python_type = int
+    noun = "a whole number"
+    doubtful = re.compile(rf"{_DOUBTFUL} | {_POINTED} (?![ ]?[a-z]+ion\b)", re.VERBOSE)
+
+    def _cast(self, reading: Any) -> Any:
+        return None if reading is None or reading % 1 else self.rules.validate(int(reading))
+
+
+@dataclass(frozen=True)
+class Float(_StrictNumber):
+    kind = "float"
+    python_type = float
+    noun = "a number"
+
+    def _cast(self, reading: Any) -> Any:
+        return None if reading is None else self.rules.validate(float(reading))
 
 
 def _still_refuses(parts: list[str]) -> bool:
     """Say whether the model declined, and worked nothing out afterwards."""
-    return any(map(refuses, takewhile(lambda part: not _CONCLUSION.search(part), reversed(parts))))
+    return any(map(refuses, takewhile(lambda part: not CONCLUSION.search(part), reversed(parts))))
 
 
 def _skip_filler(text: str, position: int) -> int:
-    filler = _FILLER.match(text, position, position + 2 * _NEAR)
+    filler = _FILLER.match(text, position, position + 2 * NEAR)
     return filler.end() if filler else position
 
 
@@ -177,7 +291,7 @@ def _result(sentence: str) -> Numeral | None:
 
 def _candidates(sentence: str, words: bool) -> list[Numeral]:
     """Return the numbers that could be the answer. Those in words count only where none has digits."""
-    found = [each for each in numerals(sentence) if not _REJECTED.search(_words_before(each, sentence))]
+    found = [each for each in numerals(sentence) if not _REJECTED.search(each.words_before(sentence))]
     written = [each for each in found if not each.spelled]
     return written or (found if words and not _PRONOUN.search(sentence) else [])
 
@@ -188,23 +302,21 @@ def _pick(found: list[Numeral], sentence: str, styled: str, earlier: list[str]) 
     if len(bold) == 1 and (stressed := [each for each in found if each.value in bold]):
         return stressed[-1]
     if result := _result(sentence):
-        later = _CONCLUSION.search(sentence, result.end)
+        later = CONCLUSION.search(sentence, result.end)
         if not later or found[-1].start < later.end():
             return result
         found = [each for each in found if each.start >= later.end()]
     reason = _REASON.search(sentence, found[0].end)
     found = [each for each in found if not reason or each.start < reason.start()]
-    main = [each for each in found if not _CIRCUMSTANCE.search(_words_before(each, sentence))] or found
+    main = [each for each in found if not _CIRCUMSTANCE.search(each.words_before(sentence))] or found
     computed = _result(plain("\n".join(earlier)))
     return next((each for each in main if computed and each.value == computed.value), main[-1])
 
 
 def _value(numeral: Numeral, sentence: str) -> Reading:
-    return (
-        as_number(numeral.value)
-        if numeral.value is not None and _stands_alone(numeral, sentence)
-        else UNDECIDED
-    )
+    if numeral.value is None or not _stands_alone(numeral, sentence):
+        return UNDECIDED
+    return as_number(numeral.value)
 
 
 _UNITS = r"%?(?:[ /]?[a-z]{1,15}\b){0,3}"
@@ -284,21 +396,6 @@ _FIRST_MEMBER = re.compile(r"(?<![^(\[{⟨<]) ?[-\d./]+ ?[,;] ?(?![a-z]{2}|\d{3}
 _LAST_MEMBER = re.compile(r"[(\[{⟨<].*(?<![a-z]{2})[,;] ?$", re.IGNORECASE)
 _PAIR = re.compile(r"[(\[{⟨<] ?-?\d+,(?!000)\d+ ?[)\]}⟩>]")
 
-_NO_NAME = r"""(?: About | Approximately | Around | Roughly | Nearly | Exactly | Only | Just | Total | Answer
-    | So | Thus | Then | Therefore | The | All | Negative | Minus | USD | EUR | GBP | Rs
-    | Celsius | Fahrenheit | Kelvin | (?:Dollar|Euro|Joule|Watt|Newton|Volt|Ohm|Calorie)s? )\b"""
-_NAME_BEFORE = re.compile(rf"\b(?!{_NO_NAME})[a-z]?[A-Z][A-Za-z]*[ -]$", re.VERBOSE)
-_NAME_AFTER = re.compile(
-    rf"""(?:st|nd|rd|th|[A-Z])? (?:[ -]|:[ ](?:A[ ])?|[ ]by[ ])
-         (?!{_NO_NAME}) [A-Z][a-z]{{2,}}+ (?![ ][a-z]+s\b)
-       | [ ]?[ap]\.?m\b | (?<=\d0)s\b | [DGM]\b""",
-    re.VERBOSE,
-)
-
-
-def _words_before(numeral: Numeral, sentence: str) -> str:
-    return sentence[max(0, numeral.start - _NEAR) : numeral.start]
-
 
 def _stands_alone(numeral: Numeral, sentence: str) -> bool:
     """Say whether the sentence gives this number as a value.
@@ -309,14 +406,6 @@ def _stands_alone(numeral: Numeral, sentence: str) -> bool:
     """
     checks = (_is_partly_read, _is_in_formula, _is_bound, _is_one_of_several)
     return not any(check(numeral, sentence) for check in checks)
-
-
-def is_in_name(numeral: Numeral, sentence: str) -> bool:
-    """Say whether the number belongs to a name, as in "Route 66" and "7-Eleven"."""
-    counts = re.match(r"%| [a-z]+s\b| (?:more|each)\b", sentence[numeral.end :])  # "gives Tom 12 apples"
-    follows_name = not counts and _NAME_BEFORE.search(_words_before(numeral, sentence))
-    opens_phrase = re.search(r"(?:^|\b(?:is|was|the) )\W*$", _words_before(numeral, sentence), re.IGNORECASE)
-    return bool(follows_name or (opens_phrase and _NAME_AFTER.match(sentence, numeral.end)))
 
 
 def _opens_a_sum(numeral: Numeral, sentence: str) -> bool:
@@ -331,7 +420,7 @@ def _spelt_operand(numeral: Numeral, sentence: str) -> Numeral | None:
 
 def _is_partly_read(numeral: Numeral, sentence: str) -> bool:
     """Tell "1.2M", "45.00-" and an accountant's "(45.00)", and the last digits of "1,23,4"."""
-    words, rest = _words_before(numeral, sentence), sentence[numeral.end :]
+    words, rest = numeral.words_before(sentence), sentence[numeral.end :]
     has_cents = re.search(r"[.,]\d\d$", sentence[numeral.start : numeral.end])
     return bool(
         _UNREAD_TAIL.match(sentence, numeral.end)
@@ -342,7 +431,7 @@ def _is_partly_read(numeral: Numeral, sentence: str) -> bool:
 
 def _is_in_formula(numeral: Numeral, sentence: str) -> bool:
     return bool(
-        _FORMULA_BEFORE.search(_words_before(numeral, sentence))
+        _FORMULA_BEFORE.search(numeral.words_before(sentence))
         or _spelt_operand(numeral, sentence)
         or any(_spelt_operand(each, sentence) == numeral for each in numerals(sentence))
         or _FORMULA_AFTER.match(sentence, numeral.end)
@@ -351,7 +440,7 @@ def _is_in_formula(numeral: Numeral, sentence: str) -> bool:
 
 
 def _is_bound(numeral: Numeral, sentence: str) -> bool:
-    words = _words_before(numeral, sentence)
+    words = numeral.words_before(sentence)
     in_tags = re.search(r"<\w+>$", words) or (words.endswith("<") and sentence.startswith(">", numeral.end))
     return not in_tags and bool(
         _BOUND_BEFORE.search(words)
@@ -361,7 +450,7 @@ def _is_bound(numeral: Numeral, sentence: str) -> bool:
 
 
 def _is_one_of_several(numeral: Numeral, sentence: str) -> bool:
-    words = _words_before(numeral, sentence)
+    words = numeral.words_before(sentence)
     if words.rstrip().endswith(tuple("([{⟨")) and _FIRST_MEMBER.match(sentence[numeral.start :]):
         return True
     if _LAST_MEMBER.search(words) and sentence[numeral.end :].lstrip().startswith(tuple(")]}⟩")):
@@ -370,7 +459,7 @@ def _is_one_of_several(numeral: Numeral, sentence: str) -> bool:
         return True
     earlier = [each for each in numerals(sentence) if _LINK.fullmatch(sentence, each.end, numeral.start)]
     # In "7 times 3, or 21" the second is the result.
-    members = [each for each in earlier if not _OPERAND.search(_words_before(each, sentence))]
+    members = [each for each in earlier if not _OPERAND.search(each.words_before(sentence))]
     return any(_is_linked_on(each, sentence) for each in [numeral, *members])
 
 

@@ -1,7 +1,6 @@
 import pytest
 
-from cotkit.answers import read_answer
-from cotkit.answers.readers.yes_no import truth
+from cotkit.answers import read_answer, truth
 from tests.answers.tables import each
 
 CASES = {

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from string import ascii_uppercase
+from typing import Annotated, Any
 
 from cotkit.answers.markers import MAX_ANSWER_LENGTH, UNDECIDED, Marker, Reading
 from cotkit.answers.markup import plain
 from cotkit.answers.numerals import as_number, numerals, only_value
-from cotkit.answers.readers.number import marked_number
 from cotkit.answers.replies import breaks_off, first_sentence, refuses, sentences
+from cotkit.answers.types.base import AnswerType, ScalarType
+from cotkit.answers.types.number import Number
 from cotkit.errors import InputError
 
 _HEADING = " Answer Choices:"
@@ -21,7 +25,7 @@ _LABELS = (
     r"(?<![^\s,;'\"\[]){}\)",
     r"(?<!\S)(?:(?<=[?:.] )|(?![Aa])){}[.:](?= )",  # not "from A. Ann walks from B. When"
 )
-# What each of them has at a second option. Most questions have none, and are spared the search.
+# Each of those forms has this at its second option. Most questions have none, and are spared the search.
 _SECOND_LETTER = re.compile(r"[Bb](?<!\w.)[.):\]]")
 
 
@@ -149,46 +153,121 @@ _CHOOSES = re.compile(r"\bI(?:'d|'ll| would| will)? (?:choose|pick|select|go wit
 _CLAUSE = re.compile(r"\b(?:so|therefore|thus|hence|leav(?:es|ing))\b", re.IGNORECASE)
 
 
-def marked_choice(marker: Marker, choices: Sequence[str]) -> Reading:
-    """Return the letter of the option that a marker points at. A letter outweighs the text beside it."""
-    text = plain(marker.text)
-    sentence = first_sentence(text)
-    filler = _FILLER.match(sentence)
-    sentence = re.sub(r"^([A-Za-z])'(?!\w)", r"\1", sentence[filler.end() if filler else 0 :])
-    whole = [letter for letter, option in _lettered(choices) if option == _folded(sentence)]
-    if whole and len(_folded(sentence)) > 1:
-        return whole[0]
-    if _SEVERAL.fullmatch(sentence) and set(filter(str.isupper, sentence)) <= set(_letters(choices)):
-        return UNDECIDED
-    if lead := _LETTER.match(sentence) or _LOWER_CASE.match(sentence):
-        if _opens_a_list(text):
-            return None
-        link = _LIST_LINK.match(sentence, _end_of_option(sentence, lead, choices))
-        other = link and (_LETTER.match(sentence, link.end()) or _LOWER_CASE.match(sentence, link.end()))
-        if other and not _REJECTED_AFTER.match(sentence, other.end()):
+@dataclass(frozen=True)
+class MultipleChoice(ScalarType):
+    """The letter of one of a row's own options. A reply may also name it by its text or its value."""
+
+    choices: tuple[str, ...] = ()
+
+    kind = "choice"
+    takes_choices = True
+
+    @property
+    def annotation(self) -> Any:
+        return Annotated[str, self]
+
+    def among(self, choices: Sequence[str]) -> AnswerType:
+        return MultipleChoice(tuple(map(str, choices))) if choices else self
+
+    def cue(self, name: str = "answer") -> str:
+        letters = ascii_uppercase[: len(self.choices)]
+        return f"among A through {letters[-1]}, {super().cue(name)}" if letters else super().cue(name)
+
+    def reading_at(self, marker: Marker) -> Reading:
+        """A letter outweighs the text beside it, and an option's text outweighs its value."""
+        text = plain(marker.text)
+        sentence = first_sentence(text)
+        filler = _FILLER.match(sentence)
+        sentence = re.sub(r"^([A-Za-z])'(?!\w)", r"\1", sentence[filler.end() if filler else 0 :])
+        whole = [letter for letter, option in self._texts.items() if option == _folded(sentence)]
+        if whole and len(_folded(sentence)) > 1:
+            return whole[0]
+        if _SEVERAL.fullmatch(sentence) and set(filter(str.isupper, sentence)) <= set(self._letters):
             return UNDECIDED
-        if not _rejected_at_once(sentence, lead.end()):
-            return _letter(lead) if _letter(lead) in _letters(choices) else UNDECIDED
-    if marker.style == "label" and len(sentences(text.strip().partition("\n\n")[0])) > 1:
-        return None  # "Answer:" heads the working
-    return _picked(sentence, choices) or _by_value(marker, choices)
+        if lead := _letter_at(sentence, 0):
+            if _opens_a_list(text):
+                return None
+            link = _LIST_LINK.match(sentence, self._end_of_option(sentence, lead))
+            other = link and _letter_at(sentence, link.end())
+            if other and not _REJECTED_AFTER.match(sentence, other.end()):
+                return UNDECIDED
+            if not _rejected_at_once(sentence, lead.end()):
+                return _letter(lead) if _letter(lead) in self._letters else UNDECIDED
+        if marker.style == "label" and len(sentences(text.strip().partition("\n\n")[0])) > 1:
+            return None  # "Answer:" heads the working
+        return self._picked(sentence) or self._by_value(marker)
 
+    @property
+    def _letters(self) -> str:
+        return ascii_uppercase[: len(self.choices) or None]
 
-def unmarked_choice(text: str, choices: Sequence[str]) -> Reading:
-    """Return the letter that a reply without a marker opens with, or else the last one it settles on."""
-    text = _without_listing(plain(text)).lstrip().removeprefix("A: ")
-    opening = _OPENING.match(text)
-    if opening and not _rejected_at_once(text, opening.end()) and not re.match(r"\(?A\).{1,80}\bB\)", text):
-        letter = opening[1].upper()
-        return letter if letter in _letters(choices) else None
-    parts = sentences(text)
-    chosen = list(filter(_CHOOSES.search, parts))
-    if breaks_off(text) and not chosen:
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        """Each option's text by its letter, in the form in which replies are compared with it."""
+        pairs = zip(ascii_uppercase, self.choices, strict=False)
+        return {letter: option for letter, text in pairs if (option := _folded(plain(text)))}
+
+    def _read_unmarked(self, text: str) -> Reading:
+        """Return the letter that a reply without a marker opens with, or else the last one it settles on."""
+        text = _without_listing(plain(text)).lstrip().removeprefix("A: ")
+        opening = _OPENING.match(text)
+        lists_options = re.match(r"\(?A\).{1,80}\bB\)", text)
+        if opening and not _rejected_at_once(text, opening.end()) and not lists_options:
+            letter = opening[1].upper()
+            return letter if letter in self._letters else None
+        parts = sentences(text)
+        chosen = list(filter(_CHOOSES.search, parts))
+        if breaks_off(text) and not chosen:
+            return None
+        for sentence in dict.fromkeys(reversed(parts + chosen)):
+            if picked := self._picked(sentence[-MAX_ANSWER_LENGTH:]):
+                return UNDECIDED if sentence.endswith("?") else picked
+        return self._by_value(Marker(parts[0][:MAX_ANSWER_LENGTH], "phrase")) if len(parts) == 1 else None
+
+    def _end_of_option(self, sentence: str, lead: re.Match[str]) -> int:
+        """Return where a letter ends, with its option's text if that follows, as in "B) zinc"."""
+        text = self._texts.get(_letter(lead))
+        named = text and re.match(rf"[).]? \(?{re.escape(text)}", sentence[lead.end() :], re.IGNORECASE)
+        return lead.end() + (named.end() if named else 0)
+
+    def _picked(self, sentence: str) -> Reading:
+        """Return the one option that a sentence names without rejecting it."""
+        for clause in (_CLAUSE.split(sentence)[-1], sentence):
+            letters = [(_letter(match), *match.span()) for match in _LETTER.finditer(clause)]
+            letters = [each for each in letters if each[0] in self._letters]
+            if not letters and _NO_OPTION.search(clause):
+                return next((key for key, text in self._texts.items() if text.startswith("none")), UNDECIDED)
+            named = self._named(clause)
+            # "Cannot be determined" may itself be an option.
+            if refuses(clause) and not any(refuses(clause[start:end]) for _, start, end in named):
+                return UNDECIDED
+            for mentions in (letters, named):
+                if kept := {letter for letter, *span in mentions if not _is_rejected(clause, *span)}:
+                    return kept.pop() if len(kept) == 1 else UNDECIDED
+                if mentions:
+                    return None
         return None
-    for sentence in dict.fromkeys(reversed(parts + chosen)):
-        if picked := _picked(sentence[-MAX_ANSWER_LENGTH:], choices):
-            return UNDECIDED if sentence.endswith("?") else picked
-    return _by_value(Marker(parts[0][:MAX_ANSWER_LENGTH], "phrase"), choices) if len(parts) == 1 else None
+
+    def _named(self, clause: str) -> list[tuple[str, int, int]]:
+        """Find the options' texts in a clause. The longest wins, so "sea lion" is not "sea"."""
+        letters = {option: letter for letter, option in reversed(self._texts.items())}
+        if not letters:
+            return []
+        texts = "|".join(map(re.escape, sorted(letters, key=len, reverse=True)))
+        pattern = rf"(?<![\w-])(?<!\d[.,/])({texts})(?:(?<=[a-z]{{3}})s)?(?!\w|[.,/]\d)"
+        return [(letters[match[1]], *match.span()) for match in re.finditer(pattern, clause.lower())]
+
+    def _by_value(self, marker: Marker) -> Reading:
+        """Match a bare number to the one option that has its value, as 18 to "18 minutes"."""
+        value = Number().reading_at(marker)
+        values = ((letter, only_value(option)) for letter, option in self._texts.items())
+        matching = [letter for letter, each in values if each is not None and as_number(each) == value]
+        return matching[0] if len(matching) == 1 else None
+
+    def _equal(self, answer: Any, other: Any) -> bool:
+        # Some questions list the right option twice, and either letter will do.
+        options = dict(zip(ascii_uppercase, self.choices, strict=False))
+        return bool(answer == other or options.get(answer, 0) == options.get(other))
 
 
 def is_guess(rationale: str, letter: object, choices: Sequence[str]) -> bool:
@@ -207,8 +286,8 @@ def is_guess(rationale: str, letter: object, choices: Sequence[str]) -> bool:
     return all(numeral.value != value for numeral in numerals(working))
 
 
-def _letters(choices: Sequence[str]) -> str:
-    return ascii_uppercase[: len(choices) or None]
+def _letter_at(sentence: str, position: int) -> re.Match[str] | None:
+    return _LETTER.match(sentence, position) or _LOWER_CASE.match(sentence, position)
 
 
 def _letter(match: re.Match[str]) -> str:
@@ -219,22 +298,9 @@ def _folded(text: str) -> str:
     return re.sub(r"^(?:the|an?) ", "", text.lower().strip(" .!\"'"))
 
 
-def _lettered(choices: Sequence[str]) -> list[tuple[str, str]]:
-    pairs = zip(ascii_uppercase, choices, strict=False)
-    return [(letter, option) for letter, text in pairs if (option := _folded(plain(str(text))))]
-
-
-def _end_of_option(sentence: str, lead: re.Match[str], choices: Sequence[str]) -> int:
-    """Return where a letter ends, with its option's text if that follows, as in "B) zinc"."""
-    text = dict(_lettered(choices)).get(_letter(lead))
-    named = text and re.match(rf"[).]? \(?{re.escape(text)}", sentence[lead.end() :], re.IGNORECASE)
-    return lead.end() + (named.end() if named else 0)
-
-
 def _opens_a_list(text: str) -> bool:
-    return [line[1] for line in _LISTED.finditer(text)][:2] == ["A", "B"] and bool(
-        _LISTED.match(text.lstrip())
-    )
+    letters = [line[1] for line in _LISTED.finditer(text)]
+    return letters[:2] == ["A", "B"] and bool(_LISTED.match(text.lstrip()))
 
 
 def _without_listing(text: str) -> str:
@@ -242,25 +308,6 @@ def _without_listing(text: str) -> str:
     if not {"A", "B"} <= {line[1] for line in _LISTED.finditer(text)}:
         return text
     return _LISTED.sub(lambda line: f"So ({line[1]})." if _APPROVED.search(line[0]) else "", text)
-
-
-def _picked(sentence: str, choices: Sequence[str]) -> Reading:
-    """Return the one option that a sentence names without rejecting it."""
-    for clause in (_CLAUSE.split(sentence)[-1], sentence):
-        letters = [(_letter(match), *match.span()) for match in _LETTER.finditer(clause)]
-        letters = [each for each in letters if each[0] in _letters(choices)]
-        if not letters and _NO_OPTION.search(clause):
-            return next((key for key, text in _lettered(choices) if text.startswith("none")), UNDECIDED)
-        named = _named(clause, choices)
-        # "Cannot be determined" may itself be an option.
-        if refuses(clause) and not any(refuses(clause[start:end]) for _, start, end in named):
-            return UNDECIDED
-        for mentions in (letters, named):
-            if kept := {letter for letter, start, end in mentions if not _is_rejected(clause, start, end)}:
-                return kept.pop() if len(kept) == 1 else UNDECIDED
-            if mentions:
-                return None
-    return None
 
 
 def _rejected_at_once(text: str, end: int) -> bool:
@@ -271,23 +318,3 @@ def _rejected_at_once(text: str, end: int) -> bool:
 def _is_rejected(clause: str, start: int, end: int) -> bool:
     before = clause[max(0, start - 30) : start]
     return bool(_REJECTED_BEFORE.search(before) or _REJECTED_AFTER.match(clause, end))
-
-
-def _named(clause: str, choices: Sequence[str]) -> list[tuple[str, int, int]]:
-    """Find the options' texts in a clause. The longest wins, so "sea lion" is not "sea"."""
-    letters = {option: letter for letter, option in reversed(_lettered(choices))}
-    if not letters:
-        return []
-    texts = "|".join(map(re.escape, sorted(letters, key=len, reverse=True)))
-    found = re.finditer(
-        rf"(?<![\w-])(?<!\d[.,/])({texts})(?:(?<=[a-z]{{3}})s)?(?!\w|[.,/]\d)", clause.lower()
-    )
-    return [(letters[match[1]], *match.span()) for match in found]
-
-
-def _by_value(marker: Marker, choices: Sequence[str]) -> Reading:
-    """Match a bare number to the one option that has its value, as 18 to "18 minutes"."""
-    value = marked_number(marker)
-    values = ((letter, only_value(option)) for letter, option in _lettered(choices))
-    matching = [letter for letter, each in values if each is not None and as_number(each) == value]
-    return matching[0] if len(matching) == 1 else None
