@@ -51,7 +51,7 @@ _UNASSERTED = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_RETRACTION = re.compile(
+RETRACTION = re.compile(
     r"""
     \b(?: (?:that|this)(?:['’]s|[ ]is|[ ]was)[ ](?:wrong|incorrect|not[ ](?:right|correct))
         | I[ ](?:made[ ]an?[ ](?:mistake|error) | was[ ]wrong | mis(?:read|counted|calculated) )
@@ -183,6 +183,6 @@ def last_marked(text: str, read: Callable[[Marker], Any]) -> tuple[Any, str]:
     """
     for marker, end in find_markers(text):
         if (reading := read(marker)) is not None:
-            retraction = _RETRACTION.search(text, end)
+            retraction = RETRACTION.search(text, end)
             return (None, text[retraction.end() :]) if retraction else (reading, text)
     return None, text

@@ -117,6 +117,29 @@ def test_a_mark_that_is_taken_back_is_no_answer(rest):
     assert answer_type(Team).read_marked(f"The answer is refuse. {rest}") is None
 
 
+TAKEN_BACK = {
+    "a label": (Team, "refund, but that's wrong.", None),
+    "a date": (date, "2025-03-04, no wait, 2025-03-05.", date(2025, 3, 5)),
+    "a list": (list[str], '["a"]. Wait, that is wrong.', None),
+    "a model": (
+        Part,
+        '{"name": "a", "count": 1}. Scratch that. {"name": "b", "count": 2}',
+        Part(name="b", count=2),
+    ),
+    "the words are in a field": (
+        Part,
+        '{"name": "Scratch that", "count": 1}',
+        Part(name="Scratch that", count=1),
+    ),
+    "the word is the label": (Literal["correction", "praise"], "correction: a typo.", "correction"),
+}
+
+
+@pytest.mark.parametrize(("annotation", "words", "expected"), TAKEN_BACK.values(), ids=TAKEN_BACK)
+def test_only_what_follows_a_retraction_is_read(annotation, words, expected):
+    assert answer_type(annotation).read(f"The answer is {words}") == expected
+
+
 def test_a_constraint_lets_the_model_end_a_value_in_its_own_way():
     regex = answer_type(int).constraint["regex"]
     replies = [" 2\n", " 2.", " $2 each", " two"]

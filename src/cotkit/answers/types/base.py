@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 from cotkit.answers.equivalence import format_answer
 from cotkit.answers.markers import (
     MAX_ANSWER_LENGTH,
+    RETRACTION,
     Answer,
     Marker,
     Reading,
@@ -131,9 +132,11 @@ class AnswerType:
     def read(self, reply: str) -> Any:
         """Return the value that a whole reply marks, or else concludes with."""
         text = final_part(reply)
-        reading, closing = self._last_marked(text), last_sentence(text)
-        if reading is None and not closing.endswith("?"):
-            reading = self._read_start(closing)
+        reading, rest = last_marked(text, self._marked)
+        if reading is None:
+            # Words such as "correction:" take nothing back where they are a part of the value.
+            is_taken_back = self._last_marked(RETRACTION.sub("", text.removesuffix(rest))) is not None
+            reading = self._read_unmarked(rest if is_taken_back else text)
         return decided(reading)
 
     def read_marked(self, reply: str) -> Any:
@@ -232,6 +235,11 @@ class AnswerType:
         """Return the value with which `words` begin: UNDECIDED for a hedge, and None if there is none."""
         raise NotImplementedError
 
+    def _read_unmarked(self, text: str) -> Any:
+        """Return the value that a text without a marker concludes with."""
+        closing = last_sentence(text)
+        return None if closing.endswith("?") else self._read_start(closing)
+
     def _is_only_a_value(self, sentence: str) -> bool:
         """Say whether a sentence is a value and no more, though it looks like the start of some working."""
         return False
@@ -244,7 +252,10 @@ class AnswerType:
         return "\n" in text
 
     def _last_marked(self, text: str) -> Any:
-        return last_marked(text, lambda marker: self._read_start(marker.text))[0]
+        return last_marked(text, self._marked)[0]
+
+    def _marked(self, marker: Marker) -> Any:
+        return self._read_start(marker.text)
 
     def _equal(self, answer: Any, other: Any) -> bool:
         return bool(answer == other)
@@ -281,10 +292,6 @@ class ScalarType(AnswerType):
 
     def write(self, value: Any) -> str:
         return format_answer(value)
-
-    def _read_unmarked(self, text: str) -> Reading:
-        """Return the answer that a text without a marker concludes with."""
-        raise NotImplementedError
 
     def _preprocess(self, text: str) -> str:
         """Return the text without what looks like a value, but is none for this type."""
@@ -325,9 +332,6 @@ class ScalarType(AnswerType):
     def _works_on(self, first: str, later: list[str], ended: bool) -> bool:
         """Say whether the later sentences show that the first was only a step, though they give no answer."""
         return False
-
-    def _last_marked(self, text: str) -> Any:
-        return last_marked(text, self._marked)[0]
 
     # The same words follow a marker again and again, both in a model's loop and across a pool.
     @lru_cache(maxsize=4096)  # noqa: B019

@@ -15,7 +15,6 @@ from cotkit.answers.markers import UNDECIDED
 from cotkit.answers.replies import (
     NAME_SUFFIX,
     Continuation,
-    final_part,
     first_sentence,
     opens_with_denial,
     refuses,
@@ -79,9 +78,6 @@ class Record(CompoundType):
             "additionalProperties": False,
         }
 
-    def read(self, reply: str) -> Any:
-        return self.read_marked(reply) or self._read_start(final_part(reply))
-
     def convert(self, value: Any) -> Any:
         if isinstance(value, str):
             return self.read(value)
@@ -131,6 +127,9 @@ class Record(CompoundType):
     def _read_start(self, words: str) -> Any:
         found = find_json(words, "{")
         return self.convert(found) if isinstance(found, dict) else None
+
+    def _read_unmarked(self, text: str) -> Any:
+        return self._read_start(text)
 
     def _equal(self, answer: Any, other: Any) -> bool:
         pairs = ((part, getattr(answer, name), getattr(other, name)) for name, part in self.parts.items())

@@ -176,9 +176,8 @@ class MultipleChoice(ScalarType):
     def reading_at(self, marker: Marker) -> Reading:
         """A letter outweighs the text beside it, and an option's text outweighs its value."""
         text = plain(marker.text)
-        sentence = first_sentence(text)
-        filler = _FILLER.match(sentence)
-        sentence = re.sub(r"^([A-Za-z])'(?!\w)", r"\1", sentence[filler.end() if filler else 0 :])
+        sentence = _FILLER.sub("", first_sentence(text), count=1)
+        sentence = re.sub(r"^([A-Za-z])'(?!\w)", r"\1", sentence)
         whole = [letter for letter, option in self._texts.items() if option == _folded(sentence)]
         if whole and len(_folded(sentence)) > 1:
             return whole[0]

@@ -95,8 +95,7 @@ class Text(ScalarType):
         elif symbols := _symbols(marker.text):
             return symbols
         else:
-            lead = _LEAD.match(marker.text)
-            text = marker.text[lead.end() if lead else 0 :]
+            text = _LEAD.sub("", marker.text, count=1)
             if has_preamble(text) and (ends_with_cue(_first_statement(text)) or len(sentences(text)) > 1):
                 return None
             if fenced := _FORMULA.match(text):
