@@ -1,6 +1,6 @@
 import pytest
 
-from cotkit.report.charts import canvas
+from cotkit.report import canvas
 
 
 @pytest.fixture

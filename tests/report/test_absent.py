@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cotkit.report import read_results, write_report
-from cotkit.report.charts.replies import reply_stats
+from cotkit.report.charts import reply_stats
 from tests.report import runs
 
 CELL = runs.cell_of(runs.BOOKING)

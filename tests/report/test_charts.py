@@ -1,13 +1,12 @@
 import pytest
 
-from cotkit.report import read_results
-from cotkit.report.charts import replies
+from cotkit.report import charts, read_results
 from tests.report.runs import TICKET_CELL, add, failed, pairs, question, questions, ticket
 
 
 def stats_of(path, rows, **cell):
     folder = add(path, {"a": rows}, **cell)
-    return replies.reply_stats(folder, read_results(folder))
+    return charts.reply_stats(folder, read_results(folder))
 
 
 def test_a_reply_counts_once_under_each_operator(tmp_path):
@@ -49,7 +48,7 @@ def test_accuracy_by_share_kept(tmp_path, rows, curve):
 
 
 def test_many_pairs_are_thinned_evenly(tmp_path, monkeypatch):
-    monkeypatch.setattr(replies, "MOST_POINTS", 20)
+    monkeypatch.setattr(charts, "MOST_POINTS", 20)
     points = stats_of(tmp_path, pairs(23, 0)).points
     golds = [gold for gold, _ in points]
     assert len(points) <= 20

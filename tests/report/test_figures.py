@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 
 from cotkit.records.reviews import Findings
-from cotkit.report import read_results, write_report
-from cotkit.report.charts import canvas
+from cotkit.report import canvas, read_results, write_report
 from tests.report.runs import add, unlabelled
 
 FOUND = Findings(

@@ -13,10 +13,11 @@ from sklearn.metrics import f1_score, precision_score, recall_score, roc_auc_sco
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from cotkit.answers import answer_type
+from cotkit.experiments.tracking.tracker import label_metrics
 from cotkit.records import AutoChoice
 from cotkit.records.reviews import Findings
 from cotkit.report import one_answer_warnings, read_results
-from cotkit.report.exports import export_files
+from cotkit.report.exports import export_files, flat_figures
 from cotkit.report.notes import all_notes
 from cotkit.report.tables import confusion_table
 from tests.report.reading import page_of
@@ -57,7 +58,7 @@ def test_the_figures_are_scikit_learns(tmp_path):
         theirs = score(golds, answers, labels=names, average=None, zero_division=0)
         assert [figures["labels"]["answer"][name][part] or 0 for name in names] == pytest.approx(theirs)
     area = roc_auc_score([row["gold"] == row["answer"] for row in rows], [row["confidence"] for row in rows])
-    assert result.field_figures["confidence_auc"] == pytest.approx(area)
+    assert flat_figures(result)["confidence_auc"] == pytest.approx(area)
     assert result.confidence_auc.low < area < result.confidence_auc.high
 
 
@@ -136,7 +137,7 @@ def test_a_field_is_scored_by_its_values(tmp_path, annotation, golds, answers, f
 def test_micro_f1_is_over_the_values_of_all_fields(tmp_path):
     rows = [ticket(0, due=None, tags=["bug"]), ticket(1, status="closed")]
     folder = add(tmp_path, {"a": rows}, **TICKET_CELL)
-    figures = read_results(folder)[0].field_figures
+    figures = flat_figures(read_results(folder)[0])
     assert (figures["micro_f1"], figures["field.tags.recall"]) == (2 * 5 / (6 + 8), 3 / 4)
     assert ["due", "2", "100.0%", "50.0%", "66.7%"] in [line.split() for line in printed(folder).splitlines()]
 
@@ -152,7 +153,7 @@ def test_a_thousand_labels_fit_and_no_row_is_lost(tmp_path):
     assert sum(int(cell) for row in matrix.rows for cell in row[1:] if cell != "-") == 1009
     assert len(printed(folder).splitlines()) < 30
     assert export_files([result])["results.labels.csv"].count(b"\n") == 1001
-    assert result.label_figures == {}
+    assert label_metrics(result) == {}
 
 
 @pytest.mark.usefixtures("undrawn")
@@ -185,15 +186,15 @@ def test_one_answer_for_nearly_all_is_warned_of(tmp_path, kind, golds, answers, 
 
 def test_a_label_among_several_outputs_has_its_own_figures(tmp_path):
     [result] = read_results(add(tmp_path, {"a": [ticket(0), ticket(1, status="closed")]}, **TICKET_CELL))
-    assert (result.macro_f1, result.field_figures["field.status.macro_f1"]) == (None, pytest.approx(1 / 3))
+    assert (result.macro_f1, flat_figures(result)["field.status.macro_f1"]) == (None, pytest.approx(1 / 3))
 
 
 def test_any_label_stays_text_and_names_a_metric(tmp_path):
     names = ["C++", "C#", "=1+1", "../x", "a" * 300, "\x1b[2J"]
     folder = add(tmp_path, {"a": labelled(names, names)}, **label_cell(names))
     [result] = read_results(folder)
-    assert len(result.label_figures) == 3 * len(names)
-    assert all(re.fullmatch(r"[\w. -]{1,250}", name) for name in result.label_figures)
+    assert len(label_metrics(result)) == 3 * len(names)
+    assert all(re.fullmatch(r"[\w. -]{1,250}", name) for name in label_metrics(result))
     rows = csv.DictReader(io.StringIO(export_files([result])["results.labels.csv"].decode()))
     assert [row["label"] for row in rows][2] == "'=1+1"
     assert "\x1b" not in printed(folder)
@@ -226,4 +227,4 @@ def test_a_review_is_shown_everywhere(tmp_path, monkeypatch, methods):
     )
     assert page_of(folder).text.count(said) == printed(folder).count(said) == 1
     result = read_results(folder)[0]
-    assert result.field_figures["review_low"] == result.to_dict()["review"]["low"] == 0.6
+    assert flat_figures(result)["review_low"] == result.to_dict()["review"]["low"] == 0.6

@@ -2,7 +2,7 @@ import pytest
 
 from cotkit.answers import type_of_kind
 from cotkit.report import read_results
-from cotkit.report.page.listings import disagreements, outcomes
+from cotkit.report.listings import disagreements, outcomes
 from tests.report.runs import TICKET, add, failed, questions
 
 # The kind, then the method's and the baseline's answer and whether it is right.

@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from cotkit.report import read_results
+from cotkit.report import canvas, charts, read_results
 from cotkit.report.aggregates import group_by_task
-from cotkit.report.charts import canvas, scores
 from tests.report.reading import page_of
 from tests.report.runs import add, add_round, printed, questions, unlabelled
 
@@ -45,5 +44,5 @@ def test_the_plot_has_every_round_that_was_measured(tmp_path, monkeypatch):
     assert "None was drawn at random" in printed(folder)
     monkeypatch.setattr(canvas, "chart", lambda axes, *words: axes)
     [group] = group_by_task(read_results(folder)[::3])  # As if the data had grown since the earlier rounds.
-    [line] = scores.learning_curves(folder, group, {"a": "blue"}).lines
+    [line] = charts.learning_curves(folder, group, {"a": "blue"}).lines
     assert line.get_xydata().tolist() == [[0, 50], [4, 60], [6, 75]]

@@ -35,6 +35,11 @@ def test_a_source_may_have_no_rows(tmp_path, rows, said):
     assert said in printed(add(tmp_path, {"classify-cascade": rows}))
 
 
+def test_a_cascade_has_sources_under_any_label(tmp_path):
+    folder = add(tmp_path, {"generous": unlabelled(2)}, settings={"name": "classify-cascade"})
+    assert "embedding 0 rows." in printed(folder)
+
+
 NOTES = {
     "beside demos": (2, 2, "a: It trusts both."),
     "a cascade without demos": (0, 1, "a: It trusts both."),

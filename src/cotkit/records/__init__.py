@@ -4,9 +4,9 @@ from cotkit.records.answers_file import AnswersFile, write_answers_file, write_u
 from cotkit.records.compilations import ChosenDemo, Compilation, demo_question, make_demo
 from cotkit.records.folder import RUNS, RunFolder
 from cotkit.records.manifest import AutoChoice, Cell, Manifest, Origin, folder_name, safe_name
-from cotkit.records.renumbering import Renumbering
 from cotkit.records.rows import (
     OutputTypes,
+    Renumbering,
     Row,
     RowLog,
     Status,

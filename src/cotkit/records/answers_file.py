@@ -1,17 +1,24 @@
-"""Write a cell's answers beside the user's own rows, and never over a file that the user has edited."""
+"""Write answers beside the user's own rows, and keep a record of it, so that no edited file is replaced."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from itertools import count
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
+from filelock import FileLock
+
 from cotkit.data import Task, write_answers
 from cotkit.data.formats.table import free_name
-from cotkit.files import atomic_write
+from cotkit.files import atomic_write, check_format, read_json, write_json
 from cotkit.records.folder import RunFolder
-from cotkit.records.manifest import Cell, Written, file_hash
+from cotkit.records.manifest import Cell, Written, file_hash, validated
 from cotkit.records.rows import OutputTypes, Row, row_choices, unpacked
+
+FORMAT = 1
+_FINAL_RECORD = "tables/final.json"
 
 
 class AnswersFile(NamedTuple):
@@ -101,3 +108,32 @@ def answer_columns(rows: Collection[Row], types: OutputTypes) -> dict[str, list[
     for name, cells in named:
         columns[free_name(name, columns)] = cells  # An output may well be called "status".
     return columns
+
+
+@dataclass
+class FinalRecord:
+    """What a run folder knows of its final table, DIR/answers.*."""
+
+    cell: str | None = None  # The name of the one that it follows: the last of the latest run.
+    files: dict[str, Written] = field(default_factory=dict)
+    format: int = FORMAT
+
+
+def read_final_record(folder: RunFolder) -> FinalRecord:
+    path = folder.path / _FINAL_RECORD
+    if not path.exists():
+        return FinalRecord()
+    stored = read_json(path, "the record of a final table")
+    check_format(stored.get("format"), FORMAT, str(path))
+    return validated(FinalRecord, stored, path)
+
+
+def save_final_record(folder: RunFolder, record: FinalRecord) -> None:
+    write_json(folder.path / _FINAL_RECORD, asdict(record))
+
+
+@contextmanager
+def locked_final_record(folder: RunFolder) -> Iterator[FinalRecord]:
+    """It has a lock of its own, so that marks need not wait for a run."""
+    with FileLock(folder.path / ".answers.lock"):
+        yield read_final_record(folder)

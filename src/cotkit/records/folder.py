@@ -1,4 +1,7 @@
-"""The run folder: the record of an experiment, from which MLflow and the report are filled."""
+"""The run folder: the record of an experiment, from which MLflow and the report are filled.
+
+It admits a cell only if its replies would not be mixed with ones that were made in another way.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,9 +17,8 @@ from cotkit.errors import InputError
 from cotkit.files import check_format, digest, read_json, write_json
 from cotkit.models import differences
 from cotkit.records import migrations
-from cotkit.records.changes import adopted, changes, continued, shared_changes
 from cotkit.records.compilations import Compilation
-from cotkit.records.manifest import FORMAT, Cell, Manifest, validated
+from cotkit.records.manifest import FORMAT, Cell, Manifest, differing, validated
 from cotkit.records.rows import RowLog
 
 RUNS = Path("cotkit-runs")
@@ -69,7 +71,7 @@ class RunFolder:
             yield folder
 
     def admit(self, cells: list[Cell]) -> None:
-        """Record the cells, or refuse them all if one would be mixed with replies of another making."""
+        """Record the cells, unless `check` refuses them. One that has only failed rows starts again."""
         self.check(cells)
         known, pools = self._comparable(cells), self._drawn_pools()
         for cell in cells:
@@ -77,29 +79,33 @@ class RunFolder:
             if earlier and self.has_work(earlier):
                 if finished := self.rows(cell).is_complete(cell.n):
                     self.reused.add(cell.name)
-                known[cell.name] = continued(earlier, cell, finished=finished)
+                known[cell.name] = _continued(earlier, cell, finished=finished)
             else:
-                if earlier and any(changes(earlier, cell)):
+                if earlier and any(_changes(earlier, cell)):
                     for file in self.files(cell):
                         file.unlink()
                 known[cell.name] = cell
             if cell.pool:
-                self.manifest.pools[cell.pool] = adopted(pools.get(cell.pool, {}), cell.pool_identity)
+                self.manifest.pools[cell.pool] = _adopted(pools.get(cell.pool, {}), cell.pool_identity)
         self.manifest.update(known.values())
         self.save()
 
     def check(self, cells: list[Cell]) -> None:
-        """Refuse the cells as `admit` would. Nothing changes."""
+        """Refuse the cells if they differ from what made the stored replies. Nothing is written.
+
+        A cell with replies keeps its outputs, settings, models and code. A pool keeps the model that wrote
+        it. Even a new method must keep to the weights of a model, and the data and grading of a task.
+        """
         worked = {name: cell for name, cell in self._comparable(cells).items() if self.has_work(cell)}
         by_data = {(cell.task, cell.settings.get("data_digest")): cell for cell in worked.values()}
         by_model = {cell.model: cell for cell in worked.values() if cell.identity}
         pools = self._drawn_pools()
         for cell in cells:
             if earlier := worked.get(cell.name):
-                self._refuse(f"{cell.method} on {cell.task}", changes(earlier, cell))
+                self._refuse(f"{cell.method} on {cell.task}", _changes(earlier, cell))
             of_its_task = (other for other in by_data.values() if other.task == cell.task)
             for other in filter(None, [*of_its_task, by_model.get(cell.model)]):
-                self._refuse(f"{other.method} on {other.task}", shared_changes(other, cell))
+                self._refuse(f"{other.method} on {other.task}", _shared_changes(other, cell))
             if cell.pool in pools:
                 self._refuse(f"a pool for {cell.task}", differences(pools[cell.pool], cell.pool_identity))
 
@@ -220,3 +226,71 @@ class RunFolder:
 
 def _write(path: Path, record: Manifest | Compilation) -> None:
     write_json(path, TypeAdapter(type(record)).dump_python(record, mode="json"))
+
+
+def _changes(earlier: Cell, now: Cell) -> Iterator[str]:
+    """Yield each change in words. What made the replies is compared where both cells record it."""
+    before, after = ({"kind": cell.kind, **cell.settings} for cell in (earlier, now))
+    if earlier.identity and now.identity:
+        # It holds a folder's path and time, which the model's identity rightly ignores.
+        before["model_weights"] = after.get("model_weights")
+    if earlier.origin and now.origin and earlier.origin.worked_rows:
+        # Its demos are those that it took from the table, whichever rows it would take today.
+        before |= {"demos_digest": after.get("demos_digest"), "k": earlier.origin.worked_rows}
+        after["k"] = now.origin.worked_rows
+    for key in differing(before, after):
+        if key == "data_digest":
+            yield _other_data(now)
+        elif key.endswith("_digest"):
+            yield f"the {key.removesuffix('_digest')} changed"
+        else:
+            yield f"{key} was {before.get(key)}, now {after.get(key)}"
+    optional = sorted({*(earlier.optional or ())} ^ {*(now.optional or ())})
+    for name in (*differing(earlier.outputs, now.outputs), *optional):
+        yield f"the output {name} changed"
+
+    before, after = earlier.made_by, now.made_by
+    yield from differences(earlier.identity, now.identity)
+    shared = before.keys() & after.keys()
+    if "teacher" in shared:
+        yield from (f"of the teacher, {each}" for each in differences(before["teacher"], after["teacher"]))
+    for role in sorted(shared - {"model", "teacher", "code"}):
+        if before[role] != after[role]:
+            yield f"the {role.replace('_', '-')}'s weights changed"
+    if "code" in shared:
+        yield from (f"the code of {name} changed" for name in differing(before["code"], after["code"]))
+
+
+def _shared_changes(other: Cell, cell: Cell) -> Iterator[str]:
+    """Yield what keeps two cells from being compared: one name for two sets of data, or for two models."""
+    if other.task == cell.task and other.settings.get("data_digest") != cell.settings.get("data_digest"):
+        yield _other_data(cell)
+    if other.task == cell.task and other.settings.get("grade") != cell.settings.get("grade"):
+        yield "the grading changed"
+    if other.model == cell.model:
+        # Each method may sample in its own way.
+        yield from differences(other.identity | {"sampling": None}, cell.identity)
+
+
+def _other_data(cell: Cell) -> str:
+    """The rows of a user's table may change freely, so there it is the rest of the digest that differs."""
+    return "the instruction, the inputs or the labels changed" if cell.origin else "the data changed"
+
+
+def _continued(earlier: Cell, now: Cell, *, finished: bool) -> Cell:
+    """Return the record of a cell that carries on: as it was, with whatever it lacked taken from `now`."""
+    made_by = _adopted(earlier.made_by, now.made_by)
+    if "model" in made_by:
+        made_by["model"] = _adopted(made_by["model"], now.identity)
+    versions = dict(earlier.versions)
+    if not finished:
+        for name, number in now.versions.items():
+            known = versions.get(name, number).split(", ")
+            versions[name] = ", ".join(dict.fromkeys([*known, number]))
+    auto, pool = earlier.auto or now.auto, earlier.pool or now.pool
+    return replace(now, made_by=made_by, versions=versions, auto=auto, pool=pool)
+
+
+def _adopted(recorded: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
+    """Return an identity as it was recorded, with its gaps filled from `now`."""
+    return now | {name: part for name, part in recorded.items() if part}

@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from hashlib import file_digest
 from pathlib import Path
@@ -61,7 +61,8 @@ class Cell:
         optional: the outputs that may be absent. None where that is not known.
         made_by: the identity of the "model", the "teacher" and each encoder, and hashes of the "code".
         pool: the name of the pool that it draws its demos from.
-        versions: of the libraries that made its rows. They never keep a run from carrying on.
+        versions: of the libraries that made its rows, both if it was carried on after an upgrade. They never
+            keep a run from carrying on.
         auto: what `auto` took, where the choice of method was left to it.
         origin: None for a benchmark, whose data may not change.
     """
@@ -144,16 +145,25 @@ class Written:
 class Manifest:
     name: str
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    baseline: str | None = None  # That of the latest command.
+    baseline: str | None = None  # That of the latest command that compared methods.
     cells: list[Cell] = field(default_factory=list)
     pools: dict[str, dict[str, Any]] = field(default_factory=dict)  # The identity of each one's model.
     answer_files: dict[str, Written] = field(default_factory=dict)  # By their paths within the folder.
-    predates_auto: bool = False  # It is stored for `migrations`, which alone reads it.
+    predates_auto: bool = False  # If so, `migrations` resumes it with the default method of 0.2.0.
     format: int = FORMAT
 
     def update(self, cells: Iterable[Cell]) -> None:
         """Put each cell in the place of the one with its name, or else last."""
         self.cells = list({cell.name: cell for cell in (*self.cells, *cells)}.values())
+
+
+def differing(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """Return the keys whose values differ as JSON, in which a tuple and a list are the same."""
+    return [
+        key
+        for key in {**before, **now}
+        if before.get(key) != now.get(key) and digest(before.get(key)) != digest(now.get(key))
+    ]
 
 
 def file_hash(path: Path) -> str:
@@ -183,7 +193,5 @@ def folder_name(*parts: str) -> str:
 
 
 def safe_name(name: str) -> str:
-    return (
-        re.sub(r"[^\w.]+", "-", name.rpartition("/")[2]).strip(".-").encode()[:40].decode(errors="ignore")
-        or "run"
-    )
+    safe = re.sub(r"[^\w.]+", "-", name.rpartition("/")[2]).strip(".-")
+    return safe.encode()[:40].decode(errors="ignore") or "run"

@@ -1,7 +1,7 @@
 """The folder of a match: a run folder with no cells, the work done so far, and the results."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -32,8 +32,8 @@ class StoredWork(WorkCache):
         else:
             write_json(self.record, {"format": FORMAT, "made_by": made_by})
         self._arrays.mkdir(exist_ok=True)
-        for batch in self._batches():
-            self.scores |= batch
+        if self._log.exists():
+            self._read_scores()
 
     def keep_scores(self, scores: Scores) -> None:
         super().keep_scores(scores)
@@ -63,10 +63,8 @@ class StoredWork(WorkCache):
                 "Undo the change, or give a new folder with --out."
             )
 
-    def _batches(self) -> Iterator[Scores]:
-        if not self._log.exists():
-            return
+    def _read_scores(self) -> None:
         with self._log.open("rb") as file:
             for line in file:
                 with suppress(ValueError, TypeError):  # Torn by a kill: its pairs are scored again.
-                    yield {(text, other): score for text, other, score in json.loads(line)}
+                    self.scores |= {(text, other): score for text, other, score in json.loads(line)}

@@ -4,7 +4,8 @@
 reviews and comparisons. The other functions need the task at hand, so they run only when a
 command carries on in the folder.
 
-- Format 1 recorded no types, no identities of models and no hashes of answers files.
+- Format 1 recorded no types, no hashes of answers files, and no identities of models, so each cell adopts
+  those of the first command that names it.
 - Before format 3, a cell recorded its signature only within the digest of its data, and no limit.
 - Before `auto`, the default method was fixed, and no cell says that it was the default.
 - Before rows listed their absent outputs, a null also meant "unread" and "no gold", and a cell recorded
@@ -25,9 +26,18 @@ from cotkit.data import Task, instruction_of, signature_for, write_answers
 from cotkit.data.task import descriptions_of
 from cotkit.errors import InputError
 from cotkit.files import read_json
-from cotkit.records.changes import differing
 from cotkit.records.compilations import Compilation
-from cotkit.records.manifest import FORMAT, AutoChoice, Cell, Manifest, Origin, Written, file_hash, validated
+from cotkit.records.manifest import (
+    FORMAT,
+    AutoChoice,
+    Cell,
+    Manifest,
+    Origin,
+    Written,
+    differing,
+    file_hash,
+    validated,
+)
 from cotkit.records.rows import OutputTypes, Row, RowLog, row_grades, row_key, row_outputs, status_of, verdict
 
 if TYPE_CHECKING:
@@ -104,7 +114,10 @@ def with_origin(folder: "RunFolder", cell: Cell, task: Task, now: Origin) -> Cel
 
 
 def _had_signature(folder: "RunFolder", cell: Cell, task: Task) -> bool:
-    """Its record has the inputs and the types. Only a saved program has all of the words."""
+    """The cell records the inputs and the types, but only a saved program has the instruction and the rest.
+
+    A user's own program does not show them, so a folder with no other must first run on the unchanged data.
+    """
     from cotkit.programs import load  # A report should not wait for DSPy.
 
     inputs = cell.inputs or tuple(signature_for(cell.kind).input_fields)

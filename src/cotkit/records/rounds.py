@@ -6,6 +6,7 @@ A round is a cell of its own. Its settings name the cell that it `improves`, whi
 from dataclasses import asdict, dataclass, field
 
 from cotkit.files import check_format, read_json, write_json
+from cotkit.metrics import Estimate
 from cotkit.records.folder import RunFolder
 from cotkit.records.manifest import Cell, validated
 
@@ -29,6 +30,12 @@ class RoundScores:
     after_low: float | None = None
     after_high: float | None = None
     unknown: int = 0  # Of the checked rows, those whose mark does not tell of the new answer.
+
+    @property
+    def estimates(self) -> tuple[Estimate | None, Estimate | None]:
+        """The accuracy before any round, and after this one."""
+        before = Estimate.of(self.before, self.before_low, self.before_high)
+        return before, Estimate.of(self.after, self.after_low, self.after_high)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,15 @@
 """What rows.jsonl holds: a line of plain JSON for each example, written as it finishes.
 
-`make_row` puts a task's fields into a row, the `row_*` functions take them out, and `RowLog` is the file.
+`make_row` puts a task's fields into a row, and the `row_*` functions take them out. `RowLog` is the file, and
+`Renumbering` brings it in line with data whose rows were added, removed, edited or sorted.
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields
-from itertools import accumulate, islice
+from contextlib import ExitStack
+from functools import cache
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple, NotRequired, TypedDict
 
@@ -25,10 +28,11 @@ OutputTypes = Mapping[str, AnswerType]
 
 # Any other input is kept apart, as it may share its name with a key of the row.
 _OWN_KEYS = ("question", "sentence1", "sentence2")
+_COST_KEYS = tuple(vars(Cost()))
 _KEY_LENGTH = 20  # Hex digits. Among a million rows, two share a key once in 10**12 files.
 
 
-class Span(TypedDict):
+class RowSpan(TypedDict):
     """Where a value stands in a row: characters `start` up to `end` of the input named `input`."""
 
     input: str
@@ -38,6 +42,8 @@ class Span(TypedDict):
 
 
 class Row(TypedDict):
+    """Typed values are plain JSON here: a date is an ISO string, and a Pydantic model is an object."""
+
     id: int  # The example's position in its task, from 0.
     question: NotRequired[str]
     sentence1: NotRequired[str]
@@ -53,16 +59,16 @@ class Row(TypedDict):
     factors: NotRequired[dict[str, float | None]]
     confidence: NotRequired[float]
     confidences: NotRequired[dict[str, float]]  # Of each output.
-    probabilities: NotRequired[dict[str, float]]  # Of the likeliest labels. "" stands for none of them.
+    probabilities: NotRequired[dict[str, float]]  # Of the five likeliest labels. "" stands for none of them.
     model_probabilities: NotRequired[dict[str, float]]  # The language model's own, if embeddings had a say.
     source: NotRequired[Literal["embedding"]]  # Left out if the language model was asked.
-    spans: NotRequired[dict[str, list[Span]]]  # Of each output that was copied from the inputs.
+    spans: NotRequired[dict[str, list[RowSpan]]]  # Of each output that was copied from the inputs.
     cut_off: NotRequired[bool]
     error: NotRequired[str]
     outage: NotRequired[bool]  # In a pool: the error is one that may pass.
     tries: NotRequired[int]  # In a pool: how many runs it has failed in.
     traces: NotRequired[dict[str, list[dict[str, Any]]]]  # The calls behind a row of a pool.
-    gold: NotRequired[Any]
+    gold: NotRequired[Any]  # In the shape of `answer`, with a list where several are right.
     absent_golds: NotRequired[list[str]]  # Those whose gold is "there is none", and not missing.
     annotators: NotRequired[list[float]]
     judged: NotRequired[dict[str, bool]]  # Grades by meaning, which only a model can give again.
@@ -180,7 +186,7 @@ def graded(row: Row, outputs: Outputs, golds: Mapping[str, Any]) -> dict[str, bo
 
 
 def cost_of(row: Mapping[str, Any]) -> Cost:
-    return Cost(**{field.name: row[field.name] for field in fields(Cost)})
+    return Cost(*[row[key] for key in _COST_KEYS])
 
 
 def verdict(grades: Mapping[str, bool]) -> bool | None:
@@ -211,7 +217,7 @@ def results_digest(rows: Iterable[Row]) -> str:
     return digest({row["id"]: (row["status"], row["answer"]) for row in rows})
 
 
-class _Line(NamedTuple):
+class _RowLine(NamedTuple):
     """Where a row stands in its log, and what came of it."""
 
     offset: int
@@ -228,14 +234,18 @@ class RowLog:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._lines: dict[int, _Line] = {}
+        self._lines: dict[int, _RowLine] = {}
         self._stamp: tuple[int, ...] | None = None  # Of the file that `_lines` describes.
 
     def __iter__(self) -> Iterator[Row]:
         return (row for _, _, row in self.located())
 
     def by_id(self) -> "RowIndex":
-        return RowIndex(self.path, {row_id: line.offset for row_id, line in self._latest().items()})
+        return RowIndex(self, {row_id: line.offset for row_id, line in self._latest().items()})
+
+    def row_at(self, offset: int) -> Row:
+        with self.path.open("rb") as file:
+            return _row_at(file, offset)
 
     def spread(self, most: int) -> list[Row]:
         """Return up to `most` rows from all over the file, without parsing the others."""
@@ -251,7 +261,7 @@ class RowLog:
         with self.path.open("ab") as file:
             offset = file.tell()
             file.write(text)
-        lines[row["id"]] = _Line(offset, len(text), row["status"], row["answer"])
+        lines[row["id"]] = _RowLine(offset, len(text), row["status"], row["answer"])
         self._stamp = self._stamp_now()
 
     def failures(self) -> dict[int, bool]:
@@ -288,7 +298,7 @@ class RowLog:
                 old.seek(line.offset)
                 new.write(old.readline().rstrip() + b"\n")
         moved = zip(kept.items(), offsets, strict=True)
-        self._lines = {row_id: _Line(offset, *line[1:]) for (row_id, line), offset in moved}
+        self._lines = {row_id: _RowLine(offset, *line[1:]) for (row_id, line), offset in moved}
         self._stamp = self._stamp_now()
 
     def write(self, rows: Iterable[Row]) -> None:
@@ -300,11 +310,11 @@ class RowLog:
         if any(revised(row) != row for row in self):
             self.write(map(revised, self))
 
-    def _latest(self) -> dict[int, _Line]:
+    def _latest(self) -> dict[int, _RowLine]:
         """Return each row's last line, by its id."""
         if (stamp := self._stamp_now()) != self._stamp:
             self._lines = {
-                row["id"]: _Line(offset, len(text.rstrip()) + 1, row["status"], row["answer"])
+                row["id"]: _RowLine(offset, len(text.rstrip()) + 1, row["status"], row["answer"])
                 for offset, text, row in self.located()
             }
             self._stamp = stamp
@@ -329,7 +339,7 @@ class RowLog:
                 offset += len(line)
 
 
-def row_at(file: BinaryIO, offset: int) -> Row:
+def _row_at(file: BinaryIO, offset: int) -> Row:
     file.seek(offset)
     return _loaded(file.readline())
 
@@ -356,17 +366,89 @@ def _encoded(row: Row) -> bytes:
 class RowIndex(Mapping[int, Row]):
     """Rows by id, each read from the disk when it is asked for."""
 
-    def __init__(self, path: Path, offsets: dict[int, int]) -> None:
-        self._path = path
+    def __init__(self, log: RowLog, offsets: dict[int, int]) -> None:
+        self._log = log
         self._offsets = offsets
 
     def __getitem__(self, row_id: int) -> Row:
-        offset = self._offsets[row_id]
-        with self._path.open("rb") as file:
-            return row_at(file, offset)
+        return self._log.row_at(self._offsets[row_id])
 
     def __iter__(self) -> Iterator[int]:
         return iter(self._offsets)
 
     def __len__(self) -> int:
         return len(self._offsets)
+
+
+class _StoredRow(NamedTuple):
+    id: int
+    key: str
+    failed: bool
+    log: RowLog
+    offset: int
+
+
+class Renumbering:
+    """The stored row for each position of the data as it is now, found by `row_key`.
+
+    Exact copies keep their order, and a further one gets the answer of the first, at no cost.
+
+    Args:
+        keys: the key of the row that belongs at each position, in order.
+        removed: the rows that have left the data. One that is back is taken from there.
+
+    Attributes:
+        stored: how many rows the log has.
+        added: how many positions have a row that the log has not.
+        gone: how many rows of the log have no position.
+    """
+
+    def __init__(self, log: RowLog, keys: Mapping[int, str], removed: RowLog | None = None) -> None:
+        self._removed = removed
+        self._set_aside = _stored_rows(removed) if removed else []
+        last_first = sorted({each.id: each for each in _stored_rows(log)}.values(), reverse=True)
+        replies = {each.key: each for each in (*self._set_aside, *last_first) if not each.failed}
+        waiting: defaultdict[str, list[_StoredRow]] = defaultdict(list)
+        for each in last_first:
+            waiting[each.key].append(each)
+
+        self.stored, self.added = len(last_first), 0
+        self._found: dict[int, _StoredRow] = {}
+        for position, key in keys.items():
+            if waiting.get(key):
+                self._found[position] = waiting[key].pop()
+                continue
+            self.added += 1
+            if key in replies:
+                self._found[position] = replies[key]
+        self._left = sorted(chain.from_iterable(waiting.values()))
+        self.gone = len(self._left)
+
+    def rows(self) -> Iterator[Row]:
+        """Yield each row that was found, under its new id."""
+        paid: set[_StoredRow] = set()
+        for (position, stored), row in zip(self._found.items(), _read(self._found.values()), strict=True):
+            row["id"] = position
+            yield row | vars(Cost()) if stored in paid else row  # type: ignore[misc]
+            paid.add(stored)
+
+    def set_aside(self) -> None:
+        """Add the replies that have no position to the removed rows, unless they are there."""
+        there = {(each.id, each.key) for each in self._set_aside}
+        leaving = [each for each in self._left if not each.failed and (each.id, each.key) not in there]
+        if self._removed and leaving:
+            self._removed.write(chain(self._removed, _read(leaving)))
+
+
+def _stored_rows(log: RowLog) -> list[_StoredRow]:
+    return [
+        _StoredRow(row["id"], row_key(row), row["status"] == "failed", log, offset)
+        for offset, _, row in log.located()
+    ]
+
+
+def _read(wanted: Iterable[_StoredRow]) -> Iterator[Row]:
+    with ExitStack() as files:
+        opened = cache(lambda log: files.enter_context(log.path.open("rb")))
+        for each in wanted:
+            yield _row_at(opened(each.log), each.offset)

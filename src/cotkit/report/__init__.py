@@ -3,8 +3,8 @@
 from cotkit.report.console import print_demos, print_preview, print_results, print_sentences
 from cotkit.report.display import printable
 from cotkit.report.notes import cut_off_hints, one_answer_warnings, review_sentences, round_sentences
+from cotkit.report.page import report_files, write_report
 from cotkit.report.results import Result, read_results
-from cotkit.report.writing import report_files, write_report
 
 __all__ = [
     "Result",

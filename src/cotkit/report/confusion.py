@@ -9,6 +9,7 @@ from typing import Any
 
 from cotkit.answers import AnswerType, Outputs, as_json, format_answer
 from cotkit.answers.types import Bool, Label, ListOf, MultipleChoice, YesNo
+from cotkit.metrics import Estimate, wilson
 from cotkit.report.display import ABSENT
 
 _NEARLY_ALL = 0.9
@@ -18,9 +19,23 @@ _ENOUGH_ROWS = 10
 _Labels = tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class FieldScore(Estimate):
+    """An output's accuracy over the `graded` rows, which have a gold for it, and its `Matches.figures`."""
+
+    graded: int
+    golds: int
+    precision: float | None
+    recall: float | None
+    f1: float | None
+
+
 @dataclass
 class Matches:
     """Over the rows with a gold: the values that were `claimed`, the `golds`, and the `hits` in both.
+
+    Each item of a list is a value, in any order. A value must match as it must for accuracy, so "7 pm" gets
+    no credit for "at 7 pm tonight".
 
     >>> Matches(hits=1, claimed=1, golds=3).figures
     {'golds': 3, 'precision': 1.0, 'recall': 0.3333333333333333, 'f1': 0.5}
@@ -29,10 +44,12 @@ class Matches:
     hits: int = 0
     claimed: int = 0
     golds: int = 0
+    rows: int = 0
+    right_rows: int = 0
 
     @property
     def figures(self) -> dict[str, Any]:
-        """None is 0 out of 0."""
+        """A ratio of 0 to 0 is None."""
         return {
             "golds": self.golds,
             "precision": _ratio(self.hits, self.claimed),
@@ -47,6 +64,11 @@ class Matches:
         self.hits += len(given) if right else _shared(_item(output), given, wanted)
         self.claimed += len(given)
         self.golds += len(wanted)
+        self.rows += 1
+        self.right_rows += right
+
+    def score(self) -> FieldScore:
+        return FieldScore(**vars(wilson(self.right_rows, self.rows)), graded=self.rows, **self.figures)
 
 
 def micro_f1(parts: Iterable[Matches]) -> float | None:
@@ -55,7 +77,7 @@ def micro_f1(parts: Iterable[Matches]) -> float | None:
 
 @dataclass(frozen=True)
 class LabelScore:
-    """`given` and `share` cover the answered rows, and the rest those with a gold. None is 0 out of 0."""
+    """`given` and `share` are of the answered rows. The other figures are of the rows that have a gold."""
 
     given: int
     share: float
@@ -69,7 +91,8 @@ class LabelScore:
 class ConfusionMatrix:
     """The rows of one output, by the labels of their gold and of their answer.
 
-    None is no gold, or no answer. Only a list has more labels than one, or fewer.
+    None stands for no gold, or no answer. A row has one label, unless the output is a list. Where an output
+    is optional, "null" is one more label.
     """
 
     output: AnswerType
@@ -141,14 +164,12 @@ class ConfusionMatrix:
 
     @property
     def overused(self) -> str | None:
-        """The answer that nearly all rows got, unless their golds bear that out."""
+        """The answer that at least 90% of ten or more rows got, unless their golds bear that out."""
         graded, answered = self._rows()
+        if answered < _ENOUGH_ROWS:
+            return None
         for label, score in self.scores.items():
-            if (
-                answered >= _ENOUGH_ROWS
-                and score.share >= _NEARLY_ALL
-                and score.golds <= _USUAL_SHARE * graded
-            ):
+            if score.share >= _NEARLY_ALL and score.golds <= _USUAL_SHARE * graded:
                 return label
         return None
 

@@ -8,10 +8,9 @@ spans its columns, as the name of a task or a long method must.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import zip_longest
 from math import inf
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from rich.cells import cell_len
 from rich.console import Console, OverflowMethod
@@ -19,21 +18,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from cotkit.records import ChosenDemo, Row, RunFolder, row_inputs, row_outputs
-from cotkit.records.rows import row_at
 from cotkit.report import display, notes
 from cotkit.report.aggregates import coordinates, grouped, varying_axes
 from cotkit.report.results import Result
-from cotkit.report.tables import (
-    ResultTexts,
-    TextTable,
-    by_f1_table,
-    confusion_table,
-    headings,
-    mistakes_table,
-    precision_recall_table,
-    result_texts,
-    shares_table,
-)
+from cotkit.report.tables import ResultTexts, TextTable, by_f1_table, headings, label_tables, result_texts
 
 _Item = TypeVar("_Item")
 
@@ -75,7 +63,10 @@ _PREVIEW_CHARACTERS = 400  # More than a line holds.
 
 
 def print_results(results: Sequence[Result], console: Console) -> None:
-    """Print one table of `results` and the notes that apply. A table too wide is never cropped."""
+    """Print one table of `results` and the notes that apply. A table too wide is never cropped.
+
+    Where all are of one model, task and seed, the last method's fields and labels follow.
+    """
     if not results:
         _say(console, "No method has finished yet.")
         return
@@ -86,7 +77,8 @@ def print_results(results: Sequence[Result], console: Console) -> None:
     if len({row["n"] for row in rows}) == 1:
         title.append(rows[0]["size"])
         rows = [row | {"n": "", "size": ""} for row in rows]
-    columns = _widest_that_fits(heading, rows, console.width)
+    layouts = [_columns(layout, heading, rows) for layout in _LAYOUTS]
+    columns = next((each for each in layouts if _width(each) <= console.width), layouts[-1])
     rule = ("-" if console.options.ascii_only else "─") * _width(columns)
 
     if title:
@@ -111,8 +103,7 @@ def print_results(results: Sequence[Result], console: Console) -> None:
         _print_labels(results[-1], console)
 
 
-@dataclass(frozen=True)
-class _Column:
+class _Column(NamedTuple):
     lines: list[list[str]]  # The keys shown on each line of a cell.
     width: int
 
@@ -124,11 +115,6 @@ def _with_joined(texts: ResultTexts) -> ResultTexts:
         "in_and_out": "{prompt_tokens}\n{completion_tokens}".format_map(texts),
         "size": f"n = {texts['n']}",
     }
-
-
-def _widest_that_fits(heading: ResultTexts, rows: list[ResultTexts], width: int) -> list[_Column]:
-    layouts = [_columns(layout, heading, rows) for layout in _LAYOUTS]
-    return next((columns for columns in layouts if _width(columns) <= width), layouts[-1])
 
 
 def _columns(layout: str, heading: ResultTexts, rows: list[ResultTexts]) -> list[_Column]:
@@ -169,15 +155,11 @@ def _print_row(console: Console, columns: list[_Column], row: ResultTexts) -> No
 
 def _print_labels(result: Result, console: Console) -> None:
     for output, confusion in result.labels.items():
-        if confusion.macro_f1 is None:
-            makers = [shares_table]
-        elif len(confusion.scores) <= _MOST_LABELS:
-            makers = [confusion_table, precision_recall_table]
-        else:
-            makers = [mistakes_table, precision_recall_table]
         owner = f"{result.method}, {output}" if len(result.cell.types) > 1 else result.method
-        for make in makers:
-            _print_table(make(confusion, _MOST_LABELS), owner, console)
+        for table in label_tables(confusion, in_matrix=_MOST_LABELS, in_lists=_MOST_LABELS):
+            # Of more labels than fit in a matrix, the terminal lists only the mistakes.
+            if not table.shades or len(confusion.scores) <= _MOST_LABELS:
+                _print_table(table, owner, console)
 
 
 def _print_table(table: TextTable, owner: str, console: Console) -> None:
@@ -226,12 +208,10 @@ def print_preview(folder: RunFolder, result: Result, console: Console) -> None:
     log = folder.rows(result.cell)
     answered = ((offset, row) for offset, _, row in log.located() if row["status"] == "answered")
     if ranked := sorted((-row.get("confidence", -inf), offset) for offset, row in answered):
-        with log.path.open("rb") as file:
-            rows = [row_at(file, offset) for _, offset in _evenly_spaced(ranked, _PREVIEW_ANSWERS)]
+        rows = [log.row_at(offset) for _, offset in _evenly_spaced(ranked, _PREVIEW_ANSWERS)]
         order = ", from the most confident to the least" if "confidence" in rows[0] else ""
-        _print_preview_lines(
-            console, f"Answers of {result.method}{order}", [_preview_cells(row, result) for row in rows]
-        )
+        cells = [_preview_cells(row, result) for row in rows]
+        _print_preview_lines(console, f"Answers of {result.method}{order}", cells)
 
 
 def _evenly_spaced(items: Sequence[_Item], most: int) -> Sequence[_Item]:

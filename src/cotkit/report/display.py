@@ -149,15 +149,16 @@ def p_clause(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
 
 
-def duration(seconds: float) -> str:
-    """Write a time in the unit that suits it.
+def duration(seconds: float, *, rough: bool = False) -> str:
+    """Write a time in the unit that suits it. A `rough` one is a forecast, in whole seconds or minutes.
 
-    >>> duration(3.14), duration(754), duration(9000)
-    ('3.1 s', '12.6 min', '2.5 h')
+    >>> duration(3.14), duration(754), duration(9000), duration(0.2, rough=True), duration(754, rough=True)
+    ('3.1 s', '12.6 min', '2.5 h', '1 s', '13 min')
     """
-    if seconds < 100:
-        return f"{seconds:.1f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+    if seconds >= 6000:
+        return f"{seconds / 3600:.1f} h"
+    count, unit = (seconds, "s") if seconds < 100 else (seconds / 60, "min")
+    return f"{max(count, 1):.0f} {unit}" if rough else f"{count:.1f} {unit}"
 
 
 def time_taken(cost: Cost) -> str:

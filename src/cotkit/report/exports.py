@@ -6,11 +6,12 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from itertools import chain
+from typing import Any
 
 from cotkit.data import as_spreadsheet_text
 from cotkit.report import display
 from cotkit.report.notes import all_notes
-from cotkit.report.results import Result
+from cotkit.report.results import Result, with_interval
 from cotkit.report.tables import TextTable, results_table
 
 # A dotted path is a field of a field, and is empty where the first is None.
@@ -56,10 +57,28 @@ def export_files(results: Sequence[Result]) -> dict[str, bytes]:
         "results.confusion.csv": _confusion_rows(results),
     }
     return {
-        "results.csv": _as_csv([_csv_row(result) for result in results], _CSV_COLUMNS).encode(),
+        "results.csv": _as_csv([flat_figures(result) for result in results], _CSV_COLUMNS).encode(),
         "results.md": _as_markdown(table, notes).encode(),
         "results.tex": _as_latex(table, notes).encode(),
     } | {name: _as_csv(rows).encode() for name, rows in label_rows.items() if rows}
+
+
+def flat_figures(result: Result) -> dict[str, Any]:
+    """Return a result's row of results.csv. MLflow gets its numbers under the same names."""
+    further = {"macro_f1": result.macro_f1, "micro_f1": result.micro_f1}
+    records = {"review": vars(result.review) if result.review else {}, "round": result.round_figures}
+    for part, found in records.items():
+        further |= {f"{part}_{name}": float(each) for name, each in found.items() if each is not None}
+    further |= with_interval("confidence_auc", result.confidence_auc)
+    for name, score in result.fields.items():
+        further[f"field.{name}.accuracy"] = score.value
+        for part in ("low", "high", "precision", "recall", "f1"):
+            further[f"field.{name}.{part}"] = getattr(score, part)
+        further[f"field.{name}.macro_f1"] = result.labels[name].macro_f1 if name in result.labels else None
+    for name, source in result.sources.items():
+        further |= {f"source.{name}.{part}": figure for part, figure in source.figures.items()}
+    always = {column: _csv_value(result, path) for column, path in _CSV_COLUMNS.items()}
+    return always | {name: figure for name, figure in further.items() if figure is not None}
 
 
 def _as_csv(rows: list[dict[str, object]], columns: Iterable[str] = ()) -> str:
@@ -80,22 +99,16 @@ def _as_markdown(table: TextTable, notes: list[str]) -> str:
 
 
 def _as_latex(table: TextTable, notes: list[str]) -> str:
-    """pandas would take longer to load its templates than the page takes to write."""
+    """pandas would take longer to load its templates than the page takes to write.
+
+    Names outside the Latin script need XeLaTeX or LuaLaTeX, and a font that has them.
+    """
     rows = _escaped(table, _latex, lambda figure: _latex(figure).replace("-", "$-$"))
     header, *body = (" & ".join(row) + r" \\" for row in (map(_latex, table.header), *rows))
     columns = ("l" * table.names).ljust(len(table.header), "r")
     tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
-    lines = [
-        r"% Needs \usepackage{booktabs}.",
-        *tabular,
-        r"\end{tabular}",
-        *(f"% {_latex(n)}" for n in notes),
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def _csv_row(result: Result) -> dict[str, object]:
-    return {column: _csv_value(result, path) for column, path in _CSV_COLUMNS.items()} | result.field_figures
+    comments = (f"% {_latex(note)}" for note in notes)
+    return "\n".join([r"% Needs \usepackage{booktabs}.", *tabular, r"\end{tabular}", *comments]) + "\n"
 
 
 def _label_rows(results: Sequence[Result]) -> list[dict[str, object]]:

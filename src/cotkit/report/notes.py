@@ -1,21 +1,14 @@
 """The sentences under a table of results, a review's among them. Each appears only where it applies."""
 
 from collections.abc import Iterator, Sequence
+from statistics import mean, stdev
 
 from cotkit.models import Cost
 from cotkit.records.reviews import MOST_MORE_CHECKS, Findings
 from cotkit.records.rounds import Round
 from cotkit.report import aggregates, display
-from cotkit.report.aggregates import (
-    TotalOverTasks,
-    grouped,
-    qualified,
-    result_name,
-    seed_spreads,
-    totals_over_tasks,
-    varying_axes,
-)
-from cotkit.report.results import Result, SourceScore
+from cotkit.report.aggregates import TotalOverTasks, grouped, result_name, totals_over_tasks, varying_axes
+from cotkit.report.results import Result, SourceScore, total_cost
 
 _SMALL_SAMPLE = 100
 _MOST_NAMED = 6
@@ -30,36 +23,51 @@ def all_notes(results: Sequence[Result]) -> list[str]:
 def _details(results: Sequence[Result]) -> Iterator[str]:
     """Yield the figures that have no column. The page has tables and charts for them instead."""
     axes = varying_axes(results)
-    for spread in seed_spreads(results):
-        where = [getattr(spread, axis) for axis in axes if axis != "seed"]
+    for runs in aggregates.with_several_seeds(results):
+        name = result_name(runs[0], [axis for axis in axes if axis != "seed"])
+        scores, metric = aggregates.scores(runs), runs[0].metric
         yield (
-            f"{qualified(spread.method, where)}: mean {display.score(spread.mean, spread.metric)}, "
-            f"standard deviation {display.amount(spread.stdev, spread.metric)} over {spread.seeds} seeds."
+            f"{name}: mean {display.score(mean(scores), metric)}, "
+            f"standard deviation {display.amount(stdev(scores), metric)} over {len(runs)} seeds."
         )
     for total in totals_over_tasks(results):
-        where = [f"seed {total.seed}" if axis == "seed" else total.model for axis in axes if axis != "task"]
-        tasks = display.listed(total.tasks, _MOST_NAMED)
-        yield f"{qualified(total.method, where)} over {tasks}: {_outcome(total)}."
+        name = result_name(total.first, [axis for axis in axes if axis != "task"])
+        yield f"{name} over {display.listed(total.tasks, _MOST_NAMED)}: {_outcome(total)}."
     for result in results:
-        if result.sources:
-            each = (f"{name} {_share_of(source)}" for name, source in result.sources.items())
-            yield f"{result_name(result, axes)}, source by source: {'; '.join(each)}."
-        if result.fields and len(result.cell.types) > 1:
-            each = (f"{name} {display.accuracy(share)}" for name, share in result.fields.items())
-            yield f"{result_name(result, axes)}, field by field: {'; '.join(each)}."
-        if any(result.annotators):
-            each = (display.amount(r.value, "pearson") if r else "undefined" for r in result.annotators)
-            yield f"{result_name(result, axes)}: r against each annotator is {', '.join(each)}."
-        yield from _further_figures(result, axes)
-        if result.round:
-            yield f"{result_name(result, axes)}: {' '.join(round_sentences(result.round))}"
-        if result.review:
-            yield f"{result_name(result, axes)}, by its review: {' '.join(review_sentences(result.review))}"
+        yield from _details_of(result, result_name(result, axes))
     for teacher, pool in aggregates.pool_costs(results).items():
         if pool.requests:
             yield f"Apart from the table, answering the pool{display.taught_by(teacher)} took {_spent(pool)}."
     if (selection := aggregates.selection_cost(results)).requests or selection.seconds >= 0.05:
         yield f"Apart from the table, {aggregates.selection_name(results)} took {_spent(selection)}."
+
+
+def _details_of(result: Result, name: str) -> Iterator[str]:
+    several_outputs = len(result.cell.types) > 1
+    if result.sources:
+        each = (f"{source} {_share_of(score)}" for source, score in result.sources.items())
+        yield f"{name}, source by source: {'; '.join(each)}."
+    if result.fields and several_outputs:
+        each = (f"{output} {display.accuracy(score)}" for output, score in result.fields.items())
+        yield f"{name}, field by field: {'; '.join(each)}."
+    if any(result.annotators):
+        each = (display.amount(r.value, "pearson") if r else "undefined" for r in result.annotators)
+        yield f"{name}: r against each annotator is {', '.join(each)}."
+    figures = [
+        f"macro-F1{f' of {output}' if several_outputs else ''} {display.percent(f1)}"
+        for output, confusion in result.labels.items()
+        if (f1 := confusion.macro_f1) is not None
+    ]
+    if result.micro_f1 is not None:
+        figures.append(f"micro-F1 {display.percent(result.micro_f1)}")
+    if result.confidence_auc:
+        figures.append(f"area under the confidence's ROC curve {display.decimal(result.confidence_auc)}")
+    if figures:
+        yield f"{name}: {'; '.join(figures)}."
+    if result.round:
+        yield f"{name}: {' '.join(round_sentences(result.round))}"
+    if result.review:
+        yield f"{name}, by its review: {' '.join(review_sentences(result.review))}"
 
 
 def cautions(results: Sequence[Result]) -> Iterator[str]:
@@ -104,7 +112,7 @@ def cautions(results: Sequence[Result]) -> Iterator[str]:
             yield f"{result_name(result, axes)}{outcome}: {compilation.note.rstrip('.')}."
     if helped := [result for result in results if result.cell.settings.get("labels")]:
         yield f"The pool's labels were shown to {_names(helped, axes)}."
-    spent = aggregates.scoring_cost(results)
+    spent = total_cost(result.cost for result in results)
     if 0 < spent.cached_requests < spent.requests:
         yield (
             f"{spent.cached_requests:,} of {spent.requests:,} replies came from the cache, "
@@ -166,7 +174,7 @@ def review_sentences(found: Findings) -> list[str]:
 
 def round_sentences(record: Round) -> list[str]:
     """Return a headline for a round of improving, and then what it rests on."""
-    marks, (before, after) = display.counted(record.marks, "mark"), aggregates.round_estimates(record)
+    marks, (before, after) = display.counted(record.marks, "mark"), record.estimates
     kept = f"Learning from {marks} did not help, so the earlier answers stay."
     if not (before and after):
         headline = f"It learned from {marks}." if record.adopted else kept
@@ -206,20 +214,6 @@ def _threshold_sentence(found: Findings) -> str:
     )
 
 
-def _further_figures(result: Result, axes: list[str]) -> Iterator[str]:
-    figures = [
-        f"macro-F1{f' of {output}' if len(result.cell.types) > 1 else ''} {display.percent(f1)}"
-        for output, confusion in result.labels.items()
-        if (f1 := confusion.macro_f1) is not None
-    ]
-    if result.micro_f1 is not None:
-        figures.append(f"micro-F1 {display.percent(result.micro_f1)}")
-    if result.confidence_auc:
-        figures.append(f"area under the confidence's ROC curve {display.decimal(result.confidence_auc)}")
-    if figures:
-        yield f"{result_name(result, axes)}: {'; '.join(figures)}."
-
-
 def _scored_demos(results: Sequence[Result], axes: list[str]) -> Iterator[str]:
     shares = [
         f"{scored} of {len(result.compilation.demos)} in {result_name(result, axes)}"
@@ -235,7 +229,7 @@ def _outcome(total: TotalOverTasks) -> str:
     tokens = f", for {total.token_ratio:.2f} times the generated tokens" if total.token_ratio else ""
     return (
         f"{display.accuracy(total.accuracy)} of {difference.n:,}, {display.gain(difference)} "
-        f"against {total.baseline} at {display.accuracy(total.baseline_accuracy)} "
+        f"against {total.first.baseline} at {display.accuracy(total.baseline_accuracy)} "
         f"({difference.verdict}){tokens}"
     )
 

@@ -1,12 +1,12 @@
 """Score the rows of a run folder, and compare each method with the baseline. No model is needed.
 
-A `Result` holds the figures of one cell, and gives them in the forms that JSON, CSV and MLflow take.
+The stored answers are always graded again, so that rows from several releases are graded alike.
 """
 
 import logging
 import re
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import Any, NamedTuple
 
 from cotkit import __version__, metrics
@@ -17,32 +17,26 @@ from cotkit.files import digest
 from cotkit.metrics import Difference, Estimate
 from cotkit.metrics.stats import roc_auc
 from cotkit.models import Cost
-from cotkit.records import (
-    Cell,
-    Compilation,
+from cotkit.records import Cell, Compilation, RunFolder
+from cotkit.records.manifest import file_hash
+from cotkit.records.reviews import Findings, review_findings
+from cotkit.records.rounds import Round, read_round
+from cotkit.records.rows import (
     OutputTypes,
     Row,
-    RunFolder,
-    folder_name,
+    cost_of,
+    graded,
     row_choices,
     row_golds,
     row_inputs,
     row_outputs,
 )
-from cotkit.records.manifest import file_hash
-from cotkit.records.reviews import Findings, review_findings
-from cotkit.records.rounds import Round, read_round
-from cotkit.records.rows import graded
-from cotkit.report.confusion import ConfusionMatrix, Matches, micro_f1
+from cotkit.report.confusion import ConfusionMatrix, FieldScore, Matches, micro_f1
 
-_METRIC_NAME = re.compile(r"[\w -]{1,100}")
-_MOST_LABELS_AS_METRICS = 100
 _CASCADE = "classify-cascade"  # Its sources are listed even where the model answered every row.
 
 # Benchmarks that borrow a question often space and punctuate it anew.
 _TYPOGRAPHY = re.compile(r"[\s,]|\.(?!\d)")
-
-_Family = tuple[str, str, int]  # The model, task and seed that the compared methods share.
 
 logger = logging.getLogger(__name__)
 
@@ -54,29 +48,36 @@ class GradedRow(NamedTuple):
     right: bool
 
 
-@dataclass(frozen=True)
-class FieldScore(Estimate):
-    """An output's accuracy over the `graded` rows, which have a gold for it, and its `Matches.figures`."""
+class Rating(NamedTuple):
+    """The scores of a pair of sentences."""
 
-    graded: int
-    golds: int
-    precision: float | None
-    recall: float | None
-    f1: float | None
+    predicted: float
+    gold: float
+    annotators: list[float] | None
 
 
-@dataclass(frozen=True)
+@dataclass
 class SourceScore:
     """The rows that the language model was asked for, or those that the embeddings answered alone."""
 
-    rows: int
-    graded: int
-    accuracy: Estimate | None
-    cost: Cost
+    rows: int = 0
+    graded: int = 0
+    right: int = 0
+    cost: Cost = field(default_factory=Cost)
+
+    def add(self, row: Row, grades: dict[str, bool]) -> None:
+        self.rows += 1
+        self.graded += bool(grades)
+        self.right += bool(grades) and all(grades.values())
+        self.cost.add(cost_of(row))
+
+    @property
+    def accuracy(self) -> Estimate | None:
+        return metrics.wilson(self.right, self.graded) if self.graded else None
 
     @property
     def figures(self) -> dict[str, float]:
-        accuracy = _with_interval("accuracy", self.accuracy)
+        accuracy = with_interval("accuracy", self.accuracy)
         return {"rows": self.rows, "graded": self.graded} | accuracy | asdict(self.cost)
 
 
@@ -120,12 +121,17 @@ class Result:
     cell: Cell = field(repr=False)
     compilation: Compilation | None = field(default=None, repr=False)
     grades: dict[int, GradedRow] = field(default_factory=dict, repr=False, compare=False)  # By the row's id.
+    ratings: dict[int, Rating] = field(default_factory=dict, repr=False, compare=False)  # By the row's id.
     confusions: dict[str, ConfusionMatrix] = field(default_factory=dict, repr=False)  # Of each closed choice.
 
     @property
     def estimate(self) -> Estimate | None:
         """The score with its interval."""
         return Estimate.of(self.score, self.low, self.high)
+
+    @property
+    def cost(self) -> Cost:
+        return cost_of(vars(self))
 
     @property
     def all_cut_off(self) -> bool:
@@ -146,39 +152,10 @@ class Result:
         found = vars(self.round) if self.round else {}
         return {name: figure for name, figure in found.items() if name not in ("taught", "format")}
 
-    @property
-    def field_figures(self) -> dict[str, float]:
-        """The figures that only some results have, under flat names, for a CSV file and for MLflow."""
-        figures = {"macro_f1": self.macro_f1, "micro_f1": self.micro_f1}
-        records = {"review": vars(self.review) if self.review else {}, "round": self.round_figures}
-        for part, found in records.items():
-            figures |= {f"{part}_{name}": float(each) for name, each in found.items() if each is not None}
-        figures |= _with_interval("confidence_auc", self.confidence_auc)
-        for name, score in self.fields.items():
-            figures[f"field.{name}.accuracy"] = score.value
-            for part in ("low", "high", "precision", "recall", "f1"):
-                figures[f"field.{name}.{part}"] = getattr(score, part)
-            figures[f"field.{name}.macro_f1"] = self.labels[name].macro_f1 if name in self.labels else None
-        for name, source in self.sources.items():
-            figures |= {f"source.{name}.{part}": figure for part, figure in source.figures.items()}
-        return {name: figure for name, figure in figures.items() if figure is not None}
-
-    @property
-    def label_figures(self) -> dict[str, float]:
-        """Each label's share, precision and recall, under names that MLflow takes, unless there are many."""
-        return {
-            f"{output}.{_metric_name(label)}.{part}": figure
-            for output, confusion in self.labels.items()
-            if len(confusion.scores) <= _MOST_LABELS_AS_METRICS
-            for label, score in confusion.scores.items()
-            for part in ("share", "precision", "recall")
-            if (figure := getattr(score, part)) is not None
-        }
-
     def to_dict(self) -> dict[str, Any]:
         """Return the figures as plain data, as `cotkit run --json` prints them."""
-        figures = asdict(replace(self, compilation=None, grades={}, confusions={}))
-        del figures["compilation"], figures["grades"], figures["confusions"]
+        bulky: dict[str, Any] = {"compilation": None, "grades": {}, "ratings": {}, "confusions": {}}
+        figures = {name: each for name, each in asdict(replace(self, **bulky)).items() if name not in bulky}
         figures |= {"kind": self.cell.kind, "auto": figures.pop("cell")["auto"], "macro_f1": self.macro_f1}
         figures["labels"] = {
             output: {label: asdict(score) for label, score in confusion.scores.items()}
@@ -195,26 +172,17 @@ class Result:
         return figures
 
 
-def _with_interval(name: str, estimate: Estimate | None) -> dict[str, float]:
+def with_interval(name: str, estimate: Estimate | None) -> dict[str, float]:
     if estimate is None:
         return {}
     return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
 
 
-def _metric_name(label: str) -> str:
-    """A hash keeps apart the labels that MLflow cannot spell, such as C++ and C#."""
-    return label if _METRIC_NAME.fullmatch(label) else folder_name(label)
-
-
-class _Rating(NamedTuple):
-    predicted: float
-    gold: float
-    annotators: list[float] | None
-
-
-class _Scored(NamedTuple):
-    result: Result
-    ratings: dict[int, _Rating]  # Of the pairs that have a label and an answer, by the row's id.
+def total_cost(costs: Iterable[Cost]) -> Cost:
+    total = Cost()
+    for cost in costs:
+        total.add(cost)
+    return total
 
 
 def read_results(folder: RunFolder, cells: Sequence[Cell] | None = None) -> list[Result]:
@@ -223,13 +191,13 @@ def read_results(folder: RunFolder, cells: Sequence[Cell] | None = None) -> list
     A method is always compared with all that the folder holds, so its figures do not depend on `cells`.
     """
     wanted = folder.manifest.cells if cells is None else cells
-    families: dict[_Family, list[_Scored]] = {_family(cell): [] for cell in wanted}
+    families: dict[tuple[str, str, int], list[Result]] = {_family(cell): [] for cell in wanted}
     for cell in folder.manifest.cells:
-        if _family(cell) in families and (scored := _score(folder, cell)).result.n == cell.n:
-            families[_family(cell)].append(scored)
+        if _family(cell) in families and (result := _score(folder, cell)).n == cell.n:
+            families[_family(cell)].append(result)
     for family in filter(None, families.values()):
         _compare(family, folder.manifest.baseline)
-    results = {each.result.cell.name: each.result for family in families.values() for each in family}
+    results = {result.cell.name: result for family in families.values() for result in family}
     return [results[cell.name] for cell in wanted if cell.name in results]
 
 
@@ -250,32 +218,34 @@ def content_digest(folder: RunFolder, result: Result) -> str:
     )
 
 
-def _family(cell: Cell) -> _Family:
+def _family(cell: Cell) -> tuple[str, str, int]:
+    """Return what the cells that are compared have in common."""
     return cell.model, cell.task, cell.seed
 
 
-def _score(folder: RunFolder, cell: Cell) -> _Scored:
+def _score(folder: RunFolder, cell: Cell) -> Result:
     result = Result(model=cell.model, task=cell.task, method=cell.method, seed=cell.seed, cell=cell)
     result.compilation, result.reused = folder.compilation(cell), cell.name in folder.reused
     result.review = review_of(folder, cell)
     result.round = read_round(folder, cell) if cell.improves else None
     taught = set(result.round.taught if result.round else ())
-    types, ratings = cell.types, {}
-    by_field = {name: _FieldTally() for name, each in types.items() if len(types) > 1 or _is_sparse(each)}
-    by_source = {"model": _SourceTally(), "embedding": _SourceTally()}
+    types, confidences = cell.types, {}
+    by_field = {name: Matches() for name, each in types.items() if len(types) > 1 or _is_sparse(each)}
+    sources = {"model": SourceScore(), "embedding": SourceScore()}
     result.confusions = {name: empty for name, each in types.items() if (empty := ConfusionMatrix.of(each))}
-    confidences, has_other_tasks = {}, any(other.task != cell.task for other in folder.manifest.cells)
+    has_other_tasks = any(other.task != cell.task for other in folder.manifest.cells)
     for row in folder.rows(cell):
         result.n += 1
         result.failed += row["status"] == "failed"
         result.unanswered += row["status"] not in ("answered", "failed")
         result.cut_off += row.get("cut_off", False)
         result.first_error = result.first_error or row.get("error")
-        by_source[row.get("source", "model")].add(row)
+
         outputs, golds = row_outputs(row, types), row_golds(row, types)
         if golds and taught and digest(row_inputs(row)) in taught:
             golds, result.taught = {}, result.taught + 1
         grades = graded(row, outputs, golds) if golds else {}
+        sources[row.get("source", "model")].add(row, grades)
         for name, confusion in result.confusions.items():
             confusion.add(name, outputs, golds, right=grades.get(name, False))
         if grades:
@@ -290,25 +260,19 @@ def _score(folder: RunFolder, cell: Cell) -> _Scored:
             result.metric = "pearson"
             [gold], [predicted] = golds.values(), outputs.values.values()
             if predicted is not None:
-                ratings[row["id"]] = _Rating(predicted, gold, row.get("annotators"))
-    sources, cost = {name: each.score(result.grades) for name, each in by_source.items()}, Cost()
-    for source in sources.values():
-        cost.add(source.cost)
-    result = replace(result, graded=len(result.grades or ratings), **vars(cost))
+                result.ratings[row["id"]] = Rating(predicted, gold, row.get("annotators"))
 
+    result.graded = len(result.grades or result.ratings)
     if result.metric == "accuracy":
-        _set_score(result, metrics.wilson(sum(row.right for row in result.grades.values()), result.graded))
-        result.confidence_auc = roc_auc(
-            [*confidences.values()], [result.grades[at].right for at in confidences]
-        )
+        _set_accuracy(result, confidences)
     elif result.metric == "pearson":
-        _set_correlations(result, [ratings[row_id] for row_id in sorted(ratings)])
-    result.fields = {name: each.score() for name, each in by_field.items() if each.grades}
-    result.micro_f1 = micro_f1(each.matches for each in by_field.values())
-    is_cascade = sources["embedding"].rows or (cell.auto.method if cell.auto else cell.method) == _CASCADE
+        _set_correlations(result)
+    result.fields = {name: matches.score() for name, matches in by_field.items() if matches.rows}
+    result.micro_f1 = micro_f1(by_field.values())
+    is_cascade = sources["embedding"].rows or cell.settings.get("name", cell.method) == _CASCADE
     if is_cascade and not result.round:  # A round asks neither source.
         result.sources = sources
-    return _Scored(result, ratings)
+    return replace(result, **vars(total_cost(source.cost for source in sources.values())))
 
 
 def _question_hash(row: Row, types: OutputTypes) -> int:
@@ -321,44 +285,17 @@ def _is_sparse(output: AnswerType) -> bool:
     return isinstance(output, ListOf) or (output.optional and not ConfusionMatrix.of(output))
 
 
-@dataclass
-class _FieldTally:
-    grades: list[bool] = field(default_factory=list)
-    matches: Matches = field(default_factory=Matches)
-
-    def add(self, output: AnswerType, answer: Any, gold: Any, *, right: bool) -> None:
-        self.grades.append(right)
-        self.matches.add(output, answer, gold, right=right)
-
-    def score(self) -> FieldScore:
-        accuracy = metrics.wilson(sum(self.grades), len(self.grades))
-        return FieldScore(**vars(accuracy), graded=len(self.grades), **self.matches.figures)
+def _set_accuracy(result: Result, confidences: dict[int, float]) -> None:
+    right = sum(row.right for row in result.grades.values())
+    result.score, result.low, result.high = astuple(metrics.wilson(right, result.graded))
+    result.confidence_auc = roc_auc([*confidences.values()], [result.grades[at].right for at in confidences])
 
 
-@dataclass
-class _SourceTally:
-    ids: list[int] = field(default_factory=list)
-    cost: dict[str, Any] = field(default_factory=lambda: vars(Cost()))
-
-    def add(self, row: Row) -> None:
-        self.ids.append(row["id"])
-        for part in self.cost:
-            self.cost[part] += row[part]  # type: ignore[literal-required]
-
-    def score(self, grades: dict[int, GradedRow]) -> SourceScore:
-        right = [grades[row_id].right for row_id in self.ids if row_id in grades]
-        accuracy = metrics.wilson(sum(right), len(right)) if right else None
-        return SourceScore(len(self.ids), len(right), accuracy, Cost(**self.cost))
-
-
-def _set_score(result: Result, score: Estimate | None) -> None:
-    if score:
-        result.score, result.low, result.high = score.value, score.low, score.high
-
-
-def _set_correlations(result: Result, ratings: list[_Rating]) -> None:
+def _set_correlations(result: Result) -> None:
+    ratings = [result.ratings[row_id] for row_id in sorted(result.ratings)]
     predicted, gold = [rating.predicted for rating in ratings], [rating.gold for rating in ratings]
-    _set_score(result, metrics.correlation(predicted, gold))
+    if pearson := metrics.correlation(predicted, gold):
+        result.score, result.low, result.high = astuple(pearson)
     result.spearman = metrics.correlation(predicted, gold, ranks=True)
     result.undefined = metrics.why_undefined(predicted, gold)
     ours = [rating.predicted for rating in ratings if rating.annotators]
@@ -366,26 +303,26 @@ def _set_correlations(result: Result, ratings: list[_Rating]) -> None:
     result.annotators = [metrics.correlation(ours, theirs) for theirs in by_annotator]
 
 
-def _compare(family: list[_Scored], baseline_name: str | None) -> None:
+def _compare(family: list[Result], baseline_name: str | None) -> None:
     """Compare the methods of one model, task and seed with the named baseline, or else the first."""
-    baseline = next((each for each in family if each.result.method == baseline_name), family[0])
+    baseline = next((result for result in family if result.method == baseline_name), family[0])
     compared: list[tuple[Result, Difference]] = []
-    for each in family:
-        if each is not baseline and each.result.metric:
-            each.result.baseline = baseline.result.method
-            if difference := _difference(each, baseline):
-                compared.append((each.result, difference))
+    for result in family:
+        if result is not baseline and result.metric:
+            result.baseline = baseline.method
+            if difference := _difference(result, baseline):
+                compared.append((result, difference))
     corrected = metrics.holm([difference.p for _, difference in compared])
     for (result, difference), p in zip(compared, corrected, strict=True):
         result.difference = replace(difference, p=p)
 
 
-def _difference(ours: _Scored, theirs: _Scored) -> Difference | None:
+def _difference(ours: Result, theirs: Result) -> Difference | None:
     """Pair the rows that are graded on both sides."""
-    if graded := ours.result.grades.keys() & theirs.result.grades.keys():
+    if graded := ours.grades.keys() & theirs.grades.keys():
         return metrics.accuracy_difference(
-            [ours.result.grades[row_id].right for row_id in graded],
-            [theirs.result.grades[row_id].right for row_id in graded],
+            [ours.grades[row_id].right for row_id in graded],
+            [theirs.grades[row_id].right for row_id in graded],
         )
     if rated := sorted(ours.ratings.keys() & theirs.ratings.keys()):
         return metrics.correlation_difference(

@@ -1,6 +1,6 @@
 """The report's tables as plain text, worded once for the terminal, the page, Markdown and LaTeX.
 
-Those of a closed choice have a size that does not grow with the number of labels.
+The tables of labels stay small however many labels there are.
 """
 
 import json
@@ -12,22 +12,15 @@ from functools import cache
 from importlib.resources import files
 from itertools import chain, islice
 from math import ceil
+from statistics import mean, stdev
 from typing import Any
 
 from cotkit.models import Cost
 from cotkit.records import Cell
 from cotkit.report import aggregates, display
-from cotkit.report.aggregates import (
-    TaskResults,
-    grouped,
-    qualified,
-    result_name,
-    seed_spreads,
-    totals_over_tasks,
-    varying_axes,
-)
-from cotkit.report.confusion import ConfusionMatrix, LabelScore
-from cotkit.report.results import FieldScore, Result
+from cotkit.report.aggregates import TaskResults, grouped, result_name, totals_over_tasks, varying_axes
+from cotkit.report.confusion import ConfusionMatrix, FieldScore, LabelScore
+from cotkit.report.results import Result, total_cost
 
 ResultTexts = dict[str, str]  # A result's figures in words, or their headings, by the name of each.
 
@@ -38,6 +31,7 @@ _COST = ["requests", "cached", "tokens in", "tokens out", "time"]
 _OTHERS, _NO_ANSWER = "(others)", f"({display.UNREAD})"
 _PRECISION_RECALL = ["precision", "recall", "F1"]
 _SHADES = 4
+_MOST_MISTAKES = 10
 _HEADING_CHARACTERS = 50  # For all the columns of a matrix. Beyond it they go by number.
 _NAME_CHARACTERS = 60
 
@@ -83,32 +77,22 @@ def result_texts(results: Sequence[Result]) -> list[ResultTexts]:
     """Return the figures of each result, with the keys of `headings`. What does not apply is empty."""
     baselines = {(r.model, r.task, r.seed, r.baseline) for r in results}
     blank = dict.fromkeys(headings(results), "")
-    return [
-        blank
-        | {"verdict": "baseline" if (r.model, r.task, r.seed, r.method) in baselines else ""}
-        | _count_texts(r)
-        | _score_texts(r)
-        for r in results
-    ]
+    return [blank | _texts(r, is_baseline=(r.model, r.task, r.seed, r.method) in baselines) for r in results]
 
 
-def _count_texts(result: Result) -> ResultTexts:
-    counts = ("failed", "unanswered", "cut_off", "requests", "prompt_tokens", "completion_tokens")
-    partly_graded = result.metric and result.graded != result.n
-    return {
-        **{
-            name: display.one_line(str(getattr(result, name))) for name in ("model", "task", "method", "seed")
-        },
-        **{name: f"{getattr(result, name):,}" for name in counts},
-        "n": f"{result.graded:,} of {result.n:,}" if partly_graded else f"{result.n:,}",
+def _texts(result: Result, *, is_baseline: bool) -> ResultTexts:
+    metric, n = result.metric, result.n
+    texts = {
+        "n": f"{result.graded:,} of {n:,}" if metric and result.graded != n else f"{n:,}",
+        "score": "undefined" if metric else "",
+        "verdict": "baseline" if is_baseline else "",
         "tokens": f"{result.prompt_tokens + result.completion_tokens:,}",
-        "time": display.time_taken(aggregates.scoring_cost([result])),
+        "time": display.time_taken(result.cost),
     }
-
-
-def _score_texts(result: Result) -> ResultTexts:
-    metric = result.metric
-    texts = {"score": "undefined"} if metric else {}
+    for name in ("model", "task", "method", "seed"):
+        texts[name] = display.one_line(str(getattr(result, name)))
+    for name in ("failed", "unanswered", "cut_off", "requests", "prompt_tokens", "completion_tokens"):
+        texts[name] = f"{getattr(result, name):,}"
     for name, estimate in (("score", result.estimate), ("spearman", result.spearman)):
         if estimate:
             texts[name] = display.score(estimate.value, metric)
@@ -124,52 +108,45 @@ def _score_texts(result: Result) -> ResultTexts:
 def results_table(results: Sequence[Result]) -> TextTable:
     heading, rows = headings(results), result_texts(results)
     keys = [key for key in heading if key != "tokens" and (not rows or any(row[key] for row in rows))]
-    return TextTable(
-        "Results", [heading[key] for key in keys], [[row[key] for key in keys] for row in rows], 3
-    )
+    cells = [[row[key] for key in keys] for row in rows]
+    return TextTable("Results", [heading[key] for key in keys], cells, names=3)
 
 
 def spread_table(group: TaskResults) -> TextTable:
     rows = []
-    for spread in seed_spreads(group.results):
-        scores = [result.score for result in group.methods[spread.method] if result.score is not None]
-        mean, low, high = (
-            display.score(each, spread.metric) for each in (spread.mean, min(scores), max(scores))
-        )
-        rows.append(
-            [spread.method, str(spread.seeds), mean, display.amount(spread.stdev, spread.metric), low, high]
-        )
-    return TextTable(
-        "Over seeds", ["method", "seeds", "mean", "standard deviation", "lowest", "highest"], rows
-    )
+    for runs in aggregates.with_several_seeds(group.results):
+        scores, metric = aggregates.scores(runs), runs[0].metric
+        average, low, high = (display.score(each(scores), metric) for each in (mean, min, max))
+        deviation = display.amount(stdev(scores), metric)
+        rows.append([runs[0].method, str(len(runs)), average, deviation, low, high])
+    header = ["method", "seeds", "mean", "standard deviation", "lowest", "highest"]
+    return TextTable("Over seeds", header, rows)
 
 
 def fields_table(group: TaskResults) -> TextTable:
-    axes = varying_axes(group.results)
     rows = [
-        [name, result_name(result, axes), f"{score.graded:,}", display.accuracy(score), *_percents(score)]
-        for name in group.results[0].cell.types
+        [name, group.title(result), f"{score.graded:,}", display.accuracy(score), *_percents(score)]
+        for name in group.cell.types
         for result in group.results
         if (score := result.fields.get(name))
     ]
     header = ["field", "method", "n", "accuracy [95% CI]", *_PRECISION_RECALL]
     caption = "Precision and recall count values, and each item of a list. Accuracy also counts a right null."
     overall = [(result, f1) for result in group.results if (f1 := result.micro_f1) is not None]
-    if overall and len(group.results[0].cell.types) > 1:
-        each = (f"{result_name(result, axes)} {display.percent(f1)}" for result, f1 in overall)
+    if overall and len(group.cell.types) > 1:
+        each = (f"{group.title(result)} {display.percent(f1)}" for result, f1 in overall)
         caption += f" Micro-F1 over all fields: {'; '.join(each)}."
     return TextTable("Field by field", header, rows, 2, caption)
 
 
 def rounds_table(group: TaskResults) -> TextTable:
-    axes = varying_axes(group.results)
     rows = [
         [
-            result_name(result, axes),
+            group.title(result),
             "adopted" if record.adopted else "worse, so not adopted",
             f"{record.marks:,}",
             f"{record.checked:,}",
-            *(display.accuracy(each) if each else "" for each in aggregates.round_estimates(record)),
+            *(display.accuracy(each) if each else "" for each in record.estimates),
         ]
         for result in group.results
         if (record := result.round)
@@ -180,10 +157,9 @@ def rounds_table(group: TaskResults) -> TextTable:
 
 
 def sources_table(group: TaskResults) -> TextTable:
-    axes = varying_axes(group.results)
     rows = [
         [
-            result_name(result, axes),
+            group.title(result),
             name,
             f"{source.rows:,}",
             *([display.accuracy(source.accuracy) if source.accuracy else ""] if group.metric else []),
@@ -198,9 +174,8 @@ def sources_table(group: TaskResults) -> TextTable:
 
 
 def confidence_table(group: TaskResults) -> TextTable:
-    axes = varying_axes(group.results)
     rows = [
-        [result_name(result, axes), display.decimal(result.confidence_auc)]
+        [group.title(result), display.decimal(result.confidence_auc)]
         for result in group.results
         if result.confidence_auc
     ]
@@ -212,7 +187,7 @@ def totals_table(groups: Sequence[TaskResults]) -> TextTable:
     results = [result for group in groups for result in group.results]
     rows = [
         [
-            qualified(total.method, [f"seed {total.seed}"] if "seed" in varying_axes(results) else []),
+            result_name(total.first, ["seed"] if "seed" in varying_axes(results) else []),
             display.listed(total.tasks),
             f"{total.difference.n:,}",
             display.accuracy(total.accuracy),
@@ -240,12 +215,8 @@ def published_table(group: TaskResults) -> TextTable:
         for method, figures in theirs.items()
         if figures and group.metric
     ]
-    return TextTable(
-        "Beside the published figures",
-        ["method", "this run", *models],
-        rows,
-        caption=f"Under each model's name is its figure in {_papers()[metric]['source']}.",
-    )
+    caption = f"Under each model's name is its figure in {_papers()[metric]['source']}."
+    return TextTable("Beside the published figures", ["method", "this run", *models], rows, caption=caption)
 
 
 def published(metric: str, benchmark: str | None, method: str) -> dict[str, float]:
@@ -268,15 +239,13 @@ def _papers() -> dict[str, Any]:
 
 
 def cost_table(group: TaskResults) -> TextTable:
-    parts = [(method, aggregates.scoring_cost(runs)) for method, runs in group.methods.items()]
-    apart = [
-        *(
-            (f"Answering the pool{display.taught_by(teacher)}", cost)
-            for teacher, cost in aggregates.pool_costs(group.results).items()
-        ),
-        (aggregates.selection_name(group.results).capitalize(), aggregates.selection_cost(group.results)),
-    ]
-    parts += [(name, cost) for name, cost in apart if cost != Cost()]
+    parts = [(method, total_cost(run.cost for run in runs)) for method, runs in group.methods.items()]
+    apart = {
+        f"Answering the pool{display.taught_by(teacher)}": cost
+        for teacher, cost in aggregates.pool_costs(group.results).items()
+    }
+    apart[aggregates.selection_name(group.results).capitalize()] = aggregates.selection_cost(group.results)
+    parts += [(name, cost) for name, cost in apart.items() if cost != Cost()]
     seeds = ", over all seeds" if group.several_seeds else ""
     caption = f"A method's row covers the scored rows alone{seeds}."
     compiled = ((result.method, result.compilation) for result in group.results)
@@ -321,6 +290,18 @@ def _users(users: list[Result], group: TaskResults) -> str:
     return who if len(seeds) == len(group.seeds) else f"{who} (seed {display.listed(sorted(seeds))})"
 
 
+def label_tables(confusion: ConfusionMatrix, *, in_matrix: int, in_lists: int) -> list[TextTable]:
+    """Return the tables of one output, with at most so many labels in its matrix, and in each list."""
+    if confusion.macro_f1 is None:
+        tables = [_shares_table(confusion, in_lists)]
+    else:
+        tables = [confusion_table(confusion, in_matrix)]
+        if len(confusion.scores) > in_matrix:
+            tables.append(_mistakes_table(confusion, min(in_lists, _MOST_MISTAKES)))
+        tables.append(_first_labels(by_f1_table("label", confusion.scores), in_lists, "weakest"))
+    return [table for table in tables if table.rows]
+
+
 def confusion_table(confusion: ConfusionMatrix, most: int) -> TextTable:
     """Count the rows by gold and answer, for the `most` labels that are confused most and for the rest."""
     if confusion.output.is_multilabel:
@@ -352,11 +333,6 @@ def confusion_table(confusion: ConfusionMatrix, most: int) -> TextTable:
     return TextTable("Confusion matrix", header, rows, caption=caption, shades=shades)
 
 
-def precision_recall_table(confusion: ConfusionMatrix, most: int) -> TextTable:
-    table = by_f1_table("label", confusion.scores)
-    return _part_of(replace(table, rows=table.rows[:most]), len(table.rows), "weakest")
-
-
 def by_f1_table(noun: str, scores: Mapping[str, LabelScore | FieldScore]) -> TextTable:
     """List the precision and recall of each label or field, the weakest first."""
     met = [(name, score) for name, score in scores.items() if score.f1 is not None]
@@ -367,31 +343,27 @@ def by_f1_table(noun: str, scores: Mapping[str, LabelScore | FieldScore]) -> Tex
     return TextTable("Precision and recall", [noun, "golds", *_PRECISION_RECALL], rows)
 
 
-def mistakes_table(confusion: ConfusionMatrix, most: int) -> TextTable:
+def _mistakes_table(confusion: ConfusionMatrix, most: int) -> TextTable:
     mistakes = islice(confusion.mistakes.items(), most)
     rows = [[_short(gold), _short(answer), f"{count:,}"] for (gold, answer), count in mistakes]
     return TextTable("Commonest mistakes", ["gold", "answer", "rows"], rows, 2)
 
 
-def shares_table(confusion: ConfusionMatrix, most: int) -> TextTable:
+def _shares_table(confusion: ConfusionMatrix, most: int) -> TextTable:
     ranked = sorted(confusion.scores.items(), key=lambda each: -each[1].given)
-    rows = [
-        [_short(label), f"{score.given:,}", display.percent(score.share)] for label, score in ranked[:most]
-    ]
-    return _part_of(
-        TextTable("Shares of the labels", ["label", "rows", "share"], rows), len(ranked), "commonest"
-    )
+    rows = [[_short(label), f"{score.given:,}", display.percent(score.share)] for label, score in ranked]
+    table = TextTable("Shares of the labels", ["label", "rows", "share"], rows)
+    return _first_labels(table, most, "commonest")
 
 
-def _part_of(table: TextTable, labels: int, chosen: str) -> TextTable:
-    caption = f"The {len(table.rows)} {chosen} of {labels:,} labels. All are in results.labels.csv."
-    return replace(table, caption=caption) if labels > len(table.rows) else table
+def _first_labels(table: TextTable, most: int, chosen: str) -> TextTable:
+    caption = f"The {most} {chosen} of {len(table.rows):,} labels. All are in results.labels.csv."
+    return replace(table, rows=table.rows[:most], caption=caption) if len(table.rows) > most else table
 
 
 def _percents(score: LabelScore | FieldScore) -> list[str]:
-    return [
-        "" if share is None else display.percent(share) for share in (score.precision, score.recall, score.f1)
-    ]
+    shares = score.precision, score.recall, score.f1
+    return ["" if share is None else display.percent(share) for share in shares]
 
 
 def _short(label: str) -> str:

@@ -21,10 +21,9 @@ from sqlalchemy import Engine, event
 
 import cotkit
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.tracking import run_data
 from cotkit.experiments.tracking.store import TrackingStore
 from cotkit.experiments.tracking.tracing import traced
-from cotkit.experiments.tracking.tracker import Tracker
+from cotkit.experiments.tracking.tracker import Tracker, first_requests
 from cotkit.report import read_results, write_report
 from tests.fake_vllm import Refuses, solver
 from tests.models.test_server import KEY, closed_port
@@ -142,7 +141,7 @@ def test_the_prompt_of_a_users_own_module_has_each_step():
     steps.plan, steps.solve = dspy.Predict("task -> question"), cotkit.CoT("number")
     folder = add(Path("run"), {"a": questions(1, 1)})
     steps.save(folder.program(cell := folder.manifest.cells[0]))
-    assert run_data.prompt(folder, cell).split("\n\n") == [
+    assert first_requests(folder, cell).split("\n\n") == [
         f"# plan\n{steps.plan.signature.instructions}",
         f"# solve\n{steps.solve.prompt('{question}')}",
     ]
@@ -152,7 +151,7 @@ def test_a_word_that_a_probe_weighs_is_no_step():
     folder, step = add(Path("run"), {"a": questions(1, 1)}), cotkit.CoT("number")
     state = {"program": step.dump_state(), "probe": {"terms": {"signature": "0.5 -0.5"}}}
     folder.program(cell := folder.manifest.cells[0]).write_text(json.dumps(state))
-    assert run_data.prompt(folder, cell) == step.prompt("{question}")
+    assert first_requests(folder, cell) == step.prompt("{question}")
 
 
 @pytest.mark.usefixtures("spec")

@@ -10,19 +10,8 @@ from itertools import islice, zip_longest
 from math import inf
 from typing import Any
 
-from cotkit.records import (
-    Cell,
-    ChosenDemo,
-    Compilation,
-    OutputTypes,
-    Row,
-    RunFolder,
-    row_golds,
-    row_grades,
-    row_inputs,
-    row_outputs,
-    verdict,
-)
+from cotkit.records import Cell, ChosenDemo, Compilation, RunFolder
+from cotkit.records.rows import OutputTypes, Row, row_golds, row_grades, row_inputs, row_outputs, verdict
 from cotkit.report import display
 from cotkit.report.aggregates import TaskResults
 from cotkit.report.display import Piece
@@ -92,7 +81,7 @@ class ListingBuilder:
         return {title: listings for title, listings in filled.items() if listings}
 
     def _listing(self, result: Result, summary: str, total: int, rows: list[QuotedRow]) -> Listing:
-        return Listing(result.method, self._group.title(result.method, result.seed), summary, total, rows)
+        return Listing(result.method, self._group.title(result), summary, total, rows)
 
     def _demos(self, result: Result, compilation: Compilation) -> Listing:
         demos = compilation.demos
@@ -137,7 +126,7 @@ class ListingBuilder:
                 self._quote_row(result.cell, {baseline.method: theirs[at], result.method: ours[at]})
                 for at in found.widest(self._rows)
             ]
-            title = self._group.title(f"{result.method} against {baseline.method}", result.seed)
+            title = self._group.title(result, name=f"{result.method} against {baseline.method}")
             yield Listing(result.method, title, found.summary, found.total, items)
 
     def _quote_demo(self, demo: ChosenDemo) -> QuotedRow:
@@ -160,9 +149,8 @@ class ListingBuilder:
             for name in cell.inputs or inputs
             if name in inputs
         ]
-        return QuotedRow(
-            facts, shown, [self._quote_reply(row, types, method) for method, row in rows.items()]
-        )
+        replies = [self._quote_reply(row, types, method) for method, row in rows.items()]
+        return QuotedRow(facts, shown, replies)
 
     def _quote_reply(self, row: Row, types: OutputTypes, method: str | None) -> QuotedReply:
         if row["status"] == "failed":

@@ -12,7 +12,7 @@ from statistics import mean
 from typing import Literal
 
 from cotkit.report import display
-from cotkit.report.aggregates import TaskResults, result_name, varying_axes
+from cotkit.report.aggregates import TaskResults
 from cotkit.report.notes import one_answer_warnings, review_sentences, round_sentences
 from cotkit.report.results import Result
 
@@ -39,12 +39,8 @@ def takeaway(group: TaskResults) -> Takeaway:
 
 def review_takeaways(group: TaskResults) -> list[Takeaway]:
     """Return what each review has found, unless that is the task's own takeaway."""
-    axes = varying_axes(group.results)
     return [
-        Takeaway(
-            f"Review of {result_name(result, axes)}",
-            " ".join(review_sentences(result.review)),
-        )
+        Takeaway(f"Review of {group.title(result)}", " ".join(review_sentences(result.review)))
         for result in group.results
         if result.review and (group.metric or group.results[1:])
     ]
@@ -87,9 +83,8 @@ def _alone(group: TaskResults, method: str) -> Takeaway:
     runs, metric = group.methods[method], group.metric
     evidence = f"That is the mean over {len(runs)} seeds."
     if len(runs) == 1 and (estimate := runs[0].estimate):
-        evidence = (
-            f"95% interval {display.interval(estimate, metric)}, on {display.counted(runs[0].graded, 'row')}."
-        )
+        rows = display.counted(runs[0].graded, "row")
+        evidence = f"95% interval {display.interval(estimate, metric)}, on {rows}."
     if len(group.methods) > 1:
         evidence += " It could not be tested against a baseline."
     return Takeaway(f"{method} scores {_score(group, method)}", evidence)
@@ -135,16 +130,14 @@ def _challenger_leads(group: TaskResults, leaders: list[str], compared: list[Res
     verdicts = Counter(difference.verdict for difference in differences)
     if verdicts["better"] == len(differences):
         return Takeaway(f"{leader} leads, and beats {baseline} by more than noise", evidence, "clear")
-    if verdicts["within noise"] == len(differences):
-        return Takeaway(f"{leader} leads, but its gap to {baseline} is within noise", evidence, "unclear")
-    if not any(difference.is_significant for difference in differences):
-        return Takeaway(f"{leader} leads, but its gap to {baseline} is unproven", evidence, "unclear")
-    if not verdicts["better"]:
-        return Takeaway(f"{leader} leads, but does not beat {baseline} on the same rows", evidence, "unclear")
-    seeds = f"{verdicts['better']} of {display.counted(len(differences), 'seed')}"
-    return Takeaway(
-        f"{leader} leads, and beats {baseline} by more than noise in {seeds}", evidence, "unclear"
-    )
+    if verdicts["better"]:
+        seeds = f"{verdicts['better']} of {display.counted(len(differences), 'seed')}"
+        claim = f"and beats {baseline} by more than noise in {seeds}"
+    elif verdicts["worse"]:
+        claim = f"but does not beat {baseline} on the same rows"
+    else:
+        claim = f"but its gap to {baseline} is {'unproven' if verdicts['unproven'] else 'within noise'}"
+    return Takeaway(f"{leader} leads, {claim}", evidence, "unclear")
 
 
 def _score(group: TaskResults, method: str) -> str:

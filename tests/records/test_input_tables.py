@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from cotkit.records.cell_json import dump_cell, dump_frame, load_cell, load_frame
+from cotkit.records.input_tables import dump_cell, dump_frame, load_cell, load_frame
 
 DAYS = pd.date_range("2024-03-30", periods=3, tz="Europe/Berlin")
 COLUMNS = {

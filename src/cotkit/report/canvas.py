@@ -1,27 +1,46 @@
-"""What all figures share: their size, their look, and the way to a PNG file.
+"""What all figures share: their size, their look, the colour of each method, and the way to a PNG file.
 
 Styles are set on each figure, never in matplotlib's settings, which belong to the caller's process.
+matplotlib is imported only to draw, as a page whose figures are stored needs no more than their colours.
 """
+
+from __future__ import annotations
 
 import io
 import textwrap
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import cycle
 from math import ceil
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
-from matplotlib.patches import Patch
-from matplotlib.text import Text
-from numpy.typing import NDArray
-from PIL import Image
+from numpy.typing import ArrayLike, NDArray
 
 from cotkit.report import display
-from cotkit.report.charts.chart import Chart, Colours
 
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, then Tol's: both sets are made to survive colour blindness.
+COLOURS = (
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#cc79a7",
+    "#d55e00",
+    "#56b4e9",
+    "#332288",
+    "#999933",
+    "#882255",
+    "#44aa99",
+    "#117733",
+    "#aa4499",
+)
+_BASELINE = "#7b828c"
 INK = "#1f2430"
 MUTED = "#5c6470"
 GRID = "#e4e7ec"
@@ -33,9 +52,32 @@ _WIDTH = 4.8  # Inches. At this width the labels can still be read on a phone.
 _DPI = 210
 _LABEL_CHARACTERS = 28
 
+Colours = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    title: str
+    caption: str
+    png: bytes
+
+
+def method_colours(methods: Iterable[str], baseline: str | None) -> Colours:
+    others = dict.fromkeys(method for method in methods if method != baseline)
+    return ({baseline: _BASELINE} if baseline else {}) | dict(zip(others, cycle(COLOURS)))
+
 
 def marker(method: str, colours: Colours) -> str:
     return _MARKERS[list(colours).index(method) % len(_MARKERS)]
+
+
+def marks(
+    axes: Axes, x: ArrayLike, y: ArrayLike, method: str, colours: Colours, *, line: str = "", **style: Any
+) -> None:
+    """Draw points in a method's colour and shape. `legend` lists them by their `label`, or by the method."""
+    style.setdefault("label", method)
+    axes.plot(x, y, marker(method, colours) + line, color=colours[method], **style)
 
 
 def plot(x_label: str, y_label: str = "", *, height: float = 2.9, grid: str = "y") -> Axes:
@@ -72,9 +114,10 @@ def panels(titles: Sequence[str], x_label: str, y_label: str) -> list[Axes]:
     return made
 
 
-def legend(axes: Axes, handles: dict[str, Artist]) -> None:
-    """Put a key above the axes, and make the figure taller by as much."""
-    figure = _owner(axes)
+def legend(axes: Axes, handles: dict[str, Artist] | None = None) -> None:
+    """Put a key above the axes, by default to its `marks`, and make the figure taller by as much."""
+    figure = cast("Figure", axes.figure)
+    handles = handles or {str(line.get_label()): line for line in axes.lines}
     names = [short(name) for name in handles]
     columns = max(1, min(len(names), 66 // (max(map(len, names)) + 6)))
     figure.set_figheight(figure.get_figheight() + 0.2 * ceil(len(names) / columns))
@@ -95,6 +138,8 @@ def legend(axes: Axes, handles: dict[str, Artist]) -> None:
 
 
 def bar_legend(axes: Axes, methods: Iterable[str], colours: Colours) -> None:
+    from matplotlib.patches import Patch
+
     legend(axes, {method: Patch(color=colours[method]) for method in methods})
 
 
@@ -109,7 +154,11 @@ def short(name: str) -> str:
 
 
 def chart(axes: Axes, name: str, title: str, caption: str) -> Chart:
-    figure = _owner(axes)
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.text import Text
+    from PIL import Image
+
+    figure = cast("Figure", axes.figure)
     for label in figure.findobj(Text):
         label.set(parse_math=False, usetex=False)  # A name may hold dollar signs.
     surface = FigureCanvasAgg(figure)
@@ -118,26 +167,20 @@ def chart(axes: Axes, name: str, title: str, caption: str) -> Chart:
         warnings.filterwarnings("ignore", r"Glyph \d+ .*missing from|Matplotlib currently does not support")
         surface.draw()
     image = Image.frombuffer("RGBA", surface.get_width_height(), bytes(surface.buffer_rgba())).convert("RGB")
-    return Chart(name, title, caption, _small_png(image))
 
-
-def _small_png(image: Image.Image) -> bytes:
     # A palette makes the file a third of the size, and a large grid's page holds a hundred of them.
     reduced = image.quantize(128, Image.Quantize.FASTOCTREE)
     # Averaging leaves the background just off white, which shows as a box on the page.
     reduced.putpalette([255 if level > 250 else level for level in reduced.getpalette() or ()])
     png = io.BytesIO()
     reduced.save(png, "png", dpi=(_DPI, _DPI))
-    return png.getvalue()
+    return Chart(name, title, caption, png.getvalue())
 
 
 def _figure(height: float) -> Figure:
+    from matplotlib.figure import Figure
+
     return Figure(figsize=(_WIDTH, height), dpi=_DPI, facecolor="white", layout="constrained")
-
-
-def _owner(axes: Axes) -> Figure:
-    assert isinstance(axes.figure, Figure)
-    return axes.figure
 
 
 def _style(axes: Axes) -> None:

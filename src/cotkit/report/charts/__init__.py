@@ -1,1 +1,0 @@
-"""The figures. Only this package imports matplotlib."""
