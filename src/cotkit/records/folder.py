@@ -170,7 +170,10 @@ class RunFolder:
         return staged if staged.path.exists() else self._log(self.file(cell, _ROWS))
 
     def removed_rows(self, cell: Cell) -> RowLog:
-        """Return the answered rows that have left the cell's data, as they were, so their ids may repeat."""
+        """Return the answered rows that have left the cell's data, so that one that returns costs nothing.
+
+        They are kept as they were, so their ids may repeat.
+        """
         return self._log(self.file(cell, "removed.jsonl"))
 
     def program(self, cell: Cell) -> Path:
@@ -180,6 +183,7 @@ class RunFolder:
         return self.file(cell, f"answers{answers_suffix(task)}")
 
     def pool(self, name: str) -> RowLog:
+        """Return a pool's replies. They hold no golds, unless the setting `labels` asked for them."""
         return self._log(self.path / "pools" / f"{name}.jsonl")
 
     def compilation(self, cell: Cell) -> Compilation | None:

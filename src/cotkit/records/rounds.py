@@ -1,6 +1,7 @@
 """What round.json holds: what one round of `cotkit improve` learned from, and what it gained.
 
 A round is a cell of its own. Its settings name the cell that it `improves`, which is never another round.
+Among its rows, a marked one has the answer of a program that did not learn from that mark.
 """
 
 from dataclasses import asdict, dataclass, field
