@@ -1,5 +1,6 @@
 """A table is labelled by the embedder and the model together, within a budget that may grow."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,8 +36,10 @@ def test_by_default_a_large_table_gets_the_cascade(cli, server, line, reported):
     assert "both opinions count" in outcome.err
 
     server.requests.clear()
+    shutil.rmtree("run/vectors")
     assert cli(line, "--out", "run", "--json").json[0]["reused"]
     assert not server.requests
+    assert not Path("run/vectors").exists()
 
 
 def test_a_larger_budget_carries_on_with_the_least_sure_rows(cli, server, line):
@@ -54,8 +57,10 @@ def test_a_larger_budget_carries_on_with_the_least_sure_rows(cli, server, line):
     assert sources(folder).count("embedding") == len(waiting) - 40
 
     server.requests.clear()
+    shutil.rmtree(folder / "vectors")
     cli(line, "--budget", "210")
     assert not server.requests
+    assert not (folder / "vectors").exists()
 
     server.reply = lambda body: Refuses(400)
     assert cli(line).status

@@ -13,7 +13,6 @@ from pydantic import BaseModel
 
 import cotkit
 from cotkit.selectors import Trace
-from cotkit.selectors.steps import LimitTokens
 from cotkit.selectors.traces import Reasoner
 from tests.questions import questions
 from tests.selectors.test_pa_cot_plus import sampled
@@ -148,7 +147,7 @@ def test_steering_suits_the_signature_and_keeps_the_instruction(server, lm, opti
 def test_a_budget_counts_the_demos_of_any_signature(lm):
     reasoner = Reasoner(cotkit.PACoT(3).compile(cotkit.CoT(Route), trainset=WORKED), "rationale")
     shortest = sorted(demo.rationale for demo in reasoner.predictor.demos)[:2]
-    LimitTokens(reasoner.predictor.prompt_tokens(lm, part="", placed="", came_from="") - 1).apply(reasoner)
+    reasoner.limit_tokens(reasoner.predictor.prompt_tokens(lm, part="", placed="", came_from="") - 1)
     assert sorted(demo.rationale for demo in reasoner.predictor.demos) == shortest
 
 

@@ -7,11 +7,9 @@ import pytest
 
 from cotkit.programs.cascade import Blend, model_matrix, probabilities
 from cotkit.programs.probe import Probe
-from cotkit.selectors import features
-from cotkit.selectors.active_learning import rows_to_mark
-from cotkit.selectors.mixing import Prior, fit_mix
-from cotkit.selectors.seeded_clusters import unit
-from cotkit.selectors.stacking import Stacker
+from cotkit.selectors import experts
+from cotkit.selectors.experts import Prior, fit_mix, unit
+from cotkit.selectors.stacking import Stacker, rows_to_mark
 
 DIMENSIONS = 24
 
@@ -114,7 +112,7 @@ def test_marks_teach(setting, marked, least):
 
 
 def test_marks_too_many_for_one_solve_still_teach(monkeypatch):
-    monkeypatch.setattr(features, "_ROWS_A_SOLVE", 50)
+    monkeypatch.setattr(experts, "_ROWS_A_SOLVE", 50)
     table = Table(Setting(model=0.25, noise=100, worded=True))
     assert table.right(table.stacker.fit(table.marks(range(200))).probabilities).mean() >= 0.98
 

@@ -11,7 +11,6 @@ from cotkit.experiments.answering import Answerer
 from cotkit.experiments.progress import duration
 from cotkit.experiments.vectors import stored_vectors
 from cotkit.programs.cascade import Blend, Cascade, row_text, text_key
-from cotkit.programs.probe import Matrix
 from cotkit.records import RowLog, RunFolder
 from cotkit.report.display import counted
 from cotkit.selectors.trainset import inputs_of, parameters_of
@@ -34,18 +33,25 @@ def fill_by_cascade(
     """
     blend, examples = cascade.blend, answerer.task.examples
     log.tidy()  # A kill may have left a row's answer from the embedder beside that from the model.
-    sources = {row["id"]: row.get("source", "model") for row in log if row["status"] != "failed"}
-    if not (waiting := [at for at in positions if sources.get(at) != "model"]):
-        return
+    by_model, by_embedder = _answered(log)
+    waiting = [at for at in positions if at not in by_model]
     texts = {at: row_text(dict(examples[at].inputs().items())) for at in waiting}
     left = len(waiting) if budget is None else max(budget - (len(positions) - len(waiting)), 0)
+
+    def is_settled(at: int) -> bool:
+        if at not in by_embedder:
+            return False
+        return not left or (by_embedder[at] > blend.ask_below and text_key(texts[at]) not in blend.sampled)
+
+    if all(map(is_settled, waiting)):  # Then no vectors need be read, or made again.
+        return
 
     began, logits = time.monotonic(), {}
     wanted, sampled, sureness = waiting, [], {}
     if blend.probe and (budget is not None or not blend.is_model_alone):
         with phases.reporting(lambda name, *counts: answerer.progress.counting(f"{title}, {name}", *counts)):
             vectors = stored_vectors(folder, list(texts.values()), blend.probe.embedder)
-        matrix: Matrix = blend.probe.logits(list(texts.values()), vectors)
+        matrix = blend.probe.logits(list(texts.values()), vectors)
         logits = dict(zip(waiting, matrix, strict=True))
         sureness = dict(zip(waiting, blend.confidences(matrix).tolist(), strict=True))
         is_sampled = {at: text_key(text) in blend.sampled for at, text in texts.items()}
@@ -53,7 +59,7 @@ def fill_by_cascade(
         doubtful = (at for at in waiting if not is_sampled[at] and sureness[at] <= blend.ask_below)
         wanted = sorted(doubtful, key=sureness.__getitem__)
     asked, passed_over = wanted[: left - len(sampled)], wanted[left - len(sampled) :]
-    unasked = sorted({*waiting} - {*asked} - sources.keys() | {*sampled})
+    unasked = sorted({*waiting} - {*asked} - by_embedder.keys() | {*sampled})
     if not (asked or unasked):
         return
 
@@ -71,6 +77,17 @@ def fill_by_cascade(
     seconds = (time.monotonic() - began) / max(len(unasked), 1)
     replace(answerer, lm=None).add(log, without_model, unasked, f"{title}, by embedding", seconds)
     answerer.add(log, with_model, asked, title)
+
+
+def _answered(log: RowLog) -> tuple[set[int], dict[int, float]]:
+    """Return the ids of the rows that the model has answered, and the embedder's confidence in its own."""
+    by_model, by_embedder = set(), {}
+    for row in log:
+        if row.get("source") == "embedding":
+            by_embedder[row["id"]] = row.get("confidence", 0)
+        elif row["status"] != "failed":
+            by_model.add(row["id"])
+    return by_model, by_embedder
 
 
 def _outlook(title: str, blend: Blend, asked: int, rows: int, budget: int | None) -> str:

@@ -3,12 +3,10 @@
 The language model is asked nothing, neither for a round nor for the rows that a round later gains.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -38,9 +36,7 @@ from cotkit.records import (
 from cotkit.records.marks import Marks, marked_answer
 from cotkit.review.improvement import least_sure
 from cotkit.review.marking import Marking, taught_inputs
-
-if TYPE_CHECKING:
-    from cotkit.selectors.stacking import Stacked, Stacker  # A run should not wait for scipy's optimizers.
+from cotkit.selectors.stacking import Stacked, Stacker, rows_to_mark
 
 _OF_THE_OLD_ANSWER = ("rationale", "thought", "reply", "cut_off")
 
@@ -63,7 +59,7 @@ class LabelLearner:
         self._fitted: tuple[dict[int, list[str]], Stacked] | None = None
 
     def completed(self, marks: Marks) -> Marks:
-        """A row that is none of the other labels is the last."""
+        """Where marks rule out all the labels of a row but one, that one is its right answer."""
         if self._labels.multiple:
             return marks
         history = []
@@ -81,7 +77,7 @@ class LabelLearner:
     def save(self, marks: Marks, new: Cell) -> None:
         stacked = self._fit(marks)
         self._folder.rows(new).write(self._answered(self._rows.values(), stacked))
-        program, old = _parts(self._folder, self._cell)
+        program, old = _saved_parts(self._folder, self._cell)
         learned = replace(
             stacked.blend, ask_below=old.ask_below, sampled=old.sampled, spent=old.spent, seconds=old.seconds
         )
@@ -90,16 +86,14 @@ class LabelLearner:
         write_json(self._folder.program(new), state | {"program": program})
 
     def rows_to_mark(self, marks: Marks, count: int, skip: Collection[int] = ()) -> list[Row]:
-        from cotkit.selectors.active_learning import rows_to_mark
-
-        if not (known := self._known(marks)):
+        if not (known := self._right_labels(marks)):
             return least_sure(self._rows, marks, count, skip)
         stacked, keys, skipped = self._fit(marks), list(self._inputs), {self._keys[at] for at in skip}
         others = [place for key, place in self._places.items() if key not in self._distinct or key in skipped]
         places = rows_to_mark(self._stacker, stacked, known, count, others)
         return list(self._answered((self._distinct[keys[place]] for place in places), stacked))
 
-    def _known(self, marks: Marks) -> dict[int, list[str]]:
+    def _right_labels(self, marks: Marks) -> dict[int, list[str]]:
         answers = {key: mark.outputs for key in marks if (mark := marks.answered_by(key)) and mark.outputs}
         return {
             self._places[key]: _keys_of(outputs[self._output], self._labels)
@@ -108,16 +102,14 @@ class LabelLearner:
         }
 
     def _fit(self, marks: Marks) -> Stacked:
-        known = self._known(marks)
+        known = self._right_labels(marks)
         if not self._fitted or self._fitted[0] != known:
             self._fitted = known, self._stacker.fit(known)
         return self._fitted[1]
 
     @cached_property
     def _stacker(self) -> Stacker:
-        from cotkit.selectors.stacking import Stacker
-
-        labels, (_, start) = self._labels, _parts(self._folder, self._cell)
+        labels, (_, start) = self._labels, _saved_parts(self._folder, self._cell)
         embedder = (
             start.probe.embedder if start.probe else self._cell.settings.get("embedder", DEFAULT_EMBEDDER)
         )
@@ -136,7 +128,7 @@ class LabelLearner:
             texts,
             vectors[: len(texts)],
             vectors[len(texts) :],
-            [row and _opinion(row, self._types, labels) for row in rows],
+            [row and _model_chances(row, self._types, labels) for row in rows],
             embedder=embedder,
             multiple=labels.multiple,
             start=start,
@@ -164,16 +156,16 @@ def carry_on(folder: RunFolder, original: Cell, improved: Cell, labels: LabelSet
     def is_due(row: Row) -> bool:
         if row["id"] not in known:
             return True
-        is_news = not known[row["id"]] and _opinion(row, types, labels) is not None
+        is_news = not known[row["id"]] and _model_chances(row, types, labels) is not None
         return is_news and digest(row_inputs(row)) not in taught
 
     if not (rows := list(filter(is_due, folder.rows(original)))):
         return
-    _, blend = _parts(folder, improved)
+    _, blend = _saved_parts(folder, improved)
     assert blend.probe
     texts = [row_text(row_inputs(row)) for row in rows]
     logits = blend.probe.logits(texts, stored_vectors(folder, texts, blend.probe.embedder))
-    opinions = [_opinion(row, types, labels) for row in rows]
+    opinions = [_model_chances(row, types, labels) for row in rows]
     both = blend.combined(logits, model_matrix(blend.probe.labels, opinions, labels.multiple))
     logits = np.where([[each is not None] for each in opinions], both, logits)
     for row, chances in zip(rows, probabilities(logits, labels.multiple).tolist(), strict=True):
@@ -181,7 +173,7 @@ def carry_on(folder: RunFolder, original: Cell, improved: Cell, labels: LabelSet
     log.tidy()
 
 
-def _parts(folder: RunFolder, cell: Cell) -> tuple[dict[str, Any], Blend]:
+def _saved_parts(folder: RunFolder, cell: Cell) -> tuple[dict[str, Any], Blend]:
     """Return the state of the program that asks the language model, and what a cascade puts around it."""
     state, blend = read_json(folder.program(cell), "a saved program"), Blend()
     if state.get(HEADER, {}).get("program") != Cascade.__name__:
@@ -193,7 +185,7 @@ def _parts(folder: RunFolder, cell: Cell) -> tuple[dict[str, Any], Blend]:
 def _signature(folder: RunFolder, cell: Cell) -> signatures.Signature:
     """Only the saved program has the labels' descriptions, and a user's own module does not show them."""
     try:
-        return from_state(_parts(folder, cell)[0]).predictors()[0].task_signature
+        return from_state(_saved_parts(folder, cell)[0]).predictors()[0].task_signature
     except (InputError, AttributeError, IndexError):
         return cell_signature(cell)
 
@@ -203,7 +195,7 @@ def _keys_of(answer: Any, labels: LabelSet) -> list[str]:
     return [label_key(labels.values[name]) for name in names] or [label_key(None)] * (not labels.multiple)
 
 
-def _opinion(row: Row, types: OutputTypes, labels: LabelSet) -> Chances | None:
+def _model_chances(row: Row, types: OutputTypes, labels: LabelSet) -> Chances | None:
     """Return the language model's own probabilities, or else certainty of its bare answer, if it gave one."""
     if row.get("source") == "embedding":
         return None
@@ -227,7 +219,7 @@ def _with_probabilities(row: Row, shares: Sequence[float], types: OutputTypes, l
     new["probabilities"] = likeliest(chances)
     if declared.optional:
         new["absent"] = outputs.absent
-    if (opinion := _opinion(row, types, labels)) is None:
+    if (opinion := _model_chances(row, types, labels)) is None:
         new["source"] = "embedding"
     else:
         new["model_probabilities"] = dict(opinion)

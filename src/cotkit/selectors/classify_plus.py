@@ -8,7 +8,7 @@ can turn on that as much as on the demos.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from random import Random
 from statistics import mean, median
@@ -16,7 +16,6 @@ from typing import Any
 
 import dspy
 import numpy as np
-from numpy.typing import NDArray
 
 from cotkit.data import Task
 from cotkit.errors import InputError
@@ -26,15 +25,13 @@ from cotkit.models.threads import releasing_openmp_threads
 from cotkit.programs.classify import Classify
 from cotkit.programs.label_checks import MOST_ALL_CHECKED, SELF_LABELLED
 from cotkit.programs.label_sets import SHORTLIST_SIZE, LabelSet, label_key, label_set_for, label_vectors
+from cotkit.programs.probe import Matrix
 from cotkit.programs.signatures import Signature
-from cotkit.selectors.clustering import Vectors
 from cotkit.selectors.pool import Pool
+from cotkit.selectors.selection import Choice, Draft
 from cotkit.selectors.selector import DirectSelector
-from cotkit.selectors.steps import Draft, Filter, LimitTokens, Pick, Step
-from cotkit.selectors.traces import Reasoner, Trace, question_key, shuffled
-from cotkit.selectors.trainset import Item, gold_names, inputs_of, parameters_of
-
-LabelMatrix = NDArray[np.float64]  # A row for each trace, and a column for each label.
+from cotkit.selectors.traces import Reasoner, Trace, question_key
+from cotkit.selectors.trainset import Item, questions_for
 
 _USUAL_DEMOS = 16
 _USUAL_BYTES = 4000  # Of all their inputs, so that long rows give fewer demos.
@@ -49,7 +46,7 @@ _LEAST_CHANCE = 1e-4
 _LEAN = 0.75  # The power of a label's mean probability by which it is divided.
 _NEARNESS = 10.0  # Log-odds for a whole unit of cosine between a row and a label.
 _NEIGHBOURS = 5
-_NEIGHBOURS_SAY = 0.5  # Beside the row's own. With more, a rare label loses its last rows.
+_NEIGHBOURS_WEIGHT = 0.5  # Beside the row's own. With more, a rare label loses its last rows.
 
 _FEWEST_ORDERS, _MOST_ORDERS = 2, 4
 _FEWEST_ROWS, _MOST_ROWS = 16, 48
@@ -73,27 +70,10 @@ class ClassifyPlus(DirectSelector):
     SERVED = Classify
     UNSERVED = "it is no Classify. PACoTPlus picks the demos of steps that reason."
 
-    def __init__(
-        self,
-        k: int | None = None,
-        *,
-        demo_tokens: int | None = None,
-        embedder: str = DEFAULT_EMBEDDER,
-        **options: Any,
-    ) -> None:
-        super().__init__(1 if k is None else k, **options)
+    def __init__(self, k: int | None = None, *, embedder: str = DEFAULT_EMBEDDER, **options: Any) -> None:
+        super().__init__(k, **options)
         self.embedder = embedder
-        self.steps = [
-            Filter(needs_k=False),
-            TrustNearness(embedder),
-            FindMidpoint(embedder),
-            GroupByLabel(k, embedder),
-            Pick(),
-            Shuffle(),
-            KeepOutOfChecks(),
-            LimitTokens(demo_tokens),
-            TryOrders(),
-        ]
+        self.tries_orders = True
 
     @staticmethod
     def pool_size(signature: Signature) -> int:
@@ -104,17 +84,19 @@ class ClassifyPlus(DirectSelector):
         labels = len(label_set.values) if label_set else 0
         return min(max(_POOL_PER_LABEL * labels, _SMALLEST_POOL), _LARGEST_POOL)
 
+    def most_replies(self, pool_size: int) -> int:
+        return _MOST_ORDERS * min(_MOST_ROWS, pool_size) if self.tries_orders else 0
+
     def worth_asking(self, student: dspy.Module, items: list[Item]) -> list[Item]:
-        """With many labels, each takes in turn the row nearest to it. Half a pool then reaches as many."""
+        """With many labels, take the rows nearest to each in turn, so that half the pool covers them."""
         label_set = label_set_for(student.signature, {}) if isinstance(student, Classify) else None
         if not (label_set and label_set.has_words and len(label_set.values) > SHORTLIST_SIZE):
             return items
         enough = max(self.pool_size(student.signature) // 2, _SMALLEST_POOL)
         if len(items) <= enough:
             return items
-        parameters, golds = parameters_of(student), gold_names(student)
-        texts = [Trace(inputs_of(item, parameters, golds), "", {}).question for item in items]
-        cosines = embed(texts, self.embedder) @ label_vectors(label_set.entries, self.embedder).T
+        traces = [Trace(inputs, "", {}) for inputs in questions_for(student, items)]
+        cosines = self._cosines(traces, label_set)
         in_turn = dict.fromkeys(np.argsort(-cosines, axis=0, kind="stable").ravel().tolist())
         return [items[at] for at in sorted(islice(in_turn, enough))]
 
@@ -123,72 +105,59 @@ class ClassifyPlus(DirectSelector):
         # A label that a user's gold has confirmed must stand, as a teacher's does.
         return pool.borrowed() if options.get("metric") else pool
 
-
-@dataclass(frozen=True)
-class TrustNearness(Step):
-    """Let the embedder have a say in the answers, if the labels are many and it often agrees with the model.
-
-    A small model loses its way in a long list. Agreement shows that the labels' words tell what they mean.
-    """
-
-    embedder: str
-
-    def __call__(self, draft: Draft) -> None:
+    def _run_recipe(self, draft: Draft) -> None:
+        draft.keep_usable(needs_k=False)
         classifier = draft.reasoner.predictor
-        label_set = label_set_for(classifier.signature, {})
-        if (
-            not (label_set and len(label_set.values) > SHORTLIST_SIZE and draft.traces)
-            or label_set.is_checked
-        ):
+        label_set = label_set_for(classifier.signature, {})  # None where each row has its own options.
+        if label_set and label_set.is_checked:
+            self._find_midpoint(classifier, label_set, draft.traces[:_LARGEST_POOL])
+        elif label_set:
+            self._trust_nearness(classifier, label_set, draft.traces[:_LARGEST_POOL])
+        draft.choose(self._shuffled(self._choices_by_label(draft)))
+        _keep_out_of_checks(draft)
+        draft.reasoner.limit_tokens(self.demo_tokens)
+        if label_set and self.tries_orders:
+            _try_orders(draft, label_set)
+
+    def _trust_nearness(self, classifier: Classify, label_set: LabelSet, traces: list[Trace]) -> None:
+        """Let the embedder count in the answers, if the labels are many and it often agrees with the model.
+
+        A small model loses its way in a long list. Agreement shows that the labels' words tell what they
+        mean. Setting the compiled program's `nearness` to 0 undoes this.
+        """
+        if not (len(label_set.values) > SHORTLIST_SIZE and traces):
             return
-        traces, names = draft.traces[:_LARGEST_POOL], list(label_set.values)
-        vectors = embed([trace.question for trace in traces], self.embedder)
-        nearest = (vectors @ label_vectors(label_set.entries, self.embedder).T).argmax(axis=1)
+        names, nearest = list(label_set.values), self._cosines(traces, label_set).argmax(axis=1)
         agreed = [
             label_set.name_of(trace.answer) == names[at] for trace, at in zip(traces, nearest, strict=True)
         ]
         if mean(agreed) >= _LEAST_AGREEMENT:
             classifier.embedder, classifier.nearness = self.embedder, classifier.nearness or _NEARNESS
 
+    def _find_midpoint(self, classifier: Classify, label_set: LabelSet, traces: list[Trace]) -> None:
+        """For none or several labels, find the cosine above which a label is near enough to be likelier.
 
-@dataclass(frozen=True)
-class FindMidpoint(Step):
-    """For none or several, find how near to a row a label must be for that to speak for it.
-
-    No one cosine would suit every embedder and task. A row's second nearest label is mostly a near miss.
-    """
-
-    embedder: str
-
-    def __call__(self, draft: Draft) -> None:
-        classifier = draft.reasoner.predictor
-        label_set = label_set_for(classifier.signature, {})
-        if not (label_set and label_set.is_checked and classifier.nearness):
-            return
-        texts = [trace.question for trace in draft.traces[:_LARGEST_POOL]]
-        if len(label_set.values) > 1 and len(texts) >= _FEWEST_ROWS:
-            cosines = embed(texts, self.embedder) @ label_vectors(label_set.entries, self.embedder).T
-            midpoint = np.quantile(np.sort(cosines)[:, -2], _MIDPOINT_QUANTILE)
+        No one cosine would suit every embedder and task. A row's second nearest label is mostly a near miss.
+        """
+        if classifier.nearness and len(label_set.values) > 1 and len(traces) >= _FEWEST_ROWS:
+            midpoint = np.quantile(np.sort(self._cosines(traces, label_set))[:, -2], _MIDPOINT_QUANTILE)
             classifier.embedder, classifier.midpoint = self.embedder, round(float(midpoint), 3)
 
+    def _cosines(self, traces: list[Trace], label_set: LabelSet) -> Matrix:
+        vectors = embed([trace.question for trace in traces], self.embedder)
+        return vectors @ label_vectors(label_set.entries, self.embedder).T
 
-@dataclass(frozen=True)
-class GroupByLabel(Step):
-    """Relabel the traces, and make a group of each label's demos: more of them for a common label."""
-
-    k: int | None
-    embedder: str
-
-    def __call__(self, draft: Draft) -> None:
+    def _choices_by_label(self, draft: Draft) -> list[Choice]:
+        """Relabel the traces, and take the least alike of each label's surest: more for a common label."""
         distinct = {question_key(trace.question): draft.reasoner.adapted(trace) for trace in draft.traces}
         traces = [trace for question, trace in distinct.items() if question]
         if not traces:
             losses = draft.pool.losses(draft.name) or "it was never called with text"
             raise InputError(f"No row of the pool gave {draft.title} a label ({losses}). Give other rows.")
         # A demo shows which label to choose, and never that there is none.
-        draft.traces = traces = [trace for trace in traces if trace.answer not in (None, [])]
+        traces = [trace for trace in traces if trace.answer not in (None, [])]
         if not traces:
-            return
+            return []
         label_sets = [draft.reasoner.predictor.label_set(trace.inputs) for trace in traces]
         vectors = embed([trace.question for trace in traces], self.embedder)
         names, support = zip(*_relabelled(traces, label_sets, vectors, self.embedder), strict=True)
@@ -196,18 +165,18 @@ class GroupByLabel(Step):
         for at in sorted(range(len(traces)), key=lambda at: -support[at]):
             surest[names[at]].append(at)
 
-        draft.k = self.k or _default_k(traces, label_sets[0], len(surest))
+        k = self.most_demos or _default_k(traces, label_sets[0], len(surest))
         weights = [[support[at] for at in rows] for rows in surest.values()]
-        draft.groups = [
+        groups = [
             _varied(rows[: _CANDIDATES_PER_DEMO * count], vectors)[:count]
-            for rows, count in zip(surest.values(), _apportioned(draft.k, weights), strict=True)
+            for rows, count in zip(surest.values(), _apportioned(k, weights), strict=True)
         ]
         [output] = draft.reasoner.types
         draft.traces = [
             replace(trace, outputs={output: _led_by(label_set.values[name], trace.answer, label_set)})
             for trace, label_set, name in zip(traces, label_sets, names, strict=True)
         ]
-        draft.descriptions = [(name,) for name in names]
+        return draft.take_turns(k, [name.strip() for name in names], groups)
 
 
 def _led_by(label: Any, answer: Any, label_set: LabelSet) -> Any:
@@ -216,7 +185,7 @@ def _led_by(label: Any, answer: Any, label_set: LabelSet) -> Any:
 
 
 def _relabelled(
-    traces: Sequence[Trace], label_sets: Sequence[LabelSet], vectors: Vectors, embedder: str
+    traces: Sequence[Trace], label_sets: Sequence[LabelSet], vectors: Matrix, embedder: str
 ) -> list[tuple[str, float]]:
     """Return the name of each trace's likeliest label, with the support for it, from 0 to 1."""
     entries = {
@@ -231,7 +200,7 @@ def _relabelled(
     if all(label_set.has_words for label_set in label_sets):
         meanings = label_vectors(list(entries.values()), embedder)
         support = _normalized(support * np.exp(_NEARNESS * vectors @ meanings.T))
-        support = (support + _NEIGHBOURS_SAY * _mean_of_neighbours(support, vectors)) * (chances > 0)
+        support = (support + _NEIGHBOURS_WEIGHT * _mean_of_neighbours(support, vectors)) * (chances > 0)
     labels = []
     for trace, label_set, row in zip(traces, label_sets, _normalized(support), strict=True):
         # A teacher or a check knows better than the correction, which then only ranks its rows.
@@ -242,7 +211,7 @@ def _relabelled(
 
 
 def _probabilities(trace: Trace, label_set: LabelSet, names: Sequence[str]) -> list[float]:
-    """A label that the row was not offered has none. After a plain request, the answer has most."""
+    """A label that the row was not offered gets 0. With no stored probabilities, the answer gets most."""
     stored = trace.probabilities or {}
     given = {name: stored.get(label_key(value), 0) for name, value in label_set.values.items()}
     if not stored:
@@ -252,7 +221,7 @@ def _probabilities(trace: Trace, label_set: LabelSet, names: Sequence[str]) -> l
 
 
 @releasing_openmp_threads()
-def _mean_of_neighbours(support: LabelMatrix, vectors: Vectors) -> LabelMatrix:
+def _mean_of_neighbours(support: Matrix, vectors: Matrix) -> Matrix:
     from sklearn.neighbors import NearestNeighbors
 
     count = min(_NEIGHBOURS, len(vectors) - 1)
@@ -262,11 +231,11 @@ def _mean_of_neighbours(support: LabelMatrix, vectors: Vectors) -> LabelMatrix:
     return support[nearest].mean(axis=1)
 
 
-def _normalized(matrix: LabelMatrix) -> LabelMatrix:
+def _normalized(matrix: Matrix) -> Matrix:
     return matrix / matrix.sum(axis=1, keepdims=True)
 
 
-def _varied(rows: list[int], vectors: Vectors) -> list[int]:
+def _varied(rows: list[int], vectors: Matrix) -> list[int]:
     """Put the surest row first, and then each time the one that is least like those before it."""
     chosen, rest = rows[:1], rows[1:]
     while rest:
@@ -299,61 +268,47 @@ def _default_k(traces: Sequence[Trace], label_set: LabelSet, labels: int) -> int
     return max(min(_USUAL_DEMOS, int(_USUAL_BYTES // usual_length)), 2 if label_set.is_long else labels)
 
 
-class Shuffle(Step):
-    """Put the demos in seeded order. A small model would carry on a round of the labels, whatever the row."""
+def _keep_out_of_checks(draft: Draft) -> None:
+    """Mark the demos that the model labelled itself, as its yes-or-no checks of a label must not show them.
 
-    def __call__(self, draft: Draft) -> None:
-        choices = {id(choice.trace): choice for choice in draft.selection.choices}
-        traces = shuffled((choice.trace for choice in choices.values()), draft.seed)
-        draft.choose([choices[id(trace)] for trace in traces])
-
-
-class KeepOutOfChecks(Step):
-    """Mark the demos that the model labelled itself. A row that needs only checks would be shown none."""
-
-    def __call__(self, draft: Draft) -> None:
-        classifier, choices = draft.reasoner.predictor, draft.selection.choices
-        if not choices or choices[0].trace.borrowed:
-            return
-        label_set = classifier.label_set(choices[0].trace.inputs)
-        if label_set.multiple and len(label_set.values) <= MOST_ALL_CHECKED:
-            draft.choose([], "No demos, as each of so few labels is checked. Give your own, or a teacher.")
-        elif label_set.is_checked:
-            for demo in classifier.demos:
-                demo[SELF_LABELLED] = True
-
-
-class TryOrders(Step):
-    """Keep the order under which other rows of the pool are likeliest to get the labels that it gave them.
-
-    Only for labels in words does the pool know better than the model. A long list is too slow to try,
-    and so are labels that are checked.
-    Where one label dominates, an order can cost tens of points, so more are tried, on more rows.
+    A short list of several labels is answered by checks alone, so it gets no such demos at all.
     """
+    classifier, choices = draft.reasoner.predictor, draft.selection.choices
+    if not choices or choices[0].trace.borrowed:
+        return
+    label_set = classifier.label_set(choices[0].trace.inputs)
+    if label_set.multiple and len(label_set.values) <= MOST_ALL_CHECKED:
+        draft.choose([], "No demos, as each of so few labels is checked. Give your own, or a teacher.")
+    elif label_set.is_checked:
+        for demo in classifier.demos:
+            demo[SELF_LABELLED] = True
 
-    def __call__(self, draft: Draft) -> None:
-        reasoner, demos = draft.reasoner, draft.reasoner.predictor.demos
-        label_set = label_set_for(reasoner.predictor.signature, {})
-        if not (label_set and label_set.has_words and len(label_set.values) <= SHORTLIST_SIZE):
-            return
-        if label_set.is_checked:
-            return
-        first, second, *_ = *sorted(Counter(trace.answer for trace in draft.traces).values())[::-1], 0
-        is_skewed = first >= _DOMINANCE * second
-        count, most_rows = (_MOST_ORDERS, _MOST_ROWS) if is_skewed else (_FEWEST_ORDERS, _FEWEST_ROWS)
-        rows = draft.held_out(draft.traces)[:most_rows]
-        if not reasoner.lm or len(demos) < 2 or len(rows) < _FEWEST_ROWS:
-            return
-        rng = Random(draft.seed)
-        orders = [demos, *(rng.sample(demos, len(demos)) for _ in range(count - 1))]
-        agreements = [
-            _agreement(reasoner.with_demos(order), rows, draft.concurrency, f"trying order {n} of {count}")
-            for n, order in enumerate(orders, 1)
-        ]
-        reasoner.predictor.demos = orders[agreements.index(max(agreements))]
 
-    def most_replies(self, k: int, pool_size: int) -> int:
-        return _MOST_ORDERS * min(_MOST_ROWS, pool_size)
+def _try_orders(draft: Draft, label_set: LabelSet) -> None:
+    """Keep the order of the demos under which other rows of the pool are likeliest to keep their labels.
+
+    Only for labels in words is the relabelled pool better than the model. A long list is too slow to try,
+    and so are labels that are checked. Where one label dominates, a bad order can cost tens of points, so
+    more orders are tried, on more rows.
+    """
+    if not label_set.has_words or len(label_set.values) > SHORTLIST_SIZE or label_set.is_checked:
+        return
+    reasoner, demos = draft.reasoner, draft.reasoner.predictor.demos
+    if not reasoner.lm or len(demos) < 2:
+        return
+    first, second, *_ = *sorted(Counter(trace.answer for trace in draft.traces).values())[::-1], 0
+    is_skewed = first >= _DOMINANCE * second
+    count, most_rows = (_MOST_ORDERS, _MOST_ROWS) if is_skewed else (_FEWEST_ORDERS, _FEWEST_ROWS)
+    rows = draft.held_out(draft.traces)[:most_rows]
+    if len(rows) < _FEWEST_ROWS:
+        return
+    rng = Random(draft.seed)
+    orders = [demos, *(rng.sample(demos, len(demos)) for _ in range(count - 1))]
+    agreements = [
+        _agreement(reasoner.with_demos(order), rows, draft.concurrency, f"trying order {n} of {count}")
+        for n, order in enumerate(orders, 1)
+    ]
+    reasoner.predictor.demos = orders[agreements.index(max(agreements))]
 
 
 def _agreement(reasoner: Reasoner, rows: Sequence[Trace], concurrency: int, title: str) -> float:

@@ -1,13 +1,12 @@
 """Give `Extract` demos: rows that it is sure of, or rows that a user has marked.
 
-Whatever the demos do, a small model does more. Behind doubtful ones it copies doubtful words, and if all
-of them state something it finds something in every row.
+A small model exaggerates its demos. After doubtful ones it copies doubtful words, and if all of them state
+something it finds something in every row.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice, permutations, zip_longest
 from random import Random
 from statistics import median
@@ -20,10 +19,8 @@ from cotkit.programs.extract import Extract, row_of
 from cotkit.programs.quoting import is_copied
 from cotkit.programs.signatures import Signature
 from cotkit.programs.spans import size_of
-from cotkit.selectors.classify_plus import Shuffle
-from cotkit.selectors.clustering import Description
+from cotkit.selectors.selection import Draft, Groups
 from cotkit.selectors.selector import DirectSelector
-from cotkit.selectors.steps import Draft, Filter, LimitTokens, Pick, Step
 from cotkit.selectors.traces import Reasoner, Trace
 
 _POOL_SIZE = 64
@@ -49,31 +46,25 @@ class ExtractPlus(DirectSelector):
     SERVED = Extract
     UNSERVED = "it is no Extract. PACoTPlus picks the demos of steps that reason."
 
-    def __init__(self, k: int | None = None, *, demo_tokens: int | None = None, **options: Any) -> None:
-        super().__init__(1 if k is None else k, **options)
-        self.steps = [Filter(needs_k=False), GroupByOutput(k), Pick(), Shuffle(), LimitTokens(demo_tokens)]
-
     @staticmethod
     def pool_size(signature: Signature) -> int:
         return _POOL_SIZE
 
-
-@dataclass(frozen=True)
-class GroupByOutput(Step):
-    """Keep the sure traces in which no two values share a place, and group them, the surest first."""
-
-    k: int | None
-
-    def __call__(self, draft: Draft) -> None:
+    def _run_recipe(self, draft: Draft) -> None:
+        draft.keep_usable(needs_k=False)
         extractor = draft.reasoner.predictor
         traces = [draft.reasoner.adapted(trace) for trace in draft.traces]
         sound = [trace for trace in traces if _is_sure(trace) and _is_clear(trace, extractor)]
-        draft.traces = sorted(sound, key=lambda trace: -_confidence(trace))
-        draft.descriptions = [_stated(trace.outputs, extractor) for trace in draft.traces]
-        if set(draft.descriptions) <= {_NOTHING}:  # Alone, these would teach it to find nothing.
-            draft.traces, draft.descriptions = [], []
-        draft.groups = _groups(draft.descriptions)
-        draft.k = self.k or _fitting(_USUAL_DEMOS, _USUAL_BYTES, [each.inputs for each in traces], extractor)
+        draft.traces = sorted(sound, key=lambda trace: -math.prod((trace.probabilities or {}).values()))
+        stated = [_stated(trace.outputs, extractor) for trace in draft.traces]
+        # Rows that state nothing would, alone, teach it to find nothing.
+        groups = [] if set(stated) <= {_NOTHING} else _groups(stated)
+        k = self.most_demos or _fitting(
+            _USUAL_DEMOS, _USUAL_BYTES, [each.inputs for each in traces], extractor
+        )
+        patterns = [" ".join(each).strip() for each in stated]
+        draft.choose(self._shuffled(draft.take_turns(k, patterns, groups)))
+        draft.reasoner.limit_tokens(self.demo_tokens)
 
 
 def with_marks(program: Extract, marked: Sequence[Mapping[str, Any]], *, seed: int = 0) -> Extract:
@@ -94,12 +85,8 @@ def with_marks(program: Extract, marked: Sequence[Mapping[str, Any]], *, seed: i
     own = [demo for demo in program.demos if row_of(program.signature, demo) not in known]
     demos += own[: max(len(program.demos) - len(demos), 0)]
     taught.demos = rng.sample(demos, len(demos))
-    LimitTokens().apply(Reasoner(taught, ""))
+    Reasoner(taught, "").limit_tokens()
     return taught
-
-
-def _confidence(trace: Trace) -> float:
-    return math.prod((trace.probabilities or {}).values())
 
 
 def _is_sure(trace: Trace) -> bool:
@@ -115,7 +102,7 @@ def _is_clear(trace: Trace, extractor: Extract) -> bool:
     return not is_nested and extractor.can_show(trace.inputs | trace.outputs)
 
 
-def _stated(outputs: Mapping[str, Any], extractor: Extract) -> Description:
+def _stated(outputs: Mapping[str, Any], extractor: Extract) -> tuple[str, ...]:
     """Return the names of the outputs that have a value, and its labels."""
     types = extractor.outputs
     copied = tuple(name for name in types if is_copied(types[name]) and outputs.get(name) not in (None, []))
@@ -123,17 +110,18 @@ def _stated(outputs: Mapping[str, Any], extractor: Extract) -> Description:
     return (*copied, *labels) if copied else _NOTHING
 
 
-def _groups(descriptions: Sequence[Description]) -> list[list[int]]:
+def _groups(stated: Sequence[tuple[str, ...]]) -> Groups:
     """Return the rows that have each output or label. Those that state nothing get a quarter of the turns."""
     groups = defaultdict(list)
-    for at, description in enumerate(descriptions):
-        for each in description:
-            groups[each].append(at)
+    for at, names in enumerate(stated):
+        for name in names:
+            groups[name].append(at)
     empty = groups.pop(*_NOTHING, [])
     turns = max(round(len(groups) / 3), 1)
     return [*groups.values(), *filter(None, (empty[turn::turns] for turn in range(turns)))]
 
 
 def _fitting(most: int, most_bytes: int, rows: Sequence[Mapping[str, Any]], extractor: Extract) -> int:
+    """Return how many rows of the median size fit in `most_bytes`, from 2 to `most`."""
     usual = median([size_of(row_of(extractor.signature, row)) for row in rows] or [0])
     return max(min(most, int(most_bytes // (usual + 1))), 2)

@@ -1,54 +1,42 @@
-"""PA-CoT as its paper has it, with the steps that group traces by pattern, and the paper's baselines."""
+"""PA-CoT as its paper has it, and the paper's baselines."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from cotkit.errors import InputError, unknown
-from cotkit.models import DEFAULT_EMBEDDER
-from cotkit.selectors import patterns
-from cotkit.selectors.clustering import Description, Join, averaged, cluster, concatenated, pattern_text
-from cotkit.selectors.patterns import Process, count_steps
+from cotkit.models import DEFAULT_EMBEDDER, embed
+from cotkit.models.threads import releasing_openmp_threads
+from cotkit.programs.probe import Matrix
+from cotkit.selectors.patterns import OPERATORS, Process, count_steps, find_vocabulary, keywords, operators
+from cotkit.selectors.selection import Draft, Groups
 from cotkit.selectors.selector import DEFAULT_K, Selector
-from cotkit.selectors.steps import Draft, Filter, Pick, Step
 from cotkit.selectors.traces import Trace, count_numeric, question_key
+
+Description = tuple[str, ...]  # A trace's pattern, in parts that are embedded apart.
+
+PA_COT_VARIANTS = ("concat", "step", "process", "semantic", "sep", "mean", "heuristic")
 
 _AUTO_COT_WORDS = 60
 _AUTO_COT_STEPS = 5
-
-
-def _step(trace: Trace, process: Process) -> Description:
-    return (str(count_steps(trace.rationale)),)
-
-
-def _process(trace: Trace, process: Process) -> Description:
-    return (" ".join(process(trace.rationale)),)
-
-
-def _step_and_process(trace: Trace, process: Process) -> Description:
-    return _step(trace, process) + _process(trace, process)
-
-
-# How a trace is described, and how the embeddings of its parts are joined. With None, steps are counted.
-PA_COT_VARIANTS = {
-    "concat": (lambda trace, process: (pattern_text(_step_and_process(trace, process)),), concatenated),
-    "step": (_step, concatenated),
-    "process": (_process, concatenated),
-    "semantic": (lambda trace, process: (trace.rationale,), concatenated),
-    "sep": (_step_and_process, concatenated),
-    "mean": (_step_and_process, averaged),
-    "heuristic": (_step, None),
-}
-_BASELINES: Mapping[str, Pick] = {
-    "simple": Pick(lambda trace: count_steps(trace.rationale)),
-    "complex": Pick(lambda trace: -count_steps(trace.rationale)),
-    "random": Pick(),
+_OVER_THE_LIMITS = (
+    f"No member of its cluster is within {_AUTO_COT_WORDS} words and {_AUTO_COT_STEPS} steps; "
+    "this is the shortest."
+)
+_BASELINES: Mapping[str, Callable[[Trace], int] | None] = {
+    "simple": lambda trace: count_steps(trace.rationale),
+    "complex": lambda trace: -count_steps(trace.rationale),
+    "random": None,
 }
 
 
-class PatternSelector(Selector):
-    """A selector whose recipe has PA-CoT's steps to describe and group traces, which are its `grouping`.
+class PACoT(Selector):
+    """Pick demos that differ in how they reason (Zhang, Wang, Wu and Wang, 2024).
+
+        solver = cotkit.PACoT(k=8).compile(cotkit.CoT(), trainset=questions)
 
     Args:
         k: the number of demos for each predictor.
@@ -77,24 +65,48 @@ class PatternSelector(Selector):
             raise InputError(f"keywords is the one string {keywords!r}. Give a list of words.")
         if not (pattern is None or callable(pattern)):
             raise InputError(f"pattern is {pattern!r}. Give a function from a rationale to a text.")
-        describe, join = PA_COT_VARIANTS[variant]
-        if pattern:
-            describe, join = lambda trace, process: _described(pattern(trace.rationale)), concatenated
-        group = Cluster(embedder, join) if join else GroupBySteps()
-        self.grouping = [FindProcess(keywords), Describe(describe), group]
+        self.variant = variant
+        self.keywords = keywords
+        self.pattern = pattern
+        self.embedder = embedder
 
+    def _run_recipe(self, draft: Draft) -> None:
+        draft.keep_usable()
+        patterns, groups = self._grouped(draft)
+        draft.choose(draft.take_turns(self.k, patterns, groups))
 
-class PACoT(PatternSelector):
-    """Pick demos that differ in how they reason (Zhang, Wang, Wu and Wang, 2024).
+    def _grouped(self, draft: Draft) -> tuple[list[str], Groups]:
+        """Return the pattern of each trace, and the groups of traces that reason alike."""
+        draft.vocabulary, process = self._process(draft.traces)
+        descriptions = [self._described(trace.rationale, process) for trace in draft.traces]
+        if self.variant == "heuristic" and not self.pattern:
+            groups = _by_step_count(draft)
+        else:
+            groups = _by_cluster(draft, descriptions, self.embedder, average=self.variant == "mean")
+        return list(map(_as_text, descriptions)), groups
 
-        solver = cotkit.PACoT(k=8).compile(cotkit.CoT(), trainset=questions)
+    def _process(self, traces: list[Trace]) -> tuple[list[str], Process]:
+        """Return the vocabulary of the process, and the function that finds it in a rationale."""
+        if self.keywords is operators or (not self.keywords and 2 * count_numeric(traces) > len(traces)):
+            return list(OPERATORS), operators
+        if callable(self.keywords):
+            return [], self.keywords
+        vocabulary = list(self.keywords or find_vocabulary([trace.rationale for trace in traces]))
+        return vocabulary, keywords(vocabulary)
 
-    It takes `variant`, `keywords`, `pattern`, `embedder` and `seed`, which `PatternSelector` describes.
-    """
-
-    def __init__(self, k: int = DEFAULT_K, **options: Any) -> None:
-        super().__init__(k, **options)
-        self.steps = [Filter(), *self.grouping, Pick()]
+    def _described(self, rationale: str, process: Process) -> Description:
+        if self.pattern:
+            found = self.pattern(rationale)
+            return (" ".join(map(str, found)) if isinstance(found, list | tuple) else str(found),)
+        if self.variant == "semantic":
+            return (rationale,)
+        if self.variant == "process":
+            return (" ".join(process(rationale)),)
+        steps = str(count_steps(rationale))
+        if self.variant in ("step", "heuristic"):
+            return (steps,)
+        both = steps, " ".join(process(rationale))
+        return (_as_text(both),) if self.variant == "concat" else both
 
 
 class AutoCoT(Selector):
@@ -105,12 +117,19 @@ class AutoCoT(Selector):
 
     def __init__(self, k: int = DEFAULT_K, *, embedder: str = DEFAULT_EMBEDDER, **options: Any) -> None:
         super().__init__(k, **options)
-        self.steps = [
-            Filter(),
-            Describe(lambda trace, process: (trace.question,)),
-            Cluster(embedder),
-            Pick(_steps_if_too_long, _over_the_limits),
-        ]
+        self.embedder = embedder
+
+    def _run_recipe(self, draft: Draft) -> None:
+        draft.keep_usable()
+        questions = [(trace.question,) for trace in draft.traces]
+        groups = _by_cluster(draft, questions, self.embedder)
+        choices = draft.take_turns(self.k, list(map(_as_text, questions)), groups, prefer=_steps_if_too_long)
+        draft.choose(
+            [
+                replace(each, note=_OVER_THE_LIMITS) if _steps_if_too_long(each.trace) else each
+                for each in choices
+            ]
+        )
 
 
 class Baseline(Selector):
@@ -122,87 +141,100 @@ class Baseline(Selector):
         super().__init__(k, **options)
         if rule not in _BASELINES:
             raise unknown("rule", str(rule), _BASELINES)
-        self.steps = [Filter(), Describe(_step), _BASELINES[rule]]
+        self.rule = rule
+
+    def _run_recipe(self, draft: Draft) -> None:
+        draft.keep_usable()
+        steps = [str(count_steps(trace.rationale)) for trace in draft.traces]
+        choices = draft.take_turns(self.k, steps, [list(range(len(steps)))], prefer=_BASELINES[self.rule])
+        draft.choose([replace(choice, cluster=None, cluster_size=None) for choice in choices])
 
 
-@dataclass(frozen=True)
-class FindProcess(Step):
-    """Settle the words of the process: `keywords`, else the operators for numbers, else the pool's own."""
+class ClusterPoint(NamedTuple):
+    """Where one distinct description fell."""
 
-    keywords: Sequence[str] | Process | None = None
-
-    def __call__(self, draft: Draft) -> None:
-        if self.keywords is patterns.operators or (
-            not self.keywords and 2 * count_numeric(draft.traces) > len(draft.traces)
-        ):
-            draft.vocabulary, draft.process = list(patterns.OPERATORS), patterns.operators
-        elif callable(self.keywords):
-            draft.process = self.keywords
-        else:
-            draft.vocabulary = list(
-                self.keywords or patterns.find_vocabulary([each.rationale for each in draft.traces])
-            )
-            draft.process = patterns.keywords(draft.vocabulary)
+    cluster: int  # 0 is the largest.
+    distance: float  # From the cluster's centre.
+    traces: int  # That have this description.
+    x: float  # Under PCA.
+    y: float
 
 
-@dataclass(frozen=True)
-class Describe(Step):
-    """Give each trace a pattern, in parts that are embedded apart."""
+@releasing_openmp_threads()
+def cluster(
+    descriptions: Sequence[Description], k: int, *, embedder: str, seed: int, average: bool = False
+) -> dict[Description, ClusterPoint]:
+    """Place each distinct description in one of at most `k` clusters, whatever order they come in.
 
-    pattern: Callable[[Trace, Process], Description]
+    Patterns repeat heavily, so each is embedded once and weighs as much as its count. The vectors of a
+    description's parts are concatenated, or with `average` averaged.
+    """
+    if not descriptions:
+        return {}
+    from sklearn.cluster import KMeans
+    from sklearn.decomposition import PCA
 
-    def __call__(self, draft: Draft) -> None:
-        draft.descriptions = [self.pattern(trace, draft.process) for trace in draft.traces]
+    counts = Counter(descriptions)
+    distinct = sorted(counts)
+    weights = np.array([counts[description] for description in distinct])
+    parts = [_embed_once(texts, embedder) for texts in zip(*distinct, strict=True)]
+    vectors = np.mean(parts, axis=0) if average else np.hstack(parts)
+
+    # Different texts can have one embedding, as the embedder ignores case and cuts long ones.
+    clusters = min(k, len({vector.round(4).tobytes() for vector in vectors}))
+    means = KMeans(clusters, n_init=10, random_state=seed).fit(vectors, sample_weight=weights)
+    # Rounding makes equal distances tie on every machine, so that the seed breaks the tie.
+    distances = np.linalg.norm(vectors - means.cluster_centers_[means.labels_], axis=1).round(4)
+    rank_by_size = np.argsort(np.argsort(-np.bincount(means.labels_, weights), kind="stable"))
+    places = zip(rank_by_size[means.labels_].tolist(), distances.tolist(), weights.tolist(), strict=True)
+    plane = PCA(2, random_state=0).fit_transform(vectors) if clusters > 1 else np.zeros((len(distinct), 2))
+    return {
+        each: ClusterPoint(*place, *point)
+        for each, place, point in zip(distinct, places, plane.tolist(), strict=True)
+    }
 
 
-@dataclass(frozen=True)
-class Cluster(Step):
-    """Group by k-means over the patterns' embeddings: the largest group first, each from its centre out."""
-
-    embedder: str
-    join: Join = concatenated
-
-    def __call__(self, draft: Draft) -> None:
-        draft.points = cluster(
-            draft.descriptions, draft.k, join=self.join, embedder=self.embedder, seed=draft.seed
-        )
-        points = [draft.points[description] for description in draft.descriptions]
-        outwards = sorted(range(len(points)), key=lambda position: points[position].distance)
-        draft.groups = list(_grouped(outwards, lambda position: points[position].cluster).values())
+def _embed_once(texts: Sequence[str], embedder: str) -> Matrix:
+    rows = {text: row for row, text in enumerate(dict.fromkeys(texts))}
+    # The papers' methods let the embedder cut a long text.
+    return embed(list(rows), embedder, truncate=True)[[rows[text] for text in texts]]
 
 
-class GroupBySteps(Step):
+def _by_cluster(
+    draft: Draft, descriptions: Sequence[Description], embedder: str, average: bool = False
+) -> Groups:
+    """Group by k-means: the largest cluster first, each from its centre out. The draft keeps the points."""
+    points = cluster(descriptions, draft.k, embedder=embedder, seed=draft.seed, average=average)
+    draft.points = [
+        (point.x, point.y, point.cluster, point.traces, _as_text(each)) for each, point in points.items()
+    ]
+    outwards = sorted(range(len(descriptions)), key=lambda at: points[descriptions[at]].distance)
+    return list(_by_key(outwards, lambda at: points[descriptions[at]].cluster).values())
+
+
+def _by_step_count(draft: Draft) -> Groups:
     """Group by step count from 1 to k, and beyond only while there are too few questions."""
-
-    def __call__(self, draft: Draft) -> None:
-        by_steps = _grouped(range(len(draft.traces)), lambda at: count_steps(draft.traces[at].rationale))
-        draft.groups = []
-        questions: set[str] = set()
-        for steps, members in by_steps.items():
-            if steps > draft.k and len(questions) >= draft.k:
-                break
-            draft.groups.append(members)
-            questions.update(question_key(draft.traces[member].question) for member in members)
+    traces, groups = draft.traces, []
+    questions: set[str] = set()
+    for steps, members in _by_key(range(len(traces)), lambda at: count_steps(traces[at].rationale)).items():
+        if steps > draft.k and len(questions) >= draft.k:
+            break
+        groups.append(members)
+        questions.update(question_key(traces[member].question) for member in members)
+    return groups
 
 
-def _grouped(positions: Iterable[int], key: Callable[[int], int]) -> dict[int, list[int]]:
+def _by_key(positions: Iterable[int], key: Callable[[int], int]) -> dict[int, list[int]]:
     groups = defaultdict(list)
     for position in positions:
         groups[key(position)].append(position)
     return dict(sorted(groups.items()))
 
 
-def _described(pattern: Any) -> Description:
-    return (" ".join(map(str, pattern)) if isinstance(pattern, list | tuple) else str(pattern),)
+def _as_text(description: Description) -> str:
+    return " ".join(description).strip()
 
 
 def _steps_if_too_long(trace: Trace) -> int:
     steps = count_steps(trace.rationale)
     return 0 if steps <= _AUTO_COT_STEPS and len(trace.question.split()) <= _AUTO_COT_WORDS else max(steps, 1)
-
-
-def _over_the_limits(trace: Trace) -> str | None:
-    if not _steps_if_too_long(trace):
-        return None
-    limits = f"{_AUTO_COT_WORDS} words and {_AUTO_COT_STEPS} steps"
-    return f"No member of its cluster is within {limits}; this is the shortest."

@@ -10,20 +10,49 @@ from cotkit.errors import InputError
 from cotkit.programs import CoT
 from cotkit.programs.signatures import RATIONALE
 from cotkit.programs.sums import Sums
+from cotkit.programs.validation import check_count
 from cotkit.programs.voting import Vote
-from cotkit.selectors.confirm import CANDIDATES_PER_DEMO, Confirm, WriteSums, answers_in_numbers
-from cotkit.selectors.pa_cot import PatternSelector
-from cotkit.selectors.selector import DEFAULT_K
-from cotkit.selectors.steps import Draft, Filter, LimitTokens, Pick
-from cotkit.selectors.trial import DEFAULT_HELD_OUT, TryDemos
+from cotkit.selectors.confirm import (
+    MOST_DISPUTES,
+    REPLIES_TO_CONFIRM,
+    answers_in_numbers,
+    confirm_in_sums,
+    confirm_in_words,
+    try_demos,
+)
+from cotkit.selectors.pa_cot import PACoT
+from cotkit.selectors.selection import Draft
+from cotkit.selectors.selector import DEFAULT_K, checked_demo_tokens
 
+DEFAULT_HELD_OUT = 48
+_CANDIDATES_PER_DEMO = 6
 _VOTING_SETS = 3
 _SETS_BESIDE_SUMS = 2
 _SETTLING_LEAD = 2
-_SHORTLIST = Pick(lambda trace: len(trace.rationale), per_demo=CANDIDATES_PER_DEMO)
 
 
-class PACoTPlus(PatternSelector):
+class _ConfirmingSelector(PACoT):
+    """Groups traces as PA-CoT does, and shortlists candidates for the model to confirm."""
+
+    def __init__(self, k: int = DEFAULT_K, *, demo_tokens: int | None = None, **options: Any) -> None:
+        super().__init__(k, **options)
+        self.demo_tokens = checked_demo_tokens(demo_tokens)
+
+    def check(self, student: dspy.Module) -> None:
+        super().check(student)
+        self.shell(student)  # It raises if the result cannot be built around this student.
+
+    def most_replies(self, pool_size: int) -> int:
+        return REPLIES_TO_CONFIRM * _CANDIDATES_PER_DEMO * self.k
+
+    def _shortlist(self, draft: Draft) -> None:
+        """Choose the shortest rationales of each group."""
+        patterns, groups = self._grouped(draft)
+        count = _CANDIDATES_PER_DEMO * self.k
+        draft.choose(draft.take_turns(count, patterns, groups, prefer=lambda trace: len(trace.rationale)))
+
+
+class PACoTPlus(_ConfirmingSelector):
     """Keep PA-CoT's variety of patterns, with demos that are short and likely to be right. No labels.
 
         solver = cotkit.PACoTPlus(k=8).compile(cotkit.CoT(), trainset=questions)
@@ -36,26 +65,24 @@ class PACoTPlus(PatternSelector):
         held_out: the most questions of the pool on which to try the demos against none; 0 keeps them untried.
     """
 
-    def __init__(
-        self,
-        k: int = DEFAULT_K,
-        *,
-        demo_tokens: int | None = None,
-        held_out: int = DEFAULT_HELD_OUT,
-        **options: Any,
-    ) -> None:
+    def __init__(self, k: int = DEFAULT_K, *, held_out: int = DEFAULT_HELD_OUT, **options: Any) -> None:
         super().__init__(k, **options)
-        self.steps = [
-            Filter(needs_k=False),
-            *self.grouping,
-            _SHORTLIST,
-            Confirm(),
-            LimitTokens(demo_tokens),
-            TryDemos(held_out),
-        ]
+        check_count("held_out", held_out, 0, "Give a number of questions, or 0 for no trial.")
+        self.held_out = held_out
+
+    def most_replies(self, pool_size: int) -> int:
+        tried = min(self.held_out, pool_size)
+        return super().most_replies(pool_size) + tried + 2 * min(tried, MOST_DISPUTES)
+
+    def _run_recipe(self, draft: Draft) -> None:
+        draft.keep_usable(needs_k=False)
+        self._shortlist(draft)
+        confirm_in_words(draft)
+        draft.reasoner.limit_tokens(self.demo_tokens)
+        try_demos(draft, self.held_out)
 
 
-class PACoTSums(PatternSelector):
+class PACoTSums(_ConfirmingSelector):
     """Have the model write only the sums of a word problem, for code to work out. No labels.
 
         solver = cotkit.PACoTSums().compile(cotkit.CoT("number"), trainset=questions)
@@ -68,20 +95,6 @@ class PACoTSums(PatternSelector):
 
     NEEDS_MODEL = True  # A ready pool is in words, so its sums are still to be written.
 
-    def __init__(self, k: int = DEFAULT_K, *, demo_tokens: int | None = None, **options: Any) -> None:
-        super().__init__(k, **options)
-        self.steps = [
-            Filter(needs_k=False),
-            *self.grouping,
-            _SHORTLIST,
-            WriteSums(),
-            LimitTokens(demo_tokens),
-        ]
-
-    def check(self, student: dspy.Module) -> None:
-        super().check(student)
-        self.shell(student)
-
     def shell(self, student: dspy.Module) -> dspy.Module:
         if not isinstance(student, dspy.Predict | dspy.ChainOfThought):
             raise InputError(
@@ -91,13 +104,19 @@ class PACoTSums(PatternSelector):
         [reasoner] = self.reasoners(student).values()
         return Sums.like(reasoner.predictor, reasoner.reasoning)
 
+    def _run_recipe(self, draft: Draft) -> None:
+        draft.keep_usable(needs_k=False)
+        self._shortlist(draft)
+        confirm_in_sums(draft)
+        draft.reasoner.limit_tokens(self.demo_tokens)
+
     def _finished(self, compiled: dspy.Module, drafts: list[Draft]) -> dspy.Module:
         [draft] = drafts
         draft.name = "self"
         return draft.reasoner.predictor
 
 
-class PACoTVote(PatternSelector):
+class PACoTVote(_ConfirmingSelector):
     """Have several prompts vote, and ask on only while they disagree.
 
         solver = cotkit.PACoTVote().compile(cotkit.CoT(), trainset=questions)
@@ -107,21 +126,14 @@ class PACoTVote(PatternSelector):
     two voters agree. Otherwise, or with `sums=False`, three sets of demos in words vote with the zero-shot
     program, until every output's answer leads by two.
 
-    `field` names one output to vote on alone. There is no trial, as no one prompt has the last word.
+    It takes the arguments of `PACoT`, and `demo_tokens` for each voter. `field` names one output to vote on
+    alone. There is no trial, as no one prompt has the last word.
     """
 
     def __init__(
-        self,
-        k: int = DEFAULT_K,
-        *,
-        sums: bool = True,
-        field: str | None = None,
-        demo_tokens: int | None = None,
-        **options: Any,
+        self, k: int = DEFAULT_K, *, sums: bool = True, field: str | None = None, **options: Any
     ) -> None:
         super().__init__(k, **options)
-        self.steps = [Filter(), *self.grouping, _SHORTLIST]
-        self.budget = LimitTokens(demo_tokens)  # For each voter, so it waits until the demos are dealt.
         self.sums = sums
         self.field = field
 
@@ -129,13 +141,11 @@ class PACoTVote(PatternSelector):
         return Vote([student] * (_VOTING_SETS + 1), lead=_SETTLING_LEAD, field=self.field)
 
     def most_replies(self, pool_size: int) -> int:
-        return Confirm().most_replies(self.k, pool_size) * (2 if self.sums else 1)
+        return super().most_replies(pool_size) * (2 if self.sums else 1)
 
-    def compile(self, student: dspy.Module, **sources: Any) -> dspy.Module:
-        self.shell(student)  # A wrong `field` is refused before the pool is drawn.
-        for reasoner in self.reasoners(student).values():
-            self.budget.check(reasoner)
-        return super().compile(student, **sources)
+    def _run_recipe(self, draft: Draft) -> None:
+        draft.keep_usable()
+        self._shortlist(draft)  # `_finished` confirms them, once it knows which voters there are.
 
     def _finished(self, compiled: dspy.Module, drafts: list[Draft]) -> dspy.Module:
         if sums := self._in_sums(compiled, drafts[0]):
@@ -153,14 +163,14 @@ class PACoTVote(PatternSelector):
         if not (self.sums and type(compiled) is CoT and words.reasoner.lm and answers_in_numbers(words)):
             return None
         sums = replace(words)
-        WriteSums()(sums)
-        self.budget(sums)
+        confirm_in_sums(sums)
+        sums.reasoner.limit_tokens(self.demo_tokens)
         return sums.reasoner.predictor if sums.reasoner.predictor.demos else None
 
     def _in_words(self, compiled: dspy.Module, drafts: list[Draft], wanted: int) -> list[dspy.Module]:
         """Deal the confirmed demos to as many voters as are wanted, or as can have one each."""
         for draft in drafts:
-            Confirm(wanted)(draft)
+            confirm_in_words(draft, sets=wanted)
         counts = {draft.name: len(draft.selection.choices) for draft in drafts}
         sets = min(wanted, *counts.values())
         shares = {name: _even_shares(count, sets) for name, count in counts.items()}
@@ -172,7 +182,7 @@ class PACoTVote(PatternSelector):
         voter = compiled.deepcopy()
         for name, reasoner in self.reasoners(voter).items():
             reasoner.predictor.demos = reasoner.predictor.demos[shares[name]]
-            self.budget.apply(reasoner)
+            reasoner.limit_tokens(self.demo_tokens)
         return voter
 
 

@@ -18,7 +18,7 @@ from cotkit.files import check_format, read_json, write_json
 from cotkit.models import Cost
 from cotkit.programs import outputs_in
 from cotkit.selectors.traces import Reasoner, Trace, reasoners_of
-from cotkit.selectors.trainset import Item, fields_of, gold_names, inputs_of, items_of, parameters_of
+from cotkit.selectors.trainset import Item, fields_of, items_of, questions_for
 
 _FORMAT = 1
 
@@ -73,8 +73,8 @@ class Pool:
         With a `metric`, the items that have a label are checked, and no selector takes a wrong trace.
         At an outage, no further question is asked, and `OutageError` is raised.
         """
-        items, parameters, golds = items_of(trainset), parameters_of(program), gold_names(program)
-        questions = [inputs_of(item, parameters, golds) for item in items]
+        items = items_of(trainset)
+        questions = questions_for(program, items)
         reasoners = reasoners or reasoners_of(program, reasoning)
         if dspy.settings.lm is None and not all(predictor.lm for predictor in program.predictors()):
             raise InputError("No model is set to answer the pool. Call dspy.configure(lm=cotkit.connect()).")
@@ -124,11 +124,11 @@ class Pool:
         reasoning: str | None = None,
     ) -> "Pool":
         """Return the pool of items that already have a `rationale`. No model is asked."""
-        parameters, golds = parameters_of(program), gold_names(program)
+        items = items_of(trainset)
         types = next(iter(reasoners_of(program, reasoning).values())).types
         traces = []
-        for item in items_of(trainset):
-            trace = Trace.written(inputs_of(item, parameters, golds), fields_of(item), types)
+        for item, inputs in zip(items, questions_for(program, items), strict=True):
+            trace = Trace.written(inputs, fields_of(item), types)
             wrong = metric and _is_wrong(item, dspy.Prediction(**trace.outputs), metric)
             traces.append(replace(trace, wrong=True) if wrong else trace)
         return cls({"self": traces})

@@ -1,9 +1,7 @@
-"""The teleprompter behind every selector: it gets a pool, and runs its steps for each predictor."""
+"""The teleprompter behind every selector: it gets a pool, and runs its recipe for each predictor."""
 
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import product
 from typing import Any, ClassVar
 
 import dspy
@@ -14,9 +12,8 @@ from cotkit.errors import InputError
 from cotkit.execution.parallel import DEFAULT_CONCURRENCY
 from cotkit.programs.validation import check_count, refuse_unknown_options
 from cotkit.selectors.pool import Metric, Pool, PoolStore
-from cotkit.selectors.selection import Selection
-from cotkit.selectors.steps import Draft, Filter, Step
-from cotkit.selectors.traces import Reasoner, Trace, reasoners_of
+from cotkit.selectors.selection import Choice, Draft, Selection
+from cotkit.selectors.traces import Reasoner, Trace, reasoners_of, shuffle_key
 from cotkit.selectors.trainset import Item, fields_of, items_of, parameters_of
 
 DEFAULT_K = 8
@@ -30,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 
 class Selector(Teleprompter):
-    """A teleprompter that needs no labels and no metric. A subclass writes `select`, or sets its `steps`.
+    """A teleprompter that needs no labels and no metric. A subclass writes `select`.
 
     Args:
         k: the number of demos for each predictor.
@@ -41,6 +38,8 @@ class Selector(Teleprompter):
 
     UNSERVED: ClassVar[str] = f"no reasoning field. {_REMEDY}"  # Why a predictor gets no demos.
     NEEDS_MODEL: ClassVar[bool] = False  # Even when it is given a ready pool.
+
+    demo_tokens: int | None = None
 
     def __init__(
         self,
@@ -59,7 +58,6 @@ class Selector(Teleprompter):
         self.seed = seed
         self.reasoning = reasoning
         self.concurrency = concurrency
-        self.steps: list[Step] = [Filter(), _Select(self)]
 
     def compile(
         self,
@@ -82,8 +80,11 @@ class Selector(Teleprompter):
         reasoners = self.reasoners(compiled)
         if others := _others(compiled, reasoners):
             logger.warning("No demos for %s: %s", others, self.UNSERVED)
-        for step, reasoner in product(self.steps, reasoners.values()):
-            step.check(reasoner)
+        if self.demo_tokens and any(each.prompt_tokens() is None for each in reasoners.values()):
+            raise InputError(
+                "demo_tokens needs a model that counts tokens: one from cotkit.connect, "
+                "embedded or on vLLM. Set one, or leave demo_tokens out."
+            )
         pool = self._pool(student, trainset, teacher)
         if len(pool.traces) == 1 < len(reasoners) and not pool.traces.keys() & reasoners.keys():
             raise InputError(
@@ -93,8 +94,8 @@ class Selector(Teleprompter):
             Draft(name, _titled(name, student), reasoner, pool, self.k, self.seed, self.concurrency)
             for name, reasoner in reasoners.items()
         ]
-        for draft, step in product(drafts, self.steps):
-            step(draft)
+        for draft in drafts:
+            self._run_recipe(draft)
         program = self._finished(compiled, drafts)
         program.selections = {draft.name: draft.selection for draft in drafts}
         return program
@@ -109,7 +110,7 @@ class Selector(Teleprompter):
 
     def most_replies(self, pool_size: int) -> int:
         """Return the most calls of a predictor that compiling makes beyond its own pool."""
-        return sum(step.most_replies(self.k, pool_size) for step in self.steps)
+        return 0
 
     def reasoners(self, program: dspy.Module) -> dict[str, Reasoner]:
         """Return the predictors that get demos, by name."""
@@ -147,8 +148,13 @@ class Selector(Teleprompter):
             writer, trainset, metric=metric, concurrency=self.concurrency, store=store, reasoners=reasoners
         )
 
+    def _run_recipe(self, draft: Draft) -> None:
+        """Give one predictor its demos. cotkit's own selectors each list their steps here."""
+        draft.keep_usable()
+        draft.adopt(self.select(draft.traces, draft.reasoner.predictor))
+
     def _finished(self, compiled: dspy.Module, drafts: list[Draft]) -> dspy.Module:
-        """Return the program to give the user, once the steps have given `compiled` its demos."""
+        """Return the program to give the user, once the recipe has given `compiled` its demos."""
         return compiled
 
     def _pool(
@@ -187,6 +193,11 @@ class DirectSelector(Selector):
 
     SERVED: ClassVar[type[dspy.Predict]]
 
+    def __init__(self, k: int | None = None, *, demo_tokens: int | None = None, **options: Any) -> None:
+        super().__init__(1 if k is None else k, **options)
+        self.most_demos = k  # With None, the number follows from the pool.
+        self.demo_tokens = checked_demo_tokens(demo_tokens)
+
     def reasoners(self, program: dspy.Module) -> dict[str, Reasoner]:
         steps = program.named_predictors()
         return {name: Reasoner(step, "") for name, step in steps if isinstance(step, self.SERVED)}
@@ -199,13 +210,15 @@ class DirectSelector(Selector):
                 f"Use cotkit.{served}(signature), or PACoTPlus for a program that reasons."
             )
 
+    def _shuffled(self, choices: list[Choice]) -> list[Choice]:
+        """If demos came group by group in turn, a small model would carry on that round, whatever the row."""
+        return sorted(choices, key=lambda choice: shuffle_key(choice.trace, self.seed))
 
-@dataclass(frozen=True)
-class _Select(Step):
-    selector: Selector
 
-    def __call__(self, draft: Draft) -> None:
-        draft.adopt(self.selector.select(draft.traces, draft.reasoner.predictor))
+def checked_demo_tokens(tokens: int | None) -> int | None:
+    if tokens is not None:
+        check_count("demo_tokens", tokens, 1, "Give a number of tokens, or leave it out.")
+    return tokens
 
 
 def _others(program: dspy.Module, reasoners: dict[str, Reasoner]) -> str:

@@ -1,4 +1,4 @@
-"""Learn a cascade's blend from the user's marks, by stacked generalisation.
+"""Learn a cascade's blend from the user's marks, by stacked generalisation, and choose rows to mark next.
 
 Several experts score the labels, each by a linear function of a row's embedding and terms. A logistic
 regression on their scores for held-out marks mixes them into one probe. A second one weighs that probe
@@ -15,9 +15,7 @@ import numpy as np
 from cotkit.models.threads import releasing_openmp_threads
 from cotkit.programs.cascade import Blend, Chances, model_matrix, probabilities
 from cotkit.programs.probe import Matrix, Probe
-from cotkit.selectors.features import Expert, Features, Positions, spread_over
-from cotkit.selectors.mixing import Prior, fit_mix
-from cotkit.selectors.seeded_clusters import Clusters, unit
+from cotkit.selectors.experts import Clusters, Expert, Features, Positions, Prior, fit_mix, unit
 
 RightLabels = Mapping[int, Collection[str]]  # The keys of each marked row's labels, by its position.
 
@@ -38,6 +36,11 @@ _FOLDS = 5
 _MARKS_PENALTY, _COPY_PENALTY = 0.5, 1.5
 _IMAGINED_MARKS = 2  # For each label, so that one with no mark is not ruled out.
 _SAMPLED_ROWS, _COPIED_ROWS = 4000, 1000
+
+_CANDIDATES = 1500
+_MOST_COVERING = 200  # Any further rows come in the order of their doubt.
+_NARROWNESS = 3  # The power of the cosine, so that a row stands only for those that are much like it.
+_UNMARKED_SHARE = 0.25  # Of all the doubt, added to the rows that may have a label with no mark.
 
 
 @dataclass(frozen=True)
@@ -75,12 +78,12 @@ class Stacker:
         self._is_answered = np.array([answer is not None for answer in answers])
         self._model = model_matrix(labels, answers, multiple)
 
-        self._sample = spread_over(np.arange(len(texts)), _SAMPLED_ROWS)
+        self._sample = _spread_over(np.arange(len(texts)), _SAMPLED_ROWS)
         self.features = Features(texts, vectors, self._sample, len(labels))
         self._clusters = Clusters(vectors[self._sample], len(labels))
         self._names = unit(name_vectors - self._clusters.mean)
         self._names[[not label for label in labels]] = 0  # None has no name, whatever word stands for it.
-        named = self._clusters.discriminant(self._clusters.centres(self._names))
+        named = self._clusters.classifier(self._names)
 
         self._start = start if start and start.probe else Blend(probe_trust=0)
         blank = Probe(self.labels, embedder, np.zeros_like(name_vectors), np.zeros(len(labels)), {}, multiple)
@@ -96,7 +99,7 @@ class Stacker:
         targets = np.array([[label in marks[at] for label in self.labels] for at in rows], np.float32)
         # Copies of a text share a fold, as one would give the other's mark away.
         folds = np.unique(np.array([self._texts[at] for at in rows], object), return_inverse=True)[1] % _FOLDS
-        copied = spread_over(np.setdiff1d(np.flatnonzero(self._is_answered), rows), _COPIED_ROWS)
+        copied = _spread_over(np.setdiff1d(np.flatnonzero(self._is_answered), rows), _COPIED_ROWS)
         copy = self.features.ridge(copied, probabilities(self._model[copied], self.multiple), _COPY_PENALTY)
 
         @cache
@@ -178,10 +181,66 @@ class Stacker:
         return Blend(replace(probe, corrections=corrections), float(trust), probe_trust)
 
 
+def _spread_over(rows: Positions, most: int) -> Positions:
+    """Return all the rows, or `most` of them at even steps.
+
+    >>> _spread_over(np.arange(10), 4).tolist()
+    [0, 3, 6, 9]
+    """
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int)]
+
+
 def _own_share(marks: int) -> float:
+    """Return how far the marks count, from 0 to 1, against the blend that answered the table."""
     return min(marks / _ENOUGH_MARKS, 1)
 
 
 def _what_is_left(own: float) -> Prior:
     """Return the prior of something that the start had learned."""
     return Prior(1 - own, (1 - own) / 2)
+
+
+def rows_to_mark(
+    stacker: Stacker, stacked: Stacked, marks: RightLabels, count: int, skip: Collection[int] = ()
+) -> list[int]:
+    """Return the positions of `count` rows at most, the best first. None is marked or in `skip`.
+
+    The least sure rows alone are near copies of each other, or oddities that say nothing of the rest. So each
+    chosen row is the one that best stands for the doubtful rows that no mark stands for yet: greedy facility
+    location, weighted by doubt.
+    """
+    rows = np.setdiff1d(np.arange(len(stacked.probabilities)), [*marks, *skip])
+    reached = {label for labels in marks.values() for label in labels}
+    chances = stacked.probabilities[rows]
+    doubt = _doubt(chances, stacker.multiple)
+    # A label that no row is likely to have gets little, or it would be looked for without end.
+    claims = chances[:, [label not in reached for label in stacker.labels]] ** 2
+    shares = (claims / (claims.sum(axis=0) + 1)).sum(axis=1)
+    worth = doubt + _UNMARKED_SHARE * doubt.sum() * shares / max(claims.shape[1], 1)
+
+    order = np.argsort(-worth, kind="stable")
+    best, vectors = order[:_CANDIDATES], stacker.features.vectors
+    picks = _covering(
+        unit(vectors[rows[best]]), worth[best], unit(vectors[list(marks)]), min(count, _MOST_COVERING)
+    )
+    return rows[np.r_[best[picks], np.delete(order, picks)][:count]].tolist()
+
+
+def _doubt(chances: Matrix, multiple: bool) -> Matrix:
+    """Return 1 where two answers tie, and nearly 0 where one is far ahead."""
+    if multiple:
+        return np.asarray((1 - np.abs(2 * chances - 1).min(axis=1)) ** 2)
+    ranked = np.sort(chances, axis=1)
+    return np.asarray((1 - ranked[:, -1] + ranked[:, -2:-1].sum(axis=1)) ** 2)
+
+
+def _covering(vectors: Matrix, worth: Matrix, marked: Matrix, count: int) -> list[int]:
+    likeness = (vectors @ vectors.T).clip(0) ** _NARROWNESS
+    covered = (vectors @ marked.T).max(axis=1, initial=0) ** _NARROWNESS
+    picks: list[int] = []
+    for _ in range(min(count, len(vectors))):
+        gains = (likeness - covered).clip(0) @ worth.astype(likeness.dtype)
+        gains[picks] = -1
+        picks.append(int(gains.argmax()))
+        covered = np.maximum(covered, likeness[picks[-1]])
+    return picks

@@ -4,6 +4,7 @@ A `Reasoner` is the predictor's side of that: it asks a trace's question again, 
 """
 
 import json
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,15 +16,19 @@ from itertools import islice
 from typing import Any
 
 import dspy
+from dspy.clients.requests import build_request
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from cotkit import answers
 from cotkit.answers import ANY, AnswerType, Outputs, as_json
 from cotkit.decisions import plain_value
-from cotkit.errors import InputError
+from cotkit.errors import InputError, OutageError
+from cotkit.execution.rows import compile_outage
+from cotkit.models import LM
 from cotkit.programs import outputs_in, outputs_of
 from cotkit.programs.label_sets import label_key
 from cotkit.programs.module_outputs import reasoning_field
+from cotkit.programs.predict import PlainPredict
 from cotkit.programs.signatures import is_required_input
 from cotkit.programs.voting import sampling
 
@@ -33,16 +38,18 @@ _LONGEST_CLOSING = 50
 _LIKELIEST = 20  # The labels whose probabilities a trace keeps.
 _TEMPERATURE = 0.7  # Of a sampled reply.
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True, slots=True)
 class Trace:
-    """Its values are of their declared types when it is drawn, and plain JSON once it has been stored."""
+    """One call of a predictor. Its values have their declared types, or are plain JSON once it was stored."""
 
     inputs: dict[str, Any]
     rationale: str
-    outputs: dict[str, Any]  # Those that follow from the rationale.
+    outputs: dict[str, Any]  # All but the rationale.
     cut_off: bool = False
-    wrong: bool = False  # By a label, which only a user who asks for it lets a pool see.
+    wrong: bool = False  # By its gold, which a pool sees only if the user asks for that.
     borrowed: bool = False  # From a teacher or a file, so the student might answer otherwise.
     # Of a classifier's likeliest labels, or of an extractor's outputs. Neither has a rationale.
     probabilities: dict[str, float] | None = None
@@ -79,7 +86,8 @@ class Trace:
     ) -> "Trace":
         """Return the trace of an example that has a `rationale`, with an output for each of `types`.
 
-        The rationale's own conclusion outranks a lone output. It cannot tell several apart.
+        A lone output is read from the rationale. The example's own value is used only if it is no number
+        and the rationale marks no answer. Several outputs are all taken from the example.
         """
         rationale = answers.final_part(str(example.get("rationale") or ""))
         trace = cls(inputs, rationale, {}, borrowed=True)
@@ -162,8 +170,7 @@ class Reasoner:
     def adapted(self, trace: Trace) -> Trace:
         """Return a trace in this predictor's names and types, whichever one wrote it."""
         signature = self.predictor.signature
-        needed = [name for name, field in signature.input_fields.items() if is_required_input(field)]
-        inputs = _as_fields(trace.inputs, signature.input_fields, needed)
+        inputs = _as_fields(trace.inputs, signature.input_fields, self._required_inputs)
         outputs = {name: signature.output_fields[name] for name in self.types}
         required = [name for name, field in outputs.items() if field.is_required()]
         return replace(trace, inputs=inputs, outputs=_as_fields(trace.outputs, outputs, required))
@@ -188,6 +195,55 @@ class Reasoner:
         ours, theirs = (self.adapted(trace).typed(self.types) for trace in (first, second))
         return [ours.agrees(theirs, name) for name in self.types]
 
+    def limit_tokens(self, tokens: int | None = None) -> None:
+        """Drop the longest demos until the rest fit `tokens`: by default, half the room beside the reply."""
+        budget = tokens or self._half_the_room()
+        if budget is None:
+            return
+
+        def length(demo: dspy.Example) -> int:
+            trace = Trace.of_call(self.predictor, self.reasoning, demo, demo)
+            return len(trace.question + trace.rationale)
+
+        demos = self.predictor.demos
+        count = len(demos)
+        while demos and (self.prompt_tokens() or 0) > budget:
+            demos.remove(max(demos, key=length))
+        if len(demos) < count:
+            logger.warning(
+                "Using %d demos, not %d, to keep them within %d tokens. Raise demo_tokens for more.",
+                len(demos),
+                count,
+                budget,
+            )
+
+    def prompt_tokens(self) -> int | None:
+        """Return the length of the prompt for empty inputs, or None if the model cannot count."""
+        predictor, lm = self.predictor, self.lm
+        if not isinstance(lm, LM):
+            return None
+        try:
+            if isinstance(predictor, PlainPredict):
+                return predictor.prompt_tokens(lm, **dict.fromkeys(self._required_inputs, ""))
+            adapter = dspy.settings.adapter or dspy.XMLAdapter()
+            prompt = adapter.format(predictor.signature, predictor.demos, {})
+            return lm.count_tokens(build_request(lm, prompt, predictor.config))
+        except OutageError as error:
+            raise compile_outage(error) from error
+
+    def _half_the_room(self) -> int | None:
+        lm = self.lm
+        if not (isinstance(lm, LM) and lm.backend.context_length):
+            return None
+        reply = (lm.kwargs | self.predictor.config).get("max_tokens") or 0
+        return max(lm.backend.context_length - reply, 0) // 2
+
+    @property
+    def _required_inputs(self) -> list[str]:
+        return [
+            name for name, field in self.predictor.signature.input_fields.items() if is_required_input(field)
+        ]
+
 
 def reasoners_of(program: dspy.Module, named: str | None = None) -> dict[str, Reasoner]:
     """Return those of a program's predictors that reason, by name."""
@@ -207,14 +263,12 @@ def question_key(question: str) -> str:
 
 
 def shuffled(traces: Iterable[Trace], seed: int) -> list[Trace]:
-    """Return the traces in an order that depends on the seed, and not on the pool's order or its storing."""
+    return sorted(traces, key=lambda trace: shuffle_key(trace, seed))
 
-    def lot(trace: Trace) -> bytes:
-        return blake2b(
-            ascii((seed, trace.question, trace.rationale, as_json(trace.answer))).encode()
-        ).digest()
 
-    return sorted(traces, key=lot)
+def shuffle_key(trace: Trace, seed: int) -> bytes:
+    """Return a key for an order that depends on the seed, and not on the pool's order or its storing."""
+    return blake2b(ascii((seed, trace.question, trace.rationale, as_json(trace.answer))).encode()).digest()
 
 
 def count_numeric(traces: Iterable[Trace]) -> int:
@@ -243,6 +297,7 @@ def _closing_number(sentence: str, answer_type: AnswerType) -> float | None:
 
 
 def _as_fields(values: dict[str, Any], fields: Mapping[str, Any], needed: list[str]) -> dict[str, Any]:
+    """Return the values in the fields' types. A lone value of another name fills a lone missing field."""
     fitting = {name: value for name, value in values.items() if name in fields}
     missing = [name for name in needed if name not in values]
     spare = [value for name, value in values.items() if name not in fields and name != "choices"]

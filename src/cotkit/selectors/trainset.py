@@ -48,9 +48,11 @@ def parameters_of(program: dspy.Module) -> dict[str, bool]:
     }
 
 
-def gold_names(program: dspy.Module) -> frozenset[str]:
-    """Return the names under which a trainset for this program may hold its labels."""
-    return _USUAL_GOLDS.union(*(predictor.signature.output_fields for predictor in program.predictors()))
+def questions_for(program: dspy.Module, items: Iterable[Item]) -> list[dict[str, Any]]:
+    """Return the inputs of each item. A key that is named like an output of the program is a gold."""
+    golds = _USUAL_GOLDS.union(*(predictor.signature.output_fields for predictor in program.predictors()))
+    parameters = parameters_of(program)
+    return [inputs_of(item, parameters, golds) for item in items]
 
 
 def inputs_of(
@@ -58,7 +60,8 @@ def inputs_of(
 ) -> dict[str, Any]:
     """Return the arguments with which to call a program on this item.
 
-    Marked inputs are taken at their word. With none marked, no optional one is filled from `golds`.
+    If the item marks its inputs, only those are used. Otherwise any key is, but for an optional one
+    among `golds`.
 
     >>> inputs_of({"problem": "2 + 2?", "answer": 4}, {"problem": True, "hint": False, "answer": False})
     {'problem': '2 + 2?'}
