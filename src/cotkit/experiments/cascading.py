@@ -8,11 +8,10 @@ import dspy
 
 from cotkit.execution import phases
 from cotkit.experiments.answering import Answerer
-from cotkit.experiments.progress import duration
 from cotkit.experiments.vectors import stored_vectors
 from cotkit.programs.cascade import Blend, Cascade, row_text, text_key
 from cotkit.records import RowLog, RunFolder
-from cotkit.report.display import counted
+from cotkit.report.display import counted, duration
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
 _LONG_RUN = 600  # Seconds.

@@ -10,7 +10,7 @@ from cotkit.experiments import plan
 from cotkit.experiments.answering import Answerer
 from cotkit.experiments.compiling import LoggedPool, compile_job, draw_pool, pool_metric, pool_questions
 from cotkit.experiments.connections import Connections, load_encoders
-from cotkit.experiments.job import Job, build_program, build_teleprompter, prepared
+from cotkit.experiments.job import Job, build_program, prepared
 from cotkit.experiments.methods import DEFAULT_SELECTOR, METHODS
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.spec import Spec
@@ -31,7 +31,7 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
     plan.check_settings(spec, [job], progress)
     plan.introduce([job], progress)
     load_encoders(job.encoders)
-    pool, selector = None, build_teleprompter(job) if job.method.selector else None
+    pool, selector = None, job.selector
     with Connections() as connections:
         if job.needs_pool and _has_rationales(job):
             pool = LoggedPool(Pool.ready(build_program(job), job.task, metric=pool_metric(job)), Cost())

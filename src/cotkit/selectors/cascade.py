@@ -21,7 +21,16 @@ from cotkit.errors import InputError
 from cotkit.execution.rows import ask_each
 from cotkit.models import embed, metered
 from cotkit.models.threads import releasing_openmp_threads
-from cotkit.programs.cascade import Blend, Cascade, Chances, model_matrix, probabilities, row_text, text_key
+from cotkit.programs.cascade import (
+    Blend,
+    Cascade,
+    Chances,
+    as_certain,
+    model_matrix,
+    probabilities,
+    row_text,
+    text_key,
+)
 from cotkit.programs.classify import Classify
 from cotkit.programs.label_sets import LabelSet, label_key, label_set_for, label_vectors
 from cotkit.programs.probe import Matrix, Probe
@@ -74,7 +83,7 @@ class ClassifyCascade(ClassifyPlus):
 
     Args:
         budget: the most rows that the model answers, in the compile and in one pass over the trainset.
-            Of other rows it is then asked about a like share.
+            Of new rows, about the same share then goes to the model.
         options: those of `ClassifyPlus`, which picks the demos.
     """
 
@@ -112,7 +121,7 @@ class ClassifyCascade(ClassifyPlus):
         valset: Any = None,
         unlabelled: Unlabelled | None = None,
     ) -> dspy.Module:
-        """Return a `Cascade`. Whoever gives `unlabelled` answers those rows, and holds them to the budget."""
+        """Return a `Cascade`. A caller that gives `unlabelled` must itself keep those rows to the budget."""
         student = student.program if isinstance(student, Cascade) else student
         self.check(student)
         if isinstance(trainset, Pool):
@@ -172,14 +181,8 @@ class ClassifyCascade(ClassifyPlus):
 
 
 def _pool_answers(pool: Pool) -> dict[str, Chances]:
-    answers: dict[str, Chances] = {}
-    for trace in pool.traces_for("self"):
-        labels = trace.answer if isinstance(trace.answer, list) else [trace.answer]
-        if not trace.fault:
-            answers[row_text(trace.inputs)] = trace.probabilities or dict.fromkeys(
-                map(label_key, labels), 1.0
-            )
-    return answers
+    usable = (trace for trace in pool.traces_for("self") if not trace.fault)
+    return {row_text(trace.inputs): trace.probabilities or as_certain(trace.answer) for trace in usable}
 
 
 def _within(budget: int, blend: Blend, texts: list[str]) -> Blend:

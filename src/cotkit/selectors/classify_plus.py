@@ -22,8 +22,7 @@ from cotkit.errors import InputError
 from cotkit.execution.rows import ask_each
 from cotkit.models import DEFAULT_EMBEDDER, embed
 from cotkit.models.threads import releasing_openmp_threads
-from cotkit.programs.classify import Classify
-from cotkit.programs.label_checks import MOST_ALL_CHECKED, SELF_LABELLED
+from cotkit.programs.classify import MOST_ALL_CHECKED, SELF_LABELLED, Classify
 from cotkit.programs.label_sets import SHORTLIST_SIZE, LabelSet, label_key, label_set_for, label_vectors
 from cotkit.programs.probe import Matrix
 from cotkit.programs.signatures import Signature
@@ -187,7 +186,11 @@ def _led_by(label: Any, answer: Any, label_set: LabelSet) -> Any:
 def _relabelled(
     traces: Sequence[Trace], label_sets: Sequence[LabelSet], vectors: Matrix, embedder: str
 ) -> list[tuple[str, float]]:
-    """Return the name of each trace's likeliest label, with the support for it, from 0 to 1."""
+    """Return the name of each trace's likeliest label, with the support for it, from 0 to 1.
+
+    Each probability is divided by a power of its label's mean. For labels in words, a row's nearness to the
+    label and the labels of its nearest rows count too.
+    """
     entries = {
         name: text for each in label_sets for name, text in zip(each.values, each.entries, strict=True)
     }

@@ -112,7 +112,8 @@ class PACoT(Selector):
 class AutoCoT(Selector):
     """Pick a short demo from each cluster of the questions (Zhang, Zhang, Li and Smola, 2023).
 
-    It takes `k`, `seed`, `embedder`, `reasoning` and `concurrency` as `PACoT` does.
+    It takes `k`, `seed`, `embedder`, `reasoning` and `concurrency` as `PACoT` does. Chat models seldom stop
+    within the paper's five steps, so a cluster with no member within the limits gives its shortest.
     """
 
     def __init__(self, k: int = DEFAULT_K, *, embedder: str = DEFAULT_EMBEDDER, **options: Any) -> None:

@@ -59,6 +59,7 @@ class PACoTPlus(_ConfirmingSelector):
 
     A demo has no false equation or guess, and the model gives its outputs twice more when steered to be
     brief. If fewer than `k` pass, those are used, with a warning. If zero-shot does better, it gets none.
+    Outputs are compared by their type, so long free text confirms few demos. Use `PACoT` for that.
 
     It takes the arguments of `PACoT`, and:
         demo_tokens: the most tokens for a prompt's demos. By default, half the room beside the reply.

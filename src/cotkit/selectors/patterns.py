@@ -71,6 +71,8 @@ _TALK |= {"question", "result", "step", "yes"}
 def count_steps(rationale: str) -> int:
     """Count the steps, which end at ". " or a line break. Empty pieces and bare list numbers are not steps.
 
+    The paper counts every piece, but chat models number their lists.
+
     >>> count_steps("1. Add 2.5 and 4. That is 6.5.\\n\\n2. Double it.")
     3
     """
@@ -109,6 +111,7 @@ def find_vocabulary(rationales: Sequence[str], size: int = _VOCABULARY_SIZE) -> 
 
     A word of the process is in many rationales, unlike a word of one question's topic, and its count
     varies between them, unlike that of a stock phrase. So words rank by that share times that spread.
+    The paper only proposes such a search. The stop words and the inflections are English.
 
     >>> find_vocabulary(["Ann swaps, then Bo swaps the hat.", "Cy swapped it.", "Di keeps a cup."], size=1)
     ['swaps']

@@ -134,7 +134,10 @@ class Pool:
         return cls({"self": traces})
 
     def borrowed(self) -> "Pool":
-        """Return this pool, marked as the work of another model than the student's."""
+        """Return this pool, marked as the work of another model than the student's.
+
+        `PACoTPlus` then asks the student for its own zero-shot answers, and `ClassifyPlus` keeps the labels.
+        """
         traces = {name: [replace(each, borrowed=True) for each in own] for name, own in self.traces.items()}
         return Pool(traces, self.errors)
 

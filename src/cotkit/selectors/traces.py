@@ -126,7 +126,7 @@ class Trace:
 
     @property
     def fault(self) -> str | None:
-        """Why this trace cannot be a demo, or None if it can."""
+        """Why this trace cannot be a demo, or None if it can. An unfinished one teaches not to finish."""
         missing = any(value in (None, "") and name not in self.absent for name, value in self.outputs.items())
         if self.cut_off:
             return "cut off"
