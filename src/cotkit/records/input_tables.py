@@ -25,7 +25,6 @@ from cotkit.data.formats.cells import Percentage, cell_text, is_blank
 from cotkit.data.formats.registry import FORMATS, read_file
 from cotkit.data.formats.table import free_name
 from cotkit.data.options import LoadOptions
-from cotkit.data.sources import ObjectTable
 from cotkit.errors import InputError
 from cotkit.files import check_format, read_json, write_bytes
 from cotkit.records.answers_file import is_as_written
@@ -69,7 +68,7 @@ def input_digest(folder: RunFolder, cell: Cell) -> str:
 def keep_input_table(folder: RunFolder, task_label: str, task: Task, choices: Any) -> None:
     table = task.table
     assert table is not None
-    frame = table.frame if isinstance(table, ObjectTable) else None
+    frame = table.frame
     filled = dict(zip(table.positions, table.rows, strict=True))
     positions = [at for at in range(table.length) if at not in table.empty_lines]
     rows = [filled.get(at, {}) for at in positions]

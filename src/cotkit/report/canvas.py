@@ -72,10 +72,10 @@ def marker(method: str, colours: Colours) -> str:
     return _MARKERS[list(colours).index(method) % len(_MARKERS)]
 
 
-def marks(
+def dots(
     axes: Axes, x: ArrayLike, y: ArrayLike, method: str, colours: Colours, *, line: str = "", **style: Any
 ) -> None:
-    """Draw points in a method's colour and shape. `legend` lists them by their `label`, or by the method."""
+    """Draw dots in a method's colour and shape. `legend` lists them by their `label`, or by the method."""
     style.setdefault("label", method)
     axes.plot(x, y, marker(method, colours) + line, color=colours[method], **style)
 
@@ -115,7 +115,7 @@ def panels(titles: Sequence[str], x_label: str, y_label: str) -> list[Axes]:
 
 
 def legend(axes: Axes, handles: dict[str, Artist] | None = None) -> None:
-    """Put a key above the axes, by default to its `marks`, and make the figure taller by as much."""
+    """Put a key above the axes, by default to its `dots`, and make the figure taller by as much."""
     figure = cast("Figure", axes.figure)
     handles = handles or {str(line.get_label()): line for line in axes.lines}
     names = [short(name) for name in handles]

@@ -100,7 +100,7 @@ def score_against_tokens(group: TaskResults, colours: Colours) -> Chart | None:
         prompt = mean(result.prompt_tokens / result.n for result in runs)
         for axes, tokens in ((generated, reply), (in_all, prompt + reply)):
             axes.vlines(tokens, factor * min(ends), factor * max(ends), colour, linewidth=1.3)
-            canvas.marks(axes, tokens, factor * score, method, colours, markersize=6, clip_on=False)
+            canvas.dots(axes, tokens, factor * score, method, colours, markersize=6, clip_on=False)
     for axes in (generated, in_all):
         axes.set_xlim(0, 1.08 * axes.get_xlim()[1])
         axes.locator_params(axis="x", nbins=4)
@@ -130,7 +130,7 @@ def learning_curves(folder: RunFolder, group: TaskResults, colours: Colours) -> 
         marks, colour, shape = [0, *(each.marks for each in rounds)], colours[method], marker(method, colours)
         fills = [colour, *(colour if each.adopted else "white" for each in rounds)]
         axes.vlines(marks, low, high, colour, linewidth=1.3)
-        canvas.marks(axes, marks, value, method, colours, line=":", markersize=6, label=title)
+        canvas.dots(axes, marks, value, method, colours, line=":", markersize=6, label=title)
         axes.scatter(marks, value, 36, fills, marker=shape, edgecolors=colour, zorder=3)
     axes.locator_params(axis="x", integer=True)
     canvas.legend(axes)
@@ -151,7 +151,7 @@ def annotators(group: TaskResults, colours: Colours) -> Chart | None:
             [(at + shift, r.value, r.low, r.high) for at, r in enumerate(result.annotators, 1) if r]
         ).T
         axes.vlines(x, low, high, colours[result.method], linewidth=1.2)
-        canvas.marks(axes, x, value, result.method, colours, markersize=5)
+        canvas.dots(axes, x, value, result.method, colours, markersize=5)
     axes.set_xticks(range(1, 1 + max(len(result.annotators) for result in judged)))
     canvas.legend(axes)
     caption = "Each method against one annotator's scores at a time, with 95% intervals."
@@ -325,7 +325,7 @@ def share_kept(stats: _Stats, colours: Colours) -> Chart | None:
     for method, curve in curves.items():
         kept, accuracy = 100 * np.array(curve).T
         size = 5 if len(curve) <= 30 else 1.5
-        canvas.marks(axes, kept, accuracy, method, colours, line=":", markersize=size, clip_on=False)
+        canvas.dots(axes, kept, accuracy, method, colours, line=":", markersize=size, clip_on=False)
     axes.set_xlim(0, 102)
     canvas.legend(axes)
     caption = (

@@ -1,7 +1,10 @@
 """Mirror a run folder in MLflow: a parent run for the experiment, and a child for each cell.
 
-The folder is the record. Whatever MLflow misses now, it gets when the command is repeated. Parameters and
-metrics have the same names for every method, so that runs can be compared.
+The folder is the record. Whatever MLflow misses now, it gets when the command is repeated.
+
+The parent holds run.json, the report, its figures and the exported tables. A child holds the settings and
+versions as parameters, the scores and costs as metrics, and the rows, program, demos and prompt.txt as
+artifacts. The names are the same for every method, so that runs can be compared.
 """
 
 import json
