@@ -11,6 +11,7 @@ import pytest
 
 import cotkit
 from cotkit.records import answers_file
+from cotkit.review.sheets import Sheet
 from tests.experiments.routing import TEXTS, router
 from tests.fake_vllm import Refuses
 
@@ -129,6 +130,15 @@ def test_a_kill_leaves_no_file_that_looks_edited(run, monkeypatch, saves):
         [FINAL],
         ["sales", "billing"],
     )
+
+
+def test_a_review_reads_its_sheet_once(run, cli, monkeypatch):
+    run()
+    mark_the_sheet(cli, {TEXTS[2]: ["n", "shipping"]})
+    stems, real = [], Sheet.read
+    monkeypatch.setattr(Sheet, "read", lambda sheet: stems.append(sheet.stem) or real(sheet))
+    cli("review routed")
+    assert (stems, read().answer[2]) == (["review"], "shipping")
 
 
 def test_it_follows_the_latest_run_and_says_so(run):

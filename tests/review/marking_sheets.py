@@ -1,6 +1,13 @@
-"""Fill in a sheet as a person would."""
+"""Fill in a sheet as a person would, or mark rows by their ids."""
 
 import csv
+
+from cotkit.review.marking import GivenMark, Marking
+
+
+class MarkingById(Marking):
+    def mark(self, given):
+        super().mark([GivenMark(f"row {at + 1}", self.rows[at], value) for at, value in given.items()])
 
 
 def lines_of(path):

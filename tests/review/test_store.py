@@ -20,20 +20,17 @@ from cotkit.records import RunFolder, row_key
 from cotkit.records.marks import MarkStore, read_marks
 from cotkit.review.comparison import compare
 from cotkit.review.labels import carry_marks
-from cotkit.review.marking import Marking
-from cotkit.review.marks import Judgement
+from cotkit.review.marks import RIGHT, WRONG
 from cotkit.review.reviewing import review
 from tests.report import runs
-from tests.review.marking_sheets import lines_of, mark, row_of, save
+from tests.review.marking_sheets import MarkingById, lines_of, mark, row_of, save
 from tests.review.test_comparison import bare, wrong_at
 from tests.review.test_marks import refused, workbook
 from tests.review.test_reviewing import RUN, SHEET, STORED, answers, by_half, started
 
-RIGHT, WRONG = Judgement.RIGHT, Judgement.WRONG
-
 
 def marking(folder, at=-1):
-    return Marking(folder, folder.manifest.cells[at])
+    return MarkingById(folder, folder.manifest.cells[at])
 
 
 def check(folder, row, at=-1):
@@ -426,11 +423,11 @@ def test_a_torn_line_costs_no_other_mark_and_a_damaged_one_is_named():
 MARKER = """
 from pathlib import Path
 from cotkit.records import RunFolder
-from cotkit.review.marking import Marking
+from cotkit.review.marking import GivenMark, Marking
 folder = RunFolder.open(Path("run"))
 marking = Marking(folder, folder.manifest.cells[0])
 for at in range(100, 200):
-    marking.mark({at: 0})
+    marking.mark([GivenMark("", marking.rows[at], 0)])
     print(at, flush=True)
 """
 

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from cotkit.cli.output import Json, print_json, say
 
 if TYPE_CHECKING:
-    from cotkit.review.improvement import Improvement
+    from cotkit.experiments.improving import Improvement
 
 
 def improve(

@@ -14,11 +14,9 @@ from cotkit.errors import unknown
 from cotkit.experiments import runner, user_code
 from cotkit.experiments.borrowed_lm import borrowed_model
 from cotkit.experiments.dry_run import DryRun, make_dry_run
-from cotkit.experiments.final_table import FinalTable
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.runs import Run
 from cotkit.experiments.spec import Spec
-from cotkit.records import OutputTypes
 from cotkit.records.input_tables import input_digest
 from cotkit.report import Result, cut_off_hints, one_answer_warnings
 
@@ -60,13 +58,10 @@ class _AppliedRun(Run):
         cell = results[-1].cell
         super().__init__(results.folder, cell.name, quiet=quiet)
         self._borrowed_model = spec.models[-1] if spec.models[-1].lm else None
-        is_declared = spec.signature and not user_code.is_reference(spec.signature) and not spec.choices
-        self._types = output_types(as_signature(spec.signature)) if is_declared else cell.types
-        is_frame = is_instance(table, "pandas", "DataFrame")
-        self._frames = {input_digest(self._open(), cell): table.copy()} if is_frame else {}
-
-    def _types_and_input(self, final: FinalTable) -> tuple[OutputTypes, Any]:
-        return self._types, self._frames.get(final.input.digest)
+        if spec.signature and not user_code.is_reference(spec.signature) and not spec.choices:
+            self._types = output_types(as_signature(spec.signature))
+        if is_instance(table, "pandas", "DataFrame"):
+            self._frames = {input_digest(self._open(), cell): table.copy()}
 
 
 def run_warnings(results: Sequence[Result]) -> Iterator[str]:

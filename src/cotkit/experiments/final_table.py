@@ -1,6 +1,10 @@
-"""The table to hand on: every row of the input with its best answer, be that the model's or the user's."""
+"""The table to hand on: every row of the input with its best answer, be that the model's or the user's.
 
-from collections.abc import Iterator, Mapping
+It is made from the folder alone, without the input file. A file that the user has edited is never
+overwritten: new results then go to answers-2.*.
+"""
+
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -20,7 +24,7 @@ from cotkit.records.input_tables import input_table, is_users_data
 from cotkit.records.marks import Check
 from cotkit.records.rows import packed
 from cotkit.review.cell_option import cell_name, chosen_cell
-from cotkit.review.disagreements import take_in_sheets
+from cotkit.review.intake import take_in_sheets
 from cotkit.review.marking import Marking
 
 _SKIPPED = cast(Row, {"status": "skipped", "answer": None})  # A blank row, or one that cannot be asked.
@@ -61,11 +65,6 @@ class FinalTable:
         """The same as the run gave them."""
         return self._columns({})
 
-    @property
-    def output_columns(self) -> dict[str, str]:
-        """The heading of each output's column. It has a prefix where the input has that name too."""
-        return dict(zip(self.types, self.columns, strict=False))
-
     def write(self, path: Path) -> None:
         own, names = self.input.table, list(self.columns)
         lines = zip(own.rows, zip(*self.columns.values(), strict=True), strict=True)
@@ -104,11 +103,9 @@ class FinalTable:
 
 
 def _as_given(answer: Any, labels: Mapping[str, Any]) -> Any:
-    return (
-        [labels.get(each, each) for each in answer]
-        if isinstance(answer, list)
-        else labels.get(answer, answer)
-    )
+    if isinstance(answer, list):
+        return [labels.get(each, each) for each in answer]
+    return labels.get(answer, answer)
 
 
 def _untyped(value: Any) -> Any:
@@ -127,15 +124,19 @@ def _source(row: Row, *, is_marked: bool) -> str | None:
     return "mark" if is_marked else str(row.get("source", "model"))
 
 
-def write_final_table(folder: RunFolder, progress: Progress, follow: Cell | None = None) -> Path | None:
+def write_final_table(
+    folder: RunFolder, progress: Progress, follow: Cell | None = None, *, take_in: bool = True
+) -> Path | None:
     """Bring DIR/answers.* up to date, and return the file that holds it. A benchmark has none.
 
     It has the answers of the cell to `follow` or of its latest round, now and until another is named. One
-    whose rows have all failed does not take the place of an earlier one.
+    whose rows have all failed does not take the place of an earlier one. Without `take_in`, the caller has
+    just taken in the sheets.
     """
     if not any(is_users_data(folder, each) for each in folder.manifest.cells):
         return None
-    take_in_or_warn(folder, progress)
+    if take_in:
+        take_in_or_warn(folder, progress)
     with locked_final_record(folder) as record:
         if follow and (folder.rows(follow).has_replies() or not record.cell):
             record.cell = follow.original
@@ -143,9 +144,12 @@ def write_final_table(folder: RunFolder, progress: Progress, follow: Cell | None
         cell = followed_cell(folder)
         if not is_users_data(folder, cell):
             return None
-        path, notices = _write(FinalTable(folder, cell), record)
-    for notice in (*notices, *_which_it_follows(path, cell, folder)):
-        progress.say(notice)
+        path = _write(FinalTable(folder, cell), record, progress)
+    if any(each.original != cell.original for each in folder.manifest.cells):
+        progress.say(
+            f"{path} has the answers of {cell_name(cell, folder.manifest.cells)}, which ran last. "
+            "To have another's there, repeat the run with that one alone."
+        )
     return path
 
 
@@ -164,7 +168,7 @@ def followed_cell(folder: RunFolder, words: str | None = None) -> Cell:
     return cells[name] if name in cells else chosen_cell(folder, words)
 
 
-def _write(final: FinalTable, record: FinalRecord) -> tuple[Path, list[str]]:
+def _write(final: FinalTable, record: FinalRecord, progress: Progress) -> Path:
     folder, own = final.folder, final.input.table
     first = folder.path / f"answers{own.suffix}"
     results = digest([final.input.digest, final.columns])
@@ -179,19 +183,10 @@ def _write(final: FinalTable, record: FinalRecord) -> tuple[Path, list[str]]:
         if name != path.name and is_as_written(outdated := folder.path / Path(name).name, written):
             with suppress(OSError):
                 outdated.unlink()
-    if is_as_written(first, record.files.get(first.name)):
-        return path, []
-    latest = "There are no new results" if path == first else f"New results are in {path.name}, without them"
-    return path, [
-        f"Your edits to {first} are kept, but they are not marks, so no review counts them. {latest}. "
-        "To make a correction last, give it in the review sheet or with Run.mark."
-    ]
-
-
-def _which_it_follows(path: Path, cell: Cell, folder: RunFolder) -> Iterator[str]:
-    cells = folder.manifest.cells
-    if any(each.original != cell.original for each in cells):
-        yield (
-            f"{path} has the answers of {cell_name(cell, cells)}, which ran last. "
-            "To have another's there, repeat the run with that one alone."
+    if not is_as_written(first, record.files.get(first.name)):
+        new = "There are no new results" if path == first else f"New results are in {path.name}, without them"
+        progress.say(
+            f"Your edits to {first} are kept, but they are not marks, so no review counts them. {new}. "
+            "To make a correction last, give it in the review sheet or with Run.mark."
         )
+    return path

@@ -1,7 +1,13 @@
 """Let a run folder follow a user's table as its rows are added, removed, edited or sorted.
 
 The cells of a task change over together, whichever of them the command names, so that an id means one row
-in all of them. What they have answered is kept, and only the rest is left to ask.
+in all of them. What they have answered is kept, and only the rest is left to ask, with the same demos.
+
+An edited row is a new row. A removed row's answer is kept in removed.jsonl, and is used if the row comes
+back. A copy of an answered row gets its answer with no request. Rows whose golds change are graded again.
+With a limit, the sample is that of the new data, so new rows may take the places of others. A method that
+the command does not name is left out of the report while it lacks rows. A change of the instruction, inputs,
+labels, limit or weights is refused, and so is any change of a benchmark's rows.
 """
 
 import os
@@ -44,7 +50,8 @@ def cells_of_table(folder: RunFolder, job: Job) -> list[Cell]:
 def label_as_begun(folder: RunFolder, job: Job) -> str:
     """Return what the folder calls the job's table, which may have begun as a frame or under another name.
 
-    It must be asked the same, and share half its rows. Two files that both exist stay two tasks.
+    It is the same task if it has the same signature and shares half its rows. Two files that both exist stay
+    two tasks.
     """
     cells, origin = folder.manifest.cells, origin_of(job)
     if not origin or any(cell.task == job.task_label for cell in cells):
@@ -65,7 +72,8 @@ def label_as_begun(folder: RunFolder, job: Job) -> str:
 def kind_as_begun(folder: RunFolder, cells: Sequence[Cell], task: Task) -> str:
     """Return the kind of answer to carry on with. Golds that come or go do not change what a row is asked.
 
-    Golds that tell of another kind outright are more likely those of other data, so they keep theirs.
+    If the golds now show quite another kind, such as words after numbers, they are more likely other data.
+    Their kind is then returned, and the folder refuses it unless --kind names the old one.
     """
     kind, options = task.kind or "any", task.options
     begun = [cell.kind for cell in cells if folder.has_work(cell)]

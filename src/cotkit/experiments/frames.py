@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,32 +15,30 @@ from cotkit.answers import AnswerType, as_json
 from cotkit.data.formats.cells import cell_text, from_numpy, quoted, quoted_list
 from cotkit.errors import InputError
 from cotkit.experiments.final_table import FinalTable
-from cotkit.records import OutputTypes, Row, row_key
+from cotkit.records import Cell, OutputTypes, RunFolder, row_key
 from cotkit.records.cell_json import load_frame
-from cotkit.review.marks import Judgement
+from cotkit.review.marking import GivenMark
+from cotkit.review.marks import RIGHT, WRONG
 
 _NULLABLE = {int: "Int64", bool: "boolean", float: "float64"}
 _ROUNDING = 0.006  # Of a confidence that was saved with two decimals.
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?", re.ASCII)
 
 
-class GivenMark(NamedTuple):
-    label: Hashable
-    row: Row
-    value: object  # As `Marking.mark` takes it.
+class FinalFrame(FinalTable):
+    """`types` has the caller's own classes for the outputs, and `frames` their input under its digest."""
 
-
-class FinalFrame:
-    """`types` are those of the outputs, and `own` is the input, if the caller still has it."""
-
-    def __init__(self, final: FinalTable, types: OutputTypes, own: pd.DataFrame | None = None) -> None:
-        self.final, self.types = final, types
-        self.own = _input_frame(final) if own is None else own
+    def __init__(
+        self, folder: RunFolder, cell: Cell, types: OutputTypes | None, frames: Mapping[str, pd.DataFrame]
+    ) -> None:
+        super().__init__(folder, cell)
+        self._declared = types or self.types
+        self.own = frames[self.input.digest] if self.input.digest in frames else self._stored_frame()
 
     def with_columns(self, columns: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
         """Return a copy of the input with a final table's columns, the outputs in their own types."""
         frame = self.own.copy()
-        outputs = dict(zip(columns, self.types.values(), strict=False))
+        outputs = dict(zip(columns, self._declared.values(), strict=False))
         padding = [""] * (frame.columns.nlevels - 1)
         for heading, cells in columns.items():
             if heading in outputs:
@@ -52,35 +50,49 @@ class FinalFrame:
 
     def to_mark(self, ids: Sequence[int]) -> pd.DataFrame:
         """Return the rows with these ids, with the answers that the run gave them."""
-        places = {row["id"]: place for place, row in reversed(self.final.rows.items())}
-        return self.with_columns(self.final.unmarked_columns).iloc[[places[at] for at in ids if at in places]]
+        places = {row["id"]: place for place, row in reversed(self.rows.items())}
+        return self.with_columns(self.unmarked_columns).iloc[[places[at] for at in ids if at in places]]
 
-    def marks_by_key(self, answers: Mapping[Hashable, Any]) -> list[GivenMark]:
-        return [self._given(key, self._place_of(key), value) for key, value in answers.items()]
+    def mark(self, answers: Any) -> int:
+        """Store what `Run.mark` is given, and return the number of rows."""
+        if isinstance(answers, pd.DataFrame):
+            marks = self._marks_in(answers)
+        elif hasattr(answers, "items"):
+            marks = [self._given(key, self._place_of(key), value) for key, value in answers.items()]
+        else:
+            raise InputError(
+                f"Cannot mark {quoted(answers)}. Pass {{index: right answer}}, or the frame of to_review."
+            )
+        by_id: dict[int, GivenMark] = {}
+        for mark in marks:
+            if as_json(by_id.setdefault(mark.row["id"], mark).value) != as_json(mark.value):
+                raise InputError(f"The {mark.place} is given two answers. Keep one. Nothing is marked.")
+        self.marking.mark(list(by_id.values()))
+        return len(marks)
 
-    def marks_in(self, edited: pd.DataFrame) -> list[GivenMark]:
+    def _marks_in(self, edited: pd.DataFrame) -> list[GivenMark]:
         """Return the changes, and if the user was asked to mark all the rows, a confirmation of the others.
 
         Whoever corrects three rows of the whole table has not vouched for the rest.
         """
-        final, headings = self.final, self.final.output_columns
+        headings = self._headings
         if lacking := [each for each in headings.values() if each not in edited]:
             raise InputError(
                 f"The frame has no column {lacking[0]!r}. Pass the frame of to_review, with the right "
                 "answers in that column."
             )
-        places, asked = self._places_of(edited), final.marking.asked_keys
-        is_review = all(place in final.rows and row_key(final.rows[place]) in asked for place in places)
+        places, asked = self._places_of(edited), self.marking.asked_keys()
+        is_review = all(place in self.rows and row_key(self.rows[place]) in asked for place in places)
         if not is_review:
             self._refuse_earlier_round(edited, places)
         given = zip(*(as_json(_cells(edited[each])) for each in headings.values()), strict=True)
         confirmed, corrected = [], []
         for label, place, cells in zip(edited.index, places, given, strict=True):
             values = dict(zip(headings, cells, strict=True))
-            best = {name: final.columns[each][place] for name, each in headings.items()}
-            own = {name: final.unmarked_columns[each][place] for name, each in headings.items()}
+            best = {name: self.columns[each][place] for name, each in headings.items()}
+            own = {name: self.unmarked_columns[each][place] for name, each in headings.items()}
             if is_review and values == own:
-                confirmed.append(GivenMark(label, final.rows[place], Judgement.RIGHT))
+                confirmed.append(self._given(label, place, RIGHT))
             elif is_review or values != best:
                 changed = {name: each for name, each in values.items() if not each == best[name] == own[name]}
                 corrected.append(self._given(label, place, changed))
@@ -89,13 +101,12 @@ class FinalFrame:
 
     def _refuse_earlier_round(self, edited: pd.DataFrame, places: Sequence[int]) -> None:
         """Every answer that a round has since changed would pass for the user's correction."""
-        final = self.final
-        heading = next(name for name in reversed(final.columns) if name.endswith("confidence"))
-        if not final.cell.improves or heading not in edited:
+        heading = next(name for name in reversed(self.columns) if name.endswith("confidence"))
+        if not self.cell.improves or heading not in edited:
             return
         theirs = pd.to_numeric(edited[heading], errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-        ours = np.array([final.unmarked_columns[heading][place] for place in places], dtype=float)
-        is_unmarked = np.array([final.columns[heading][place] != 1 for place in places], dtype=bool)
+        ours = np.array([self.unmarked_columns[heading][place] for place in places], dtype=float)
+        is_unmarked = np.array([self.columns[heading][place] != 1 for place in places], dtype=bool)
         if (is_unmarked & (theirs != 1) & (abs(theirs - ours) > _ROUNDING)).any():
             raise InputError(
                 "The frame is from before the last improve, so its answers are not today's. Take the table "
@@ -103,13 +114,13 @@ class FinalFrame:
             )
 
     def _output_column(self, cells: Sequence[Any], declared: AnswerType) -> pd.Series:
-        if not (labels := self.final.input.labels):
+        if not (labels := self.input.labels):
             return _column([_typed(cell, declared) for cell in cells])
         # Any label must fit in it.
         return pd.Series(cells, dtype=object if declared.is_multilabel else _column([*labels.values()]).dtype)
 
     def _given(self, label: Hashable, place: int, value: Any) -> GivenMark:
-        if place not in self.final.rows:
+        if place not in self.rows:
             raise InputError(
                 f"The row {quoted(label)} is blank or unusable, so it takes no mark. Nothing is marked."
             )
@@ -117,10 +128,10 @@ class FinalFrame:
             value = dict.fromkeys(self.types)
         if isinstance(value, Mapping):
             value = {name: None if _is_missing(each) else each for name, each in value.items()}
-            is_required = (name in self.types and not self.types[name].optional for name in value)
+            is_required = (name in self.types and not self._declared[name].optional for name in value)
             if any(is_required) and all(each is None for each in value.values()):
-                value = Judgement.WRONG
-        return GivenMark(label, self.final.rows[place], value)
+                value = WRONG
+        return GivenMark(f"index {quoted(label)}", self.rows[place], value)
 
     def _place_of(self, key: Hashable) -> int:
         codes, labels = self._index
@@ -140,16 +151,16 @@ class FinalFrame:
         return place
 
     def _places_of(self, edited: pd.DataFrame) -> list[int]:
-        """A row is known by its own cells too, as its label may repeat, or have gone to another row since."""
+        """Find each row by its label and its cells, as a label may repeat, or may now be another row's."""
         shared = [name for name in self.own.columns.drop_duplicates(keep=False) if name in edited]
         alike = defaultdict(list)
         near = np.flatnonzero(_first_level(self.own).isin(_first_level(edited)))
         for place, texts in zip(near.tolist(), _texts(self.own[shared].iloc[near]), strict=True):
             alike[texts].append(place)
-        places, rows = [], self.final.rows
+        places, rows = [], self.rows
         for label, texts in zip(edited.index, _texts(edited[shared]), strict=True):
             if texts not in alike:
-                outputs = quoted_list(self.final.output_columns.values())
+                outputs = quoted_list(self._headings.values())
                 raise InputError(
                     f"The frame's row {quoted(label)} is not in the table. Keep the index and your own "
                     f"columns as they were, and edit {outputs} alone. Nothing is marked."
@@ -163,22 +174,26 @@ class FinalFrame:
             places.append(alike[texts][0])
         return places
 
+    def _stored_frame(self) -> pd.DataFrame:
+        if self.input.frame:
+            return load_frame(self.input.frame)
+        table, origin = self.input.table, self.cell.origin
+        has_no_types = origin and origin.file and table.suffix in (".csv", ".tsv")
+
+        def column(name: str) -> pd.Series:
+            cells = [None if row.get(name) == "" else row.get(name) for row in table.rows]
+            return _column(_as_numbers(cells) if has_no_types else cells)
+
+        return pd.DataFrame({name: column(name) for name in table.header})
+
+    @property
+    def _headings(self) -> dict[str, str]:
+        """The heading of each output's column. It has a prefix where the input has that name too."""
+        return dict(zip(self.types, self.columns, strict=False))
+
     @cached_property
     def _index(self) -> tuple[np.ndarray, pd.Index]:
         return self.own.index.factorize(use_na_sentinel=False)
-
-
-def _input_frame(final: FinalTable) -> pd.DataFrame:
-    if final.input.frame:
-        return load_frame(final.input.frame)
-    table, origin = final.input.table, final.cell.origin
-    has_no_types = origin and origin.file and table.suffix in (".csv", ".tsv")
-
-    def column(name: str) -> pd.Series:
-        cells = [None if row.get(name) == "" else row.get(name) for row in table.rows]
-        return _column(_as_numbers(cells) if has_no_types else cells)
-
-    return pd.DataFrame({name: column(name) for name in table.header})
 
 
 def _as_numbers(cells: list[Any]) -> list[Any]:

@@ -13,7 +13,7 @@ from cotkit.records import RunFolder
 from cotkit.report import read_results, write_report
 from cotkit.review.cell_option import chosen_cell
 from cotkit.review.comparison import Comparison, compare
-from cotkit.review.disagreements import take_in_sheets
+from cotkit.review.intake import take_in_sheets
 from cotkit.review.marking import Marking
 from cotkit.review.reviewing import Review, review
 
@@ -30,7 +30,7 @@ def review_and_publish(
     done = review(folder, **settings)
     if show:
         show(done)
-    _update_answers(folder, progress)
+    update_answers(folder, progress, take_in=False)
     if done.checked or done.was_marked:
         report_and_log(folder, progress)
     return done
@@ -45,24 +45,22 @@ def mark_interactively(path: Path, *, cell: str | None, rows: int | None, seed: 
     take_in_sheets(folder)
     marking = Marking(folder, chosen_cell(folder, cell))
     if ids := marking.draw(rows, seed, in_all=True):
-        mark_in_terminal(marking, ids, len(ids), drawn=marking.drawn_keys)
+        mark_in_terminal(marking, ids, len(ids), drawn=True)
     else:
         Progress().say("Every row that was drawn has its mark. More --rows draw more.")
 
 
-def compare_and_publish(
-    a: Path, b: Path, *, progress: Progress | None = None, **cells: str | None
-) -> Comparison:
+def compare_and_publish(a: Path, b: Path, *, cell_a: str | None, cell_b: str | None) -> Comparison:
     first, second = RunFolder.open(a), RunFolder.open(b)
-    found = compare(first, second, **cells)
+    found = compare(first, second, cell_a=cell_a, cell_b=cell_b)
     for path, folder in {each.path.resolve(): each for each in (first, second)}.items():
         if os.access(path, os.W_OK):
-            _update_answers(folder, progress or Progress())
+            update_answers(folder, Progress())
     return found
 
 
-def _update_answers(folder: RunFolder, progress: Progress) -> None:
-    if path := write_final_table(folder, progress):
+def update_answers(folder: RunFolder, progress: Progress, **options: Any) -> None:
+    if path := write_final_table(folder, progress, **options):
         progress.say(f"Answers: {path}")
 
 

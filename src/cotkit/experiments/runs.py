@@ -8,12 +8,9 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from cotkit.answers import as_json
-from cotkit.data.formats.cells import is_instance, quoted
-from cotkit.errors import InputError
-from cotkit.experiments.final_table import FinalTable, followed_cell, take_in_or_warn, write_final_table
+from cotkit.experiments.final_table import followed_cell, take_in_or_warn, write_final_table
 from cotkit.experiments.progress import Progress
-from cotkit.experiments.reviewing import compare_and_publish, review_and_publish
+from cotkit.experiments.reviewing import compare_and_publish, review_and_publish, update_answers
 from cotkit.records import OutputTypes, RunFolder
 from cotkit.report import Result, display, read_results, write_report
 
@@ -22,9 +19,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from cotkit.experiments.frames import FinalFrame
+    from cotkit.experiments.improving import Improvement
     from cotkit.experiments.spec import ModelEntry
     from cotkit.review.comparison import Comparison
-    from cotkit.review.improvement import Improvement
     from cotkit.review.reviewing import Review
 
 _SHOWN_ROWS = 10
@@ -37,7 +34,10 @@ class Run:
     By default it is the one that DIR/answers.* follows.
     """
 
-    _borrowed_model: ModelEntry | None = None  # An LM of the caller's, which a folder cannot name.
+    # What the caller gave `apply`, and a folder cannot hold: an LM, the outputs' classes, and the DataFrame.
+    _borrowed_model: ModelEntry | None = None
+    _types: OutputTypes | None = None
+    _frames: Mapping[str, pd.DataFrame] = {}
 
     def __init__(
         self, folder: str | os.PathLike[str], cell: str | None = None, *, quiet: bool = False
@@ -50,10 +50,10 @@ class Run:
     def table(self) -> pd.DataFrame:
         """The input's rows, columns and index, with the best outputs, `confidence`, `status` and `source`.
 
-        A column that the input has already gets the prefix `cotkit_`.
+        A column that the input has already gets the prefix `cotkit_`. Labels given as numbers stay numbers.
         """
         frame = self._frame()
-        return frame.with_columns(frame.final.columns)
+        return frame.with_columns(frame.columns)
 
     @property
     def results(self) -> list[Result]:
@@ -65,17 +65,15 @@ class Run:
 
         Once those are marked, the next call draws more. Without `n`, they are those that the review needs.
         """
-        if n is not None and n < 1:
-            raise InputError(f"Cannot draw {n} rows. Ask for 1 or more.")
         frame = self._frame()
-        return frame.to_mark(frame.final.marking.draw(n, seed))
+        return frame.to_mark(frame.marking.draw(n, seed))
 
     def to_improve(self, n: int = 40) -> pd.DataFrame:
         """Return up to `n` rows whose marks would teach most, the best first, to correct and `mark`."""
         from cotkit.experiments.improving import rows_to_improve  # A review should not wait for DSPy.
 
         frame = self._frame()
-        return frame.to_mark(rows_to_improve(frame.final.marking, n, self._progress))
+        return frame.to_mark(rows_to_improve(frame.marking, n, self._progress))
 
     def improve(
         self, rows: int = 40, *, model: str | dspy.BaseLM | None = None, url: str | None = None
@@ -112,35 +110,13 @@ class Run:
             InputError: A key is unknown or ambiguous, or a value is no answer.
         """
         frame = self._frame()
-        marking = frame.final.marking
-        if is_instance(answers, "pandas", "DataFrame"):
-            marks = frame.marks_in(answers)
-        elif hasattr(answers, "items"):
-            marks = frame.marks_by_key(answers)
-        else:
-            raise InputError(
-                f"Cannot mark {quoted(answers)}. Pass {{index: right answer}}, or the frame of to_review."
-            )
-        given: dict[int, object] = {}
-        for label, row, value in marks:
-            if as_json(given.setdefault(row["id"], value)) != as_json(value):
-                raise InputError(
-                    f"The row {quoted(label)} is given two answers. Keep one. Nothing is marked."
-                )
-        marking.mark(
-            given,
-            names={row["id"]: f"index {quoted(label)}" for label, row, _ in marks},
-            unasked={row["id"]: row for _, row, _ in marks if row["id"] < 0},
-        )
-        self._progress.say(f"Marked {display.counted(len(marks), 'row')}.")
-        write_final_table(marking.folder, self._progress)
+        self._progress.say(f"Marked {display.counted(frame.mark(answers), 'row')}.")
+        write_final_table(frame.folder, self._progress, take_in=False)
 
     def review(
         self, rows: int | None = None, *, accuracy: float | None = None, seed: int | None = None
     ) -> Review:
         """Say what the marks show, as `cotkit review` does. The result has the fields of its JSON."""
-        if accuracy is not None and not 0 < accuracy < 1:
-            raise InputError(f"The accuracy is {accuracy}. Give a share below 1, such as 0.95.")
         return review_and_publish(
             self.folder, progress=self._progress, cell=self.cell, rows=rows, wanted=accuracy, seed=seed
         )
@@ -148,8 +124,7 @@ class Run:
     def report(self, results: list[Result] | None = None) -> Path:
         """Write the page and the final table, as `cotkit report` does, and return the page's path."""
         folder = self._open()
-        if final := write_final_table(folder, self._progress):
-            self._progress.say(f"Answers: {final}")
+        update_answers(folder, self._progress)
         return write_report(folder, read_results(folder) if results is None else results)
 
     def __fspath__(self) -> str:
@@ -160,17 +135,15 @@ class Run:
 
     def _repr_html_(self) -> str:
         frame = self._frame()
-        final = frame.final
-        sources = list(final.columns.values())[-1]
+        sources = list(frame.columns.values())[-1]
         embedded = f", {count:,} by the embedder" if (count := sources.count("embedding")) else ""
         summary = (
-            f"{final.cell.method} with {final.cell.model}: {display.counted(len(sources), 'row')}, "
+            f"{frame.cell.method} with {frame.cell.model}: {display.counted(len(sources), 'row')}, "
             f"{sources.count('model'):,} answered by the model{embedded} and "
             f"{sources.count('mark'):,} by your marks."
         )
-        rows = (
-            frame.with_columns(final.columns).head(_SHOWN_ROWS).map(_clipped).to_html(escape=True, border=0)
-        )
+        head = frame.with_columns(frame.columns).head(_SHOWN_ROWS)
+        rows = head.map(_clipped).to_html(escape=True, border=0)
         # Without these classes, Jupyter takes the text between two dollar signs for a formula.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(str(self.folder))}</b><br>'
@@ -185,11 +158,7 @@ class Run:
 
         folder = self._open()
         take_in_or_warn(folder, self._progress)
-        final = FinalTable(folder, followed_cell(folder, self.cell))
-        return FinalFrame(final, *self._types_and_input(final))
-
-    def _types_and_input(self, final: FinalTable) -> tuple[OutputTypes, pd.DataFrame | None]:
-        return final.types, None
+        return FinalFrame(folder, followed_cell(folder, self.cell), self._types, self._frames)
 
 
 def _clipped(cell: object) -> object:

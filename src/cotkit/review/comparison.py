@@ -1,24 +1,36 @@
 """Compare two runs on the rows that they share: by golds, or by a person's marks where they disagree.
 
-The gate, --fail-if-worse, goes by `Comparison.is_worse` and `Comparison.undecided`.
+--fail-if-worse goes by `Comparison.is_worse` and `Comparison.undecided`. The second is set if a run is
+unfinished, if most rows are missing, if too few disagreements are marked and the rest could decide, or if the
+disagreements on new rows lack their share of marks.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cotkit import metrics
+from cotkit.files import digest
 from cotkit.metrics import Difference
 from cotkit.metrics.stats import mcnemar, pearson
-from cotkit.records import RunFolder
+from cotkit.records import RunFolder, row_key
+from cotkit.records.marks import Mark, Marks, MarkStore, Values
+from cotkit.records.reviews import hash_in, row_names
 from cotkit.report import display
-from cotkit.review.disagreements import ENOUGH_JUDGED, judge_disagreements
+from cotkit.review.intake import comparison_lines, store_marks, take_in, take_in_sheets
+from cotkit.review.marking import Marking
+from cotkit.review.marks import Sides, blank_mark, is_right
 from cotkit.review.notebook import verdict_html
 from cotkit.review.pairing import ChangedRow, Pairing, RowPair, choose_cells
+from cotkit.review.sample import reach
+from cotkit.review.sheets import STALE, note_on
 
+_ENOUGH = 60  # This many golds or marks speak for the rows that have none, as in a review.
 _MOST_LISTED = 5
 _IN_JSON = """a b paired disagreements judged metric score_a score_b difference low high p verdict gained lost
     sheet undecided notes"""
@@ -114,14 +126,12 @@ def compare(
     a: RunFolder, b: RunFolder, *, cell_a: str | None = None, cell_b: str | None = None
 ) -> Comparison:
     """Compare B with A. If they have no golds, a sheet of their disagreements is kept in B's folder."""
-    cells = choose_cells(a, b, cell_a, cell_b)
-    runs = Pairing(a, b, *cells)
-    first, second = runs.a, runs.b
-    pairs = runs.pairs
+    runs = Pairing(a, b, *choose_cells(a, b, cell_a, cell_b))
+    first, second, pairs = runs.a, runs.b, runs.pairs
     found = Comparison(str(first), str(second), len(pairs), len(runs.differing), notes=list(runs.notes()))
 
     labelled = [pair for pair in pairs if pair.graded]
-    if len(labelled) >= min(ENOUGH_JUDGED, len(pairs) / 2):
+    if len(labelled) >= min(_ENOUGH, len(pairs) / 2):
         found.judged = sum(pair.ref in runs.differing for pair in labelled)
         if second.cell.is_similarity:
             _judge_scores(found, labelled)
@@ -177,11 +187,13 @@ def _judge_scores(found: Comparison, pairs: Sequence[RowPair]) -> None:
 
 def _judge_by_marks(found: Comparison, runs: Pairing) -> None:
     """Where the runs agree they are right or wrong together, so the other rows tell the whole difference."""
-    marked, random, fresh_checks, sheet, notes = judge_disagreements(runs)
-    differing, blank = runs.differing, len(runs.differing) - len(marked)
+    disagreements = _Disagreements(runs)
+    found.notes += disagreements.settle()
+    differing, sheet, sides = runs.differing, runs.sheet, disagreements.sides
+    marked = [(pair, sides[pair.id]) for pair in differing.values() if pair.id in sides]
+    random, blank = [sides[at] for at in disagreements.random_ids()], len(differing) - len(marked)
     found.judged, found.sheet = len(marked), sheet.path if sheet.copies else None
     found.gained_rows, found.lost_rows = runs.changes(marked)
-    found.notes += notes
     if random:
         gained, lost = random.count((False, True)), random.count((True, False))
         found.estimate = mcnemar(gained, lost, round(found.paired * len(random) / len(differing)))
@@ -192,18 +204,127 @@ def _judge_by_marks(found: Comparison, runs: Pairing) -> None:
     if chosen := len(marked) - len(random):
         found.notes.append(f"Not drawn at random, so not in the estimate: {display.counted(chosen, 'mark')}.")
     settled = found.estimate and (
-        len(random) >= ENOUGH_JUDGED
+        len(random) >= _ENOUGH
         or found.estimate.is_significant
         or mcnemar(found.gained, found.lost + blank, found.paired).verdict != "worse"
     )
-    if settled and fresh_checks:
+    if settled and (fresh_checks := disagreements.fresh_checks()):
         found.undecided = (
             f"The marks do not speak for the rows that have since joined {sheet.path}. Mark the first "
             f"{fresh_checks:,} of those, at its end, and repeat this command."
         )
     elif not settled:
-        how_many = f"the first {ENOUGH_JUDGED} rows" if blank + len(random) > ENOUGH_JUDGED else "each row"
+        how_many = f"the first {_ENOUGH} rows" if blank + len(random) > _ENOUGH else "each row"
         found.undecided = (
             f"There are no golds to tell which is better. In {sheet.path}, mark {how_many} with "
             "A, B, both or neither under 'right', and repeat this command."
         )
+
+
+class _Disagreements:
+    """The pairs on which two runs differ, and what the marks of both folders say of them."""
+
+    def __init__(self, runs: Pairing) -> None:
+        self._runs, differing = runs, runs.differing.values()
+        self._markings = [Marking(run.folder, run.cell, run.by_id) for run in (runs.a, runs.b)]
+        # In the order of their hashes, the first pairs are a random sample for someone who stops early.
+        names = row_names(row_key(pair.b) for pair in differing)
+        self._pairs = [pair for _, pair in sorted(zip(map(digest, names), differing, strict=True))]
+        self._marks = Marks((), runs.b.types)
+        self.sides: dict[int, Sides] = {}  # By its id, each pair that the marks settle.
+
+    def settle(self) -> list[str]:
+        """Take in both folders' sheets, add the pairs that no mark settles to B's, and return notes."""
+        runs, a, b, sheet = self._runs, self._runs.a, self._runs.b, self._runs.sheet
+        if a.folder.path.resolve() != b.folder.path.resolve():
+            take_in_sheets(a.folder, beside=b.folder)
+        with MarkStore(b.folder).lock():
+            lines, stale = runs.read_sheet()
+            take_in(b.folder, [*lines, *comparison_lines(b.folder, beside=a.folder, but=sheet)])
+            self._marks, disputed = self._marks_of_both()
+            unmarked: dict[str, RowPair] = {}
+            for pair in self._pairs:
+                if sides := self._sides_of(pair):
+                    self.sides[pair.id] = sides
+                else:
+                    unmarked.setdefault(hash_in(pair.ref), pair)
+            present = {hash_in(line.ref) for line, _ in lines}
+            added = [pair for hashed, pair in unmarked.items() if hashed not in present]
+            if present:
+                # A blank mark records that a line came late, and so had no chance to be among the first.
+                late = (blank_mark(pair.b, b.cell, b.types, sheet.path.name, pair.ref) for pair in added)
+                store_marks(b.folder, [("", replace(mark, drawn=True)) for mark in late])
+            sheet.add([runs.sheet_row(pair).line() for pair in added])
+
+        notes = [*sheet.unread_notes(), *note_on(stale, STALE)]
+        if disputed:
+            rows = display.listed(sorted(pair.id + 1 for pair in disputed), _MOST_LISTED)
+            notes.append(f"The folders' marks disagree on B's row {rows}. The later mark is used.")
+        return notes
+
+    def random_ids(self) -> set[int]:
+        """Return the settled pairs that speak for the unmarked ones.
+
+        They are those as far as the sheet was worked through, and those that a review drew.
+        """
+        runs, ids = self._runs, [pair.id for pair in self._pairs]
+        copies = {path.name for path in runs.sheet.copies}
+        first = {row_key(pair.b): pair.id for pair in reversed(self._pairs)}
+        own = {first[key] for key in first if any(mark.source in copies for mark in self._marks.history(key))}
+        counted = set(ids[: reach([at in self.sides for at in ids], [at in own for at in ids])])
+        for side, marking in enumerate(self._markings):
+            drawn = marking.checked_ids(sample := marking.sample())
+            pair_ids = {pair[side]["id"]: pair.id for pair in self._pairs}
+            taught = {pair[side]["id"] for pair in runs.taught}
+            among = {pair_ids[row_id] for row_id in drawn if row_id in pair_ids}
+            # Part of a review is no fair sample, as a bare n settles no pair and teaches no run.
+            if taught.isdisjoint(drawn) and among <= self.sides.keys() and sample.came_together(pair_ids):
+                counted |= among
+        return counted & self.sides.keys()
+
+    def fresh_checks(self) -> int:
+        """Return how many marks the lines that joined the sheet late still need.
+
+        Each group that joined at one time needs the same share of marks as the group with the most marks.
+        """
+        stored, name = MarkStore(self._runs.b.folder).read(), self._runs.sheet.path.name
+        late = (mark for mark in stored if mark.is_blank and mark.drawn and mark.source == name)
+        joined = {hash_in(mark.ref): mark.time for mark in late}
+        arrivals = defaultdict(list)
+        for pair in self._pairs:
+            arrivals[joined.get(hash_in(pair.ref))].append(pair.id in self.sides)
+        most = max(arrivals.values(), key=sum)
+        due = ((min(len(each) * sum(most) // len(most), _ENOUGH), sum(each)) for each in arrivals.values())
+        return sum(max(0, wanted - marked) for wanted, marked in due)
+
+    def _marks_of_both(self) -> tuple[Marks, list[RowPair]]:
+        """Return the marks of both folders, in B's terms, and the pairs on which they disagree."""
+        (ours, theirs), types = (each.marks() for each in self._markings), self._runs.b.types
+
+        def renamed(values: Values) -> Values:
+            return dict(zip(types, values.values(), strict=False)) if len(types) == 1 else values
+
+        both: list[Mark] = []
+        disputed = []
+        for key, pair in {row_key(pair.b): pair for pair in self._pairs}.items():
+            of_a = [
+                replace(
+                    mark,
+                    key=key,
+                    source=f"A: {mark.source}",
+                    right=[*map(renamed, mark.right)],
+                    wrong=[*map(renamed, mark.wrong)],
+                    outputs=mark.outputs and renamed(mark.outputs),
+                    loose=[*renamed(dict.fromkeys(mark.loose))],
+                )
+                for mark in ours.standing(row_key(pair.a))
+            ]
+            both += [*of_a, *theirs.history(key)]
+            if any(one.contradicts(other, types) for one, other in product(of_a, theirs.standing(key))):
+                disputed.append(pair)
+        return Marks(both, types), disputed
+
+    def _sides_of(self, pair: RowPair) -> Sides | None:
+        """Return whether A and B are right, if the marks tell both."""
+        a, b = (is_right(self._marks, row, row_key(pair.b)) for row in self._runs.in_terms_of_b(pair))
+        return None if a is None or b is None else (a, b)

@@ -1,4 +1,4 @@
-"""Find what a person has changed in a saved sheet, by holding it against what was written to it.
+"""Find what a person has changed in a saved sheet, by comparing it with what was written to it.
 
 A spreadsheet rewrites numbers, dates and letters in its own way when it saves. That is no edit.
 """
@@ -10,9 +10,10 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 from dateutil import parser
 
@@ -64,83 +65,71 @@ _CALCULATED = re.compile(r"#[\w/]+[?!]|Err:\d+|-?[\d.,E+]+")  # What is left of 
 _NAMED_MONTH = re.compile(r"(\d\d?)\.?[ -][^\W\d]{3,5}\.?|[^\W\d]{3,5}\.?[ -](\d\d)")
 
 
-class RefIndex(Generic[_Shown]):
-    """Finds what a line of a sheet stands for, wherever in the file that has moved.
+@dataclass
+class SheetReader(Generic[_Shown]):
+    """Reads saved sheets, and finds what each line stands for, wherever in the data that has moved.
 
-    Args:
+    Attributes:
         by_id: What stands at each row's id today. It is tried first, as it takes no search.
-        ever: Gives all that a sheet may have shown, each after its hash.
+        ever: Gives all that a sheet may have shown, each with its hash.
         layout: Gives the line that is written for it.
+        allow_edits: Whether an answer may be corrected in its own cell.
     """
 
-    def __init__(
-        self,
-        by_id: Mapping[int, _Shown],
-        ever: Callable[[], Iterable[tuple[str, _Shown]]],
-        layout: Callable[[_Shown], SheetRow],
-    ) -> None:
-        self._by_id, self._ever, self._layout = by_id, ever, layout
+    by_id: Mapping[int, _Shown]
+    ever: Callable[[], Iterable[tuple[str, _Shown]]]
+    layout: Callable[[_Shown], SheetRow]
+    allow_edits: bool
 
-    def at(self, row_id: int) -> SheetRow | None:
-        return self._layout(self._by_id[row_id]) if row_id in self._by_id else None
+    def read(
+        self, sheets: Iterable[Sheet], stored: Container[str]
+    ) -> tuple[list[tuple[FilledRow, _Shown]], list[FilledRow]]:
+        """Return the lines of every copy, and apart from them the marked lines whose answer is gone.
 
-    def find(self, filled: FilledRow, row_id: int) -> tuple[_Shown, SheetRow] | None:
-        if (written := self.at(row_id)) and written.ref == filled.ref:
-            return self._by_id[row_id], written
-        found = [(each, self._layout(each)._replace(ref=filled.ref)) for each in self._alike(filled.ref)]
+        `stored` has the refs whose marks have been taken in before.
+
+        Raises:
+            InputError: A cell was changed or filled, and is no mark, correction, note or allowed edit.
+        """
+        known, stale, errors = [], [], []
+        for copy in (copy for sheet in sheets for copy in sheet.read()):
+            saved: dict[_SavedRow, _Shown | None] = {}
+            for row in copy:
+                row_id = int(ref[1]) - 1 if (ref := _REF.fullmatch(row.ref)) else None
+                if row_id is not None and (found := self._find(row, row_id)):
+                    saved[_SavedRow(row, found[1])] = found[0]
+                elif ref and (row.ref in stored or not (row.mark or row.correction)):
+                    continue  # Its answer is gone, and nothing is lost with it.
+                elif row_id is not None and row_id in self.by_id:
+                    saved[_SavedRow(row, self.layout(self.by_id[row_id]))] = None
+                else:
+                    errors.append(SheetCellError(_NO_ROW, row.quote(REF, row.ref)))
+            if saved:
+                _find_edits(list(saved))
+            for each, shown in saved.items():
+                errors += each.errors(allow_edits=self.allow_edits)
+                if shown is None:
+                    stale.append(each.filled)
+                else:
+                    known.append((each.filled._replace(edits=tuple(each.edits)), shown))
+        raise_cell_errors(errors)
+        return known, stale
+
+    def _find(self, filled: FilledRow, row_id: int) -> tuple[_Shown, SheetRow] | None:
+        if (shown := self.by_id.get(row_id)) and (written := self.layout(shown)).ref == filled.ref:
+            return shown, written
+        alike = self._by_hash[hash_in(filled.ref)][:_MOST_ALIKE]
+        found = [(each, self.layout(each)._replace(ref=filled.ref)) for each in alike]
         # In a large run, two rows may share so short a hash.
         cells = {cell_text(cell) for _, cell in filled.cells}
         return max(found, key=lambda each: len(cells & {*each[1].inputs.values()}), default=None)
 
-    def _alike(self, ref: str) -> list[_Shown]:
-        return self._by_hash.get(hash_in(ref), [])[:_MOST_ALIKE]
-
     @cached_property
-    def _by_hash(self) -> dict[str, list[_Shown]]:
+    def _by_hash(self) -> defaultdict[str, list[_Shown]]:
         found = defaultdict(list)
-        for hashed, shown in self._ever():
+        for hashed, shown in self.ever():
             found[hashed].append(shown)
         return found
-
-
-class SavedLines(NamedTuple, Generic[_Shown]):
-    known: list[tuple[FilledRow, _Shown]]
-    stale: list[FilledRow]  # Marked, though the folder no longer has the answer that they speak of.
-
-
-def read_saved_rows(
-    sheets: Iterable[Sheet], index: RefIndex[_Shown], stored: Container[str], *, allow_edits: bool
-) -> SavedLines[_Shown]:
-    """Read every copy of some sheets. `stored` has the refs whose marks have been taken in before.
-
-    Raises:
-        InputError: A cell was changed or filled, and is no mark, correction or note, nor an allowed edit.
-    """
-    lines: SavedLines[_Shown] = SavedLines([], [])
-    errors = []
-    for copy in (copy for sheet in sheets for copy in sheet.read()):
-        saved: dict[_SavedRow, _Shown | None] = {}
-        for row in copy:
-            ref = _REF.fullmatch(row.ref)
-            if ref and (found := index.find(row, int(ref[1]) - 1)):
-                saved[_SavedRow(row, found[1])] = found[0]
-            elif ref and (row.ref in stored or not (row.mark or row.correction)):
-                continue  # Its answer is gone, and nothing is lost with it.
-            elif ref and (written := index.at(int(ref[1]) - 1)):
-                saved[_SavedRow(row, written)] = None
-            else:
-                errors.append(SheetCellError(_NO_ROW, row.quote(REF, row.ref)))
-        if saved:
-            _find_edits(list(saved))
-        for each, shown in saved.items():
-            errors += each.errors(allow_edits=allow_edits)
-            row = each.filled._replace(edits=tuple(edit for edit in each.edits if edit.output))
-            if shown is None:
-                lines.stale.append(row)
-            else:
-                lines.known.append((row, shown))
-    raise_cell_errors(errors)
-    return lines
 
 
 class _SavedRow:
@@ -205,7 +194,7 @@ def _find_edits(rows: Sequence[_SavedRow]) -> None:
             # A column that was renamed is known by its cells.
             if name == key or most(row in cells and row not in edits for row in rows):
                 for row, edit in edits.items():
-                    # Under a heading of the user's making, an empty cell is no answer that they have cleared.
+                    # In a column that the user has renamed or repeated, an empty cell clears no answer.
                     if keys.count(name) == 1 or row in cells:
                         row.edits.append(edit)
                 break
@@ -217,7 +206,7 @@ def _find_edits(rows: Sequence[_SavedRow]) -> None:
 
 
 def _column_edits(rows: Sequence[_SavedRow], position: int, name: str) -> dict[_SavedRow, Edit]:
-    """A spreadsheet writes all its dates in one order, so the other order is a person's doing."""
+    """A spreadsheet writes day and month in one order, so a date in the other order is an edit."""
 
     def edits(day_first: bool) -> dict[_SavedRow, Edit]:
         return {row: edit for row in rows if (edit := row.edit_at(position, name, day_first=day_first))}
@@ -239,14 +228,10 @@ def is_unedited(cell: object, written: str, separator: str, *, day_first: bool =
         return True
     if written.casefold() in ("true", "false"):
         return plain_verdict(text) == plain_verdict(written)
-    if (
-        written.startswith(tuple("=+-@"))
-        and not values_by_decimal_mark(written)
-        and _CALCULATED.fullmatch(text)
-    ):
-        return True
+    is_formula = written.startswith(tuple("=+-@")) and not values_by_decimal_mark(written)
     return (
-        _is_same_number(text, written, separator)
+        (is_formula and bool(_CALCULATED.fullmatch(text)))
+        or _is_same_number(text, written, separator)
         or _is_same_moment(text, written, day_first)
         or (not written.isascii() and _is_recoded(_tidy(str(cell)), written))
     )

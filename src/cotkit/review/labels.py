@@ -1,4 +1,4 @@
-"""Teach from a folder's marks: as labelled data, as demos, and in the folder of the run that they teach."""
+"""Turn a folder's marks into labelled examples, for review-labels.jsonl and as another run's demos."""
 
 from dataclasses import replace
 from itertools import chain, zip_longest
@@ -12,8 +12,7 @@ from cotkit.records.marks import Mark, Marks, MarkStore, read_marks, tasks_like
 from cotkit.records.reviews import FIRST_SHEET, LABELS_SUFFIX
 from cotkit.report import display
 from cotkit.review.cell_option import chosen_cell
-from cotkit.review.disagreements import take_in_sheets
-from cotkit.review.intake import Reviews
+from cotkit.review.intake import review_files, take_in_sheets
 
 
 def labelled_examples(marks: Marks) -> list[dict[str, Any]]:
@@ -76,12 +75,11 @@ def carry_marks(demos: Path, folder: RunFolder, cell: Cell) -> None:
 
 
 def _review_at(path: Path) -> tuple[RunFolder, Cell, str]:
-    """Return the folder, with its sheets taken in, and the review's cell and name. A folder is its first."""
+    """Take in the sheets, and return a review's folder, cell and name. A folder stands for review.csv."""
     folder, name = RunFolder.open(path if RunFolder.is_at(path) else path.parent), FIRST_SHEET
     if path != folder.path:
         name = path.name.removesuffix(LABELS_SUFFIX) if path.name.endswith(LABELS_SUFFIX) else path.stem
         name = name.partition("-doubtful")[0].removesuffix(".csv")
     take_in_sheets(folder)
-    records = Reviews(folder).records
-    cell = next((each for each in folder.manifest.cells if records[each.name].name == name), None)
+    cell = next((files.cell for files in review_files(folder).values() if files.record.name == name), None)
     return folder, cell or chosen_cell(folder), name

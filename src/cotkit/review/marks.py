@@ -1,37 +1,27 @@
-"""Read what a person says of a row: their y or n, their corrections, and the `Mark` that these make.
+"""Parse what a person says of a row, in a sheet, the terminal or Python, into a `Mark`.
 
-A mark stands under `right`, in the words and signs that people use. A right answer stands under
-`correction`, or in the answer's own cell. What is not understood stops the command.
+In a sheet, a y or n stands under `right`, in any of the words and signs that people use. A right answer
+stands under `correction`, or in the answer's own cell. What is not understood stops the command.
 """
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from enum import Enum
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from cotkit.answers import AnswerType, as_json, format_answer, truth
 from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.data.formats.cells import Fault, cell_text, from_numpy, is_blank, parse_literal, quoted
 from cotkit.data.values import is_placeholder, typed_values
 from cotkit.records import Cell, OutputTypes, Row, row_choices, row_key, row_outputs
-from cotkit.records.marks import Mark, Values, differing_outputs, marked_answer
+from cotkit.records.marks import Mark, Marks, Values, differing_outputs, marked_answer
 from cotkit.records.reviews import ref_of
-from cotkit.review.sheets import (
-    CORRECTION,
-    MARK,
-    FilledRow,
-    SheetCellError,
-    ordered_inputs,
-    raise_cell_errors,
-    shown_outputs,
-)
+from cotkit.review.sheets import CORRECTION, MARK, FilledRow, SheetCellError, ordered_inputs, shown_outputs
 
-_Shown = TypeVar("_Shown")
 Sides = tuple[bool, bool]  # Whether A is right, and whether B is.
 
-# Beside those that `truth` knows. They are written as `_plain` leaves them.
+# These add to the words that `truth` knows. They are written as `_plain` leaves them.
 _RIGHT = """right correct ok okay good pass + v ✓ ✔ ✅ ☑ √ 👍 ⭕ ○ ja j oui si sim tak evet да 是 对 はい
     richtig igaz dogru sand sann adevarat αληθεσ істина"""
 _WRONG = """wrong incorrect bad fail ✗ ✘ ✕ ✖ ❌ ❎ × 👎 nein nee nej nei non nao nie hayır нет 否 错 いいえ
@@ -52,16 +42,12 @@ _CONTRADICTION = (
 )
 
 
-class Judgement(Enum):
-    """What can be said of an answer, short of giving the right one."""
-
-    RIGHT = "y"
-    WRONG = "n"
-
-
 class Verdict(NamedTuple):
     right: bool
     values: Values  # Of the outputs that the person has named.
+
+
+RIGHT, WRONG = Verdict(True, {}), Verdict(False, {})  # A bare y and a bare n.
 
 
 def blank_mark(row: Row, cell: Cell, types: OutputTypes, source: str, ref: str | None = None) -> Mark:
@@ -77,25 +63,31 @@ def blank_mark(row: Row, cell: Cell, types: OutputTypes, source: str, ref: str |
     )
 
 
-def with_verdict(mark: Mark, row: Row, verdict: Verdict | None, types: OutputTypes) -> Mark:
-    """Return the mark with a verdict on the row's answer. Outputs that a correction leaves are confirmed."""
-    if verdict is None:
-        return mark
-    answer = marked_answer(row, types)
-    if verdict.right:
-        mark = replace(mark, right=[answer], rationale=row.get("rationale"))
+def with_verdict(mark: Mark, row: Row, verdict: Verdict, types: OutputTypes) -> Mark:
+    """Return the mark with a verdict on the row's answer. A correction confirms the other outputs."""
+    return _with_sides(mark, [row], [verdict.right], verdict.values, types)
+
+
+def _with_sides(
+    mark: Mark, rows: Sequence[Row], sides: Sequence[bool], given: Values, types: OutputTypes
+) -> Mark:
+    """Return the mark with a verdict on each of one or two answers, and the right outputs if those follow."""
+    right = [row for row, side in zip(rows, sides, strict=True) if side]
+    wrong = [marked_answer(row, types) for row, side in zip(rows, sides, strict=True) if not side]
+    mark = replace(mark, right=[marked_answer(row, types) for row in right], wrong=wrong)
+    if right:
+        mark, outputs = replace(mark, rationale=right[-1].get("rationale")), mark.right[-1] | given
     else:
-        mark = replace(mark, wrong=[answer])
-    return _with_outputs(mark, answer, verdict.values, types) if verdict.right or verdict.values else mark
+        outputs = {name: each for name, each in wrong[-1].items() if (name, each) in wrong[0].items()} | given
+        # Where two wrong answers differ, only the correction can tell which output is right.
+        if not given or (len(rows) > 1 and outputs.keys() != types.keys()):
+            return mark
 
-
-def _with_outputs(mark: Mark, confirmed: Values, given: Values, types: OutputTypes) -> Mark:
     def is_loose(name: str, value: object) -> bool:
         declared = types[name].among(mark.choices)
         is_words = name not in given and isinstance(value, str | list | dict) and _holds_free_text(declared)
         return is_words or declared.is_score
 
-    outputs = confirmed | given
     loose = [name for name, value in outputs.items() if is_loose(name, value)]
     return replace(mark, outputs=outputs or None, loose=loose)
 
@@ -105,81 +97,47 @@ def _holds_free_text(declared: AnswerType) -> bool:
     return declared.is_free_text or any(map(_holds_free_text, parts))
 
 
-def review_marks(lines: Sequence[tuple[FilledRow, Row]], cell: Cell) -> list[tuple[FilledRow, Mark]]:
-    """Return the mark on each line of a cell's review. It is blank where the line is."""
-    files, types = dict.fromkeys(filled.file for filled, _ in lines), cell.types
-    said = {file: _sheet_verdicts([each.mark for each, _ in lines if each.file == file]) for file in files}
-
-    def read(filled: FilledRow, row: Row) -> Mark:
-        mark = blank_mark(row, cell, types, filled.file.name, filled.ref)
-        return with_verdict(
-            mark, row, _line_verdict(filled, said[filled.file][filled.mark], row, types), types
-        )
-
-    return _read_each(lines, read)
+def review_mark(
+    filled: FilledRow, row: Row, said: bool | None, cell: Cell, types: OutputTypes
+) -> tuple[FilledRow, Mark]:
+    """Return a line of a review with its mark. `said` is what `sheet_verdicts` makes of its y or n."""
+    mark = blank_mark(row, cell, types, filled.file.name, filled.ref)
+    verdict = _line_verdict(filled, said, row, types)
+    return filled, with_verdict(mark, row, verdict, types) if verdict else mark
 
 
-def comparison_marks(
-    lines: Sequence[tuple[FilledRow, tuple[Row, Row]]], cell: Cell
-) -> list[tuple[FilledRow, Mark]]:
-    """Return the mark on each line of a comparison. `cell` is B's, and both rows are in its terms."""
-    wanted, types = "A, B, both or neither", cell.types
+def comparison_mark(
+    filled: FilledRow, rows: tuple[Row, Row], cell: Cell, types: OutputTypes
+) -> tuple[FilledRow, Mark]:
+    """Return a line of a comparison with its mark. `cell` is B's, and both rows are in its terms.
 
-    def read(filled: FilledRow, rows: tuple[Row, Row]) -> Mark:
-        mark = blank_mark(rows[1], cell, types, filled.file.name, filled.ref)
-        if not (filled.mark or filled.correction):
-            return mark
-        if (marked := _marked_sides(filled.mark)) is None and filled.mark:
-            raise SheetCellError(_UNREADABLE.format(wanted), f"{filled.place}: {quoted(filled.mark)}")
-        is_filler = filled.mark and is_placeholder(filled.correction)
-        values = {} if is_filler else _corrected_values(filled, rows[1], types)
-        corrected = _corrected_sides(filled, values, *rows, types) if values else None
-        if marked and corrected and marked != corrected:
-            raise SheetCellError(_CONTRADICTION, filled.quote(CORRECTION, filled.correction))
-        if not (sides := marked or corrected):
-            raise SheetCellError(_UNDECIDED.format(wanted), filled.quote(CORRECTION, filled.correction))
-        return _with_sides(mark, rows, sides, values if corrected or not any(sides) else {}, types)
-
-    return _read_each(lines, read)
-
-
-def _with_sides(mark: Mark, rows: tuple[Row, Row], sides: Sides, values: Values, types: OutputTypes) -> Mark:
-    a, b = answers = [marked_answer(row, types) for row in rows]
-    right, wrong = (
-        [one for one, side in zip(answers, sides, strict=True) if side is each] for each in (True, False)
-    )
-    mark = replace(mark, right=right, wrong=wrong)
-    if right:
-        mark = replace(mark, rationale=rows[sides[1]].get("rationale"))
-        return _with_outputs(mark, right[-1], values, types)
-    shared = {name: value for name, value in b.items() if name in a and a[name] == value}
-    is_known = values and (shared | values).keys() == types.keys()
-    return _with_outputs(mark, shared, values, types) if is_known else mark
-
-
-def _read_each(
-    lines: Sequence[tuple[FilledRow, _Shown]], read: Callable[[FilledRow, _Shown], Mark]
-) -> list[tuple[FilledRow, Mark]]:
-    marks, errors = [], []
-    for filled, shown in lines:
-        try:
-            marks.append((filled, read(filled, shown)))
-        except SheetCellError as fault:
-            errors.append(fault)
-    raise_cell_errors(errors)
-    return marks
+    A correction does in place of A, B, both or neither, if it leaves no doubt.
+    """
+    mark, wanted = blank_mark(rows[1], cell, types, filled.file.name, filled.ref), "A, B, both or neither"
+    if not (filled.mark or filled.correction):
+        return filled, mark
+    if (marked := _marked_sides(filled.mark)) is None and filled.mark:
+        raise SheetCellError(_UNREADABLE.format(wanted), f"{filled.place}: {quoted(filled.mark)}")
+    is_filler = filled.mark and is_placeholder(filled.correction)
+    values = {} if is_filler else _corrected_values(filled, rows[1], types)
+    corrected = _corrected_sides(filled, values, *rows, types) if values else None
+    if marked and corrected and marked != corrected:
+        raise SheetCellError(_CONTRADICTION, filled.quote(CORRECTION, filled.correction))
+    if not (sides := marked or corrected):
+        raise SheetCellError(_UNDECIDED.format(wanted), filled.quote(CORRECTION, filled.correction))
+    return filled, _with_sides(mark, rows, sides, values if corrected or not any(sides) else {}, types)
 
 
 def given_verdict(given: object, row: Row, types: OutputTypes, place: str, earlier: Values) -> Verdict:
-    """Read a `Judgement`, or the right values, which are typed as a sheet's corrections are.
+    """Read `RIGHT`, `WRONG` or the right values, which are read as a sheet's corrections are.
 
     Of several outputs, those that are not named keep their `earlier` corrections.
 
     Raises:
         SheetCellError: The outputs cannot hold what was given. It is named by `place`.
     """
-    if isinstance(given, Judgement):
-        return Verdict(given is Judgement.RIGHT, {})
+    if isinstance(given, Verdict):
+        return given
     cell = _as_cell(given)
     if isinstance(cell, dict) and (len(types) > 1 or cell.keys() == types.keys()):
         named = list(cell.items())
@@ -208,7 +166,7 @@ def _as_cell(given: object) -> object:
 
 
 def _line_verdict(filled: FilledRow, mark: bool | None, row: Row, types: OutputTypes) -> Verdict | None:
-    """Beside an answer that was edited in place, a y speaks of the edited one."""
+    """A correction with no mark says wrong, unless it equals the answer. A y beside an edit confirms it."""
     if not (filled.mark or filled.correction or filled.edits):
         return None
     if mark is None and filled.mark:
@@ -251,6 +209,12 @@ def _corrected_sides(filled: FilledRow, values: Values, a: Row, b: Row, types: O
     return None if is_words or any(each.is_score for each in types.values()) else found
 
 
+def is_right(marks: Marks, row: Row, key: str | None = None) -> bool | None:
+    """Say whether a row's answer is right, if the marks under its key tell. A row with no answer is wrong."""
+    answer = marked_answer(row, marks.types)
+    return marks.verdict(key or row_key(row), answer) if answer else False
+
+
 def is_answer_of(row: Row, values: Mapping[str, Any], types: OutputTypes) -> bool:
     """Say whether a row gives these values, however it spells them."""
     return not differing_outputs(marked_answer(row, types), values, types, row_choices(row, types))
@@ -266,14 +230,15 @@ def plain_verdict(mark: str) -> bool | None:
     return _WORDS.get(_plain(mark), truth(re.sub(r"[.,]0+$", "", mark.rstrip("!"))))
 
 
-def _sheet_verdicts(marks: Sequence[str]) -> dict[str, bool | None]:
+def sheet_verdicts(marks: Sequence[str]) -> dict[str, bool | None]:
     """Return what each of one sheet's marks says.
 
-    An x may be a tick or a cross, and a dash may be no mark at all. Either says wrong only if nothing else
-    does: no other mark, and no blank among rows that are mostly crossed. A stray "ok" does not settle it.
+    An x may be a tick or a cross, and a dash may be no mark at all. They say wrong only in a sheet that has
+    no other mark for wrong, and enough marks for right: one for each cross, or for every two if no row is
+    blank. So a stray "ok" does not settle it.
 
     >>> sheets = ["y", "x", "x"], ["ok", "x", "x", ""], ["ok", "x", "n"]
-    >>> [_sheet_verdicts(marks)["x"] for marks in sheets]
+    >>> [sheet_verdicts(marks)["x"] for marks in sheets]
     [False, None, None]
     """
     said = {mark: plain_verdict(mark) for mark in marks}
@@ -285,7 +250,7 @@ def _sheet_verdicts(marks: Sequence[str]) -> dict[str, bool | None]:
     return said
 
 
-def _marked_sides(mark: str) -> tuple[bool, bool] | None:
+def _marked_sides(mark: str) -> Sides | None:
     """Return whether a mark of a comparison says that A is right, and that B is."""
     return _SIDES.get(_plain(mark).replace(" ", ""))
 
@@ -352,7 +317,7 @@ def _read_value(cell: object, declared: AnswerType, separator: str) -> object:
 
 
 def _by_field(correction: str, names: Iterable[str]) -> list[tuple[str, object]]:
-    """Part a correction that names the outputs that change. It has no parts if it names anything else.
+    """Split a correction into the outputs that it names. It has no parts if it names anything else.
 
     >>> _by_field("Amount: 12,50; tags = a, b", ["amount", "tags"]), _by_field("tags: a; sum: 1", ["tags"])
     ([('amount', '12,50'), ('tags', 'a, b')], [])

@@ -1,4 +1,4 @@
-"""Show a verdict in Jupyter."""
+"""Show a review or a comparison in Jupyter."""
 
 from collections.abc import Iterable, Sequence
 from html import escape

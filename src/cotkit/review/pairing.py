@@ -1,24 +1,34 @@
-"""Pair the rows of two runs by their inputs, whatever their order, model or method."""
+"""Pair the rows of two runs by their inputs, whatever their order, model or method, and read their sheet."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 from cotkit.answers import Outputs
 from cotkit.data.formats.cells import cell_text
 from cotkit.errors import InputError
 from cotkit.files import digest
-from cotkit.records import Cell, Row, RunFolder, row_grades, row_inputs, row_outputs, verdict
+from cotkit.records import Cell, Row, RunFolder, row_grades, row_inputs, row_outputs, safe_name, verdict
+from cotkit.records.marks import Mark, MarkStore
 from cotkit.records.migrations import with_nulls_absent
 from cotkit.records.reviews import answer_hash, ref_of
 from cotkit.report import display
 from cotkit.review.cell_option import cell_names, cells_called
-from cotkit.review.intake import rows_ever
-from cotkit.review.marking import Marking, taught_inputs
-from cotkit.review.marks import Sides, is_answer_of
-from cotkit.review.sheets import SheetRow, ordered_inputs, shown_inputs, shown_outputs
+from cotkit.review.edits import SheetReader
+from cotkit.review.marks import Sides, comparison_mark, is_answer_of
+from cotkit.review.sample import RowsToJudge, latest_rows, taught_inputs
+from cotkit.review.sheets import (
+    COMPARISON,
+    FilledRow,
+    Sheet,
+    SheetRow,
+    ordered_inputs,
+    read_each,
+    shown_inputs,
+    shown_outputs,
+)
 
 _SCORES_APART = 1.0  # Two scores of a pair disagree when they are a step of the scale apart.
 
@@ -65,25 +75,28 @@ def choose_cells(a: RunFolder, b: RunFolder, cell_a: str | None, cell_b: str | N
     return pairs[0]
 
 
+def comparison_sheet(a: RunFolder, b: RunFolder, cell_a: Cell, cell_b: Cell) -> Sheet:
+    cells = digest([cell_a.name, cell_b.name])
+    return Sheet(b.path, f"{COMPARISON}{safe_name(a.path.resolve().name)}-{cells[:6]}")
+
+
 class ComparedRun:
-    """One side of a comparison. Its rows go by their inputs, and by their turn where those repeat."""
+    """One side of a comparison. `rows` has each row under its inputs and its turn among their copies."""
 
     def __init__(self, folder: RunFolder, cell: Cell, other: Cell) -> None:
         self.folder, self.cell, self.types = folder, cell, cell.types
         self.by_meaning = cell.settings.get("grade") == other.settings.get("grade")
         self._by_name, self._other = set(cell.inputs) == set(other.inputs), other
-        self.marking = Marking(folder, cell)
+        self.by_id = latest_rows(folder.rows(cell))
         seen: Counter[str] = Counter()
         self.rows: dict[tuple[str, int], Row] = {}
         # Equal inputs with different golds must meet their like, in whatever order the files have them.
-        for row in sorted(self.marking.rows.values(), key=lambda each: str(each.get("gold"))):
+        for row in sorted(self.by_id.values(), key=lambda each: str(each.get("gold"))):
             content = self.content(row)
             seen[content] += 1
             self.rows[content, seen[content]] = self.as_compared(row)
-        taught = taught_inputs(folder, cell)
-        self.taught = {
-            name for name, row in self.rows.items() if taught and digest(row_inputs(row)) in taught
-        }
+        to_judge = RowsToJudge(self.by_id.values(), self.types, taught_inputs(folder, cell))
+        self.taught = self.by_id.keys() - {row["id"] for row in to_judge.rows}
 
     def content(self, row: Row) -> str:
         texts = {name: " ".join(cell_text(value).split()) for name, value in row_inputs(row).items()}
@@ -123,6 +136,10 @@ class RowPair(NamedTuple):
         return next((row for row in (self.b, self.a) if _has_golds(row)), None)
 
     @property
+    def id(self) -> int:
+        return self.b["id"]
+
+    @property
     def ref(self) -> str:
         return ref_of(self.b, self.a["answer"])
 
@@ -138,7 +155,7 @@ class Pairing:
                 f"{a} gives {display.listed(a.types)}, and {b} gives {display.listed(b.types)}. "
                 "Compare two runs of the same task."
             )
-        pairs = {name: RowPair(a.rows[name], row) for name, row in b.rows.items() if name in a.rows}
+        pairs = [RowPair(a.rows[name], row) for name, row in b.rows.items() if name in a.rows]
         if 2 * len(pairs) < min(len(a.rows), len(b.rows)):
             raise InputError(
                 f"The runs are on different rows: {a.folder.path} has {len(a.rows):,}, "
@@ -146,9 +163,12 @@ class Pairing:
                 "Run both on the same data, with the same --input, --limit and --seed."
             )
         self.a, self.b, self.shared = a, b, len(pairs)
-        self.by_id = {pair.b["id"]: pair for pair in pairs.values()}
-        untaught = (pair for name, pair in pairs.items() if name not in a.taught and name not in b.taught)
-        self.pairs = sorted(untaught, key=lambda pair: pair.b["id"])
+        self.sheet = comparison_sheet(folder_a, folder_b, cell_a, cell_b)
+        self._by_id = {pair.id: pair for pair in pairs}
+        self.pairs: list[RowPair] = []
+        self.taught: list[RowPair] = []  # These taught one of the runs, and are left out.
+        for pair in sorted(pairs, key=lambda pair: pair.id):
+            (self.taught if pair.a["id"] in a.taught or pair.id in b.taught else self.pairs).append(pair)
         if not self.pairs:
             raise InputError("Every row was a demo of one of the runs. Compare them on other rows.")
         self.differing = {pair.ref: pair for pair in self.pairs if not self._agree(pair)}
@@ -159,8 +179,8 @@ class Pairing:
                 yield f"Left out: {display.counted(alone, 'row')} that only {name} has."
             if missing := sum(not run.has_answer(pair[side]) for pair in self.pairs):
                 yield f"{name} has no answer to {display.counted(missing, 'row')}."
-        if taught := self.shared - len(self.pairs):
-            yield f"Left out: {display.counted(taught, 'row')} that taught one of the runs."
+        if self.taught:
+            yield f"Left out: {display.counted(len(self.taught), 'row')} that taught one of the runs."
         if not self.a.by_meaning:
             yield "Only one run was graded by meaning, so here neither is."
         if changed := sum(_has_golds(a) and _has_golds(b) and _golds(a) != _golds(b) for a, b in self.pairs):
@@ -174,11 +194,19 @@ class Pairing:
         }
         return SheetRow(pair.ref, shown_inputs(pair.b, self.b.cell), outputs)
 
-    def ever(self) -> Iterator[tuple[str, RowPair]]:
-        """Yield every pair that a sheet may have shown, after its hash. Of copies, one for each answer."""
+    def read_sheet(self) -> tuple[list[tuple[FilledRow, Mark]], list[FilledRow]]:
+        """Return its lines with their marks, and the marked lines whose answers are gone."""
+        stored = {mark.ref for mark in MarkStore(self.b.folder).read()}
+        reader = SheetReader(self._by_id, self._ever, self.sheet_row, allow_edits=False)
+        known, stale = reader.read([self.sheet], stored)
+        lines = ((filled, self.in_terms_of_b(pair), self.b.cell, self.b.types) for filled, pair in known)
+        return read_each(comparison_mark, lines), stale
+
+    def _ever(self) -> Iterator[tuple[str, RowPair]]:
+        """Yield every pair that a sheet may have shown, with its hash. Of copies, one for each answer."""
         sides: list[dict[str, dict[str, Row]]] = [defaultdict(dict), defaultdict(dict)]
         for run, by_content in zip((self.a, self.b), sides, strict=True):
-            for row in rows_ever(run.folder, run.cell):
+            for row in chain(run.folder.rows(run.cell), run.folder.removed_rows(run.cell)):
                 by_content[run.content(row)].setdefault(answer_hash(row), run.as_compared(row))
         for content, rows in sides[1].items():
             for a, b in product(sides[0][content].values(), rows.values()):

@@ -2,30 +2,26 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from hashlib import sha256
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from cotkit.errors import InputError
-from cotkit.files import write_bytes
-from cotkit.records import Cell, Row, RunFolder, results_digest, row_outputs
+from cotkit.records import Row, RunFolder, results_digest, row_outputs
 from cotkit.records.manifest import file_hash
 from cotkit.records.marks import Marks, MarkStore
-from cotkit.records.reviews import LABELS_SUFFIX, Findings, answer_hash, hash_in, save_review_record
+from cotkit.records.reviews import LABELS_SUFFIX, Findings, answer_hash, hash_in
 from cotkit.report import display, review_sentences
 from cotkit.review.cell_option import cell_name, cells_called, chosen_cell
-from cotkit.review.disagreements import comparison_lines
-from cotkit.review.intake import ReviewLines, Reviews
+from cotkit.review.intake import ReviewFiles, write_or_remove
 from cotkit.review.labels import labelled_examples
 from cotkit.review.marking import Marking
 from cotkit.review.notebook import verdict_html
 from cotkit.review.sample import DrawnRow, counted_rows, to_ask
-from cotkit.review.sheets import KNOWN, REF, STALE, Line, Sheet, as_csv, headings_as_csv, note_on, sheet_row
-
-_NOT_IN_JSON = {"json": False}
+from cotkit.review.sheets import KNOWN, REF, STALE, Line, Sheet, as_csv, note_on, sheet_row
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -41,15 +37,14 @@ class Review(Findings):
     method: str
     seed: int
     notes: list[str]
-    # When it was last read, so that the report has figures of it.
-    was_marked: bool = field(metadata=_NOT_IN_JSON)
+    was_marked: bool  # Whether the review before this one had checks, whose figures the report still shows.
 
     def sentences(self) -> list[str]:
         return review_sentences(self) if self.checked else ["No row that was drawn at random is marked yet."]
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `cotkit review --json` prints."""
-        return {each.name: getattr(self, each.name) for each in fields(self) if each.metadata != _NOT_IN_JSON}
+        return {name: each for name, each in vars(self).items() if name != "was_marked"}
 
     def __repr__(self) -> str:
         return display.printable("\n".join([*self.sentences(), *self.notes]))
@@ -72,48 +67,42 @@ def review(
         InputError: A cell of a sheet is not understood. Nothing has then been written.
     """
     if wanted is not None and not 0 < wanted < 1:
-        raise InputError(f"The accuracy to reach is {wanted}. Give a share below 1, such as 0.95.")
+        raise InputError(f"The accuracy is {wanted}. Give a share below 1, such as 0.95.")
     chosen = chosen_cell(folder, cell)
     marking = Marking(folder, chosen)
-    with MarkStore(folder).lock():
-        reviews = Reviews(folder, chosen)
-        record, sheet = reviews.records[chosen.name], reviews.sheet(chosen)
+    with marking.after_sheets(comparisons=True) as files:
+        record, sheet, sample, marks = files.record, files.sheet, marking.sample(files), marking.marks()
         was_marked = bool(record.findings and record.findings.checked)
-        lines = reviews.take_in({chosen.name: marking.rows}, comparison_lines(folder))[chosen.name]
-        sample, marks = marking.sample(reviews, lines), marking.marks()
         record.wanted = wanted or record.wanted
         has_grown = sample.draw(rows, seed)
-        drawn = sample.judged(marks, marking.sharing)
-        labels = _labels_file(reviews, chosen, labelled_examples(marks))  # First, as it may refuse.
+        drawn = marking.judged(sample)
+        labels = _labels_file(files, marks)  # It may refuse, so it comes before anything is written.
 
-        present = {hash_in(filled.ref) for filled, _ in lines.sampled}
         asked = {answer_hash(each.row): each.row for each in to_ask(drawn)}
-        absent = {hashed: row for hashed, row in asked.items() if hashed not in present}
+        present = {hash_in(filled.ref) for filled, _ in files.sampled}
         # A line that the user has deleted comes back only with more rows.
-        is_untouched = reviews.is_as_written(chosen, sheet)
-        deleted = set() if has_grown or is_untouched else absent.keys() & record.listed
-        added = {hashed: row for hashed, row in absent.items() if hashed not in deleted}
-        if is_untouched:
-            write_anew(reviews, chosen, sheet, [*asked.values()], like=drawn[0].row)
-        else:
-            sheet.add([sheet_row(row, chosen, marks.types).line() for row in added.values()])
+        is_untouched = files.is_as_written(sheet)
+        deleted = set() if has_grown or is_untouched else (asked.keys() - present) & set(record.listed)
+        skipped = present | deleted
+        added = [hashed for hashed in asked if hashed not in skipped]
+        files.list_rows(sheet, [*asked.values()], like=drawn[0].row, skip=skipped)
         record.listed = list(dict.fromkeys([*record.listed, *added]))
 
-        unseen = added if has_grown or not record.handed_out else ()
+        unseen = set(added) if has_grown or not record.handed_out else ()
         record.findings = found = sample.findings(drawn, unseen)
         record.results = results_digest(marking.rows.values())
-        doubtful = _write_doubtful(reviews, chosen, _doubtful_lines(marking, marks, found.threshold), lines)
-        labels_path = _write_or_remove(*labels)
-        save_review_record(folder, chosen, record)
+        doubtful = _write_doubtful(files, _doubtful_lines(marking, marks, found.threshold))
+        labels_path = write_or_remove(*labels)
+        files.save()
 
-    in_use = {*asked, *(hash_in(filled.ref) for filled, mark in lines.sampled if not mark.is_blank)}
-    needless = [] if is_untouched else [line for line, _ in lines.sampled if hash_in(line.ref) not in in_use]
+    in_use = {*asked, *(hash_in(filled.ref) for filled, mark in files.sampled if not mark.is_blank)}
+    needless = [] if is_untouched else [line for line, _ in files.sampled if hash_in(line.ref) not in in_use]
     notes = [
         *_cell_notes(marking, cell),
         *_sample_notes(drawn, found, has_marks=bool(marks) and not chosen.improves),
-        *sheet.unread_notes([each.name for each in folder.manifest.cells if each != chosen]),
+        *files.unread_notes(sheet),
         *note_on(needless, "Marked elsewhere or gone, so no mark is needed"),
-        *_sheet_notes(sheet, lines, marks, gone=len(deleted), added=len(added)),
+        *_sheet_notes(files, marks, gone=len(deleted), added=len(added)),
     ]
     return Review(
         **vars(found),
@@ -127,26 +116,16 @@ def review(
     )
 
 
-def write_anew(reviews: Reviews, cell: Cell, sheet: Sheet, rows: Sequence[Row], like: Row) -> None:
-    """Until the user saves the sheet, it has no line of a row that was marked elsewhere, or is gone."""
-    types = cell.types
-    lines = [sheet_row(row, cell, types).line() for row in rows]
-    content = as_csv(lines) if lines else headings_as_csv(sheet_row(like, cell, types).line())
-    _write_or_remove(sheet.path, content)
-    reviews.records[cell.name].written[sheet.path.name] = sha256(content).hexdigest()
-
-
-def _labels_file(reviews: Reviews, cell: Cell, examples: Sequence[Mapping[str, Any]]) -> tuple[Path, bytes]:
+def _labels_file(files: ReviewFiles, marks: Marks) -> tuple[Path, bytes]:
     """A CSV file would not do: its guard against formulas changes the text that it guards."""
-    record = reviews.records[cell.name]
-    lines = "".join(json.dumps(example, ensure_ascii=False) + "\n" for example in examples)
+    record = files.record
+    lines = "".join(json.dumps(example, ensure_ascii=False) + "\n" for example in labelled_examples(marks))
     content = lines.encode(errors="backslashreplace")
-    path = reviews.folder.path / f"{record.name}{LABELS_SUFFIX}"
-    written = sha256(content).hexdigest()
+    path, written = files.folder.path / f"{record.name}{LABELS_SUFFIX}", sha256(content).hexdigest()
     if record.labels and path.exists() and file_hash(path) not in (record.labels, written):
         raise InputError(
             f"{path} was edited, and a review writes it anew. Move it out of the folder to keep it, and "
-            f"put corrections in {reviews.sheet(cell).path}."
+            f"put corrections in {files.sheet.path}."
         )
     record.labels = written
     return path, content
@@ -172,24 +151,21 @@ def _doubtful_lines(marking: Marking, marks: Marks, threshold: float | None) -> 
     return [line(marking.rows[row_id]) for confidence, row_id in below if confidence < threshold]
 
 
-def _write_doubtful(reviews: Reviews, cell: Cell, below: Sequence[Line], lines: ReviewLines) -> Path | None:
-    """Once the user has saved that file, it is theirs, and other rows than it has go to a new one."""
-    record, folder = reviews.records[cell.name], reviews.folder
+def _write_doubtful(files: ReviewFiles, below: Sequence[Line]) -> Path | None:
+    """Once the user has saved that file it is theirs, so if the rows change, they go to a new one."""
     saved: dict[Path, set[str]] = {}
-    for filled, _ in lines.doubtful:
+    for filled, _ in files.doubtful:
         saved.setdefault(filled.file, set()).add(hash_in(filled.ref))
     is_open = {hash_in(str(line[REF])): KNOWN not in line for line in below}
     needed = {hashed for hashed in is_open if is_open[hashed]}
     kept = next((path for path, hashes in saved.items() if needed <= hashes <= is_open.keys()), None)
     # In a file of the same name, a blank line would take an earlier mark back.
-    sources = {mark.source for mark in MarkStore(folder).read()}
+    sources = {mark.source for mark in MarkStore(files.folder).read()}
     for number in count(1):
-        sheet = Sheet(folder.path / f"{record.name}-doubtful{f'-{number}' if number > 1 else ''}.csv")
-        if sheet.path.name not in sources and reviews.is_as_written(cell, sheet):
+        sheet = Sheet(files.folder.path, f"{files.record.name}-doubtful{f'-{number}' if number > 1 else ''}")
+        if sheet.path.name not in sources and files.is_as_written(sheet):
             break
-    content = as_csv(below) if below and not kept else b""
-    record.written[sheet.path.name] = sha256(content).hexdigest()
-    return _write_or_remove(sheet.path, content) or kept
+    return files.write(sheet, as_csv(below) if below and not kept else b"") or kept
 
 
 def _cell_notes(marking: Marking, words: str | None) -> Iterator[str]:
@@ -199,10 +175,8 @@ def _cell_notes(marking: Marking, words: str | None) -> Iterator[str]:
     if len(marking.rows) < cell.n:
         yield f"The run has {len(marking.rows):,} of its {cell.n:,} rows so far. Only those count."
     if taught := len(marking.rows) - len(marking.to_judge.rows):
-        why = (
-            "you had marked. This review is of the others" if cell.improves else "the run was shown as demos"
-        )
-        yield f"Left out: {display.counted(taught, 'row')} that {why}."
+        shown, marked = "the run was shown as demos", "you had marked. This review is of the others"
+        yield f"Left out: {display.counted(taught, 'row')} that {marked if cell.improves else shown}."
 
 
 def _sample_notes(drawn: Sequence[DrawnRow], found: Findings, *, has_marks: bool) -> Iterator[str]:
@@ -217,29 +191,19 @@ def _sample_notes(drawn: Sequence[DrawnRow], found: Findings, *, has_marks: bool
         )
 
 
-def _sheet_notes(sheet: Sheet, lines: ReviewLines, marks: Marks, *, gone: int, added: int) -> Iterator[str]:
-    yield from note_on(lines.stale, STALE)
-    undrawn = [filled for filled, mark in lines.sampled if not (mark.drawn or mark.is_blank)]
+def _sheet_notes(files: ReviewFiles, marks: Marks, *, gone: int, added: int) -> Iterator[str]:
+    yield from note_on(files.stale, STALE)
+    undrawn = [filled for filled, mark in files.sampled if not (mark.drawn or mark.is_blank)]
     yield from note_on(undrawn, "Not drawn, so not in the estimate")
     if gone:
         yield f"Gone from the sheet, so blank: {display.counted(gone, 'row')}. More --rows bring them back."
-    if added and (others := [path.name for path in sheet.copies if path != sheet.path]):
+    if added and (others := [path.name for path in files.sheet.copies if path != files.sheet.path]):
         yield f"The new rows are not in {others[0]}. Copy them into it, or mark them where they are."
 
-    every = lines.sampled + lines.doubtful + lines.chosen
+    every = files.sampled + files.doubtful + files.chosen
     edited = [filled for filled, mark in every if filled.edits and mark.wrong]
     yield from note_on(edited, "Changed in the answer's own cell, so wrong and corrected")
     partial = [
         filled for filled, mark in every if (mark.right or mark.outputs) and not mark.label(marks.types)
     ]
     yield from note_on(partial, "No label, until a correction gives each output that has no answer")
-
-
-def _write_or_remove(path: Path, content: bytes) -> Path | None:
-    if not content:
-        path.unlink(missing_ok=True)
-        return None
-    # A spreadsheet may have the file open, and on Windows it cannot then be replaced.
-    if not path.exists() or path.read_bytes() != content:
-        write_bytes(path, content)
-    return path

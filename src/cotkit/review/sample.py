@@ -1,6 +1,7 @@
 """The random sample of a cell's rows: how it follows a file that changes, and which of its rows are checks.
 
 Rows are drawn, and not texts, so a text with many copies is drawn as often as it deserves. It is asked once.
+Rows that are added later are a further "arrival", with a sample of their own.
 """
 
 import math
@@ -13,27 +14,50 @@ from typing import NamedTuple
 import numpy as np
 
 from cotkit.errors import InputError
-from cotkit.files import digest
-from cotkit.records import OutputTypes, Row, row_inputs, row_key, row_outputs
+from cotkit.files import digest, read_json
+from cotkit.records import Cell, OutputTypes, Row, RowLog, RunFolder, row_inputs, row_key, row_outputs
 from cotkit.records.marks import Marks, marked_answer
 from cotkit.records.reviews import Findings, ReviewRecord, answer_hash, key_in, row_names
+from cotkit.records.rounds import read_round
 from cotkit.review.estimate import Bools, Ints, Population, ThresholdSearch
 
+GIVEN_DEMOS = "demos_digest"  # The setting of a cell whose demos are the user's.
+_BULKY = ("thought", "reply", "traces")
 _UNLIKELY = 0.001  # Below this chance, a sample did not miss the last rows by luck.
 
 
-class RowsToJudge:
-    """The rows that a verdict on a cell speaks of: all but those that taught it, and their copies.
+def latest_rows(log: RowLog) -> dict[int, Row]:
+    """Return a log's rows by their ids and in that order, without the replies."""
+    rows = {}
+    for row in log:
+        for name in _BULKY:
+            row.pop(name, None)  # type: ignore[misc]
+        rows[row["id"]] = row
+    return dict(sorted(rows.items()))
 
-    Args:
-        taught: The digest of the inputs of each demo that the cell was given.
-    """
+
+def taught_inputs(folder: RunFolder, cell: Cell) -> set[str]:
+    """Return the digest of the inputs of each demo that the user gave a cell, or mark that taught it."""
+    if cell.improves:
+        return set(read_round(folder, cell).taught)
+    if GIVEN_DEMOS not in cell.settings:
+        return set()
+    demos = read_json(folder.program(cell), "a saved program").get("demos", ())
+    return {digest({name: demo.get(name) for name in cell.inputs or ["question"]}) for demo in demos}
+
+
+class RowsToJudge:
+    """The rows that a cell is judged on: all but those whose inputs `taught` it, and so their copies too."""
 
     def __init__(self, rows: Iterable[Row], types: OutputTypes, taught: Collection[str] = ()) -> None:
         self.types = types
         self.rows = [row for row in rows if not taught or digest(row_inputs(row)) not in taught]
-        answered = [row for row in self.rows if row_outputs(row, types).read]
-        self.answered = dict(zip(row_names(map(row_key, answered)), answered, strict=True))  # By their names.
+
+    @cached_property
+    def answered(self) -> dict[str, Row]:
+        """Those that have an answer, by their names."""
+        answered = [row for row in self.rows if row_outputs(row, self.types).read]
+        return dict(zip(row_names(map(row_key, answered)), answered, strict=True))
 
 
 def marked_before_drawing(marks: Marks, record: ReviewRecord) -> set[str]:
@@ -50,8 +74,8 @@ class DrawnRow(NamedTuple):
     row: Row
     arrival: int
     right: bool | None  # By the marks.
-    is_own: bool  # A person has marked it for being drawn, though perhaps with another answer.
-    is_reopened: bool  # It or a copy was so marked, and the mark does not tell of the answer that it has now.
+    is_own: bool  # It was marked because it was drawn, though perhaps when it had another answer.
+    is_reopened: bool  # It or a copy was so marked, but the mark does not judge its present answer.
 
 
 class Sample:
@@ -91,9 +115,9 @@ class Sample:
         return bool(new)
 
     def recover(self, keys: Sequence[str]) -> None:
-        """Take the sample from the rows of its sheet, as the record is gone.
+        """Rebuild a lost record from the rows of its sheet.
 
-        If they stop short of the last rows, the run has since grown.
+        If those stop well short of the run's last rows, the last ones are taken to have been added since.
         """
         names, drawn = list(self._answered), [name for name in row_names(keys) if name in self._answered]
         end = max((self._places[name] + 1 for name in drawn), default=len(names))
@@ -121,7 +145,8 @@ class Sample:
     def findings(self, drawn: Sequence[DrawnRow], unseen: Container[str] = ()) -> Findings:
         """Say what the marks show. `unseen` has the `answer_hash` of those that no one has been shown yet.
 
-        A reopened row is no blank, as it is mostly the wrong answers that change. It may be right or wrong.
+        A blank row is taken to be like the rest, but a reopened row is not, as it is mostly wrong answers
+        that change. The interval allows for either mark there.
         """
         population, wanted = self._population, self.record.wanted
         thresholds, counted = ThresholdSearch(population, wanted), counted_rows(drawn)
@@ -205,10 +230,9 @@ def counted_rows(drawn: Sequence[DrawnRow]) -> list[DrawnRow]:
 
 
 def reach(marked: Sequence[bool], own: Sequence[bool]) -> int:
-    """Return how far a person has come through random rows: to their last `own` mark.
+    """Return how far a person has worked through some random rows, which is up to their last `own` mark.
 
-    Further on, a row has a mark only for being a common text, or one that they picked out. Those are no fair
-    sample of their neighbours.
+    A later row has a mark only because it is a common text or was picked by hand, so it is no fair sample.
 
     >>> reach([True, True, False, True], [True, False, False, False]), reach([True, False], [False, False])
     (1, 0)

@@ -1,18 +1,19 @@
 """The sheet that a person marks in a spreadsheet: how a row is laid out in it, and how it is read back.
 
 A sheet that they have saved is theirs: cotkit reads it, and only ever adds rows. No gold is ever shown.
+They may sort it, move or delete any column but `ref` and `right`, and add columns of notes.
 """
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from cotkit.answers.types import MultipleChoice
 from cotkit.data import Table, as_spreadsheet_text
@@ -34,9 +35,10 @@ DOUBTFUL = r"-doubtful(?:-\d+)?"  # What follows a review's name in that of its 
 COMPARISON = "compare-"  # How the name of a comparison's sheet starts.
 STALE = "Not counted, as the answer has since changed"
 Line = Mapping[str, object]  # The cells of a row, by heading.
+_Read = TypeVar("_Read")
 
-_SAVED_AS = (".csv", ".xlsx", ".csv.xlsx", ".xlsm", ".tsv", ".txt")
 _NOT_READ = (".xls", ".xlsb", ".ods", ".fods", ".numbers")
+_SUFFIXES = (".csv", ".xlsx", ".csv.xlsx", ".xlsm", ".tsv", ".txt", *_NOT_READ)
 _MOST_NAMED = 5
 _HEADINGS = LoadOptions(input=(REF,), columns={"answer": MARK, "rationale": CORRECTION})
 _CELL_CHARACTERS = 32_000  # A little under what Excel holds.
@@ -102,7 +104,7 @@ class Edit(NamedTuple):
     heading: str
     cell: object
     written: str
-    output: str  # The one that it shows. Empty for an input.
+    output: str  # The output that the cell shows. It is empty for an input.
 
 
 class FilledRow(NamedTuple):
@@ -114,7 +116,7 @@ class FilledRow(NamedTuple):
     place: str  # As in "review.csv, row 3".
     separator: str  # The file's, which hints at its decimal mark.
     file: Path
-    cells: list[tuple[str, object]]  # The others, each after its heading.
+    cells: list[tuple[str, object]]  # The other cells, each with its heading.
     edits: tuple[Edit, ...] = ()  # The answers that were changed in their own cells.
 
     def quote(self, heading: str, cell: object) -> str:
@@ -145,22 +147,38 @@ def raise_cell_errors(errors: Iterable[SheetCellError]) -> None:
         raise InputError("\n".join("\n  ".join([problem, *cells]) for problem, cells in kinds.items()))
 
 
-@dataclass(frozen=True)
-class Sheet:
-    path: Path
+def read_each(read: Callable[..., _Read], cases: Iterable[tuple[Any, ...]]) -> list[_Read]:
+    """Call `read` with the arguments of each case. One error names the faulty cells of all the cases."""
+    found, errors = [], []
+    for case in cases:
+        try:
+            found.append(read(*case))
+        except SheetCellError as error:
+            errors.append(error)
+    raise_cell_errors(errors)
+    return found
+
+
+class Sheet(NamedTuple):
+    folder: Path
+    stem: str
 
     @classmethod
-    def found_in(cls, folder: Path, stem: str) -> list["Sheet"]:
-        """Return the sheets that have a copy whose name, less its suffix, matches the pattern `stem`."""
-        named = re.compile(rf"({stem})(?:{'|'.join(map(re.escape, _SAVED_AS + _NOT_READ))})", re.IGNORECASE)
+    def found_in(cls, folder: Path, pattern: str) -> list["Sheet"]:
+        """Return the sheets that have a copy whose name, without its suffix, matches the pattern."""
+        named = re.compile(rf"({pattern})(?:{'|'.join(map(re.escape, _SUFFIXES))})", re.IGNORECASE)
         stems = {found[1] for path in folder.iterdir() if (found := named.fullmatch(path.name))}
-        return [cls(folder / f"{each}.csv") for each in sorted(stems)]
+        return [cls(folder, stem) for stem in sorted(stems)]
+
+    @property
+    def path(self) -> Path:
+        return self.folder / f"{self.stem}.csv"
 
     @property
     def copies(self) -> list[Path]:
         """The sheet, and whatever a spreadsheet has saved of it under the same name."""
-        names = {self.path.with_suffix(suffix).name.casefold() for suffix in _SAVED_AS + _NOT_READ}
-        return sorted(path for path in self.path.parent.iterdir() if path.name.casefold() in names)
+        names = {f"{self.stem}{suffix}".casefold() for suffix in _SUFFIXES}
+        return sorted(path for path in self.folder.iterdir() if path.name.casefold() in names)
 
     def read(self) -> list[list[FilledRow]]:
         """Return the rows of each copy."""
@@ -168,31 +186,24 @@ class Sheet:
 
     def add(self, lines: Sequence[Line]) -> None:
         """Put rows at the end, in the separator, encoding and order of columns that the sheet now has."""
-        if not lines:
-            return
-        content = _with_lines_added(self.path, lines) if self.path.exists() else as_csv(lines)
-        write_bytes(self.path, content)
+        if lines:
+            content = _with_lines_added(self.path, lines) if self.path.exists() else as_csv(lines)
+            write_bytes(self.path, content)
 
     def unread_notes(self, others: Sequence[str] = ()) -> Iterator[str]:
         """Name the files that look like copies. `others` are parts of the names of other cells' sheets."""
-        name = re.escape(self.path.stem)
-        for namesake in self.found_in(self.path.parent, rf"(?![.~]|(?!{name}){COMPARISON}).*{name}.*?"):
-            doubtful = re.search(DOUBTFUL, namesake.path.stem, re.IGNORECASE)
-            stem = self.path.stem + (doubtful[0] if doubtful else "")
+        name = re.escape(self.stem)
+        for namesake in self.found_in(self.folder, rf"(?![.~]|(?!{name}){COMPARISON}).*{name}.*?"):
+            doubtful = re.search(DOUBTFUL, namesake.stem, re.IGNORECASE)
+            meant = Sheet(self.folder, self.stem + (doubtful[0] if doubtful else ""))
             for path in namesake.copies:
-                if path not in Sheet(path.with_name(f"{stem}.csv")).copies and not any(
-                    part in path.name for part in others
-                ):
-                    yield f"{path} is not read. If it holds your marks, rename it {stem}{path.suffix}."
+                if path not in meant.copies and not any(part in path.name for part in others):
+                    yield f"{path} is not read. If it holds your marks, rename it {meant.stem}{path.suffix}."
 
 
-def as_csv(lines: Sequence[Line]) -> bytes:
-    headings = list(dict.fromkeys(heading for line in lines for heading in line))
+def as_csv(lines: Sequence[Line], headings: Iterable[str] = ()) -> bytes:
+    headings = list(dict.fromkeys(chain(headings, *lines)))
     return _in_utf8(_csv_text([headings, *(map(line.get, headings) for line in lines)], ",", "\r\n"))
-
-
-def headings_as_csv(line: Line) -> bytes:
-    return _in_utf8(_csv_text([line], ",", "\r\n"))
 
 
 def _with_lines_added(path: Path, lines: Sequence[Line]) -> bytes:
@@ -211,9 +222,8 @@ def _with_lines_added(path: Path, lines: Sequence[Line]) -> bytes:
 
 def _csv_text(rows: Iterable[Iterable[object]], separator: str, end: str) -> str:
     text = io.StringIO()
-    csv.writer(text, delimiter=separator, lineterminator=end).writerows(
-        map(as_spreadsheet_text, row) for row in rows
-    )
+    writer = csv.writer(text, delimiter=separator, lineterminator=end)
+    writer.writerows(map(as_spreadsheet_text, row) for row in rows)
     return text.getvalue()
 
 
@@ -243,7 +253,7 @@ def _read_table(path: Path) -> Table:
         cause, *remedies = re.split(r"(?<=\.) (?=[A-Z])", str(error))
         if not any(" --" in each for each in remedies):
             raise
-        # Those are options of cotkit run.
+        # The reader's remedy names options of cotkit run, which a review does not have.
         raise InputError(
             f"{cause} Keep the marks in one table, under their headings, and save it as a workbook with "
             "one sheet, or as CSV in UTF-8."
