@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
@@ -73,6 +73,6 @@ def check_format(found: Any, current: int, what: str) -> None:
         raise InputError(f"{what} has format {found}, and this cotkit reads up to {current}. Upgrade cotkit.")
 
 
-def digest(value: Any) -> str:
+def digest(value: Any, default: Callable[[Any], Any] = str) -> str:
     """Return a hash of JSON data that does not depend on the order of its keys."""
-    return sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+    return sha256(json.dumps(value, sort_keys=True, default=default).encode()).hexdigest()

@@ -1,16 +1,15 @@
 import math
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from dspy.lm15 import Config, Message, Request, TokenLogprob
 
 import cotkit
 from cotkit.files import cache_dir
-from cotkit.models import server as server_module
-from cotkit.models.backend import Source
-from cotkit.models.dialects import Vllm
-from cotkit.models.session import LMCall
+from cotkit.models.cache import ReplyCache
+from cotkit.models.lm import LMCall
 from tests.fake_vllm import Says
 from tests.models.asking import ask
 
@@ -60,8 +59,8 @@ def test_a_scored_reply_is_the_same_fresh_and_kept(server, lm, streamed):
 def test_a_cache_of_the_first_version_serves_the_first_weights_that_are_seen(server, monkeypatch):
     shutil.copytree(Path(__file__).parents[1] / "stored/v1/cache", cache_dir(), dirs_exist_ok=True)
     # The sample was kept for an address that a test cannot choose.
-    source = Source("org/fake", "org/fake", "http://localhost:8000/v1", Vllm())
-    monkeypatch.setattr(server_module, "Source", lambda *_: source)
+    kept_for = SimpleNamespace(url="http://localhost:8000/v1", weights="org/fake")
+    monkeypatch.setattr("cotkit.models.lm.ReplyCache", lambda _: ReplyCache(kept_for))
 
     lm = cotkit.connect(url=server.url)
     kept = [{"text": "Kept.", "reasoning_content": "Hm."}]

@@ -2,7 +2,7 @@ import pytest
 from sentence_transformers import CrossEncoder
 from torch.nn import Sigmoid
 
-from cotkit.models.cross_encoders import DEFAULT_CROSS_ENCODER, DEFAULT_ENTAILER, entailments, similarities
+from cotkit.models.encoders import DEFAULT_CROSS_ENCODER, DEFAULT_ENTAILER, entailments, similarities
 
 PAIRS = [("A man is cooking.", "Someone makes a meal."), ("It rains.", "The old road was dry all week.")]
 

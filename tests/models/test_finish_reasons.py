@@ -8,7 +8,7 @@ import pytest
 import cotkit
 from cotkit.errors import ContextError, OutageError
 from cotkit.models import metered
-from cotkit.models.identity import PROBE_TOKENS
+from cotkit.models.client import PROBE_TOKENS
 from cotkit.models.retries import MAX_WAIT_SECONDS
 from tests.fake_vllm import DROP, Raw, Refuses, Says, solver, tagged
 from tests.models.asking import ask

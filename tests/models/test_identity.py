@@ -12,7 +12,7 @@ import pytest
 
 import cotkit
 from cotkit.errors import ChangedModelError, OutageError
-from cotkit.models import differences, interruptions, metered, retries, session
+from cotkit.models import differences, identity, metered, retries
 from cotkit.models.identity import PROBES
 from tests.fake_vllm import DROP, Refuses, Says, asked, solver
 from tests.models.asking import ask
@@ -197,7 +197,7 @@ def test_no_reply_is_trusted_after_a_restart_with_other_weights(server):
 def test_a_server_that_was_left_alone_is_checked_again(server, lm, monkeypatch):
     ask(lm)
     swap(server, "second")
-    monkeypatch.setattr(interruptions, "_RESTART_SECONDS", 0)
+    monkeypatch.setattr(retries, "_RESTART_SECONDS", 0)
     with pytest.raises(ChangedModelError):
         ask(lm)
 
@@ -207,7 +207,7 @@ def passed(monkeypatch, waits):
     """The seconds that make up the time: the waits of retries, and any that a test adds."""
     ticks = count()
     clock = SimpleNamespace(monotonic=lambda: sum(waits) + next(ticks) / 1e9, sleep=waits.append)
-    for module in (interruptions, retries, session):
+    for module in (identity, retries):
         monkeypatch.setattr(module, "time", clock)
     return waits
 

@@ -119,7 +119,7 @@ LABELS = ["card", "card lost", "card stolen", "refund", *(f"desk {number}" for n
 
 
 def test_a_classifier_gives_the_probabilities_of_the_exact_model(model):
-    if model.source.name != SMALL:
+    if model.backend.name != SMALL:
         pytest.skip(f"serve {SMALL} to compare with it")
     exact = cotkit.connect(SMALL, dtype="float32")
     classify = cotkit.Classify("message -> topic")
@@ -138,6 +138,6 @@ def test_soft_similarity_takes_four_tokens(model):
 
 
 def test_structured_output_makes_every_reply_usable(model):
-    if not model.source.url:
+    if not model.backend.url:
         pytest.skip("the paper's method is held to a pattern on a server alone")
     assert None not in cotkit.CoTSTS(max_tokens=40)(**PAIR).factors.values()

@@ -11,7 +11,7 @@ from tests.models.asking import KEY, ask, closed_port
 
 def test_the_name_and_context_come_from_the_server(serve):
     lm = cotkit.connect(url=serve(models=["org/only"], context=777).url.removesuffix("/v1"))
-    assert (lm.source.name, lm.backend.context_length, ask(lm)) == ("org/only", 777, 5)
+    assert (lm.backend.name, lm.backend.context_length, ask(lm)) == ("org/only", 777, 5)
 
 
 def test_an_adapter_has_its_parents_context(serve):

@@ -11,7 +11,7 @@ import torch
 from cotkit.matching import WorkCache
 from cotkit.matching.candidates import nearest
 from cotkit.models import DEFAULT_EMBEDDER, embed, threads
-from cotkit.models.cross_encoders import similarities
+from cotkit.models.encoders import similarities
 from cotkit.selectors.classify_plus import _mean_of_neighbours
 from cotkit.selectors.clustering import cluster, concatenated
 

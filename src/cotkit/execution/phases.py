@@ -9,7 +9,7 @@ from rich import progress
 from rich.console import Console
 
 Advance = Callable[..., None]  # It takes the number of items done, by default one.
-# It is given a phase's name, the items done and their total, and yields a function to call for each more.
+# A hook is given a phase's name, the items done and their total. It yields an `Advance`.
 ProgressHook = Callable[[str, int, int], AbstractContextManager[Advance]]
 
 # Replies come in bursts, minutes apart on a CPU, so an estimate must look back over the whole phase.

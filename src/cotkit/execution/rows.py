@@ -141,8 +141,9 @@ def ask_each(
 class StopAtOutage(FailurePolicy):
     """For a compile, where an outage is never evidence: keep the rows in flight, and raise `OutageError`.
 
-    A server can fail on one question every time, which would stop every compile. So if it `gives_up`,
-    a few questions that fail again, between two replies from `program`'s models, count as refused.
+    A server can fail on one question every time, which would stop every compile. So with `gives_up`, if only
+    a few questions fail, they are asked again. Those that still fail count as refused, provided that
+    `program`'s models answer a test prompt both before and after.
     """
 
     def __init__(self, program: dspy.Module | None, *, gives_up: bool = True) -> None:

@@ -1,6 +1,5 @@
 """Let a run use an LM that its caller has made, even one that knows nothing of cotkit."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import dspy
@@ -10,7 +9,7 @@ from dspy.lm15 import Response
 from cotkit.errors import InputError
 from cotkit.experiments.spec import ModelEntry, Settings
 from cotkit.models import LM, Cost
-from cotkit.models.backend import Source
+from cotkit.models.backend import Backend
 from cotkit.models.cost import charge
 from cotkit.models.dialects import Dialect
 
@@ -33,7 +32,7 @@ def borrowed_model(lm: dspy.BaseLM, options: dict[str, Any]) -> ModelEntry:
     if not isinstance(lm, LM):
         # A copy of its own class keeps whatever DSPy's adapters ask of it.
         lm = lm.copy()
-        lm.__class__ = type(type(lm).__name__, (_PlainLM, type(lm)), {"_outages": []})
+        lm.__class__ = type(type(lm).__name__, (_PlainLM, type(lm)), {})
     return ModelEntry.of(lm, **settings)
 
 
@@ -41,16 +40,13 @@ class _PlainLM(dspy.BaseLM):
     """What a run asks of cotkit's `LM`, for any other. Its weights are known by their name alone."""
 
     gives_logprobs = True
-    backend = SimpleNamespace(load=lambda: None, close=lambda: None, context_length=None)
-    _outages: list[None]  # One for each. All the copies share it.
+    outages = 0  # Each borrowed LM has a class of its own, so that its copies share the count.
 
     @property
-    def source(self) -> Source:
-        return Source(self.model, self.model, None, Dialect())
+    def backend(self) -> Backend:
+        return Backend(self.model, Dialect())
 
-    @property
-    def outages(self) -> int:
-        return len(self._outages)
+    source = backend
 
     def identity(self, concurrency: int = 1) -> dict[str, Any]:
         # Any option but a number may hold a key.
@@ -73,7 +69,8 @@ class _PlainLM(dspy.BaseLM):
         try:
             reply = super().__call__(*prompt, **options)
         except dspy.LMError as error:
-            self._outages.extend([None] * dspy.is_retryable_lm_error(error))
+            if dspy.is_retryable_lm_error(error):
+                type(self).outages += 1
             raise
         usage = reply.usage if isinstance(reply, Response) else None
         tokens = (usage.input_tokens or 0, usage.output_tokens or 0) if usage else (0, 0)

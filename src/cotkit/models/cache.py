@@ -7,18 +7,17 @@ layout of its own, and could not open the caches that users have.
 import json
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
-from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 from dspy import lm15
 
 from cotkit.errors import ModelError
-from cotkit.models.identity import Identity, differences
+from cotkit.files import cache_dir, digest
+from cotkit.models.backend import Backend, Identity
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -27,7 +26,7 @@ CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS weights (source TEXT, number INTEGER, identity TEXT, PRIMARY KEY (source, number));
 CREATE TABLE IF NOT EXISTS unverified (source TEXT, number INTEGER, key TEXT);
 """
-_PER_NAT = 1000  # A reply's own log-probabilities are kept as whole numbers of these.
+_PER_NAT = 1000  # A scored reply's log-probabilities are kept to three decimal places.
 _LEAST_LOGPROB = -9999
 _NOT_KEPT = ("provider_data", "adaptations")
 _PARTS = {
@@ -40,20 +39,20 @@ _PARTS = {
 
 
 class ReplyCache:
-    """The replies of one source, apart for each set of weights that has answered there.
+    """The replies of one backend, kept apart for each set of weights that has answered there.
 
-    Those are numbered as they are met. The first also owns the replies that were kept with no identity.
+    The sets are numbered as they are met. The first also owns the replies of the releases that kept no
+    identity. Those have no log-probabilities, and so give no confidence.
     """
 
-    def __init__(self, folder: Path, source: str) -> None:
-        self.path = folder / "replies-v1.sqlite"
-        self._source = source
+    def __init__(self, backend: Backend) -> None:
+        self.path = cache_dir() / "replies-v1.sqlite"
+        self._source = f"{backend.url} {backend.weights}"
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
 
     def key(self, request: lm15.Request, sample: Any) -> str:
-        text = json.dumps([self._source, request, sample], sort_keys=True, default=_as_json)
-        return sha256(text.encode()).hexdigest()
+        return digest([self._source, request, sample], default=_as_json)
 
     def get(self, key: str, weights_id: int) -> lm15.Response | None:
         with self._database() as database:
@@ -73,14 +72,12 @@ class ReplyCache:
         with self._database() as database:
             return next(reversed(self._identities(database)), {})
 
-    def register(self, identity: Identity) -> tuple[int, Identity]:
+    def register(self, identity: Identity, is_same: Callable[[Identity], bool]) -> tuple[int, Identity]:
         """Record the weights that now answer, unless they are known. Return their id and their record."""
         with self._database() as database:
             database.execute("BEGIN IMMEDIATE")  # Another process may be registering other weights.
             known = self._identities(database)
-            weights_id = max(
-                (at for at, each in enumerate(known) if _same_weights(each, identity)), default=len(known)
-            )
+            weights_id = max((at for at, each in enumerate(known) if is_same(each)), default=len(known))
             row = (self._source, weights_id, json.dumps(identity))
             database.execute("INSERT OR IGNORE INTO weights VALUES (?, ?, ?)", row)
         self.forget_unverified(other_than=weights_id)
@@ -136,7 +133,7 @@ def is_cacheable(request: lm15.Request, response: lm15.Response) -> bool:
 
 
 def with_compact_logprobs(response: lm15.Response) -> lm15.Response:
-    """Return a reply with no more of its log-probabilities than the cache gives back of a scored one."""
+    """Round a scored reply's log-probabilities as the cache will, so that fresh and kept are the same."""
     if _are_compact(tokens := response.logprobs or ()):
         return response
     logprobs = tuple(compact_logprob(each.token, each.logprob) for each in tokens)
@@ -159,12 +156,6 @@ def _are_compact(tokens: Sequence[lm15.TokenLogprob]) -> bool:
         and each.logprob == _rounded(each.logprob)
         for each in tokens
     )
-
-
-def _same_weights(one: Identity, other: Identity) -> bool:
-    # A miss costs little, so two that answered no question of the probe in common are not taken for one.
-    ours, theirs = one["probes"].keys(), other["probes"].keys()
-    return (ours == theirs or not ours.isdisjoint(theirs)) and not differences(one, other)
 
 
 def _row_key(key: str, weights_id: int) -> str:

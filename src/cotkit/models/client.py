@@ -1,10 +1,10 @@
 """Ask a backend, and get a reply that is a result or an error that says why there is none.
 
-`Client.ask` retries what may pass (`retries`), rewords what the model refuses (`fallbacks`), and checks
-that the reply was finished (`finish_reasons`) and its prompt read whole. The client also asks a few small
-questions of its own, once each, to learn what a server does not say.
+A reply is a result only if the model read the whole prompt, and either finished or reached our token limit.
+The client also asks a few small questions of its own, once each, to learn what a server does not say.
 """
 
+import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -17,16 +17,13 @@ from dspy.lm15 import Config, Message, Request, Response, TextPart, ThinkingPart
 from cotkit.answers import split_thought
 from cotkit.errors import ContextError, ModelError, OutageError, RequestError
 from cotkit.files import digest
-from cotkit.models.backend import Backend, Chunk, OnChunk, RemoteTemplate, ScoredRequest
+from cotkit.models.backend import Backend, Chunk, OnChunk, ScoredRequest, options_of, with_options
 from cotkit.models.cache import with_compact_logprobs
 from cotkit.models.dialects import CONTINUE
 from cotkit.models.fallbacks import Fallbacks
-from cotkit.models.finish_reasons import check_finished
-from cotkit.models.identity import PLAIN_PROBES, PROBE_TOKENS, comparable_text, without_today
-from cotkit.models.interruptions import Interruptions
-from cotkit.models.request_options import options_of, with_options
-from cotkit.models.retries import RetryPolicy, TransientError
+from cotkit.models.retries import Interruptions, RetryPolicy, TransientError
 
+PROBE_TOKENS = 16
 ENDLESS_PROMPT = "Count from 1 to 200."  # A reply to this outruns any small limit.
 PADDING = "These words make the prompt longer. "
 _NO_THINKING: dict[str, Any] = {"chat_template_kwargs": {"enable_thinking": False}}
@@ -43,8 +40,7 @@ class Client:
         self.fallbacks = Fallbacks(max_logprobs, _Once(self._takes_logprobs), _Once(self._drops_system))
         self.interruptions = Interruptions()
         self._backend = backend
-        self._source = backend.source
-        self._retry_policy = RetryPolicy(self._source.url or self._source.name)
+        self._retry_policy = RetryPolicy(backend.url or backend.name)
         self._counts_exactly = _Once(self._ends_at_the_limit)
         self._thought_openers: dict[str, bool] = {}  # By the template's options.
         self._truncation = _TruncationCheck(backend)
@@ -56,7 +52,7 @@ class Client:
             config = replace(request.config, logprobs=0)
             request = ScoredRequest(request.model, request.messages, request.system, request.tools, config)
         send = partial(self._stream, on_chunk) if on_chunk else self._complete
-        response = self._retry(lambda: self.fallbacks.call(send, request, scored=scored), retries)
+        response = self.retry(lambda: self.fallbacks.call(send, request, scored=scored), retries)
         if request.config.logprobs and (response.text or response.finish_reason == "length"):
             has_top = any(token.top for token in response.logprobs or ())
             self.gives_top_logprobs = self.gives_top_logprobs or has_top
@@ -64,7 +60,7 @@ class Client:
 
     def count_tokens(self, request: Request, retries: int) -> int | None:
         count = partial(self.fallbacks.call, self._backend.count_tokens, request)
-        return _unless_refused(self._retry, count, retries)
+        return unless_refused(self.retry, count, retries)
 
     def with_thought_marked(self, request: Request, response: Response, retries: int) -> Response:
         """File a reply as thought if it was cut off inside one that the chat template had opened."""
@@ -75,6 +71,9 @@ class Client:
                 if not is_settled and self._opens_thought(options, retries):
                     return replace(response, message=Message.assistant(ThinkingPart(text)))
         return response
+
+    def retry(self, action: Callable[[], T], retries: int) -> T:
+        return self._retry_policy.call(partial(self.interruptions.watch, action), retries)
 
     def _complete(self, request: Request) -> Response:
         return self._checked(request, self._backend.complete(request))
@@ -91,81 +90,72 @@ class Client:
             return self._checked(request, self._backend.stream(request, pass_on))
         except TransientError as failure:
             if has_begun:  # Another try would show the start twice.
-                raise OutageError(f"{self._source.name} broke off its reply ({failure}).") from None
+                raise OutageError(f"{self._backend.name} broke off its reply ({failure}).") from None
             raise
 
     def _checked(self, request: Request, response: Response) -> Response:
-        check_finished(request, response, self._backend.context_length, self._counts_exactly)
+        self._backend.check_finish_reason(response)
+        if response.finish_reason == "length":
+            self._check_limit_was_ours(request, response)
         if not self._backend.context_length:
             self._truncation.check(request, response.usage.input_tokens)
         return response
 
-    def _retry(self, action: Callable[[], T], retries: int) -> T:
-        return self._retry_policy.call(partial(self.interruptions.watch, action), retries)
-
-    # Which weights answer, for the `IdentityMonitor`.
-
-    def describe(self, retries: int) -> dict[str, Any]:
-        return self._retry(self._backend.describe, retries)
-
-    def probe(self, question: str, retries: int) -> str:
-        """Return a short greedy reply, which is empty if the server refuses the question."""
-        response = self._retry(lambda: self._probe(question), retries)
-        return comparable_text(response) if response else ""
-
-    def dated_template(self, retries: int) -> str | None:
-        """Return a digest of the chat template without its date, if it prints today's."""
-        if not isinstance(backend := self._backend, RemoteTemplate):
-            return None
-        request = self._short_request("Hello.")
-        prompt = self._retry(lambda: _unless_refused(backend.prompt_text, request), retries) or ""
-        return digest(undated)[:12] if (undated := without_today(prompt)) != prompt else None
-
-    def _probe(self, question: str) -> Response | None:
-        if question in PLAIN_PROBES and isinstance(self._backend, RemoteTemplate):
-            return _unless_refused(self._backend.complete_text, question, PROBE_TOKENS)
-        # Thinking models all open a thought with the same words. Mistral's tokenizers refuse the switch.
-        for extensions in (_NO_THINKING, None) if self._source.dialect.probes_without_thinking else (None,):
-            request = self._short_request(question, extensions)
-            if response := _unless_refused(self._backend.complete, request):
-                check_finished(request, response, None, lambda: False)
-                return response
-        return None
+    def _check_limit_was_ours(self, request: Request, response: Response) -> None:
+        read, written = response.usage.input_tokens or 0, response.usage.output_tokens
+        if written is None or written >= (request.config.max_tokens or math.inf):
+            return
+        if (context := self._backend.context_length) and read + written >= context:
+            raise ContextError(
+                f"The reply filled the model's context of {context:,} tokens, of which the prompt took "
+                f"{read:,}. Use fewer demos (--k), a shorter question or a lower --max-tokens."
+            )
+        if self._counts_exactly():
+            raise TransientError(f"the server cut the reply off at {written} tokens, by a limit of its own")
 
     # What a server does not say of itself.
 
+    def short_request(self, question: str, extensions: dict[str, Any] | None = None) -> Request:
+        config = Config(max_tokens=PROBE_TOKENS, temperature=0.0, extensions=extensions or None)
+        return Request(self._backend.name, (Message.user(question),), config=config)
+
+    def short_reply(self, question: str) -> Response | None:
+        """Try once for a short greedy reply. It is None if the server refuses the question."""
+        # Thinking models all open a thought with the same words. Mistral's tokenizers refuse the switch.
+        for extensions in (_NO_THINKING, None) if self._backend.dialect.probes_without_thinking else (None,):
+            if response := unless_refused(self._backend.complete, self.short_request(question, extensions)):
+                self._backend.check_finish_reason(response)
+                return response
+        return None
+
     def _ends_at_the_limit(self) -> bool:
         """Some servers estimate a reply's tokens or leave thoughts out, and their low counts mean nothing."""
-        response = self._probe(ENDLESS_PROMPT)
+        response = self.short_reply(ENDLESS_PROMPT)
         return bool(response and response.usage.output_tokens == PROBE_TOKENS)
 
     def _takes_logprobs(self) -> bool:
-        request = with_options(self._short_request(ENDLESS_PROMPT), logprobs=0, max_tokens=1)
-        return _unless_refused(self._backend.complete, request) is not None
+        request = with_options(self.short_request(ENDLESS_PROMPT), logprobs=0, max_tokens=1)
+        return unless_refused(self._backend.complete, request) is not None
 
     def _drops_system(self) -> bool:
         """Some templates leave the system message out with no word, and with it a classifier's labels."""
-        if not self._source.dialect.may_drop_system:
+        if not self._backend.dialect.may_drop_system:
             return False
-        count = partial(_unless_refused, self._backend.count_tokens)
-        plain, longer = self._short_request("Hello."), self._short_request(ENDLESS_PROMPT)
+        count = partial(unless_refused, self._backend.count_tokens)
+        plain, longer = self.short_request("Hello."), self.short_request(ENDLESS_PROMPT)
         return count(replace(plain, system=ENDLESS_PROMPT)) == count(plain) != count(longer)
 
     def _opens_thought(self, options: dict[str, Any], retries: int) -> bool:
         template = {name: options[name] for name in ["chat_template_kwargs"] if name in options}
         if (key := digest(template)) not in self._thought_openers:
-            request = self._short_request("Hello.", template)
-            ending = self._retry(lambda: _unless_refused(self._backend.prompt_ending, request), retries)
+            request = self.short_request("Hello.", template)
+            ending = self.retry(lambda: unless_refused(self._backend.prompt_ending, request), retries)
             self._thought_openers[key] = not split_thought(f"{ending} Word")[1]
         return self._thought_openers[key]
 
-    def _short_request(self, question: str, extensions: dict[str, Any] | None = None) -> Request:
-        config = Config(max_tokens=PROBE_TOKENS, temperature=0.0, extensions=extensions or None)
-        return Request(self._source.name, (Message.user(question),), config=config)
-
 
 class _Once:
-    """A question that is asked until it has an answer. Threads that come meanwhile share how the try ends."""
+    """Remembers a question's answer. Threads that ask at the same time share one try, even a failed one."""
 
     def __init__(self, ask: Callable[[], bool]) -> None:
         self._ask = ask
@@ -188,7 +178,8 @@ class _Once:
 class _TruncationCheck:
     """Notices a server that drops the start of a long prompt without a word, as Ollama does.
 
-    It states no context length. But once it drops the start, a longer start leaves its count as it was.
+    Such a server states no context length. So each longest prompt is sent again with more words in front,
+    for one token. If the server counts the same number of tokens, it has dropped the start.
     """
 
     def __init__(self, backend: Backend) -> None:
@@ -224,12 +215,12 @@ class _TruncationCheck:
         return self._tokens_read(padded) == counted and self._tokens_read(short) != counted
 
     def _tokens_read(self, request: Request) -> int | None:
-        response = _unless_refused(self._backend.complete, request)
+        response = unless_refused(self._backend.complete, request)
         return response.usage.input_tokens if response else None
 
 
-def _unless_refused(action: Callable[..., T], *arguments: Any) -> T | None:
-    """What cotkit asks for its own sake, a server may refuse. An outage is no refusal."""
+def unless_refused(action: Callable[..., T], *arguments: Any) -> T | None:
+    """Return None if the server refuses one of cotkit's own questions. An outage is no refusal."""
     try:
         return action(*arguments)
     except OutageError:

@@ -12,7 +12,10 @@ _lock = threading.Lock()
 
 @dataclass
 class Cost:
-    """What some replies took. Cached replies count in full, so that a rerun reports the same figures."""
+    """What some replies took. Cached replies count in full, so that a rerun reports the same figures.
+
+    The probes and other questions that cotkit asks about a server do not count.
+    """
 
     requests: int = 0
     cached_requests: int = 0

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from dspy.lm15 import Message, Request, TextPart
 
 from cotkit.errors import OutageError, RequestError
+from cotkit.models.backend import options_of, with_options
 from cotkit.models.dialects import CONTINUE
-from cotkit.models.request_options import options_of, with_options
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ class _Limits:
     fixed_temperature: bool = False
 
     def applied(self, request: Request, *, scored: bool) -> Request:
-        """Only a `scored` request would rather have a reply with no log-probabilities than none."""
+        """Return the request within these limits. Only a `scored` one may lose its log-probabilities."""
         if self.no_system_role:
             request = _without_system_turn(request)
         if self.fixed_temperature:
@@ -54,7 +54,10 @@ class _Limits:
 
 
 class Fallbacks:
-    """What a refusal suggests is remembered only once it has helped."""
+    """Rewords a refused request: with no system turn, with fewer log-probabilities, or with no temperature.
+
+    A limit that a refusal suggests is remembered only if the reworded request is then answered.
+    """
 
     def __init__(
         self, max_logprobs: int | None, takes_logprobs: Callable[[], bool], drops_system: Callable[[], bool]
@@ -81,7 +84,7 @@ class Fallbacks:
                 break
             except RequestError as refusal:
                 if continued and _NO_PREFILL.search(str(refusal)):
-                    self.continues = bool(self.continues)  # If it ever has, this one message was at fault.
+                    self.continues = bool(self.continues)  # If it did before, only this message failed.
                     raise PrefillError(str(refusal)) from None
                 learnt |= _limit_in(str(refusal), sent) or self._unnamed_limit(refusal, sent)
                 limits = replace(limits, **learnt)

@@ -80,7 +80,10 @@ def vllm_command(model: str, flags: Sequence[str] = ()) -> list[str]:
 
 
 def serve(model: str, flags: Sequence[str], on_ready: Callable[[str], None]) -> None:
-    """Run vLLM until it is stopped, and call `on_ready` with its URL once it answers."""
+    """Run vLLM until it is stopped, and call `on_ready` with its URL once it answers.
+
+    The address follows --host, --port, --ssl-* and --uds, also where they stand in a --config file.
+    """
     command = vllm_command(model, flags)
     listener = listener_of(command)
     if listener.is_healthy():

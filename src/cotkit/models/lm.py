@@ -1,7 +1,7 @@
 """The DSPy LM that `connect` returns: the same to programs whichever backend is behind it.
 
 DSPy hands each request to the LM's engine, which is here a `SessionEngine`. That passes it to the `Session`
-of this process, where the work is done.
+of this process, which answers from the reply cache, or asks the backend through its `Client`.
 """
 
 import asyncio
@@ -9,9 +9,10 @@ import json
 import os
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -25,20 +26,34 @@ from dspy.utils.exceptions import LMError
 
 from cotkit.errors import Error, InputError, OutageError
 from cotkit.models.addresses import checked_variable
-from cotkit.models.backend import Backend, Chunk, OnChunk, Source
-from cotkit.models.identity import Identity
-from cotkit.models.request_options import TEMPLATE_OPTIONS, options_of, prepared, with_all_sampling
-from cotkit.models.session import LMCall, Session
+from cotkit.models.backend import TEMPLATE_OPTIONS, Backend, Chunk, Identity, OnChunk, options_of
+from cotkit.models.cache import ReplyCache, is_cacheable
+from cotkit.models.client import Client
+from cotkit.models.cost import Cost, charge
+from cotkit.models.identity import IdentityMonitor
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_MAX_TOKENS = 512
 DEFAULT_TIMEOUT = 900.0
 DEFAULT_RETRIES = 4
+_MAX_ASYNC_REQUESTS = 256
+
+
+@dataclass
+class LMCall:
+    """One call of an LM. With n > 1, DSPy sends the same request n times within it."""
+
+    cached: bool
+    rollout: Any
+    retries: int
+    scored: bool
+    replies: list[Response] = field(default_factory=list)
+
 
 # DSPy does not tell an engine whether to cache, or which sample it asks for.
 _current_call: ContextVar[LMCall] = ContextVar("call")
 # A pool unpickles a program for each task, and all of them must share one set of weights.
-_embedded: dict[tuple[int, str, str, str], Backend] = {}
+_embedded_engines: dict[tuple[int, str, str, str], Backend] = {}
 
 
 class LM(dspy.LM):
@@ -48,10 +63,9 @@ class LM(dspy.LM):
     A pickle holds the address and the settings: no key, no weights and no history.
     """
 
-    def __init__(self, connect_options: "ConnectOptions", **options: Any) -> None:
-        engine = SessionEngine(connect_options)
-        source = engine.open(share_weights=False).backend.source
-        name = f"{'vllm' if source.url else 'embedded'}:{source.name}"
+    def __init__(self, engine: "SessionEngine", **options: Any) -> None:
+        backend = engine.open(share_weights=False).backend
+        name = f"{'vllm' if backend.url else 'embedded'}:{backend.name}"
         super().__init__(
             name, model_type="chat", engine=engine, async_engine=AsyncSessionEngine(engine), **options
         )
@@ -98,10 +112,10 @@ class LM(dspy.LM):
         )
         if template:
             options[TEMPLATE_OPTIONS] = template
-        # By itself it asks for none, and bounds the requests that do.
+        # Without `logprobs`, `top_logprobs` only caps the requests of programs that ask for them.
         max_logprobs = None if options.get("logprobs") else options.pop("top_logprobs", None)
         return cls(
-            ConnectOptions(name, url, checked_variable(key_variable), timeout, dtype, device, max_logprobs),
+            SessionEngine(name, url, checked_variable(key_variable), timeout, dtype, device, max_logprobs),
             temperature=temperature,
             max_tokens=max_tokens,
             cache=cache,
@@ -112,7 +126,7 @@ class LM(dspy.LM):
     def __call__(self, prompt: Any = None, **options: Any) -> Any:
         with self._calling(options) as call:
             outputs = super().__call__(prompt, **options)
-        # From a stream, DSPy has only what it pieced together before the reply could be judged.
+        # For a stream, DSPy returns the chunks joined up. Ours is the reply as it was checked and marked.
         return call.replies[0] if isinstance(prompt, Request) else outputs
 
     async def acall(self, prompt: Any = None, **options: Any) -> Any:
@@ -125,8 +139,8 @@ class LM(dspy.LM):
         return self.engine.session.backend
 
     @property
-    def source(self) -> Source:
-        return self.backend.source
+    def source(self) -> Backend:
+        return self.backend
 
     @property
     def gives_logprobs(self) -> bool:
@@ -135,12 +149,12 @@ class LM(dspy.LM):
 
     @property
     def continues(self) -> bool:
-        """Whether it goes on from words that are put in its mouth, as far as is known."""
-        return self.source.continues and self.engine.session.client.fallbacks.continues is not False
+        """Whether it continues a message that was begun for it, as far as is known."""
+        return self.backend.continues and self.engine.session.client.fallbacks.continues is not False
 
     @property
     def refused(self) -> set[str]:
-        """The digests of the options that programs added, and that the model answered only without."""
+        """The digests of the options that programs added and the model refused. Later requests omit them."""
         return self.engine.session.client.fallbacks.refused
 
     @property
@@ -167,7 +181,7 @@ class LM(dspy.LM):
 
     def count_tokens(self, request: Request) -> int | None:
         """Return the length of the request's prompt, or None if the server cannot count."""
-        return self.engine.session.client.count_tokens(prepared(request, self.source), self.num_retries)
+        return self.engine.session.client.count_tokens(self.backend.prepared(request), self.num_retries)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self.copy()  # Copies of a program share the weights and the connections.
@@ -183,12 +197,12 @@ class LM(dspy.LM):
             request = build_request(self, "Hello.")
         except (LMError, TypeError, ValueError) as error:
             raise InputError(f"Cannot use the model's options: {error}.") from None
-        sent = options_of(with_all_sampling(prepared(request, self.source), self.source.dialect))
+        sent = options_of(self.backend.with_all_sampling(self.backend.prepared(request)))
         return json.loads(json.dumps(sent, default=str))
 
     @contextmanager
     def _calling(self, options: dict[str, Any]) -> Iterator[LMCall]:
-        """Take the options that are the engine's out of those for DSPy, whose own cache stays off."""
+        """Hand the session its options through `_current_call`, and keep DSPy's own cache off."""
         cache, rollout = options.get("cache"), options.pop("rollout_id", None)
         options["cache"] = False
         call = LMCall(
@@ -210,9 +224,41 @@ class LM(dspy.LM):
             _current_call.reset(token)
 
 
-@dataclass(frozen=True)
-class ConnectOptions:
-    """All that a process needs to reach the model."""
+class Session:
+    """All that an LM and its copies share within a process."""
+
+    def __init__(self, backend: Backend, max_logprobs: int | None) -> None:
+        self.backend = backend
+        self.client = Client(backend, max_logprobs)
+        self._cache = ReplyCache(backend)
+        self.monitor = IdentityMonitor(backend, self.client, self._cache)
+        # asyncio's own pool has only a few threads, which would starve a batching engine.
+        self.threads = ThreadPoolExecutor(_MAX_ASYNC_REQUESTS)
+
+    def complete(self, request: Request, call: LMCall, on_chunk: OnChunk | None = None) -> Response:
+        """Answer one request. Every request of a program takes this way."""
+        request = self.backend.prepared(request, call.rollout)
+        # All samples of a greedy request share one reply. A scored call shares its key with a plain one.
+        sample = None if request.config.temperature == 0 else (call.rollout, len(call.replies))
+        key = self._cache.key(request, sample) if call.cached else None
+        stored = self.monitor.cached_reply(key, call.retries) if key else None
+        response = stored or self.client.ask(request, call.retries, scored=call.scored, on_chunk=on_chunk)
+        self.monitor.verify_if_interrupted(call.retries)
+        if key and not stored and is_cacheable(request, response):
+            self.monitor.cache_reply(key, response)
+        usage = response.usage
+        charge(Cost(1, int(bool(stored)), usage.input_tokens or 0, usage.output_tokens or 0))
+        call.replies.append(self.client.with_thought_marked(request, response, call.retries))
+        return call.replies[-1]
+
+
+@dataclass(eq=False)
+class SessionEngine:
+    """The engine that DSPy holds: a `Session` for each process.
+
+    Sockets, threads and weights survive neither a pickle nor a fork, and a key must reach no file. So only
+    these fields travel, and a process connects when it first needs to.
+    """
 
     model: str | None
     url: str | None
@@ -222,38 +268,14 @@ class ConnectOptions:
     device: str
     max_logprobs: int | None
 
-    def open(self, *, share_weights: bool) -> Backend:
-        if self.url:
-            from cotkit.models.server import ServerEngine
-
-            return ServerEngine(self.url, self.model, timeout=self.timeout, key_variable=self.key_variable)
-        from cotkit.models.embedded import EmbeddedEngine
-
-        model = str(self.model)
-        key = (os.getpid(), _from_anywhere(model), self.dtype, self.device)
-        if not (share_weights and key in _embedded):
-            _embedded[key] = EmbeddedEngine(model, dtype=self.dtype, device=self.device)
-        return _embedded[key]
-
-
-class SessionEngine:
-    """The engine that DSPy holds: a `Session` for each process.
-
-    Sockets, threads and weights survive neither a pickle nor a fork, and a key must reach no file. So only
-    the options travel, and a process connects when it first needs to.
-    """
-
-    def __init__(self, options: ConnectOptions) -> None:
+    def __post_init__(self) -> None:
         self.outages = 0
-        self._options = options
         self._sessions: dict[int, Session] = {}  # By process.
         self._lock = threading.Lock()
 
     def open(self, *, share_weights: bool) -> Session:
-        backend = self._options.open(share_weights=share_weights)
-        name = backend.source.name
-        self._options = replace(self._options, model=name if backend.source.url else _from_anywhere(name))
-        session = self._sessions[os.getpid()] = Session(backend, self._options.max_logprobs)
+        backend = self._server(self.url) if self.url else self._embedded(str(self.model), share_weights)
+        session = self._sessions[os.getpid()] = Session(backend, self.max_logprobs)
         return session
 
     @property
@@ -270,7 +292,24 @@ class SessionEngine:
         return _EventStream(partial(self.session.complete, request, _current_call.get()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SessionEngine, (self._options,)
+        return SessionEngine, astuple(self)
+
+    def _server(self, url: str) -> Backend:
+        from cotkit.models.server import Server
+
+        server = Server(url, self.model, timeout=self.timeout, key_variable=self.key_variable)
+        self.model = server.name
+        return server
+
+    def _embedded(self, model: str, share_weights: bool) -> Backend:
+        from cotkit.models.embedded import EmbeddedEngine
+
+        # Another process may start in another folder.
+        self.model = str(Path(model).absolute()) if Path(model).is_dir() else model
+        key = (os.getpid(), self.model, self.dtype, self.device)
+        if not (share_weights and key in _embedded_engines):
+            _embedded_engines[key] = EmbeddedEngine(model, dtype=self.dtype, device=self.device)
+        return _embedded_engines[key]
 
 
 @dataclass(frozen=True)
@@ -337,7 +376,3 @@ class _EventStream:
 
 class _ClosedError(Exception):
     """Nobody listens any more."""
-
-
-def _from_anywhere(model: str) -> str:
-    return str(Path(model).absolute()) if Path(model).is_dir() else model

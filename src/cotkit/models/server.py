@@ -14,13 +14,11 @@ from dspy.adapters.base import prompt_to_openai_messages
 
 from cotkit.errors import ContextError, Error, InputError, ModelError, RequestError, unknown
 from cotkit.models.addresses import OPENAI_VARIABLE, checked_url, key_in, variable_for
-from cotkit.models.backend import OnChunk, ScoredRequest, Source
+from cotkit.models.backend import Backend, Identity, OnChunk, ScoredRequest, with_options
 from cotkit.models.cache import compact_logprob
 from cotkit.models.checkpoints import hub_snapshot
 from cotkit.models.dialects import dialect_of
 from cotkit.models.fallbacks import LOGPROBS
-from cotkit.models.finish_reasons import check_reason
-from cotkit.models.request_options import with_all_sampling, with_options
 from cotkit.models.retries import BusyError, RetryPolicy, TransientError
 
 _MAX_CONNECTIONS = 1024
@@ -30,12 +28,16 @@ _TOO_LONG = re.compile(r"context (?:length|window|size)|maximum model length", r
 _NO_OPTIONS = re.compile("chat_template(?:_kwargs| is not supported)")
 _NEW_LIMIT = "max_completion_tokens"
 _SPENT_THINKING = "Could not finish the message because max_tokens"
+# OpenAI's reasons for a whole reply, and what other servers call them.
+_FINISHED = ("stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence", "end_turn")
 
 Card = dict[str, Any]  # A model's entry under /v1/models.
 
 
-class ServerEngine:
+class Server(Backend):
     """Send requests to one model of a server. The constructor asks the server what it serves."""
+
+    url: str
 
     def __init__(self, url: str, model: str | None, *, timeout: float, key_variable: str) -> None:
         self.url = checked_url(url, key_variable)
@@ -45,11 +47,10 @@ class ServerEngine:
         # OpenAI has renamed the token limit. Elsewhere the old name is the safe one, until it is refused.
         self._renames_limit = self._key_variable == OPENAI_VARIABLE
         cards = RetryPolicy(self.url).call(self._first_cards, _LOOKUP_RETRIES)
-        self.model = self._choose_model(cards, model)
-        card = cards[self.model]
-        self._dialect = dialect_of(card)
-        self.source = Source(self.model, card.get("root") or self.model, self.url, self._dialect)
-        self.context_length: int | None = (
+        card = cards[self._choose_model(cards, model)]
+        super().__init__(card["id"], dialect_of(card), self.url)
+        self.weights = card.get("root") or self.name
+        self.context_length = (
             card.get("max_model_len")
             or _parent(card, cards).get("max_model_len")  # A LoRA adapter's card states none.
             or (card.get("meta") or {}).get("n_ctx")
@@ -63,7 +64,7 @@ class ServerEngine:
                 max_connections=_MAX_CONNECTIONS,
             )
         )
-        usual = router.lm(f"vllm:{self.model}")
+        usual = router.lm(f"vllm:{self.name}")
         self._chat = _ChatClient(self._key or "none", usual.transport, self.url, "vllm", access=usual.access)
 
     def complete(self, request: lm15.Request) -> lm15.Response:
@@ -73,7 +74,7 @@ class ServerEngine:
                 response = self._chat.complete(sent)
         except RequestError as refusal:
             return self._recover(refusal, sent) or self.complete(request)
-        return self._dialect.from_wire(request, response)
+        return self.dialect.from_wire(request, response)
 
     def stream(self, request: lm15.Request, on_chunk: OnChunk) -> lm15.Response:
         sent = self._to_wire(request)
@@ -81,7 +82,7 @@ class ServerEngine:
             with self._translating_errors(), lm15.ResponseStream(self._chat.stream(sent), sent) as stream:
                 for event in stream.events():
                     if event.type == "end" and not event.finish_reason:
-                        check_reason(None)
+                        _check_reason(None)
                     elif event.type == "delta" and event.delta.type == "text" and event.delta.text:
                         on_chunk(event.delta.text)
                     elif event.type == "delta" and event.delta.type == "thinking":
@@ -91,48 +92,56 @@ class ServerEngine:
             return self._recover(refusal, sent) or self.stream(request, on_chunk)
 
     def count_tokens(self, request: lm15.Request) -> int | None:
-        return self._dialect.count_tokens(self._post, _as_chat(request))
+        return self.dialect.count_tokens(self._post, _as_chat(request))
 
     def prompt_ending(self, request: lm15.Request) -> str:
-        return "".join(self._dialect.prompt_tokens(self._post, _as_chat(request))[-8:])
+        return "".join(self.dialect.prompt_tokens(self._post, _as_chat(request))[-8:])
 
     def prompt_text(self, request: lm15.Request) -> str:
-        return self._dialect.prompt_text(self._post, _as_chat(request))
+        return self.dialect.prompt_text(self._post, _as_chat(request))
 
     def complete_text(self, prompt: str, max_tokens: int) -> lm15.Response | None:
-        body = {"model": self.model, "prompt": prompt, "max_tokens": max_tokens, "temperature": 0.0}
+        body = {"model": self.name, "prompt": prompt, "max_tokens": max_tokens, "temperature": 0.0}
         match self._fetch_json(f"{self.url}/completions", body, self._timeout):
             case {"choices": [{"text": str(text), "finish_reason": reason}]}:
-                check_reason(reason)
+                _check_reason(reason)
                 ending = "length" if reason == "length" else "stop"
-                return lm15.Response(None, self.model, lm15.Message.assistant(text), ending, lm15.Usage())
+                return lm15.Response(None, self.name, lm15.Message.assistant(text), ending, lm15.Usage())
         return None
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Identity:
         cards = self._cards()
-        if not (card := cards.get(self.model)):
-            raise TransientError(f"it no longer serves {self.model}")
-        weights, revision = hub_snapshot(card.get("root") or self.model)
+        if not (card := cards.get(self.name)):
+            raise TransientError(f"it no longer serves {self.name}")
+        weights, revision = hub_snapshot(card.get("root") or self.name)
         base, base_revision = hub_snapshot(_parent(card, cards).get("root") or "")
         return {"weights": weights, "base": base or None, "revision": revision or base_revision}
 
-    def load(self) -> None:
-        """The server has the weights already."""
+    def check_finish_reason(self, response: lm15.Response) -> None:
+        """DSPy reads an unknown reason as "stop", and a body with no choices as an empty reply."""
+        if response.provider_data is None:  # It was checked as it was read.
+            return
+        match response.provider_data.get("choices"):
+            case [{"message": dict(message)} as choice] if message:
+                if isinstance(message.get("content"), str | list | None):
+                    _check_reason(choice.get("finish_reason"))
+                    return
+        raise TransientError("the reply is not a chat completion")
 
     def close(self) -> None:
         self._chat.close()
 
     def _to_wire(self, request: lm15.Request) -> lm15.Request:
-        request = self._dialect.to_wire(with_all_sampling(request, self._dialect))
+        request = self.dialect.to_wire(self.with_all_sampling(request))
         if self._renames_limit and (limit := request.config.max_tokens):
             extensions = (request.config.extensions or {}) | {_NEW_LIMIT: limit}
             request = with_options(request, max_tokens=None, extensions=extensions)
-        return replace(request, model=self.model)
+        return replace(request, model=self.name)
 
     def _recover(self, refusal: RequestError, sent: lm15.Request) -> lm15.Response | None:
-        """Meet what OpenAI's reasoning models say of the token limit. None means to ask again."""
+        """Handle the two ways in which OpenAI refuses a token limit. None means to ask again."""
         if _SPENT_THINKING in str(refusal):
-            return lm15.Response(None, self.model, lm15.Message.assistant(""), "length", lm15.Usage())
+            return lm15.Response(None, self.name, lm15.Message.assistant(""), "length", lm15.Usage())
         if not (sent.config.max_tokens and re.search(f"use .?{_NEW_LIMIT}", str(refusal), re.IGNORECASE)):
             raise refusal
         self._renames_limit = True
@@ -182,7 +191,7 @@ class ServerEngine:
 
     def _post(self, route: str, body: dict[str, Any]) -> dict[str, Any]:
         try:
-            return self._fetch_json(f"{self.url.removesuffix('/v1')}/{route}", {"model": self.model, **body})
+            return self._fetch_json(f"{self.url.removesuffix('/v1')}/{route}", {"model": self.name, **body})
         except ModelError:  # It has no such route.
             return {}
 
@@ -270,7 +279,7 @@ class _ChatClient(lm15.OpenAIChatLM):
         yield from self._textless_logprobs(request, raw_event)
         for event in super().parse_stream_events(request, raw_event):
             if event.type == "end" and event.finish_reason:
-                check_reason(event.provider_data["choices"][0]["finish_reason"])
+                _check_reason(event.provider_data["choices"][0]["finish_reason"])
             yield event
 
     def _textless_logprobs(self, request: lm15.Request, raw_event: Any) -> Iterator[Any]:
@@ -280,6 +289,12 @@ class _ChatClient(lm15.OpenAIChatLM):
                 frame = json.dumps({"choices": [{"delta": {"content": " "}, "logprobs": scores}]})
                 for event in super().parse_stream_events(request, replace(raw_event, data=frame)):
                     yield replace(event, delta=replace(event.delta, text=""))
+
+
+def _check_reason(reason: Any) -> None:
+    """Raise unless a server's own word for an ending means that the reply is whole, or reached a limit."""
+    if reason not in (*_FINISHED, "length"):
+        raise TransientError(f"the reply was left unfinished, with finish_reason {reason!r:.40}")
 
 
 def _parent(card: Card, cards: dict[str, Card]) -> Card:

@@ -6,7 +6,7 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from cotkit.models.embedded import EmbeddedEngine
+from cotkit.models.embedded import EmbeddedEngine, paged_attention
 from tests.models.embedded.helpers import SMALL
 
 SHAPE = {
@@ -49,11 +49,13 @@ def tiny(tmp_path_factory, tokenizer):
 
 
 @pytest.fixture
-def start():
+def start(monkeypatch):
     """Return a function that makes an engine, in float32 unless told otherwise."""
     engines = []
 
-    def make(model, **options):
+    def make(model, cache_bytes=None, **options):
+        if cache_bytes:
+            monkeypatch.setattr(paged_attention, "_MOST_NUMBERS", cache_bytes // torch.float32.itemsize)
         engines.append(EmbeddedEngine(model, **{"dtype": "float32"} | options))
         return engines[-1]
 

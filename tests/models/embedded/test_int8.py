@@ -9,11 +9,11 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig
 
 import cotkit
-from cotkit.models.embedded import int8, kernels, precision, runners
+from cotkit.models.embedded import kernels, precision, runners
 from cotkit.models.embedded.precision import choose_dtype
 from tests.models.embedded.helpers import DEMOS, QUESTIONS, SMALL, ask
 
-needs_avx2 = pytest.mark.skipif(not int8.supported(torch.device("cpu")), reason="this CPU has no AVX2")
+needs_avx2 = pytest.mark.skipif(not kernels.supports_int8(torch.device("cpu")), reason="this CPU has no AVX2")
 
 
 def layer(width):
@@ -23,7 +23,7 @@ def layer(width):
 
 def errors(linear, rows):
     exact = linear(rows)
-    return (int8.Int8Linear(linear)(rows) - exact).norm(dim=-1) / exact.norm(dim=-1)
+    return (kernels.Int8Linear(linear)(rows) - exact).norm(dim=-1) / exact.norm(dim=-1)
 
 
 @needs_avx2
@@ -41,7 +41,7 @@ def test_the_largest_sums_do_not_overflow_in_either_kernel(kernel, count):
     torch.manual_seed(0)
     # The rotation is its own inverse, so these come out as equal neighbours and as opposite ones.
     signs = torch.cat([torch.ones(8, 256), -torch.ones(8, 256), torch.randn(32, 256).sign()])
-    weight, steps = int8._rounded(int8._rotated(signs))
+    weight, steps = kernels._rounded(kernels._rotated(signs))
     rows = torch.full((count, 256), 127.0)
     exact = rows @ weight.float().T * steps
     assert kernel(weight, steps)(rows).flatten().tolist() == pytest.approx(exact.flatten().tolist(), rel=1e-6)
@@ -107,7 +107,7 @@ def test_it_is_the_default_for_a_large_model_on_x86(monkeypatch, architecture, s
 @needs_avx2
 @pytest.mark.parametrize("architecture", runners.ARCHITECTURES)
 def test_every_architecture_loads_in_parts_and_stays_close(tiny, start, monkeypatch, architecture):
-    monkeypatch.setattr(int8, "_MAPPED_BYTES", 2**16)
+    monkeypatch.setattr(kernels, "_MAPPED_BYTES", 2**16)
     folder = tiny(architecture, sliding_window=None, initializer_range=0.1, num_hidden_layers=2)
     rounded, exact = (
         [top.logprob for top in start(folder, dtype=dtype).complete(ask("Hi", logprobs=5)).logprobs[0].top]
@@ -145,14 +145,14 @@ def test_auto_keeps_int8_only_for_a_model_that_does_well_in_it(connect, caplog, 
     lm = connect(outliers, cache=cache)
     reply, dtype = lm("Hi"), lm.identity()["precision"]
     assert (dtype == "int8", "int8" in caplog.text) == (outliers == 1, False)
-    assert f" in {dtype}," in lm.source.weights
+    assert f" in {dtype}," in lm.backend.weights
     assert reply == connect(outliers, dtype=dtype, cache=False)("Hi")
 
 
 @needs_avx2
 def test_the_precision_is_settled_before_it_is_recorded_and_is_measured_once(connect, monkeypatch):
     first = connect(100).identity()
-    monkeypatch.setattr(int8, "quantized", None)
+    monkeypatch.setattr(kernels, "quantized", None)
     again = connect(100, cache=False)
     assert (again.identity(), bool(again("Hi"))) == (first, True)
     assert first["precision"] != "int8"

@@ -1,6 +1,7 @@
 """What a model's folder decides: its identity, its template's quirks, and the options that apply."""
 
 import json
+import logging
 import os
 import shutil
 from pathlib import Path
@@ -109,6 +110,16 @@ def test_a_reply_cut_off_in_the_templates_thought_is_thought(folder, connect):
     (folder / "chat_template.jinja").write_text(f"{TURNS} <think>\n")
     [reply] = connect()("Hi")
     assert (reply["text"], bool(reply["reasoning_content"])) == (None, True)
+
+
+def test_a_tokenizer_that_asks_to_tidy_spaces_decodes_as_written_and_in_silence(folder, start, monkeypatch):
+    settings = folder / "tokenizer_config.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"clean_up_tokenization_spaces": True}))
+    (folder / "chat_template.jinja").write_text(f"{TURNS} Well , then .")
+    monkeypatch.setattr(logging.Logger, "warning_once", lambda _, message: pytest.fail(message))
+    engine = start(str(folder))
+    assert engine.prompt_ending(ask("Hi")).endswith("Well , then .")
+    assert engine.complete(ask("Hi", logprobs=1)).text
 
 
 @pytest.mark.parametrize(

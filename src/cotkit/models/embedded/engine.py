@@ -10,14 +10,13 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
 
 import torch
 from dspy.lm15 import Request, Response
 from transformers import PreTrainedModel
 
-from cotkit.errors import ChangedModelError, ContextError, Error, InputError, ModelError
-from cotkit.models.backend import OnChunk, Source
+from cotkit.errors import ChangedModelError, ContextError, Error, ModelError
+from cotkit.models.backend import Backend, Identity, OnChunk
 from cotkit.models.dialects import Embedded
 from cotkit.models.embedded import kernels, loading, precision, runners
 from cotkit.models.embedded.generation import Generation
@@ -32,7 +31,7 @@ _workers: set["_Worker"] = set()
 _exiting = threading.Event()
 
 
-class EmbeddedEngine:
+class EmbeddedEngine(Backend):
     """Runs a causal language model in this process, and batches the calls of concurrent threads.
 
     Args:
@@ -40,40 +39,34 @@ class EmbeddedEngine:
         dtype: `bfloat16`, `float16`, `float32`, `int8`, or `auto` for the one that the device runs fastest.
             Where that is `int8`, it is on trial until the weights have been checked, and may then change.
         device: A torch device, or `auto` for CUDA, MPS or the CPU, in that order. `int8` takes the CPU.
-        cache_bytes: The most memory for attention keys and values. Requests queue when it is full, and it
-            bounds `context_length`. The default is `$COTKIT_ATTENTION_GIB`. Without that it is 2 GiB, or
-            up to 3 for a long context; twice that in float32; or a quarter of a CUDA device if that is more.
     """
 
-    def __init__(
-        self, model: str, *, dtype: str = "auto", device: str = "auto", cache_bytes: int | None = None
-    ) -> None:
-        self.model = model
+    context_length: int
+
+    def __init__(self, model: str, *, dtype: str = "auto", device: str = "auto") -> None:
+        super().__init__(model, Embedded())
         self.device = loading.choose_device(device, dtype)
         self._config, self._tokenizer = loading.read_config_and_tokenizer(model)
-        self._cache_bytes = cache_bytes
+        # Stored replies and run folders know a model's folder by when it was saved.
+        saved = max((file.stat().st_mtime_ns for file in Path(model).glob("*.safetensors")), default=None)
+        self._saved_at = f", saved at {saved}" if saved else ""
         self._set_dtype(precision.choose_dtype(dtype, self.device, self._config))
         self._is_on_trial = dtype == "auto" and self.dtype == "int8"
         self._end_tokens: frozenset[int] = frozenset()
         self._constraints = ConstraintCompiler(self._tokenizer)
-        self._description: dict[str, Any] = {}
+        self._description: Identity = {}
         self._worker: _Worker | None = None
         self._lock = threading.Lock()
-        # Stored replies and run folders know a model's folder by this name.
-        saved = max((file.stat().st_mtime_ns for file in Path(model).glob("*.safetensors")), default=None)
-        when = f", saved at {saved}" if saved else ""
-        self.source = Source(model, lambda: f"{model} in {self.dtype}{when}", None, Embedded())
 
     def count_tokens(self, request: Request) -> int:
         """Return the length of the request's prompt, without loading the weights."""
         return len(encode(self._tokenizer, request))
 
     def prompt_ending(self, request: Request) -> str:
-        """Return the last few tokens of the prompt."""
         return str(self._tokenizer.decode(encode(self._tokenizer, request)[-8:]))
 
-    def describe(self) -> dict[str, Any]:
-        """Return what identifies the model. Once it is loaded, changes to its files do not reach it."""
+    def describe(self) -> Identity:
+        """Return what identifies the model, as its files were when this was first asked."""
         self._recall_trial()
         if self._is_on_trial:
             self.load()
@@ -86,14 +79,12 @@ class EmbeddedEngine:
             return generation.response()
 
     def stream(self, request: Request, on_chunk: OnChunk) -> Response:
-        """Pass on the reply's text as it is written, and return the whole reply."""
         with self._started(request) as generation:
             for chunk in generation.chunks():
                 on_chunk(chunk)
             return generation.response()
 
     def load(self) -> None:
-        """Load the weights, unless they are loaded."""
         self._running_worker()
 
     def close(self) -> None:
@@ -120,7 +111,7 @@ class EmbeddedEngine:
     def _check_room(self, prompt: list[int]) -> None:
         if len(prompt) >= self.context_length:
             raise ContextError(
-                f"The prompt has {len(prompt):,} tokens, and {self.model} has room for "
+                f"The prompt has {len(prompt):,} tokens, and {self.name} has room for "
                 f"{self.context_length:,} with the reply. Shorten the prompt, or use fewer demos."
             )
 
@@ -136,9 +127,9 @@ class EmbeddedEngine:
     def _load_runner(self, stopping: threading.Event) -> Runner:
         self._recall_trial()
         model = self._load_in_int8() if self.dtype == "int8" else None
-        model = model or loading.read_weights(self.model, self._config, self.dtype, self.device)
+        model = model or loading.read_weights(self.name, self._config, self.dtype, self.device)
         if self._description and (found := differences(self._description, self._identity())):
-            raise ChangedModelError(f"While {self.model} was in use, {found[0]}. Start again.")
+            raise ChangedModelError(f"While {self.name} was in use, {found[0]}. Start again.")
         self._end_tokens = loading.end_tokens(model, self._tokenizer)
         if not self._page_count:
             return runners.PlainRunner(model)
@@ -149,19 +140,19 @@ class EmbeddedEngine:
 
     def _load_in_int8(self) -> PreTrainedModel | None:
         """Return the model in 8 bits, unless `auto` finds that they do not suit it."""
-        read = partial(loading.read_weights, self.model, self._config, "auto", self.device)
+        read = partial(loading.read_weights, self.name, self._config, "auto", self.device)
         model, loss = precision.checked_int8(read, self._tokenizer, self._identity())
         self._end_trial(loss)
         if self.dtype != "int8":
             return None
         if not loss <= precision.MAX_INT8_LOSS:
             _log.warning(
-                "%s loses much in int8. Use the dtype float32, and a new folder for any run.",
-                self.model,
+                "%s loses much in int8. Use the dtype float32, and a new folder for any run.", self.name
             )
         return model
 
     def _recall_trial(self) -> None:
+        """Settle the type without loading the weights, if an earlier process has measured their loss."""
         if self._is_on_trial and (loss := precision.known_int8_loss(self._identity())) is not None:
             self._end_trial(loss)
 
@@ -173,16 +164,13 @@ class EmbeddedEngine:
     def _set_dtype(self, dtype: str) -> None:
         context_length, pages = loading.context_length(self._config, self._tokenizer), 0
         if runners.can_batch(self._config):
-            pages = page_count(self._config, precision.cache_dtype(dtype), self.device, self._cache_bytes)
-            if not pages:
-                raise InputError(
-                    f"cache_bytes={self._cache_bytes} holds too few tokens of {self.model}. Raise it."
-                )
+            pages = page_count(self._config, precision.cache_dtype(dtype), self.device)
             context_length = min(context_length, pages * PAGE)
         self.dtype, self.context_length, self._page_count = dtype, context_length, pages
+        self.weights = f"{self.name} in {dtype}{self._saved_at}"
 
-    def _identity(self) -> dict[str, Any]:
-        return loading.identity(self.model, self._tokenizer, self.dtype)
+    def _identity(self) -> Identity:
+        return loading.identity(self.name, self._tokenizer, self.dtype)
 
 
 class _Worker:
@@ -198,7 +186,6 @@ class _Worker:
         self._thread = threading.Thread(target=self._main, args=(load,), name="cotkit-model", daemon=True)
 
     def start(self) -> None:
-        """Begin loading."""
         if _exiting.is_set():
             raise self._error
         _workers.add(self)

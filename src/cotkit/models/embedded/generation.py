@@ -90,7 +90,7 @@ class Generation:
             self.done.set()
 
     def chunks(self) -> Iterator[str]:
-        """Yield the reply's text as it is written. What may yet become a stop or another letter waits."""
+        """Yield the reply as it is written, but hold back the possible start of a stop string or a letter."""
         held = max(map(len, self._request.config.stop), default=1) - 1
         given, finished = 0, False
         while not finished:
@@ -137,9 +137,7 @@ class Generation:
         return TokenLogprob(chosen.token, chosen.logprob, bytes=chosen.bytes, top=tuple(top))
 
     def _decode(self, tokens: list[int], *, skip_special_tokens: bool) -> str:
-        text: str = self._tokenizer.decode(
-            self._anchor + tokens, skip_special_tokens=skip_special_tokens, clean_up_tokenization_spaces=False
-        )
+        text: str = self._tokenizer.decode(self._anchor + tokens, skip_special_tokens=skip_special_tokens)
         return text.partition("a")[2]
 
 

@@ -64,6 +64,8 @@ def read_config_and_tokenizer(model: str) -> tuple[PreTrainedConfig, PreTrainedT
     mended = {"fix_mistral_regex": True} if config.model_type == "mistral3" else {}
     # Mistral's own tokenizer, which comes with vLLM, has no chat template.
     tokenizer = _read(AutoTokenizer, model, mistral_format=False, **mended)
+    # SmolLM3's files ask for spaces before punctuation to be removed, which would alter a reply.
+    tokenizer.clean_up_tokenization_spaces = False
     if _is_for_images(config) and not tokenizer.chat_template:
         tokenizer.chat_template = _processors_template(model)
     # The first call also sets the tokenizer's options, which threads cannot do at once.
@@ -133,8 +135,8 @@ def _processors_template(model: str) -> str | None:
 
 def _read(auto_class: Any, model: str, **options: Any) -> Any:
     options["trust_remote_code"] = False
-    # The cache comes first, so that a model once fetched never waits on the network. No one call does so:
-    # `from_pretrained` asks the Hub before the cache, or with `local_files_only` never fetches.
+    # The cache comes first, so that a model once fetched never waits on the network. That takes two calls:
+    # `from_pretrained` asks the Hub before the cache, and with `local_files_only` it never fetches.
     with quiet_loading(), suppress(Exception):
         found = auto_class.from_pretrained(model, local_files_only=True, **options)
         # With no vocabulary in the cache, transformers makes an empty tokenizer.

@@ -66,22 +66,21 @@ class Sequence:
         return int(differs.argmax())
 
 
-def page_count(config: PreTrainedConfig, dtype: str, device: str, cache_bytes: int | None) -> int:
-    """Return how many pages fit in `cache_bytes`, or else in what the user or the device allows."""
+def page_count(config: PreTrainedConfig, dtype: str, device: str) -> int:
+    """Return how many pages fit in attention's memory. Requests queue when it is full."""
     layers, heads, width, kind = _layout(config, dtype)
     token_bytes = 2 * layers * heads * width * kind.itemsize
-    if cache_bytes is None and (granted := os.environ.get(_SIZE_VARIABLE)):
+    if granted := os.environ.get(_SIZE_VARIABLE):
         if not (granted.isdecimal() and int(granted)):
             raise InputError(f"{_SIZE_VARIABLE} is {granted!r}. Give a whole number from 1, such as 8.")
         cache_bytes = int(granted) * 2**30
-    if cache_bytes is None:
-        usual, most = (
-            numbers * getattr(torch, dtype).itemsize for numbers in (_USUAL_NUMBERS, _MOST_NUMBERS)
-        )
-        cache_bytes = min(max(usual, config.max_position_embeddings * token_bytes), most)
+    else:
+        size = getattr(torch, dtype).itemsize
+        one_context = config.max_position_embeddings * token_bytes
+        cache_bytes = min(max(_USUAL_NUMBERS * size, one_context), _MOST_NUMBERS * size)
         if torch.device(device).type == "cuda":
             cache_bytes = max(cache_bytes, torch.cuda.get_device_properties(device).total_memory // 4)
-    return max(cache_bytes, 0) // (PAGE * token_bytes)
+    return cache_bytes // (PAGE * token_bytes)
 
 
 def _layout(config: PreTrainedConfig, dtype: str) -> tuple[int, int, int, torch.dtype]:
@@ -137,7 +136,6 @@ class PagePool:
             self.release(self.retired.popleft())
 
     def release(self, sequence: Sequence) -> None:
-        """Give up a sequence's pages."""
         for page in sequence.pages:
             self._users[page] -= 1
             if not self._users[page]:

@@ -1,6 +1,8 @@
 """Choose the type that a model runs in, and measure what int8 costs it.
 
-Activations far larger than the rest leave the others no steps in 8 bits, so int8 does not suit every model.
+A few very large activations can drown the rest in 8 bits, so int8 does not suit every model. At its first
+load, a model's chances for each token of a short passage are compared with float32's. If they differ too
+much, `auto` takes a floating type. An explicit int8, or a run folder that began in it, gets a warning.
 """
 
 from collections.abc import Callable
@@ -13,7 +15,7 @@ from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerB
 
 from cotkit.errors import InputError, unknown
 from cotkit.files import cache_dir, digest, read_json, write_json
-from cotkit.models.embedded import int8, runners
+from cotkit.models.embedded import kernels, runners
 from cotkit.models.embedded.kernels import product_type
 
 _DTYPES = ("auto", "bfloat16", "float16", "float32", "int8")
@@ -70,10 +72,10 @@ def checked_int8(
 ) -> tuple[PreTrainedModel, float]:
     """Return the model in 8 bits, and its loss. That is measured once for a set of weights, and kept."""
     if (loss := known_int8_loss(identity)) is not None:
-        return int8.quantized(read), loss
+        return kernels.quantized(read), loss
     tokens = torch.tensor([tokenizer.encode(_PASSAGE, verbose=False)])
-    exact = _logprobs(int8.float32_reference(read()), tokens)
-    model = int8.quantized(read)
+    exact = _logprobs(kernels.float32_reference(read()), tokens)
+    model = kernels.quantized(read)
     loss = (exact.exp() * (exact - _logprobs(model, tokens))).sum(-1).median().item()
     with suppress(InputError, OSError):  # It is then measured again.
         write_json(_loss_file(identity), {"loss": loss})
@@ -93,7 +95,7 @@ def _runs_in_float16(config: PreTrainedConfig) -> bool:
 
 
 def _obstacle_to_int8(device: torch.device, config: PreTrainedConfig) -> str | None:
-    if not int8.supported(device):
+    if not kernels.supports_int8(device):
         return "needs an x86 CPU with AVX2 as the device"
     if not runners.can_batch(config):
         return f"is for Llama and its kin with no sliding window, which {config.name_or_path} is not"

@@ -14,7 +14,7 @@ from cotkit.errors import RequestError
 
 Turns = list[dict[str, Any]]
 
-# A template that prints today's date would change the prompts each day, and no record would show it.
+# A template that prints today's date would change the prompts each day, so it is always 1 January 2026.
 _DATE_PARTS = {f"%{code}": datetime(2026, 1, 1).strftime(f"%{code}") for code in "aAbBdDeFHIjmMpSTwyYzZ"}
 _DATE_PARTS |= {"%-d": "1", "%-m": "1"}
 # transformers passes a template data alone, so its function is hidden behind a macro.

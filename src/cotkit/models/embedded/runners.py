@@ -2,6 +2,9 @@
 
 `BatchRunner` is the fast path: every pass of the model mixes new prompts with the next tokens of running
 replies. `PlainRunner` serves any other architecture through transformers' `generate`, a request at a time.
+
+The caller adds generations, and calls `step` while the runner is `busy`. A runner drops a generation that is
+done, whoever ended it. An exception from `step` means that no generation can go on.
 """
 
 import threading
@@ -9,7 +12,7 @@ from bisect import insort
 from collections import deque
 from concurrent.futures import CancelledError
 from contextvars import ContextVar
-from typing import Protocol
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -39,20 +42,6 @@ _LARGEST_KEPT_BLOCK = 31 * 2**20
 
 _Feeds = dict[Sequence, list[int]]  # The tokens that each puts in a pass.
 _wanted_rows: ContextVar[torch.Tensor] = ContextVar("wanted_rows")  # Of the pass that this thread runs.
-
-
-class Runner(Protocol):
-    """Advances generations. It drops those that are done, whoever ended them."""
-
-    @property
-    def busy(self) -> bool:
-        """Whether it holds any generation."""
-
-    def add(self, generation: Generation) -> None:
-        """Take a generation."""
-
-    def step(self) -> None:
-        """Do some work. An exception from here means that no generation can go on."""
 
 
 def can_batch(config: PreTrainedConfig) -> bool:
@@ -95,7 +84,7 @@ class BatchRunner:
                 RequestError("The prompt has a token that the model lacks. Use the model's own tokenizer.")
             )
         sequence = Sequence(generation)
-        # A short request often goes on from a finished one, whose pages would be gone after a long wait.
+        # A short request often continues a finished one. It goes first, while those pages are still there.
         if generation.room <= PAGE:
             sequence.rank = sequence.pending - max(map(sequence.common_prefix, self._pool.retired), default=0)
         insort(self._waiting, sequence, key=lambda each: each.rank)
@@ -218,7 +207,7 @@ class _OnWantedRows(torch.nn.Module):
 
 
 def _halves(feeds: _Feeds) -> list[_Feeds]:
-    """Part a pass in two, if each is worth reading the weights for, so that a shared core can take one."""
+    """Split a pass so that a shared core can take half, unless a half is too small to be worth it."""
     halves: list[_Feeds] = [{}, {}]
     for sequence, feed in sorted(feeds.items(), key=lambda each: -len(each[1])):
         min(halves, key=_row_count)[sequence] = feed
@@ -299,3 +288,6 @@ class PlainRunner:
             )
         except (IndexError, RuntimeError, TypeError, ValueError) as error:
             generation.fail(RequestError(f"The model failed on this request: {error}"))
+
+
+Runner: TypeAlias = BatchRunner | PlainRunner

@@ -1,4 +1,7 @@
-"""Hold a reply to vLLM's `structured_outputs`, with llguidance."""
+"""Hold a reply to vLLM's `structured_outputs`, with llguidance.
+
+JSON is written on one line, and a keyword of its schema that cannot be enforced is skipped.
+"""
 
 import json
 import re
@@ -75,7 +78,7 @@ def _grammars(kind: Any, form: Any, vocabulary: LLTokenizer) -> Iterator[str]:
     if kind == "choice":
         if not (isinstance(form, list | tuple) and form and all(isinstance(text, str) for text in form)):
             raise ValueError(f"the choice is among {form!r:.60}, which is no list of strings")
-        # By its usual tokens alone: " N", meant as the start of " N/A", must not lead to " No".
+        # Allow each text only in its usual tokens. Or " N", meant to begin " N/A", could go on to " No".
         paths = (" ".join(f"<[{token}]>" for token in vocabulary.tokenize_str(text)) for text in form)
         # Forcing would read a token's number as text, with a SentencePiece tokenizer.
         yield '%llguidance {"no_forcing": true}\nstart: ' + " | ".join(path or '""' for path in paths)
@@ -121,8 +124,7 @@ class _DecodedTokenizer:
         self.eos_token_id, self.bos_token_id = tokenizer.eos_token_id or 0, tokenizer.bos_token_id
         self.special_token_ids = tokenizer.all_special_ids
         pairs = [[*self._anchor, token] for token in range(len(tokenizer))]
-        texts = tokenizer.batch_decode(pairs, clean_up_tokenization_spaces=False)
-        self.tokens = [text.partition("a")[2].encode() for text in texts]
+        self.tokens = [text.partition("a")[2].encode() for text in tokenizer.batch_decode(pairs)]
 
     def __call__(self, text: str) -> list[int]:
         # SentencePiece adds a space to a text. A new line takes it, and seldom joins the next letter.
