@@ -82,8 +82,9 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
 class IdentityMonitor:
     """Keeps track of which weights answer, so that the replies of two are never mixed.
 
-    It learns their identity when that is first needed, and files their replies in the cache under it. After a
-    change, the replies cached since the last good check are forgotten, and every call fails.
+    It learns their identity when that is first needed, and files their replies in the cache under it. After
+    an interruption it checks again, before the next reply is returned or cached. If they have changed, the
+    replies cached since the last good check are forgotten, and every call fails.
     """
 
     def __init__(self, backend: Backend, client: Client, cache: ReplyCache) -> None:

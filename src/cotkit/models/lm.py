@@ -97,7 +97,8 @@ class LM(dspy.LM):
         VLLM_API_KEY or the `key_variable` named, and for OpenAI's own host from OPENAI_API_KEY. Without it,
         `model` is a Hub id or a folder, and `dtype` and `device` apply. `thinking` switches a thinking
         model's mode. Other `options`, such as `top_p`, go with every request; one that the model cannot apply
-        is refused.
+        is refused. With a `seed`, each sample gets its own seed, derived from it. `top_logprobs=5` lowers the
+        20 alternatives that classifiers and soft scorers ask for.
         """
         # Otherwise DSPy fetches a price list from GitHub on first use.
         os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")

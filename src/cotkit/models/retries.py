@@ -38,7 +38,10 @@ class RetryPolicy:
         self._quiet_until = -math.inf
 
     def call(self, action: Callable[[], T], retries: int) -> T:
-        """Return what `action` gives, or raise `OutageError` once `retries` are spent."""
+        """Return what `action` gives, or raise `OutageError` once `retries` are spent.
+
+        The waits double from one second, or follow `Retry-After`, up to `MAX_WAIT_SECONDS`.
+        """
         for retry in range(retries):
             try:
                 return action()

@@ -64,7 +64,7 @@ def read_config_and_tokenizer(model: str) -> tuple[PreTrainedConfig, PreTrainedT
     mended = {"fix_mistral_regex": True} if config.model_type == "mistral3" else {}
     # Mistral's own tokenizer, which comes with vLLM, has no chat template.
     tokenizer = _read(AutoTokenizer, model, mistral_format=False, **mended)
-    # SmolLM3's files ask for spaces before punctuation to be removed, which would alter a reply.
+    # SmolLM3's files ask for spaces before punctuation to be removed, which transformers warns of.
     tokenizer.clean_up_tokenization_spaces = False
     if _is_for_images(config) and not tokenizer.chat_template:
         tokenizer.chat_template = _processors_template(model)
