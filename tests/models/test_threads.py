@@ -13,16 +13,14 @@ from cotkit.matching.candidates import nearest
 from cotkit.models import DEFAULT_EMBEDDER, embed, threads
 from cotkit.models.encoders import similarities
 from cotkit.selectors.classify_plus import _mean_of_neighbours
-from cotkit.selectors.clustering import cluster, concatenated
+from cotkit.selectors.pa_cot import cluster
 
 THREADS = Path("/proc/self/task")
 TEXTS = [f"The committee met {n} times, and went over the accounts." for n in range(20)]
 VECTORS = np.random.default_rng(0).standard_normal((600, 32), np.float32)
 WORK = {
     "embedding": lambda: embed(TEXTS),
-    "clustering": lambda: cluster(
-        [(text,) for text in TEXTS], 3, join=concatenated, embedder=DEFAULT_EMBEDDER, seed=0
-    ),
+    "clustering": lambda: cluster([(text,) for text in TEXTS], 3, embedder=DEFAULT_EMBEDDER, seed=0),
     "relabelling": lambda: _mean_of_neighbours(VECTORS, VECTORS),
     "matching": lambda: nearest(VECTORS, VECTORS, 5, WorkCache()),
 }

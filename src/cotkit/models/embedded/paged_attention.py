@@ -153,7 +153,7 @@ class PagePool:
 
 
 @dataclass
-class Span:
+class Segment:
     """Consecutive tokens of one sequence: their rows in the batch, and the position of the first."""
 
     rows: range
@@ -164,24 +164,24 @@ class Span:
 class AttentionPlan:
     """Which rows read and write which pages in one forward pass. Every layer follows the same plan."""
 
-    def __init__(self, pool: PagePool, spans: list[Span], query_heads: int) -> None:
+    def __init__(self, pool: PagePool, segments: list[Segment], query_heads: int) -> None:
         self._pool = pool
         device = pool.keys.device
         positions, homes, reads = [], [], []
-        runs = list(_shared_runs(spans))
-        for span in spans:
-            covered = {index for group, run in runs if span in group for index in run}
-            own = [index for index in range(len(span.pages)) if index not in covered]
-            for position, row in enumerate(span.rows, span.start):
+        runs = list(_shared_runs(segments))
+        for segment in segments:
+            covered = {index for group, run in runs if segment in group for index in run}
+            own = [index for index in range(len(segment.pages)) if index not in covered]
+            for position, row in enumerate(segment.rows, segment.start):
                 positions.append(position)
-                homes.append(span.pages[position // PAGE])
-                reads += [(row, span.pages[i], position - i * PAGE) for i in own if i * PAGE <= position]
+                homes.append(segment.pages[position // PAGE])
+                reads += [(row, segment.pages[i], position - i * PAGE) for i in own if i * PAGE <= position]
         self.positions = torch.tensor(positions, device=device)
         self._homes, self._slots = torch.tensor(homes, device=device), self.positions % PAGE
         self._scattered = _ScatteredReads(pool, torch.tensor(reads, device=device), query_heads)
         self._shared = [
             _SharedReads(
-                pool, [row for span in group for row in span.rows], group[0].pages[run.start : run.stop]
+                pool, [row for segment in group for row in segment.rows], group[0].pages[run.start : run.stop]
             )
             for group, run in runs
         ]
@@ -202,18 +202,18 @@ class AttentionPlan:
         return output
 
 
-def _shared_runs(spans: list[Span], depth: int = 0) -> Iterator[tuple[list[Span], range]]:
-    """Yield groups of spans, each with a run of indices at which they all read the same full pages."""
+def _shared_runs(segments: list[Segment], depth: int = 0) -> Iterator[tuple[list[Segment], range]]:
+    """Yield groups of segments, each with a run of indices at which they all read the same full pages."""
     groups = defaultdict(list)
-    for span in spans:
-        if depth < span.start // PAGE:
-            groups[span.pages[depth]].append(span)
+    for segment in segments:
+        if depth < segment.start // PAGE:
+            groups[segment.pages[depth]].append(segment)
     for group in groups.values():
-        rows = sum(len(span.rows) for span in group)
+        rows = sum(len(segment.rows) for segment in group)
         if rows < _MIN_SHARED_ROWS:
             continue
-        end, limit = depth + 1, min(span.start for span in group) // PAGE
-        while end < limit and len({span.pages[end] for span in group}) == 1:
+        end, limit = depth + 1, min(segment.start for segment in group) // PAGE
+        while end < limit and len({segment.pages[end] for segment in group}) == 1:
             end += 1
         if rows * (end - depth) >= _MIN_SHARED_READS:
             yield group, range(depth, end)

@@ -165,13 +165,13 @@ class BatchRunner:
     def _forward(self, feeds: _Feeds) -> list[Logits]:
         """Run one pass. Return each sequence's logits, from its last pending token on."""
         tokens: list[int] = []
-        spans, wanted = [], []
+        segments, wanted = [], []
         for sequence, feed in feeds.items():
             rows = range(len(tokens), len(tokens) + len(feed))
-            spans.append(paged_attention.Span(rows, sequence.computed, sequence.pages))
+            segments.append(paged_attention.Segment(rows, sequence.computed, sequence.pages))
             wanted.append(rows[sequence.pending - 1 :])
             tokens += feed
-        plan = paged_attention.AttentionPlan(self._pool, spans, self._model.config.num_attention_heads)
+        plan = paged_attention.AttentionPlan(self._pool, segments, self._model.config.num_attention_heads)
         device = plan.positions.device
         _wanted_rows.set(torch.tensor([row for rows in wanted for row in rows] or [0], device=device))
         output = self._model(
