@@ -36,9 +36,9 @@ def apply(table: Any, *, dry_run: bool = False, quiet: bool = False, **options: 
         run = cotkit.apply(tickets, instruction="Route the ticket.", choices=teams, out="routed")
 
     The options are the keys of a spec, such as `input`, `signature`, `method`, `url` and `cache`. `program`
-    takes a module, to which a `method` may give demos. `model` takes a name or an LM; with neither that nor
-    `url`, the model is DSPy's configured one, or else the default. A second call with the same `out` asks
-    only for the rows that are new. `table` is never changed.
+    takes a module, to which a `method` may give demos; for one of your own, `signature` names its columns and
+    outputs. `model` takes a name or an LM; with neither that nor `url`, the model is DSPy's configured one,
+    or else the default. A second call with the same `out` asks only for new rows. `table` is never changed.
 
     With `dry_run` nothing is asked or written, and the result has the fields of that command's JSON.
     """

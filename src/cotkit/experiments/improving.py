@@ -146,7 +146,10 @@ def rows_to_improve(marking: Marking, count: int, progress: Progress) -> list[in
 
 
 def carry_on(folder: RunFolder, cell: Cell, job: Job, answerer: Answerer) -> None:
-    """Give the rounds of a cell that has just run its new rows. Only the one that counts asks the model."""
+    """After a cell has answered new rows, answer them in its rounds too.
+
+    For labels that takes no request. For other tasks, the last adopted round asks each new row again.
+    """
     remember_model(folder, cell, job)
     if not (rounds := rounds_of(folder, cell)):
         return

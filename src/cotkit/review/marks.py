@@ -309,6 +309,7 @@ def _read_values(
 
 
 def _read_value(cell: object, declared: AnswerType, separator: str) -> object:
+    """For an optional output, null, none, N/A or a dash says that there is none. Commas part a list."""
     [value], text = typed_values([cell], declared, separator), cell_text(cell)
     if isinstance(value, Fault) or (value is None and declared.optional):
         return value

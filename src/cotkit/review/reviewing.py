@@ -134,7 +134,8 @@ def _labels_file(files: ReviewFiles, marks: Marks) -> tuple[Path, bytes]:
 def _doubtful_lines(marking: Marking, marks: Marks, threshold: float | None) -> list[Line]:
     """Return the rows below the threshold: those with no answer or no confidence, and then the least sure.
 
-    Where the right answer is known it is shown, so that no one marks the row again.
+    Where the right answer is known it is shown, so that no one marks the row again. Marks on these rows
+    correct them, but stay out of the estimate.
     """
     if threshold is None:
         return []

@@ -87,7 +87,7 @@ def shown_inputs(row: Row, cell: Cell) -> dict[str, str]:
 
 
 def shown_outputs(row: Row, types: OutputTypes) -> dict[str, str]:
-    """Return the outputs, and beside the letter of an option its words."""
+    """An absent output shows as null, an unread one as 'no answer', and an option's letter with its words."""
     choices, read, texts = row_choices(row, types), row_outputs(row, types).read, {}
     for name in types:
         value = read.get(name, display.UNREAD)
