@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from cotkit.errors import InputError, ModelError, RequestError
 from cotkit.experiments.job import Job
 from cotkit.models import DEFAULT_MODEL, LM, embed, embedder_identity
-from cotkit.models.cross_encoders import cross_encoder_identity, entailments, similarities
+from cotkit.models.encoders import cross_encoder_identity, entailments, similarities
 from cotkit.programs import connect
 
 _TEACHER_KEY = "TEACHER_API_KEY"
