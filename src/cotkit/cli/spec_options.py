@@ -90,7 +90,7 @@ def spec_of(targets: list[str], options: dict[str, Any]) -> "Spec":
 
     saved = [{"program": Path(options["program"]).absolute()}] if options.get("program") else []
     listed: dict[str, Any] = {
-        "methods": [*(options["method"] or ()), *saved],
+        "methods": [*filter(None, options["method"] or ()), *saved],
         "models": [options["model"]] if options["model"] else [],
         "seeds": _split(options["seed"]),
         "input": _split(options["input"]),

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from numbers import Real
 from typing import Any
@@ -58,15 +58,14 @@ class Answerer:
 
     def fill(self, log: RowLog, program: dspy.Module, positions: Iterable[int], title: str) -> None:
         """Answer the examples that `log` lacks, and those that failed before."""
-        failed_before = log.failures()
-        fresh = [position for position in positions if position not in failed_before]
+        stored = log.failures()
+        failed = [position for position, has_failed in stored.items() if has_failed]
         # Retries go last, so that rows which can never succeed do not look like an outage.
-        waiting = [*fresh, *(position for position, failed in failed_before.items() if failed)]
+        waiting = [position for position in positions if position not in stored] + failed
         log.tidy(drop_failed=True)
         if not waiting:
             return
-        total, parameters = len(fresh) + len(failed_before), parameters_of(program)
-        in_batches = self.task.is_similarity and not self.lm and hasattr(type(program), "scores")
+        parameters, done = parameters_of(program), len(stored) - len(failed)
         scores: dict[int, float] = {}
 
         def predict(position: int) -> Any:
@@ -74,10 +73,13 @@ class Answerer:
                 return dict.fromkeys(self.task.outputs, scores.pop(position))
             return program(**inputs_of(self.task.examples[position], parameters))
 
-        rows = _scored_in_batches(program, self.task, waiting, scores) if in_batches else waiting
-        alone = len(waiting) if in_batches else self._first_alone(program)
-        with self.writing(log, title, total - len(waiting), total) as keep:
-            self._run(predict, rows, keep, failed_before, alone)
+        with self.writing(log, title, done, done + len(waiting)) as keep:
+            if self.task.is_similarity and not self.lm and hasattr(type(program), "scores"):
+                batched = _scored_in_batches(program, self.task, waiting, scores)
+                self._run(predict, batched, keep, stored, alone=len(waiting))
+            else:
+                has_demos = any(each.demos for each in program.predictors())
+                self._run(predict, waiting, keep, stored, alone=self._warming_rows if has_demos else 0)
 
     def add(
         self, log: RowLog, predict: Predict, positions: Sequence[int], title: str, seconds: float = 0
@@ -85,16 +87,17 @@ class Answerer:
         """Write a row for each position, in place of any that `log` has. Each has taken `seconds` already."""
         if not positions:
             return
-        failed_before = {position for position, failed in log.failures().items() if failed}
-        waiting = sorted(positions, key=failed_before.__contains__)
-        alone = int(bool(self.lm.source.url)) if self.lm else len(waiting)
+        failed = {position for position, has_failed in log.failures().items() if has_failed}
+        waiting = sorted(positions, key=failed.__contains__)
         with self.writing(log, title, 0, len(waiting)) as keep:
+            self._run(
+                predict, waiting, keep, failed, self._warming_rows if self.lm else len(waiting), seconds
+            )
 
-            def keep_timed(row: Row) -> None:
-                row["seconds"] = round(row["seconds"] + seconds, 6)
-                keep(row)
-
-            self._run(predict, waiting, keep_timed, failed_before, alone)
+    @property
+    def _warming_rows(self) -> int:
+        """A server reuses the demos only once one row has computed them. The embedded model sees to that."""
+        return 1 if self.lm and self.lm.source.url else 0
 
     def _run(
         self,
@@ -103,20 +106,35 @@ class Answerer:
         keep: Callable[[Row], None],
         asked_before: Collection[int],
         alone: int,
+        seconds: float = 0,
     ) -> None:
-        maker = _RowMaker(predict, self.task, self.judges)
-        run_rows(
-            maker.answer,
-            positions,
-            lambda attempt: keep(maker.row(attempt)),
-            concurrency=self.concurrency,
-            policy=StopAfterFailures(max(_MIN_FAILURES_TO_STOP, self.concurrency), asked_before),
-            alone=alone,
-        )
+        """Keep a row of what any program predicts for each example, or of how it fails."""
+        task = self.task
+        read: dict[int, Outputs] = {}  # They stay in the row even if a judge then fails.
 
-    def _first_alone(self, program: dspy.Module) -> int:
-        """A server reuses the demos only once it has computed them. The embedded model sees to that."""
-        return int(bool(self.lm and self.lm.source.url) and any(each.demos for each in program.predictors()))
+        def answer(position: int) -> Details:
+            example = task.examples[position]
+            with dspy.context(trace=None):
+                try:
+                    with watching_steps() as steps:
+                        prediction = predict(position)
+                except dspy.AdapterParseError as error:
+                    return {"status": "no_answer", "reply": str(error.lm_response)}
+                read[position], details = _read(prediction, steps, task, example.get("choices", ()))
+                return details | {"judged": _judged(read[position], example, self.judges)}
+
+        def finish(attempt: Attempt[Details]) -> None:
+            position, example = attempt.position, task.examples[attempt.position]
+            outputs, details = read.pop(position, Outputs(task.outputs)), attempt.outcome or {}
+            if attempt.error is not None:
+                details = {"status": "failed", "error": error_text(attempt.error)}
+            details["annotators"] = example.get("annotators")
+            golds, choices = golds_of(example, task), example.get("choices", ())
+            cost = replace(attempt.cost, seconds=round(attempt.cost.seconds + seconds, 6))
+            keep(make_row(position, example.inputs(), outputs, golds, choices, cost, **details))
+
+        policy = StopAfterFailures(max(_MIN_FAILURES_TO_STOP, self.concurrency), asked_before)
+        run_rows(answer, positions, finish, concurrency=self.concurrency, policy=policy, alone=alone)
 
     @contextmanager
     def writing(self, log: RowLog, title: str, done: int, total: int) -> Iterator[Callable[[Row], None]]:
@@ -161,40 +179,6 @@ class Answerer:
                 yield
         except dspy.LMError as error:  # From a model that a user's program has brought with it.
             raise ModelError(f"{cause_of(error)}. Check the LM that your program sets.") from error
-
-
-class _RowMaker:
-    """Turns what any program predicts for an example, or how it fails, into a row of the run folder."""
-
-    def __init__(self, predict: Predict, task: Task, judges: Judges) -> None:
-        self.predict = predict
-        self.task = task
-        self.judges = judges
-        # By position, while a row is under way. They stay in the row even if a judge then fails.
-        self._outputs: dict[int, Outputs] = {}
-
-    def answer(self, position: int) -> Details:
-        example = self.task.examples[position]
-        with dspy.context(trace=None):
-            try:
-                with watching_steps() as steps:
-                    prediction = self.predict(position)
-            except dspy.AdapterParseError as error:
-                return {"status": "no_answer", "reply": str(error.lm_response)}
-            outputs, details = _read(prediction, steps, self.task, example.get("choices", ()))
-            self._outputs[position] = outputs
-            details["judged"] = _judged(outputs, example, self.judges)
-        return details
-
-    def row(self, attempt: Attempt[Details]) -> Row:
-        position, example = attempt.position, self.task.examples[attempt.position]
-        outputs = self._outputs.pop(position, Outputs(self.task.outputs))
-        details = attempt.outcome or {}
-        if attempt.error is not None:
-            details = {"status": "failed", "error": error_text(attempt.error)}
-        details["annotators"] = example.get("annotators")
-        golds, choices = golds_of(example, self.task), example.get("choices", ())
-        return make_row(position, example.inputs(), outputs, golds, choices, attempt.cost, **details)
 
 
 def _scored_in_batches(

@@ -6,7 +6,7 @@ value to copy from one to work out, so `extract` is taken after a trial on rows 
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import mean
 from typing import Any
@@ -18,10 +18,12 @@ from cotkit.answers.numerals import numerals
 from cotkit.answers.types import Label, ListOf
 from cotkit.data import Task, instruction_of
 from cotkit.execution.rows import ask_each
-from cotkit.experiments.job import Job
-from cotkit.experiments.methods import LABELS
+from cotkit.experiments.connections import Connections
+from cotkit.experiments.job import Job, prepared
+from cotkit.experiments.methods import AUTO, LABELS
+from cotkit.experiments.progress import Progress
 from cotkit.experiments.sampling import example_key, pool_examples
-from cotkit.experiments.spec import Settings
+from cotkit.experiments.spec import Settings, Spec
 from cotkit.programs import CoT, is_closed_choice
 from cotkit.programs.extract import row_of
 from cotkit.programs.quoting import is_copied
@@ -86,15 +88,40 @@ def _by_answer(rows: "_Rows") -> AutoChoice:
     return AutoChoice("zero-shot", "demos have shown no gain on answers of this sort")
 
 
+def with_choice(job: Job, choice: AutoChoice, spec: Spec) -> Job:
+    """Beside other methods it goes by the name `auto`, as it may take one of them, or differ by task."""
+    label = job.entry.label or (AUTO if spec.compares_methods else choice.method)
+    entry = job.entry.model_copy(update={"name": choice.method})
+    return prepared(replace(job, entry=entry, label=label, auto=choice))
+
+
 def needs_trial(job: Job) -> bool:
     """Say whether `auto` could take `extract` for a job. A question's answer is never taken as copied."""
     task = job.task
-    is_open = job.auto and job.auto.method in ("zero-shot", "pa-cot-plus") and job.entry.program is None
+    is_open = job.auto and job.auto.method in ("zero-shot", "pa-cot-plus")
     is_typed = "question" not in task.signature.input_fields and any(map(is_copied, task.outputs.values()))
     return bool(is_open and is_typed) and len(task.examples) >= _ROWS_A_ROUND
 
 
-def try_copying(job: Job) -> AutoChoice | None:
+def after_trials(
+    jobs: list[Job], on_trial: list[Job], spec: Spec, connections: Connections, progress: Progress
+) -> list[Job]:
+    """Return the jobs with the methods that `auto` takes in the end. A task is tried on its first model."""
+    choices: dict[str, AutoChoice | None] = {}
+    for job in on_trial:
+        if job.task_label not in choices:
+            student, teacher = connections.models_for(job)
+            # A teacher is the first to be loaded anyway, and two models may not fit in memory.
+            with dspy.context(lm=teacher or student, disable_history=True), progress.phases(job.task_label):
+                choices[job.task_label] = choice = _try_copying(job)
+            progress.say(f"For {job.task_label}, auto takes {choice or job.auto}.")
+    return [
+        with_choice(job, choice, spec) if job in on_trial and (choice := choices[job.task_label]) else job
+        for job in jobs
+    ]
+
+
+def _try_copying(job: Job) -> AutoChoice | None:
     """Have `CoT` answer rows of the pool, and return `extract` if its values stand in their rows.
 
     One output that does not, such as a summary or a computed total, keeps the whole task from `extract`.
@@ -196,7 +223,8 @@ def _stem(row: dspy.Example) -> str:
 
 
 def _holds_a_sum(text: str) -> bool:
-    """
+    """Say whether a text has two numbers or more, and one for every 20 words.
+
     >>> _holds_a_sum("Ann has 3 pens and buys two more. How many?"), _holds_a_sum("Who won in 1966?")
     (True, False)
     """

@@ -7,15 +7,12 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from cotkit.experiments.job import Job, build_teleprompter
+from cotkit.experiments.job import Job
 from cotkit.experiments.methods import COT, POOL
 from cotkit.experiments.user_code import is_reference
 from cotkit.files import digest
 from cotkit.models import LM
 from cotkit.records import Cell, Origin, folder_name
-
-Identities = Mapping[tuple[str, str], str]
-"""The identity of each encoder, by its role and name."""
 
 _LIBRARIES = ("cotkit", "dspy", "mlflow", "scikit-learn", "sentence-transformers", "torch", "transformers")
 _DECIDES_A_POOL = ("data_digest", "rows", "labels", "program_digest", *POOL, *COT)
@@ -24,8 +21,13 @@ _RECORDED_IF_SET = ("labels", "demo_tokens", "instruction", "grade", "sums")
 _NOT_RECORDED = ("demos", "pattern", "budget")  # The first two are there as digests, and a budget may grow.
 
 
-def cell_of(job: Job, student: LM | None, teacher: LM | None, encoders: Identities) -> Cell:
-    """Return the job's cell. One that needs no model still goes under the name of its entry's."""
+def cell_of(
+    job: Job, student: LM | None, teacher: LM | None, encoders: Mapping[tuple[str, str], str]
+) -> Cell:
+    """Return the job's cell. `encoders` has the identity of each, by its role and name.
+
+    A job that needs no model still goes under the name of its entry's model.
+    """
     lm = student if job.needs_model else None
     made_by = {
         "model": lm and lm.identity(concurrency=job.settings.concurrency),
@@ -97,19 +99,20 @@ def recorded_settings(job: Job) -> dict[str, Any]:
 
 def pool_settings(job: Job) -> dict[str, Any]:
     """Return what decides the pool's replies. Jobs of a model, task and seed that agree on it share them."""
-    own = {} if job.entry.program is None else job.code.sources(job.entry.program)
     # The embedder picks the labels that a classifier is shown.
     deciding = _DECIDES_A_POOL if job.method.reasons else (*_DECIDES_A_POOL, "embedder")
-    if "budget" in job.method.settings and (most := build_teleprompter(job).largest_pool):
-        own = own | ({"largest_pool": most} if most < job.pool_size else {})
     settings = {name: value for name, value in recorded_settings(job).items() if name in deciding}
     if not job.sees_labels:
         settings.pop("labels", None)  # A user's teleprompter records it either way.
-    return settings | own
+    if job.entry.program is not None:
+        settings |= job.code.sources(job.entry.program)
+    if job.cascade_selector and (most := job.cascade_selector.largest_pool) and most < job.pool_size:
+        settings["largest_pool"] = most
+    return settings
 
 
 def _user_code(job: Job) -> dict[str, Any]:
-    pattern = job.method.values(job.settings).get("pattern")
+    pattern = job.method_settings.get("pattern")
     given = {"program": job.entry.program, "teleprompter": job.entry.teleprompter, "pattern": pattern}
     return {role: reference for role, reference in given.items() if reference is not None}
 

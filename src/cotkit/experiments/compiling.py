@@ -15,7 +15,6 @@ import dspy
 from cotkit.answers import Outputs
 from cotkit.data import Task
 from cotkit.errors import Error, InputError, ModelError, OutageError
-from cotkit.execution import phases
 from cotkit.experiments.answering import Answerer
 from cotkit.experiments.job import Job, build_program, build_teleprompter
 from cotkit.experiments.sampling import example_key, golds_of
@@ -168,12 +167,9 @@ def compile_job(
     if logged:
         compilation = replace(compilation, pool_cost=logged.cost, pool=logged.name, teacher=logged.teacher)
 
-    def counting(phase: str, done: int, total: int) -> Any:
-        return answerer.progress.counting(f"{job.task_label}, {job.label}, {phase}", done, total)
-
     if job.needs_pool:
         trainset = logged.pool if logged else [_in_own_terms(example, program, job) for example in job.pool]
-        with answerer.asking(), phases.reporting(counting), metered() as cost:
+        with answerer.asking(), answerer.progress.phases(job.task_label, job.label), metered() as cost:
             started = time.monotonic()
             program = _compiled(job, program, trainset, answerer.lm, folder)
             cost.seconds = time.monotonic() - started
@@ -198,7 +194,7 @@ def _compiled(
     outages = lm.outages if lm else 0
     try:
         teleprompter = build_teleprompter(job)
-        table = {"unlabelled": _unlabelled(job, program, folder)} if "budget" in job.method.settings else {}
+        table = {"unlabelled": _unlabelled(job, program, folder)} if job.cascade_selector else {}
         compiled = teleprompter.compile(program, trainset=trainset, **table)
     except Exception as error:
         if isinstance(error, Error) or (job.entry.teleprompter is None and job.settings.pattern is None):

@@ -7,7 +7,6 @@ from typing import Any
 
 import dspy
 
-from cotkit import selectors
 from cotkit.data import TASKS, Task
 from cotkit.data.task import make_example
 from cotkit.experiments import manual_demos, sampling
@@ -15,9 +14,9 @@ from cotkit.experiments.methods import COT, ENCODERS, METHODS, POOL, Method
 from cotkit.experiments.spec import MethodEntry, ModelEntry, Settings
 from cotkit.experiments.user_code import UserCode, fit_to_task
 from cotkit.metrics import SimilarityMetric
-from cotkit.programs import CoT
+from cotkit.programs import Cascade, CoT
 from cotkit.records import AutoChoice
-from cotkit.selectors import Selector
+from cotkit.selectors import ClassifyCascade, Selector, operators
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,42 +25,24 @@ class Job:
     task: Task
     task_label: str
     entry: MethodEntry
-    method: Method
     label: str
     seed: int
     settings: Settings
     scored: Sequence[int]  # The positions of the rows to score.
     code: UserCode
-    auto: AutoChoice | None = None
     file: str | None = None  # The path of the task's table.
+    auto: AutoChoice | None = None
     began: dict[str, Any] | None = None  # As in its `Origin`, where its folder has one.
 
-    # These follow from the rest, and `prepared` fills them in.
+    # These take a file to be read or a program to be built, so `prepared` fills them in once.
     demos: list[dspy.Example] = field(default_factory=list)  # The user's own.
-    judges: dict[str, SimilarityMetric] = field(default_factory=dict)  # By the output that each grades.
     encoders: dict[str, str] = field(default_factory=dict)  # The name of each that it loads, by its role.
     needs_model: bool = True
-    pool_size: int = 0  # As asked for. The task may have fewer rows to give.
+    is_cascade: bool = False  # A saved one counts too.
 
-    @cached_property
-    def pool(self) -> list[dspy.Example]:
-        """The pool's questions. Their labels are left behind unless the user asked for them."""
-        if not self.needs_pool:
-            return []
-        if self.sees_labels:
-            return sampling.labelled_pool(self.task, self.scored, self.pool_size, self.seed)
-        paper = self.settings.protocol == "paper"
-        drawn = sampling.pool_examples(self.task, self.scored, self.pool_size, self.seed, paper=paper)
-        return [make_example(dict(each.inputs().items()), choices=each.get("choices")) for each in drawn]
-
-    @cached_property
-    def selector(self) -> Selector | None:
-        """Its teleprompter, if that picks from a pool which the folder keeps and other jobs may share."""
-        teleprompter = build_teleprompter(self) if self.needs_pool else None
-        if self.method.selector:
-            return teleprompter
-        picks_rationales = isinstance(teleprompter, Selector) and teleprompter.reasoners(CoT())
-        return teleprompter if picks_rationales and self.method is METHODS["zero-shot"] else None
+    @property
+    def method(self) -> Method:
+        return self.entry.method
 
     @property
     def method_settings(self) -> dict[str, Any]:
@@ -76,9 +57,53 @@ class Job:
         built_in = self.task.table is None and self.task.name in TASKS
         return self.task.name if built_in and self.settings.split in (None, "test") else None
 
+    @cached_property
+    def judges(self) -> dict[str, SimilarityMetric]:
+        """The metric for each output that is graded by meaning."""
+        settings = self.settings
+        return {
+            name: SimilarityMetric(field=name, entailer=settings.entailer, embedder=settings.embedder)
+            for name, each in self.task.outputs.items()
+            if settings.grade == "meaning" and each.is_free_text
+        }
+
     @property
     def needs_pool(self) -> bool:
         return bool(self.method.selector or self.entry.teleprompter)
+
+    @cached_property
+    def selector(self) -> Selector | None:
+        """Its teleprompter, if that picks from a pool which the folder keeps and other jobs may share.
+
+        A user's own does so if it is a `Selector` of rationales. Any other is given the pool's questions.
+        """
+        teleprompter = build_teleprompter(self) if self.needs_pool else None
+        if self.method.selector:
+            return teleprompter
+        picks_rationales = isinstance(teleprompter, Selector) and teleprompter.reasoners(CoT())
+        return teleprompter if picks_rationales and self.method is METHODS["zero-shot"] else None
+
+    @property
+    def cascade_selector(self) -> ClassifyCascade | None:
+        """Its selector, if that learns from the whole table and keeps to a budget."""
+        return self.selector if isinstance(self.selector, ClassifyCascade) else None
+
+    @cached_property
+    def pool_size(self) -> int:
+        """As asked for, or as its selector works out. The task may have fewer rows to give."""
+        named = self.method_settings.get("pool_size", self.settings.pool_size)
+        return named or build_teleprompter(self).pool_size(self.task.signature)
+
+    @cached_property
+    def pool(self) -> list[dspy.Example]:
+        """The pool's questions. Their labels are left behind unless the user asked for them."""
+        if not self.needs_pool:
+            return []
+        if self.sees_labels:
+            return sampling.labelled_pool(self.task, self.scored, self.pool_size, self.seed)
+        paper = self.settings.protocol == "paper"
+        drawn = sampling.pool_examples(self.task, self.scored, self.pool_size, self.seed, paper=paper)
+        return [make_example(dict(each.inputs().items()), choices=each.get("choices")) for each in drawn]
 
     @property
     def is_taught(self) -> bool:
@@ -99,6 +124,18 @@ class Job:
         return self.has_own_demos and not self.settings.demos
 
 
+def prepared(job: Job) -> Job:
+    """Return the job with its demos, and with what its program needs. No model is loaded."""
+    job = replace(job, demos=_own_demos(job) if job.has_own_demos else [])
+    program = build_program(job)
+    return replace(
+        job,
+        encoders=_encoders(job, program),
+        needs_model=bool(program.predictors()),
+        is_cascade=isinstance(program, Cascade) or job.cascade_selector is not None,
+    )
+
+
 def build_program(job: Job) -> dspy.Module:
     """Return a new program, before any selector has given it demos."""
     if (reference := job.entry.program) is not None:
@@ -113,33 +150,25 @@ def build_program(job: Job) -> dspy.Module:
     return program
 
 
+def scoring_program(job: Job) -> dspy.Module:
+    """Return the program that answers the scored rows, without its demos. A selector may make it a vote."""
+    program = build_program(job)
+    return job.selector.shell(program) if job.selector else program
+
+
 def build_teleprompter(job: Job) -> Any:
     """Return the method's selector, or else the user's own teleprompter."""
-    settings = job.settings
+    settings, of_the_pool = job.settings, ("labels", *POOL, *COT)
+    options = {name: value for name, value in job.method_settings.items() if name not in of_the_pool}
+    options |= {"seed": job.seed, "concurrency": settings.concurrency}
     if job.method.selector is None:
-        offered = {"seed": job.seed, "concurrency": settings.concurrency}
-        offered |= {"k": settings.k} if "k" in job.method_settings else {}
-        return job.code.teleprompter(job.entry.teleprompter, offered, labels=settings.labels)
-    of_the_pool = ("labels", *POOL, *COT)
-    options = {name: value for name, value in job.method.values(settings).items() if name not in of_the_pool}
+        return job.code.teleprompter(job.entry.teleprompter, options, labels=settings.labels)
     if "keywords" in options and not settings.keywords:
         # AQuA is arithmetic, though its answers are letters.
-        options["keywords"] = selectors.operators if job.benchmark == "aqua" else job.task.keywords or None
+        options["keywords"] = operators if job.benchmark == "aqua" else job.task.keywords or None
     if "pattern" in options:
         options["pattern"] = job.code.find(settings.pattern)
-    return job.method.selector(seed=job.seed, concurrency=settings.concurrency, **options)
-
-
-def prepared(job: Job) -> Job:
-    """Return the job with its demos, its encoders and the size of its pool. No model is loaded."""
-    job = replace(job, demos=_own_demos(job) if job.has_own_demos else [], judges=_judges(job))
-    program = build_program(job)
-    return replace(
-        job,
-        encoders=_encoders(job, program),
-        needs_model=bool(program.predictors()),
-        pool_size=_pool_size(job) if job.needs_pool else 0,
-    )
+    return job.method.selector(**options)
 
 
 def _own_demos(job: Job) -> list[dspy.Example]:
@@ -150,24 +179,10 @@ def _own_demos(job: Job) -> list[dspy.Example]:
     return manual_demos.worked([each for each in others if "rationale" in each][: settings.k], task)
 
 
-def _judges(job: Job) -> dict[str, SimilarityMetric]:
-    settings = job.settings
-    return {
-        name: SimilarityMetric(field=name, entailer=settings.entailer, embedder=settings.embedder)
-        for name, each in job.task.outputs.items()
-        if settings.grade == "meaning" and each.is_free_text
-    }
-
-
 def _encoders(job: Job, program: dspy.Module) -> dict[str, str]:
     owners: list[Any] = [*job.judges.values()]
     owners += [program] if getattr(program, "needs_embedder", True) else []
     found = [(role, getattr(owner, role, None)) for owner in owners for role in ENCODERS]
     if job.method.selector:
-        found += job.method.values(job.settings).items()
+        found += job.method_settings.items()
     return {role: name for role, name in found if role in ENCODERS and isinstance(name, str)}
-
-
-def _pool_size(job: Job) -> int:
-    named = job.method.values(job.settings).get("pool_size", job.settings.pool_size)
-    return named or build_teleprompter(job).pool_size(job.task.signature)

@@ -8,7 +8,7 @@ from html import escape
 from rich.console import Console
 from rich.text import Text
 
-from cotkit.execution.phases import Advance, progress_bar
+from cotkit.execution.phases import Advance, progress_bar, reporting
 from cotkit.report import printable
 
 _ROWS_TO_AN_ESTIMATE = 32
@@ -34,6 +34,10 @@ class Progress:
         if self._console.is_terminal:
             return progress_bar(printable(title), done, total, self._console)
         return self._lines(title, done, total)
+
+    def phases(self, *titles: str) -> AbstractContextManager[None]:
+        """Count each phase of a compile inside the block, with the titles before its name."""
+        return reporting(lambda name, done, total: self.counting(", ".join([*titles, name]), done, total))
 
     @contextmanager
     def _lines(self, title: str, done: int, total: int) -> Iterator[Advance]:

@@ -9,19 +9,26 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, PrivateAttr, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    model_validator,
+)
 
-from cotkit.data import read_text_file
+from cotkit.data import Task, read_text_file
 from cotkit.errors import InputError, unknown
 from cotkit.execution.parallel import DEFAULT_CONCURRENCY
 from cotkit.experiments import user_code
-from cotkit.experiments.methods import METHODS, Amount, Count, MethodSettings, Whole
+from cotkit.experiments.methods import AUTO, METHODS, Amount, Count, Method, MethodSettings, Whole
 from cotkit.models.lm import DEFAULT_RETRIES, DEFAULT_TIMEOUT, LM
 
 FORMAT = 1
 _MAX_BYTES = 1_000_000
 SHIPPED = {path.stem: path for path in sorted((Path(__file__).parent / "specs").glob("*.toml"))}
-_AXES = ("models", "tasks", "methods")
 
 
 def _listed(value: Any) -> Any:
@@ -32,14 +39,21 @@ def _entries(value: Any) -> Any:
     return [each if isinstance(each, dict | BaseModel) else {"name": each} for each in _listed(value)]
 
 
-def _method_entries(value: Any) -> Any:
+def _method_entry(given: Any) -> Any:
     """A teleprompter, or its "module:name", may stand in the place of a method's name."""
-    return _entries(
-        [
-            {"teleprompter": each} if user_code.is_reference(each) or hasattr(each, "compile") else each
-            for each in _listed(value)
-        ]
-    )
+    return {"teleprompter": given} if user_code.is_reference(given) or hasattr(given, "compile") else given
+
+
+def _method_entries(value: Any) -> Any:
+    return _entries(list(map(_method_entry, _listed(value))))
+
+
+def _spelt(name: Any) -> str:
+    return str(name).strip().lower().replace("_", "-")
+
+
+def _method_name(name: str) -> str:
+    return _spelt(name) if _spelt(name) in (AUTO, *METHODS) else name
 
 
 def _names(value: Any) -> Any:
@@ -148,26 +162,43 @@ class TaskEntry(TaskSettings):
 
 
 class MethodEntry(Layer):
-    name: str | None = None
+    name: Annotated[str, AfterValidator(_method_name)] | None = None
     label: str | None = None
     program: Any = None  # A saved program's path, "module:attribute", or the object itself.
     teleprompter: Any = None
-
-    @property
-    def method(self) -> str:
-        """Its name, as the table of methods would spell it."""
-        return _spelt(self.name or "")
 
     @property
     def own_code(self) -> list[Any]:
         return [each for each in (self.program, self.teleprompter) if each is not None]
 
     @property
+    def is_auto(self) -> bool:
+        return self.name == AUTO and not self.own_code
+
+    @property
+    def method(self) -> Method:
+        """The user's own code, under a name of their own, takes the settings and the program of zero-shot."""
+        return METHODS.get(self.name or "", METHODS["zero-shot"])
+
+    @property
     def title(self) -> str:
         """What results call it."""
-        if self.own_code and self.method not in METHODS:
-            return self.label or self.name or "+".join(map(user_code.title, self.own_code))
-        return self.label or self.method
+        return self.label or self.name or "+".join(map(user_code.title, self.own_code))
+
+    def fits(self, task: Task) -> bool:
+        return self.is_auto or self.program is not None or self.method.family.includes(task)
+
+    def check(self) -> None:
+        if not (self.own_code or self.name):
+            raise InputError(
+                "A method has no name. Give it one from `cotkit list`, or a program or teleprompter."
+            )
+        if not (self.own_code or self.is_auto or self.name in METHODS):
+            raise unknown("method", _spelt(self.name), [AUTO, *METHODS])
+        if self.method.selector and self.teleprompter is not None:
+            raise InputError(
+                f"The method {self.name} is a teleprompter already. Remove its name, or your teleprompter."
+            )
 
 
 class Spec(Settings):
@@ -202,7 +233,7 @@ class Spec(Settings):
         """Return this spec with `settings` in force everywhere, whatever its entries say."""
         kept = self.given()
         outranked = settings.keys() & Settings.model_fields.keys()
-        for axis in kept.keys() & _AXES:
+        for axis in kept.keys() & {"models", "tasks", "methods"}:
             kept[axis] = [
                 {name: value for name, value in entry.given().items() if name not in outranked}
                 for entry in kept[axis]
@@ -215,17 +246,16 @@ class Spec(Settings):
         `tasks` and `methods` take the spec's own entries where they name some, by label or else by name.
         """
         options = self._by_key(given)
-        picks = {axis: options[axis] for axis in ("tasks", "methods") if axis in options}
-        spec = whole = self.overridden(**{name: options[name] for name in options if name not in picks})
-        if "tasks" in picks:
-            tasks = [entry for name in _listed(picks["tasks"]) for entry in whole._tasks_named(name)]
-            spec = spec.overridden(tasks=tasks)
-        if "methods" in picks:
-            methods = [entry for name in _listed(picks["methods"]) for entry in whole._methods_named(name)]
-            spec = spec.overridden(methods=methods)
-            whole = whole if self.methods else whole.overridden(methods=methods)
+        whole = self.overridden(**{key: options[key] for key in options if key not in ("tasks", "methods")})
+        picked = {
+            axis: [entry for name in _listed(options[axis]) for entry in named(name)]
+            for axis, named in (("tasks", whole._tasks_named), ("methods", whole._methods_named))
+            if axis in options
+        }
+        spec = whole.overridden(**picked)
         spec._options = frozenset(options)
-        spec._whole = whole if "tasks" in picks or ("methods" in picks and self.methods) else None
+        if any(getattr(self, axis) for axis in picked):
+            spec._whole = whole if self.methods else spec.overridden(tasks=whole.tasks)
         return spec
 
     def _tasks_named(self, name: Any) -> list[Any]:
@@ -255,7 +285,7 @@ class Spec(Settings):
             for part in name.split(","):
                 yield from self._methods_named(part)
         elif name := name.strip():
-            named = [each for each in self.methods if each.method == _spelt(name) or name in each.own_code]
+            named = [each for each in self.methods if each.name == _spelt(name) or name in each.own_code]
             yield from named or _listed(name)
 
     @property
@@ -266,6 +296,10 @@ class Spec(Settings):
     @property
     def whole(self) -> "Spec":
         return self._whole or self
+
+    def asks_for(self, *keys: str) -> bool:
+        """Say whether one of these keys must be of use. In a part, the spec's own may be for another part."""
+        return not self.is_part or any(key in self.options for key in keys)
 
     @property
     def compares_methods(self) -> bool:
@@ -280,10 +314,6 @@ class Spec(Settings):
         layers = [self, *self.models, *self.tasks, *self.methods]
         # A task's name may be a DataFrame, which is neither true nor false.
         return {key for layer in layers for key, value in layer.given().items() if key != "name" and value}
-
-
-def _spelt(name: Any) -> str:
-    return str(name).strip().lower().replace("_", "-")
 
 
 def with_absolute_paths(options: Mapping[str, Any]) -> dict[str, Any]:

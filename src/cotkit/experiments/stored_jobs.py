@@ -15,7 +15,7 @@ from cotkit.data.task import ABSENT, make_example
 from cotkit.errors import InputError
 from cotkit.experiments.borrowed_lm import borrowed_model
 from cotkit.experiments.job import Job, prepared
-from cotkit.experiments.methods import METHODS, SAMPLING
+from cotkit.experiments.methods import SAMPLING
 from cotkit.experiments.spec import MethodEntry, ModelEntry, Settings
 from cotkit.experiments.user_code import UserCode
 from cotkit.files import cache_dir, digest, read_json, write_json
@@ -61,7 +61,6 @@ def stored_job(folder: RunFolder, cell: Cell, rows: Mapping[int, Row], model: Mo
         task=_task(cell, rows),
         task_label=cell.task,
         entry=MethodEntry(program=folder.program(cell).absolute()),
-        method=METHODS["zero-shot"],  # As for any saved program.
         label=cell.method,
         seed=cell.seed,
         settings=Settings.layered(Settings(**settings), model),
