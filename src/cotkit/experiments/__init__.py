@@ -1,7 +1,8 @@
 """Experiments: a `spec` becomes a `plan` of jobs, which the `runner` carries out into a run folder.
 
-For each `job`, the runner gets its `connections`, records it (`cells`), gives its program demos
-(`compiling`), has it answer the rows (`answering`), and mirrors the results in MLflow (`tracking`).
-`methods` is the table of methods. `selecting`, `reviewing` and `matching` serve the other commands.
-`applying` and `runs` are the same job from Python, and `final_table` is what either hands on.
+`methods` is the table of methods, and `resuming` finds the folder and what it began with. For each `job`, the
+runner gets its `connections`, records it (`cells`), gives its program demos (`compiling`), has it answer the
+rows (`answering`), and mirrors the results in MLflow (`tracking`). `selecting`, `reviewing` and `matching`
+serve the other commands. `applying` and `runs` are the same job from Python, and `final_table` is what either
+hands on.
 """

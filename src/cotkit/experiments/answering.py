@@ -34,7 +34,7 @@ from cotkit.records import (
 )
 from cotkit.selectors.trainset import inputs_of, parameters_of
 
-_MIN_FAILURES_TO_STOP = 4
+_MIN_FAILURES_TO_STOP = 4  # A run stops at as many failures in a row as it has requests in flight, or these.
 _SECONDS_BETWEEN_CHECKS = 120  # Of the weights: the most work that a change of them can cost.
 _BY_NAME = ("model_probabilities", "spans", "confidences")  # Remarks with an entry for each label or output.
 _FIRST_BATCH = 64
@@ -224,11 +224,13 @@ def _judged(outputs: Outputs, example: dspy.Example, judges: Judges) -> dict[str
 def _read(
     prediction: Any, steps: Sequence[dspy.Prediction], task: Task, choices: Sequence[str]
 ) -> tuple[Outputs, Details]:
-    """Return the outputs in the task's types, and what else the row is to hold."""
+    """Return the outputs in the task's types, and what else the row is to hold.
+
+    Outputs go by name. Where the task has only one, the program's `answer` or last output stands for it.
+    """
     fields = prediction if hasattr(prediction, "items") else {"answer": prediction}
     sources = {name: name for name in task.outputs}
     if len(sources) == 1 and not sources.keys() & set(fields.keys()):
-        # A program may have its own name for a task's one output.
         own = [name for name in fields.keys() if name not in REMARK_FIELDS]  # noqa: SIM118
         sources = dict.fromkeys(sources, "answer" if "answer" in own or not own else own[-1])
     given = outputs_in(fields, {source: task.outputs[name] for name, source in sources.items()}, steps)

@@ -36,7 +36,7 @@ _FEWEST_TO_EMBED = 200  # Fewer rows show the embeddings too little of the table
 _ROWS_READ = 200
 _CHARACTERS_READ = 2000
 _WORDS_A_FIGURE = 20  # Word problems have a figure this often. Prose that mentions some does not.
-_STEPS_OF_A_PUZZLE = 4
+_STEPS_OF_A_PUZZLE = 4  # A bare question of this many sentences needs working.
 
 _ROWS_A_ROUND, _MOST_TRIED = 8, 24  # Further rounds are for files whose rows mostly state nothing.
 _ENOUGH_VALUES, _FEWEST_VALUES = 8, 3
@@ -46,7 +46,11 @@ _FEW_WORDS, _MOST_WORDS = 4, 20
 
 
 def choose_method(task: Task, settings: Settings, *, alone: bool, selecting: bool = False) -> AutoChoice:
-    """Return the method for a task. Beside other methods, a file of demos is theirs."""
+    """Return the method for a task.
+
+    A file of demos leads to `classify` or `manual`, unless there are other methods, which it is then meant
+    for. Labels, a teacher and `cotkit select` all need a pool, so they lead to a method that picks demos.
+    """
     rows = _Rows(task)
     if task.is_similarity:
         return AutoChoice("sts-plus", "the rows are pairs of sentences")
@@ -223,7 +227,7 @@ def _stem(row: dspy.Example) -> str:
 
 
 def _holds_a_sum(text: str) -> bool:
-    """Say whether a text has two numbers or more, and one for every 20 words.
+    """Say whether a text has two numbers or more, and as many for its length as a word problem has.
 
     >>> _holds_a_sum("Ann has 3 pens and buys two more. How many?"), _holds_a_sum("Who won in 1966?")
     (True, False)

@@ -63,16 +63,16 @@ class MethodSettings(BaseModel):
     cross_encoder: str = DEFAULT_CROSS_ENCODER
     entailer: str = DEFAULT_ENTAILER
     explain: bool = False
-    factors: list[str] | dict[str, str] | None = None
+    factors: list[str] | dict[str, str] | None = None  # Their names, or each name with its question.
     weights: dict[str, Amount] | None = None
     samples: Count = 5
     demos: Path | None = None
     keywords: list[str] | None = None
     pattern: Any = None
-    demo_tokens: Count | None = None
+    demo_tokens: Count | None = None  # By default, half the room that the context has beside the reply.
     labels: bool = False
-    sums: bool = True
-    held_out: Whole = DEFAULT_HELD_OUT
+    sums: bool = True  # False keeps the voters of pa-cot-vote in words.
+    held_out: Whole = DEFAULT_HELD_OUT  # The most questions in the trial of pa-cot-plus; 0 skips it.
     # It alone may change, as it only decides which rows the model is asked about.
     budget: Count | None = None
 

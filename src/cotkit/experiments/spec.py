@@ -140,7 +140,7 @@ class Settings(ModelSettings, TaskSettings):
 
 
 class ModelEntry(ModelSettings):
-    name: str | None = None
+    name: str | None = None  # A Hub id, a served name, or a folder that starts with "." or "/".
     label: str | None = None
     _lm: LM | None = PrivateAttr(None)  # No setting: it must reach neither a folder's name nor a record.
 

@@ -57,7 +57,10 @@ class UserCode:
             ) from error
 
     def program(self, reference: Any, signature: type[dspy.Signature]) -> dspy.Module:
-        """Return a new program: a saved one, a copy of an instance, or what a class or function makes."""
+        """Return a new program: a saved one, a copy of an instance, or what a class or function makes.
+
+        A class or function with an argument `signature` is given the task's.
+        """
         if is_file(reference):
             return programs.load(self.base / reference)
         found = self.find(reference)
@@ -78,7 +81,10 @@ class UserCode:
         return _takes(found, argument) or inspect.getfullargspec(found.__init__).varkw is not None
 
     def teleprompter(self, reference: Any, options: Mapping[str, Any], *, labels: bool) -> Any:
-        """A class of selector is given those of the `options` that it takes. An instance keeps its own."""
+        """Return a teleprompter. A class of selector is given those of the `options` that it takes.
+
+        An instance keeps its own settings. With `labels`, a class that takes a `metric` gets `answer_match`.
+        """
         found = self.find(reference)
         if inspect.isclass(found) or not hasattr(found, "compile"):
             offered = {name: value for name, value in options.items() if self.selector_takes(found, name)}
