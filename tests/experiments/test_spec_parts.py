@@ -7,7 +7,7 @@ import pytest
 
 import cotkit
 from cotkit.experiments.dry_run import make_dry_run
-from cotkit.experiments.spec import read_spec
+from cotkit.experiments.spec import ModelEntry, read_spec
 from cotkit.records import RunFolder
 from cotkit.selectors import Baseline
 from tests.questions import sums, write_csv
@@ -98,6 +98,12 @@ def test_a_part_of_a_spec_with_no_name_goes_to_the_folder_of_the_whole(server):
     spec = {"tasks": ["sample", "study/sums.csv"], "methods": "direct", "limit": 1, "url": server.url}
     assert cotkit.run(spec, tasks="sums").folder == cotkit.run(spec).folder
     assert cotkit.run(spec, name="mine").folder == Path("cotkit-runs/mine")
+
+
+def test_options_leave_a_connected_model_connected(lm):
+    spec = cotkit.Spec(tasks="sample", methods="direct", models=ModelEntry.of(lm, temperature=1))
+    [entry] = spec.with_options(methods="direct", temperature=0).models
+    assert (entry.lm, entry.temperature) == (lm, 0)
 
 
 def test_a_task_of_a_paper_needs_none_of_the_others():

@@ -26,8 +26,8 @@ from cotkit.programs.sums import is_numeric
 from cotkit.selectors import AutoCoT, Baseline, ClassifyPlus, PACoT, PACoTPlus, PACoTSums, PACoTVote, Selector
 from cotkit.selectors.cascade import ClassifyCascade
 from cotkit.selectors.extract_plus import ExtractPlus
+from cotkit.selectors.pa_cot_plus import DEFAULT_HELD_OUT
 from cotkit.selectors.selector import DEFAULT_K
-from cotkit.selectors.trial import DEFAULT_HELD_OUT
 
 AUTO = "auto"  # Stands for the method that `auto.choose_method` gives a task.
 DEFAULT_SELECTOR = "pa-cot"

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from cotkit.execution.phases import Advance, progress_bar, reporting
-from cotkit.report import printable
+from cotkit.report.display import duration, printable
 
 _ROWS_TO_AN_ESTIMATE = 32
 _SECONDS_TO_AN_ESTIMATE = 5
@@ -87,14 +87,4 @@ def _notebook_bar(title: str, done: int, total: int) -> Iterator[Advance]:
 
 
 def _time_left(seconds: float, finished: int, waiting: int) -> str:
-    return f", about {duration(seconds * waiting / finished)} left"
-
-
-def duration(seconds: float) -> str:
-    """
-    >>> duration(40), duration(540), duration(9000)
-    ('40 s', '9 min', '2.5 h')
-    """
-    if seconds < 100:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 100 * 60 else f"{seconds / 3600:.1f} h"
+    return f", about {duration(seconds * waiting / finished, rough=True)} left"

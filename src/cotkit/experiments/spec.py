@@ -5,7 +5,7 @@ A spec is made in Python, or read from a TOML file: the user's, or one that ship
 
 import os
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -98,6 +98,9 @@ class Layer(MethodSettings):
         """Return the settings that were named, without the defaults."""
         return {name: getattr(self, name) for name in self.model_fields_set}
 
+    def without(self, names: Collection[str]) -> Self:
+        return type(self)(**{name: value for name, value in self.given().items() if name not in names})
+
 
 class ModelSettings(Layer):
     url: str | None = None
@@ -154,6 +157,11 @@ class ModelEntry(ModelSettings):
     @property
     def lm(self) -> LM | None:
         return self._lm
+
+    def without(self, names: Collection[str]) -> Self:
+        entry = super().without(names)
+        entry._lm = self._lm
+        return entry
 
 
 class TaskEntry(TaskSettings):
@@ -234,10 +242,7 @@ class Spec(Settings):
         kept = self.given()
         outranked = settings.keys() & Settings.model_fields.keys()
         for axis in kept.keys() & {"models", "tasks", "methods"}:
-            kept[axis] = [
-                {name: value for name, value in entry.given().items() if name not in outranked}
-                for entry in kept[axis]
-            ]
+            kept[axis] = [entry.without(outranked) for entry in kept[axis]]
         return type(self)(**kept | settings)
 
     def with_options(self, **given: Any) -> Self:
