@@ -31,6 +31,7 @@ from cotkit.files import digest
 from cotkit.models import LM, TEMPLATE_OPTIONS, PrefillError
 from cotkit.models.lm import DEFAULT_MAX_TOKENS
 from cotkit.programs.signatures import RATIONALE
+from cotkit.programs.templates import PromptTemplate, template_of
 
 _Options = dict[str, Any]  # Of a request, such as `temperature`.
 Turn = tuple[str, str]  # What the user asked, and what the model said.
@@ -52,6 +53,10 @@ class Call:
     inputs: dict[str, Any]
     config: _Options = field(default_factory=dict)
     lm: Any = None
+
+    @property
+    def template(self) -> PromptTemplate:
+        return template_of(self.signature)
 
     @property
     def gives_logprobs(self) -> bool:

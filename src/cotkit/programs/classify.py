@@ -84,7 +84,8 @@ class Classify(Direct):
             other, each call gives `choices=[...]`: a `str` is then one of them, and the answer to a bare
             question is its letter.
         instructions: what to do with each row, in place of the signature's own.
-        embedder: finds the labels to show for a row, when there are too many to list.
+        embedder: finds the labels to show for a row, when there are too many to list. Any of the others can
+            still be the answer.
         nearness: the log-odds that a label gains for a whole unit of cosine between it and the row.
             `ClassifyPlus` sets it where a long list of labels is better read with the embedder's help.
             By default it is 0 for one label, 10 if there may be none, and 20 for a list.
@@ -166,7 +167,7 @@ class Classify(Direct):
         return own if "choices" in own.fields else own.append("choices", options, options.annotation)
 
     def _row(self, call: Call) -> "_Row":
-        labels, [output] = _required_labels(call.signature, call.inputs), template_of(call.signature).outputs
+        labels, [output] = _required_labels(call.signature, call.inputs), call.template.outputs
         labelled = {}
         for demo in call.demos:
             own = label_set_for(call.signature, demo) or labels
@@ -177,7 +178,7 @@ class Classify(Direct):
         return _Row(call, labels, demos, self._instruction(call), self.embedder)
 
     def _dialogue(self, call: Call) -> Dialogue:
-        row, template = self._row(call), template_of(call.signature)
+        row, template = self._row(call), call.template
         if row.labels.multiple:
             reading = yield from self._several(row)
         else:
@@ -314,14 +315,14 @@ class _Row:
 
     def notes(self, labels: LabelSet) -> list[str]:
         """Return what the signature says of its inputs, and of its output as a whole."""
-        inputs = template_of(self.call.signature).inputs.items()
+        inputs = self.call.template.inputs.items()
         described = ((info.title or _titled(name), signatures.description(info)) for name, info in inputs)
         notes = [f"{title}: {note}" for title, note in described if note]
         return [*notes, labels.note] if labels.note else notes
 
     def lines(self, inputs: Mapping[str, Any], labels: LabelSet) -> str:
         """Return the inputs, a line each, then the question and any options that it does not list."""
-        fields, shown = template_of(self.call.signature).inputs, self._texts(inputs)
+        fields, shown = self.call.template.inputs, self._texts(inputs)
         names = sorted(shown, key=lambda name: name == "question")
         lines = [f"{fields[name].title or _titled(name)}: {shown[name]}" for name in names if shown[name]]
         options: Sequence[str] = labels.type.choices if isinstance(labels.type, MultipleChoice) else ()
@@ -333,7 +334,7 @@ class _Row:
         return "\n".join(self._texts(inputs).values())
 
     def _texts(self, inputs: Mapping[str, Any]) -> dict[str, str]:
-        texts = template_of(self.call.signature).input_texts(inputs)
+        texts = self.call.template.input_texts(inputs)
         return {name: text for name, text in texts.items() if name != "choices"}
 
 
@@ -341,7 +342,7 @@ class _LabelRequests:
     """Asks for a row's label. Where no message can be continued, the cue ends the user's turn instead."""
 
     def __init__(self, row: _Row) -> None:
-        labels, [output] = row.labels, template_of(row.call.signature).outputs
+        labels, [output] = row.labels, row.call.template.outputs
         demos = [demo for demo in row.demos if demo.names]
         # A list that every turn would repeat stands once, in the prefix that all rows share.
         is_shared = labels.has_words and not labels.is_long

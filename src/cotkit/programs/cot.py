@@ -7,26 +7,17 @@ from typing import Any, ClassVar, Literal, Self, get_args
 import dspy
 
 from cotkit import answers
-from cotkit.answers import AnswerType, Kind, Outputs
+from cotkit.answers import AnswerType, Kind
 from cotkit.answers.arithmetic import fix_decimal_point
-from cotkit.answers.replies import first_sentence
 from cotkit.data import signature_for
 from cotkit.errors import unknown
 from cotkit.programs import signatures
-from cotkit.programs.adapter import Ask, Call, Dialogue, Reply
-from cotkit.programs.answer_formats import AnswerFormat, answer_format_for
-from cotkit.programs.logprobs import NegativeLogLikelihood
+from cotkit.programs.adapter import Ask, Call, Dialogue, Reply, Turn, chat
+from cotkit.programs.partial_answer import PartialAnswer, needs_presence_check
 from cotkit.programs.predict import PlainPredict, warn_once
-from cotkit.programs.presence import (
-    ask_if_present,
-    needs_presence_check,
-    overlooked,
-    ruled_out,
-    without_denials,
-)
 from cotkit.programs.saving import HEADER, part
 from cotkit.programs.signatures import RATIONALE, Signature
-from cotkit.programs.templates import AnswerField, PromptTemplate, Values, template_of
+from cotkit.programs.templates import AnswerFormat, template_of
 
 Layout = Literal["turns", "block"]
 
@@ -78,31 +69,20 @@ class _Typed(PlainPredict):
     def _with_program_fields(self, signature: Signature) -> Signature:
         return signatures.with_program_fields(signature, self.INSTRUCTIONS, reasons=self.REASONS)
 
-    def _shown_demos(self, template: PromptTemplate, call: Call) -> list[Any]:
+    def _shown_demos(self, call: Call) -> list[Any]:
         def is_complete(demo: Mapping[str, Any]) -> bool:
-            return bool(template.demo_values(demo)) and (not self.REASONS or bool(demo.get(RATIONALE)))
+            return bool(call.template.demo_values(demo)) and (not self.REASONS or bool(demo.get(RATIONALE)))
 
         if name := signatures.reasoning_output(call.signature):
             call = replace(call, demos=[{RATIONALE: demo.get(name), **demo} for demo in call.demos])
-        return self._complete_demos(call, list(template.outputs), is_complete)
+        return self._complete_demos(call, list(call.template.outputs), is_complete)
 
-    def _turns(self, template: PromptTemplate, call: Call) -> Iterator[tuple[str, str]]:
+    def _turns(self, call: Call) -> Iterator[Turn]:
         """Yield the question and the reply of each demo."""
-        answer_format = answer_format_for(template, call.inputs)
-        for demo in self._shown_demos(template, call):
+        template, answer_format = call.template, call.template.answer_format(call.inputs)
+        for demo in self._shown_demos(call):
             rationale = str(demo[RATIONALE]).strip() if self.REASONS else ""
             yield template.question(demo), answer_format.write(rationale, template.demo_values(demo) or {})
-
-    def _presence(self, call: Call, nll: NegativeLogLikelihood) -> Generator[Ask, Reply, dict[str, float]]:
-        """Return, for each optional field, the log-odds that the row has a value for it."""
-        template, log_odds = template_of(call.signature), {}
-        row = {name.replace("_", " "): text for name, text in template.input_texts(call.inputs).items()}
-        instruction = self._instruction(call)
-        for field in filter(needs_presence_check, template.fields):
-            # A plain `dspy.LM` may refuse to give log-probabilities, and would not be asked again without.
-            scored = getattr(self.lm or dspy.settings.lm, "gives_logprobs", False)
-            log_odds[field.name] = yield from ask_if_present(field, row, instruction, nll, scored=scored)
-        return log_odds
 
     def _settings(self) -> dict[str, Any]:
         kind = signatures.bare_kind(self.signature)
@@ -138,6 +118,10 @@ class CoT(_Typed):
 
     A prediction has each output in its declared type, or None where the model gave none. It also has
     `rationale`, `confidence`, `cut_off`, the raw `reply`, and a thinking model's `thought`.
+
+    Each output that the reasoning does not give is asked for by a cue, which continues the model's own reply.
+    If the reasoning is cut off, a lone `answer` is None unless a finished sentence gave it, and other outputs
+    are still asked for. An output named `rationale`, or typed as `dspy.Reasoning`, is the reasoning itself.
 
     Args:
         signature: a DSPy signature or its string. By default, `question -> answer`.
@@ -178,59 +162,64 @@ class CoT(_Typed):
         return 1 + checks + cues, 1 + len(fields) + 2 * checks
 
     def _dialogue(self, call: Call) -> Dialogue:
-        template = template_of(call.signature)
-        ask = self._first_ask(template, call)
+        ask, answer = self._first_ask(call), PartialAnswer(call, self.TYPICAL_NLL)
         reply = yield ask
 
-        rationale, cut_off, nll = self._reasoning_in(reply)
-        answer_format = answer_format_for(template, call.inputs, rationale)
-        values = {} if self.always_ask else answer_format.read_marked(rationale, cut_off=cut_off)
-        raw = reply.text
+        rationale, cut_off = self._reasoning_in(reply, answer)
+        answer_format, said = call.template.answer_format(call.inputs, rationale), [reply.text]
+        if not self.always_ask:
+            answer.values = answer_format.read_marked(rationale, cut_off=cut_off)
         if rationale and (self.always_ask or answer_format.follows_cut_off or not cut_off):
-            presence = yield from self._presence(call, nll)
-            values |= ruled_out(presence)
+            yield from answer.check_presence(self._instruction(call))
             greedy = replace(ask, options={"temperature": 0.0})
-            for field in [field for field in answer_format.fields if field.name not in values]:
-                cue, ending = yield from _fill(field, values, answer_format, greedy, rationale)
-                nll.add(ending, first_sentence(ending.text))
-                if type(values.get(field.name)) in (int, float):
-                    wanted = f"{field.name.replace('_', ' ')} {field.description}"
-                    asked = f"{template.question(call.inputs)} {wanted}"
-                    mended = fix_decimal_point(values[field.name], rationale, asked=asked, said=ending.text)
-                    values[field.name] = field.type.convert(mended) or values[field.name]
-                raw = f"{raw}\n{cue} {ending.text}"
-            values = without_denials(template.fields, values, template.input_texts(call.inputs))
-            for field in overlooked(answer_format.fields, values, presence):
-                # With neither the reasoning nor the offer of null, which would both bring the null back.
-                cue = answer_format.cue(replace(field, optional=False), "", {})
-                ending = yield greedy.followed_by(cue, answer_format.limits(field), field.constraint)
-                values |= answer_format.read(field, ending)
-                nll.add(ending, first_sentence(ending.text))
-                raw = f"{raw}\n{field.name}: {ending.text}"
-        rationale = f"{reply.thought}\n\n{rationale}".strip()
-        return assemble_outputs(
-            call, values, nll, rationale=rationale, cut_off=cut_off, reply=raw, thought=reply.thought
-        )
+            said += yield from _ask_for_the_rest(call, answer, answer_format, greedy, rationale)
+        rationale, raw = f"{reply.thought}\n\n{rationale}".strip(), "\n".join(said)
+        return answer.outputs(rationale=rationale, cut_off=cut_off, reply=raw, thought=reply.thought)
 
-    def _reasoning_in(self, reply: Reply) -> tuple[str, bool, NegativeLogLikelihood]:
-        """Return the first reply's own reasoning, whether that was cut off, and how unlikely it was."""
+    def _reasoning_in(self, reply: Reply, answer: PartialAnswer) -> tuple[str, bool]:
+        """Count the first reply, and return its own reasoning, and whether that was cut off."""
         rationale = answers.trim_run_on(reply.text).strip()
-        nll = NegativeLogLikelihood(self.TYPICAL_NLL)
-        nll.add(reply, rationale)
+        answer.count(reply, rationale)
         # A model that ran on into a question of its own had finished with ours.
-        return rationale, reply.cut_off and rationale == reply.text, nll
+        return rationale, reply.cut_off and rationale == reply.text
 
-    def _field_description(self, template: PromptTemplate) -> str:
-        return template.field_description
+    def _field_description(self, call: Call) -> str:
+        return call.template.field_description
 
-    def _first_ask(self, template: PromptTemplate, call: Call) -> Ask:
-        turns = [(f"{question}\n{self.OPENING}", said) for question, said in self._turns(template, call)]
-        question, field_description = template.question(call.inputs), self._field_description(template)
+    def _first_ask(self, call: Call) -> Ask:
+        turns = [(f"{question}\n{self.OPENING}", said) for question, said in self._turns(call)]
+        question = call.template.question(call.inputs)
+        system = self._instruction(call), self._field_description(call)
         if self.layout == "turns":
-            return Ask(self._chat(call, turns, f"{question}\n{self.OPENING}", field_description))
+            return Ask(chat(turns, f"{question}\n{self.OPENING}", *system))
         # Left in the user's message, the cue is often all that a chat model says back.
         block = "".join(f"{asked} {said}\n\n" for asked, said in turns)
-        return Ask(self._chat(call, [], f"{block}{question}", field_description), prefill=self.OPENING)
+        return Ask(chat([], f"{block}{question}", *system), prefill=self.OPENING)
+
+
+def _ask_for_the_rest(
+    call: Call, answer: PartialAnswer, answer_format: AnswerFormat, ask: Ask, rationale: str
+) -> Generator[Ask, Reply, list[str]]:
+    """Cue each field that the reasoning has not given. Return a line for each cue, with the reply to it."""
+    lines = []
+    for field in answer.missing(answer_format.fields):
+        cue = answer_format.cue(field, rationale, answer.values)
+        ending = yield from answer.fill(field, answer_format, ask, cue)
+        value: Any = answer.values.get(field.name)
+        if type(value) in (int, float):
+            wanted = f"{field.name.replace('_', ' ')} {field.description}"
+            asked = f"{call.template.question(call.inputs)} {wanted}"
+            mended = fix_decimal_point(value, rationale, asked=asked, said=ending.text)
+            answer.values[field.name] = field.type.convert(mended) or value
+        last_line = cue.rpartition("\n")[2]
+        lines.append(f"{last_line} {ending.text}")
+    answer.drop_denials()
+    for field in answer.overlooked(answer_format.fields):
+        # With neither the reasoning nor the offer of null, which would both bring the null back.
+        cue = answer_format.cue(replace(field, optional=False), "", {})
+        ending = yield from answer.fill(field, answer_format, ask, cue)
+        lines.append(f"{field.name}: {ending.text}")
+    return lines
 
 
 class Direct(_Typed):
@@ -246,41 +235,17 @@ class Direct(_Typed):
         return len(fields), len(fields) + sum(map(needs_presence_check, fields))
 
     def _dialogue(self, call: Call) -> Dialogue:
-        template = template_of(call.signature)
-        answer_format = answer_format_for(template, call.inputs)
-        turns, question = self._turns(template, call), template.question(call.inputs)
-        prompt = self._chat(call, turns, question, template.field_description)
+        template, answer = call.template, PartialAnswer(call, self.TYPICAL_NLL)
+        answer_format, instruction = template.answer_format(call.inputs), self._instruction(call)
+        question = template.question(call.inputs)
+        prompt = chat(self._turns(call), question, instruction, template.field_description)
         # Its only requests are cues, so its own options outrank their limits.
         ask = Ask(prompt, call.config)
-        endings = []
-        nll = NegativeLogLikelihood(self.TYPICAL_NLL)
-        values = ruled_out((yield from self._presence(call, nll)))
-        cut_off = False
-        for field in [field for field in answer_format.fields if field.name not in values]:
-            _, ending = yield from _fill(field, values, answer_format, ask, "")
-            endings.append(ending.text)
-            nll.add(ending, first_sentence(ending.text))
-            cut_off |= ending.cut_off and field.name not in values
-        return assemble_outputs(call, values, nll, cut_off=cut_off, reply="\n".join(endings))
-
-
-def _fill(
-    field: AnswerField, values: Values, answer_format: AnswerFormat, ask: Ask, rationale: str
-) -> Generator[Ask, Reply, tuple[str, Reply]]:
-    """Ask for a field by its cue, put what is read into `values`, and return the cue and its reply."""
-    words = answer_format.cue(field, rationale, values)
-    reply = yield ask.followed_by(words, answer_format.limits(field), field.constraint)
-    values |= answer_format.read(field, reply)
-    return words.rpartition("\n")[2], reply
-
-
-def assemble_outputs(call: Call, values: Values, nll: NegativeLogLikelihood, **remarks: Any) -> Outputs:
-    """Return a prediction's outputs, and what it has beside them. A field of the user's keeps its name."""
-    template = template_of(call.signature)
-    read = template.assemble(without_denials(template.fields, values, template.input_texts(call.inputs)))
-    remarks["confidence"] = nll.confidence(answered=len(read) == len(template.outputs))
-    if name := signatures.reasoning_output(call.signature):
-        remarks[name] = dspy.Reasoning(content=remarks[RATIONALE])
-    taken = {*template.inputs, *template.outputs}
-    beside = {name: each for name, each in remarks.items() if name not in taken}
-    return Outputs(template.outputs, read, beside)
+        yield from answer.check_presence(instruction)
+        said, cut_off = [], False
+        for field in answer.missing(answer_format.fields):
+            cue = answer_format.cue(field, "", answer.values)
+            ending = yield from answer.fill(field, answer_format, ask, cue)
+            said.append(ending.text)
+            cut_off |= ending.cut_off and field.name not in answer.values
+        return answer.outputs(cut_off=cut_off, reply="\n".join(said))

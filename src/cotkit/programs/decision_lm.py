@@ -20,7 +20,10 @@ _TAKEN = REMARK_FIELDS | {"choices", "self"}
 
 
 class DecisionLM(TakesDecisionRequests, LM):
-    """Gives a `dspy.Predict` whose outputs are decisions the probabilities of their labels."""
+    """Gives a `dspy.Predict` whose outputs are decisions the probabilities of their labels.
+
+    A reply with no label is an `AdapterParseError`. With no log-probabilities, the label is read from words.
+    """
 
     def __call__(self, prompt: Any = None, **options: Any) -> Any:
         if not (request := DecisionRequest.of(prompt)):

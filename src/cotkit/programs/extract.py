@@ -115,7 +115,7 @@ class Extract(Direct):
         return super()._with_program_fields(signature)
 
     def _dialogue(self, call: Call) -> Dialogue:
-        template, demos = template_of(call.signature), self._demos(call)
+        template, demos = call.template, self._demos(call)
         pieces = self._pieces(call, demos)
         candidates: list[Candidate] = []
         replies: list[Reply] = []
@@ -185,7 +185,7 @@ class Extract(Direct):
         return Ask(prompt_for(fields, self._instruction(call), turns, piece), vllm_options=NO_THINKING)
 
     def _demos(self, call: Call) -> list[_Demo]:
-        complete = self._shown_demos(template_of(call.signature), call)
+        complete = self._shown_demos(call)
         demos = list(filter(None, (_demo(call.signature, each) for each in complete)))
         if lost := len(complete) - len(demos):
             warn_once(f"Left out {lost} of {len(complete)} demos that have a value that is not in their row.")
@@ -216,7 +216,7 @@ def _classified(
     call: Call, field: AnswerField, classifier: Classify, pieces: Sequence[Piece]
 ) -> Generator[Ask, Reply, Finding]:
     """Classify each piece. Any label or Yes outweighs None or No, and then the surest piece decides."""
-    template, [output] = template_of(call.signature), classifier.outputs
+    template, [output] = call.template, classifier.outputs
     labelled = ((demo, template.demo_values(demo)) for demo in call.demos)
     demos = [{**demo, output: values[field.name]} for demo, values in labelled if values]
     findings = []

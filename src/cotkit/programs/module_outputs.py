@@ -83,7 +83,8 @@ def outputs_in(
     """Return the outputs of any module's prediction, in the `declared` types or else in its own.
 
     Where nothing declares them, any field may be one. Where a user's module only passes a None on, the
-    predictions of its `steps` tell whether that was unread.
+    predictions of its `steps` tell whether that was unread. A metric has no steps, and takes such a None for
+    absent, so a module should return its step's own prediction where it can.
     """
     fields = {name: plain_value(value) for name, value in prediction.items()}
     own = getattr(prediction, _OUTPUTS, None)

@@ -1,19 +1,18 @@
 """The base of cotkit's programs: a `dspy.Predict` that speaks plain text."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, ClassVar, Self
 
 import dspy
-from dspy.adapters import Prompt
 from dspy.clients.requests import CLIENT_KEYS
 
 from cotkit import decisions
 from cotkit.answers import AnswerType, Outputs, as_json
 from cotkit.errors import InputError
 from cotkit.models import LM, check_options
-from cotkit.programs.adapter import Call, Dialogue, PlainAdapter, Turn, chat, count_tokens, refine_advice
+from cotkit.programs.adapter import Call, Dialogue, PlainAdapter, count_tokens, refine_advice
 from cotkit.programs.module_outputs import attach_outputs
 from cotkit.programs.saving import SavedModule, part
 from cotkit.programs.signatures import Signature, distinct, is_missing, is_required_input, picklable
@@ -123,9 +122,6 @@ class PlainPredict(SavedModule, dspy.Predict):
     def _instruction(self, call: Call) -> str:
         """Return the user's or an optimizer's instructions, and nothing for the program's own."""
         return "" if call.signature.instructions == self.INSTRUCTIONS else call.signature.instructions
-
-    def _chat(self, call: Call, turns: Iterable[Turn], question: str, field_description: str = "") -> Prompt:
-        return chat(turns, question, self._instruction(call), field_description)
 
     def _complete_demos(
         self, call: Call, labels: Sequence[str], is_complete: Callable[[Mapping[str, Any]], bool]

@@ -77,7 +77,11 @@ class SavedModule(dspy.Module):
 
 
 def load(path: str | os.PathLike[str]) -> dspy.Module:
-    """Return the program saved at `path`, with its demos and settings. No code in the file is run."""
+    """Return the program saved at `path`, with its demos and settings. No code in the file is run.
+
+    Its Enums and Pydantic models are new classes of the same shape, without the user's validators and
+    methods, and a process pool cannot be sent them. A program's own `load` keeps the user's classes.
+    """
     state = read_json(Path(path), "a saved program")
     try:
         return from_state(state)

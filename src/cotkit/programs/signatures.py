@@ -57,6 +57,7 @@ def with_program_fields(signature: Signature, default_instructions: str, *, reas
     """Return a new signature that has a program's own fields too: `choices` and `rationale`.
 
     An output of the type `dspy.Reasoning` becomes the `rationale`, which remembers its name.
+    Images, audio and files are refused, and so are the names that a prediction or `dspy.Predict` has taken.
     """
     inputs: dict[str, Any] = deepcopy(signature.input_fields)
     outputs: dict[str, Any] = deepcopy(signature.output_fields)

@@ -12,18 +12,16 @@ from cotkit import answers
 from cotkit.answers.arithmetic import evaluate
 from cotkit.answers.numerals import as_number
 from cotkit.errors import InputError
-from cotkit.programs.adapter import Call, Dialogue
-from cotkit.programs.answer_formats import answer_format_for
-from cotkit.programs.cot import CoT, assemble_outputs
+from cotkit.programs.adapter import Call, Dialogue, Turn
+from cotkit.programs.cot import CoT
+from cotkit.programs.partial_answer import PartialAnswer
 from cotkit.programs.signatures import RATIONALE, Signature
-from cotkit.programs.templates import AnswerField, PromptTemplate, Values, template_of
+from cotkit.programs.templates import AnswerField, Values, template_of
 
 _MAX_LINES = 40
 _MAX_LINE_LENGTH = 300
 
 _ASSIGNMENT = re.compile(r"(?:[-*] |\d\d?[.)] )?`?(\d*[^\W\d][\w' ]{0,60}?) ?([-+*/]?)=(?!=) ?(.*)")
-
-
 _HOW = "Write only the sums, an assignment on each line, in numbers and earlier names. End with {}."
 _ONE_LINE = {"max_tokens": 48, "stop": ["\n"]}
 # A small model takes the form from examples, and not from an instruction.
@@ -78,6 +76,8 @@ class Sums(CoT):
 
     It takes `CoT`'s arguments, for a signature whose outputs are all numbers. The `rationale` is the sums.
     Until it has demos, such as those of `PACoTSums`, it shows built-in examples.
+    The sums are parsed and never executed. Over 40 lines, a line of over 300 characters, an undefined name
+    or a division by zero gives no answer.
     """
 
     INSTRUCTIONS = "Write the sums that answer the question."
@@ -115,28 +115,28 @@ class Sums(CoT):
             )
         return completed
 
-    def _turns(self, template: PromptTemplate, call: Call) -> Iterator[tuple[str, str]]:
-        if demos := self._shown_demos(template, call):
-            return ((template.question(demo), str(demo[RATIONALE]).strip()) for demo in demos)
-        name = template.fields[0].name if len(template.fields) == 1 else "answer"
+    def _turns(self, call: Call) -> Iterator[Turn]:
+        if demos := self._shown_demos(call):
+            return ((call.template.question(demo), str(demo[RATIONALE]).strip()) for demo in demos)
+        first, *others = call.template.fields
+        name = "answer" if others else first.name
         return ((f"Q: {question}", sums.replace("answer =", f"{name} =")) for question, sums in _EXAMPLES)
 
-    def _field_description(self, template: PromptTemplate) -> str:
-        how = _HOW.format(", then ".join(f"`{field.name} = ...`" for field in template.fields))
-        described = template.field_description
+    def _field_description(self, call: Call) -> str:
+        how = _HOW.format(", then ".join(f"`{field.name} = ...`" for field in call.template.fields))
+        described = call.template.field_description
         return described and f"{described}\n\n{how}"  # For a bare question, the examples say it all.
 
     def _dialogue(self, call: Call) -> Dialogue:
-        template = template_of(call.signature)
-        ask = self._first_ask(template, call)
+        ask, answer = self._first_ask(call), PartialAnswer(call, self.TYPICAL_NLL)
         reply = yield ask
 
-        said, cut_off, nll = self._reasoning_in(reply)
+        said, cut_off = self._reasoning_in(reply, answer)
         # The last line of a reply that was cut off may have been on its way to another number.
         lines = assignments_in(said.rpartition("\n")[0] if cut_off else said)
         raw = reply.text
         greedy = replace(ask, options={"temperature": 0.0})
-        for field in template.fields if lines else ():
+        for field in call.template.fields if lines else ():
             if self.always_ask or not (cut_off or field.optional or field.name.lower() in worked_out(lines)):
                 cue = f"{field.name} ="
                 ending = yield greedy.followed_by("\n".join([*lines, cue]), _ONE_LINE)
@@ -144,17 +144,15 @@ class Sums(CoT):
                 expression = ending.text.rpartition(cue)[2].strip().partition("\n")[0]
                 if not ending.cut_off and (ending.continues or cue in ending.text or "\n" not in ending.text):
                     lines.append(f"{cue} {expression}")
-                nll.add(ending, expression)
+                answer.count(ending, expression)
                 raw = f"{raw}\n{cue} {ending.text}"
-        answer_format = answer_format_for(template, call.inputs)
-        # A model that keeps to words may still mark its answer.
-        values = (
-            _values(answer_format.fields, lines, cut_off=cut_off)
-            if lines
-            else answer_format.read_marked(said, cut_off=cut_off)
-        )
-        remarks = {"cut_off": cut_off, "reply": raw, "thought": reply.thought}
-        return assemble_outputs(call, values, nll, rationale="\n".join(lines) or said, **remarks)
+        answer_format = call.template.answer_format(call.inputs)
+        if lines:
+            answer.values = _values(answer_format.fields, lines, cut_off=cut_off)
+        else:  # A model that keeps to words may still mark its answer.
+            answer.values = answer_format.read_marked(said, cut_off=cut_off)
+        rationale = "\n".join(lines) or said
+        return answer.outputs(rationale=rationale, cut_off=cut_off, reply=raw, thought=reply.thought)
 
 
 def assignments_in(text: str) -> list[str]:

@@ -110,7 +110,7 @@ class SelfConsistency(Voting):
         solver = cotkit.SelfConsistency(cotkit.CoT(), samples=5)
         solver(question="...").confidence
 
-    Every output but the reasoning is voted on, unless `field` names one.
+    Every output but the reasoning is voted on, unless `field` names one. An absent value is a vote too.
     """
 
     SETTINGS = ("samples", "temperature", "field")
