@@ -85,6 +85,7 @@ class _Typed(PlainPredict):
             yield template.question(demo), answer_format.write(rationale, template.demo_values(demo) or {})
 
     def _settings(self) -> dict[str, Any]:
+        """A bare question is saved as its "kind", and any other signature as its "fields"."""
         kind = signatures.bare_kind(self.signature)
         if kind is None:
             return {"fields": signatures.dump_fields(self.signature)} | super()._settings()

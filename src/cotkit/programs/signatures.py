@@ -162,7 +162,10 @@ def default_of(field: FieldInfo) -> Any:
 
 
 def dump_fields(signature: Signature) -> dict[str, Any]:
-    """Return what DSPy's own state of a signature lacks: the fields' names, types and defaults."""
+    """Return what DSPy's own state of a signature lacks: the fields' names, types and defaults.
+
+    A decision has its options under "decision", and "reasoning" names an output that is a `dspy.Reasoning`.
+    """
     inputs = {
         name: {"title": field.title}
         | ({} if is_required_input(field) else {"default": as_json(default_of(field))})

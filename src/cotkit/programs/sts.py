@@ -251,7 +251,8 @@ class SoftSTS(FactorScorer):
     """Ask one yes-or-no question for each factor, and score it by the odds of Yes against No.
 
     It takes `factors` and `weights` as `CoTSTS` does; a factor of your own needs a yes-or-no question.
-    A model that must think first answers in words, and each factor is then 0 or 4.
+    A model that must think first answers in words, and each factor is then 0 or 4. The scale was set for one
+    model, so `Calibrate` another if the level matters. A score can change a little when the sentences swap.
     """
 
     QUESTIONS = MappingProxyType(
@@ -299,7 +300,7 @@ class SoftSTS(FactorScorer):
 
 
 class FusedSTS(SoftSTS):
-    """`SoftSTS` with one more factor, "embedding": the cosine similarity of the two sentences."""
+    """`SoftSTS` with one more factor, "embedding": the sentences' cosine, which has 60% of the weight."""
 
     SETTINGS = (*SoftSTS.SETTINGS, "embedder")
 

@@ -76,8 +76,10 @@ class Sums(CoT):
 
     It takes `CoT`'s arguments, for a signature whose outputs are all numbers. The `rationale` is the sums.
     Until it has demos, such as those of `PACoTSums`, it shows built-in examples.
-    The sums are parsed and never executed. Over 40 lines, a line of over 300 characters, an undefined name
-    or a division by zero gives no answer.
+
+    The sums are parsed, never executed. They may use `+ - * / // % **`, brackets, `min`, `max`, `abs`,
+    `round`, `int`, `ceil` and `floor`, within 40 lines of 300 characters. An output that needs anything else,
+    an undefined name or a division by zero has no answer.
     """
 
     INSTRUCTIONS = "Write the sums that answer the question."

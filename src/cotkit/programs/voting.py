@@ -41,7 +41,7 @@ class Voting(SavedModule):
     second_opinions = False
 
     def _vote_on(self, field: str | None) -> None:
-        self.field = field
+        self.field = field  # With None, every output is voted on.
         # Only a lone predictor's outputs are known before it is called.
         if isinstance(self.members[0], dspy.Predict | dspy.ChainOfThought):
             [predictor] = self.members[0].predictors()
