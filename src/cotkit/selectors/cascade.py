@@ -169,7 +169,8 @@ class ClassifyCascade(ClassifyPlus):
         size = min(rows // _ROWS_A_SAMPLED_ONE, _LARGEST_SAMPLE)
         if self.budget is None:
             return max(size, SMALLEST_SAMPLE)
-        return max(min(max(min(size, self.budget // 4), SMALLEST_SAMPLE), self.budget - spent), 0)
+        wanted = max(min(size, self.budget // 4), SMALLEST_SAMPLE)
+        return min(wanted, max(self.budget - spent, 0))
 
     def _distinct_rows(self, rows: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
         """Return the distinct rows by their text, in an order that sorting the file does not change."""
