@@ -85,7 +85,7 @@ def test_a_grown_file_and_a_saved_cascade_keep_to_the_budget(cli, server, line):
     server.requests.clear()
     outcome = cli(line, "--program", "slow.json", "--budget", "20", "--out", "again")
     assert len(server.requests) == sources("again").count("model") == 20
-    assert "about 20.0 min. To finish sooner, stop and lower --budget" in outcome.err
+    assert "about 20 min. To finish sooner, stop and lower --budget" in outcome.err
 
 
 SMALL = {

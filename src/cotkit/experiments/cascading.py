@@ -93,7 +93,7 @@ def _outlook(title: str, blend: Blend, asked: int, rows: int, budget: int | None
     said = f"{title}: the language model is to answer {asked:,} more of {counted(rows, 'row')}"
     if not (seconds := asked * blend.seconds):
         return f"{said}."
-    said += f", which will take about {duration(seconds)}."
+    said += f", which will take about {duration(seconds, rough=True)}."
     if seconds <= _LONG_RUN:
         return said
     enough = blend.spent + len(blend.sampled) + int(_LONG_RUN / blend.seconds)
