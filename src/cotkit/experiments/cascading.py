@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import dspy
 
-from cotkit.execution import phases
 from cotkit.experiments.answering import Answerer
 from cotkit.experiments.vectors import stored_vectors
 from cotkit.programs.cascade import Blend, Cascade, row_text, text_key
@@ -48,7 +47,7 @@ def fill_by_cascade(
     began, logits = time.monotonic(), {}
     wanted, sampled, sureness = waiting, [], {}
     if blend.probe and (budget is not None or not blend.is_model_alone):
-        with phases.reporting(lambda name, *counts: answerer.progress.counting(f"{title}, {name}", *counts)):
+        with answerer.progress.phases(title):
             vectors = stored_vectors(folder, list(texts.values()), blend.probe.embedder)
         matrix = blend.probe.logits(list(texts.values()), vectors)
         logits = dict(zip(waiting, matrix, strict=True))

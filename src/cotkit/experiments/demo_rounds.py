@@ -25,9 +25,9 @@ from cotkit.records import Cell, OutputTypes, Row, RowLog, RunFolder, row_key
 from cotkit.records.marks import Mark, Marks
 from cotkit.records.rounds import latest_round
 from cotkit.report import display
-from cotkit.review.improvement import least_sure
 from cotkit.review.labels import labelled_example
-from cotkit.review.marking import Marking, latest_rows
+from cotkit.review.marking import Marking, least_sure
+from cotkit.review.sample import latest_rows
 from cotkit.selectors import PACoTPlus, Pool
 from cotkit.selectors.extract_plus import with_marks
 from cotkit.selectors.selection import REASON_KEY

@@ -12,7 +12,6 @@ import numpy as np
 
 from cotkit.answers import Outputs, as_json
 from cotkit.errors import InputError
-from cotkit.execution import phases
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.stored_jobs import cell_signature
 from cotkit.experiments.vectors import stored_vectors
@@ -34,8 +33,8 @@ from cotkit.records import (
     verdict,
 )
 from cotkit.records.marks import Marks, marked_answer
-from cotkit.review.improvement import least_sure
-from cotkit.review.marking import Marking, taught_inputs
+from cotkit.review.marking import Marking, least_sure
+from cotkit.review.sample import taught_inputs
 from cotkit.selectors.stacking import Stacked, Stacker, rows_to_mark
 
 _OF_THE_OLD_ANSWER = ("rationale", "thought", "reply", "cut_off")
@@ -115,7 +114,7 @@ class LabelLearner:
         )
         texts = list(map(row_text, self._inputs.values()))
         names = [name.replace("_", " ") for name in (*labels.entries, *["none"] * labels.optional)]
-        with phases.reporting(self._progress.counting):
+        with self._progress.phases():
             vectors = stored_vectors(self._folder, [*texts, *names], embedder)
         # The model is right on its own demos, which says nothing of it.
         demos = taught_inputs(self._folder, self._cell)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from cotkit.errors import InputError
-from cotkit.execution import phases
 from cotkit.experiments import plan
 from cotkit.experiments.answering import Answerer
 from cotkit.experiments.compiling import LoggedPool, compile_job, draw_pool, pool_metric, pool_questions
@@ -43,7 +42,7 @@ def select(spec: Spec, out: Path | None = None) -> tuple[list[ChosenDemo], Path]
         answerer = Answerer(student, job.task, job.settings.concurrency, progress)
         if selector and not pool:
             # The reply cache is what lets an interrupted selection carry on.
-            with replace(answerer, lm=teacher or student).asking(), phases.reporting(progress.counting):
+            with replace(answerer, lm=teacher or student).asking(), progress.phases():
                 pool = LoggedPool(draw_pool(job, pool_questions(job)), Cost())
             if teacher:
                 teacher.backend.close()
