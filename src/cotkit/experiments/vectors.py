@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cotkit.execution.phases import phase
 from cotkit.files import atomic_write, digest
 from cotkit.models import embed
-from cotkit.models.embedder import embedder_identity
+from cotkit.models.encoders import embedder_identity
 from cotkit.records import RunFolder
 
 _TEXTS_A_FILE = 8192  # What a kill can lose. Texts of one length go together, so few are padded.

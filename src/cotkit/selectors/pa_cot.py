@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
+import dspy
 import numpy as np
 
 from cotkit.errors import InputError, unknown
@@ -12,7 +13,7 @@ from cotkit.models import DEFAULT_EMBEDDER, embed
 from cotkit.models.threads import releasing_openmp_threads
 from cotkit.programs.probe import Matrix
 from cotkit.selectors.patterns import OPERATORS, Process, count_steps, find_vocabulary, keywords, operators
-from cotkit.selectors.selection import Draft, Groups
+from cotkit.selectors.selection import Choice, Draft, Groups, Selection
 from cotkit.selectors.selector import DEFAULT_K, Selector
 from cotkit.selectors.traces import Trace, count_numeric, question_key
 
@@ -26,10 +27,10 @@ _OVER_THE_LIMITS = (
     f"No member of its cluster is within {_AUTO_COT_WORDS} words and {_AUTO_COT_STEPS} steps; "
     "this is the shortest."
 )
-_BASELINES: Mapping[str, Callable[[Trace], int] | None] = {
+_BASELINES: Mapping[str, Callable[[Trace], int]] = {
     "simple": lambda trace: count_steps(trace.rationale),
     "complex": lambda trace: -count_steps(trace.rationale),
-    "random": None,
+    "random": lambda trace: 0,
 }
 
 
@@ -144,11 +145,12 @@ class Baseline(Selector):
             raise unknown("rule", str(rule), _BASELINES)
         self.rule = rule
 
-    def _run_recipe(self, draft: Draft) -> None:
-        draft.keep_usable()
-        steps = [str(count_steps(trace.rationale)) for trace in draft.traces]
-        choices = draft.take_turns(self.k, steps, [list(range(len(steps)))], prefer=_BASELINES[self.rule])
-        draft.choose([replace(choice, cluster=None, cluster_size=None) for choice in choices])
+    def select(self, traces: list[Trace], predictor: dspy.Predict) -> Selection:
+        distinct: dict[str, Trace] = {}
+        for trace in sorted(traces, key=_BASELINES[self.rule]):
+            distinct.setdefault(question_key(trace.question), trace)
+        chosen = list(distinct.values())[: self.k]
+        return Selection([Choice(trace, pattern=str(count_steps(trace.rationale))) for trace in chosen])
 
 
 class ClusterPoint(NamedTuple):
