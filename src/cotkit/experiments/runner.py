@@ -1,6 +1,7 @@
 """Run an experiment: fill the run folder, then score it, report it and mirror it in MLflow."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -73,7 +74,8 @@ def run(
             connections.connect(replace(job, needs_model=True) if plan.names_model else job)
         jobs = auto.after_trials(plan.jobs, plan.on_trial, spec, connections, progress)
         folder = stack.enter_context(RunFolder.writing(plan.folder, spec.name or plan.folder.name))
-        work, pools = [], dict[str, LoggedPool]()
+        pools: dict[str, LoggedPool] = {}
+        work = []
         for job in jobs:
             student, teacher = connections.models_for(job)
             lm = student if job.needs_model else None
@@ -182,11 +184,13 @@ def _admit(folder: RunFolder, spec: Spec, work: list[_Work], progress: Progress)
 
 def _draw_taught_pools(work: list[_Work]) -> None:
     """Have each teacher write all its pools and leave, so that no two models are in memory at once."""
-    waiting = [(each.teacher.backend, each) for each in work if each.teacher and not each.is_compiled]
-    for backend in dict(waiting):
-        for own, each in waiting:
-            if own is backend:
-                each.pool()
+    by_teacher = defaultdict(list)
+    for each in work:
+        if each.teacher and not each.is_compiled:
+            by_teacher[each.teacher.backend].append(each)
+    for backend, taught in by_teacher.items():
+        for each in taught:
+            each.pool()
         backend.close()
 
 
