@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 
 import cotkit
+from cotkit.records import RunFolder
+from tests.experiments.untracked import shorten
 from tests.fake_vllm import solver
 from tests.programs.label_model import LabelModel
 from tests.programs.quoting_model import quoting
@@ -23,6 +25,7 @@ STEP = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(sh|python|toml)\n(.*?)```"
 def follow(cli, server, no_global_model, monkeypatch):
     """Return a function that follows a guide, and returns its variables and its commands' output."""
     monkeypatch.setattr(cotkit, "connect", partial(cotkit.connect, url=server.url), raising=False)
+    shorten(monkeypatch.setattr)
     shutil.copytree(ROOT / "examples", "examples")
 
     def command(line):
@@ -52,7 +55,7 @@ def test_reasoning(follow, server):
     server.reply = solver
     names, _ = follow("reasoning.md")
     assert len(names["restored"].solve.demos) == 4
-    assert pd.read_csv("solved/answers.csv").status.eq("answered").sum() == 12
+    assert pd.read_csv("solved/answers.csv", sep=";").status.eq("answered").sum() == 12
 
 
 def mark_every_row_right():
@@ -79,6 +82,6 @@ def test_extracting(follow, server):
 def test_comparing(follow, server):
     server.reply = solver
     _, printed = follow("comparing.md")
-    assert "Shortest" in printed[-1]
-    table = pd.read_csv("cotkit-runs/pa-cot-main/results.csv")
-    assert list(table.method) == ["auto-cot", "pa-cot", "Shortest"]
+    assert all(method in printed[-1] for method in ("pa-cot", "Shortest"))
+    cells = RunFolder.open(Path("cotkit-runs/pa-cot-main")).manifest.cells
+    assert [cell.method for cell in cells] == ["auto-cot", "pa-cot", "Shortest"]
