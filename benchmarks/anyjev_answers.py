@@ -22,7 +22,7 @@ class Backend:
     """AnyJev's `Backend` protocol. Its rotations share a prefix, and the reply cache keeps their scores."""
 
     def __init__(self, lm: LM) -> None:
-        self.name, self._lm = lm.source.name, lm
+        self.name, self._lm = lm.backend.name, lm
         # AnyJev hands over rendered prompts. These stay messages, for the model to render with its template.
         self.tokenizer = AutoTokenizer.from_pretrained(self.name, chat_template="{{ messages | tojson }}")
 

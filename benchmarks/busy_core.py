@@ -22,7 +22,7 @@ from harness import spread
 import cotkit
 from cotkit.execution.parallel import parallel_map
 from cotkit.models import embed
-from cotkit.models.cross_encoders import similarities
+from cotkit.models.encoders import similarities
 
 ROUNDS = 3
 

@@ -123,7 +123,7 @@ def transformers(work: Work, options: Namespace) -> Timing:
 def _ask(lm: LM, request: Request, **extensions: object) -> tuple[int, int]:
     """Return how many tokens were generated, and how many were computed. The last one never is."""
     config = replace(request.config, extensions=extensions)
-    usage = lm.backend.complete(replace(request, model=lm.source.name, config=config)).usage
+    usage = lm.backend.complete(replace(request, model=lm.backend.name, config=config)).usage
     return usage.output_tokens, usage.input_tokens - (usage.cache_read_tokens or 0) + usage.output_tokens - 1
 
 

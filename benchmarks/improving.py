@@ -35,8 +35,7 @@ from cotkit.programs.cascade import Blend, Cascade, row_text
 from cotkit.programs.label_sets import label_vectors
 from cotkit.records import RUNS, RunFolder
 from cotkit.report import Result, display
-from cotkit.selectors.active_learning import rows_to_mark
-from cotkit.selectors.stacking import Stacker
+from cotkit.selectors.stacking import Stacker, rows_to_mark
 
 SPEC = read_spec("label-sets")
 TABLE_ROWS, ANSWERED_ROWS = 3000, 240

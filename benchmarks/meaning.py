@@ -27,9 +27,9 @@ from sklearn.metrics import roc_auc_score
 
 import cotkit
 from cotkit.metrics import Estimate, accuracy_difference, correlation, wilson
-from cotkit.metrics.similarity import SimilarityMetric
+from cotkit.metrics.grading import SimilarityMetric
 from cotkit.metrics.stats import roc_auc
-from cotkit.models import cross_encoders
+from cotkit.models import encoders
 from cotkit.programs import EmbeddingSTS, sts_plus
 from cotkit.programs.sts_plus import STSPlus
 
@@ -84,7 +84,7 @@ def seeded(rows: Scored, count: int) -> Scored:
 
 def kept(store: shelve.Shelf) -> Callable:
     """Return a stand-in for the cross-encoders' one door, which asks only for what `store` lacks."""
-    ask = cross_encoders._logits
+    ask = encoders._logits
 
     def logits(pairs: Sequence[tuple[str, str]], name: str) -> np.ndarray:
         keys = {pair: json.dumps([name, *pair]) for pair in pairs}
@@ -204,7 +204,7 @@ def main() -> None:
     parser.add_argument("sets", nargs="*", default=TEST_SETS)
     parser.add_argument("--keep", default="meaning-outputs")
     given = parser.parse_args()
-    with shelve.open(given.keep) as store, patch.object(cross_encoders, "_logits", kept(store)):
+    with shelve.open(given.keep) as store, patch.object(encoders, "_logits", kept(store)):
         if given.command == "score":
             for name in given.sets:
                 score(given.data, name)

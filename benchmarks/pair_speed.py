@@ -22,7 +22,7 @@ from harness import COTKIT, measured, spread
 import cotkit
 from cotkit.execution.parallel import parallel_map
 from cotkit.models import DEFAULT_EMBEDDER, embedder_identity
-from cotkit.models.embedder import TextPair
+from cotkit.models.encoders import TextPair
 
 ROUNDS = 3
 ONE_ENCODE = f"""

@@ -23,7 +23,7 @@ from cotkit.records import Cell, Row, RunFolder, row_grades, verdict
 from cotkit.records.marks import Mark, Marks
 from cotkit.records.reviews import Findings, ReviewRecord
 from cotkit.review.estimate import Population, ThresholdSearch
-from cotkit.review.marks import Verdict, blank_mark, with_verdict
+from cotkit.review.parsing import Verdict, blank_mark, with_verdict
 from cotkit.review.sample import DrawnRow, RowsToJudge, Sample, marked_before_drawing, to_ask
 
 WANTED = 0.9

@@ -1,7 +1,10 @@
-"""The errors that cotkit raises on purpose. Each message names the cause and the remedy."""
+"""The errors that cotkit raises on purpose, and the checks of options. A message names cause and remedy."""
 
+import inspect
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
 
 
 class Error(Exception):
@@ -42,3 +45,21 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     close = get_close_matches(name.lower(), names, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return InputError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(names)}.")
+
+
+def check_count(name: str, value: Any, least: int, remedy: str) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} is {value!r}. {remedy}")
+
+
+def refuse_unknown_options(owner: object, leftover: Iterable[str]) -> None:
+    """Raise for the first of the options that no constructor of `owner` has taken."""
+    for name in leftover:
+        known = {
+            option.name: None
+            for base in type(owner).__mro__
+            for option in inspect.signature(vars(base).get("__init__", lambda: None)).parameters.values()
+            if option.name not in ("self", "callbacks")
+            and option.kind not in (option.VAR_KEYWORD, option.VAR_POSITIONAL)
+        }
+        raise unknown(f"option of {type(owner).__name__}:", name, known)

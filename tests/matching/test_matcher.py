@@ -9,7 +9,7 @@ import pytest
 
 import cotkit
 from cotkit.matching import WorkCache, candidates, duplicates
-from cotkit.matching.mismatches import differ_in_model_number
+from cotkit.matching.matcher import differ_in_model_number
 
 
 class Gap:

@@ -2,7 +2,7 @@ import pytest
 
 import cotkit
 from cotkit.models import redacted_url
-from cotkit.models.addresses import variable_for
+from cotkit.models.server import variable_for
 from tests.fake_vllm import Raw, Refuses
 from tests.models.asking import KEY, ask
 

@@ -279,7 +279,7 @@ def test_a_saved_program_is_plain_data_and_loads_in_a_new_process(lm, python):
     program = with_demos(layout="block")
     program.set_lm(lm)
     program.save("solver.json")
-    assert lm.source.url not in Path("solver.json").read_text()
+    assert lm.backend.url not in Path("solver.json").read_text()
     code = "import cotkit, os, sys; os.chdir(os.sep); print(cotkit.load(sys.argv[1]).prompt(question='?'))"
     assert python(code, Path("solver.json").resolve()).strip() == program.prompt(question="?")
 

@@ -7,7 +7,7 @@ import pytest
 
 import cotkit
 from cotkit.models import DEFAULT_EMBEDDER
-from cotkit.models.cross_encoders import DEFAULT_CROSS_ENCODER, DEFAULT_ENTAILER
+from cotkit.models.encoders import DEFAULT_CROSS_ENCODER, DEFAULT_ENTAILER
 from cotkit.programs import EmbeddingSTS, requests_of
 from cotkit.programs.sts_plus import SAME_MEANING, STSPlus
 

@@ -232,4 +232,4 @@ def test_a_votes_own_load_keeps_its_models_and_classes(server, voter, vote):
     loaded.set_lm(own)
     loaded.load("vote.json")
     for step in loaded.predictors():
-        assert (step.lm.source, step.signature.fields["desk"].annotation) == (own.source, Desk)
+        assert (step.lm.backend, step.signature.fields["desk"].annotation) == (own.backend, Desk)

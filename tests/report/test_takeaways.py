@@ -2,7 +2,7 @@ import pytest
 
 from cotkit.report import read_results
 from cotkit.report.aggregates import group_by_task
-from cotkit.report.takeaways import takeaway
+from cotkit.report.page import takeaway
 from tests.report.runs import add, constant, failed, pairs, questions, unanswered, unlabelled
 
 BASE = questions(20, 40)

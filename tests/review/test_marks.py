@@ -12,7 +12,7 @@ from cotkit.data import load_task
 from cotkit.errors import InputError
 from cotkit.experiments import manual_demos
 from cotkit.review.comparison import compare
-from cotkit.review.reviewing import review
+from cotkit.review.review import review
 from tests.report import runs
 from tests.review.marking_sheets import lines_of, mark, row_of, save
 from tests.review.test_reviewing import CHOICE, RUN, SHEET, SUM, TICKETS, answers, by_half, findings, started

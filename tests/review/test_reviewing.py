@@ -14,7 +14,7 @@ from cotkit.records import RunFolder
 from cotkit.records.reviews import Findings, review_findings
 from cotkit.report import review_sentences
 from cotkit.report.results import review_of
-from cotkit.review.reviewing import review
+from cotkit.review.review import review
 from tests.report import runs
 from tests.review.marking_sheets import lines_of, mark, row_of, save
 

@@ -19,9 +19,9 @@ from cotkit.experiments import manual_demos
 from cotkit.records import RunFolder, row_key
 from cotkit.records.marks import MarkStore, read_marks
 from cotkit.review.comparison import compare
-from cotkit.review.labels import carry_marks
-from cotkit.review.marks import RIGHT, WRONG
-from cotkit.review.reviewing import review
+from cotkit.review.labelled_data import carry_marks
+from cotkit.review.parsing import RIGHT, WRONG
+from cotkit.review.review import review
 from tests.report import runs
 from tests.review.marking_sheets import MarkingById, lines_of, mark, row_of, save
 from tests.review.test_comparison import bare, wrong_at

@@ -13,7 +13,7 @@ from cotkit.answers import answer_type
 from cotkit.records import RunFolder
 from cotkit.records.marks import read_marks
 from cotkit.review.marking import Marking
-from cotkit.review.reviewing import review
+from cotkit.review.review import review
 from tests.report import runs
 
 RUN = Path("run")

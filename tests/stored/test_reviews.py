@@ -9,7 +9,7 @@ import pytest
 from cotkit.data import load_task
 from cotkit.experiments import manual_demos
 from cotkit.records import RunFolder
-from cotkit.review.reviewing import review
+from cotkit.review.review import review
 
 LABELS = Path("reviewed/review-labels.jsonl")
 

@@ -11,7 +11,7 @@ from typer import Argument, BadParameter, Option
 from cotkit.cli.output import Json, print_json, say
 
 if TYPE_CHECKING:
-    from cotkit.review.reviewing import Review
+    from cotkit.review.review import Review
 
 _STEP = 20
 

@@ -27,8 +27,8 @@ def run(
     """Answer and score. Repeat the command to carry on after a stop."""
     from rich.console import Console
 
-    from cotkit.experiments.applying import run_warnings
     from cotkit.experiments.dry_run import make_dry_run
+    from cotkit.experiments.runs import run_warnings
     from cotkit.records import RunFolder
     from cotkit.report import print_preview, print_results
 

@@ -1,9 +1,9 @@
 """Tasks: the benchmarks, the bundled samples and users' own data, all in one form."""
 
 from cotkit.data.benchmarks import TASKS
+from cotkit.data.formats import write_table
 from cotkit.data.formats.delimited import as_spreadsheet_text
 from cotkit.data.formats.encoding import read_text_file
-from cotkit.data.formats.registry import write_table
 from cotkit.data.formats.table import Table
 from cotkit.data.load import load_task
 from cotkit.data.task import Task, as_signature, instruction_of, signature_for

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from cotkit.answers import output_types
 from cotkit.answers.numerals import values_by_decimal_mark
 from cotkit.answers.types import ListOf, Text
+from cotkit.data.formats import FORMATS, read_file
 from cotkit.data.formats.cells import (
     BadlyQuoted,
     cell_text,
@@ -30,7 +31,6 @@ from cotkit.data.formats.cells import (
 from cotkit.data.formats.delimited import NO_SEPARATOR, read_delimited
 from cotkit.data.formats.encoding import read_text_file, unwrapped
 from cotkit.data.formats.header import ReadOptions
-from cotkit.data.formats.registry import FORMATS, read_file
 from cotkit.data.formats.table import Table
 from cotkit.errors import InputError
 

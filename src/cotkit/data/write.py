@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from cotkit.data.formats.registry import write_table
+from cotkit.data.formats import write_table
 from cotkit.data.formats.table import Table, free_name
 from cotkit.data.task import Task
 from cotkit.errors import InputError

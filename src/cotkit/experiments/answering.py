@@ -97,7 +97,7 @@ class Answerer:
     @property
     def _warming_rows(self) -> int:
         """A server reuses the demos only once one row has computed them. The embedded model sees to that."""
-        return 1 if self.lm and self.lm.source.url else 0
+        return 1 if self.lm and self.lm.backend.url else 0
 
     def _run(
         self,
@@ -173,7 +173,7 @@ class Answerer:
         if self.lm:
             self.lm.backend.load()
             if (seconds := time.monotonic() - started) > 1:
-                self.progress.say(f"Loaded {self.lm.source.weights} in {seconds:.0f} s.")
+                self.progress.say(f"Loaded {self.lm.backend.weights} in {seconds:.0f} s.")
         try:
             with dspy.context(lm=self.lm, disable_history=True):
                 yield

@@ -67,7 +67,7 @@ class LoggedPool(NamedTuple):
 def draw_logged_pool(job: Job, answerer: Answerer, log: RowLog) -> LoggedPool:
     """Return the job's pool as the answerer's model writes it, asking only for the rows that `log` lacks."""
     program, questions = build_program(job), pool_questions(job)
-    teacher = answerer.lm.source.name if answerer.lm and job.is_taught else None
+    teacher = answerer.lm.backend.name if answerer.lm and job.is_taught else None
     log.write(Renumbering(log, dict(enumerate(map(example_row_key, questions)))).rows())
     earlier = {row["id"]: row for row in log}
     failed = {position: row.get("tries", 1) for position, row in earlier.items() if row["status"] == "failed"}

@@ -25,7 +25,7 @@ from cotkit.records import Cell, OutputTypes, Row, RowLog, RunFolder, row_key
 from cotkit.records.marks import Mark, Marks
 from cotkit.records.rounds import latest_round
 from cotkit.report import display
-from cotkit.review.labels import labelled_example
+from cotkit.review.labelled_data import labelled_example
 from cotkit.review.marking import Marking, least_sure
 from cotkit.review.sample import latest_rows
 from cotkit.selectors import PACoTPlus, Pool
@@ -135,7 +135,7 @@ class DemoLearner:
         assert lm
         if changed := differences(cell.identity, lm.identity(concurrency=job.settings.concurrency)):
             raise InputError(
-                f"{lm.source.name} is not as it was for the run ({'; '.join(changed)}). "
+                f"{lm.backend.name} is not as it was for the run ({'; '.join(changed)}). "
                 "Name the run's model with --model or --url."
             )
         return Answerer(lm, job.task, job.settings.concurrency, self._progress, job.judges)

@@ -14,8 +14,7 @@ from typing import NamedTuple
 import dspy
 
 from cotkit.errors import InputError
-from cotkit.experiments.cells import pool_settings
-from cotkit.experiments.job import Job, build_program, scoring_program
+from cotkit.experiments.job import Job, build_program, pool_settings, scoring_program
 from cotkit.experiments.plan import make_plan
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.spec import Spec

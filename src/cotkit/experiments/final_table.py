@@ -18,8 +18,15 @@ from cotkit.errors import InputError
 from cotkit.experiments.progress import Progress
 from cotkit.files import digest
 from cotkit.records import Cell, Row, RunFolder, row_inputs, row_key, row_outputs, write_unless_edited
-from cotkit.records.answers_file import WrittenFiles, answer_columns, is_as_written
-from cotkit.records.final_record import FinalRecord, locked_final_record, read_final_record, save_final_record
+from cotkit.records.answers_file import (
+    FinalRecord,
+    WrittenFiles,
+    answer_columns,
+    is_as_written,
+    locked_final_record,
+    read_final_record,
+    save_final_record,
+)
 from cotkit.records.input_tables import input_table, is_users_data
 from cotkit.records.marks import Check
 from cotkit.records.rows import packed

@@ -19,9 +19,8 @@ from typing import NamedTuple
 
 from cotkit.data import Task
 from cotkit.experiments.answering import regraded
-from cotkit.experiments.cells import origin_of
 from cotkit.experiments.compiling import with_demos_regraded
-from cotkit.experiments.job import Job
+from cotkit.experiments.job import Job, origin_of
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.sampling import scored_positions
 from cotkit.records import Cell, Renumbering, Row, RunFolder, example_row_key, migrations, row_key

@@ -16,9 +16,9 @@ from cotkit.data.formats.cells import cell_text, from_numpy, quoted, quoted_list
 from cotkit.errors import InputError
 from cotkit.experiments.final_table import FinalTable
 from cotkit.records import Cell, OutputTypes, RunFolder, row_key
-from cotkit.records.cell_json import load_frame
+from cotkit.records.input_tables import load_frame
 from cotkit.review.marking import GivenMark
-from cotkit.review.marks import RIGHT, WRONG
+from cotkit.review.parsing import RIGHT, WRONG
 
 _NULLABLE = {int: "Int64", bool: "boolean", float: "float64"}
 _ROUNDING = 0.006  # Of a confidence that was saved with two decimals.

@@ -40,7 +40,7 @@ from cotkit.report import display, round_sentences
 from cotkit.review.cell_option import chosen_cell
 from cotkit.review.intake import hand_over, take_in_sheets
 from cotkit.review.marking import Marking
-from cotkit.review.marks import is_right
+from cotkit.review.parsing import is_right
 from cotkit.review.sample import latest_rows, taught_inputs
 from cotkit.review.sheets import STALE, note_on
 

@@ -8,7 +8,7 @@ import dspy
 from cotkit.data import Task, load_task
 from cotkit.errors import InputError
 from cotkit.experiments.sampling import golds_of
-from cotkit.review.labels import is_of_a_review, reviewed_examples
+from cotkit.review.labelled_data import is_of_a_review, reviewed_examples
 from cotkit.selectors import Trace
 
 # A review may have checked more rows than a prompt holds. A label takes far less room than a rationale.

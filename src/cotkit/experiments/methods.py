@@ -16,10 +16,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from cotkit import programs
 from cotkit.data import Task
 from cotkit.models import DEFAULT_EMBEDDER
-from cotkit.models.cross_encoders import DEFAULT_CROSS_ENCODER, DEFAULT_ENTAILER
+from cotkit.models.encoders import DEFAULT_CROSS_ENCODER, DEFAULT_ENTAILER
 from cotkit.models.lm import DEFAULT_MAX_TOKENS
 from cotkit.programs.classify import is_closed_choice
-from cotkit.programs.cot import Layout
+from cotkit.programs.cot import DemoLayout
 from cotkit.programs.extract import Extract
 from cotkit.programs.label_sets import label_set_for
 from cotkit.programs.sums import is_numeric
@@ -54,7 +54,7 @@ class MethodSettings(BaseModel):
 
     temperature: Amount = 0.0
     max_tokens: Count = DEFAULT_MAX_TOKENS
-    layout: Layout = "turns"
+    layout: DemoLayout = "turns"
     always_ask: bool = False
     pool_size: Count = 128
     protocol: Literal["disjoint", "paper"] = "disjoint"

@@ -18,8 +18,7 @@ from typing import Any
 from cotkit.answers import type_of_kind
 from cotkit.errors import InputError
 from cotkit.experiments import auto, following
-from cotkit.experiments.cells import recorded_settings
-from cotkit.experiments.job import Job, prepared
+from cotkit.experiments.job import Job, prepared, recorded_settings
 from cotkit.experiments.methods import COT, POOL
 from cotkit.experiments.spec import Settings, Spec
 from cotkit.files import digest

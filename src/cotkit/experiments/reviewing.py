@@ -15,7 +15,7 @@ from cotkit.review.cell_option import chosen_cell
 from cotkit.review.comparison import Comparison, compare
 from cotkit.review.intake import take_in_sheets
 from cotkit.review.marking import Marking
-from cotkit.review.reviewing import Review, review
+from cotkit.review.review import Review, review
 
 
 def review_and_publish(

@@ -15,13 +15,12 @@ from cotkit.errors import InputError
 from cotkit.experiments import auto, improving
 from cotkit.experiments.answering import Answerer
 from cotkit.experiments.cascading import fill_by_cascade
-from cotkit.experiments.cells import cell_of
 from cotkit.experiments.compiling import LoggedPool, compile_job, draw_logged_pool
 from cotkit.experiments.connections import ENCODER_ROLES, Connections, load_encoders
 from cotkit.experiments.dry_run import remembering_speed
 from cotkit.experiments.final_table import write_final_table
 from cotkit.experiments.following import change_over
-from cotkit.experiments.job import Job, build_program, scoring_program
+from cotkit.experiments.job import Job, build_program, cell_of, scoring_program
 from cotkit.experiments.plan import make_plan
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.spec import Spec, read_spec, with_absolute_paths
@@ -32,7 +31,7 @@ from cotkit.programs import Cascade
 from cotkit.records import Cell, RunFolder, migrations, write_answers_file
 from cotkit.records.input_tables import keep_input_table
 from cotkit.report import Result, read_results, write_report
-from cotkit.review.labels import carry_marks
+from cotkit.review.labelled_data import carry_marks
 
 
 class Results(list[Result]):
@@ -213,6 +212,6 @@ def _run_side_by_side(work: list[_Work], progress: Progress) -> Iterator[Path]:
     lm = next((each.answerer.lm for each in work if each.answerer.lm), None)
     if lm and not lm.gives_logprobs and not work[0].job.task.is_similarity:
         progress.say(
-            f"{lm.source.name} gives no log-probabilities, so each answer is read from the words of a "
+            f"{lm.backend.name} gives no log-probabilities, so each answer is read from the words of a "
             "plain request, and only a vote has a confidence."
         )

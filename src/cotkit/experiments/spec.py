@@ -150,7 +150,7 @@ class ModelEntry(ModelSettings):
     @classmethod
     def of(cls, lm: LM, **settings: Any) -> Self:
         """Return the entry of a model that is connected already."""
-        entry = cls(name=lm.source.name, **settings)
+        entry = cls(name=lm.backend.name, **settings)
         entry._lm = lm
         return entry
 

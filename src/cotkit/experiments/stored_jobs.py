@@ -13,7 +13,7 @@ import dspy
 from cotkit.data import Task
 from cotkit.data.task import ABSENT, make_example
 from cotkit.errors import InputError
-from cotkit.experiments.borrowed_lm import borrowed_model
+from cotkit.experiments.connections import borrowed_model
 from cotkit.experiments.job import Job, prepared
 from cotkit.experiments.methods import SAMPLING
 from cotkit.experiments.spec import MethodEntry, ModelEntry, Settings

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from cotkit.answers import type_of_kind
+from cotkit.data.formats import read_file
 from cotkit.data.formats.cells import Fault, cell_text, heading_key, quoted, quoted_list, reads_as_text
-from cotkit.data.formats.registry import read_file
 from cotkit.data.formats.table import Column, Table
 from cotkit.data.layouts import USUAL_NAMES
+from cotkit.data.load import object_table
 from cotkit.data.options import LoadOptions, column_names
-from cotkit.data.sources import object_table
 from cotkit.data.values import typed_values
 from cotkit.errors import InputError
 

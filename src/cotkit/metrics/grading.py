@@ -10,8 +10,7 @@ import dspy
 from cotkit.answers import ANY, Outputs, as_json, listed_choices
 from cotkit.errors import InputError
 from cotkit.metrics.meaning import LIKELY, Judgement, judge
-from cotkit.models.cross_encoders import DEFAULT_ENTAILER
-from cotkit.models.embedder import DEFAULT_EMBEDDER
+from cotkit.models.encoders import DEFAULT_EMBEDDER, DEFAULT_ENTAILER
 from cotkit.programs import TOP_SCORE, outputs_in
 from cotkit.programs.module_outputs import REASONING_FIELDS, with_nulls
 

@@ -18,8 +18,7 @@ from cotkit.answers.markup import strip_markup
 from cotkit.answers.numerals import numerals
 from cotkit.answers.replies import refuses, sentences
 from cotkit.answers.types import Date, Text, YesNo
-from cotkit.models.cross_encoders import Entailment, entailments, passages
-from cotkit.models.embedder import embed
+from cotkit.models.encoders import Entailment, embed, entailments, passages
 
 LIKELY = 0.5
 

@@ -25,12 +25,12 @@ from dspy.lm15 import Request, Response
 from dspy.utils.exceptions import LMError
 
 from cotkit.errors import Error, InputError, OutageError
-from cotkit.models.addresses import checked_variable
 from cotkit.models.backend import TEMPLATE_OPTIONS, Backend, Chunk, Identity, OnChunk, options_of
 from cotkit.models.cache import ReplyCache, is_cacheable
 from cotkit.models.client import Client
 from cotkit.models.cost import Cost, charge
 from cotkit.models.identity import IdentityMonitor
+from cotkit.models.server import checked_variable
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_MAX_TOKENS = 512
@@ -138,10 +138,6 @@ class LM(dspy.LM):
     @property
     def backend(self) -> Backend:
         return self.engine.session.backend
-
-    @property
-    def source(self) -> Backend:
-        return self.backend
 
     @property
     def gives_logprobs(self) -> bool:

@@ -1,11 +1,13 @@
 """The backend for an OpenAI-compatible endpoint: HTTP, and its errors as ours. `dialects` has each kind."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlsplit
 
 import requests
 from dspy import lm15
@@ -13,7 +15,6 @@ from dspy.adapters import Prompt
 from dspy.adapters.base import prompt_to_openai_messages
 
 from cotkit.errors import ContextError, Error, InputError, ModelError, RequestError, unknown
-from cotkit.models.addresses import OPENAI_VARIABLE, checked_url, key_in, variable_for
 from cotkit.models.backend import Backend, Identity, OnChunk, ScoredRequest, with_options
 from cotkit.models.cache import compact_logprob
 from cotkit.models.checkpoints import hub_snapshot
@@ -32,6 +33,9 @@ _SPENT_THINKING = "Could not finish the message because max_tokens"
 _FINISHED = ("stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence", "end_turn")
 
 Card = dict[str, Any]  # A model's entry under /v1/models.
+
+DEFAULT_VARIABLE = "VLLM_API_KEY"
+OPENAI_VARIABLE = "OPENAI_API_KEY"
 
 
 class Server(Backend):
@@ -305,3 +309,58 @@ def _as_chat(request: lm15.Request) -> dict[str, Any]:
     """Return the part of a request's body that decides its prompt."""
     messages = prompt_to_openai_messages(Prompt(request.messages, request.system))
     return {"messages": messages, **(request.config.extensions or {})}
+
+
+def checked_variable(name: str | None) -> str:
+    if name and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):  # It may be the key, given by mistake.
+        raise InputError("key_variable is no name in capitals. Put the key in a variable, and give its name.")
+    return name or DEFAULT_VARIABLE
+
+
+def checked_url(url: str, variable: str = DEFAULT_VARIABLE) -> str:
+    """Return the address of a server's API.
+
+    >>> checked_url("http://localhost:8000/")
+    'http://localhost:8000/v1'
+    """
+    # A URL is stored and printed, so one that may hold a secret is refused without being repeated.
+    if "@" in url or "?" in url:
+        raise InputError(f"The URL holds a user name or a query. Remove it, and put the key in {variable}.")
+    try:
+        parts = urlsplit(url.strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/') or '/v1'}"
+    except ValueError:
+        pass
+    raise InputError("The URL is not a server's address. Write it like http://localhost:8000/v1.")
+
+
+def redacted_url(url: str) -> str:
+    """Return any address without its user name, password, query and fragment.
+
+    >>> redacted_url("postgresql://ann:s3/cr@t@db:5432/runs?sslpassword=x")
+    'postgresql://db:5432/runs'
+    """
+    # `urlsplit` would take part of a password for the host, if it holds a slash or a hash unescaped.
+    scheme = found[0] if (found := re.match(r"\s*[\w+.-]+://", url)) else ""
+    rest = url.removeprefix(scheme)
+    if not rest.startswith("/"):
+        credentials, _, rest = rest.rpartition("@")
+        if "?" in credentials:  # Either side of the @ may be the secret.
+            return f"{scheme}..."
+    return scheme + re.split(r"[?#;]", rest)[0]
+
+
+def variable_for(url: str, variable: str = DEFAULT_VARIABLE) -> str:
+    """Return the name of the one environment variable whose key `url` may be sent."""
+    parts = urlsplit(url)
+    is_openai = parts.scheme == "https" and parts.netloc.lower() in ("api.openai.com", "api.openai.com:443")
+    return OPENAI_VARIABLE if is_openai else variable
+
+
+def key_in(variable: str) -> str:
+    """Return the key that an environment variable holds, or an empty string."""
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"The key holds characters that no key has. Set {variable} again.")
+    return key

@@ -290,11 +290,11 @@ def _request(lm: dspy.BaseLM, ask: Ask, options: _Options) -> Request:
 
 def _supported_by(lm: dspy.BaseLM, ask: Ask) -> Ask:
     """Leave out of a request what cotkit added, and the model is known not to take."""
-    if not (isinstance(lm, LM) and lm.source.continues):
+    if not (isinstance(lm, LM) and lm.backend.continues):
         return replace(ask.without_prefill(), vllm_options={}, constraint=None)
     ask = _without(ask if lm.continues else ask.without_prefill(), lm.refused)
-    is_free = ask.free_if_embedded and not lm.source.url
-    is_held = ask.constraint and lm.source.applies(ask.constraint) and not is_free
+    is_free = ask.free_if_embedded and not lm.backend.url
+    is_held = ask.constraint and lm.backend.applies(ask.constraint) and not is_free
     return ask if is_held else replace(ask, constraint=None)
 
 

@@ -11,7 +11,7 @@ import dspy
 
 from cotkit.answers import as_json
 from cotkit.answers.types import ListOf
-from cotkit.data.examples import input_text
+from cotkit.data.formats.cells import input_text
 from cotkit.models import LM
 from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, Reply, Turn, count_tokens
 from cotkit.programs.classify import Classify, is_closed_choice

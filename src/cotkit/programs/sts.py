@@ -17,7 +17,7 @@ from cotkit.answers import AnswerType, Outputs, read_factor_scores, read_score, 
 from cotkit.answers.replies import whole_sentences
 from cotkit.answers.types import YesNo
 from cotkit.errors import InputError, ModelError, unknown
-from cotkit.models.embedder import DEFAULT_EMBEDDER, cosine
+from cotkit.models.encoders import DEFAULT_EMBEDDER, cosine
 from cotkit.programs.adapter import NO_THINKING, Ask, Call, Dialogue, chat
 from cotkit.programs.closed_questions import (
     ODDS_OF_A_WORD,

@@ -12,14 +12,18 @@ import dspy
 
 from cotkit.answers import AnswerType
 from cotkit.errors import InputError
-from cotkit.models.cross_encoders import (
+from cotkit.models.encoders import (
     DEFAULT_CROSS_ENCODER,
+    DEFAULT_EMBEDDER,
     DEFAULT_ENTAILER,
+    TextPair,
+    cosines,
+    embed,
     entailments,
     passages,
     similarities,
+    unreadable_error,
 )
-from cotkit.models.embedder import DEFAULT_EMBEDDER, TextPair, cosines, embed, unreadable_error
 from cotkit.programs.module_outputs import as_prediction
 from cotkit.programs.saving import SavedModule
 from cotkit.programs.sts import (

@@ -13,8 +13,7 @@ from cotkit.answers.arithmetic import evaluate
 from cotkit.answers.numerals import as_number
 from cotkit.errors import InputError
 from cotkit.programs.adapter import Call, Dialogue, Turn
-from cotkit.programs.cot import CoT
-from cotkit.programs.partial_answer import PartialAnswer
+from cotkit.programs.cot import CoT, PartialAnswer
 from cotkit.programs.signatures import RATIONALE, Signature
 from cotkit.programs.templates import AnswerField, Values, template_of
 

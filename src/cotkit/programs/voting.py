@@ -13,7 +13,7 @@ from zlib import crc32
 import dspy
 
 from cotkit.answers import ANY, AnswerType, Outputs
-from cotkit.errors import InputError, unknown
+from cotkit.errors import InputError, check_count, refuse_unknown_options, unknown
 from cotkit.programs.module_outputs import (
     REASONING_NAME,
     REMARK_FIELDS,
@@ -26,7 +26,6 @@ from cotkit.programs.module_outputs import (
     watching_steps,
 )
 from cotkit.programs.saving import HEADER, SavedModule, from_state, part, with_models
-from cotkit.programs.validation import check_count, refuse_unknown_options
 
 
 class Voting(SavedModule):

@@ -20,9 +20,8 @@ from uuid import UUID
 
 from cotkit.answers import as_json
 from cotkit.data import Table, Task, as_spreadsheet_text
-from cotkit.data.examples import input_text
-from cotkit.data.formats.cells import Percentage, cell_text, is_blank
-from cotkit.data.formats.registry import FORMATS, read_file
+from cotkit.data.formats import FORMATS, read_file
+from cotkit.data.formats.cells import Percentage, cell_text, input_text, is_blank
 from cotkit.data.formats.table import free_name
 from cotkit.data.options import LoadOptions
 from cotkit.errors import InputError

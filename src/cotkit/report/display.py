@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from cotkit.answers import Outputs, format_answer
-from cotkit.data.examples import input_text
+from cotkit.data.formats.cells import input_text
 from cotkit.metrics import Estimate
 from cotkit.metrics.stats import ALPHA
 from cotkit.models import Cost
@@ -49,12 +49,12 @@ def clipped(text: str, limit: int) -> str:
     return f"{text[: limit - tail]} [{len(text) - limit:,} characters left out] {text[len(text) - tail :]}"
 
 
-class Piece(NamedTuple):
+class TextPart(NamedTuple):
     text: str
     fields: str = ""  # The outputs that were copied from it.
 
 
-def highlighted(value: object, row: Row, name: str, limit: int) -> list[Piece]:
+def highlighted(value: object, row: Row, name: str, limit: int) -> list[TextPart]:
     """Cut the value of the input `name` where the row's spans start and end, and make it printable.
 
     A text beyond `limit` is shortened piece by piece, so that its first spans show wherever they stand.
@@ -76,7 +76,7 @@ def highlighted(value: object, row: Row, name: str, limit: int) -> list[Piece]:
     cuts = sorted({first, last, *(at for span in spans for at in span[:2] if first < at < last)})
     room = limit // (len(cuts) - 1) if is_long else limit
     return [
-        Piece(
+        TextPart(
             clipped(printable(text[start:end]), room),
             printable(listed(field for opens, closes, field in spans if opens < end and start < closes)),
         )

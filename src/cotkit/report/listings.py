@@ -14,7 +14,7 @@ from cotkit.records import Cell, ChosenDemo, Compilation, RunFolder
 from cotkit.records.rows import OutputTypes, Row, row_golds, row_grades, row_inputs, row_outputs, verdict
 from cotkit.report import display
 from cotkit.report.aggregates import TaskResults
-from cotkit.report.display import Piece
+from cotkit.report.display import TextPart
 from cotkit.report.results import Result
 
 # The outputs that were read of a row, and whether it is right, by the row's id.
@@ -40,7 +40,7 @@ class QuotedReply:
 @dataclass(frozen=True)
 class QuotedRow:
     facts: list[str]
-    inputs: list[list[Piece]]
+    inputs: list[list[TextPart]]
     replies: list[QuotedReply]
 
 
@@ -132,7 +132,7 @@ class ListingBuilder:
     def _quote_demo(self, demo: ChosenDemo) -> QuotedRow:
         facts = filter(None, [*display.demo_facts(demo), demo.note, demo.scored and "a scored question"])
         reply = QuotedReply(self._clip(display.answer(demo.answer)), self._clip(demo.rationale), demo.correct)
-        return QuotedRow(list(map(self._clip, facts)), [[Piece(self._clip(demo.question))]], [reply])
+        return QuotedRow(list(map(self._clip, facts)), [[TextPart(self._clip(demo.question))]], [reply])
 
     def _quote_row(self, cell: Cell, rows: dict[str | None, Row]) -> QuotedRow:
         first, types = next(iter(rows.values())), cell.types
@@ -144,7 +144,7 @@ class ListingBuilder:
             facts.append(f"highlights by {method}")
         inputs = row_inputs(first)
         shown = [
-            [Piece(f"{name}: ")] * (len(inputs) > 1)
+            [TextPart(f"{name}: ")] * (len(inputs) > 1)
             + display.highlighted(inputs[name], spanned, name, self._characters // len(inputs))
             for name in cell.inputs or inputs
             if name in inputs

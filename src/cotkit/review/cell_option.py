@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cotkit.errors import InputError
 from cotkit.records import Cell, RunFolder
-from cotkit.records.final_record import read_final_record
+from cotkit.records.answers_file import read_final_record
 
 
 def cells_called(folder: RunFolder, words: str | None) -> list[Cell]:

@@ -24,9 +24,9 @@ from cotkit.records.reviews import hash_in, row_names
 from cotkit.report import display
 from cotkit.review.intake import comparison_lines, store_marks, take_in, take_in_sheets
 from cotkit.review.marking import Marking
-from cotkit.review.marks import Sides, blank_mark, is_right
 from cotkit.review.notebook import verdict_html
 from cotkit.review.pairing import ChangedRow, Pairing, RowPair, choose_cells
+from cotkit.review.parsing import Sides, blank_mark, is_right
 from cotkit.review.sample import reach
 from cotkit.review.sheets import STALE, note_on
 

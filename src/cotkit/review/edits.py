@@ -22,7 +22,7 @@ from cotkit.data.formats.cells import cell_text, heading_key, is_blank, most, qu
 from cotkit.data.values import is_placeholder
 from cotkit.records.reviews import hash_in
 from cotkit.report import display
-from cotkit.review.marks import plain_verdict
+from cotkit.review.parsing import plain_verdict
 from cotkit.review.sheets import (
     CORRECTION,
     KNOWN,

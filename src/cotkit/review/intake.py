@@ -31,8 +31,8 @@ from cotkit.records.reviews import (
 )
 from cotkit.review.cell_option import chosen_cell
 from cotkit.review.edits import SheetReader
-from cotkit.review.marks import review_mark, sheet_verdicts
 from cotkit.review.pairing import Pairing, comparison_sheet
+from cotkit.review.parsing import review_mark, sheet_verdicts
 from cotkit.review.sheets import (
     COMPARISON,
     DOUBTFUL,

@@ -12,7 +12,7 @@ from cotkit.records import Cell, Row, RunFolder, row_key
 from cotkit.records.marks import Mark, Marks, MarkStore, marked_answer, read_marks, tasks_like
 from cotkit.records.reviews import FIRST_SHEET, ReviewRecord, key_in, review_record
 from cotkit.review.intake import ReviewFiles, comparison_lines, review_files, store_marks, take_in
-from cotkit.review.marks import blank_mark, given_verdict, with_verdict
+from cotkit.review.parsing import blank_mark, given_verdict, with_verdict
 from cotkit.review.sample import (
     GIVEN_DEMOS,
     DrawnRow,

@@ -17,7 +17,7 @@ from cotkit.records.reviews import answer_hash, ref_of
 from cotkit.report import display
 from cotkit.review.cell_option import cell_names, cells_called
 from cotkit.review.edits import SheetReader
-from cotkit.review.marks import Sides, comparison_mark, is_answer_of
+from cotkit.review.parsing import Sides, comparison_mark, is_answer_of
 from cotkit.review.sample import RowsToJudge, latest_rows, taught_inputs
 from cotkit.review.sheets import (
     COMPARISON,

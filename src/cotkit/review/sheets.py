@@ -17,11 +17,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from cotkit.answers.types import MultipleChoice
 from cotkit.data import Table, as_spreadsheet_text
-from cotkit.data.examples import input_text
-from cotkit.data.formats.cells import cell_text, heading_key, quoted
+from cotkit.data.formats import read_file
+from cotkit.data.formats.cells import cell_text, heading_key, input_text, quoted
 from cotkit.data.formats.encoding import decode_file
 from cotkit.data.formats.excel import read_workbook
-from cotkit.data.formats.registry import read_file
 from cotkit.data.options import LoadOptions
 from cotkit.errors import InputError
 from cotkit.files import write_bytes

@@ -19,9 +19,9 @@ from cotkit.answers.types import Label, ListOf
 from cotkit.errors import InputError
 from cotkit.records import Row, row_choices, row_key
 from cotkit.report import display
-from cotkit.report.display import Piece
+from cotkit.report.display import TextPart
 from cotkit.review.marking import GivenMark, Marking
-from cotkit.review.marks import RIGHT, WRONG, given_verdict
+from cotkit.review.parsing import RIGHT, WRONG, given_verdict
 from cotkit.review.sheets import SheetCellError, ordered_inputs, shown_outputs
 
 _SOURCE = "terminal"
@@ -168,9 +168,9 @@ class _Terminal:
         self._marking.store([GivenMark(f"row {row['id'] + 1}", row, given)], _SOURCE, drawn=drawn)
 
     def _print(self, heading: str, text: str, style: str) -> None:
-        self._print_pieces(heading, [Piece(display.printable(display.clipped(text, _CHARACTERS)))], style)
+        self._print_pieces(heading, [TextPart(display.printable(display.clipped(text, _CHARACTERS)))], style)
 
-    def _print_pieces(self, heading: str, pieces: Iterable[Piece], style: str) -> None:
+    def _print_pieces(self, heading: str, pieces: Iterable[TextPart], style: str) -> None:
         """Further lines are indented, so that no row's text passes for another field or for the prompt."""
         parts = [(_SPAN if fields else style, text.replace("\n", "\n  ")) for text, fields in pieces]
         opening = (style or "ansibrightblack", display.printable(heading))

@@ -9,12 +9,11 @@ import numpy as np
 from dspy.teleprompt import Teleprompter
 
 from cotkit.data import Task
-from cotkit.errors import InputError
+from cotkit.errors import InputError, check_count, refuse_unknown_options
 from cotkit.execution.parallel import DEFAULT_CONCURRENCY
 from cotkit.execution.rows import ask_each
 from cotkit.programs.sts import Calibration, FactorScorer
 from cotkit.programs.sts_plus import STSPlus
-from cotkit.programs.validation import check_count, refuse_unknown_options
 from cotkit.selectors.trainset import Item, inputs_of, items_of
 
 # Factors rise and fall together, so with few pairs an unpenalised fit gives them wild weights.

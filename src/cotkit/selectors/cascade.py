@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cotkit.data import Task
-from cotkit.errors import InputError
+from cotkit.errors import InputError, check_count
 from cotkit.execution.rows import ask_each
 from cotkit.models import embed, metered
 from cotkit.models.threads import releasing_openmp_threads
@@ -34,7 +34,6 @@ from cotkit.programs.cascade import (
 from cotkit.programs.classify import Classify
 from cotkit.programs.label_sets import LabelSet, label_key, label_set_for, label_vectors
 from cotkit.programs.probe import Matrix, Probe
-from cotkit.programs.validation import check_count
 from cotkit.selectors.classify_plus import ClassifyPlus
 from cotkit.selectors.experts import Clusters, Linear, Prior, fit_mix, unit
 from cotkit.selectors.pool import Pool

@@ -6,11 +6,10 @@ from typing import Any
 
 import dspy
 
-from cotkit.errors import InputError
+from cotkit.errors import InputError, check_count
 from cotkit.programs import CoT
 from cotkit.programs.signatures import RATIONALE
 from cotkit.programs.sums import Sums
-from cotkit.programs.validation import check_count
 from cotkit.programs.voting import Vote
 from cotkit.selectors.confirm import (
     MOST_DISPUTES,

@@ -8,9 +8,8 @@ import dspy
 from dspy.teleprompt import Teleprompter
 
 from cotkit.data import Task
-from cotkit.errors import InputError
+from cotkit.errors import InputError, check_count, refuse_unknown_options
 from cotkit.execution.parallel import DEFAULT_CONCURRENCY
-from cotkit.programs.validation import check_count, refuse_unknown_options
 from cotkit.selectors.pool import Metric, Pool, PoolStore
 from cotkit.selectors.selection import Choice, Draft, Selection
 from cotkit.selectors.traces import Reasoner, Trace, reasoners_of, shuffle_key

@@ -17,7 +17,7 @@ from cotkit.records.reviews import LABELS_SUFFIX, Findings, answer_hash, hash_in
 from cotkit.report import display, review_sentences
 from cotkit.review.cell_option import cell_name, cells_called, chosen_cell
 from cotkit.review.intake import ReviewFiles, write_or_remove
-from cotkit.review.labels import labelled_examples
+from cotkit.review.labelled_data import labelled_examples
 from cotkit.review.marking import Marking
 from cotkit.review.notebook import verdict_html
 from cotkit.review.sample import DrawnRow, counted_rows, to_ask

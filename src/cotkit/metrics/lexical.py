@@ -1,3 +1,0 @@
-"""`words` is in `meaning`."""
-
-from cotkit.metrics.meaning import words as words

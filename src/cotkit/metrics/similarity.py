@@ -1,3 +1,0 @@
-"""`SimilarityMetric` is in `grading`."""
-
-from cotkit.metrics.grading import SimilarityMetric as SimilarityMetric

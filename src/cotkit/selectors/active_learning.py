@@ -1,5 +1,0 @@
-"""Moved to `selectors.stacking`."""
-
-from cotkit.selectors.stacking import rows_to_mark
-
-__all__ = ["rows_to_mark"]
