@@ -14,9 +14,9 @@ from .errors import Error as Error
 from .errors import InputError as InputError
 from .errors import ModelError as ModelError
 from .errors import RequestError as RequestError
-from .experiments.applying import apply as apply
 from .experiments.runner import run as run
 from .experiments.runs import Run as Run
+from .experiments.runs import apply as apply
 from .experiments.runs import compare as compare
 from .experiments.spec import Spec as Spec
 from .experiments.tracking.scorers import mlflow_scorer as mlflow_scorer

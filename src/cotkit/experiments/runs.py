@@ -1,4 +1,4 @@
-"""Tables from Python: `apply` runs a job, a `Run` has its table, marks and review, and `compare` pairs two."""
+"""Tables from Python: `apply` runs a job, a `Run` has its table and marks, and `compare` pairs two runs."""
 
 from __future__ import annotations
 
