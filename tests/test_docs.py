@@ -17,6 +17,8 @@ from tests.questions import sums, write_csv
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
+LINKING = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md"])
+
 
 def blocks(name, language):
     return re.findall(rf"```{language}\n(.*?)```", PAGES[name].read_text(encoding="utf-8"), re.DOTALL)
@@ -44,10 +46,19 @@ def test_the_example_spec_lays_out():
     assert len(dry_run.make_dry_run(read_spec("study.toml")).cells) == 2 * 3 * 5
 
 
-@pytest.mark.parametrize("name", PAGES)
-def test_links(name):
-    targets = re.findall(r"\]\((?!https:)([^)#]+)", PAGES[name].read_text(encoding="utf-8"))
-    assert [target for target in targets if not (PAGES[name].parent / target).exists()] == []
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    if not (anchor and target.exists()):
+        return target.exists()
+    headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+    return anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", LINKING, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links(page):
+    links = re.findall(r"\]\((?!https:)([^)]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not leads_somewhere(page, link)] == []
 
 
 def test_every_method_and_key_is_documented():

@@ -7,7 +7,7 @@ solver(question="...").answer
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The names are those of __init__.pyi. Each is imported on first use, so that `--help` does not wait for DSPy.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
