@@ -68,7 +68,7 @@ def mark_every_row_right():
 def test_labelling(follow, server):
     server.reply = LabelModel({" billing": 0.7, " shipping": 0.2, " sales": 0.1})
     names, _ = follow("labelling.md", mark_every_row_right)
-    assert pd.read_csv("routed/answers.csv").source.eq("mark").sum() == 15
+    assert pd.read_csv("routed/answers.csv").source.eq("mark").sum() == 10 + 5 + 5
     assert names["labelled"].source.eq("mark").sum() == 10
 
 
@@ -76,7 +76,7 @@ def test_extracting(follow, server):
     server.reply = quoting({"supplier": "Birch Paper Co", "due": "2 June 2025", "total": "27.00"})
     names, _ = follow("extracting.md")
     assert (names["invoice"].total, names["table"].supplier[0]) == (27, "Northwind Tools")
-    assert len(pd.read_csv("invoices-short/answers.csv")) == 7
+    assert len(pd.read_json("invoices-short/answers.jsonl", lines=True)) == 7
 
 
 def test_comparing(follow, server):
