@@ -246,12 +246,21 @@ def test_each_value_has_its_own_confidence_and_input(server, lm):
     assert prediction.confidences["name"] < prediction.confidences["code"] < 1
 
 
-@pytest.mark.parametrize(
-    ("stated", "chance", "name"), [(0.7, 0.9, "Ann"), (0.7, 0.3, None), (0.99, 0.3, "Ann")]
-)
-def test_unlikely_words_need_a_firm_yes(server, lm, stated, chance, name):
-    server.reply = quoting({"name": "Ann"}, stated, chance)
-    assert extractor(name=str | None)("Ann.").name == name
+# The output's type, the chance of Yes, that of the words, and the value.
+UNLIKELY = {
+    "likely words": (str | None, 0.7, 0.9, "two"),
+    "unlikely words": (str | None, 0.7, 0.3, None),
+    "unlikely words, and a firm Yes": (str | None, 0.99, 0.3, "two"),
+    "words that it would have respelt": (str | None, 0.99, 0.001, "two"),
+    "those, and a mild Yes": (str | None, 0.9, 0.001, None),
+    "a Yes to a list speaks for no item": (list[str], 0.99, 0.001, []),
+}
+
+
+@pytest.mark.parametrize(("declared", "stated", "chance", "value"), UNLIKELY.values(), ids=UNLIKELY)
+def test_unlikely_words_need_a_firm_yes(server, lm, declared, stated, chance, value):
+    server.reply = quoting({"guests": ["two"] if declared == list[str] else "two"}, stated, chance)
+    assert extractor(guests=declared)("For two.").guests == value
 
 
 def test_neither_yes_nor_no_leaves_it_to_the_copy(server, lm):
@@ -388,7 +397,7 @@ def test_demos_overrule_a_no(server, lm, augmented, stated, name):
 
 
 @pytest.mark.parametrize(("other", "name"), [(0.0001, "Bo"), (0.05, None)], ids=["decisive", "never sure"])
-def test_a_mild_no_is_a_doubt_from_a_model_that_can_be_firm(server, lm, other, name):
+def test_a_mild_no_is_a_yes_from_a_model_that_leans_to_no(server, lm, other, name):
     server.reply = lambda body: quoting({"name": "Bo"}, other if asked(body).endswith("city?") else 0.1)(body)
     assert extractor(name=str | None, city=str | None)("I am Bo.").name == name
 

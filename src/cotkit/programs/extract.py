@@ -35,8 +35,8 @@ from cotkit.programs.templates import AnswerField, Values, template_of
 
 _ODDS_IF_REQUIRED = 1.5  # A type that allows no None is the user's word that the row has a value.
 # How far the log-odds may be below or above `ENOUGH_ODDS`, and still leave a doubt.
-_BELOW_IF_TAUGHT, _MOST_BELOW, _ABOVE_IF_SHOWN = 2.0, 4.0, 0.75
-_FIRM_NO = -5.0  # If a model is firmer than this on one field, its mild No on another is a doubt.
+_BELOW_IF_TAUGHT, _ABOVE_IF_SHOWN = 2.0, 0.75
+_FIRM_NO, _MOST_LEAN = -5.0, 4.0  # In log-odds. The default model's firmest No is milder.
 
 # In bytes. In a longer text a model overlooks more, and the grammar is slow to compile.
 _LARGEST_PIECE, _SMALLEST_PIECE = 6000, 200
@@ -154,7 +154,8 @@ class Extract(Direct):
         for field in (each for each in fields if is_copied(each.type)):
             if (own := (yield from self._odds_of(call, field, piece))) is not None:
                 odds[field.name] = own
-        doubts = {name: _doubt(name, odds, demos) for name in odds}
+        odds = _without_lean(odds)
+        doubts = {name: _doubt(name, demos) for name in odds}
         stated = {
             name: odds[name] >= ENOUGH_ODDS
             for name, (below, above) in doubts.items()
@@ -248,15 +249,27 @@ def _turn(signature: Any, example: _Example) -> Turn | None:
     return demo_turn(_copied_fields(signature), example.values, example.row)
 
 
-def _doubt(name: str, odds: Mapping[str, float], demos: Sequence[_Demo]) -> tuple[float, float]:
+def _without_lean(odds: Mapping[str, float]) -> dict[str, float]:
+    """Raise a row's log-odds by as much as its firmest No goes beyond a usual one.
+
+    Some models lean so far to No that a mild one means Yes.
+
+    >>> _without_lean({"name": -1.0, "date": -8.0}), _without_lean({"name": -1.0, "date": -3.0})
+    ({'name': 2.0, 'date': -5.0}, {'name': -1.0, 'date': -3.0})
+    """
+    firmest = min(filter(math.isfinite, odds.values()), default=0)
+    lean = min(max(_FIRM_NO - firmest, 0), _MOST_LEAN)
+    return {name: each + lean for name, each in odds.items()}
+
+
+def _doubt(name: str, demos: Sequence[_Demo]) -> tuple[float, float]:
     """Return how far below and above `ENOUGH_ODDS` the closed question leaves a field in doubt.
 
     Within that range the grammar allows both a value and null, so the model chooses as it copies.
     """
     showing = [demo for demo in demos if name in demo.stated]
-    taught = 0 if all(demo.is_own for demo in showing) else _BELOW_IF_TAUGHT
-    firmness = _FIRM_NO - min(filter(math.isfinite, odds.values()), default=0)
-    return min(max(taught, firmness), _MOST_BELOW), _ABOVE_IF_SHOWN if showing else 0
+    below = 0 if all(demo.is_own for demo in showing) else _BELOW_IF_TAUGHT
+    return below, _ABOVE_IF_SHOWN if showing else 0
 
 
 def _copied_fields(signature: Signature) -> list[AnswerField]:

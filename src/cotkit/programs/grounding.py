@@ -21,7 +21,7 @@ from cotkit.programs.templates import AnswerField
 ENOUGH_ODDS = 0.25  # The log-odds of a value that is kept.
 # Of a value that overlaps another, as a city does its address, and of one that has the very same span.
 _ODDS_TO_OVERLAP, _ODDS_TO_SHARE = 2.2, 4.0
-_LEAST_CHANCE = 1e-12
+_LEAST_CHANCE, _LEAST_CHANCE_ALONE = 1e-12, 0.05
 _HEADING = 40  # The characters before a value in which its field's name is looked for.
 
 
@@ -35,11 +35,16 @@ class Candidate:
     odds: float | None  # The log-odds that the piece states the field, if the model has said.
 
     def confidence(self, quote: Quote) -> float | None:
-        """The odds of a value are those that it is stated, times the chance of its words."""
+        """The odds of a value are those that it is stated, times the chance of its words.
+
+        A model that would rather write "2" gives the row's "two" next to no chance. So a firm Yes outweighs
+        any words, unless it speaks for a whole list or record, and so for none of its values.
+        """
         if quote.chance is None or self.odds is None:
             return quote.chance
         odds = self.odds if quote.text else -self.odds
-        return chance_of(odds + math.log(max(quote.chance, _LEAST_CHANCE)))
+        least = _LEAST_CHANCE if self.field.type.is_compound else _LEAST_CHANCE_ALONE
+        return chance_of(odds + math.log(max(quote.chance, least)))
 
     def is_likely(self, confidence: float | None, least_odds: float) -> bool:
         """With no log-probabilities, only a No to the closed question speaks against a value."""
