@@ -25,6 +25,7 @@ from .matching import match as match
 from .metrics import SimilarityMetric as SimilarityMetric
 from .metrics import answer_match as answer_match
 from .programs import SAME_MEANING as SAME_MEANING
+from .programs import ByField as ByField
 from .programs import Cascade as Cascade
 from .programs import Classify as Classify
 from .programs import CoT as CoT

@@ -214,6 +214,11 @@ METHODS: Mapping[str, Method] = {
         ExtractPlus,
         inferred=("pool_size", "k"),
     ),
+    "by-field": Method(
+        "A step for each output, in turn",
+        (*SAMPLING, "embedder"),
+        lambda given, signature: programs.ByField(signature, embedder=given.embedder),
+    ),
     "auto-cot": Method("A short demo from each cluster of questions", (*_K_DEMOS, "embedder"), _cot, AutoCoT),
     "cot-simple": Method("The demos with the fewest steps", _K_DEMOS, _cot, partial(Baseline, "simple")),
     "cot-complex": Method("The demos with the most steps", _K_DEMOS, _cot, partial(Baseline, "complex")),

@@ -1,5 +1,6 @@
 """DSPy modules: chain of thought, classification, extraction, sums, sentence similarity, and voting."""
 
+from cotkit.programs.by_field import ByField
 from cotkit.programs.cascade import Cascade
 from cotkit.programs.classify import Classify, is_closed_choice
 from cotkit.programs.cot import CoT, Direct
@@ -15,6 +16,7 @@ from cotkit.programs.voting import SelfConsistency, Vote
 __all__ = [
     "SAME_MEANING",
     "TOP_SCORE",
+    "ByField",
     "Cascade",
     "Classify",
     "CoT",
