@@ -12,7 +12,7 @@ from typing import Any, Literal
 import dspy
 
 ROWS = 100
-SEED = 0
+SEED = 1  # The rows of seed 0 served in development.
 
 NAMES = ["Priya", "Tomas", "Amara", "Wei", "Lucia", "Kofi", "Ingrid", "Omar", "Hana", "Diego"]
 # For each category: the range of a unit's price, what was bought, and what may be paid on top.
