@@ -27,13 +27,14 @@ def untracked(monkeypatch):
 
 
 def model(lines):
-    """Copy the name for `Extract`, and end the reasoning of `CoT` with `lines`."""
+    """Copy the name for `Extract`, and end the reasoning of `CoT` with `lines`. Rows take several in turn."""
 
     def reply(body):
         if is_copying(body) or asks_if_present(body):
             return quoting(lambda row: {"name": row.split()[0]})(body)
         n = int(re.findall(r"Ann(\d+)", str(body["messages"]))[-1])
-        return "Hm.\n" + lines.format(name=f"Ann{n}", count=n + 2, total=7 * (n + 2), row=ROWS[n]["message"])
+        own = lines[n % len(lines)] if isinstance(lines, tuple) else lines
+        return "Hm.\n" + own.format(name=f"Ann{n}", count=n + 2, total=7 * (n + 2), row=ROWS[n]["message"])
 
     return reply
 
@@ -54,6 +55,16 @@ TRIALS = {
         ", count: int, total: int",
         "name: {name}\ncount: {count}\ntotal: {total}",
         "zero-shot",
+    ),
+    "a total for which the price is often copied": (
+        ", total: int",
+        ("name: {name}\ntotal: {total}", "name: {name}\ntotal: 7"),
+        "zero-shot",
+    ),
+    "a count that is often made up": (
+        ", count: int",
+        ("name: {name}\ncount: 1000", "name: {name}\ncount: {count}"),
+        "extract",
     ),
     "a summary": (", summary", "name: {name}\nsummary: New seats are wanted", "zero-shot"),
     "a summary that is the row": (", summary", "name: {name}\nsummary: {row}", "zero-shot"),

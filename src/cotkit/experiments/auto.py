@@ -4,10 +4,12 @@ A method replaces zero-shot only on the sorts of task where it has been seen to 
 value to copy from one to work out, so `extract` is taken after a trial on rows of the pool.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
+from itertools import islice, permutations
 from statistics import mean
 from typing import Any
 
@@ -43,6 +45,8 @@ _ENOUGH_VALUES, _FEWEST_VALUES = 8, 3
 # A small model makes up or respells a third of what it should copy.
 _COPIED_OF_ALL, _COPIED_OF_EACH = 0.6, 1 / 3
 _FEW_WORDS, _MOST_WORDS = 4, 20
+# A small model also copies a price where a total is asked for, so a few totals that it does compute decide.
+_ENOUGH_COMPUTED, _MOST_OPERANDS = 2, 12
 
 
 def choose_method(task: Task, settings: Settings, *, alone: bool, selecting: bool = False) -> AutoChoice:
@@ -132,18 +136,24 @@ def _try_copying(job: Job) -> AutoChoice | None:
     """
     task, program = job.task, CoT(job.task.signature)
     rows = [dict(each.inputs().items()) for each in pool_examples(task, job.scored, _MOST_TRIED, job.seed)]
-    found = defaultdict(list)
+    found, computed = defaultdict(list), Counter[str]()
     for start in range(0, len(rows), _ROWS_A_ROUND):
         asked = rows[start : start + _ROWS_A_ROUND]
         predictions = ask_each(
             lambda row: program(**row), asked, job.settings.concurrency, "a trial", program
         )
         for row, prediction in zip(asked, predictions, strict=True):
+            piece = row_of(program.signature, row)
             for path, value, own in _values(prediction or {}, task.outputs):
-                found[path].append(_stands_in(row_of(program.signature, row), value, own))
+                found[path].append(stands := _stands_in(piece, value, own))
+                computed[path] += own.is_number and not stands and _is_computed(piece, value)
         if len(copied := [each for own in found.values() for each in own]) >= _ENOUGH_VALUES:
             break
-    if len(copied) < _FEWEST_VALUES or mean(copied) < _COPIED_OF_ALL:
+    if (
+        len(copied) < _FEWEST_VALUES
+        or mean(copied) < _COPIED_OF_ALL
+        or max(computed.values()) >= _ENOUGH_COMPUTED
+    ):
         return None
     if any(len(own) >= _FEWEST_VALUES and mean(own) < _COPIED_OF_EACH for own in found.values()):
         return None
@@ -173,6 +183,17 @@ def _stands_in(row: Piece, value: Any, answer_type: AnswerType) -> bool:
     half = sum(len(passage.text.split()) for passage in row) / 2
     is_short = len(str(value).split()) <= min(max(half, _FEW_WORDS), _MOST_WORDS)
     return is_short and any(passage.find_value(value, answer_type) for passage in row)
+
+
+def _is_computed(row: Piece, value: float) -> bool:
+    """Say whether a little arithmetic on the row's numbers gives this one. It seldom gives a guess."""
+    stated = (each.value for passage in row for each in numerals(passage.text) if each.value)
+    operands = list(islice(stated, _MOST_OPERANDS))
+    results = [sum(operands, Fraction())] if operands else []
+    for a, b in permutations(operands, 2):
+        results += [a + b, a - b, a * b, a / b]
+    results += [a * b + c for a, b, c in permutations(operands, 3)]
+    return round(Fraction(value), 2) in {round(result, 2) for result in results}
 
 
 def has_too_few_rows(task: Task, settings: Settings) -> bool:
