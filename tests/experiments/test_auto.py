@@ -22,6 +22,7 @@ def rows(question, **others):
 SUM = "{} has 12 pens and gives away 5. How many are left?"
 STORY = "A coin is heads up. {} flips it. Max does not flip it. Is it still heads up?"
 PASSAGE = "The town lies by a river. It has a mill. It has a fair. Its people are proud of both."
+CLAIM = "question -> kind: Literal['pens', 'ink'], left: int"
 TASKS = {
     "labels": ({"name": rows("Refund order 7 of 12 for {}."), "choices": "billing,sales"}, "classify-plus"),
     "labels, for few rows": (
@@ -61,6 +62,17 @@ TASKS = {
         {"name": rows(SUM), "signature": "question -> left: int, ok: bool"},
         "pa-cot-plus",
     ),
+    "a label and a sum": ({"name": rows(SUM), "signature": CLAIM}, "by-field"),
+    "a label and a sum, for few rows": ({"name": rows(SUM)[:3], "signature": CLAIM}, "by-field"),
+    "a label and a sum, with a teacher": (
+        {"name": rows(SUM), "signature": CLAIM, "teacher": "big"},
+        "pa-cot-plus",
+    ),
+    "a label and a sum that cannot go by field": (
+        {"name": rows(SUM), "signature": CLAIM.replace("kind", "config")},
+        "pa-cot-plus",
+    ),
+    "a label and a rating": ({"name": rows("Who is {}?"), "signature": CLAIM}, "zero-shot"),
     "a record in words": (
         {"name": rows("Who is {}?"), "signature": "question -> job, old: bool"},
         "zero-shot",

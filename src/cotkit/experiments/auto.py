@@ -19,6 +19,7 @@ from cotkit.answers import AnswerType, with_choices
 from cotkit.answers.numerals import numerals
 from cotkit.answers.types import Label, ListOf
 from cotkit.data import Task, instruction_of
+from cotkit.errors import InputError
 from cotkit.execution.rows import ask_each
 from cotkit.experiments.connections import Connections
 from cotkit.experiments.job import Job, prepared
@@ -26,7 +27,7 @@ from cotkit.experiments.methods import AUTO, LABELS
 from cotkit.experiments.progress import Progress
 from cotkit.experiments.sampling import example_key, pool_examples
 from cotkit.experiments.spec import Settings, Spec
-from cotkit.programs import CoT, is_closed_choice
+from cotkit.programs import ByField, CoT, is_closed_choice
 from cotkit.programs.extract import row_of
 from cotkit.programs.quoting import is_copied
 from cotkit.programs.spans import Piece
@@ -68,6 +69,8 @@ def choose_method(task: Task, settings: Settings, *, alone: bool, selecting: boo
     )
     if selecting or settings.labels or settings.has_teacher:
         return AutoChoice(with_demos, "the command asks for a pool") if choice.method == plain else choice
+    if rows.need_a_label_and_a_sum:
+        return AutoChoice("by-field", "the outputs are a label and a number to work out")
     if choice.method != plain and has_too_few_rows(task, settings):
         return AutoChoice(plain, f"fewer than {_FEWEST_FOR_DEMOS} rows are too few to pick demos for")
     are_many = min(len(task.examples), settings.limit or _FEWEST_TO_EMBED) >= _FEWEST_TO_EMBED
@@ -106,7 +109,7 @@ def with_choice(job: Job, choice: AutoChoice, spec: Spec) -> Job:
 def needs_trial(job: Job) -> bool:
     """Say whether `auto` could take `extract` for a job. A question's answer is never taken as copied."""
     task = job.task
-    is_open = job.auto and job.auto.method in ("zero-shot", "pa-cot-plus")
+    is_open = job.auto and job.auto.method in ("zero-shot", "pa-cot-plus", "by-field")
     is_typed = "question" not in task.signature.input_fields and any(map(is_copied, task.outputs.values()))
     return bool(is_open and is_typed) and len(task.examples) >= _ROWS_A_ROUND
 
@@ -226,6 +229,18 @@ class _Rows:
         is_bare = len(signature.input_fields) == 1 and not instruction_of(signature)
         are_puzzles = is_bare and self._mostly(lambda row: count_steps(_stem(row)) >= _STEPS_OF_A_PUZZLE)
         return self.have_labels or not (are_puzzles or self.hold_sums)
+
+    @property
+    def need_a_label_and_a_sum(self) -> bool:
+        """Whether they do, by a signature that can be asked for one output at a time."""
+        outputs = self.task.outputs.values()
+        if not (any(isinstance(each, Label) for each in outputs) and any(each.is_number for each in outputs)):
+            return False
+        try:
+            ByField(self.task.signature)
+        except InputError:
+            return False
+        return self.hold_sums
 
     @cached_property
     def hold_sums(self) -> bool:

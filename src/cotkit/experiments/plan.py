@@ -205,7 +205,7 @@ def _settings_used(job: Job) -> set[str]:
     # Whether `auto` picks demos depends on the rows, and one command must serve a small file and a large one.
     if job.auto and not job.task.is_similarity:
         names.update(METHODS["classify-plus"].settings)
-    if job.auto and job.entry.name == "extract":  # They were taken before its trial.
+    if job.auto and job.entry.name in ("extract", "by-field"):  # Other rows would have led to a CoT.
         names.update(COT)
     return names
 
