@@ -152,11 +152,9 @@ def _try_copying(job: Job) -> AutoChoice | None:
                 computed[path] += own.is_number and not stands and _is_computed(piece, value)
         if len(copied := [each for own in found.values() for each in own]) >= _ENOUGH_VALUES:
             break
-    if (
-        len(copied) < _FEWEST_VALUES
-        or mean(copied) < _COPIED_OF_ALL
-        or max(computed.values()) >= _ENOUGH_COMPUTED
-    ):
+    if len(copied) < _FEWEST_VALUES or mean(copied) < _COPIED_OF_ALL:
+        return None
+    if any(count >= _ENOUGH_COMPUTED for count in computed.values()):
         return None
     if any(len(own) >= _FEWEST_VALUES and mean(own) < _COPIED_OF_EACH for own in found.values()):
         return None
